@@ -1,0 +1,73 @@
+// The host's side of a launch.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "tilewright/compiled.h"
+#include "tilewright/device.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright {
+namespace detail {
+class Binder;
+class Variant;
+/// A view takes one slot for its address and one for each extent and stride.
+constexpr int max_argument_slots = 128;
+}  // namespace detail
+
+struct LaunchOptions {
+  /// The warps that compute: 1, 2, 4, 8 or 16. The compiler may add others that only fetch.
+  int num_warps = 4;
+  /// How many steps of a loop may have their operands in shared memory at once: 1 to 32.
+  int num_stages = 3;
+  /// Programs on up to three axes. Left empty, it is chosen for `tiles_of`, or is one program.
+  Shape grid = {};
+  /// Lets an argument that is written overlap another one. Without it such a launch is refused.
+  bool arguments_may_overlap = false;
+};
+
+/// A tensor, with what its variants are to be specialised on. See docs/language.md for the defaults.
+class ViewArgument {
+ public:
+  ViewArgument(const TensorView& tensor) : tensor_(tensor) {}
+
+  /// These extents become constants of the variant.
+  ViewArgument with_constant_extents(std::initializer_list<int> axes) const;
+  /// One variant serves every alignment and stride. For small operands, where neither gains anything.
+  ViewArgument with_any_layout() const;
+
+ private:
+  friend class detail::Binder;
+  TensorView tensor_;
+  std::uint8_t constant_axes_ = 0;
+  bool any_layout_ = false;
+};
+
+/// A variant of a kernel with its arguments. It does not keep their memory alive.
+class Call {
+ public:
+  /// Compiles or loads the variant if this is its first use on the stream's device.
+  void launch(const Stream& stream) const;
+  /// Compiles or loads it now, so that a launch will not.
+  KernelReport prepare(Device device) const;
+  /// Needs no device. `target` is "sm_90a", "cpu", ...
+  Compiled compile(std::string_view target, Stage stage) const;
+
+ private:
+  friend class detail::Binder;
+  Call() = default;
+
+  std::shared_ptr<detail::Variant> variant_;
+  std::array<std::uint64_t, detail::max_argument_slots> slots_;
+  int slot_count_ = 0;
+  Shape grid_;
+  std::optional<Device> device_;  ///< Where the tensors are, if there are any.
+  bool has_placeholder_ = false;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,65 @@
+// A kernel: a C++ function that is traced and compiled once for each specialisation, then launched.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "tilewright/call.h"
+#include "tilewright/detail/parameter.h"
+
+namespace tilewright {
+
+/// Each parameter of the function is one of three things:
+/// - a `View`, which is given a `TensorView` or a `ViewArgument`;
+/// - a `Scalar<T>`, which is given a `T` that may change from launch to launch;
+/// - anything else with `==`, which is a constant: each value gets a variant of its own.
+///
+/// What the function captures is read when a variant is traced, and must not change afterwards.
+/// Copies share their variants. Every member may be called from several threads at once.
+template <typename... Parameters>
+class Kernel {
+ public:
+  template <typename Function>
+  Kernel(std::string name, Function function)
+      : function_(std::move(function)), variants_(detail::make_variant_table(std::move(name))) {}
+
+  /// Chooses the variant for these arguments, tracing it if it is new. Compiles nothing.
+  Call bind(const LaunchOptions& options, const detail::ArgumentFor<Parameters>&... arguments,
+            std::source_location where = std::source_location::current()) const {
+    detail::Binder binder(*variants_, options, where);
+    (detail::Parameter<Parameters>::add(binder, arguments), ...);
+    return binder.finish([&](detail::ParameterReader& reader) {
+      // Braces, so that the parameters are read from left to right.
+      std::apply(function_,
+                 std::tuple<Parameters...>{detail::Parameter<Parameters>::read(reader, arguments)...});
+    });
+  }
+
+  void operator()(const Stream& stream, const LaunchOptions& options,
+                  const detail::ArgumentFor<Parameters>&... arguments,
+                  std::source_location where = std::source_location::current()) const {
+    bind(options, arguments..., where).launch(stream);
+  }
+
+ private:
+  std::function<void(Parameters...)> function_;
+  std::shared_ptr<detail::VariantTable> variants_;
+};
+
+namespace detail {
+template <typename... Parameters>
+Kernel<std::remove_cvref_t<Parameters>...> kernel_type(const std::function<void(Parameters...)>&);
+}
+
+/// Makes a `Kernel` of a function or a lambda, taking the parameter types from it.
+template <typename Function>
+auto kernel(std::string name, Function function) {
+  return decltype(detail::kernel_type(std::function(function)))(std::move(name), std::move(function));
+}
+
+}  // namespace tilewright

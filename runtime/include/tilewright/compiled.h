@@ -1,0 +1,31 @@
+// What can be asked of the compiler, and what it reports.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tilewright {
+
+enum class Stage : std::uint8_t {
+  tile,      ///< The simplified `tile` dialect.
+  gpu,       ///< The `tile_gpu` dialect, with layouts, rings and barriers. GPU targets only.
+  llvm,      ///< Optimised LLVM IR.
+  assembly,  ///< PTX, or the CPU's assembly.
+  binary,    ///< A cubin (which needs `ptxas`), or a shared object for the CPU.
+};
+
+struct KernelReport {
+  int threads = 0;                   ///< In a block; 0 on the CPU.
+  int shared_bytes = 0;              ///< For a block.
+  int registers = 0;                 ///< For a thread. Known once loaded on a GPU.
+  int spilled_bytes = 0;             ///< Local memory for a thread. Known once loaded on a GPU.
+  std::vector<std::string> remarks;  ///< Slower paths that the compiler took, and why.
+};
+
+struct Compiled {
+  std::string output;  ///< Text, or bytes for `Stage::binary`.
+  KernelReport report;
+};
+
+}  // namespace tilewright

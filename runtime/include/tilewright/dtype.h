@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tilewright {
+
+/// An element type. `boolean` takes one byte in memory.
+enum class DType : std::uint8_t { boolean, i8, i32, i64, e4m3fn, e5m2, f16, bf16, f32 };
+using enum DType;
+
+int size_in_bytes(DType dtype);
+bool is_floating(DType dtype);
+/// "bool", "i8", ... as spelled above.
+std::string_view name_of(DType dtype);
+/// The inverse of `name_of`. Also takes PyTorch's spellings, such as "bfloat16" and "half".
+DType parse_dtype(std::string_view name);
+
+/// Reads one element from host memory.
+double load_element(DType dtype, const void* address);
+/// Writes one element to host memory, converting as `Tile::to` does: floats round to nearest even, FP8
+/// saturates, and integers truncate toward zero and saturate, with NaN giving 0.
+void store_element(DType dtype, void* address, double value);
+
+}  // namespace tilewright
