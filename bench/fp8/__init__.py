@@ -1,0 +1,1 @@
+"""The block FP8 matmul benchmark: its cases and its contenders."""

@@ -1,0 +1,1 @@
+"""What every GPU benchmark shares: timing, checking, loading the contenders and reporting."""

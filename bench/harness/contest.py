@@ -1,0 +1,51 @@
+"""Checks several implementations of one problem, and times those that are right."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol, TypeVar
+
+import torch
+
+from harness.outcome import Outcome, Status, describe
+from harness.timing import Method, Recording, time_interleaved
+
+Name = TypeVar("Name")
+Operands = TypeVar("Operands")
+Operands_co = TypeVar("Operands_co", covariant=True)
+
+
+class Problem(Protocol[Operands_co]):
+    @property
+    def operand_sets(self) -> Sequence[Operands_co]: ...
+
+    def reset_outputs(self) -> None:
+        """Overwrites what `find_mistake` reads, so that no contender passes on another's result."""
+
+    def find_mistake(self) -> str | None:
+        """How the outputs differ from the reference, if they do."""
+
+
+def run_contest(
+    problem: Problem[Operands], launchers: Mapping[Name, Callable[[Operands], None]], method: Method
+) -> dict[Name, Outcome]:
+    outcomes: dict[Name, Outcome] = {}
+    recordings: dict[Name, Recording] = {}
+    for name, launch in launchers.items():
+        try:
+            recording = Recording(launch, problem.operand_sets, method)
+        except Exception as error:
+            # A fault on the device spoils every later result; this raises it instead of hiding it.
+            torch.cuda.synchronize()
+            outcomes[name] = Outcome(Status.REFUSED, reason=describe(error))
+            continue
+        # The graph itself is checked: a launch that escaped the capture would otherwise look very fast.
+        problem.reset_outputs()
+        recording.replay()
+        if mistake := problem.find_mistake():
+            outcomes[name] = Outcome(Status.WRONG, reason=mistake)
+        else:
+            recordings[name] = recording
+
+    times = time_interleaved(list(recordings.values()), method)
+    for name, microseconds in zip(recordings, times, strict=True):
+        outcomes[name] = Outcome(Status.TIMED, microseconds)
+    return outcomes
