@@ -1,0 +1,6 @@
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+target_sources(tilewright PRIVATE ${sources})
+target_include_directories(tilewright PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(tilewright SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -1,0 +1,21 @@
+// The compiler, which is opened only when something has to be compiled.
+#pragma once
+
+#include <filesystem>
+
+#include "compiler/interface.h"
+
+namespace tilewright::detail {
+
+using CompileFunction = void (*)(const compiler::Request*, compiler::Result*);
+
+/// Throws `SystemError` if the library is missing, or comes from another build than this runtime.
+CompileFunction open_compiler(const std::filesystem::path& library);
+
+/// Calls libtilewright_compiler.so, which stands beside libtilewright.so.
+void call_installed_compiler(const compiler::Request* request, compiler::Result* result);
+
+/// Throws the error that stands for the result's status, unless that is ok.
+void check_result(const compiler::Result& result);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace tilewright::detail::cpu {
+
+DeviceBackend& device();
+
+}  // namespace tilewright::detail::cpu

@@ -1,0 +1,115 @@
+#include "runtime/cuda/device.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "runtime/cuda/executable.h"
+#include "runtime/cuda/jit.h"
+#include "runtime/cuda/ptxas.h"
+#include "runtime/cuda/stream.h"
+#include "runtime/log.h"
+#include "tilewright/error.h"
+
+namespace tilewright::detail::cuda {
+
+CudaDevice::CudaDevice(const Driver& driver, int index) : driver_(driver) {
+  const auto check = [&](Result result) { driver.check(result, fmt::format("querying cuda:{}", index)); };
+  const auto attribute = [&](int which) {
+    int value = 0;
+    check(driver.device_attribute(&value, which, handle_));
+    return value;
+  };
+  check(driver.device_get(&handle_, index));
+  std::array<char, 256> name{};
+  check(driver.device_name(name.data(), name.size() - 1, handle_));
+  std::size_t memory_bytes = 0;
+  check(driver.device_memory(&memory_bytes, handle_));
+  const int capability = (10 * attribute(attribute_capability_major)) + attribute(attribute_capability_minor);
+  properties_ = {.kind = DeviceKind::cuda,
+                 .index = index,
+                 .name = name.data(),
+                 .target = capability == 90 ? "sm_90a" : fmt::format("sm_{}", capability),
+                 .processors = attribute(attribute_multiprocessors),
+                 .shared_bytes = attribute(attribute_shared_bytes),
+                 .memory_bytes = static_cast<std::int64_t>(memory_bytes)};
+}
+
+int CudaDevice::current_device() const {
+  int device = 0;
+  driver_.check(driver_.context_device(&device), "finding the device of a CUDA context");
+  return device;
+}
+
+CUctx_st* CudaDevice::ambient_context() {
+  CUctx_st* current = nullptr;
+  driver_.check(driver_.context_current(&current), "finding the current CUDA context");
+  if (current != nullptr && current_device() == handle_) return current;
+
+  const std::scoped_lock lock(mutex_);
+  if (primary_context_ == nullptr) {
+    const RelaxedCapture relaxed(driver_);
+    CUctx_st* retained = nullptr;
+    driver_.check(driver_.primary_context_retain(&retained, handle_),
+                  fmt::format("opening the primary context of cuda:{}", properties_.index));
+    primary_context_ = retained;
+  }
+  return primary_context_;
+}
+
+std::shared_ptr<void> CudaDevice::allocate(std::size_t bytes) {
+  CUctx_st* context = ambient_context();
+  const ContextScope scope(driver_, context);
+  const RelaxedCapture relaxed(driver_);
+  const auto memory = std::make_shared<Owned<DevicePointer>>(driver_, context, driver_.memory_free);
+  const Result result = driver_.memory_allocate(memory->out(), bytes);
+  if (result == error_out_of_memory) {
+    throw SystemError(fmt::format("cuda:{}: out of memory for {} more bytes; the device has {} in all",
+                                  properties_.index, bytes, properties_.memory_bytes));
+  }
+  driver_.check(result, "allocating GPU memory");
+  return {memory, reinterpret_cast<void*>(memory->get())};
+}
+
+std::shared_ptr<StreamBackend> CudaDevice::create_stream() {
+  return std::make_shared<CudaStream>(*this, ambient_context());
+}
+
+std::shared_ptr<StreamBackend> CudaDevice::borrow_stream(void* native_handle) {
+  auto* stream = static_cast<CUstream_st*>(native_handle);
+  if (is_default_stream(stream)) return std::make_shared<CudaStream>(*this, ambient_context(), stream);
+
+  CUctx_st* context = nullptr;
+  driver_.check(driver_.stream_context(stream, &context), "finding the context of the borrowed stream");
+  const ContextScope scope(driver_, context);
+  if (const int owner = current_device(); owner != handle_) {
+    throw InputError(
+        fmt::format("the borrowed stream belongs to cuda:{0}, not cuda:{1}; pass Device::cuda({0})", owner,
+                    properties_.index));
+  }
+  return std::make_shared<CudaStream>(*this, context, stream);
+}
+
+void CudaDevice::assemble(std::string loadable, KernelImage& image) {
+  image.assembly = std::move(loadable);
+  if (const std::optional<Ptxas> ptxas = find_ptxas()) {
+    try {
+      return run_ptxas(*ptxas, image);
+    } catch (const SystemError& error) {
+      // An old toolkit that happens to be on the PATH should not stop a driver that can do the job.
+      if (ptxas->chosen_by_user) throw;
+      warn_once("ptxas", fmt::format("using the driver's assembler, because {}", error.what()));
+    }
+  }
+  const ContextScope scope(driver_, ambient_context());
+  const RelaxedCapture relaxed(driver_);
+  run_driver_jit(driver_, image);
+}
+
+std::shared_ptr<const Executable> CudaDevice::load(const KernelImage& image) {
+  const ContextScope scope(driver_, ambient_context());
+  const RelaxedCapture relaxed(driver_);
+  return load_kernel(*this, image);
+}
+
+}  // namespace tilewright::detail::cuda

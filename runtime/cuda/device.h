@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mutex>
+
+#include "runtime/backend.h"
+#include "runtime/cuda/driver.h"
+
+namespace tilewright::detail::cuda {
+
+class CudaDevice final : public DeviceBackend {
+ public:
+  CudaDevice(const Driver& driver, int index);
+
+  const DeviceProperties& properties() const override { return properties_; }
+  std::shared_ptr<void> allocate(std::size_t bytes) override;
+  std::shared_ptr<StreamBackend> create_stream() override;
+  std::shared_ptr<StreamBackend> borrow_stream(void* native_handle) override;
+  void assemble(std::string loadable, KernelImage& image) override;
+  std::shared_ptr<const Executable> load(const KernelImage& image) override;
+
+  const Driver& driver() const { return driver_; }
+  int handle() const { return handle_; }
+  /// The thread's current context if that is on this device, else the primary one.
+  CUctx_st* ambient_context();
+
+ private:
+  /// The device of the current context, of which there must be one.
+  int current_device() const;
+
+  const Driver& driver_;
+  int handle_ = 0;
+  DeviceProperties properties_;
+  std::mutex mutex_;
+  CUctx_st* primary_context_ = nullptr;
+};
+
+}  // namespace tilewright::detail::cuda

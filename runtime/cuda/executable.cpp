@@ -1,0 +1,166 @@
+#include "runtime/cuda/executable.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "runtime/cuda/jit.h"
+#include "runtime/cuda/stream.h"
+#include "runtime/cuda/tensor_map.h"
+#include "runtime/log.h"
+#include "tilewright/error.h"
+
+namespace tilewright::detail::cuda {
+namespace {
+
+// Together these fill the 4 KiB that a kernel's parameters may take.
+constexpr int max_arguments = 128;
+constexpr int max_tensor_maps = 24;
+/// On the second and third axes.
+constexpr int max_outer_programs = 65535;
+
+void check_launch_info(const DeviceProperties& device, const KernelImage& image) {
+  const compiler::LaunchInfo& launch = image.launch;
+  if (launch.argument_count > max_arguments || launch.tensor_maps.size() > max_tensor_maps) {
+    throw ResourceError(fmt::format(
+        "{} needs {} argument slots and {} tensor maps; the limits are {} and {}. Split it into two kernels.",
+        image.name, launch.argument_count, launch.tensor_maps.size(), max_arguments, max_tensor_maps));
+  }
+  if (launch.shared_bytes > device.shared_bytes) {
+    throw ResourceError(
+        fmt::format("{} needs {} B of shared memory; {} has {} B. Use fewer stages or a smaller tile.",
+                    image.name, launch.shared_bytes, device.name, device.shared_bytes));
+  }
+  for (const compiler::TensorMap& map : launch.tensor_maps) {
+    if (!is_well_formed(map, launch.argument_count)) {
+      throw InternalError(fmt::format("{}: the compiler described a malformed tensor map", image.name));
+    }
+  }
+}
+
+class CudaExecutable final : public Executable {
+ public:
+  CudaExecutable(CudaDevice& device, const KernelImage& image)
+      : device_(device),
+        driver_(device.driver()),
+        name_(image.name),
+        launch_(image.launch),
+        report_{.threads = launch_.threads, .shared_bytes = launch_.shared_bytes, .remarks = image.remarks},
+        library_(driver_, nullptr, driver_.library_unload) {
+    check_launch_info(device.properties(), image);
+    CUfunc_st* function = load_cubin_or_ptx(image);
+    const auto check = [&](Result result) { driver_.check(result, "preparing " + name_); };
+    check(driver_.kernel_set_attribute(function_dynamic_shared_limit, launch_.shared_bytes, kernel_,
+                                       device.handle()));
+    check(driver_.function_attribute(&report_.registers, function_registers, function));
+    check(driver_.function_attribute(&report_.spilled_bytes, function_local_bytes, function));
+    int blocks = 0;
+    check(driver_.occupancy(&blocks, function, launch_.threads, launch_.shared_bytes));
+    if (blocks == 0) throw_does_not_fit();
+    resident_programs_ = blocks * device.properties().processors;
+  }
+
+  void launch(const Stream& stream, const GridSize& grid,
+              std::span<const std::uint64_t> arguments) const override {
+    check_launch(stream, device_, name_, launch_, grid, arguments.size());
+    if (grid[1] > max_outer_programs || grid[2] > max_outer_programs) {
+      throw InputError(fmt::format(
+          "{}: the grid is {}x{}x{}, but CUDA allows at most {} on the second and third axes; use the first",
+          name_, grid[0], grid[1], grid[2], max_outer_programs));
+    }
+    auto& queue = static_cast<CudaStream&>(RuntimeAccess::backend(stream));
+    const ContextScope scope(driver_, queue.context());
+
+    std::array<void*, max_arguments + max_tensor_maps> parameters;
+    std::array<EncodedTensorMap, max_tensor_maps> maps;
+    std::size_t count = 0;
+    for (const std::uint64_t& slot : arguments) parameters[count++] = const_cast<std::uint64_t*>(&slot);
+    for (std::size_t index = 0; index < launch_.tensor_maps.size(); ++index) {
+      const compiler::TensorMap& map = launch_.tensor_maps[index];
+      void* substitute = is_empty(map, arguments) ? zeroed_element(queue, index) : nullptr;
+      encode(driver_, name_, map, arguments, substitute, maps[index]);
+      parameters[count++] = &maps[index];
+    }
+
+    const Result result =
+        driver_.launch(reinterpret_cast<CUfunc_st*>(kernel_), grid[0], grid[1], grid[2], launch_.threads, 1,
+                       1, launch_.shared_bytes, queue.handle(), parameters.data(), nullptr);
+    if (result == error_launch_out_of_resources) throw_does_not_fit();
+    if (result != success) driver_.fail(result, "launching " + name_);
+    queue.note_launch(*this);
+  }
+
+  std::int32_t programs_for(std::int64_t tiles) const override {
+    const std::int32_t most =
+        launch_.persistent ? resident_programs_ : std::numeric_limits<std::int32_t>::max();
+    return static_cast<std::int32_t>(std::clamp<std::int64_t>(tiles, 1, most));
+  }
+
+  std::int32_t resident_programs() const override { return resident_programs_; }
+  const KernelReport& report() const override { return report_; }
+
+ private:
+  CUfunc_st* load_cubin_or_ptx(const KernelImage& image) {
+    CUfunc_st* function = nullptr;
+    if (!image.binary.empty()) {
+      const Result result = try_load(image.binary, function);
+      if (result == success) return function;
+      warn_once("cubin " + image.assembler,
+                fmt::format("the driver for CUDA {} rejects cubins from {} with {}, so it will assemble the "
+                            "PTX itself, which makes loading slower",
+                            driver_.version, image.assembler, driver_.describe(result)));
+    }
+    const Result result = try_load(image.assembly, function);
+    if (result != success) throw_ptx_failure(driver_, result, image, {});
+    return function;
+  }
+
+  Result try_load(const std::string& code, CUfunc_st*& function) {
+    library_.reset();
+    Result result =
+        driver_.library_load(library_.out(), code.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+    if (result == success) result = driver_.library_kernel(&kernel_, library_.get(), launch_.symbol.c_str());
+    // Loading is lazy: only this step shows whether the device takes the code.
+    if (result == success) result = driver_.kernel_function(&function, kernel_);
+    return result;
+  }
+
+  /// What a tensor map points at in place of an empty tensor: loads give zero, and stores are lost.
+  /// Each map has an element of its own, so that one map's stores do not reach another's loads.
+  void* zeroed_element(CudaStream& queue, std::size_t map_index) const {
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<void>& memory = empty_tensors_[queue.context()];
+    if (!memory) memory = device_.allocate(max_tensor_maps * memory_alignment);
+    void* element = static_cast<std::byte*>(memory.get()) + (map_index * memory_alignment);
+    queue.fill(element, std::byte{0}, memory_alignment);
+    return element;
+  }
+
+  [[noreturn]] void throw_does_not_fit() const {
+    throw ResourceError(fmt::format(
+        "{}: a block of {} threads with {} registers each and {} B of shared memory does not fit "
+        "on {}. Use fewer warps or a smaller tile.",
+        name_, launch_.threads, report_.registers, launch_.shared_bytes, device_.properties().name));
+  }
+
+  CudaDevice& device_;
+  const Driver& driver_;
+  std::string name_;
+  compiler::LaunchInfo launch_;
+  KernelReport report_;
+  Owned<CUlib_st*> library_;
+  CUkern_st* kernel_ = nullptr;
+  std::int32_t resident_programs_ = 0;
+  mutable std::mutex mutex_;
+  mutable std::map<CUctx_st*, std::shared_ptr<void>> empty_tensors_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Executable> load_kernel(CudaDevice& device, const KernelImage& image) {
+  return std::make_shared<CudaExecutable>(device, image);
+}
+
+}  // namespace tilewright::detail::cuda

@@ -1,0 +1,35 @@
+// Reading PTX headers and assembler logs, which look the same from ptxas and from the driver.
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewright::detail::cuda {
+
+struct Version {
+  int major = 0;
+  int minor = 0;
+
+  /// Reads the "12.3" that follows the first `label` in `text`.
+  static std::optional<Version> after(std::string_view label, std::string_view text);
+  std::string to_string() const;
+  auto operator<=>(const Version&) const = default;
+};
+
+/// The oldest CUDA release that reads the ISA version of `ptx`.
+Version toolkit_needed(std::string_view ptx);
+
+/// Appends the log's "Potential Performance Loss" notes, such as WGMMA being serialised.
+void add_performance_notes(std::string_view log, std::vector<std::string>& remarks);
+
+/// Whether a failed assembler's log finds fault with the kernel, as opposed to its own options or files.
+bool blames_ptx(std::string_view log);
+
+/// Throws `ResourceError` if the log says that the kernel is too large, else `InternalError`.
+[[noreturn]] void throw_rejected_ptx(std::string_view kernel, std::string_view assembler,
+                                     std::string_view log);
+
+}  // namespace tilewright::detail::cuda

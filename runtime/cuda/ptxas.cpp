@@ -1,0 +1,84 @@
+#include "runtime/cuda/ptxas.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <sstream>
+
+#include "runtime/cuda/ptx.h"
+#include "runtime/process.h"
+#include "tilewright/error.h"
+
+namespace tilewright::detail::cuda {
+namespace {
+
+constexpr std::string_view remedy =
+    "Set TILEWRIGHT_PTXAS to another ptxas, or to nothing to use the driver's assembler.";
+
+ProcessResult run(const Ptxas& ptxas, const std::vector<std::string>& arguments, std::string_view input) {
+  try {
+    return run_process(ptxas.path, arguments, input);
+  } catch (const SystemError& error) {
+    throw SystemError(fmt::format("{}. {}", error.what(), remedy));
+  }
+}
+
+Version version_of(const Ptxas& ptxas) {
+  static std::mutex mutex;
+  static auto& known = *new std::map<std::filesystem::path, Version>;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = known.find(ptxas.path); found != known.end()) return found->second;
+  const std::optional<Version> version = Version::after("release ", run(ptxas, {"--version"}, {}).log);
+  if (!version) {
+    throw SystemError(
+        fmt::format("{} does not answer --version as ptxas does. {}", ptxas.path.native(), remedy));
+  }
+  return known[ptxas.path] = *version;
+}
+
+}  // namespace
+
+std::optional<Ptxas> find_ptxas() {
+  if (const char* chosen = std::getenv("TILEWRIGHT_PTXAS")) {
+    if (*chosen == '\0') return std::nullopt;
+    return Ptxas{.path = chosen, .chosen_by_user = true};
+  }
+  std::vector<std::filesystem::path> folders;
+  if (const char* search_path = std::getenv("PATH")) {
+    std::istringstream entries(search_path);
+    for (std::string entry; std::getline(entries, entry, ':');) folders.emplace_back(entry);
+  }
+  if (const char* home = std::getenv("CUDA_HOME")) folders.push_back(std::filesystem::path(home) / "bin");
+  folders.emplace_back("/usr/local/cuda/bin");
+  for (const std::filesystem::path& folder : folders) {
+    // A relative entry would run whatever the working directory holds.
+    const std::filesystem::path path = folder / "ptxas";
+    if (path.is_absolute() && access(path.c_str(), X_OK) == 0) return Ptxas{.path = path};
+  }
+  return std::nullopt;
+}
+
+void run_ptxas(const Ptxas& ptxas, KernelImage& image) {
+  const Version version = version_of(ptxas);
+  if (const Version needed = toolkit_needed(image.assembly); version < needed) {
+    throw SystemError(fmt::format("{} is ptxas {}, and {} for {} needs {} or later. {}", ptxas.path.native(),
+                                  version.to_string(), image.name, image.target, needed.to_string(), remedy));
+  }
+  const std::string assembler = "ptxas " + version.to_string();
+  ProcessResult result =
+      run(ptxas, {"--verbose", "--gpu-name", image.target, process_input_path, "-o", process_output_path},
+          image.assembly);
+  if (!result.succeeded || result.output.empty()) {
+    if (blames_ptx(result.log)) throw_rejected_ptx(image.name, assembler, result.log);
+    throw SystemError(fmt::format("{} ({}) made no cubin of {} for {}. {}\n{}", ptxas.path.native(),
+                                  assembler, image.name, image.target, remedy, result.log));
+  }
+  image.binary = std::move(result.output);
+  image.assembler = assembler;
+  add_performance_notes(result.log, image.remarks);
+}
+
+}  // namespace tilewright::detail::cuda

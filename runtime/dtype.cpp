@@ -1,0 +1,193 @@
+#include "tilewright/dtype.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "tilewright/error.h"
+
+namespace tilewright {
+namespace {
+
+struct Description {
+  std::string_view name;
+  int bytes;
+  std::array<std::string_view, 3> aliases;
+};
+
+// In the order of `DType`.
+constexpr std::array<Description, 9> descriptions{{
+    {"bool", 1, {"boolean"}},
+    {"i8", 1, {"int8"}},
+    {"i32", 4, {"int32", "int"}},
+    {"i64", 8, {"int64", "long"}},
+    {"e4m3fn", 1, {"float8_e4m3fn"}},
+    {"e5m2", 1, {"float8_e5m2"}},
+    {"f16", 2, {"float16", "half", "fp16"}},
+    {"bf16", 2, {"bfloat16"}},
+    {"f32", 4, {"float32", "float", "fp32"}},
+}};
+
+[[noreturn]] void throw_invalid(DType dtype) {
+  throw InputError(fmt::format("{} is not a value of DType", static_cast<int>(dtype)));
+}
+
+const Description& describe(DType dtype) {
+  const auto index = static_cast<std::size_t>(dtype);
+  if (index >= descriptions.size()) throw_invalid(dtype);
+  return descriptions[index];
+}
+
+template <typename T>
+T read_as(const void* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <typename T>
+void write_as(void* address, T value) {
+  std::memcpy(address, &value, sizeof value);
+}
+
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
+
+/// A float of 8 or 16 bits. The codes here have no sign bit.
+template <typename Bits>
+struct SmallFloat {
+  int mantissa_bits;
+  int bias;
+  unsigned largest;   ///< The largest finite value.
+  bool has_infinity;  ///< If so it follows `largest`. All higher codes are NaN.
+  bool saturates;
+
+  static constexpr unsigned sign_bit = 1U << (8 * sizeof(Bits) - 1);
+
+  double decode(const void* address) const {
+    const unsigned bits = read_as<Bits>(address);
+    const unsigned code = bits & ~sign_bit;
+    double magnitude = std::numeric_limits<double>::quiet_NaN();
+    if (code <= largest) {
+      // Subnormals have the spacing of the first binade, and no implicit one.
+      const unsigned binade = std::max(code >> mantissa_bits, 1U);
+      const unsigned significand = code - ((binade - 1) << mantissa_bits);
+      magnitude = significand * power_of_two(static_cast<int>(binade) - bias - mantissa_bits);
+    } else if (has_infinity && code == largest + 1) {
+      magnitude = std::numeric_limits<double>::infinity();
+    }
+    return (bits & sign_bit) != 0 ? -magnitude : magnitude;
+  }
+
+  void encode(void* address, double value) const {
+    if (std::isnan(value)) return write_as(address, static_cast<Bits>(sign_bit - 1));
+    const auto bits = std::bit_cast<std::uint64_t>(std::abs(value));
+    const int exponent = static_cast<int>(bits >> 52) - 1023;
+    const int binade = std::max(exponent + bias, 1);
+    const int dropped = std::min(52 - mantissa_bits + (binade - bias - exponent), 63);
+    constexpr std::uint64_t implicit_one = std::uint64_t{1} << 52;
+    const std::uint64_t significand = (bits % implicit_one) + implicit_one;
+    // Ties go to even, and a carry runs on into the exponent.
+    const std::uint64_t half = std::uint64_t{1} << (dropped - 1);
+    const std::uint64_t rounded = (significand + half - 1 + ((significand >> dropped) & 1)) >> dropped;
+    const std::uint64_t code = std::min<std::uint64_t>(
+        (static_cast<std::uint64_t>(binade - 1) << mantissa_bits) + rounded, largest + (saturates ? 0 : 1));
+    write_as(address, static_cast<Bits>(code | (std::signbit(value) ? sign_bit : 0)));
+  }
+};
+
+constexpr SmallFloat<std::uint8_t> e4m3fn_format{
+    .mantissa_bits = 3, .bias = 7, .largest = 0x7E, .has_infinity = false, .saturates = true};
+constexpr SmallFloat<std::uint8_t> e5m2_format{
+    .mantissa_bits = 2, .bias = 15, .largest = 0x7B, .has_infinity = true, .saturates = true};
+constexpr SmallFloat<std::uint16_t> f16_format{
+    .mantissa_bits = 10, .bias = 15, .largest = 0x7BFF, .has_infinity = true, .saturates = false};
+constexpr SmallFloat<std::uint16_t> bf16_format{
+    .mantissa_bits = 7, .bias = 127, .largest = 0x7F7F, .has_infinity = true, .saturates = false};
+
+template <typename Integer>
+Integer saturate(double value) {
+  using Limits = std::numeric_limits<Integer>;
+  if (std::isnan(value)) return 0;
+  if (value <= static_cast<double>(Limits::min())) return Limits::min();
+  if (value >= static_cast<double>(Limits::max())) return Limits::max();
+  return static_cast<Integer>(value);
+}
+
+}  // namespace
+
+int size_in_bytes(DType dtype) { return describe(dtype).bytes; }
+
+bool is_floating(DType dtype) { return dtype != boolean && dtype != i8 && dtype != i32 && dtype != i64; }
+
+std::string_view name_of(DType dtype) { return describe(dtype).name; }
+
+DType parse_dtype(std::string_view name) {
+  constexpr std::string_view prefix = "torch.";
+  const std::string_view bare = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+  std::string known;
+  for (std::size_t index = 0; index < descriptions.size(); ++index) {
+    const Description& type = descriptions[index];
+    if (bare == type.name || (!bare.empty() && std::ranges::count(type.aliases, bare) > 0)) {
+      return static_cast<DType>(index);
+    }
+    known += fmt::format("{}{}", index == 0 ? "" : ", ", type.name);
+  }
+  throw InputError(fmt::format("unknown element type '{}'; use one of {}", name, known));
+}
+
+double load_element(DType dtype, const void* address) {
+  switch (dtype) {
+    case boolean:
+      return read_as<std::uint8_t>(address) != 0 ? 1 : 0;
+    case i8:
+      return read_as<std::int8_t>(address);
+    case i32:
+      return read_as<std::int32_t>(address);
+    case i64:
+      return static_cast<double>(read_as<std::int64_t>(address));
+    case e4m3fn:
+      return e4m3fn_format.decode(address);
+    case e5m2:
+      return e5m2_format.decode(address);
+    case f16:
+      return f16_format.decode(address);
+    case bf16:
+      return bf16_format.decode(address);
+    case f32:
+      return read_as<float>(address);
+  }
+  throw_invalid(dtype);
+}
+
+void store_element(DType dtype, void* address, double value) {
+  switch (dtype) {
+    case boolean:
+      return write_as(address, value != 0);
+    case i8:
+      return write_as(address, saturate<std::int8_t>(value));
+    case i32:
+      return write_as(address, saturate<std::int32_t>(value));
+    case i64:
+      return write_as(address, saturate<std::int64_t>(value));
+    case e4m3fn:
+      return e4m3fn_format.encode(address, value);
+    case e5m2:
+      return e5m2_format.encode(address, value);
+    case f16:
+      return f16_format.encode(address, value);
+    case bf16:
+      return bf16_format.encode(address, value);
+    case f32:
+      return write_as(address, static_cast<float>(value));
+  }
+  throw_invalid(dtype);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,192 @@
+#include "tilewright/tensor.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/backend.h"
+#include "tilewright/error.h"
+
+namespace tilewright {
+namespace {
+
+/// 256 TiB: more than an address space holds, and far from overflowing.
+constexpr std::int64_t max_bytes = std::int64_t{1} << 48;
+
+[[noreturn]] void throw_too_large(DType dtype, const Shape& shape) {
+  throw InputError(fmt::format("a {} tensor of {} would span more than the limit of 2^48 bytes",
+                               shape.to_string(), name_of(dtype)));
+}
+
+void check_extents(const Shape& shape) {
+  if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; })) {
+    throw InputError(
+        fmt::format("a tensor's extents cannot be negative, but they are {}", shape.to_string()));
+  }
+}
+
+Shape row_major_strides(DType dtype, const Shape& shape) {
+  check_extents(shape);
+  Shape strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    if (__builtin_mul_overflow(stride, std::max<std::int64_t>(shape[axis], 1), &stride)) {
+      throw_too_large(dtype, shape);
+    }
+  }
+  if (stride > max_bytes / size_in_bytes(dtype)) throw_too_large(dtype, shape);
+  return strides;
+}
+
+void check_strides(DType dtype, const Shape& shape, const Shape& strides) {
+  if (strides.rank() != shape.rank()) {
+    throw InputError(fmt::format("a {} tensor needs {} strides, but was given {}", shape.to_string(),
+                                 shape.rank(), strides.rank()));
+  }
+  std::int64_t span = 1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (strides[axis] < 0) {
+      throw InputError(fmt::format("a tensor's strides cannot be negative, but they are ({})",
+                                   fmt::join(strides.begin(), strides.end(), ", ")));
+    }
+    std::int64_t reach = 0;
+    if (__builtin_mul_overflow(std::max<std::int64_t>(shape[axis] - 1, 0), strides[axis], &reach) ||
+        __builtin_add_overflow(span, reach, &span)) {
+      throw_too_large(dtype, shape);
+    }
+  }
+  if (span > max_bytes / size_in_bytes(dtype)) throw_too_large(dtype, shape);
+}
+
+std::shared_ptr<void> allocate(Device device, DType dtype, const Shape& shape) {
+  row_major_strides(dtype, shape);  // Refuses a bad shape before any memory is asked for.
+  // An empty tensor has an address too, which tells it from a placeholder.
+  const std::size_t bytes = std::max<std::int64_t>(shape.size() * size_in_bytes(dtype), 1);
+  const std::size_t blocks = (bytes + detail::memory_alignment - 1) / detail::memory_alignment;
+  return RuntimeAccess::backend(device).allocate(blocks * detail::memory_alignment);
+}
+
+detail::StreamBackend& backend_for(const Tensor& tensor, const Stream& stream) {
+  detail::check_stream_device(stream, RuntimeAccess::backend(tensor.device()), "the tensor");
+  return RuntimeAccess::backend(stream);
+}
+
+std::byte* checked_address(const Tensor& tensor, std::size_t offset, std::size_t bytes) {
+  const std::size_t size = tensor.size_in_bytes();
+  if (offset > size || bytes > size - offset) {
+    throw InputError(
+        fmt::format("{} bytes at offset {} do not fit in a tensor of {} bytes", bytes, offset, size));
+  }
+  return static_cast<std::byte*>(tensor.data()) + offset;
+}
+
+}  // namespace
+
+TensorView::TensorView(Device device, void* data, DType dtype, const Shape& shape)
+    : TensorView(device, data, dtype, shape, row_major_strides(dtype, shape)) {}
+
+TensorView::TensorView(Device device, void* data, DType dtype, const Shape& shape, const Shape& strides)
+    : device_(device), data_(data), dtype_(dtype), shape_(shape), strides_(strides) {
+  check_extents(shape);
+  check_strides(dtype, shape, strides);
+  if (reinterpret_cast<std::uintptr_t>(data) % size_in_bytes(dtype) != 0) {
+    throw InputError(fmt::format("the address of a tensor of {} must be a multiple of {}, but it is {}",
+                                 name_of(dtype), size_in_bytes(dtype), data));
+  }
+}
+
+TensorView TensorView::placeholder(DType dtype, const Shape& shape) {
+  return {Device::cpu(), nullptr, dtype, shape};
+}
+
+TensorView TensorView::t() const {
+  if (rank() < 2) {
+    throw InputError(fmt::format("t() swaps the last two axes, but the tensor has {}", rank()));
+  }
+  TensorView result = *this;
+  std::swap(result.shape_[rank() - 2], result.shape_[rank() - 1]);
+  std::swap(result.strides_[rank() - 2], result.strides_[rank() - 1]);
+  return result;
+}
+
+TensorView TensorView::slice(int axis, std::int64_t begin, std::int64_t end) const {
+  if (axis < 0 || axis >= rank()) {
+    throw InputError(fmt::format("slice: a {} tensor has no axis {}", shape_.to_string(), axis));
+  }
+  if (begin < 0 || begin > end || end > shape_[axis]) {
+    throw InputError(fmt::format("slice: {} to {} is not within axis {} of a {} tensor", begin, end, axis,
+                                 shape_.to_string()));
+  }
+  TensorView result = *this;
+  result.shape_[axis] = end - begin;
+  if (data_ != nullptr && begin < end) {
+    result.data_ = static_cast<std::byte*>(data_) + (begin * strides_[axis] * size_in_bytes(dtype_));
+  }
+  return result;
+}
+
+Tensor::Tensor(Device device, DType dtype, const Shape& shape)
+    : Tensor(device, dtype, shape, allocate(device, dtype, shape)) {}
+
+Tensor::Tensor(Device device, DType dtype, const Shape& shape, std::shared_ptr<void> memory)
+    : TensorView(device, memory.get(), dtype, shape), memory_(std::move(memory)) {}
+
+Tensor Tensor::from_values(const Stream& stream, DType dtype, const Shape& shape,
+                           std::span<const double> values) {
+  check_extents(shape);
+  if (std::cmp_not_equal(values.size(), shape.size())) {
+    throw InputError(fmt::format("a {} tensor needs {} values, but was given {}", shape.to_string(),
+                                 shape.size(), values.size()));
+  }
+  Tensor tensor(stream.device(), dtype, shape);
+  const std::size_t width = tilewright::size_in_bytes(dtype);
+  std::vector<std::byte> bytes(tensor.size_in_bytes());
+  for (std::size_t i = 0; i < values.size(); ++i) store_element(dtype, &bytes[i * width], values[i]);
+  tensor.write(stream, bytes);
+  return tensor;
+}
+
+std::size_t Tensor::size_in_bytes() const { return shape().size() * tilewright::size_in_bytes(dtype()); }
+
+std::vector<double> Tensor::to_values(const Stream& stream) const {
+  std::vector<std::byte> bytes(size_in_bytes());
+  read(stream, bytes);
+  const std::size_t width = tilewright::size_in_bytes(dtype());
+  std::vector<double> values(shape().size());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = load_element(dtype(), &bytes[i * width]);
+  return values;
+}
+
+void Tensor::write(const Stream& stream, std::span<const std::byte> bytes, std::size_t offset) const {
+  detail::StreamBackend& backend = backend_for(*this, stream);
+  std::byte* address = checked_address(*this, offset, bytes.size());
+  detail::check_not_capturing(stream, "Tensor::write");
+  if (!bytes.empty()) backend.write(address, bytes);
+}
+
+void Tensor::read(const Stream& stream, std::span<std::byte> bytes, std::size_t offset) const {
+  detail::StreamBackend& backend = backend_for(*this, stream);
+  const std::byte* address = checked_address(*this, offset, bytes.size());
+  detail::check_not_capturing(stream, "Tensor::read");
+  if (!bytes.empty()) backend.read(bytes, address);
+}
+
+void Tensor::fill_bytes(const Stream& stream, std::byte value) const {
+  detail::StreamBackend& backend = backend_for(*this, stream);
+  if (size_in_bytes() > 0) backend.fill(data(), value, size_in_bytes());
+}
+
+void Tensor::copy_from(const Stream& stream, const Tensor& source) const {
+  detail::StreamBackend& backend = backend_for(*this, stream);
+  detail::check_stream_device(stream, RuntimeAccess::backend(source.device()), "the source tensor");
+  if (source.size_in_bytes() != size_in_bytes()) {
+    throw InputError(fmt::format("copy_from: the source has {} bytes and the destination has {}",
+                                 source.size_in_bytes(), size_in_bytes()));
+  }
+  if (size_in_bytes() > 0 && source.data() != data()) backend.copy(data(), source.data(), size_in_bytes());
+}
+
+}  // namespace tilewright

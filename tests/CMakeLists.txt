@@ -1,0 +1,30 @@
+find_package(Catch2 2.13 REQUIRED)
+include(Catch)
+
+# Catch2's implementation takes long to compile, so it stands alone and never changes.
+add_library(tilewright_catch STATIC catch.cpp)
+target_include_directories(tilewright_catch PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tilewright_catch PUBLIC Catch2::Catch2)
+target_compile_options(tilewright_catch PRIVATE -O0)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_executable(tilewright-tests ${test_sources} ${support_sources})
+target_include_directories(tilewright-tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tilewright-tests PRIVATE tilewright tilewright_catch fmt::fmt-header-only
+                                               nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+# Optimising assertion macros costs more time than it saves.
+target_compile_options(tilewright-tests PRIVATE -O1)
+target_precompile_headers(tilewright-tests PRIVATE <catch2/catch.hpp> <fmt/format.h> <filesystem> <thread>)
+foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli)
+  if(TARGET ${needed_at_run_time})
+    add_dependencies(tilewright-tests ${needed_at_run_time})
+  endif()
+endforeach()
+catch_discover_tests(tilewright-tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+
+foreach(folder IN ITEMS compiler runtime)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,70 @@
+// The tests' `main`. Catch2 2 cannot skip a test, so those that cannot run here are left out and reported.
+#define CATCH_CONFIG_RUNNER
+#include <catch2/catch.hpp>
+#include <iostream>
+#include <string_view>
+
+#include "tests/support/runner.h"
+
+namespace {
+
+/// What ctest is told to count as skipped.
+constexpr int all_skipped = 77;
+
+std::string filter_for(const std::string& test_name) {
+  std::string filter;
+  for (const char character : test_name) {
+    if (std::string_view("\\,[]\"~").find(character) != std::string_view::npos) filter += '\\';
+    filter += character;
+  }
+  return filter;
+}
+
+int run_selected_tests(Catch::Session& session) {
+  const Catch::Config& config = session.config();
+  const auto selected = Catch::filterTests(Catch::getAllTestCasesSorted(config), config.testSpec(), config);
+  if (selected.empty()) {
+    std::cerr << "No test matches.\n";
+    return 1;
+  }
+  std::string runnable;
+  int skipped = 0;
+  for (const Catch::TestCase& test : selected) {
+    const std::string missing = tilewright::testing::missing_requirement(test.tags);
+    if (missing.empty()) {
+      runnable += (runnable.empty() ? "" : ",") + filter_for(test.name);
+    } else {
+      std::cout << "SKIPPED: " << test.name << " (needs " << missing << ")\n";
+      ++skipped;
+    }
+  }
+  if (runnable.empty()) return all_skipped;
+
+  Catch::ConfigData data = session.configData();
+  if (skipped > 0) data.testsOrTags = {runnable};
+  // A name that matches nothing is a failure.
+  data.warnings = static_cast<Catch::WarnAbout::What>(data.warnings | Catch::WarnAbout::NoTests);
+  session.useConfigData(data);
+  const int failures = session.run();
+  if (skipped > 0) std::cout << "Skipped test cases: " << skipped << "\n";
+  return failures == 0 ? 0 : 1;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    Catch::Session session;
+    if (session.applyCommandLine(argc, argv) != 0) return 2;
+    const Catch::ConfigData& data = session.configData();
+    if (data.showHelp || data.libIdentify || data.listTests || data.listTestNamesOnly || data.listTags ||
+        data.listReporters) {
+      session.run();
+      return 0;
+    }
+    return tilewright::testing::with_private_cache([&] { return run_selected_tests(session); });
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << "\n";
+    return 1;
+  }
+}

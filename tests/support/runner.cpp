@@ -1,0 +1,24 @@
+#include "tests/support/runner.h"
+
+#include "runtime/cuda/ptxas.h"
+#include "tests/support/device.h"
+#include "tests/support/environment.h"
+
+namespace tilewright::testing {
+
+std::string missing_requirement(const std::vector<std::string>& tags) {
+  for (const std::string& tag : tags) {
+    if (tag == "gpu" && device() == Device::cpu()) return "a GPU, named by TILEWRIGHT_TEST_DEVICE";
+    if (tag == "ptxas" && !detail::cuda::find_ptxas()) return "ptxas";
+    if (tag == "not-built") return "a header that was missing when the tests were built";
+  }
+  return {};
+}
+
+int with_private_cache(const std::function<int()>& run) {
+  const TemporaryDirectory cache;
+  const ScopedVariable variable("TILEWRIGHT_CACHE_DIR", cache.path());
+  return run();
+}
+
+}  // namespace tilewright::testing
