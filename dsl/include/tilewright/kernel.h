@@ -23,6 +23,8 @@ namespace tilewright {
 /// Copies share their variants. Every member may be called from several threads at once.
 template <typename... Parameters>
 class Kernel {
+  static_assert(sizeof...(Parameters) <= detail::max_parameters, "A kernel has at most 32 parameters.");
+
  public:
   template <typename Function>
   Kernel(std::string name, Function function)
@@ -33,11 +35,12 @@ class Kernel {
             std::source_location where = std::source_location::current()) const {
     detail::Binder binder(*variants_, options, where);
     (detail::Parameter<Parameters>::add(binder, arguments), ...);
-    return binder.finish([&](detail::ParameterReader& reader) {
+    const auto trace = [&](detail::ParameterReader& reader) {
       // Braces, so that the parameters are read from left to right.
       std::apply(function_,
                  std::tuple<Parameters...>{detail::Parameter<Parameters>::read(reader, arguments)...});
-    });
+    };
+    return binder.finish(std::cref(trace));
   }
 
   void operator()(const Stream& stream, const LaunchOptions& options,

@@ -1,0 +1,165 @@
+#include "tilewright/control.h"
+
+#include <algorithm>
+
+#include "dsl/values.h"
+
+namespace tilewright {
+using namespace detail;
+
+namespace {
+
+constexpr int max_unroll = 64;
+constexpr int max_group_rows = 1 << 16;
+
+/// The kernel's index type, or i64 if one of the values is.
+DType index_type_for(const std::vector<ValueId>& values) {
+  const Tracer& tracer = Tracer::current();
+  const bool wide = std::ranges::any_of(values, [&](ValueId id) { return tracer.type(id).dtype == i64; });
+  return wide ? i64 : tracer.index_type();
+}
+
+Index grid_query(std::string_view name, int axis, Where where) {
+  Tracer& tracer = Tracer::current();
+  if (axis < 0 || axis > 2) fail(where, "{}: the axis is {}; it must be 0, 1 or 2", name, axis);
+  const ValueId value =
+      tracer.emit(fmt::format("tile.{}", name), {}, {i32}, where, fmt::format("axis = {} : i32", axis));
+  return tracer.tile(cast(value, tracer.index_type(), where));
+}
+
+/// Arithmetic on tile numbers, which are never negative and so divide without a correction for sign.
+struct Counting {
+  DType dtype;
+  Where where;
+
+  ValueId number(std::int64_t value) const { return Tracer::current().integer(value, dtype, where); }
+  ValueId apply(const char* name, ValueId a, ValueId b) const {
+    return Tracer::current().emit(fmt::format("arith.{}", name), {a, b}, {dtype}, where);
+  }
+  /// Returns the remainder, and leaves the quotient in `value`.
+  ValueId take(ValueId& value, ValueId radix) const {
+    const ValueId digit = apply("remui", value, radix);
+    value = apply("divui", value, radix);
+    return digit;
+  }
+};
+
+/// Reorders the tiles of a matrix: the one that was at (row, column) in row-major order moves within its
+/// band.
+void walk_in_bands(const Counting& math, ValueId& row, ValueId& column, ValueId rows, ValueId columns,
+                   int band_rows) {
+  const ValueId row_in_band = math.apply("remui", row, math.number(band_rows));
+  const ValueId first_row = math.apply("subi", row, row_in_band);
+  const ValueId height = math.apply("minsi", math.apply("subi", rows, first_row), math.number(band_rows));
+  column = math.apply("addi", math.apply("muli", row_in_band, columns), column);
+  row = math.apply("addi", first_row, math.take(column, height));
+}
+
+}  // namespace
+
+namespace detail {
+
+void close_loop() { Tracer::current().close_loop(); }
+
+std::vector<Operand> extents_of(const View& view, Where where) {
+  std::vector<Operand> extents;
+  extents.reserve(view.rank());
+  for (int axis = 0; axis < view.rank(); ++axis) extents.emplace_back(view.extent(axis, where), where);
+  return extents;
+}
+
+void open_tile_loop(const std::vector<Operand>& extents, const Shape& tile, int group_rows,
+                    std::span<Index> corner, Where where) {
+  Tracer& tracer = Tracer::current();
+  const int rank = tile.rank();
+  if (std::ssize(extents) != rank) {
+    fail(where, "tiles_of: a {} tile cannot cover {} axes", tile.to_string(), extents.size());
+  }
+  if (std::ranges::any_of(tile, [](std::int64_t extent) { return extent < 1 || extent > (1 << 30) - 1; })) {
+    fail(where, "tiles_of: the tile is {}; its extents must be positive and under 2^30", tile.to_string());
+  }
+  if (tracer.inside_loop())
+    fail(where, "tiles_of: cannot be inside another loop; use `range` for inner loops");
+
+  std::vector<ValueId> counts;
+  counts.reserve(rank);
+  for (const Operand& extent : extents) counts.push_back(scalar_integer(extent, "tiles_of: an extent"));
+  const Counting math{index_type_for(counts), where};
+  ValueId total = math.number(1);
+  for (int axis = 0; axis < rank; ++axis) {
+    const ValueId extent = math.apply("maxsi", cast(counts[axis], math.dtype, where), math.number(0));
+    counts[axis] =
+        math.apply("divui", math.apply("addi", extent, math.number(tile[axis] - 1)), math.number(tile[axis]));
+    total = math.apply("muli", total, counts[axis]);
+  }
+  tracer.tile_counts().push_back({tracer.value(total).on_host, math.dtype});
+
+  const ValueId first = value_as(Operand(program_id(0, where), where), math.dtype);
+  const ValueId stride = value_as(Operand(num_programs(0, where), where), math.dtype);
+  ValueId number = tracer.open_loop(first, total, stride, "tile.independent", where);
+
+  std::vector<ValueId> place(rank);
+  for (int axis = rank - 1; axis > 0; --axis) place[axis] = math.take(number, counts[axis]);
+  place[0] = number;
+  if (rank >= 2 && group_rows > 1) {
+    walk_in_bands(math, place[rank - 2], place[rank - 1], counts[rank - 2], counts[rank - 1], group_rows);
+  }
+  for (int axis = 0; axis < rank; ++axis) {
+    corner[axis] = tracer.tile(math.apply("muli", place[axis], math.number(tile[axis])));
+  }
+}
+
+}  // namespace detail
+
+Range range(const Operand& start, const Operand& stop, const Operand& step) { return {start, stop, step}; }
+
+Range Range::unroll(int factor, Where where) const {
+  if (factor < 1 || factor > max_unroll) {
+    fail(where, "unroll: the factor is {}; it must be from 1 to {}", factor, max_unroll);
+  }
+  Range unrolled = *this;
+  unrolled.unroll_ = factor;
+  return unrolled;
+}
+
+LoopIterator<Index> Range::begin() const {
+  Tracer& tracer = Tracer::current();
+  const Where where = start_.where();
+  std::vector<ValueId> bounds = {scalar_integer(start_, "range: the start"),
+                                 scalar_integer(stop_, "range: the stop"),
+                                 scalar_integer(step_, "range: the step")};
+  if (const auto step = tracer.value(bounds[2]).constant; step && *step < 1) {
+    fail(where, "range: the step is {}; it must be positive", *step);
+  }
+  const DType dtype = index_type_for(bounds);
+  for (ValueId& bound : bounds) bound = cast(bound, dtype, where);
+  const std::string attributes = unroll_ > 1 ? fmt::format("tile.unroll = {} : i32", unroll_) : "";
+  return LoopIterator<Index>(
+      tracer.tile(tracer.open_loop(bounds[0], bounds[1], bounds[2], attributes, where)));
+}
+
+TileOrder grouped(int rows, Where where) {
+  if (rows < 1 || rows > max_group_rows) {
+    fail(where, "grouped: the band is {} rows; it must be from 1 to {}", rows, max_group_rows);
+  }
+  TileOrder order;
+  order.group_rows_ = rows;
+  return order;
+}
+
+void when(const Operand& condition, const std::function<void()>& if_true,
+          const std::function<void()>& if_false) {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = value_as(condition, tracer.dtype_of(condition));
+  if (tracer.type(value) != Type{boolean}) {
+    fail(condition.where(), "when: the condition is {}; it must be a scalar bool. Use `select` for tiles",
+         tracer.type(value).describe());
+  }
+  tracer.branch(value, if_true, if_false, condition.where());
+}
+
+Index program_id(int axis, Where where) { return grid_query("program_id", axis, where); }
+
+Index num_programs(int axis, Where where) { return grid_query("num_programs", axis, where); }
+
+}  // namespace tilewright

@@ -1,0 +1,127 @@
+// Loops and branches that run on the device. Plain C++ `for` and `if` run while tracing instead.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <span>
+#include <vector>
+
+#include "tilewright/tile.h"
+#include "tilewright/view.h"
+
+namespace tilewright {
+namespace detail {
+
+void close_loop();
+
+/// Runs the body of a range-based `for` once: `begin` has opened the traced loop, and `++` closes it.
+template <typename Position>
+class LoopIterator {
+ public:
+  explicit LoopIterator(const Position& position) : position_(position) {}
+  const Position& operator*() const { return position_; }
+  void operator++() {
+    close_loop();
+    closed_ = true;
+  }
+  bool operator==(std::default_sentinel_t /*end*/) const { return closed_; }
+
+ private:
+  Position position_;
+  bool closed_ = false;
+};
+
+void open_tile_loop(const std::vector<Operand>& extents, const Shape& tile, int group_rows,
+                    std::span<Index> corner, Where where);
+std::vector<Operand> extents_of(const View& view, Where where);
+
+}  // namespace detail
+
+/// The result of `range`, for a range-based `for`. The body cannot `break` or `return`.
+class Range {
+ public:
+  /// Writes the body out `factor` times (1 to 64) in each trip. Right for any number of steps.
+  Range unroll(int factor, Where where = Where::current()) const;
+
+  detail::LoopIterator<Index> begin() const;
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  friend Range range(const Operand& start, const Operand& stop, const Operand& step);
+  Range(const Operand& start, const Operand& stop, const Operand& step)
+      : start_(start), stop_(stop), step_(step) {}
+  Operand start_, stop_, step_;
+  int unroll_ = 1;
+};
+
+/// start, start + step, ... while below stop. The step must be positive.
+Range range(const Operand& start, const Operand& stop, const Operand& step = 1);
+
+/// The order in which `tiles_of` deals out tiles. It changes only the speed.
+class TileOrder {
+ public:
+  /// Row-major.
+  TileOrder() = default;
+
+ private:
+  friend TileOrder grouped(int rows, Where where);
+  template <std::size_t>
+  friend class Tiles;
+  int group_rows_ = 1;
+};
+
+/// Bands of `rows` rows of tiles, each walked column by column, so that neighbours share operands in L2.
+TileOrder grouped(int rows, Where where = Where::current());
+
+/// The result of `tiles_of`, for a range-based `for` that binds the corner of each tile.
+template <std::size_t Rank>
+class Tiles {
+ public:
+  Tiles(std::vector<Operand> extents, const Shape& tile, TileOrder order, Where where)
+      : extents_(std::move(extents)), tile_(tile), order_(order), where_(where) {}
+
+  detail::LoopIterator<std::array<Index, Rank>> begin() const {
+    std::array<Index, Rank> corner;
+    detail::open_tile_loop(extents_, tile_, order_.group_rows_, corner, where_);
+    return detail::LoopIterator(corner);
+  }
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  std::vector<Operand> extents_;
+  Shape tile_;
+  TileOrder order_;
+  Where where_;
+};
+
+// The arrays let a braced list give its length, which is the number of names that the loop binds.
+// NOLINTBEGIN(*-avoid-c-arrays)
+
+/// Covers `extents` with tiles and shares them among the programs, whose number the launch then chooses.
+/// Tiles run in any order and at the same time, so one must not read or write what another writes.
+template <std::size_t Rank>
+Tiles<Rank> tiles_of(const std::vector<Operand>& extents, const std::int64_t (&tile)[Rank],
+                     TileOrder order = {}, Where where = Where::current()) {
+  return {extents, Shape(std::span(tile)), order, where};
+}
+
+template <std::size_t Rank>
+Tiles<Rank> tiles_of(const View& view, const std::int64_t (&tile)[Rank], TileOrder order = {},
+                     Where where = Where::current()) {
+  return tiles_of(detail::extents_of(view, where), tile, order, where);
+}
+
+// NOLINTEND(*-avoid-c-arrays)
+
+/// Runs one of two bodies, by a scalar bool.
+void when(const Operand& condition, const std::function<void()>& if_true,
+          const std::function<void()>& if_false = nullptr);
+
+/// This program's place in `LaunchOptions::grid`, and the grid's size. The axis is 0, 1 or 2.
+Index program_id(int axis, Where where = Where::current());
+Index num_programs(int axis, Where where = Where::current());
+
+}  // namespace tilewright

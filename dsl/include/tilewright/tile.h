@@ -1,0 +1,102 @@
+// The values of the language. They exist only while a kernel's function is being traced.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <source_location>
+
+#include "tilewright/dtype.h"
+#include "tilewright/shape.h"
+
+namespace tilewright {
+namespace detail {
+class Tracer;
+/// Names a variable or a value of one trace.
+struct Handle {
+  std::uint64_t trace = 0;
+  int id = -1;
+};
+}  // namespace detail
+
+/// The user's line, which every operation records for error messages and remarks.
+using Where = std::source_location;
+
+/// A small array, or at rank 0 a scalar, whose shape is known when the kernel is compiled.
+/// It behaves as a C++ variable does: assigning to it in a loop or a branch carries the value out.
+class Tile {
+ public:
+  /// Has no value until one is assigned.
+  Tile();
+  Tile(const Tile& other);
+  Tile& operator=(const Tile& other);
+  ~Tile() = default;
+
+  DType dtype() const;
+  Shape shape() const;
+
+  /// Floats round to nearest even, and FP8 saturates. A float becomes an integer by truncating toward zero
+  /// and saturating, with NaN giving 0. Integers wrap.
+  Tile to(DType dtype, Where where = Where::current()) const;
+  /// The last two axes swapped.
+  Tile t(Where where = Where::current()) const;
+  /// The same elements, in row-major order, in another shape.
+  Tile reshape(const Shape& shape, Where where = Where::current()) const;
+  /// With an axis of extent 1 inserted before `axis`.
+  Tile unsqueeze(int axis, Where where = Where::current()) const;
+  /// By NumPy's rules.
+  Tile broadcast_to(const Shape& shape, Where where = Where::current()) const;
+
+  /// A tile's value is not known while tracing: use `when` or `select`.
+  explicit operator bool() const = delete;
+
+ private:
+  friend class detail::Tracer;
+  detail::Handle variable_;
+};
+
+/// What an operation takes: a tile, or a C++ number, which adopts the type of the tile beside it.
+class Operand {
+ public:
+  Operand(const Tile& tile, Where where = Where::current());
+  template <std::integral T>
+  Operand(T number, Where where = Where::current())
+      : kind_(std::same_as<T, bool> ? Kind::truth : Kind::integer),
+        integer_(static_cast<std::int64_t>(number)),
+        where_(where) {}
+  template <std::floating_point T>
+  Operand(T number, Where where = Where::current())
+      : kind_(Kind::real), real_(static_cast<double>(number)), where_(where) {}
+
+  Where where() const { return where_; }
+
+ private:
+  friend class detail::Tracer;
+  enum class Kind : std::uint8_t { tile, truth, integer, real };
+  Kind kind_;
+  detail::Handle value_;
+  std::int64_t integer_ = 0;
+  double real_ = 0;
+  Where where_;
+};
+
+/// A scalar integer. Made from a C++ number it is i32, or i64 in a kernel that has an extent past 2^30.
+class Index : public Tile {
+ public:
+  Index() = default;
+  Index(const Tile& tile, Where where = Where::current());
+  template <std::integral T>
+  Index(T number, Where where = Where::current()) : Tile(from_number(number, where)) {}
+
+ private:
+  static Tile from_number(std::int64_t number, Where where);
+};
+
+/// A kernel parameter whose value is given at each launch.
+template <typename T>
+  requires std::same_as<T, std::int32_t> || std::same_as<T, std::int64_t> || std::same_as<T, float>
+class Scalar : public Tile {
+ public:
+  Scalar(const Tile& tile) : Tile(tile) {}
+};
+
+}  // namespace tilewright

@@ -1,0 +1,9 @@
+// Everything needed to write and launch a kernel.
+#pragma once
+
+#include "tilewright/cache.h"
+#include "tilewright/control.h"
+#include "tilewright/error.h"
+#include "tilewright/kernel.h"
+#include "tilewright/operations.h"
+#include "tilewright/view.h"

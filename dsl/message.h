@@ -1,0 +1,24 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string_view>
+
+#include "tilewright/error.h"
+#include "tilewright/tile.h"
+
+namespace tilewright::detail {
+
+inline std::string_view file_of(Where where) {
+  const std::string_view path = where.file_name();
+  return path.substr(path.find_last_of('/') + 1);
+}
+
+/// Throws an `InputError` that begins with the user's line.
+template <typename... Arguments>
+[[noreturn]] void fail(Where where, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw InputError(fmt::format("{}:{}: {}", file_of(where), where.line(),
+                               fmt::format(format, std::forward<Arguments>(arguments)...)));
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,191 @@
+// Operations that make tiles or change their shapes: constructors, reshapes, reductions and dot.
+#include <algorithm>
+
+#include "dsl/values.h"
+#include "tilewright/operations.h"
+
+namespace tilewright {
+namespace detail {
+
+void check_tile_shape(const Shape& shape, std::string_view operation, Where where) {
+  constexpr std::int64_t max_elements = 1 << 20;
+  std::int64_t elements = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 1)
+      fail(where, "{}: a tile's extents must be positive, not {}", operation, shape.to_string());
+    elements *= std::min(extent, max_elements + 1);
+    if (elements > max_elements) {
+      fail(where, "{}: a {} tile is past the limit of {} elements; loop over smaller tiles", operation,
+           shape.to_string(), max_elements);
+    }
+  }
+}
+
+int checked_axis(int axis, int rank, std::string_view operation, Where where) {
+  if (axis < -rank || axis >= rank) fail(where, "{}: there is no axis {} at rank {}", operation, axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+ValueId reshape(ValueId value, const Shape& shape, Where where) {
+  Tracer& tracer = Tracer::current();
+  const Type from = tracer.type(value);
+  check_tile_shape(shape, "reshape", where);
+  if (from.shape == shape) return value;
+  if (from.shape.size() != shape.size()) {
+    fail(where, "reshape: {} has {} elements and {} has {}", from.shape.to_string(), from.shape.size(),
+         shape.to_string(), shape.size());
+  }
+  const char* name = shape.rank() == 0 ? "tile.item" : from.is_scalar() ? "tile.splat" : "tile.reshape";
+  return tracer.emit(name, {value}, {from.dtype, shape}, where);
+}
+
+ValueId broadcast(ValueId value, const Shape& shape, Where where) {
+  Tracer& tracer = Tracer::current();
+  const Type from = tracer.type(value);
+  check_tile_shape(shape, "broadcast", where);
+  if (from.shape == shape) return value;
+  if (from.is_scalar()) return tracer.emit("tile.splat", {value}, {from.dtype, shape}, where);
+
+  const int added = shape.rank() - from.shape.rank();
+  bool fits = added >= 0;
+  Shape aligned;
+  for (int axis = 0; fits && axis < shape.rank(); ++axis) {
+    aligned.push_back(axis < added ? 1 : from.shape[axis - added]);
+    fits = aligned[axis] == 1 || aligned[axis] == shape[axis];
+  }
+  if (!fits) fail(where, "broadcast: a {} tile cannot become {}", from.shape.to_string(), shape.to_string());
+  value = reshape(value, aligned, where);
+  return aligned == shape ? value : tracer.emit("tile.broadcast", {value}, {from.dtype, shape}, where);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+namespace {
+
+Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where) {
+  if (shape.rank() == Shape::max_rank) fail(where, "a tile has at most {} axes", Shape::max_rank);
+  Shape result;
+  for (int axis = 0; axis <= shape.rank(); ++axis) {
+    if (axis == position) result.push_back(extent);
+    if (axis < shape.rank()) result.push_back(shape[axis]);
+  }
+  return result;
+}
+
+Tile reduce(std::string_view kind, const Tile& tile, int axis, KeepAxis keep, Where where) {
+  Tracer& tracer = Tracer::current();
+  ValueId value = tracer.use(tile, where);
+  const Type from = tracer.type(value);
+  axis = checked_axis(axis, from.shape.rank(), kind, where);
+
+  const DType wide = is_floating(from.dtype) ? f32 : std::max(from.dtype, i32);
+  Shape kept = from.shape;
+  kept[axis] = 1;
+  value = tracer.emit("tile.reduce", {cast(value, wide, where)}, {wide, kept}, where,
+                      fmt::format("axis = {} : i32, kind = #tile.reduction<{}>", axis, kind));
+  if (kind != "sum") value = cast(value, from.dtype, where);
+  if (keep == KeepAxis::yes) return tracer.tile(value);
+
+  Shape dropped;
+  for (int other = 0; other < kept.rank(); ++other) {
+    if (other != axis) dropped.push_back(kept[other]);
+  }
+  return tracer.tile(reshape(value, dropped, where));
+}
+
+}  // namespace
+
+Tile Tile::t(Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(*this, where);
+  Type type = tracer.type(value);
+  const int rank = type.shape.rank();
+  if (rank < 2) fail(where, "t: the tile is {}, and transposing needs two axes", type.describe());
+  std::swap(type.shape[rank - 2], type.shape[rank - 1]);
+  return tracer.tile(tracer.emit("tile.transpose", {value}, type, where));
+}
+
+Tile Tile::reshape(const Shape& shape, Where where) const {
+  Tracer& tracer = Tracer::current();
+  return tracer.tile(detail::reshape(tracer.use(*this, where), shape, where));
+}
+
+Tile Tile::unsqueeze(int axis, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const Shape from = tracer.type(tracer.use(*this, where)).shape;
+  return reshape(with_axis_inserted(from, checked_axis(axis, from.rank() + 1, "unsqueeze", where), 1, where),
+                 where);
+}
+
+Tile Tile::broadcast_to(const Shape& shape, Where where) const {
+  Tracer& tracer = Tracer::current();
+  return tracer.tile(broadcast(tracer.use(*this, where), shape, where));
+}
+
+Tile zeros(const Shape& shape, DType dtype, Where where) { return full(shape, Operand(0, where), dtype); }
+
+Tile full(const Shape& shape, const Operand& value, DType dtype) {
+  check_tile_shape(shape, "full", value.where());
+  return Tracer::current().tile(broadcast(value_as(value, dtype), shape, value.where()));
+}
+
+Tile arange(std::int64_t count, Where where) {
+  Tracer& tracer = Tracer::current();
+  check_tile_shape({count}, "arange", where);
+  return tracer.tile(tracer.emit("tile.iota", {}, {i32, {count}}, where));
+}
+
+Tile repeat(const Tile& tile, int axis, std::int64_t times, Where where) {
+  Tracer& tracer = Tracer::current();
+  Shape shape = tracer.type(tracer.use(tile, where)).shape;
+  axis = checked_axis(axis, shape.rank(), "repeat", where);
+  const Shape spread = with_axis_inserted(shape, axis + 1, times, where);
+  check_tile_shape(spread, "repeat", where);
+  shape[axis] *= times;
+  if (spread[axis] == 1 || times == 1) return tile.broadcast_to(shape, where);
+  return tile.unsqueeze(axis + 1, where).broadcast_to(spread, where).reshape(shape, where);
+}
+
+Tile sum(const Tile& tile, int axis, KeepAxis keep, Where where) {
+  return reduce("sum", tile, axis, keep, where);
+}
+
+Tile max(const Tile& tile, int axis, KeepAxis keep, Where where) {
+  return reduce("max", tile, axis, keep, where);
+}
+
+Tile min(const Tile& tile, int axis, KeepAxis keep, Where where) {
+  return reduce("min", tile, axis, keep, where);
+}
+
+Tile dot(const Tile& left, const Tile& right, Where where) {
+  Tracer& tracer = Tracer::current();
+  const ValueId a = tracer.use(left, where);
+  const ValueId b = tracer.use(right, where);
+  const Type a_type = tracer.type(a);
+  const Type b_type = tracer.type(b);
+  if (a_type.shape.rank() != 2 || b_type.shape.rank() != 2) {
+    fail(where, "dot: both tiles must have two axes: the left tile is {} and the right is {}",
+         a_type.shape.to_string(), b_type.shape.to_string());
+  }
+  if (a_type.shape[1] != b_type.shape[0]) {
+    fail(where, "dot: inner extents differ: the left tile is {} and the right is {}",
+         a_type.shape.to_string(), b_type.shape.to_string());
+  }
+  const auto is_fp8 = [](DType dtype) { return dtype == e4m3fn || dtype == e5m2; };
+  if (a_type.dtype != b_type.dtype && !(is_fp8(a_type.dtype) && is_fp8(b_type.dtype))) {
+    fail(where, "dot: the left tile is {} and the right is {}; convert one with `to`", name_of(a_type.dtype),
+         name_of(b_type.dtype));
+  }
+  if (!is_floating(a_type.dtype) && a_type.dtype != i8) {
+    fail(where, "dot: takes floats or i8, not {}; convert the tiles with `to`", name_of(a_type.dtype));
+  }
+  const Type result{is_floating(a_type.dtype) ? f32 : i32, {a_type.shape[0], b_type.shape[1]}};
+  check_tile_shape(result.shape, "dot", where);
+  const ValueId zero = broadcast(value_as(Operand(0, where), result.dtype), result.shape, where);
+  return tracer.tile(tracer.emit("tile.dot", {a, b, zero}, result, where));
+}
+
+}  // namespace tilewright

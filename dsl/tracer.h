@@ -1,0 +1,119 @@
+// Records what a kernel's function does.
+//
+// A `Tile` names a variable, and a variable holds an SSA value. When a loop's body first touches an outer
+// variable, the variable is given a placeholder. If it holds something else when the loop closes, the
+// placeholder becomes a loop-carried value; otherwise it was the outer value all along.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dsl/program.h"
+#include "tilewright/view.h"
+
+namespace tilewright::detail {
+
+struct ViewInfo {
+  ValueId value = no_value;
+  std::vector<ValueId> extents;
+  int parameter = 0;
+};
+
+class Tracer {
+ public:
+  /// Becomes the thread's current tracer until destroyed.
+  Tracer(std::string name, std::string attributes, DType index_type, Where where);
+  ~Tracer();
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+
+  static Tracer& current();
+  Trace finish() const;
+
+  DType index_type() const { return index_type_; }
+  const Value& value(ValueId id) const { return program_.values[id]; }
+  Type type(ValueId id) const { return program_.values[id].type; }
+
+  ValueId add_argument(const Type& type, std::string attributes);
+  ValueId emit(std::string name, std::vector<ValueId> operands, const Type& result, Where where,
+               std::string attributes = {});
+  void emit_effect(std::string name, std::vector<ValueId> operands, Where where);
+  ValueId integer(std::int64_t number, DType dtype, Where where);
+  /// Lets the host see through a cast that changes no value.
+  void copy_known_value(ValueId from, ValueId to);
+
+  Handle declare();
+  void assign(const Tile& target, const Tile& source);
+  Handle read(const Tile& tile);
+  /// As `read`, but fails unless the tile has a value that can be used here.
+  ValueId use(const Tile& tile, Where where);
+  Tile tile(ValueId value);
+
+  /// The tile that an operand holds, or nothing for a C++ number.
+  std::optional<ValueId> tile_in(const Operand& operand) const;
+  /// For a C++ number, the narrowest type that holds it: bool, i8, i32, i64 or f32.
+  DType dtype_of(const Operand& operand) const;
+  /// A C++ number as a scalar: an f32 if `dtype` is floating or the number is, else a `dtype`.
+  ValueId number(const Operand& operand, DType dtype);
+
+  View add_view(ViewInfo info);
+  const ViewInfo& info(const View& view, Where where) const;
+  void mark_written(int parameter) { written_parameters_ |= 1U << parameter; }
+  std::uint32_t written_parameters() const { return written_parameters_; }
+
+  /// Returns the induction variable.
+  ValueId open_loop(ValueId start, ValueId stop, ValueId step, std::string attributes, Where where);
+  void close_loop();
+  void branch(ValueId condition, const std::function<void()>& if_true, const std::function<void()>& if_false,
+              Where where);
+  bool inside_loop() const;
+
+  std::vector<TileCount>& tile_counts() { return tile_counts_; }
+
+ private:
+  struct Variable {
+    RegionId region;
+    ValueId value = no_value;
+  };
+  /// An outer variable that an open region has read or assigned.
+  struct Touch {
+    int variable;
+    ValueId outer;
+    ValueId placeholder;
+  };
+  struct Scope {
+    RegionId region;
+    std::optional<Operation> loop;
+    std::vector<Touch> touches;
+    std::set<int> touched;
+  };
+
+  ValueId add_value(const Type& type, RegionId region, Where where);
+  void append(Operation operation);
+  void open_scope(std::optional<Operation> loop);
+  /// Closes a branch, restores its variables, and returns what it had left in them.
+  std::vector<std::pair<int, ValueId>> close_branch(RegionId region, Where where);
+  Variable& touch(Handle handle);
+  bool is_open(RegionId region) const;
+  bool is_usable(ValueId id) const { return id != no_value && is_open(value(id).region); }
+  ValueId checked(Handle handle, Where where) const;
+  void check_same_type(ValueId before, ValueId after, std::string_view construct) const;
+  [[noreturn]] void fail_on_open_loop() const;
+
+  Program program_;
+  DType index_type_;
+  std::uint64_t id_;
+  Tracer* previous_;
+  std::vector<Variable> variables_;
+  std::vector<Scope> scopes_;
+  std::vector<ViewInfo> views_;
+  std::vector<TileCount> tile_counts_;
+  std::uint32_t written_parameters_ = 0;
+  int operation_count_ = 0;
+};
+
+}  // namespace tilewright::detail

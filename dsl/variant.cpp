@@ -1,0 +1,151 @@
+#include "dsl/variant.h"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+
+#include "dsl/message.h"
+#include "dsl/tracer.h"
+#include "dsl/view_traits.h"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr std::size_t max_name_length = 200;
+
+/// Declares the kernel's arguments, in the order in which `Binder` fills their slots.
+class TracingReader final : public ParameterReader {
+ public:
+  struct Declared {
+    int position;
+    std::uint64_t key;
+    const TensorView* tensor;
+  };
+
+  explicit TracingReader(std::vector<Declared> parameters, Where where)
+      : parameters_(std::move(parameters)), where_(where) {}
+
+  View next_view() override {
+    Tracer& tracer = Tracer::current();
+    const Declared& parameter = parameters_[next_++];
+    const TensorView& tensor = *parameter.tensor;
+    const auto traits = std::bit_cast<ViewTraits>(parameter.key);
+    const int alignment = static_cast<int>(traits.alignment);
+    const int vector = alignment / size_in_bytes(tensor.dtype());
+    const auto facts = [&](int multiple) {
+      return fmt::format("tile.multiple_of = {}{}", multiple, traits.regular != 0 ? ", tile.positive" : "");
+    };
+
+    std::vector<ValueId> operands = {tracer.add_argument({tensor.dtype(), {}, Type::Kind::pointer},
+                                                         fmt::format("tile.multiple_of = {}", alignment))};
+    ViewInfo view{.parameter = parameter.position};
+    const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      const bool whole = axis == traits.unit_axis && traits.whole_vectors != 0;
+      view.extents.push_back(((traits.constant_axes >> axis) & 1) != 0
+                                 ? tracer.integer(tensor.shape()[axis], extent_type, where_)
+                                 : tracer.add_argument({extent_type}, facts(whole ? vector : 1)));
+      operands.push_back(view.extents.back());
+    }
+    const DType stride_type = traits.wide_offsets != 0 ? i64 : i32;
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      operands.push_back(axis == traits.unit_axis ? tracer.integer(1, stride_type, where_)
+                                                  : tracer.add_argument({stride_type}, facts(vector)));
+    }
+    view.value =
+        tracer.emit("tile.view", operands, {tensor.dtype(), tensor.shape(), Type::Kind::view}, where_);
+    return tracer.add_view(std::move(view));
+  }
+
+  Tile next_scalar() override {
+    Tracer& tracer = Tracer::current();
+    return tracer.tile(tracer.add_argument({static_cast<DType>(parameters_[next_++].key)}, ""));
+  }
+
+ private:
+  std::vector<Declared> parameters_;
+  Where where_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<VariantTable> make_variant_table(std::string name) {
+  if (name.empty() || name.size() > max_name_length) {
+    throw InputError(
+        fmt::format("a kernel's name must have 1 to {} characters, not {}", max_name_length, name.size()));
+  }
+  return std::make_shared<VariantTable>(std::move(name));
+}
+
+const Executable* Variant::find(Device device) const {
+  for (const auto& [owner, executable] : executables_) {
+    if (owner == device) return executable.get();
+  }
+  return nullptr;
+}
+
+const Executable& Variant::executable(Device device) {
+  {
+    const std::shared_lock lock(mutex_);
+    if (const Executable* found = find(device)) return *found;
+  }
+  std::shared_ptr<const Executable> loaded = load_executable(trace_, device);
+  const std::unique_lock lock(mutex_);
+  if (const Executable* found = find(device)) return *found;
+  return *executables_.emplace_back(device, std::move(loaded)).second;
+}
+
+std::shared_ptr<Variant> VariantTable::find(const Binder& binder, std::size_t hash) const {
+  const auto [first, last] = entries_.equal_range(hash);
+  for (auto candidate = first; candidate != last; ++candidate) {
+    const Entry& entry = candidate->second;
+    bool same = std::ranges::equal(entry.key, std::span(binder.key_.data(), binder.key_size_));
+    for (int i = 0; same && i < binder.constant_count_; ++i) {
+      same = binder.constants_[i].equal(binder.constants_[i].value, entry.constants[i].get());
+    }
+    if (same) return entry.variant;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
+                                             const std::function<void(ParameterReader&)>& function) const {
+  std::vector<TracingReader::Declared> parameters;
+  DType index_type = i32;
+  for (int i = 0; i < binder.parameter_count_; ++i) {
+    const Binder::Given& given = binder.parameters_[i];
+    if (given.constant) continue;
+    parameters.push_back({i, given.key, given.tensor});
+    if (given.tensor != nullptr && std::bit_cast<ViewTraits>(given.key).wide_extents != 0) index_type = i64;
+  }
+  const LaunchOptions& options = binder.options_;
+  Tracer tracer(name_,
+                fmt::format("tile.num_warps = {} : i32, tile.num_stages = {} : i32{}", options.num_warps,
+                            options.num_stages, options.arguments_may_overlap ? ", tile.may_overlap" : ""),
+                index_type, binder.where_);
+  TracingReader reader(std::move(parameters), binder.where_);
+  function(reader);
+  return std::make_shared<Variant>(tracer.finish(), tracer.tile_counts(), tracer.written_parameters());
+}
+
+std::shared_ptr<Variant> VariantTable::find_or_trace(const Binder& binder,
+                                                     const std::function<void(ParameterReader&)>& function) {
+  const std::span key(binder.key_.data(), binder.key_size_);
+  const std::size_t hash =
+      std::hash<std::string_view>{}({reinterpret_cast<const char*>(key.data()), key.size_bytes()});
+  {
+    const std::shared_lock lock(mutex_);
+    if (auto found = find(binder, hash)) return found;
+  }
+  // Traced with no lock held, since the function is the user's. A racing thread's copy is dropped.
+  Entry entry{{key.begin(), key.end()}, {}, trace(binder, function)};
+  for (int i = 0; i < binder.constant_count_; ++i) {
+    entry.constants.push_back(binder.constants_[i].copy(binder.constants_[i].value));
+  }
+  const std::unique_lock lock(mutex_);
+  if (auto found = find(binder, hash)) return found;
+  return entries_.emplace(hash, std::move(entry))->second.variant;
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,35 @@
+#include "kernels/group_quant/kernel.h"
+
+#include "tilewright/tilewright.h"
+
+namespace tilewright::kernels {
+namespace {
+
+/// Keeps the scale of an all-zero group from being zero.
+constexpr float smallest_magnitude = 1e-10F;
+
+float largest_value(DType dtype) {
+  if (dtype == i8) return 127;
+  return dtype == e4m3fn ? 448 : 57344;
+}
+
+void quantise_groups(int block_m, int group_size, const View& x, const View& q, const View& scales) {
+  for (const auto& [m, k] : tiles_of(x, {block_m, group_size})) {
+    const Tile values = x.load({m, k}, {block_m, group_size}).to(f32);
+    const Tile scale = maximum(max(abs(values), 1, keep_axis), smallest_magnitude) / largest_value(q.dtype());
+    q.store({m, k}, (values / scale).to(q.dtype()));  // The conversion saturates, so no clamp is needed.
+    scales.store({m, k / group_size}, scale);
+  }
+}
+
+}  // namespace
+
+Call bind_group_quant(int block_m, const LaunchOptions& options, int group_size, const TensorView& x,
+                      const TensorView& q, const TensorView& scales) {
+  static const auto quantise = kernel("group_quant", quantise_groups);
+  return quantise.bind(options, block_m, group_size, ViewArgument(x).with_constant_extents({1}),
+                       ViewArgument(q).with_constant_extents({1}),
+                       ViewArgument(scales).with_constant_extents({1}).with_any_layout());
+}
+
+}  // namespace tilewright::kernels

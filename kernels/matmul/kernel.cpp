@@ -1,0 +1,28 @@
+#include "kernels/matmul/kernel.h"
+
+#include "tilewright/tilewright.h"
+
+namespace tilewright::kernels {
+namespace {
+
+void dense_matmul(const MatmulTiling& c, const View& a, const View& b, const View& out) {
+  for (const auto& [m, n] : tiles_of(out, {c.block_m, c.block_n}, grouped(c.group_m))) {
+    Tile acc = zeros({c.block_m, c.block_n}, f32);
+    for (const Index& k : range(0, a.extent(1), c.block_k).unroll(c.unroll)) {
+      acc += dot(a.load({m, k}, {c.block_m, c.block_k}), b.load({k, n}, {c.block_k, c.block_n}));
+    }
+    out.store({m, n}, acc.to(out.dtype()));
+  }
+}
+
+}  // namespace
+
+Call bind_matmul(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& a,
+                 const TensorView& b, const TensorView& out) {
+  static const auto matmul = kernel("matmul", dense_matmul);
+  return matmul.bind(options, tiling, ViewArgument(a).with_constant_extents({1}),
+                     ViewArgument(b).with_constant_extents({0, 1}),
+                     ViewArgument(out).with_constant_extents({1}));
+}
+
+}  // namespace tilewright::kernels
