@@ -1,4 +1,4 @@
-find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+include(${PROJECT_SOURCE_DIR}/cmake/StaticLlvm.cmake)
 
 file(GLOB_RECURSE identity_inputs CONFIGURE_DEPENDS *.cpp *.h *.td)
 add_custom_command(
@@ -10,3 +10,39 @@ add_library(tilewright_identity OBJECT identity.cpp)
 target_include_directories(tilewright_identity PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(tilewright_identity PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(tilewright PRIVATE tilewright_identity)
+
+# Generates DIALECT.KIND.{decls,defs}.inc from a definition.
+function(generate_dialect definition dialect)
+  foreach(kind IN ITEMS dialect op typedef attrdef enum)
+    set(filter "")
+    if(kind MATCHES "def$")
+      set(filter --${kind}s-dialect=${dialect})
+    elseif(kind MATCHES "^dialect$")
+      set(filter --dialect=${dialect})
+    endif()
+    foreach(part IN ITEMS decls defs)
+      set(output ${CMAKE_CURRENT_BINARY_DIR}/generated/${dialect}.${kind}.${part}.inc)
+      add_custom_command(
+        OUTPUT ${output}
+        COMMAND ${TILEWRIGHT_MLIR_TBLGEN} --gen-${kind}-${part} ${filter} --write-if-changed
+                -I ${LLVM_INCLUDE_DIR} -I ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${definition} -o ${output}
+        DEPENDS ${definition} tile/types.td)
+      target_sources(tilewright_compiler PRIVATE ${output})
+    endforeach()
+  endforeach()
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(tilewright_compiler SHARED ${sources})
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/generated)
+generate_dialect(tile/ops.td tile)
+target_include_directories(tilewright_compiler PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(tilewright_compiler SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_precompile_headers(tilewright_compiler PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/mlir.h>)
+# LLVM is built without exceptions. Nearly all of a compile is spent in its code, so ours builds at -O1.
+target_compile_options(tilewright_compiler PRIVATE -fno-exceptions $<$<CONFIG:Release>:-O1>)
+set_target_properties(tilewright_compiler PROPERTIES
+  C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(tilewright_compiler PRIVATE tilewright_identity tilewright_llvm)
+target_link_options(tilewright_compiler PRIVATE
+  LINKER:--gc-sections,--no-undefined,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

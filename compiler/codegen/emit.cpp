@@ -1,0 +1,112 @@
+#include "compiler/codegen/emit.h"
+
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <mutex>
+
+namespace tilewright::compiler::codegen {
+namespace {
+
+void initialise_targets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+    llvm::InitializeAllAsmParsers();
+  });
+}
+
+/// What MLIR's inline assembly cannot say: that it is pure, or else that a warp must reach it together.
+void describe_inline_assembly(llvm::Function& function) {
+  function.setConvergent();
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    auto* call = dyn_cast<llvm::CallInst>(&instruction);
+    if (call == nullptr || !call->isInlineAsm()) continue;
+    call->setDoesNotThrow();
+    if (cast<llvm::InlineAsm>(call->getCalledOperand())->hasSideEffects()) {
+      call->setConvergent();
+    } else {
+      call->setDoesNotAccessMemory();
+      call->addFnAttr(llvm::Attribute::WillReturn);
+    }
+  }
+}
+
+void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+  // The code arrives vectorised and unrolled as the kernel asked; more of either only costs compile time.
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopUnrolling = false;
+  tuning.LoopInterleaving = false;
+  tuning.LoopVectorization = false;
+  tuning.SLPVectorization = false;
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine, tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(module, modules);
+}
+
+/// Without a handler, LLVM would print an error and exit.
+void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
+  if (diagnostic->getSeverity() != llvm::DS_Error) return;
+  llvm::raw_string_ostream stream(*static_cast<std::string*>(errors));
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+}
+
+}  // namespace
+
+llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Stage stage) {
+  initialise_targets();
+  const llvm::Triple triple(target.triple);
+  std::string errors;
+  const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(triple, errors);
+  if (back_end == nullptr) return llvm::createStringError(errors);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
+  const std::unique_ptr<llvm::TargetMachine> machine(
+      back_end->createTargetMachine(triple, target.name, target.features, options, llvm::Reloc::PIC_));
+  module.setTargetTriple(triple);
+  module.setDataLayout(machine->createDataLayout());
+  module.getContext().setDiagnosticHandlerCallBack(collect_error, &errors);
+  for (llvm::Function& function : module) {
+    if (target.gpu != nullptr && !function.isDeclaration()) describe_inline_assembly(function);
+  }
+  optimise(module, *machine);
+
+  llvm::SmallString<0> output;
+  llvm::raw_svector_ostream stream(output);
+  const bool as_object = stage == Stage::loadable && !triple.isNVPTX();
+  if (stage == Stage::llvm) {
+    module.print(stream, nullptr);
+  } else {
+    llvm::legacy::PassManager passes;
+    if (machine->addPassesToEmitFile(
+            passes, stream, nullptr,
+            as_object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile)) {
+      return llvm::createStringError("LLVM cannot emit code for " + target.name);
+    }
+    passes.run(module);
+  }
+  if (!errors.empty()) return llvm::createStringError(errors);
+  if (as_object) return link_shared_object(output);
+  return output.str().str();
+}
+
+}  // namespace tilewright::compiler::codegen

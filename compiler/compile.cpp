@@ -1,0 +1,80 @@
+// The library's entry point: text in, code or a message out.
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Module.h>
+#include <mlir/Parser/Parser.h>
+#include <mlir/Target/LLVMIR/Export.h>
+
+#include "compiler/codegen/emit.h"
+#include "compiler/pipeline.h"
+#include "compiler/report.h"
+
+namespace tilewright::compiler {
+namespace {
+
+std::string with_source_line(const Diagnostic& diagnostic) {
+  const auto line = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+  if (!line) return diagnostic.str();
+  return llvm::formatv("{0}:{1}: {2}", line.getFilename().getValue(), line.getLine(), diagnostic.str());
+}
+
+Status fail(Result& result, Status status, std::string message) {
+  result.error = std::move(message);
+  return status;
+}
+
+Status compile(const Request& request, Result& result) {
+  const Target* target = find_target(request.target);
+  if (target == nullptr) {
+    const auto names = llvm::map_range(all_targets(), [](const Target& known) { return known.name; });
+    return fail(
+        result, Status::invalid,
+        "cannot compile for the target '" + request.target + "'; the targets are " + llvm::join(names, ", "));
+  }
+  if (request.stage == Stage::gpu && target->gpu == nullptr) {
+    return fail(result, Status::invalid, "the CPU has no 'gpu' stage; name a GPU target, such as sm_90a");
+  }
+
+  DialectRegistry registry;
+  register_dialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic& diagnostic) {
+    std::string text = with_source_line(diagnostic);
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error) {
+      if (result.error.empty()) result.error = std::move(text);
+    } else if (!llvm::is_contained(result.remarks, text)) {
+      result.remarks.push_back(std::move(text));
+    }
+  });
+
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(request.ir, &context);
+  if (!module) return Status::internal;
+  (*module)->setAttr(target_attribute, StringAttr::get(&context, target->name));
+  PassManager passes(&context);
+  build_pipeline(passes, target->gpu != nullptr, request.stage);
+  if (failed(passes.run(*module))) return failure_status(*module);
+  result.launch = recorded_launch(*module);
+  if (request.stage < Stage::llvm) {
+    llvm::raw_string_ostream stream(result.output);
+    module->print(stream);
+    return Status::ok;
+  }
+
+  llvm::LLVMContext llvm_context;
+  const std::unique_ptr<llvm::Module> translated =
+      translateModuleToLLVMIR(*module, llvm_context, "tilewright");
+  if (!translated) return Status::internal;
+  llvm::Expected<std::string> output = codegen::emit(*translated, *target, request.stage);
+  if (!output) return fail(result, Status::internal, llvm::toString(output.takeError()));
+  result.output = std::move(*output);
+  return Status::ok;
+}
+
+}  // namespace
+}  // namespace tilewright::compiler
+
+const char* tilewright_compiler_identity() { return tilewright::compiler::identity(); }
+
+void tilewright_compile(const tilewright::compiler::Request* request, tilewright::compiler::Result* result) {
+  result->status = tilewright::compiler::compile(*request, *result);
+}

@@ -1,0 +1,168 @@
+#include "compiler/cpu/lowering.h"
+#include "compiler/scalar/convert.h"
+
+namespace tilewright::compiler::cpu {
+namespace {
+
+constexpr int64_t cache_line_bytes = 64;
+
+/// x86 traps on division by 0, and on the most negative number by -1. The padding of a row may hold either.
+Value divide_safely(Code& code, Operation* op, Value dividend, Value divisor) {
+  const Value by_minus_one = code.equal(divisor, -1);
+  const Value trapping = code.bit_or(by_minus_one, code.equal(divisor, 0));
+  const Value safe = code.select(trapping, code.integer(divisor.getType(), 1), divisor);
+  const Value result = code.apply(op, {dividend, safe}, dividend.getType());
+  if (!isa<arith::DivSIOp>(op)) return result;
+  return code.select(by_minus_one, code.sub(code.integer(result.getType(), 0), result), result);
+}
+
+}  // namespace
+
+Value Lowering::allocate_bytes(int64_t bytes) {
+  const Value address = code_.offset(scratch_, code_.getI8Type(), code_.i32(scratch_bytes_));
+  scratch_bytes_ += llvm::alignTo(bytes, cache_line_bytes);
+  return address;
+}
+
+int64_t Lowering::bytes_of(RankedTensorType type) const {
+  const int64_t row = type.getShape().back();
+  return type.getNumElements() / row * padded(row) * tile::element_bytes(type);
+}
+
+Value Lowering::splat(Value scalar) {
+  return vector::BroadcastOp::create(code_, vector_of(scalar.getType()), scalar);
+}
+
+Value Lowering::positions_from(Value first) {
+  const auto lanes = llvm::to_vector(llvm::seq<std::int32_t>(lanes_));
+  return code_.add(splat(first), arith::ConstantOp::create(code_, code_.getI32VectorAttr(lanes)).getResult());
+}
+
+Value Lowering::address_of(const Buffer& buffer, ArrayRef<Value> index) {
+  Value offset = code_.i32(0);
+  for (const auto [axis, extent] : llvm::enumerate(buffer.type.getShape())) {
+    offset = code_.add(code_.mul(offset, axis + 1 == index.size() ? padded(extent) : extent), index[axis]);
+  }
+  return code_.offset(buffer.address, stored_type(buffer.type.getElementType()), offset);
+}
+
+Value Lowering::load_element(const Buffer& buffer, ArrayRef<Value> index) {
+  return code_.load(stored_type(buffer.type.getElementType()), address_of(buffer, index), 1);
+}
+
+void Lowering::store_element(Value element, const Buffer& buffer, ArrayRef<Value> index) {
+  code_.store(to_stored(code_, element), address_of(buffer, index), 1);
+}
+
+void Lowering::for_each(ArrayRef<int64_t> shape, int64_t step, function_ref<void(const Index&)> body,
+                        Index outer) {
+  if (shape.empty()) {
+    body(outer);
+    return;
+  }
+  code_.repeat(shape.front(), shape.size() == 1 ? step : 1, [&](Value position) {
+    outer.push_back(position);
+    for_each(shape.drop_front(), step, body, outer);
+  });
+}
+
+Value Lowering::compute(Operation* op, ValueRange operands, Type result) {
+  if (auto cast = dyn_cast<tile::CastOp>(op)) {
+    return convert(code_, operands[0], getElementTypeOrSelf(cast.getSource()),
+                   getElementTypeOrSelf(cast.getType()));
+  }
+  if (isa<arith::DivSIOp, arith::RemSIOp>(op)) return divide_safely(code_, op, operands[0], operands[1]);
+  return code_.apply(op, operands, result);
+}
+
+Value Lowering::vector_at(Value tile, const Index& index) {
+  const Type element = getElementTypeOrSelf(tile);
+  if (const auto stored = buffers_.find(tile); stored != buffers_.end()) {
+    const Value address = address_of(stored->second, index);
+    return from_stored(code_, code_.load(vector_of(stored_type(element)), address, 1), element);
+  }
+  Operation* op = tile.getDefiningOp();
+  if (auto filled = dyn_cast<tile::SplatOp>(op)) return splat(scalars_.at(filled.getSource()));
+  if (isa<tile::IotaOp>(op)) return positions_from(index[0]);
+  if (auto broadcast = dyn_cast<tile::BroadcastOp>(op)) {
+    const ArrayRef<int64_t> from = tile::shape_of(broadcast.getSource());
+    Index source = index;
+    for (const auto [axis, extent] : llvm::enumerate(from)) {
+      if (extent == 1) source[axis] = code_.i32(0);
+    }
+    const Value row = vector_at(broadcast.getSource(), source);
+    return from.back() == 1 ? splat(vector::ExtractOp::create(code_, row, 0)) : row;
+  }
+  const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return tile::is_tile(operand) ? vector_at(operand, index) : scalars_.at(operand);
+  });
+  return compute(op, operands, vector_of(held_type(element)));
+}
+
+void Lowering::write_tile(Value tile, const Buffer& buffer) {
+  for_each(buffer.type.getShape(), lanes_,
+           [&](const Index& index) { store_element(vector_at(tile, index), buffer, index); });
+}
+
+Lowering::Buffer Lowering::buffer_of(Value tile) {
+  if (const auto stored = buffers_.find(tile); stored != buffers_.end()) return stored->second;
+  const Buffer buffer = allocate(tile::tile_type(tile));
+  write_tile(tile, buffer);
+  return buffer;
+}
+
+void Lowering::lower_rearrangement(Operation* op) {
+  const Buffer source = buffer_of(op->getOperand(0));
+  const Buffer result = allocate(tile::tile_type(op->getResult(0)));
+  for_each(result.type.getShape(), 1, [&](const Index& index) {
+    Index from = index;
+    if (isa<tile::TransposeOp>(op)) {
+      std::swap(from.end()[-2], from.end()[-1]);
+    } else {
+      Value linear = code_.i32(0);
+      for (const auto [position, extent] : llvm::zip(index, result.type.getShape())) {
+        linear = code_.add(code_.mul(linear, extent), position);
+      }
+      from.resize(source.type.getRank());
+      for (int64_t axis = source.type.getRank() - 1; axis >= 0; --axis) {
+        from[axis] = code_.urem(linear, source.type.getDimSize(axis));
+        linear = code_.udiv(linear, source.type.getDimSize(axis));
+      }
+    }
+    store_element(load_element(source, from), result, index);
+  });
+  buffers_[op->getResult(0)] = result;
+}
+
+void Lowering::lower_reduce(tile::ReduceOp reduce) {
+  const Value source = reduce.getSource();
+  const Buffer result = allocate(reduce.getType());
+  const unsigned axis = reduce.getAxis();
+  const int64_t extent = tile::shape_of(source)[axis];
+  const bool along_vectors = axis + 1 == tile::shape_of(source).size();
+  const Value identity = code_.identity(reduce.getKind(), vector_of(result.type.getElementType()));
+
+  for_each(result.type.getShape(), lanes_, [&](const Index& index) {
+    const auto step = [&](Value position, ValueRange total) {
+      Index from = index;
+      from[axis] = position;
+      Value next = vector_at(source, from);
+      if (along_vectors && extent % lanes_ != 0) {
+        next = code_.select(code_.below(positions_from(position), extent), next, identity);
+      }
+      return Code::Values{code_.combine(reduce.getKind(), total[0], next)};
+    };
+    Value total =
+        code_.loop(code_.i32(0), code_.i32(extent), code_.i32(along_vectors ? lanes_ : 1), identity, step)[0];
+    for (int distance = lanes_ / 2; along_vectors && distance > 0; distance /= 2) {
+      const auto partners =
+          llvm::map_to_vector(llvm::seq<int64_t>(lanes_), [&](int64_t lane) { return lane ^ distance; });
+      total =
+          code_.combine(reduce.getKind(), total, vector::ShuffleOp::create(code_, total, total, partners));
+    }
+    store_element(total, result, index);
+  });
+  buffers_[reduce] = result;
+}
+
+}  // namespace tilewright::compiler::cpu

@@ -1,0 +1,112 @@
+// Every pass, in the order in which it runs.
+#include "compiler/pipeline.h"
+
+#include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
+#include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
+#include <mlir/Conversion/MathToLLVM/MathToLLVM.h>
+#include <mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h>
+#include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
+#include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
+#include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
+#include <mlir/Transforms/Passes.h>
+
+#include <array>
+
+#include "compiler/cpu/lowering.h"
+#include "compiler/scalar/expand_math.h"
+#include "compiler/tile/passes.h"
+
+namespace tilewright::compiler {
+namespace {
+
+template <LogicalResult (*Transform)(func::FuncOp)>
+LogicalResult on_kernels(ModuleOp module) {
+  for (const func::FuncOp kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+    if (failed(Transform(kernel))) return failure();
+  }
+  return success();
+}
+
+enum class Machines : std::uint8_t { all, cpu, gpu };
+
+struct Step {
+  StringLiteral name;
+  StringLiteral description;
+  LogicalResult (*run)(ModuleOp);
+  Machines machines;
+  Stage stage;  ///< The first stage that includes it.
+};
+
+// clang-format off
+constexpr std::array steps = {
+  Step{"tile-simplify", "Fold, hoist, and fuse sums and scales into dots", on_kernels<tile::simplify>, Machines::all, Stage::tile},
+  Step{"tile-unroll", "Unroll the loops that ask for it", on_kernels<tile::unroll_loops>, Machines::all, Stage::llvm},
+  Step{"cpu-lower", "Lower tiles to loops over vectors", on_kernels<cpu::lower_to_vectors>, Machines::cpu, Stage::llvm},
+  Step{"expand-math", "Replace maths functions by arithmetic", expand_math, Machines::all, Stage::llvm},
+};
+// clang-format on
+
+class StepPass : public PassWrapper<StepPass, OperationPass<ModuleOp>> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StepPass)
+
+  explicit StepPass(const Step& step) : step_(step) {}
+  StringRef getName() const override { return step_.name; }
+  StringRef getArgument() const override { return step_.name; }
+  StringRef getDescription() const override { return step_.description; }
+  void getDependentDialects(DialectRegistry& registry) const override { register_dialects(registry); }
+  void runOnOperation() override {
+    if (failed(step_.run(getOperation()))) signalPassFailure();
+  }
+
+ private:
+  const Step& step_;
+};
+
+void add_lowering_to_llvm(OpPassManager& passes, bool for_gpu) {
+  passes.addPass(createSCFToControlFlowPass());
+  if (!for_gpu) passes.addPass(createConvertVectorToLLVMPass());
+  passes.addPass(createConvertMathToLLVMPass());
+  passes.addPass(createArithToLLVMConversionPass());
+  passes.addPass(createConvertControlFlowToLLVMPass());
+  passes.addPass(createUBToLLVMConversionPass());
+  passes.addPass(createReconcileUnrealizedCastsPass());
+}
+
+}  // namespace
+
+void register_dialects(DialectRegistry& registry) {
+  registry.insert<tile::TileDialect, arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect,
+                  math::MathDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+void build_pipeline(OpPassManager& passes, bool for_gpu, Stage stage) {
+  for (const Step& step : steps) {
+    if (step.stage <= stage && step.machines != (for_gpu ? Machines::cpu : Machines::gpu)) {
+      passes.addPass(std::make_unique<StepPass>(step));
+    }
+  }
+  if (stage >= Stage::llvm) add_lowering_to_llvm(passes, for_gpu);
+}
+
+void register_passes() {
+  for (const Step& step : steps) registerPass([&step] { return std::make_unique<StepPass>(step); });
+  registerCanonicalizerPass();
+  registerCSEPass();
+  const auto pipeline = [](StringRef name, StringRef description, bool for_gpu, Stage stage) {
+    const PassPipelineRegistration<> registration(
+        name, description, [=](OpPassManager& passes) { build_pipeline(passes, for_gpu, stage); });
+  };
+  pipeline("tile-to-gpu", "From a trace to the tile_gpu dialect", true, Stage::gpu);
+  pipeline("tile-to-gpu-llvm", "From a trace to the LLVM dialect, for a GPU", true, Stage::llvm);
+  pipeline("tile-to-cpu-llvm", "From a trace to the LLVM dialect, for the CPU", false, Stage::llvm);
+}
+
+}  // namespace tilewright::compiler

@@ -1,0 +1,68 @@
+// Registers the `tile` dialect, and folds its operations.
+#include "compiler/tile/dialect.h"
+
+// clang-format off
+#include "tile.dialect.defs.inc"
+#include "tile.enum.defs.inc"
+#define GET_ATTRDEF_CLASSES
+#include "tile.attrdef.defs.inc"
+#define GET_TYPEDEF_CLASSES
+#include "tile.typedef.defs.inc"
+#define GET_OP_CLASSES
+#include "tile.op.defs.inc"
+// clang-format on
+
+namespace tilewright::compiler::tile {
+namespace {
+
+int integer_attribute(Operation* op, StringRef name, int fallback) {
+  const auto attribute = op->getAttrOfType<IntegerAttr>(name);
+  return attribute ? static_cast<int>(attribute.getInt()) : fallback;
+}
+
+/// Two in a row are one, and one that changes nothing is none.
+template <typename Op>
+OpFoldResult fold_chain(Op op) {
+  if (op.getSource().getType() == op.getType()) return op.getSource();
+  auto earlier = op.getSource().template getDefiningOp<Op>();
+  if (!earlier) return {};
+  op.getSourceMutable().assign(earlier.getSource());
+  return op.getResult();
+}
+
+}  // namespace
+
+void TileDialect::initialize() {
+  addAttributes<ReductionAttr>();
+  addTypes<PointerType, ViewType>();
+  addOperations<
+#define GET_OP_LIST
+#include "tile.op.defs.inc"
+      >();
+}
+
+int num_warps(func::FuncOp kernel) { return integer_attribute(kernel, num_warps_attribute, 4); }
+
+int num_stages(func::FuncOp kernel) { return integer_attribute(kernel, num_stages_attribute, 3); }
+
+bool is_zero(Value value) {
+  if (auto splat = value.getDefiningOp<SplatOp>()) value = splat.getSource();
+  return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat());
+}
+
+OpFoldResult ItemOp::fold(FoldAdaptor /*constants*/) {
+  auto splat = getSource().getDefiningOp<SplatOp>();
+  return splat ? OpFoldResult(splat.getSource()) : OpFoldResult();
+}
+
+OpFoldResult BroadcastOp::fold(FoldAdaptor /*constants*/) { return fold_chain(*this); }
+
+OpFoldResult ReshapeOp::fold(FoldAdaptor /*constants*/) { return fold_chain(*this); }
+
+OpFoldResult TransposeOp::fold(FoldAdaptor /*constants*/) {
+  auto earlier = getSource().getDefiningOp<TransposeOp>();
+  return earlier && earlier.getSource().getType() == getType() ? OpFoldResult(earlier.getSource())
+                                                               : OpFoldResult();
+}
+
+}  // namespace tilewright::compiler::tile

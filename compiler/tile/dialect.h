@@ -1,0 +1,47 @@
+// The `tile` dialect, and what its attributes say about a kernel.
+#pragma once
+
+#include "compiler/mlir.h"
+
+// clang-format off
+#include "tile.dialect.decls.inc"
+#include "tile.enum.decls.inc"
+#define GET_ATTRDEF_CLASSES
+#include "tile.attrdef.decls.inc"
+#define GET_TYPEDEF_CLASSES
+#include "tile.typedef.decls.inc"
+#define GET_OP_CLASSES
+#include "tile.op.decls.inc"
+// clang-format on
+
+namespace tilewright::compiler::tile {
+
+constexpr StringLiteral num_warps_attribute = "tile.num_warps";
+constexpr StringLiteral num_stages_attribute = "tile.num_stages";
+constexpr StringLiteral may_overlap_attribute = "tile.may_overlap";
+constexpr StringLiteral multiple_of_attribute = "tile.multiple_of";
+constexpr StringLiteral positive_attribute = "tile.positive";
+constexpr StringLiteral unroll_attribute = "tile.unroll";
+constexpr StringLiteral independent_attribute = "tile.independent";
+
+int num_warps(func::FuncOp kernel);
+int num_stages(func::FuncOp kernel);
+
+inline bool is_tile(Value value) { return isa<RankedTensorType>(value.getType()); }
+inline RankedTensorType tile_type(Value value) { return cast<RankedTensorType>(value.getType()); }
+/// Empty for a scalar.
+inline ArrayRef<int64_t> shape_of(Value value) {
+  return is_tile(value) ? tile_type(value).getShape() : ArrayRef<int64_t>();
+}
+/// The size in memory of a scalar, or of a tile's element.
+inline int element_bytes(Type type) {
+  return static_cast<int>(getElementTypeOrSelf(type).getIntOrFloatBitWidth() + 7) / 8;
+}
+inline bool is_elementwise(Operation* op) { return op->hasTrait<OpTrait::Elementwise>(); }
+/// Whether the value is a scalar zero, or a tile of them.
+bool is_zero(Value value);
+
+/// The rules that loads, stores and copies share.
+LogicalResult verify_access(Operation* op, Value view, ValueRange coordinates, Type accessed);
+
+}  // namespace tilewright::compiler::tile

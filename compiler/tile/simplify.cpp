@@ -1,0 +1,115 @@
+#include <mlir/IR/Dominance.h>
+#include <mlir/Transforms/CSE.h>
+#include <mlir/Transforms/LoopInvariantCodeMotionUtils.h>
+
+#include "compiler/tile/passes.h"
+
+namespace tilewright::compiler::tile {
+namespace {
+
+/// A dot with nothing added or scaled yet, which only `user` uses and which runs as often as it does.
+DotOp bare_dot(Value value, Operation* user) {
+  auto dot = value.getDefiningOp<DotOp>();
+  const bool bare = dot && dot->hasOneUse() && is_zero(dot.getAccumulator()) && !dot.getScale();
+  return bare && dot->getBlock() == user->getBlock() ? dot : nullptr;
+}
+
+/// acc + dot(a, b) and acc + dot(a, b) * scale, with the operands of + and * either way round.
+template <typename AddOp>
+LogicalResult fuse_into_dot(AddOp add, PatternRewriter& rewriter) {
+  for (const int side : {1, 0}) {
+    const Value term = add->getOperand(side);
+    DotOp dot = bare_dot(term, add);
+    Value scale;
+    if (auto product = term.getDefiningOp<arith::MulFOp>(); product && product->hasOneUse()) {
+      for (int factor = 0; factor < 2 && !dot; ++factor) {
+        dot = bare_dot(product->getOperand(factor), add);
+        scale = product->getOperand(1 - factor);
+      }
+    }
+    if (!dot) continue;
+    rewriter.replaceOp(add, DotOp::create(rewriter, dot.getLoc(), dot.getType(), dot.getLeft(),
+                                          dot.getRight(), add->getOperand(1 - side), scale));
+    return success();
+  }
+  return failure();
+}
+
+template <typename ShapeOp>
+LogicalResult reshape_splat(ShapeOp op, PatternRewriter& rewriter) {
+  auto splat = op.getSource().template getDefiningOp<SplatOp>();
+  if (!splat) return failure();
+  rewriter.replaceOpWithNewOp<SplatOp>(op, op.getType(), splat.getSource());
+  return success();
+}
+
+/// Only a cast between integers is folded, since extents and coordinates are what the analyses must see.
+LogicalResult cast_constant(CastOp op, PatternRewriter& rewriter) {
+  const std::optional<int64_t> value = getConstantIntValue(op.getSource());
+  if (!value || !op.getSource().getType().isInteger(32) || !op.getType().isInteger(64)) return failure();
+  rewriter.replaceOpWithNewOp<arith::ConstantIntOp>(op, *value, 64);
+  return success();
+}
+
+LogicalResult drop_zero_fill(LoadOp load, PatternRewriter& rewriter) {
+  Value fill = load.getFill();
+  if (!fill) return failure();
+  if (auto conversion = fill.getDefiningOp<CastOp>()) fill = conversion.getSource();
+  if (!is_zero(fill)) return failure();
+  rewriter.modifyOpInPlace(load, [&] { load.getFillMutable().clear(); });
+  return success();
+}
+
+/// MLIR's folders make dense constants (x - x, x == x). Later passes know only `tile.splat`.
+void spell_constants_as_splats(func::FuncOp kernel) {
+  kernel.walk([](arith::ConstantOp constant) {
+    const auto elements = dyn_cast<SplatElementsAttr>(constant.getValue());
+    if (!elements) return;
+    ImplicitLocOpBuilder builder(constant.getLoc(), constant);
+    const Value scalar = arith::ConstantOp::create(builder, elements.getSplatValue<TypedAttr>());
+    constant.replaceAllUsesWith(SplatOp::create(builder, constant.getType(), scalar).getResult());
+    constant.erase();
+  });
+}
+
+/// Tiles stay where they are: one hoisted out of a loop would hold its registers all through it.
+void hoist_scalars(func::FuncOp kernel) {
+  kernel.walk([](LoopLikeOpInterface loop) {
+    moveLoopInvariantCode(
+        loop.getLoopRegions(), [&](Value value, Region*) { return loop.isDefinedOutsideOfLoop(value); },
+        [](Operation* op, Region*) { return isPure(op) && llvm::none_of(op->getResults(), is_tile); },
+        [&](Operation* op, Region*) { loop.moveOutOfLoop(op); });
+  });
+}
+
+LogicalResult canonicalise(func::FuncOp kernel, RewritePatternSet patterns) {
+  MLIRContext* context = kernel.getContext();
+  // Of `arith` only the folders run: LLVM does the work of its patterns later.
+  scf::ForOp::getCanonicalizationPatterns(patterns, context);
+  scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  if (failed(applyPatternsGreedily(kernel, std::move(patterns))))
+    return kernel.emitError("folding did not settle");
+  spell_constants_as_splats(kernel);
+  IRRewriter rewriter(context);
+  DominanceInfo dominance(kernel);
+  eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  return success();
+}
+
+}  // namespace
+
+LogicalResult fold_and_merge(func::FuncOp kernel) {
+  return canonicalise(kernel, RewritePatternSet(kernel.getContext()));
+}
+
+LogicalResult simplify(func::FuncOp kernel) {
+  keep_only(kernel.getBody(), [](Operation* op) { return !wouldOpBeTriviallyDead(op); });
+  hoist_scalars(kernel);
+  RewritePatternSet patterns(kernel.getContext());
+  patterns.add(fuse_into_dot<arith::AddFOp>).add(fuse_into_dot<arith::AddIOp>);
+  patterns.add(reshape_splat<BroadcastOp>).add(reshape_splat<ReshapeOp>).add(reshape_splat<TransposeOp>);
+  patterns.add(cast_constant).add(drop_zero_fill);
+  return canonicalise(kernel, std::move(patterns));
+}
+
+}  // namespace tilewright::compiler::tile

@@ -1,0 +1,61 @@
+// Dependences through structured control flow, and dead code removal that sees through carried cycles.
+#include "compiler/tile/passes.h"
+
+namespace tilewright::compiler::tile {
+
+ValueRange control_operands(Operation* op) {
+  if (isa<scf::ForOp>(op)) return op->getOperands().take_front(3);
+  return isa<scf::IfOp>(op) ? ValueRange(op->getOperands()) : ValueRange();
+}
+
+SmallVector<Value> inputs_of(Value value) {
+  const auto argument = dyn_cast<BlockArgument>(value);
+  Operation* owner = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
+  if (!isa<scf::ForOp, scf::IfOp>(owner)) {
+    return argument ? SmallVector<Value>() : SmallVector<Value>(owner->getOperands());
+  }
+  SmallVector<Value> inputs(control_operands(owner));
+  if (argument && argument.getArgNumber() == 0) return inputs;
+  const unsigned index = argument ? argument.getArgNumber() - 1 : cast<OpResult>(value).getResultNumber();
+  if (auto loop = dyn_cast<scf::ForOp>(owner)) inputs.push_back(loop.getInitArgs()[index]);
+  for (Region& region : owner->getRegions())
+    inputs.push_back(region.front().getTerminator()->getOperand(index));
+  return inputs;
+}
+
+void keep_only(Region& region, function_ref<bool(Operation*)> is_root) {
+  DenseSet<Operation*> kept;
+  llvm::SetVector<Value> needed;
+  const auto keep = [&](Operation* op) {
+    for (; op != nullptr && kept.insert(op).second; op = op->getParentOp()) {
+      needed.insert_range(control_operands(op));
+    }
+  };
+  region.walk([&](Operation* op) {
+    if (op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() || !is_root(op)) return;
+    keep(op);
+    needed.insert_range(op->getOperands());
+  });
+  for (std::size_t next = 0; next < needed.size(); ++next) {
+    const Value value = needed[next];
+    keep(value.getDefiningOp());
+    needed.insert_range(inputs_of(value));
+  }
+
+  SmallVector<Operation*> dead;
+  region.walk<WalkOrder::PreOrder>([&](Operation* op) {
+    if (!kept.contains(op) && !op->hasTrait<OpTrait::IsTerminator>()) {
+      dead.push_back(op);
+      return WalkResult::skip();
+    }
+    for (OpOperand& operand : op->getOpOperands()) {
+      if (needed.contains(operand.get())) continue;
+      OpBuilder builder(op);
+      operand.set(ub::PoisonOp::create(builder, op->getLoc(), operand.get().getType()));
+    }
+    return WalkResult::advance();
+  });
+  for (Operation* op : llvm::reverse(dead)) op->erase();
+}
+
+}  // namespace tilewright::compiler::tile

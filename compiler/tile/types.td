@@ -1,0 +1,41 @@
+#ifndef TILE_TYPES
+#define TILE_TYPES
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+
+def TileDialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::tilewright::compiler::tile";
+  let summary = "Tiles and views, with no layout and no target";
+  let description = [{
+    A tile is a statically shaped tensor; `arith`, `math` and `scf` work on tiles and on scalars. Floats
+    narrower than f32 are storage types: they are cast, selected, moved and multiplied by `tile.dot`.
+
+    A kernel is a `func.func` with `tile.num_warps` and `tile.num_stages`, and `tile.may_overlap` if its
+    pointers may alias. An argument may carry `tile.multiple_of` (bytes, for a pointer) and `tile.positive`.
+    An `scf.for` may carry `tile.unroll`, and `tile.independent` if no trip touches what another writes.
+  }];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def PointerType : TypeDef<TileDialect, "Pointer"> {
+  let mnemonic = "ptr";
+  let summary = "an address in device memory";
+}
+
+def ViewType : TypeDef<TileDialect, "View"> {
+  let mnemonic = "view";
+  let summary = "a strided array in device memory";
+  let parameters = (ins "int":$rank, "::mlir::Type":$elementType);
+  let assemblyFormat = "`<` $rank `,` $elementType `>`";
+}
+
+def Element : AnyTypeOf<[I1, I8, I32, I64, F8E4M3FN, F8E5M2, F16, BF16, F32]>;
+def Tile : StaticShapeTensorOf<[Element]>;
+def TileOrScalar : AnyTypeOf<[Tile, Element]>;
+def Count : AnyTypeOf<[I32, I64]>;
+def Coordinate : AnyTypeOf<[Count, StaticShapeTensorOf<[I32, I64]>]>;
+
+#endif
