@@ -59,8 +59,7 @@ int main(int argc, char** argv) {
     const Catch::ConfigData& data = session.configData();
     if (data.showHelp || data.libIdentify || data.listTests || data.listTestNamesOnly || data.listTags ||
         data.listReporters) {
-      session.run();
-      return 0;
+      return session.run();
     }
     return tilewright::testing::with_private_cache([&] { return run_selected_tests(session); });
   } catch (const std::exception& error) {
