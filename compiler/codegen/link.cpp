@@ -24,7 +24,8 @@ llvm::Expected<std::string> link_shared_object(StringRef object) {
   std::error_code error;
   llvm::raw_fd_ostream file(input, error);
   if (!error) {
-    (file << object).close();
+    file << object;
+    file.close();
     error = file.error();
     file.clear_error();
   }
