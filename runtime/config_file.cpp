@@ -1,0 +1,128 @@
+#include "runtime/config_file.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cctype>
+#include <cerrno>
+#include <map>
+#include <system_error>
+
+#include "runtime/config_json.h"
+#include "runtime/files.h"
+#include "tilewright/error.h"
+
+namespace tilewright {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_present(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::exists(path, unreadable);
+}
+
+template <typename Parse>
+auto parse_file(const fs::path& path, Parse parse) {
+  std::string text = detail::read_file(path, max_config_bytes);
+  try {
+    return parse(text);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+void attach_companion(ConfigFile& file) {
+  fs::path path = companion_path(file.own.path);
+  if (!is_present(path)) return;
+  try {
+    Companion companion = parse_file(path, parse_companion);
+    file.edited_since_tuning = companion.sibling_hash != content_hash(file.own.rows);
+    if (!file.edited_since_tuning) file.companion = {path, std::move(companion.table)};
+  } catch (const Error& error) {
+    file.companion_error = error.what();
+  }
+}
+
+/// Keeps tuners that finish together from losing each other's rows, until the file is closed.
+detail::File lock_directory(const fs::path& directory) {
+  detail::File file(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), directory.string());
+  // Some network file systems have no locks. Saving without one is better than losing the sweep.
+  flock(file.descriptor(), LOCK_EX);
+  return file;
+}
+
+void create_writable_directory(const fs::path& directory) {
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (!error && access(directory.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) {
+    throw SystemError(
+        fmt::format("cannot save config files in {}: {}. Choose a folder that you can write to.",
+                    directory.string(), error.message()));
+  }
+}
+
+ConfigFile read_existing(const fs::path& directory, const std::string& name) {
+  std::optional<fs::path> path = find_config_file(directory, name);
+  return path ? read_config_file(*path) : ConfigFile{};
+}
+
+ConfigTable merged(const ConfigTable& older, const ConfigTable& newer) {
+  std::map<std::int64_t, ConfigRow> by_batch_size;
+  for (const ConfigRow& row : older) by_batch_size[row.m] = row;
+  for (const ConfigRow& row : newer) by_batch_size[row.m] = row;
+  ConfigTable table;
+  for (auto& [m, row] : by_batch_size) table.push_back(std::move(row));
+  return table;
+}
+
+}  // namespace
+
+fs::path companion_path(const fs::path& file) { return file.parent_path() / "tilewright" / file.filename(); }
+
+ConfigFile read_config_file(const fs::path& path) {
+  ConfigFile file{{path, parse_file(path, [](std::string_view text) {
+                     return is_companion(text) ? parse_companion(text).table : parse_config_table(text);
+                   })}};
+  attach_companion(file);
+  return file;
+}
+
+std::optional<fs::path> find_config_file(const fs::path& directory, const std::string& name) {
+  std::string vllm_name = name;
+  std::erase(vllm_name, ' ');
+  for (const fs::path& path : {directory / name, directory / vllm_name}) {
+    if (is_present(path)) return path;
+  }
+  return std::nullopt;
+}
+
+std::string device_name_in_files(std::string_view device_name) {
+  std::string name(device_name);
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c == ' ' || c == '/' || c == '\\' || std::iscntrl(c) != 0; }, '_');
+  return name;
+}
+
+void check_config_file_writable(const fs::path& directory, const std::string& name) {
+  create_writable_directory(directory);
+  create_writable_directory(companion_path(directory / name).parent_path());
+  read_existing(directory, name);
+}
+
+void merge_into_config_file(const fs::path& directory, const std::string& name, const ConfigTable& portable,
+                            const ConfigTable& best) {
+  check_config_file_writable(directory, name);
+  const detail::File lock = lock_directory(directory);
+  ConfigFile existing = read_existing(directory, name);
+  ConfigTable table = merged(existing.own.rows, portable);
+  Companion companion{content_hash(table), merged(existing.preferred().rows, best)};
+  // A reader that comes between the two renames sees hashes that differ, and uses the sibling alone.
+  detail::write_file_atomically(companion_path(directory / name), print_companion(companion));
+  detail::write_file_atomically(directory / name, print_config_table(table));
+}
+
+}  // namespace tilewright

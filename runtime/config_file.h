@@ -1,0 +1,47 @@
+// A config file on disk, together with its companion under `tilewright/`.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "runtime/config_table.h"
+
+namespace tilewright {
+
+struct StoredTable {
+  std::filesystem::path path;
+  ConfigTable rows;
+};
+
+struct ConfigFile {
+  StoredTable own;
+  /// Only if it can be read, and was written together with what `own` now holds.
+  std::optional<StoredTable> companion = {};
+  bool edited_since_tuning = false;  ///< There is a companion, but for other content.
+  std::string companion_error = {};  ///< There is a companion, but it cannot be read.
+
+  const StoredTable& preferred() const { return companion ? *companion : own; }
+};
+
+/// Errors name the file. A companion's own path may be given, and it is then read alone.
+ConfigFile read_config_file(const std::filesystem::path& path);
+
+/// `name` is spelled as SGLang does, with `[128, 128]`; vLLM's `[128,128]` is found too.
+std::optional<std::filesystem::path> find_config_file(const std::filesystem::path& directory,
+                                                      const std::string& name);
+
+/// The vendor's name with an underscore for each space, slash and control character.
+std::string device_name_in_files(std::string_view device_name);
+
+/// Throws now whatever `merge_into_config_file` would throw later. Creates the folders.
+void check_config_file_writable(const std::filesystem::path& directory, const std::string& name);
+
+/// Adds `portable` to the file and `best` to its companion. Rows of other batch sizes are kept.
+void merge_into_config_file(const std::filesystem::path& directory, const std::string& name,
+                            const ConfigTable& portable, const ConfigTable& best);
+
+std::filesystem::path companion_path(const std::filesystem::path& file);
+
+}  // namespace tilewright

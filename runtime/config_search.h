@@ -1,0 +1,18 @@
+// Finding a config file on the search path.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "runtime/config_file.h"
+
+namespace tilewright {
+
+/// The table to use, from the first folder of `config_directories()` that has the file.
+std::optional<StoredTable> find_config_table(const std::string& name);
+
+/// Changes whenever the search path is set, so that what was read before can be told from what is current.
+std::uint64_t config_generation();
+
+}  // namespace tilewright

@@ -1,0 +1,56 @@
+// Configs by batch size, and the two JSON documents that hold them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tilewright/config.h"
+
+namespace tilewright {
+
+/// How a tuned config was timed.
+struct Measurement {
+  double microseconds = 0;
+  std::optional<double> default_microseconds;
+  std::optional<double> portable_microseconds;  ///< Of the entry in the sibling file.
+  std::vector<std::pair<std::string, std::string>> provenance;
+};
+
+struct ConfigRow {
+  std::int64_t m = 0;
+  Config config;
+  std::optional<Measurement> measurement = {};  ///< Only a companion keeps it.
+};
+
+/// In file order.
+using ConfigTable = std::vector<ConfigRow>;
+
+/// The row whose `m` is nearest; a tie goes to the earlier one. `rows` is not empty.
+template <typename Row>
+const Row& nearest_row(const std::vector<Row>& rows, std::int64_t m) {
+  return *std::ranges::min_element(rows, {}, [m](const Row& row) { return std::abs(row.m - m); });
+}
+
+/// The overall winners, which may use knobs that SGLang and vLLM would fail on.
+struct Companion {
+  std::string sibling_hash;
+  ConfigTable table;
+};
+
+/// Covers the rows, their order and their values, but neither spacing nor the order of keys in an entry.
+std::string content_hash(const ConfigTable& table);
+
+/// The parsers throw `InputError`; the caller adds the file's name.
+ConfigTable parse_config_table(std::string_view text);
+Companion parse_companion(std::string_view text);
+bool is_companion(std::string_view text);
+
+std::string print_config_table(const ConfigTable& table);
+std::string print_companion(const Companion& companion);
+
+}  // namespace tilewright
