@@ -1,0 +1,71 @@
+// An operand's description, and its random content on the host.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tilewright/tensor.h"
+
+namespace tilewright::tuner {
+
+/// Magnitudes are uniform between the two limits. `smallest` is above 0, since zeros hide mistakes.
+struct RandomValues {
+  double smallest = 0;
+  double largest = 0;
+  bool is_signed = true;
+
+  bool operator==(const RandomValues&) const = default;
+};
+
+struct Layout {
+  bool column_major = false;
+  std::int64_t padding = 0;  ///< Unused elements after each row, or each column if column-major.
+  std::int64_t offset = 0;   ///< Elements from an aligned address to the first one.
+
+  bool operator==(const Layout&) const = default;
+};
+
+struct Operand {
+  std::string name;
+  DType dtype = f32;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::optional<RandomValues> values = {};  ///< An output has none.
+  Layout layout = {};
+
+  bool is_output() const { return !values; }
+  std::int64_t row_stride() const { return layout.column_major ? 1 : columns + layout.padding; }
+  std::int64_t column_stride() const { return layout.column_major ? rows + layout.padding : 1; }
+  /// A line is a row, or a column if column-major: elements that are neighbours in memory.
+  std::int64_t lines() const { return layout.column_major ? columns : rows; }
+  std::size_t line_bytes() const;
+  std::size_t padded_line_bytes() const;
+  std::size_t bytes() const { return lines() * padded_line_bytes(); }
+  /// What fills memory that a kernel must overwrite, or must not use: NaN, or the least integer.
+  std::byte poison() const { return is_floating(dtype) ? std::byte{0xff} : std::byte{0x80}; }
+  /// Enough to compile for. It has no padding or offset.
+  TensorView placeholder() const;
+
+  bool operator==(const Operand&) const = default;
+};
+
+class HostMatrix {
+ public:
+  /// An input, with the same content for the same name and shape. Its padding is poisoned.
+  explicit HostMatrix(const Operand& operand);
+
+  const Operand& operand() const { return operand_; }
+  const std::vector<std::byte>& bytes() const { return bytes_; }
+  double at(std::int64_t row, std::int64_t column) const;
+  std::vector<double> row(std::int64_t row) const;
+  std::vector<double> column(std::int64_t column) const;
+
+ private:
+  Operand operand_;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,149 @@
+#include "tuner/problem.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "tilewright/error.h"
+#include "tuner/parallel.h"
+
+namespace tilewright::tuner {
+namespace {
+
+/// In floating point, because the sizes are not yet known to be sane.
+double total_bytes(const std::vector<Operand>& operands) {
+  double bytes = 0;
+  for (const Operand& operand : operands) {
+    bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
+             size_in_bytes(operand.dtype);
+  }
+  return bytes;
+}
+
+/// Sets totalling three times an H100's L2 cache, so that weights come from memory as they do in serving.
+int rotating_set_count(double set_bytes) {
+  return static_cast<int>(std::clamp(std::ceil(150e6 / std::max(set_bytes, 1.0)), 2.0, 100.0));
+}
+
+/// As many as a fixed amount of arithmetic pays for.
+std::int64_t elements_to_compare(const Operand& output, double flops, Purpose purpose) {
+  const double affordable_flops = purpose == Purpose::checking ? 2e9 : 1e8;
+  const double most = purpose == Purpose::checking ? 1 << 22 : 1 << 14;
+  const auto all = static_cast<double>(output.rows * output.columns);
+  return static_cast<std::int64_t>(std::clamp(affordable_flops / std::max(flops, 1.0) * all, 1024.0, most));
+}
+
+Preparation prepare(const Trial& trial) {
+  try {
+    return {.report = trial.problem->bind(trial.config).prepare(trial.problem->stream().device())};
+  } catch (const SystemError&) {
+    throw;
+  } catch (const ResourceError& error) {
+    return {Preparation::Status::too_large, error.what()};
+  } catch (const Error& error) {
+    return {Preparation::Status::failed, error.what()};
+  }
+}
+
+}  // namespace
+
+const InputPool::Input& InputPool::input(const Operand& operand, int copies) {
+  auto input =
+      std::ranges::find_if(inputs_, [&](const Input& held) { return held.host.operand() == operand; });
+  if (input == inputs_.end()) {
+    Input fresh{HostMatrix(operand), {GuardedTensor(stream_.device(), operand, guard_bytes_)}};
+    fresh.copies.front().upload(stream_, fresh.host);
+    input = inputs_.insert(input, std::move(fresh));
+  }
+  while (std::ssize(input->copies) < copies) input->copies.push_back(input->copies.front().clone(stream_));
+  return *input;
+}
+
+void require_operands_fit(const std::vector<Operand>& operands, const DeviceProperties& device) {
+  const double limit = std::min(max_operand_bytes, static_cast<double>(device.memory_bytes));
+  if (double bytes = total_bytes(operands); bytes > limit) {
+    throw InputError(
+        fmt::format("the operands need {:.1f} GiB, and the limit on {} is {:.1f} GiB. Use smaller sizes.",
+                    bytes / (1 << 30), device.name, limit / (1 << 30)));
+  }
+}
+
+Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purpose purpose,
+                 const std::vector<Operand>& operands)
+    : workload_(&workload), stream_(pool.stream()), m_(m), bytes_(total_bytes(operands)) {
+  const DeviceProperties& device = stream_.device().properties();
+  require_operands_fit(operands, device);
+  sets_.resize(purpose == Purpose::timing && device.kind != DeviceKind::cpu ? rotating_set_count(bytes_) : 1);
+  auto add_to_sets = [&](const std::vector<GuardedTensor>& copies) {
+    for (int set = 0; set < set_count(); ++set) sets_[set].push_back(copies[set].view());
+  };
+
+  std::vector<const HostMatrix*> inputs;
+  for (const Operand& operand : operands) {
+    if (operand.is_output()) {
+      const auto index = static_cast<int>(outputs_.size());
+      Output output{{},
+                    OutputChecker(operand, elements_to_compare(operand, workload.flops(m), purpose),
+                                  [&](const Sample& sample) {
+                                    return workload.reference(inputs, index, sample, device.kind);
+                                  })};
+      for (int set = 0; set < set_count(); ++set) {
+        output.copies.emplace_back(stream_.device(), operand, pool.guard_bytes());
+      }
+      add_to_sets(output.copies);
+      outputs_.push_back(std::move(output));
+    } else {
+      const InputPool::Input& input = pool.input(operand, set_count());
+      inputs.push_back(&input.host);
+      add_to_sets(input.copies);
+    }
+  }
+}
+
+Verdict Problem::check(const Config& config, Coverage coverage) const {
+  return check(
+      [&](std::span<const TensorView> operands) { workload_->bind(config, operands).launch(stream_); },
+      coverage);
+}
+
+Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& run, Coverage coverage) const {
+  for (const Output& output : outputs_) output.copies.front().poison(stream_);
+  run(sets_.front());
+  Verdict overall;
+  for (const Output& output : outputs_) {
+    Verdict verdict = output.checker.check(stream_, output.copies.front(), coverage);
+    if (!verdict.passed()) return verdict;
+    overall.frobenius_error = std::max(overall.frobenius_error, verdict.frobenius_error);
+    overall.elements_compared += verdict.elements_compared;
+  }
+  return overall;
+}
+
+std::vector<Preparation> prepare_all(std::span<const Trial> trials) {
+  // Batch sizes mostly share a config's variant. Doing each config's first trial before the others keeps
+  // threads from waiting on one compile, and a failed compile from being repeated.
+  std::map<std::string, std::size_t> first_trial_of;
+  std::vector<std::size_t> firsts;
+  std::vector<std::pair<std::size_t, std::size_t>> repeats;
+  for (std::size_t i = 0; i < trials.size(); ++i) {
+    auto [first, is_new] = first_trial_of.emplace(trials[i].config.to_json(), i);
+    if (is_new) {
+      firsts.push_back(i);
+    } else {
+      repeats.emplace_back(i, first->second);
+    }
+  }
+
+  std::vector<Preparation> results(trials.size());
+  parallel_for(firsts.size(), [&](std::size_t job) { results[firsts[job]] = prepare(trials[firsts[job]]); });
+  parallel_for(repeats.size(), [&](std::size_t job) {
+    auto [repeat, first] = repeats[job];
+    results[repeat] =
+        results[first].status == Preparation::Status::ready ? prepare(trials[repeat]) : results[first];
+  });
+  return results;
+}
+
+}  // namespace tilewright::tuner

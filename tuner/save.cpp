@@ -1,0 +1,59 @@
+#include "tuner/save.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <cmath>
+#include <ctime>
+
+#include "compiler/interface.h"
+#include "runtime/config_file.h"
+
+namespace tilewright::tuner {
+namespace {
+
+double to_whole_nanoseconds(double microseconds) { return std::round(microseconds * 1e3) / 1e3; }
+
+/// Types and layouts change the times, yet are not all in the file's name.
+std::string describe_operands(const std::vector<Operand>& operands) {
+  std::vector<std::string> parts;
+  parts.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    parts.push_back(fmt::format("{} {}{}", operand.name, name_of(operand.dtype),
+                                operand.layout.column_major ? " column-major" : ""));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+Measurement measurement_of(const Winners& winners, const Workload& workload, const DeviceProperties& device) {
+  Measurement measurement{
+      .microseconds = to_whole_nanoseconds(winners.best.microseconds),
+      .portable_microseconds = to_whole_nanoseconds(winners.portable.microseconds),
+      .provenance = {
+          {"date", fmt::format("{:%Y-%m-%d}", fmt::gmtime(std::time(nullptr)))},
+          {"version", TILEWRIGHT_VERSION},
+          {"compiler", compiler::identity()},
+          {"device", fmt::format("{} ({}, {} processors)", device.name, device.target, device.processors)},
+          {"operands", describe_operands(workload.operands(winners.m))}}};
+  if (winners.by_default)
+    measurement.default_microseconds = to_whole_nanoseconds(winners.by_default->microseconds);
+  return measurement;
+}
+
+}  // namespace
+
+std::filesystem::path save_winners(const Workload& workload, const DeviceProperties& device,
+                                   const std::vector<Winners>& winners,
+                                   const std::filesystem::path& directory) {
+  ConfigTable portable;
+  ConfigTable best;
+  for (const Winners& row : winners) {
+    portable.push_back({row.m, row.portable.config});
+    best.push_back({row.m, row.best.config, measurement_of(row, workload, device)});
+  }
+  const std::string name = workload.file_name(device);
+  merge_into_config_file(directory, name, portable, best);
+  return directory / name;
+}
+
+}  // namespace tilewright::tuner

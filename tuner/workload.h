@@ -1,0 +1,83 @@
+// All that the tuner knows of a kernel.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tilewright/call.h"
+#include "tilewright/config.h"
+#include "tuner/host_matrix.h"
+
+namespace tilewright::tuner {
+
+/// The batch sizes that SGLang and vLLM tune for.
+constexpr std::array<std::int64_t, 18> standard_batch_sizes = {
+    1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 1536, 2048, 3072, 4096};
+
+/// Every one of these rows with every one of these columns.
+struct Sample {
+  std::span<const std::int64_t> rows;
+  std::span<const std::int64_t> columns;
+};
+
+/// What an output should hold before it is rounded to its type.
+struct Reference {
+  struct Element {
+    double value = 0;
+    double tolerance = 0;  ///< How far the kernel's arithmetic may stray from `value`.
+  };
+  std::vector<Element> elements;   ///< Row by row.
+  double frobenius_tolerance = 0;  ///< The same for all elements together, relative to their norm.
+};
+
+struct ChosenConfig {
+  Config config;
+  std::string source;  ///< The path of a file, or "cost model".
+};
+
+/// A kernel with everything but the batch size, `m`, fixed. Configs that it returns have every knob.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  /// The inputs, then the outputs.
+  virtual std::vector<Operand> operands(std::int64_t m) const = 0;
+  virtual double flops(std::int64_t m) const = 0;
+  /// Throws `InputError` if the kernel would refuse these operands.
+  virtual void validate(std::span<const TensorView> operands) const = 0;
+  /// Called from several threads at once, as `reference` is.
+  virtual Call bind(const Config& config, std::span<const TensorView> operands) const = 0;
+  /// `output` counts from the first output. Plain C++ that shares no code with the kernel.
+  virtual Reference reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,
+                              DeviceKind device) const = 0;
+
+  /// The cost model's choice, with the knobs in `overrides` changed. Throws `InputError` if one is invalid.
+  virtual Config default_config(const DeviceProperties& device, std::int64_t m,
+                                const Config& overrides) const = 0;
+  /// What the host function uses when it is given no config.
+  virtual ChosenConfig chosen_config(Device device, std::int64_t m) const = 0;
+
+  /// Where the search starts, likeliest first.
+  virtual std::vector<Config> candidates(const DeviceProperties& device, std::int64_t m) const = 0;
+  /// What is worth trying next to a config that did well.
+  virtual std::vector<Config> neighbours(const DeviceProperties& device, std::int64_t m,
+                                         const Config& leader) const = 0;
+
+  virtual std::string file_name(const DeviceProperties& device) const = 0;
+  /// The config as an entry of that file, unless other programs that read the file could not run it.
+  virtual std::optional<Config> portable_entry(const Config& config) const = 0;
+  /// What an entry of that file means. Throws `InputError` if it is invalid.
+  virtual Config config_from_entry(const Config& entry) const = 0;
+
+  std::vector<TensorView> placeholders(std::int64_t m) const {
+    std::vector<TensorView> views;
+    for (const Operand& operand : operands(m)) views.push_back(operand.placeholder());
+    return views;
+  }
+};
+
+}  // namespace tilewright::tuner
