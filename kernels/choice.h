@@ -1,0 +1,110 @@
+// How a host function gets its knobs. Files and the cost model are consulted once for each shape and device;
+// after that a choice is one look-up in a map and one in a short list.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <concepts>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "runtime/config_search.h"
+#include "tilewright/error.h"
+#include "tuner/workload.h"
+
+namespace tilewright::kernels {
+
+/// What decides a kernel's best config, apart from the batch size and the device.
+template <typename T>
+concept TunedShape = std::totally_ordered<T> && requires(const T shape, const DeviceProperties device,
+                                                         const Config config, typename T::Knobs knobs) {
+  { shape.file_name(device) } -> std::same_as<std::string>;
+  { shape.model_choice(device, std::int64_t{}) } -> std::same_as<typename T::Knobs>;
+  { shape.overridden(device, knobs, config) } -> std::same_as<typename T::Knobs>;
+  { T::Knobs::from_entry(config) } -> std::same_as<typename T::Knobs>;
+};
+
+/// The cost model is asked only about the standard batch sizes, which bounds the variants that it can call
+/// for. Rounding up keeps a batch within the tiles that it reckoned with.
+inline std::size_t model_batch_index(std::int64_t m) {
+  const auto& sizes = tuner::standard_batch_sizes;
+  return std::lower_bound(sizes.begin(), sizes.end() - 1, m) - sizes.begin();
+}
+
+/// Values live as long as the memo. `make` runs once for a key, unless it throws.
+template <typename Key, typename Value>
+class Memo {
+ public:
+  template <typename Make>
+  const Value& get(const Key& key, Make make) {
+    {
+      std::shared_lock lock(mutex_);
+      if (auto found = values_.find(key); found != values_.end()) return found->second;
+    }
+    std::scoped_lock lock(mutex_);
+    auto found = values_.find(key);
+    return (found != values_.end() ? found : values_.emplace(key, make()).first)->second;
+  }
+
+ private:
+  std::shared_mutex mutex_;
+  std::map<Key, Value> values_;
+};
+
+template <typename Knobs>
+struct FileChoices {
+  struct Row {
+    std::int64_t m = 0;
+    Knobs knobs;
+  };
+  std::vector<Row> rows;  ///< Empty if there is no file, or nothing in it.
+  std::string path;
+};
+
+template <TunedShape T>
+FileChoices<typename T::Knobs> read_file_choices(const T& shape, const DeviceProperties& device) {
+  const std::optional<StoredTable> table = find_config_table(shape.file_name(device));
+  if (!table) return {};
+  FileChoices<typename T::Knobs> choices{.path = table->path.string()};
+  for (const ConfigRow& row : table->rows) {
+    try {
+      choices.rows.push_back({row.m, T::Knobs::from_entry(row.config)});
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: entry \"{}\": {}", choices.path, row.m, error.what()));
+    }
+  }
+  return choices;
+}
+
+template <TunedShape T>
+const FileChoices<typename T::Knobs>& file_choices(const T& shape, Device device) {
+  static Memo<std::tuple<T, DeviceKind, int, std::uint64_t>, FileChoices<typename T::Knobs>> memo;
+  const DeviceProperties& properties = device.properties();
+  return memo.get({shape, properties.kind, properties.index, config_generation()},
+                  [&] { return read_file_choices(shape, properties); });
+}
+
+template <TunedShape T>
+const typename T::Knobs& model_choice(const T& shape, Device device, std::int64_t m) {
+  static Memo<std::tuple<T, DeviceKind, int, std::size_t>, typename T::Knobs> memo;
+  const DeviceProperties& properties = device.properties();
+  const std::size_t index = model_batch_index(m);
+  return memo.get({shape, properties.kind, properties.index, index},
+                  [&] { return shape.model_choice(properties, tuner::standard_batch_sizes[index]); });
+}
+
+template <TunedShape T>
+typename T::Knobs choose_knobs(const T& shape, Device device, std::int64_t m,
+                               const std::optional<Config>& config) {
+  if (config) return shape.overridden(device.properties(), model_choice(shape, device, m), *config);
+  const auto& rows = file_choices(shape, device).rows;
+  return rows.empty() ? model_choice(shape, device, m) : nearest_row(rows, m).knobs;
+}
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,44 @@
+// For the matmuls' references: the exact sum, and how far a right kernel may stray from it before rounding.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+
+#include "tuner/workload.h"
+
+namespace tilewright::kernels {
+
+struct SumError {
+  double of_magnitudes = 0;  ///< For one element, relative to the sum of its terms' magnitudes.
+  double of_norm = 0;        ///< For all elements together, with random data.
+};
+
+/// Each f32 addition may lose a whole last place, since matrix units truncate. Scaling adds a few more.
+inline SumError f32_sum_error(std::int64_t terms) {
+  const auto operations = static_cast<double>(terms + 4);
+  return {operations * 0x1p-23, std::max(1e-5, operations * 0x1p-25)};
+}
+
+/// Hopper's FP8 unit lines each product up with the running sum and keeps about 14 bits of it, until the sum
+/// moves to f32 at the end of a scale group. These allow several times the usual loss.
+inline SumError fp8_unit_sum_error(std::int64_t terms, std::int64_t group) {
+  const double growth = std::sqrt(std::max(1.0, static_cast<double>(std::min(terms, group)) / 128));
+  const SumError f32_part = f32_sum_error(terms);
+  return {f32_part.of_magnitudes + growth * 0x1p-10, std::max(f32_part.of_norm, growth * 8e-4)};
+}
+
+inline tuner::Reference::Element dot_product(std::span<const double> left, std::span<const double> right,
+                                             const SumError& error) {
+  double sum = 0;
+  double magnitudes = 0;
+  for (std::size_t k = 0; k < left.size(); ++k) {
+    const double term = left[k] * right[k];
+    sum += term;
+    magnitudes += std::abs(term);
+  }
+  return {sum, magnitudes * error.of_magnitudes};
+}
+
+}  // namespace tilewright::kernels

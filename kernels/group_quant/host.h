@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/group_quant/shape.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright::kernels {
+
+/// Matrices whose types and shapes agree.
+struct GroupQuantOperands {
+  TensorView x, q, scales;
+  GroupQuantShape shape;
+
+  static GroupQuantOperands check(const TensorView& x, const TensorView& q, const TensorView& scales,
+                                  int group_size);
+  Call bind(const GroupQuantKnobs& knobs) const;
+};
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,51 @@
+// The kernel library. See docs/kernels.md.
+//
+// Each function checks its operands, picks a config and puts one launch on the stream. Operands may have any
+// strides and alignment, and any extents from 0 to 2^31 - 1. Where a shape is written [M, ...], M may be
+// several leading dimensions, or none, so long as one stride steps through them all.
+//
+// With no `config` the knobs come from the config file for the shape and device, or else from a cost model.
+// A `config` may be partial: the cost model supplies the rest, and no file is read.
+#pragma once
+
+#include <optional>
+
+#include "tilewright/config.h"
+#include "tilewright/device.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright {
+
+struct BlockFp8MatmulOptions {
+  int block_n = 128;  ///< The rows of `b` that share a scale.
+  int block_k = 128;  ///< The columns of `a` or `b` that share a scale.
+  std::optional<Config> config = {};
+};
+
+/// out[M, N] = a[M, K] times b[N, K] transposed, each element multiplied by its block's scale.
+/// `a` and `b` are e4m3fn or e5m2; a_scale[M, ceil(K / block_k)] and
+/// b_scale[ceil(N / block_n), ceil(K / block_k)] are f32; `out` is f16, bf16 or f32.
+void block_fp8_matmul(const Stream& stream, const TensorView& a, const TensorView& b,
+                      const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
+                      const BlockFp8MatmulOptions& options = {});
+
+struct MatmulOptions {
+  std::optional<Config> config = {};
+};
+
+/// out[M, N] = a[M, K] times b[K, N], summed in f32. `a` and `b` are both f16 or both bf16; `out` is f16,
+/// bf16 or f32. For a weight stored as [N, K], pass `weight.t()`.
+void matmul(const Stream& stream, const TensorView& a, const TensorView& b, const TensorView& out,
+            const MatmulOptions& options = {});
+
+struct GroupQuantOptions {
+  int group_size = 128;  ///< Must divide K.
+  std::optional<Config> config = {};
+};
+
+/// Quantises each run of `group_size` columns of x[M, K] (f16, bf16 or f32) into q[M, K] (e4m3fn, e5m2 or
+/// i8), and writes scales[M, K / group_size] (f32), so that x is about q times its scale.
+void group_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scales,
+                 const GroupQuantOptions& options = {});
+
+}  // namespace tilewright

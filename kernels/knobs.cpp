@@ -1,0 +1,59 @@
+#include "kernels/knobs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <vector>
+
+#include "tilewright/error.h"
+
+namespace tilewright::kernels {
+namespace {
+
+/// Hints to Triton's AMD and NVIDIA back ends that files may carry. None of them changes a result.
+constexpr std::array<std::string_view, 5> ignored_names = {"waves_per_eu", "kpack", "matrix_instr_nonkdim",
+                                                           "num_ctas", "maxnreg"};
+
+[[noreturn]] void reject_name(std::span<const Knob> knobs, std::string_view name) {
+  std::vector<std::string_view> names(knobs.size());
+  std::ranges::transform(knobs, names.begin(), &Knob::name);
+  throw InputError(
+      fmt::format("\"{}\" is not a knob of this kernel. Its knobs are {}.", name, fmt::join(names, ", ")));
+}
+
+}  // namespace
+
+void set_knobs(std::span<const Knob> knobs, const Config& config) {
+  for (const auto& [name, value] : config) {
+    auto knob = std::ranges::find(knobs, name, &Knob::name);
+    if (knob == knobs.end()) {
+      if (std::ranges::find(ignored_names, name) == ignored_names.end()) reject_name(knobs, name);
+      continue;
+    }
+    if (value < 1 || value > knob->greatest ||
+        (knob->power_of_two && !std::has_single_bit(static_cast<std::uint64_t>(value)))) {
+      throw InputError(fmt::format("\"{}\" is {}, but must be {}from 1 to {}", name, value,
+                                   knob->power_of_two ? "a power of two " : "", knob->greatest));
+    }
+    *knob->value = static_cast<int>(value);
+  }
+}
+
+void set_knobs_from_entry(std::span<const Knob> knobs, const Config& entry) {
+  set_knobs(knobs, entry);
+  for (const Knob& knob : knobs) {
+    if (knob.required_in_files && !entry.find(knob.name)) {
+      throw InputError(fmt::format("\"{}\" is missing. Every entry of a file needs it.", knob.name));
+    }
+  }
+}
+
+Config knobs_to_config(std::span<const Knob> knobs) {
+  Config config;
+  for (const Knob& knob : knobs) config.set(knob.name, *knob.value);
+  return config;
+}
+
+}  // namespace tilewright::kernels

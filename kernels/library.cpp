@@ -1,0 +1,89 @@
+#include "kernels/library.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "kernels/operands.h"
+#include "tilewright/error.h"
+
+namespace tilewright::kernels {
+namespace {
+
+template <typename Range>
+std::string join_names(const Range& items, std::string_view separator) {
+  std::vector<std::string_view> names;
+  names.reserve(items.size());
+  for (const auto& item : items) names.push_back(item.name);
+  return fmt::format("{}", fmt::join(names, separator));
+}
+
+}  // namespace
+
+int Arguments::integer(const std::string& name, int least) const {
+  const std::string& text = values_.at(name);
+  const char* end = text.data() + text.size();
+  int value = 0;
+  auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || value < least) {
+    throw InputError(fmt::format("--{} is \"{}\", but must be a whole number from {} to {}", name, text,
+                                 least, max_extent));
+  }
+  return value;
+}
+
+DType Arguments::dtype(const std::string& name) const {
+  try {
+    return parse_dtype(values_.at(name));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("--{}: {}", name, error.what()));
+  }
+}
+
+tuner::Layout Arguments::layout(const std::string& name) const {
+  const std::string& text = values_.at(name);
+  if (text != "row" && text != "column") {
+    throw InputError(fmt::format("--{} is \"{}\", but must be row or column", name, text));
+  }
+  return {.column_major = text == "column"};
+}
+
+std::unique_ptr<tuner::Workload> LibraryKernel::workload(
+    const std::map<std::string, std::string>& given) const {
+  std::map<std::string, std::string> values;
+  for (const Parameter& parameter : parameters) values[parameter.name] = parameter.default_value;
+  for (const auto& [flag, value] : given) {
+    if (!values.contains(flag)) {
+      throw InputError(
+          fmt::format("{} has no --{}. It takes --{}.", name, flag, join_names(parameters, ", --")));
+    }
+    values[flag] = value;
+  }
+  std::unique_ptr<tuner::Workload> workload = create(Arguments(std::move(values)));
+  workload->validate(workload->placeholders(1));
+  return workload;
+}
+
+std::span<const LibraryKernel> library_kernels() {
+  static const std::vector kernels = {describe_block_fp8_matmul(), describe_matmul(), describe_group_quant()};
+  return kernels;
+}
+
+const LibraryKernel& library_kernel(std::string_view name) {
+  const std::span<const LibraryKernel> kernels = library_kernels();
+  auto found = std::ranges::find(kernels, name, &LibraryKernel::name);
+  if (found == kernels.end()) {
+    throw InputError(
+        fmt::format("there is no kernel \"{}\". The kernels are {}.", name, join_names(kernels, ", ")));
+  }
+  return *found;
+}
+
+const LibraryKernel& kernel_of_config_file(std::string_view file_name) {
+  const std::span<const LibraryKernel> kernels = library_kernels();
+  auto found = std::ranges::find(kernels, file_name.substr(0, file_name.find(',')), &LibraryKernel::name);
+  return found != kernels.end() ? *found : kernels.front();
+}
+
+}  // namespace tilewright::kernels

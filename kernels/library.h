@@ -1,0 +1,63 @@
+// The library's kernels by name, for the command line.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/workload.h"
+
+namespace tilewright::kernels {
+
+/// Text by parameter name. The getters throw `InputError`, naming the flag.
+class Arguments {
+ public:
+  explicit Arguments(std::map<std::string, std::string> values) : values_(std::move(values)) {}
+
+  std::int64_t extent(const std::string& name) const { return integer(name, 0); }
+  int block_size(const std::string& name) const { return integer(name, 1); }
+  DType dtype(const std::string& name) const;
+  tuner::Layout layout(const std::string& name) const;
+
+ private:
+  int integer(const std::string& name, int least) const;
+
+  std::map<std::string, std::string> values_;
+};
+
+struct Parameter {
+  std::string name;  ///< The flag, without its dashes.
+  std::string default_value;
+  std::string help;
+};
+
+struct LibraryKernel {
+  std::string name;
+  std::string summary;
+  std::vector<Parameter> parameters;
+  std::unique_ptr<tuner::Workload> (*create)(const Arguments&) = nullptr;
+
+  /// Parameters that are not given take their defaults.
+  std::unique_ptr<tuner::Workload> workload(const std::map<std::string, std::string>& given = {}) const;
+};
+
+template <typename T>
+std::unique_ptr<tuner::Workload> create_workload(const Arguments& arguments) {
+  return std::make_unique<T>(arguments);
+}
+
+/// The first is the default.
+std::span<const LibraryKernel> library_kernels();
+const LibraryKernel& library_kernel(std::string_view name);
+/// A file's name begins with its kernel's and a comma, unless it is the default kernel's.
+const LibraryKernel& kernel_of_config_file(std::string_view file_name);
+
+LibraryKernel describe_block_fp8_matmul();
+LibraryKernel describe_matmul();
+LibraryKernel describe_group_quant();
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,35 @@
+// What a matmul's tile needs and how long it takes, roughly. The compiler has the last word on what fits.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/matmul_shape.h"
+
+namespace tilewright::kernels {
+
+/// The ring depths worth telling apart.
+constexpr std::array stage_ladder = {2, 3, 4, 5, 6, 8, 12, 16};
+
+/// With nothing else in shared memory, and with room left to stage a tile of the output.
+int stages_that_might_fit(const MatmulShape& shape, const DeviceProperties& device,
+                          const MatmulTiling& tiling);
+int stages_that_surely_fit(const MatmulShape& shape, const DeviceProperties& device,
+                           const MatmulTiling& tiling);
+/// All the K steps of all the tiles that one block computes. A deeper ring would stay empty.
+std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                              const MatmulTiling& tiling);
+
+int accumulators_per_thread(const MatmulKnobs& knobs);
+/// Whether each tile has one weight scale, or a few whole ones.
+bool lines_up_with_scales(const MatmulShape& shape, int block_n);
+
+/// The other knobs that usually suit a tile of this size.
+MatmulKnobs knobs_for_tile(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                           int block_m, int block_n);
+
+/// On a GPU. Only the ratio of two estimates means much.
+double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                             const MatmulKnobs& knobs);
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,80 @@
+#include "kernels/matmul_shape.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "kernels/knobs.h"
+#include "kernels/matmul_cost_model.h"
+#include "runtime/config_file.h"
+
+namespace tilewright::kernels {
+namespace {
+
+constexpr int max_tile_extent = 1024;
+
+/// Upstream's knobs come first, in its order.
+std::array<Knob, 7> knobs_of(MatmulKnobs& knobs) {
+  MatmulTiling& tiling = knobs.tiling;
+  return {Knob{"BLOCK_SIZE_M", &tiling.block_m, max_tile_extent, true},
+          Knob{"BLOCK_SIZE_N", &tiling.block_n, max_tile_extent, true},
+          Knob{"BLOCK_SIZE_K", &tiling.block_k, max_tile_extent, true},
+          Knob{"GROUP_SIZE_M", &tiling.group_m, 1024, true},
+          warps_knob(knobs.num_warps),
+          stages_knob(knobs.num_stages),
+          Knob{"unroll", &tiling.unroll, 16}};
+}
+constexpr int upstream_knob_count = 6;
+
+bool is_upstream_extent(int extent) {
+  return extent >= 16 && extent <= 256 && std::has_single_bit(static_cast<unsigned>(extent));
+}
+
+}  // namespace
+
+MatmulKnobs MatmulKnobs::from_entry(const Config& entry) {
+  MatmulKnobs knobs;
+  set_knobs_from_entry(knobs_of(knobs), entry);
+  return knobs;
+}
+
+Config MatmulKnobs::to_config() const {
+  MatmulKnobs copy = *this;
+  return knobs_to_config(knobs_of(copy));
+}
+
+bool MatmulShape::is_known_upstream() const { return is_upstream_extent(scale_k); }
+
+std::string MatmulShape::file_name(const DeviceProperties& device) const {
+  const std::string place = fmt::format("N={},K={},device_name={}", n, k, device_name_in_files(device.name));
+  if (!is_scaled()) return fmt::format("matmul,{},dtype={}.json", place, name_of(input));
+  return fmt::format("{}{},dtype=fp8_w8a8,block_shape=[{}, {}].json",
+                     is_known_upstream() ? "" : "block_fp8_matmul,", place, scale_n, scale_k);
+}
+
+std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
+  if (!is_known_upstream()) return knobs.to_config();
+  const MatmulTiling& tiling = knobs.tiling;
+  // Any other BLOCK_SIZE_K gives wrong numbers, or is changed, in some release of SGLang.
+  const bool is_portable = is_upstream_extent(tiling.block_m) && is_upstream_extent(tiling.block_n) &&
+                           tiling.block_k == scale_k && tiling.unroll == 1 &&
+                           (knobs.num_warps == 4 || knobs.num_warps == 8) &&
+                           knobs.num_stages <= max_upstream_stages;
+  if (!is_portable) return std::nullopt;
+  Knobs copy = knobs;
+  const auto all = knobs_of(copy);
+  return knobs_to_config(std::span(all).first(upstream_knob_count));
+}
+
+MatmulKnobs MatmulShape::overridden(const DeviceProperties& device, Knobs knobs,
+                                    const Config& overrides) const {
+  set_knobs(knobs_of(knobs), overrides);
+  if (device.kind != DeviceKind::cpu && !overrides.find("num_stages")) {
+    knobs.num_stages = std::clamp(stages_that_surely_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
+  }
+  return knobs;
+}
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,97 @@
+#include "kernels/operands.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "tilewright/error.h"
+
+namespace tilewright::kernels {
+namespace {
+
+std::string list_names(std::initializer_list<DType> dtypes) {
+  std::vector<std::string_view> names(dtypes.size());
+  std::ranges::transform(dtypes, names.begin(), name_of);
+  return fmt::format("{}", fmt::join(names, " or "));
+}
+
+}  // namespace
+
+TensorView OperandChecker::batch(std::string_view name, const TensorView& operand,
+                                 std::initializer_list<DType> dtypes) const {
+  if (operand.rank() == 2 || operand.rank() == 0) return matrix(name, operand, dtypes);
+
+  const Shape& shape = operand.shape();
+  const Shape& strides = operand.strides();
+  const int last = operand.rank() - 1;
+  const bool is_empty = shape.size() == 0;
+  std::int64_t rows = 1;
+  std::int64_t row_stride = shape[last] * strides[last];
+  for (int axis = last - 1; axis >= 0; --axis) {
+    if (shape[axis] == 1) continue;
+    if (rows == 1) {
+      row_stride = strides[axis];
+    } else if (!is_empty && strides[axis] != rows * row_stride) {
+      fail(fmt::format(
+          "the leading dimensions of {} (shape {}, strides {}) cannot be merged into one. Make it "
+          "contiguous, or make one call for each matrix.",
+          name, shape.to_string(), fmt::join(strides, ", ")));
+    }
+    rows *= shape[axis];
+  }
+  return matrix(
+      name,
+      {operand.device(), operand.data(), operand.dtype(), {rows, shape[last]}, {row_stride, strides[last]}},
+      dtypes);
+}
+
+TensorView OperandChecker::matrix(std::string_view name, const TensorView& operand,
+                                  std::initializer_list<DType> dtypes) const {
+  if (std::ranges::find(dtypes, operand.dtype()) == dtypes.end()) {
+    fail(fmt::format("{} is {}, but must be {}", name, name_of(operand.dtype()), list_names(dtypes)));
+  }
+  if (operand.rank() != 2) {
+    fail(fmt::format("{} must be a matrix, but its shape is {}", name, operand.shape().to_string()));
+  }
+  if (std::ranges::max(operand.shape()) > max_extent) {
+    fail(fmt::format("{} is {}, and no extent may be over {}. Split it.", name, operand.shape().to_string(),
+                     max_extent));
+  }
+  return operand;
+}
+
+void OperandChecker::require_shape(std::string_view name, const TensorView& matrix, std::string_view formula,
+                                   std::int64_t rows, std::int64_t columns) const {
+  const Shape& shape = matrix.shape();
+  if (shape[0] == rows && shape[1] == columns) return;
+  const bool is_transposed = shape[0] == columns && shape[1] == rows;
+  fail(fmt::format("{} is {}, but must be {} = {}x{}{}", name, shape.to_string(), formula, rows, columns,
+                   is_transposed ? ". If it is stored transposed, pass its t()." : ""));
+}
+
+void OperandChecker::require_distinct_elements(std::string_view name, const TensorView& matrix) const {
+  const std::int64_t rows = matrix.shape()[0];
+  const std::int64_t columns = matrix.shape()[1];
+  const std::int64_t row_stride = matrix.strides()[0];
+  const std::int64_t column_stride = matrix.strides()[1];
+  if (rows * columns <= 1) return;
+  // The nearest pair of elements with one address is column_stride / d rows and row_stride / d columns apart.
+  const std::int64_t d = std::gcd(row_stride, column_stride);
+  if (d == 0 || (column_stride / d < rows && row_stride / d < columns)) {
+    fail(fmt::format(
+        "{} is written, but with shape {} and strides {} its elements overlap. Give it its own memory.", name,
+        matrix.shape().to_string(), fmt::join(matrix.strides(), ", ")));
+  }
+}
+
+void OperandChecker::require_positive(std::string_view name, int value) const {
+  if (value < 1) fail(fmt::format("{} is {}, but must be at least 1", name, value));
+}
+
+void OperandChecker::fail(std::string_view message) const {
+  throw InputError(fmt::format("{}: {}", kernel_, message));
+}
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,41 @@
+// Checks of a host function's operands. They allocate nothing unless they fail.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <string_view>
+
+#include "tilewright/tensor.h"
+
+namespace tilewright::kernels {
+
+constexpr std::int64_t max_extent = std::numeric_limits<std::int32_t>::max();
+
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+class OperandChecker {
+ public:
+  explicit OperandChecker(std::string_view kernel) : kernel_(kernel) {}
+
+  /// The operand, which has one of these types, with its leading dimensions merged into one.
+  TensorView batch(std::string_view name, const TensorView& operand,
+                   std::initializer_list<DType> dtypes) const;
+  /// The operand, which has one of these types and two dimensions.
+  TensorView matrix(std::string_view name, const TensorView& operand,
+                    std::initializer_list<DType> dtypes) const;
+
+  /// `formula` is the shape in letters, such as "[M, N]".
+  void require_shape(std::string_view name, const TensorView& matrix, std::string_view formula,
+                     std::int64_t rows, std::int64_t columns) const;
+  /// Two elements of an output must not share an address.
+  void require_distinct_elements(std::string_view name, const TensorView& matrix) const;
+  void require_positive(std::string_view name, int value) const;
+
+  [[noreturn]] void fail(std::string_view message) const;
+
+ private:
+  std::string_view kernel_;
+};
+
+}  // namespace tilewright::kernels
