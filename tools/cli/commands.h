@@ -1,0 +1,42 @@
+// The subcommands, apart from the parsing of their flags. Each returns the exit status.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tilewright::cli {
+
+constexpr int exit_done = 0;
+constexpr int exit_failed = 1;
+constexpr int exit_bad_usage = 2;
+
+/// Every flag of every subcommand.
+struct Options {
+  bool json = false;
+  std::string device = "auto";
+  std::string kernel;                             ///< Empty for the default.
+  std::map<std::string, std::string> parameters;  ///< The kernel's own flags, as given.
+  std::vector<std::int64_t> batch_sizes;
+  std::int64_t m = 64;
+  std::vector<std::string> configs;
+  std::vector<std::string> files;
+  std::string save_path;
+  std::optional<double> budget_seconds;
+  std::string target = "sm_90a";
+  std::string emit = "asm";
+  std::string output;
+};
+
+int tune(const Options& options);
+int check(const Options& options);
+int bench(const Options& options);
+int compile(const Options& options);
+int config_show(const Options& options);
+int config_check(const Options& options);
+int list_devices(const Options& options);
+int list_kernels(const Options& options);
+
+}  // namespace tilewright::cli

@@ -1,0 +1,93 @@
+#include "tools/cli/common.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "tuner/problem.h"
+
+namespace tilewright::cli {
+
+const kernels::LibraryKernel& chosen_kernel(const Options& options) {
+  if (options.kernel.empty()) return kernels::library_kernels().front();
+  return *from_flags([&] { return &kernels::library_kernel(options.kernel); });
+}
+
+std::unique_ptr<tuner::Workload> chosen_workload(const Options& options) {
+  return from_flags([&] { return chosen_kernel(options).workload(options.parameters); });
+}
+
+Device chosen_device(const Options& options, const tuner::Workload& workload,
+                     const std::vector<std::int64_t>& batch_sizes) {
+  const Device device = from_flags([&] { return Device::parse(options.device); });
+  const bool fell_back = options.device == "auto" && device.properties().kind == DeviceKind::cpu;
+  note(fmt::format("device: {} ({}){}", device.id(), device.properties().name,
+                   fell_back ? ", since there is no usable GPU" : ""));
+  from_flags([&] {
+    tuner::require_operands_fit(workload.operands(std::ranges::max(batch_sizes)), device.properties());
+  });
+  return device;
+}
+
+Config config_from_flag(const std::string& text, const tuner::Workload& workload,
+                        const DeviceProperties& device, std::int64_t m) {
+  try {
+    return workload.default_config(device, m, Config::parse(text));
+  } catch (const InputError& error) {
+    throw UsageError(fmt::format("--config: {}", error.what()));
+  }
+}
+
+std::vector<Config> configs_in(const StoredTable& table, const tuner::Workload& workload) {
+  std::vector<Config> configs;
+  for (const ConfigRow& row : table.rows) {
+    try {
+      configs.push_back(workload.config_from_entry(row.config));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: entry \"{}\": {}", table.path.string(), row.m, error.what()));
+    }
+  }
+  return configs;
+}
+
+Json describe_run(const Options& options, Device device) {
+  const kernels::LibraryKernel& kernel = chosen_kernel(options);
+  Json parameters = Json::object();
+  for (const kernels::Parameter& parameter : kernel.parameters)
+    parameters[parameter.name] = parameter.default_value;
+  for (const auto& [name, value] : options.parameters) parameters[name] = value;
+  return {{"kernel", kernel.name},
+          {"parameters", parameters},
+          {"device", device.id()},
+          {"device_name", device.properties().name}};
+}
+
+Json report_to_json(const KernelReport& report) {
+  return {{"threads", report.threads},
+          {"shared_bytes", report.shared_bytes},
+          {"registers", report.registers},
+          {"spilled_bytes", report.spilled_bytes},
+          {"remarks", report.remarks}};
+}
+
+void print_json(const Json& value) { fmt::print("{}", to_indented(value)); }
+
+void note(const std::string& line) {
+  std::fflush(stdout);  // Keeps the order when both streams go to one file.
+  fmt::print(stderr, "{}\n", line);
+}
+
+void print_table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) fmt::print("{:>{}}  ", row[i], widths[i]);
+    fmt::print("{}\n", row.back());
+  }
+}
+
+}  // namespace tilewright::cli

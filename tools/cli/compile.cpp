@@ -1,0 +1,70 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+
+#include "runtime/files.h"
+#include "tools/cli/common.h"
+
+namespace tilewright::cli {
+namespace {
+
+/// The cost model needs a device, so a GPU target stands for an H100.
+DeviceProperties typical_device(const std::string& target) {
+  if (!target.starts_with("sm_")) return Device::cpu().properties();
+  return {.kind = DeviceKind::cuda, .target = target, .processors = 132, .shared_bytes = 227 * 1024};
+}
+
+Stage stage_named(const std::string& name) {
+  const std::map<std::string, Stage> stages = {{"tile", Stage::tile},
+                                               {"gpu", Stage::gpu},
+                                               {"llvm", Stage::llvm},
+                                               {"asm", Stage::assembly},
+                                               {"binary", Stage::binary}};
+  return stages.at(name);
+}
+
+/// Not by renaming, since the path may be a device or a pipe.
+void write_output(const std::string& path, const std::string& content) {
+  std::ofstream file(path, std::ios::binary);
+  file << content << std::flush;
+  if (!file) throw SystemError(fmt::format("cannot write {}: {}", path, detail::describe_errno(errno)));
+}
+
+}  // namespace
+
+int compile(const Options& options) {
+  const auto workload = chosen_workload(options);
+  const Stage stage = stage_named(options.emit);
+  const bool to_file = !options.output.empty();
+  if (stage == Stage::binary && !to_file && (options.json || isatty(STDOUT_FILENO) != 0)) {
+    throw UsageError("--emit binary does not give text. Name a file with -o.");
+  }
+  const Config config = config_from_flag(options.configs.empty() ? "{}" : options.configs.front(), *workload,
+                                         typical_device(options.target), options.m);
+  const Compiled compiled = from_flags([&] {
+    return workload->bind(config, workload->placeholders(options.m)).compile(options.target, stage);
+  });
+
+  note(fmt::format("config: {}", config.to_json()));
+  if (compiled.report.threads > 0) {
+    note(fmt::format("{} threads, {} B of shared memory", compiled.report.threads,
+                     compiled.report.shared_bytes));
+  }
+  for (const std::string& remark : compiled.report.remarks) note("remark: " + remark);
+
+  if (to_file) write_output(options.output, compiled.output);
+  if (options.json) {
+    print_json({{"kernel", chosen_kernel(options).name},
+                {"target", options.target},
+                {"config", config_to_json(config)},
+                {"report", report_to_json(compiled.report)},
+                {to_file ? "file" : "output", to_file ? options.output : compiled.output}});
+  } else if (!to_file) {
+    fmt::print("{}", compiled.output);
+  }
+  return exit_done;
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,49 @@
+#include <fmt/format.h>
+
+#include "tools/cli/common.h"
+
+namespace tilewright::cli {
+
+int list_devices(const Options& options) {
+  Json devices = Json::array();
+  std::vector<std::vector<std::string>> table = {
+      {"device", "target", "processors", "shared B", "memory GiB", "name"}};
+  for (const Device& device : Device::all()) {
+    const DeviceProperties& properties = device.properties();
+    devices.push_back({{"id", device.id()},
+                       {"name", properties.name},
+                       {"name_in_files", device_name_in_files(properties.name)},
+                       {"target", properties.target},
+                       {"processors", properties.processors},
+                       {"shared_bytes", properties.shared_bytes},
+                       {"memory_bytes", properties.memory_bytes}});
+    table.push_back({device.id(), properties.target, std::to_string(properties.processors),
+                     std::to_string(properties.shared_bytes),
+                     fmt::format("{:.1f}", static_cast<double>(properties.memory_bytes) / (1 << 30)),
+                     properties.name});
+  }
+  if (options.json) {
+    print_json(devices);
+  } else {
+    print_table(table);
+  }
+  return exit_done;
+}
+
+int list_kernels(const Options& options) {
+  Json all = Json::array();
+  std::string text;
+  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+    Json defaults = Json::object();
+    text += fmt::format("{}: {}\n", kernel.name, kernel.summary);
+    for (const auto& [name, default_value, help] : kernel.parameters) {
+      defaults[name] = default_value;
+      text += fmt::format("  {:<24}{}\n", fmt::format("--{} {}", name, default_value), help);
+    }
+    all.push_back({{"name", kernel.name}, {"summary", kernel.summary}, {"parameters", defaults}});
+  }
+  fmt::print("{}", options.json ? to_indented(all) : text);
+  return exit_done;
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,152 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <set>
+
+#include "kernels/library.h"
+#include "kernels/operands.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/common.h"
+
+namespace tilewright::cli {
+namespace {
+
+constexpr int max_batch_sizes = 256;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
+    app_.require_subcommand(0, 1);
+    add_tune();
+    add_check_and_bench();
+    add_compile();
+    add_config();
+    add_command(app_, "devices", "List the devices that kernels can run on", list_devices);
+    add_command(app_, "kernels", "List the library's kernels and their flags", list_kernels);
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? exit_done : exit_bad_usage;
+    }
+    if (command_ != nullptr) return command_(options_);
+    fmt::print(stderr, "{}", app_.help());
+    return exit_bad_usage;
+  }
+
+ private:
+  using Command = int (*)(const Options&);
+
+  CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help, Command command) {
+    CLI::App& app = *parent.add_subcommand(name, help);
+    app.callback([this, command] { command_ = command; });
+    app.add_flag("--json", options_.json, "Print the result as JSON");
+    return app;
+  }
+
+  /// Takes the flags of all kernels. The one chosen then refuses those that are not its own.
+  CLI::App& add_kernel_command(const std::string& name, const std::string& help, Command command) {
+    CLI::App& app = add_command(app_, name, help, command);
+    app.add_option("KERNEL", options_.kernel, "Default: " + kernels::library_kernels().front().name);
+    std::set<std::string> added;
+    for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+      for (const kernels::Parameter& parameter : kernel.parameters) {
+        if (!added.insert(parameter.name).second) continue;
+        auto store = [this, flag = parameter.name](const std::string& text) {
+          options_.parameters[flag] = text;
+        };
+        app.add_option_function<std::string>("--" + parameter.name, store, parameter.help)
+            ->type_name("VALUE")
+            ->group("Kernel flags (`tilewright kernels` shows whose they are, and their defaults)");
+      }
+    }
+    return app;
+  }
+
+  void add_device(CLI::App& app) {
+    app.add_option("--device", options_.device, "auto, cpu, cuda or cuda:INDEX")->capture_default_str();
+  }
+
+  static CLI::Range batch_size_from(std::int64_t least) { return {least, kernels::max_extent}; }
+
+  void add_batch_sizes(CLI::App& app, const std::string& flag, const std::string& help, std::int64_t least) {
+    app.add_option(flag, options_.batch_sizes, help)
+        ->delimiter(',')
+        ->expected(1, max_batch_sizes)
+        ->check(batch_size_from(least));
+  }
+
+  void add_tune() {
+    CLI::App& app = add_kernel_command("tune", "Find the fastest configs and write the config file", tune);
+    add_device(app);
+    add_batch_sizes(app, "--batch-sizes", "Such as 1,16,64. Default: 18 sizes from 1 to 4096", 1);
+    app.add_option("--save-path", options_.save_path, "Default: the first folder searched for config files");
+    app.add_option(
+           "--budget", options_.budget_seconds,
+           "Skip candidates to finish in about this many seconds. Default: 50 on the CPU, no limit on a GPU")
+        ->check(CLI::Range(0.0, 1e6));
+  }
+
+  void add_check_and_bench() {
+    CLI::App& checking =
+        add_kernel_command("check", "Run on random data and compare with the reference", check);
+    CLI::App& timing = add_kernel_command("bench", "Check a kernel, then time it", bench);
+    for (CLI::App* app : {&checking, &timing}) {
+      add_device(*app);
+      add_batch_sizes(*app, "--M",
+                      fmt::format("Rows of the activations, such as 1,16. Default: {}", options_.m),
+                      app == &checking ? 0 : 1);
+      app->add_option("--config", options_.configs, "Knobs as a JSON object; may be partial, and repeated")
+          ->allow_extra_args(false);
+    }
+    checking.add_option("--config-file", options_.files, "Run every distinct entry of these config files");
+  }
+
+  void add_compile() {
+    CLI::App& app = add_kernel_command("compile", "Compile a kernel, with no device", compile);
+    app.add_option("--M", options_.m, "The batch size that the default config is for")
+        ->check(batch_size_from(1))
+        ->capture_default_str();
+    app.add_option("--target", options_.target, "sm_90a, cpu, ...")->capture_default_str();
+    app.add_option("--emit", options_.emit, "The stage to stop at")
+        ->check(CLI::IsMember({"tile", "gpu", "llvm", "asm", "binary"}))
+        ->capture_default_str();
+    app.add_option("--config", options_.configs, "Knobs as a JSON object; may be partial")
+        ->expected(1)
+        ->allow_extra_args(false);
+    app.add_option("-o,--output", options_.output, "Default: standard output");
+  }
+
+  void add_config() {
+    CLI::App& config = *app_.add_subcommand("config", "Inspect config files")->require_subcommand(1);
+    CLI::App& show = add_command(config, "show", "Print the entry that a batch size gets", config_show);
+    show.add_option("FILE", options_.files)->required()->expected(1);
+    show.add_option("--M", options_.m, "The batch size")->required()->check(batch_size_from(0));
+    CLI::App& checking =
+        add_command(config, "check", "Validate config files and their companions", config_check);
+    checking.add_option("FILE", options_.files)->required();
+  }
+
+  CLI::App app_{"Tunes, checks, times and compiles Tilewright's kernels.", "tilewright"};
+  Options options_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace tilewright::cli
+
+int main(int argc, char** argv) {
+  using namespace tilewright::cli;
+  try {
+    const int status = CommandLine().run(argc, argv);
+    if (std::fflush(stdout) != 0) throw tilewright::SystemError("cannot write to standard output");
+    return status;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "tilewright: %s\n", error.what());
+    return dynamic_cast<const UsageError*>(&error) != nullptr ? exit_bad_usage : exit_failed;
+  }
+}

@@ -1,0 +1,3 @@
+#include "compiler/interface.h"
+
+int main(int argc, char** argv) { return tilewright_opt_main(argc, argv); }
