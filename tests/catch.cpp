@@ -45,6 +45,8 @@ int run_selected_tests(Catch::Session& session) {
   // A name that matches nothing is a failure.
   data.warnings = static_cast<Catch::WarnAbout::What>(data.warnings | Catch::WarnAbout::NoTests);
   session.useConfigData(data);
+  // The filter has been parsed by now, and the reporter would print every name in it.
+  if (skipped > 0) const_cast<std::vector<std::string>&>(session.config().getTestsOrTags()).clear();
   const int failures = session.run();
   if (skipped > 0) std::cout << "Skipped test cases: " << skipped << "\n";
   return failures == 0 ? 0 : 1;

@@ -1,7 +1,6 @@
 // The process's one cache, and where it keeps its files.
 #include "tilewright/cache.h"
 
-#include <cstdlib>
 #include <mutex>
 #include <optional>
 
@@ -21,22 +20,12 @@ ProcessCache& process_cache() {
   return cache;
 }
 
-std::filesystem::path path_in(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
 std::filesystem::path cache_directory() {
   ProcessCache& cache = process_cache();
   const std::scoped_lock lock(cache.mutex);
-  if (cache.chosen_directory) return *cache.chosen_directory;
-  if (auto named = path_in("TILEWRIGHT_CACHE_DIR"); !named.empty()) return named;
-  // The XDG specification says to ignore relative paths.
-  if (const auto base = path_in("XDG_CACHE_HOME"); base.is_absolute()) return base / "tilewright";
-  if (const auto home = path_in("HOME"); home.is_absolute()) return home / ".cache" / "tilewright";
-  return {};
+  return cache.chosen_directory ? *cache.chosen_directory : detail::default_cache_directory();
 }
 
 void set_cache_directory(const std::filesystem::path& directory) {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <cstdlib>
 
 #include "runtime/cache/entry.h"
 #include "runtime/files.h"
@@ -26,7 +27,20 @@ void create_private_directories(const std::filesystem::path& directory) {
   }
 }
 
+std::filesystem::path path_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value == nullptr ? "" : value;
+}
+
 }  // namespace
+
+std::filesystem::path default_cache_directory() {
+  if (auto named = path_in("TILEWRIGHT_CACHE_DIR"); !named.empty()) return named;
+  // The XDG specification says to ignore relative paths.
+  if (const auto base = path_in("XDG_CACHE_HOME"); base.is_absolute()) return base / "tilewright";
+  if (const auto home = path_in("HOME"); home.is_absolute()) return home / ".cache" / "tilewright";
+  return {};
+}
 
 std::optional<KernelImage> DiskCache::find(const std::string& key) const {
   const std::filesystem::path path = path_of(key);

@@ -9,6 +9,9 @@
 
 namespace tilewright::detail {
 
+/// The directory that the environment names, if any.
+std::filesystem::path default_cache_directory();
+
 class DiskCache {
  public:
   /// With an empty path, nothing is found or stored.

@@ -48,6 +48,10 @@ std::string cache_key(const Trace& trace, std::string_view target, std::string_v
       fmt::format("{}\n{}\n{}\n{}", format_line, compiler_identity, target, trace.text_without_locations));
 }
 
+std::string cache_key(const Trace& trace, std::string_view target) {
+  return cache_key(trace, target, compiler::identity());
+}
+
 std::string encode_entry(std::string_view key, const KernelImage& image) {
   const json header{{"key", key},
                     {"name", image.name},

@@ -10,8 +10,9 @@ namespace tilewright::detail {
 
 constexpr std::size_t max_entry_bytes = std::size_t{1} << 28;
 
-std::string cache_key(const Trace& trace, std::string_view target,
-                      std::string_view compiler_identity = compiler::identity());
+std::string cache_key(const Trace& trace, std::string_view target, std::string_view compiler_identity);
+/// For the compiler that this runtime was built with.
+std::string cache_key(const Trace& trace, std::string_view target);
 
 std::string encode_entry(std::string_view key, const KernelImage& image);
 /// Throws `InputError`, saying what is wrong, unless `bytes` is an intact entry for `key`.

@@ -104,16 +104,18 @@ class CudaExecutable final : public Executable {
  private:
   CUfunc_st* load_cubin_or_ptx(const KernelImage& image) {
     CUfunc_st* function = nullptr;
-    if (!image.binary.empty()) {
-      const Result result = try_load(image.binary, function);
-      if (result == success) return function;
-      warn_once("cubin " + image.assembler,
-                fmt::format("the driver for CUDA {} rejects cubins from {} with {}, so it will assemble the "
-                            "PTX itself, which makes loading slower",
-                            driver_.version, image.assembler, driver_.describe(result)));
+    const bool has_cubin = !image.binary.empty();
+    const Result cubin_result = has_cubin ? try_load(image.binary, function) : success;
+    if (has_cubin && cubin_result == success) return function;
+    if (const Result result = try_load(image.assembly, function); result != success) {
+      throw_ptx_failure(driver_, result, image, {});
     }
-    const Result result = try_load(image.assembly, function);
-    if (result != success) throw_ptx_failure(driver_, result, image, {});
+    if (has_cubin) {
+      warn_once("cubin " + image.assembler,
+                fmt::format("the driver for CUDA {} rejects cubins from {} with {}, so it assembles the "
+                            "PTX itself, which makes loading slower",
+                            driver_.version, image.assembler, driver_.describe(cubin_result)));
+    }
     return function;
   }
 

@@ -19,10 +19,10 @@ enum class DeviceKind : std::uint8_t { cpu, cuda };
 struct DeviceProperties {
   DeviceKind kind = DeviceKind::cpu;
   int index = 0;
-  std::string name;       ///< As the vendor gives it: "NVIDIA H100 80GB HBM3".
-  std::string target;     ///< What the compiler is asked for: "sm_90a", "x86-64-v3".
-  int processors = 0;     ///< Multiprocessors, or the CPU threads that run kernels.
-  int shared_bytes = 0;   ///< The most shared memory that one block may have; 0 on the CPU.
+  std::string name;      ///< As the vendor gives it: "NVIDIA H100 80GB HBM3".
+  std::string target;    ///< What the compiler is asked for: "sm_90a", "x86-64-v3".
+  int processors = 0;    ///< Multiprocessors, or the CPU threads that run kernels.
+  int shared_bytes = 0;  ///< The most shared memory that one block may have; 0 on the CPU.
   std::int64_t memory_bytes = 0;
 };
 

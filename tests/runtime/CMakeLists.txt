@@ -1,0 +1,11 @@
+# What the compiler would emit for the CPU, written by hand, so that the runtime is tested on its own.
+add_library(tilewright_test_kernel MODULE stand_in_kernel.cpp)
+target_include_directories(tilewright_test_kernel PRIVATE ${PROJECT_SOURCE_DIR})
+add_dependencies(tilewright-tests tilewright_test_kernel)
+target_sources(tilewright-tests PRIVATE stand_in_compiler.cpp stand_in_driver.cpp)
+
+find_path(CUDA_HEADER_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(CUDA_HEADER_DIR)
+  set_source_files_properties(cuda_api_test.cpp TARGET_DIRECTORY tilewright-tests
+                              PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_HEADER_DIR}")
+endif()

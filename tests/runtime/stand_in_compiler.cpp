@@ -1,0 +1,71 @@
+#include "tests/runtime/stand_in_compiler.h"
+
+#include "runtime/files.h"
+
+namespace tilewright::testing {
+namespace {
+
+constexpr const char* add_index_ptx = R"(.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry add_index(.param .u64 out, .param .u32 addend) {
+  .reg .u32 %index, %id, %count, %value;
+  .reg .u64 %address;
+  mov.u32 %index, %ctaid.z;
+  mov.u32 %count, %nctaid.y;
+  mov.u32 %id, %ctaid.y;
+  mad.lo.u32 %index, %index, %count, %id;
+  mov.u32 %count, %nctaid.x;
+  mov.u32 %id, %ctaid.x;
+  mad.lo.u32 %index, %index, %count, %id;
+  ld.param.u64 %address, [out];
+  mad.wide.u32 %address, %index, 4, %address;
+  ld.param.u32 %value, [addend];
+  add.u32 %value, %value, %index;
+  red.add.u32 [%address], %value;
+  ret;
+}
+)";
+
+}  // namespace
+
+std::filesystem::path add_index_library() {
+  return detail::library_directory() / "libtilewright_test_kernel.so";
+}
+
+void compile_add_index(const compiler::Request* request, compiler::Result* result) {
+  result->launch = {.symbol = "add_index", .argument_count = 2};
+  result->remarks = {"add.cpp:1: a remark"};
+  if (request->target.starts_with("sm_")) {
+    result->launch.threads = 1;
+    result->launch.shared_bytes = 65536;  // More than a kernel gets without asking.
+    result->output = add_index_ptx;
+  } else {
+    result->launch.scratch_bytes = 100;
+    result->output = detail::read_file(add_index_library(), std::size_t{1} << 24);
+  }
+}
+
+detail::Trace add_index_trace(int variant) {
+  const std::string text = "variant " + std::to_string(variant);
+  return {.name = "add_index", .text = text + " loc(here)", .text_without_locations = text};
+}
+
+detail::ExecutableCache::Pointer load_add_index(Device device) {
+  return detail::ExecutableCache(compile_add_index)
+      .get(add_index_trace(), RuntimeAccess::backend(device), detail::DiskCache({}));
+}
+
+void launch_add_index(const detail::Executable& executable, const Stream& stream, const Tensor& out,
+                      int addend) {
+  const std::array slots{reinterpret_cast<std::uint64_t>(out.data()), static_cast<std::uint64_t>(addend)};
+  executable.launch(stream, {static_cast<std::int32_t>(out.shape().size()), 1, 1}, slots);
+}
+
+Tensor zeros(const Stream& stream, std::int64_t count) {
+  Tensor tensor(stream.device(), i32, {count});
+  tensor.fill_bytes(stream, std::byte{0});
+  return tensor;
+}
+
+}  // namespace tilewright::testing
