@@ -13,7 +13,7 @@ namespace {
 /// More than this many spill from the registers.
 constexpr int most_accumulators = 128;
 /// The cost model is rough, so a tile is dropped only if it looks this many times slower than the best.
-constexpr double hopeless_ratio = 2.5;
+constexpr double hopeless_ratio = 3.5;
 
 bool is_worth_trying(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling) {
   const bool is_power_of_two = std::has_single_bit(static_cast<unsigned>(tiling.block_n));

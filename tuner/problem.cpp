@@ -103,9 +103,16 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
 }
 
 Verdict Problem::check(const Config& config, Coverage coverage) const {
-  return check(
-      [&](std::span<const TensorView> operands) { workload_->bind(config, operands).launch(stream_); },
-      coverage);
+  auto launch = [&](std::span<const TensorView> operands) {
+    workload_->bind(config, operands).launch(stream_);
+  };
+  try {
+    return check(launch, coverage);
+  } catch (const SystemError& error) {
+    throw SystemError(fmt::format("{} at M={}: {}", config.to_json(), m_, error.what()));
+  } catch (const Error& error) {
+    return {fmt::format("the launch was refused: {}", error.what())};
+  }
 }
 
 Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& run, Coverage coverage) const {

@@ -20,12 +20,14 @@ struct Round {
   const char* name;
   int leaders;           ///< How many of the fastest so far it starts from.
   int portable_leaders;  ///< Likewise, among portable configs.
-  double budget_by_end;  ///< The part of the time budget that may be gone when it ends.
+  double budget_share;   ///< Its part of the time that is left once its candidates are compiled.
 };
 
-constexpr Round first_round = {"round 1", 0, 0, 0.55};
-constexpr std::array refining_rounds = {Round{"round 2", 3, 1, 0.72}, Round{"round 3", 1, 1, 0.8}};
+constexpr Round first_round = {"round 1", 0, 0, 0.4};
+constexpr std::array refining_rounds = {Round{"round 2", 3, 1, 0.45}, Round{"round 3", 1, 1, 0.25}};
 constexpr Round final_round = {"finals", 4, 2, 1.0};
+/// With less of the budget left than this, nothing more is compiled.
+constexpr double budget_kept_for_finals = 0.3;
 
 /// The state of the search at one batch size.
 struct Contest {
@@ -45,6 +47,10 @@ struct Contest {
 void insert_by_time(std::vector<TimedConfig>& ranking, TimedConfig timed) {
   auto place = std::ranges::upper_bound(ranking, timed.microseconds, {}, &TimedConfig::microseconds);
   ranking.insert(place, std::move(timed));
+}
+
+std::string describe_best(const std::vector<TimedConfig>& ranking) {
+  return ranking.empty() ? "" : fmt::format(", best {:.2f} us", ranking.front().microseconds);
 }
 
 class Search {
@@ -67,11 +73,13 @@ class Search {
     play(first_round);
 
     for (const Round& round : refining_rounds) {
-      if (seconds_left(round) <= 0) continue;
+      if (budget_ - elapsed() < budget_kept_for_finals * budget_) break;
       for (Contest& contest : contests_) enqueue_neighbours(contest, round);
       play(round);
     }
 
+    start_clock(final_round);
+    for (Contest& contest : contests_) contest.ranking = time_finalists(contest);
     for (const Contest& contest : contests_) result_.winners.push_back(decide(contest));
     result_.seconds = elapsed();
     return std::move(result_);
@@ -81,12 +89,15 @@ class Search {
   double elapsed() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   }
-  double seconds_left(const Round& round) const { return budget_ * round.budget_by_end - elapsed(); }
+  void start_clock(const Round& round) {
+    round_deadline_ = elapsed() + round.budget_share * (budget_ - elapsed());
+  }
 
   /// An equal part of what the round has left. Small batches come first, and leave most of theirs to the
   /// rest.
-  double seconds_for(const Contest& contest, const Round& round) const {
-    return seconds_left(round) / static_cast<double>(contests_.data() + contests_.size() - &contest);
+  double seconds_for(const Contest& contest) const {
+    return (round_deadline_ - elapsed()) /
+           static_cast<double>(contests_.data() + contests_.size() - &contest);
   }
 
   void say(const std::string& line) const {
@@ -127,6 +138,7 @@ class Search {
 
   void play(const Round& round) {
     compile_queues(round);
+    start_clock(round);
     for (Contest& contest : contests_) {
       if (contest.queue.empty()) continue;
       if (&contest != &contests_.front()) promote_winner_of(*(&contest - 1), contest);
@@ -177,7 +189,7 @@ class Search {
   }
 
   void screen_queue(Contest& contest, const Round& round) {
-    const double deadline = elapsed() + seconds_for(contest, round);
+    const double deadline = elapsed() + seconds_for(contest);
     const std::vector<Config> queue = std::exchange(contest.queue, {});
     int screened = 0;
     for (const Config& config : queue) {
@@ -188,24 +200,24 @@ class Search {
       }
     }
     result_.screened += screened;
-    say(fmt::format(
-        "{}: M={}: screened {} of {}{}", round.name, contest.problem.m(), screened, queue.size(),
-        contest.ranking.empty() ? "" : fmt::format(", best {:.2f} us", contest.ranking[0].microseconds)));
+    say(fmt::format("{}: M={}: screened {} of {}{}", round.name, contest.problem.m(), screened, queue.size(),
+                    describe_best(contest.ranking)));
   }
 
   bool is_right(const Contest& contest, const Config& config, Coverage coverage) {
-    try {
-      const Verdict verdict = contest.problem.check(config, coverage);
-      if (!verdict.passed()) reject(contest, config, Reason::wrong_output, verdict.fault);
-      return verdict.passed();
-    } catch (const SystemError& error) {
-      // A fault leaves a GPU's context unusable, so the search cannot go on.
-      throw SystemError(fmt::format("{} at M={}: {}", config.to_json(), contest.problem.m(), error.what()));
-    }
+    const Verdict verdict = contest.problem.check(config, coverage);
+    if (!verdict.passed()) reject(contest, config, Reason::wrong_output, verdict.fault);
+    return verdict.passed();
+  }
+
+  bool was_rejected(const Config& config, Reason reason) const {
+    return std::ranges::any_of(result_.rejections, [&](const Rejection& rejection) {
+      return rejection.reason == reason && rejection.config == config;
+    });
   }
 
   void reject(const Contest& contest, const Config& config, Reason reason, const std::string& message) {
-    if (std::ranges::find(result_.rejections, config, &Rejection::config) != result_.rejections.end()) return;
+    if (was_rejected(config, reason)) return;
     result_.rejections.push_back({contest.problem.m(), config, reason, message});
     if (reason != Reason::too_large) {
       say(fmt::format("rejected {} at M={}: {}", config.to_json(), contest.problem.m(), message));
@@ -213,15 +225,11 @@ class Search {
   }
 
   /// A config that was wrong at any batch size must not win at another: a launch takes the nearest entry.
-  bool was_ever_wrong(const Config& config) const {
-    return std::ranges::any_of(result_.rejections, [&](const Rejection& rejection) {
-      return rejection.reason == Reason::wrong_output && rejection.config == config;
-    });
-  }
+  bool was_ever_wrong(const Config& config) const { return was_rejected(config, Reason::wrong_output); }
 
   /// The default, and the leaders whose whole output is right, timed by the full method. Fastest first.
   std::vector<TimedConfig> time_finalists(const Contest& contest) {
-    const double seconds = seconds_for(contest, final_round);
+    const double seconds = seconds_for(contest);
     const double deadline = elapsed() + seconds;
     const double seconds_each = seconds / (2 * (final_round.leaders + final_round.portable_leaders));
     std::vector<TimedConfig> finalists;
@@ -237,16 +245,17 @@ class Search {
       insert_by_time(finalists, {config, measure(contest.problem, config, seconds_each)});
       portable_count += portable ? 1 : 0;
     }
+    say(fmt::format("{}: M={}: timed {}{}", final_round.name, contest.problem.m(), finalists.size(),
+                    describe_best(finalists)));
     return finalists;
   }
 
-  Winners decide(const Contest& contest) {
+  Winners decide(const Contest& contest) const {
     const std::int64_t m = contest.problem.m();
-    const std::vector<TimedConfig> finalists = time_finalists(contest);
+    std::vector<TimedConfig> finalists = contest.ranking;
+    std::erase_if(finalists, [&](const TimedConfig& finalist) { return was_ever_wrong(finalist.config); });
     for (const TimedConfig& finalist : finalists) {
       if (std::optional<Config> entry = workload_.portable_entry(finalist.config)) {
-        say(fmt::format("{}: M={}: timed {}, best {:.2f} us", final_round.name, m, finalists.size(),
-                        finalists.front().microseconds));
         auto by_default = std::ranges::find(finalists, contest.by_default, &TimedConfig::config);
         return {m,
                 finalists.front(),
@@ -263,6 +272,7 @@ class Search {
   const DeviceProperties& device_;
   const SearchOptions& options_;
   double budget_;
+  double round_deadline_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   InputPool pool_;
   std::vector<Contest> contests_;

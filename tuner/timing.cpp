@@ -59,7 +59,7 @@ double screen(const Problem& problem, const Config& config) {
 }
 
 double measure(const Problem& problem, const Config& config, double cpu_seconds) {
-  if (is_on_cpu(problem)) return median(time_launches(problem, config, 25, cpu_seconds));
+  if (is_on_cpu(problem)) return std::ranges::min(time_launches(problem, config, 25, cpu_seconds));
   const int sets = problem.set_count();
   const int launches = (12 + sets - 1) / sets * sets;
   return median(time_replays(problem, config, {.launches = launches, .untimed = 2, .timed = 5}));
