@@ -1,0 +1,144 @@
+// Which config a host function gets, and what the tuner is offered.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <catch2/catch.hpp>
+#include <set>
+
+#include "tests/support/config_directory.h"
+#include "tests/support/kernel_case.h"
+#include "tilewright/cache.h"
+#include "tilewright/kernels.h"
+
+namespace tilewright {
+namespace {
+
+using Catch::Contains;
+using testing::ConfigDirectory;
+
+DeviceProperties h100() {
+  return {.kind = DeviceKind::cuda,
+          .name = "NVIDIA H100 80GB HBM3",
+          .target = "sm_90a",
+          .processors = 132,
+          .shared_bytes = 227 * 1024};
+}
+
+std::unique_ptr<tuner::Workload> block_fp8(int n, int k) {
+  return kernels::library_kernel("block_fp8_matmul")
+      .workload({{"N", std::to_string(n)}, {"K", std::to_string(k)}});
+}
+
+std::string entry(int block_m, const std::string& more = "") {
+  return fmt::format(
+      R"({{"BLOCK_SIZE_M": {}, "BLOCK_SIZE_N": 64, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 3{}}})", block_m,
+      more);
+}
+
+TEST_CASE("Files have SGLang's name, unless SGLang could not run the scale block", "[choice]") {
+  CHECK(block_fp8(7168, 256)->file_name(h100()) ==
+        "N=7168,K=256,device_name=NVIDIA_H100_80GB_HBM3,dtype=fp8_w8a8,block_shape=[128, 128].json");
+  CHECK_THAT(kernels::library_kernel("block_fp8_matmul").workload({{"block-k", "48"}})->file_name(h100()),
+             Catch::StartsWith("block_fp8_matmul,N="));
+  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+    CHECK(kernels::kernel_of_config_file(kernel.workload()->file_name(h100())).name == kernel.name);
+  }
+}
+
+TEST_CASE("The host function runs the nearest entry of its file, which it reads once", "[choice]") {
+  const ConfigDirectory directory;
+  const Stream stream(testing::device());
+  const auto workload = block_fp8(88, 128);
+  const auto file =
+      directory.write(workload->file_name(stream.device().properties()),
+                      fmt::format(R"({{"1": {}, "64": {}}})", entry(16), entry(32, R"(, "kpack": 1)")));
+  tuner::InputPool pool(stream);
+  const tuner::Problem problem(*workload, pool, 37, tuner::Purpose::checking);
+  const Config expected = Config::parse(entry(32, R"(, "num_warps": 4, "num_stages": 3, "unroll": 1)"));
+  problem.bind(expected).prepare(stream.device());
+
+  const CacheCounters before = cache_counters();
+  auto run = [&](std::span<const TensorView> v) { block_fp8_matmul(stream, v[0], v[1], v[2], v[3], v[4]); };
+  CHECK(problem.check(run, tuner::Coverage::all_rows).fault == "");
+  std::filesystem::remove(file);
+  CHECK(problem.check(run, tuner::Coverage::all_rows).fault == "");
+  CHECK(cache_counters().compiles == before.compiles);
+  CHECK(workload->chosen_config(stream.device(), 37).config == expected);
+  CHECK(workload->chosen_config(stream.device(), 37).source == file.string());
+  CHECK(workload->chosen_config(stream.device(), 32).config.find("BLOCK_SIZE_M") == 16);
+}
+
+TEST_CASE("An empty file leaves the choice to the cost model", "[choice]") {
+  const ConfigDirectory directory;
+  const auto workload = block_fp8(88, 128);
+  directory.write(workload->file_name(testing::device().properties()), "{}");
+  const auto [config, source] = workload->chosen_config(testing::device(), 37);
+  CHECK(source == "cost model");
+  CHECK(config == workload->default_config(testing::device().properties(), 37, {}));
+}
+
+TEST_CASE("A bad entry is reported with its file and key", "[choice]") {
+  const auto [text, message] = GENERATE(table<std::string, std::string>({
+      {R"({"BLOCK_SIZE_M": 16})", "\"BLOCK_SIZE_N\" is missing"},
+      {entry(0), "\"BLOCK_SIZE_M\" is 0"},
+      {entry(16, R"(, "time_us": 3)"), "\"time_us\" is not a knob"},
+  }));
+  const ConfigDirectory directory;
+  const auto workload = block_fp8(88, 128);
+  const auto file =
+      directory.write(workload->file_name(testing::device().properties()), "{\"8\": " + text + "}");
+  CHECK_THROWS_WITH(workload->chosen_config(testing::device(), 1),
+                    Contains(file.string() + ": entry \"8\": " + message));
+}
+
+TEST_CASE("The default fits a GPU's shared memory, however small", "[choice]") {
+  DeviceProperties device = h100();
+  device.shared_bytes = GENERATE(64 * 1024, 99 * 1024, 227 * 1024);
+  for (std::int64_t m : tuner::standard_batch_sizes) {
+    const Config config = block_fp8(4608, 7168)->default_config(device, m, {});
+    auto knob = [&](const char* name) { return config.find(name).value_or(0); };
+    CAPTURE(m, config.to_json());
+    CHECK(knob("num_stages") >= 2);
+    CHECK((knob("BLOCK_SIZE_M") + knob("BLOCK_SIZE_N")) * knob("BLOCK_SIZE_K") * knob("num_stages") <=
+          device.shared_bytes);
+  }
+}
+
+TEST_CASE("A partial config with a large tile does not inherit a deep ring", "[choice]") {
+  const auto workload = block_fp8(1536, 7168);
+  REQUIRE(workload->default_config(h100(), 1, {}).find("num_stages") > 6);
+  CHECK(workload->default_config(h100(), 1, testing::tile(128, 256, 128)).find("num_stages") == 3);
+}
+
+TEST_CASE("Every batch size is offered a portable candidate, and few are compiled in all", "[choice]") {
+  const auto [n, k] = GENERATE(table<int, int>({{7168, 256}, {4608, 7168}, {576, 7168}, {1, 1}}));
+  const DeviceProperties device = GENERATE(h100(), Device::cpu().properties());
+  const auto workload = block_fp8(n, k);
+  std::set<std::string> distinct;
+  for (std::int64_t m : tuner::standard_batch_sizes) {
+    CAPTURE(n, k, m, device.target);
+    const std::vector<Config> candidates = workload->candidates(device, m);
+    CHECK(std::ranges::any_of(candidates,
+                              [&](const Config& c) { return workload->portable_entry(c).has_value(); }));
+    for (const Config& config : candidates) distinct.insert(config.to_json());
+  }
+  CHECK(distinct.size() <= (device.kind == DeviceKind::cpu ? 20 : 200));
+}
+
+TEST_CASE("Only what every release of SGLang runs is portable", "[choice]") {
+  const auto workload = block_fp8(7168, 256);
+  Config config = Config::parse(entry(16, R"(, "num_warps": 8, "num_stages": 5)"));
+  CHECK(workload->portable_entry(workload->config_from_entry(config)) == config);
+  const auto [knob, value] = GENERATE(table<std::string, int>({{"BLOCK_SIZE_M", 8},
+                                                               {"BLOCK_SIZE_N", 96},
+                                                               {"BLOCK_SIZE_K", 64},
+                                                               {"BLOCK_SIZE_K", 256},
+                                                               {"num_warps", 2},
+                                                               {"num_stages", 6},
+                                                               {"unroll", 4}}));
+  config.set(knob, value);
+  CHECK(!workload->portable_entry(config));
+}
+
+}  // namespace
+}  // namespace tilewright

@@ -1,0 +1,224 @@
+// The command, run as a user runs it.
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <bit>
+#include <catch2/catch.hpp>
+#include <cstdlib>
+
+#include "runtime/config_file.h"
+#include "runtime/config_json.h"
+#include "runtime/files.h"
+#include "tests/support/config_directory.h"
+#include "tests/support/device.h"
+
+namespace tilewright {
+namespace {
+
+using Catch::Contains;
+using Words = std::vector<std::string>;
+
+struct Outcome {
+  int status = 0;
+  std::string out;
+  std::string err;
+
+  Json json() const { return Json::parse(out); }
+};
+
+std::string read(const std::filesystem::path& path) { return detail::read_file(path, std::size_t{1} << 26); }
+
+std::string shell_quoted(const std::string& word) {
+  std::string quoted = "'";
+  for (char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+/// With a config folder of its own, which is also where `tune` saves.
+class Cli {
+ public:
+  Outcome run(const Words& words) const {
+    const testing::TemporaryDirectory streams;
+    std::string command = shell_quoted(testing::installation_root() / "bin" / "tilewright");
+    for (const std::string& word : words) command += " " + shell_quoted(word);
+    command +=
+        fmt::format(" >{} 2>{}", shell_quoted(streams.path() / "out"), shell_quoted(streams.path() / "err"));
+    // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
+    const int status = std::system(command.c_str());
+    REQUIRE(WIFEXITED(status));
+    return {WEXITSTATUS(status), read(streams.path() / "out"), read(streams.path() / "err")};
+  }
+
+  Outcome succeed(const Words& words) const {
+    Outcome outcome = run(words);
+    CAPTURE(words, outcome.out, outcome.err);
+    REQUIRE(outcome.status == 0);
+    return outcome;
+  }
+
+  /// On the device under test.
+  Json result_of(Words words) const {
+    words.insert(words.end(), {"--device", testing::device().id(), "--json"});
+    return succeed(words).json();
+  }
+
+  const testing::ConfigDirectory& configs() const { return configs_; }
+
+ private:
+  testing::ConfigDirectory configs_;
+  testing::ScopedVariable variable_{"TILEWRIGHT_CONFIG_DIR", configs_.path()};
+};
+
+std::string entry(int block_m, const std::string& more = "") {
+  return fmt::format(
+      R"({{"BLOCK_SIZE_M": {}, "BLOCK_SIZE_N": 64, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 1{}}})", block_m,
+      more);
+}
+
+void check_is_loadable_upstream(const Json& entry) {
+  Words keys;
+  for (const auto& item : entry.items()) keys.push_back(item.key());
+  CHECK(keys ==
+        Words{"BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K", "GROUP_SIZE_M", "num_warps", "num_stages"});
+  for (const char* key : {"BLOCK_SIZE_M", "BLOCK_SIZE_N"}) {
+    CHECK(entry.at(key) >= 16);
+    CHECK(std::has_single_bit(entry.at(key).get<unsigned>()));
+  }
+  CHECK(entry.at("BLOCK_SIZE_K") == 128);
+  CHECK(entry.at("num_stages") <= 5);
+}
+
+TEST_CASE_METHOD(Cli, "A tuned file loads upstream, and a second process uses it and compiles nothing",
+                 "[cli]") {
+  const Json first = result_of({"tune", "--N", "32", "--K", "256", "--batch-sizes", "16"});
+  const Json second = result_of({"tune", "--N", "32", "--K", "256", "--batch-sizes", "2"});
+  CHECK(first["rejections"].empty());
+  const std::filesystem::path file =
+      configs().path() / fmt::format("N=32,K=256,device_name={},dtype=fp8_w8a8,block_shape=[128, 128].json",
+                                     device_name_in_files(testing::device().properties().name));
+  REQUIRE(first["file"] == file.string());
+  const Json table = Json::parse(read(file));
+  REQUIRE(table.size() == 2);
+  CHECK(table.begin().key() == "2");
+  for (const Json& entry : table) check_is_loadable_upstream(entry);
+
+  const Json used = result_of({"check", "--N", "32", "--K", "256", "--M", "3,37"});
+  CHECK(used["variants_compiled"] == 0);
+  CHECK(used["results"][0]["config"] == second["winners"][0]["best"]["config"]);
+  CHECK(used["results"][1]["config"] == first["winners"][0]["best"]["config"]);
+  CHECK(used["results"][1]["config_source"] == companion_path(file).string());
+  CHECK_THAT(succeed({"config", "check", file}).out, Contains("2 entries; companion: current"));
+}
+
+TEST_CASE_METHOD(Cli, "Tuning prints progress on stderr and winners on stdout", "[cli]") {
+  const Outcome outcome = succeed(
+      {"tune", "group_quant", "--K", "128", "--batch-sizes", "1", "--device", testing::device().id()});
+  CHECK_THAT(outcome.err, Contains("round 1: M=1"));
+  CHECK_THAT(outcome.out, Contains("default us") && Contains("wrote ") && !Contains("round 1"));
+}
+
+TEST_CASE_METHOD(Cli, "A bad save path fails before the sweep", "[cli]") {
+  const std::filesystem::path below_a_file = configs().write("file", "") / "configs";
+  const Outcome outcome = run({"tune", "--save-path", below_a_file});
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.err,
+             Contains("cannot save config files in " + below_a_file.string()) && !Contains("round 1"));
+}
+
+TEST_CASE_METHOD(Cli, "Every listed kernel passes a bare check", "[cli]") {
+  const Json kernels = succeed({"kernels", "--json"}).json();
+  REQUIRE(kernels.size() >= 3);
+  for (const Json& kernel : kernels) {
+    const Json result = result_of({"check", kernel["name"]})["results"][0];
+    CHECK(result["status"] == "ok");
+    CHECK(result["config_source"] == "cost model");
+    CHECK(result["elements_compared"] >= 64 * 512);
+  }
+}
+
+TEST_CASE_METHOD(Cli, "Bench gives a row for each batch size and partial config", "[cli]") {
+  const Json rows = result_of({"bench", "--M", "1,16", "--config", R"({"unroll": 2})", "--config", "{}",
+                               "block_fp8_matmul"})["results"];
+  REQUIRE(rows.size() == 4);
+  CHECK(rows[2]["M"] == 16);
+  CHECK(rows[2]["config"]["unroll"] == 2);
+  CHECK(rows[2]["config"]["BLOCK_SIZE_M"] == rows[3]["config"]["BLOCK_SIZE_M"]);
+  CHECK(rows[2]["tflops"].get<double>() * rows[2]["microseconds"].get<double>() ==
+        Approx(2.0 * 16 * 512 * 256 / 1e6));
+}
+
+TEST_CASE_METHOD(Cli, "Check runs each distinct entry of config files once", "[cli]") {
+  const auto first =
+      configs().write("a [1, 2].json", fmt::format(R"({{"1": {}, "2": {}}})", entry(16), entry(32)));
+  const auto second =
+      configs().write("b.json", fmt::format(R"({{"1": {}}})", entry(32, R"(, "waves_per_eu": 0)")));
+  CHECK(result_of({"check", "--config-file", first, second})["results"].size() == 2);
+}
+
+TEST_CASE_METHOD(Cli, "An entry too large for shared memory is listed, and fails only if asked for",
+                 "[cli][gpu]") {
+  const std::string huge = entry(128, R"(, "num_stages": 32)");
+  const Json row =
+      result_of({"check", "--config-file", configs().write("a.json", "{\"1\": " + huge + "}")})["results"][0];
+  CHECK(row["status"] == "refused");
+  CHECK_THAT(row["message"].get<std::string>(), Contains("shared memory"));
+  CHECK(run({"check", "--config", huge, "--device", testing::device().id()}).status == 1);
+}
+
+TEST_CASE_METHOD(Cli, "Compile writes each stage with no device", "[cli]") {
+  CHECK_THAT(succeed({"compile", "matmul", "--target", "cpu", "--emit", "tile"}).out, Contains("tile.dot"));
+  CHECK_THAT(succeed({"compile", "group_quant", "--target", "cpu", "--emit", "llvm"}).out,
+             Contains("define "));
+  const std::filesystem::path binary = configs().path() / "kernel.so";
+  CHECK(succeed({"compile", "group_quant", "--target", "cpu", "--emit", "binary", "-o", binary}).out.empty());
+  CHECK(read(binary).substr(1, 3) == "ELF");
+}
+
+TEST_CASE_METHOD(Cli, "Config show prints the nearest entry, and config check names what is wrong", "[cli]") {
+  const auto good =
+      configs().write("good.json", fmt::format(R"({{"96": {}, "64": {}}})", entry(32), entry(16)));
+  CHECK(succeed({"config", "show", good, "--M", "80"}).json() == Json::parse(entry(32)));
+  CHECK(succeed({"config", "show", good, "--M", "79"}).json() == Json::parse(entry(16)));
+
+  const auto bad =
+      configs().write("bad.json", fmt::format(R"({{"8": {}}})", entry(16, R"(, "num_warps": 3)")));
+  const Outcome outcome = run({"config", "check", bad, good, "missing.json", "--json"});
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.err, Contains(R"(bad.json: entry "8": "num_warps" is 3)") && Contains("missing.json"));
+  CHECK(outcome.json()[1]["valid"] == true);
+}
+
+TEST_CASE_METHOD(Cli, "Devices lists the CPU last", "[cli]") {
+  CHECK(succeed({"devices", "--json"}).json().back()["id"] == "cpu");
+}
+
+TEST_CASE_METHOD(Cli, "Bad usage exits with 2 and names the cause", "[cli]") {
+  const auto [words, message] = GENERATE(table<Words, std::string>({
+      {{}, "Subcommands"},
+      {{"tuen"}, "tuen"},
+      {{"check", "gemm"}, "The kernels are block_fp8_matmul, matmul, group_quant"},
+      {{"check", "matmul", "--block-n", "64"}, "matmul has no --block-n"},
+      {{"check", "--N", "1e3"}, "--N is \"1e3\""},
+      {{"check", "--block-k", "0"}, "--block-k is \"0\""},
+      {{"check", "--M", "-1"}, "--M"},
+      {{"check", "--N", "200000", "--K", "200000"}, "GiB"},
+      {{"check", "--out-dtype", "i8"}, "must be f16 or bf16 or f32"},
+      {{"check", "--scale-layout", "diagonal"}, "row or column"},
+      {{"check", "group_quant", "--K", "192"}, "does not divide"},
+      {{"check", "--config", "{unroll: 2}"}, "--config: not valid JSON"},
+      {{"check", "--config", R"({"num_stages": 0})"}, "\"num_stages\" is 0"},
+      {{"check", "--device", "tpu"}, "tpu"},
+      {{"tune", "--batch-sizes", "0"}, "--batch-sizes"},
+      {{"tune", "--K", "0"}, "nothing to tune"},
+      {{"compile", "--emit", "sass"}, "--emit"},
+      {{"config", "show", "a.json"}, "--M"},
+  }));
+  const Outcome outcome = run(words);
+  CAPTURE(words);
+  CHECK(outcome.status == 2);
+  CHECK(outcome.out.empty());
+  CHECK_THAT(outcome.err, Contains(message));
+}
+
+}  // namespace
+}  // namespace tilewright
