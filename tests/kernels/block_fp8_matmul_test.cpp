@@ -47,8 +47,8 @@ TEST_CASE("A step longer than the scale block takes every scale that it spans", 
 TEST_CASE("Unrolling by 4 is right when K holds only two steps", "[block_fp8][memcheck]") {
   const Config unrolled = {{"BLOCK_SIZE_K", 128}, {"unroll", 4}};
   CHECK(std::ranges::count(product_of_ones(16, 128, 256, 1, 3, {.config = unrolled}), 512) == 16 * 128);
-  CHECK(sized(33, 256, 256, unrolled).fault() == "");
-  CHECK(sized(33, 256, 896, unrolled).fault() == "");
+  CHECK_THAT(sized(33, 256, 256, unrolled).fault(), Catch::Equals(""));
+  CHECK_THAT(sized(33, 256, 896, unrolled).fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Weights that end inside a scale block on both axes give exact values", "[block_fp8][memcheck]") {
@@ -65,14 +65,14 @@ TEST_CASE("Weights that end inside a scale block on both axes give exact values"
     return 2 * (m + 1) * (128 * first_scale + 64 * (first_scale + 1));
   });
   CHECK(out.to_values(stream) == expected.to_values(stream));
-  CHECK(sized(7, 576, 192).fault() == "");
+  CHECK_THAT(sized(7, 576, 192).fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Block FP8 matmul takes ragged shapes", "[block_fp8][memcheck]") {
   const auto [m, n, k] = GENERATE(table<int, int, int>(
       {{83, 580, 428}, {1, 7748, 256}, {8, 128, 3884}, {130, 129, 131}, {300, 264, 400}, {1, 1, 1}}));
   CAPTURE(m, n, k);
-  CHECK(sized(m, n, k).fault() == "");
+  CHECK_THAT(sized(m, n, k).fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Block FP8 matmul takes empty operands", "[block_fp8][memcheck]") {
@@ -88,7 +88,7 @@ TEST_CASE("Block FP8 matmul takes any scale block", "[block_fp8][memcheck]") {
   KernelCase test = sized(70, 200, 592);
   test.parameters["block-n"] = std::to_string(block_n);
   test.parameters["block-k"] = std::to_string(block_k);
-  CHECK(test.fault() == "");
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Block FP8 matmul takes every type and scale layout", "[block_fp8][memcheck]") {
@@ -100,7 +100,7 @@ TEST_CASE("Block FP8 matmul takes every type and scale layout", "[block_fp8][mem
   CAPTURE(flag, value);
   KernelCase test = sized(67, 256, 384);
   test.parameters[flag] = value;
-  CHECK(test.fault() == "");
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Block FP8 matmul is right with every kind of tile", "[block_fp8][memcheck]") {
@@ -117,7 +117,7 @@ TEST_CASE("Block FP8 matmul is right with every kind of tile", "[block_fp8][memc
   config.set("num_stages", stages);
   config.set("GROUP_SIZE_M", group);
   CAPTURE(config.to_json());
-  CHECK(sized(333, 576, 640, config).fault() == "");
+  CHECK_THAT(sized(333, 576, 640, config).fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Block FP8 matmul takes misaligned and strided operands", "[block_fp8][memcheck]") {
@@ -126,7 +126,7 @@ TEST_CASE("Block FP8 matmul takes misaligned and strided operands", "[block_fp8]
   CAPTURE(layout.column_major, layout.padding, layout.offset);
   KernelCase test = sized(40, 144, 256);
   for (const char* name : {"a", "b", "a_scale", "b_scale", "out"}) test.layouts[name] = layout;
-  CHECK(test.fault() == "");
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Block FP8 matmul merges leading dimensions", "[block_fp8]") {

@@ -59,9 +59,9 @@ TEST_CASE("The host function runs the nearest entry of its file, which it reads 
 
   const CacheCounters before = cache_counters();
   auto run = [&](std::span<const TensorView> v) { block_fp8_matmul(stream, v[0], v[1], v[2], v[3], v[4]); };
-  CHECK(problem.check(run, tuner::Coverage::all_rows).fault == "");
+  CHECK_THAT(problem.check(run, tuner::Coverage::all_rows).fault, Catch::Equals(""));
   std::filesystem::remove(file);
-  CHECK(problem.check(run, tuner::Coverage::all_rows).fault == "");
+  CHECK_THAT(problem.check(run, tuner::Coverage::all_rows).fault, Catch::Equals(""));
   CHECK(cache_counters().compiles == before.compiles);
   CHECK(workload->chosen_config(stream.device(), 37).config == expected);
   CHECK(workload->chosen_config(stream.device(), 37).source == file.string());

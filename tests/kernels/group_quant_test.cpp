@@ -43,22 +43,23 @@ TEST_CASE("Group quantisation takes every type and scale layout", "[group_quant]
                                                              {"f16", "i8", "column"},
                                                              {"f32", "e5m2", "row"}}));
   CAPTURE(input, output, layout);
-  CHECK(KernelCase{"group_quant", 83, {{"dtype", input}, {"out-dtype", output}, {"scale-layout", layout}}}
-            .fault() == "");
+  const KernelCase test{
+      "group_quant", 83, {{"dtype", input}, {"out-dtype", output}, {"scale-layout", layout}}};
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Group quantisation takes any group size and row count", "[group_quant][memcheck]") {
   const auto [m, k, group] =
       GENERATE(table<int, int, int>({{37, 144, 48}, {5, 21, 7}, {3, 2048, 2048}, {0, 256, 128}}));
   CAPTURE(m, k, group);
-  CHECK(KernelCase{"group_quant", m, {{"K", std::to_string(k)}, {"group-size", std::to_string(group)}}}
-            .fault() == "");
+  const KernelCase test{"group_quant", m, {{"K", std::to_string(k)}, {"group-size", std::to_string(group)}}};
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Group quantisation takes misaligned and strided operands", "[group_quant][memcheck]") {
   KernelCase test{"group_quant", 19, {{"K", "256"}}};
   for (const char* name : {"x", "q", "scales"}) test.layouts[name] = {.padding = 3, .offset = 1};
-  CHECK(test.fault() == "");
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Group quantisation says what is wrong with its operands", "[group_quant]") {

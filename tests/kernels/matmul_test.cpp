@@ -35,7 +35,7 @@ TEST_CASE("Matmul takes ragged and empty shapes, with either weight layout", "[m
   CAPTURE(m, n, k, layout);
   KernelCase test = sized(m, n, k);
   test.parameters["b-layout"] = layout;
-  CHECK(test.fault() == "");
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Matmul takes every type", "[matmul]") {
@@ -45,14 +45,14 @@ TEST_CASE("Matmul takes every type", "[matmul]") {
   KernelCase test = sized(200, 256, 512);
   test.parameters["dtype"] = input;
   test.parameters["out-dtype"] = output;
-  CHECK(test.fault() == "");
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Matmul takes misaligned operands with an unrolled loop", "[matmul][memcheck]") {
   KernelCase test = sized(40, 72, 320);
   test.config = {{"unroll", 4}};
   for (const char* name : {"a", "b", "out"}) test.layouts[name] = {.padding = 5, .offset = 1};
-  CHECK(test.fault() == "");
+  CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Matmul says what is wrong with its operands", "[matmul]") {

@@ -63,7 +63,7 @@ class Output {
 TEST_CASE("Rounding once to bf16 passes, with the error that it should have", "[checker]") {
   const Verdict verdict =
       Output(16, {.column_major = GENERATE(false, true), .padding = 3, .offset = 1}).check();
-  CHECK(verdict.fault == "");
+  CHECK_THAT(verdict.fault, Catch::Equals(""));
   CHECK(verdict.elements_compared == 16 * 512);
   CHECK(verdict.frobenius_error == Approx(1.7e-3).margin(2e-4));
 }
@@ -102,7 +102,7 @@ TEST_CASE("The checker catches each way of being wrong", "[checker]") {
 
 TEST_CASE("A sampled check sees the corners, and a full one any element left out", "[checker]") {
   const Output output(1001, {}, 1024);
-  REQUIRE(output.check(Coverage::sampled_rows).fault == "");
+  REQUIRE_THAT(output.check(Coverage::sampled_rows).fault, Catch::Equals(""));
   CHECK(output.check(Coverage::sampled_rows).elements_compared == 1024);
   output.leave_unwritten(500, 77);
   CHECK_THAT(output.check(Coverage::all_rows).fault, Contains("out[500, 77]"));
@@ -131,12 +131,22 @@ TEST_CASE("Random inputs repeat, vary, and are never zero or NaN", "[checker]") 
   CHECK(std::ranges::count_if(row, [](double value) { return value < 0; }) == Approx(500).margin(60));
 }
 
+TEST_CASE("Rotating copies of an input are equal, apart, and shared among problems", "[checker]") {
+  const Operand operand{"b", e4m3fn, 5, 33, RandomValues{1, 2}};
+  InputPool pool((Stream(testing::device())));
+  const void* first = pool.input(operand, 1).copies.at(0).view().data();
+  const InputPool::Input& input = pool.input(operand, 3);
+  CHECK(input.copies.at(0).view().data() == first);
+  CHECK(input.copies.at(2).view().data() != first);
+  CHECK(input.copies.at(2).read_lines(pool.stream(), 0, 5) == input.host.bytes());
+}
+
 TEST_CASE("The block FP8 bound is tight enough to see one missing column of 7168", "[checker]") {
   const auto workload = kernels::library_kernel("block_fp8_matmul").workload({{"N", "128"}, {"K", "7168"}});
   InputPool pool((Stream(testing::device())));
   const Problem problem(*workload, pool, 16, Purpose::checking);
   const Config config = workload->default_config(testing::device().properties(), 16, {});
-  CHECK(problem.check(config, Coverage::all_rows).fault == "");
+  CHECK_THAT(problem.check(config, Coverage::all_rows).fault, Catch::Equals(""));
 
   auto run_short = [&](std::span<const TensorView> v) {
     const std::array operands = {v[0].slice(1, 0, 7167), v[1].slice(1, 0, 7167), v[2], v[3], v[4]};

@@ -98,6 +98,7 @@ class Run {
     const std::vector<tuner::ChosenConfig> entries = distinct_entries(options_.files, *workload_);
     for (std::int64_t m : batch_sizes_) {
       std::vector<tuner::ChosenConfig> chosen;
+      chosen.reserve(options_.configs.size());
       for (const std::string& text : options_.configs) {
         chosen.push_back({config_from_flag(text, *workload_, device_.properties(), m), "--config"});
       }
@@ -200,7 +201,7 @@ class Run {
                  row.message());
     }
     for (const auto& [status, count] : counts) fmt::print("{} {}; ", count, status);
-    fmt::print("{} variants compiled; config from {}\n", cache_counters().compiles,
+    fmt::print("variants compiled: {}; config from {}\n", cache_counters().compiles,
                fmt::join(sources, " and "));
   }
 
