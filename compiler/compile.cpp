@@ -37,6 +37,7 @@ Status compile(const Request& request, Result& result) {
   DialectRegistry registry;
   register_dialects(registry);
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.loadAllAvailableDialects();
   context.printOpOnDiagnostic(false);
   const ScopedDiagnosticHandler handler(&context, [&](Diagnostic& diagnostic) {
     std::string text = with_source_line(diagnostic);

@@ -29,6 +29,8 @@ struct Request {
 struct HostValue {
   int argument = -1;
   std::int64_t constant = 0;
+
+  bool operator==(const HostValue&) const = default;
 };
 
 /// A descriptor for the bulk copy engine, encoded by the host at each launch. Innermost dimension first.
@@ -39,6 +41,8 @@ struct TensorMap {
   std::vector<HostValue> strides;  ///< In elements; the first is always 1.
   std::vector<int> box;
   int swizzle_bytes = 0;  ///< 0, 32, 64 or 128.
+
+  bool operator==(const TensorMap&) const = default;
 };
 
 /// How to call a compiled kernel. Every argument sits in the low bytes of a 64-bit slot.

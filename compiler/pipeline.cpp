@@ -17,6 +17,8 @@
 #include <array>
 
 #include "compiler/cpu/lowering.h"
+#include "compiler/gpu/passes/passes.h"
+#include "compiler/gpu/threads/lowering.h"
 #include "compiler/scalar/expand_math.h"
 #include "compiler/tile/passes.h"
 
@@ -41,14 +43,31 @@ struct Step {
   Stage stage;  ///< The first stage that includes it.
 };
 
-// clang-format off
 constexpr std::array steps = {
-  Step{"tile-simplify", "Fold, hoist, and fuse sums and scales into dots", on_kernels<tile::simplify>, Machines::all, Stage::tile},
-  Step{"tile-unroll", "Unroll the loops that ask for it", on_kernels<tile::unroll_loops>, Machines::all, Stage::llvm},
-  Step{"cpu-lower", "Lower tiles to loops over vectors", on_kernels<cpu::lower_to_vectors>, Machines::cpu, Stage::llvm},
-  Step{"expand-math", "Replace maths functions by arithmetic", expand_math, Machines::all, Stage::llvm},
+    Step{"tile-simplify", "Fold, hoist, and fuse sums and scales into dots", on_kernels<tile::simplify>,
+         Machines::all, Stage::tile},
+    Step{"gpu-classify-accesses", "Find how each load and store meets memory",
+         on_kernels<gpu::classify_accesses>, Machines::gpu, Stage::gpu},
+    Step{"gpu-stage-operands", "Put the operands of dots in shared memory", on_kernels<gpu::stage_operands>,
+         Machines::gpu, Stage::gpu},
+    Step{"gpu-build-rings", "Pipeline loads, and give producers their own warps",
+         on_kernels<gpu::build_rings>, Machines::gpu, Stage::gpu},
+    Step{"gpu-assign-layouts", "Decide which thread holds which element", on_kernels<gpu::assign_layouts>,
+         Machines::gpu, Stage::gpu},
+    Step{"gpu-stage-stores", "Send poorly coalesced stores through shared memory",
+         on_kernels<gpu::stage_stores>, Machines::gpu, Stage::gpu},
+    Step{"gpu-allocate-shared-memory", "Place buffers and rings", on_kernels<gpu::allocate_shared_memory>,
+         Machines::gpu, Stage::gpu},
+    Step{"gpu-insert-barriers", "Order the accesses that could race", on_kernels<gpu::insert_barriers>,
+         Machines::gpu, Stage::gpu},
+    Step{"tile-unroll", "Unroll the loops that ask for it", on_kernels<tile::unroll_loops>, Machines::all,
+         Stage::llvm},
+    Step{"gpu-lower", "Lower tiles to the code of one thread", on_kernels<gpu::lower_to_threads>,
+         Machines::gpu, Stage::llvm},
+    Step{"cpu-lower", "Lower tiles to loops over vectors", on_kernels<cpu::lower_to_vectors>, Machines::cpu,
+         Stage::llvm},
+    Step{"expand-math", "Replace maths functions by arithmetic", expand_math, Machines::all, Stage::llvm},
 };
-// clang-format on
 
 class StepPass : public PassWrapper<StepPass, OperationPass<ModuleOp>> {
  public:
@@ -60,7 +79,15 @@ class StepPass : public PassWrapper<StepPass, OperationPass<ModuleOp>> {
   StringRef getDescription() const override { return step_.description; }
   void getDependentDialects(DialectRegistry& registry) const override { register_dialects(registry); }
   void runOnOperation() override {
-    if (failed(step_.run(getOperation()))) signalPassFailure();
+    const Target* target = target_of(getOperation());
+    const Machines machine = target != nullptr && target->gpu != nullptr ? Machines::gpu : Machines::cpu;
+    if (step_.machines != Machines::all && (target == nullptr || machine != step_.machines)) {
+      emitError(getOperation().getLoc()) << step_.name << " needs a module whose " << target_attribute
+                                         << " names a " << (step_.machines == Machines::gpu ? "GPU" : "CPU");
+      signalPassFailure();
+    } else if (failed(step_.run(getOperation()))) {
+      signalPassFailure();
+    }
   }
 
  private:
@@ -80,8 +107,9 @@ void add_lowering_to_llvm(OpPassManager& passes, bool for_gpu) {
 }  // namespace
 
 void register_dialects(DialectRegistry& registry) {
-  registry.insert<tile::TileDialect, arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect,
-                  math::MathDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  registry
+      .insert<tile::TileDialect, gpu::TileGpuDialect, arith::ArithDialect, func::FuncDialect,
+              LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);

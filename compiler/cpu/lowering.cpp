@@ -19,10 +19,7 @@ bool is_inlined(Operation* op) {
 }  // namespace
 
 LogicalResult lower_to_vectors(func::FuncOp kernel) {
-  const Target* target = target_of(kernel);
-  if (target == nullptr || target->gpu != nullptr)
-    return refuse(kernel, Status::invalid) << "needs a CPU target";
-  return Lowering(kernel, target->lanes).run();
+  return Lowering(kernel, target_of(kernel)->lanes).run();
 }
 
 LogicalResult Lowering::run() {

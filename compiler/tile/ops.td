@@ -1,14 +1,5 @@
 include "compiler/tile/types.td"
-include "mlir/IR/EnumAttr.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def Reduction : I32Enum<"Reduction", "how a reduction combines two elements", [
-    I32EnumCase<"sum", 0>, I32EnumCase<"max", 1>, I32EnumCase<"min", 2>]> {
-  let cppNamespace = TileDialect.cppNamespace;
-}
-def ReductionAttr : EnumAttr<TileDialect, Reduction, "reduction"> {
-  let assemblyFormat = "`<` $value `>`";
-}
 
 class TileOp<string mnemonic, list<Trait> traits = []> : Op<TileDialect, mnemonic, traits>;
 

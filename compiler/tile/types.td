@@ -2,6 +2,7 @@
 #define TILE_TYPES
 
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 
 def TileDialect : Dialect {
@@ -30,6 +31,14 @@ def ViewType : TypeDef<TileDialect, "View"> {
   let summary = "a strided array in device memory";
   let parameters = (ins "int":$rank, "::mlir::Type":$elementType);
   let assemblyFormat = "`<` $rank `,` $elementType `>`";
+}
+
+def Reduction : I32Enum<"Reduction", "how a reduction combines two elements", [
+    I32EnumCase<"sum", 0>, I32EnumCase<"max", 1>, I32EnumCase<"min", 2>]> {
+  let cppNamespace = TileDialect.cppNamespace;
+}
+def ReductionAttr : EnumAttr<TileDialect, Reduction, "reduction"> {
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def Element : AnyTypeOf<[I1, I8, I32, I64, F8E4M3FN, F8E5M2, F16, BF16, F32]>;

@@ -1,0 +1,166 @@
+#include "compiler/gpu/analysis/layout_choice.h"
+
+#include "compiler/tile/passes.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+/// A carried tile has one layout inside the loop and after it, which is kept with the loop's result.
+Value representative(Value tile) {
+  const auto argument = dyn_cast<BlockArgument>(tile);
+  return argument ? cast<scf::ForOp>(argument.getOwner()->getParentOp()).getTiedLoopResult(argument) : tile;
+}
+
+/// The tile that an operand goes into, if any.
+Value result_fed_by(OpOperand& use) {
+  Operation* op = use.getOwner();
+  if (auto loop = dyn_cast<scf::ForOp>(op)) return loop.getTiedLoopResult(&use);
+  if (isa<scf::YieldOp>(op)) return op->getParentOp()->getResult(use.getOperandNumber());
+  return op->getNumResults() == 1 && tile::is_tile(op->getResult(0)) ? op->getResult(0) : Value();
+}
+
+SmallVector<OpOperand*> operands_feeding(Value tile) {
+  Operation* op = tile.getDefiningOp();
+  SmallVector<OpOperand*> operands(llvm::make_pointer_range(op->getOpOperands()));
+  for (Region& region : op->getRegions()) {
+    llvm::append_range(operands, llvm::make_pointer_range(region.front().getTerminator()->getOpOperands()));
+  }
+  llvm::erase_if(operands,
+                 [&](OpOperand* use) { return !tile::is_tile(use->get()) || result_fed_by(*use) != tile; });
+  return operands;
+}
+
+/// The layout of a tile that is broadcast to `to`, so that each thread holds what its own elements repeat.
+Layout before_broadcast(Layout layout, ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    if (from[axis] != to[axis]) layout = layout.without(axis);
+  }
+  return layout;
+}
+
+Layout transposed(const Layout& layout, Value tile) {
+  const int rank = static_cast<int>(tile::shape_of(tile).size());
+  return layout.with_axes_swapped(rank - 2, rank - 1);
+}
+
+std::optional<Layout> result_layout(OpOperand& use, const Layout& operand) {
+  Operation* op = use.getOwner();
+  if (isa<tile::BroadcastOp, tile::LoadOp, MmaOp>(op)) return std::nullopt;
+  if (isa<tile::TransposeOp>(op)) return transposed(operand, use.get());
+  if (isa<tile::ReshapeOp>(op))
+    return operand.reshaped(tile::shape_of(use.get()), tile::shape_of(op->getResult(0)));
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) return operand.without(static_cast<int>(reduce.getAxis()));
+  return operand;
+}
+
+}  // namespace
+
+LayoutChoice::LayoutChoice(Region& role, int lanes, int warps) : lanes_(lanes), warps_(warps) {
+  find_remade(role);
+  role.walk([&](MmaOp mma) { offer(mma, gpu::result_layout(mma, dot_shape_of(mma))); });
+  while (!pending_.empty()) spread(pending_.front());
+
+  // The large go before the small, and of one size those that meet memory go first.
+  std::multimap<std::tuple<int64_t, bool, int>, std::pair<Value, AccessAttr>, std::greater<>> seeds;
+  role.walk([&](Operation* op) {
+    auto store = dyn_cast<tile::StoreOp>(op);
+    const AccessAttr access = access_of(op);
+    for (const Value tile :
+         store ? ValueRange(op->getOperands().take_front()) : ValueRange(op->getResults())) {
+      if (!tile::is_tile(tile)) continue;
+      const RankedTensorType type = tile::tile_type(tile);
+      seeds.insert({{type.getNumElements(), access != nullptr, tile::element_bytes(type)}, {tile, access}});
+    }
+  });
+  for (const auto& [tile, access] : llvm::make_second_range(seeds)) {
+    const RankedTensorType type = tile::tile_type(tile);
+    offer(tile, access ? coalesced(type, access.getMinor(), access.getVector()) : any(type));
+    while (!pending_.empty()) spread(pending_.front());
+  }
+}
+
+void LayoutChoice::find_remade(Region& role) {
+  role.walk([&](Operation* op) {
+    const bool cheap =
+        tile::is_elementwise(op) ||
+        isa<tile::SplatOp, tile::IotaOp, tile::BroadcastOp, tile::TransposeOp, tile::ReshapeOp, ReadOp>(op);
+    const auto available = [&](Value operand) { return !tile::is_tile(operand) || is_remade(operand); };
+    if (cheap && tile::is_tile(op->getResult(0)) && llvm::all_of(op->getOperands(), available)) {
+      remade_.insert(op->getResult(0));
+    }
+  });
+}
+
+void LayoutChoice::offer(Value tile, const std::optional<Layout>& layout) {
+  if (!layout || is_remade(tile) || layouts_.contains(representative(tile))) return;
+  layouts_[representative(tile)] = &storage_.emplace_back(*layout);
+  pending_.push_back(representative(tile));
+}
+
+void LayoutChoice::spread(Value tile) {
+  pending_.pop_front();
+  const Layout& layout = of(tile);
+  SmallVector<OpOperand*> uses(llvm::make_pointer_range(tile.getUses()));
+  if (auto loop = tile.getDefiningOp<scf::ForOp>()) {
+    llvm::append_range(
+        uses, llvm::make_pointer_range(loop.getTiedLoopRegionIterArg(cast<OpResult>(tile)).getUses()));
+  }
+  for (OpOperand* use : uses) {
+    if (const Value result = result_fed_by(*use)) offer(result, result_layout(*use, layout));
+    auto store = dyn_cast<tile::StoreOp>(use->getOwner());
+    if (!store || use->getOperandNumber() != 0) continue;
+    for (OpOperand& coordinate : store.getCoordinatesMutable()) {
+      if (tile::is_tile(coordinate.get())) offer(coordinate.get(), wanted_by(coordinate));
+    }
+  }
+  for (OpOperand* use : operands_feeding(tile)) offer(use->get(), operand_layout(*use, layout));
+}
+
+const Layout& LayoutChoice::of(Value tile) const { return *layouts_.at(representative(tile)); }
+
+std::optional<Layout> LayoutChoice::operand_layout(OpOperand& use, const Layout& result) {
+  Operation* op = use.getOwner();
+  if (isa<tile::ReduceOp>(op)) return std::nullopt;
+  if (isa<tile::TransposeOp>(op)) return transposed(result, use.get());
+  const ArrayRef<int64_t> from = tile::shape_of(use.get());
+  const ArrayRef<int64_t> to = tile::shape_of(result_fed_by(use));
+  return isa<tile::ReshapeOp>(op) ? result.reshaped(to, from) : before_broadcast(result, from, to);
+}
+
+Layout LayoutChoice::wanted_by(OpOperand& use) const {
+  Operation* op = use.getOwner();
+  const Value tile = use.get();
+  const RankedTensorType type = tile::tile_type(tile);
+  if (const Value result = result_fed_by(use)) {
+    if (const std::optional<Layout> layout = operand_layout(use, of(result))) return *layout;
+  }
+  if (auto copy = dyn_cast<CopyInOp>(op)) {
+    return before_broadcast(for_copy(copy), type.getShape(),
+                            cast<RankedTensorType>(copy.getTile()).getShape());
+  }
+  auto store = dyn_cast<tile::StoreOp>(op);
+  if (store && use.getOperandNumber() != 0) {
+    return before_broadcast(wanted_by(store.getValueMutable()), type.getShape(),
+                            tile::shape_of(store.getValue()));
+  }
+  if (isa<tile::ItemOp>(op)) return any(type);
+  if (!is_remade(tile)) return of(tile);
+  return store ? coalesced(type, access_of(op).getMinor(), access_of(op).getVector()) : any(type);
+}
+
+Layout LayoutChoice::coalesced(RankedTensorType type, int minor, int64_t vector) const {
+  while (vector > 1 && type.getNumElements() < vector * lanes_ * warps_) vector /= 2;
+  return Layout::blocked(type.getShape(), minor, vector, lanes_, warps_);
+}
+
+Layout LayoutChoice::any(RankedTensorType type) const {
+  return coalesced(type, static_cast<int>(type.getRank()) - 1, std::gcd(type.getShape().back(), 4));
+}
+
+Layout LayoutChoice::for_copy(CopyInOp copy) const {
+  const AccessAttr access = copy.getAccess();
+  return Layout::blocked(cast<RankedTensorType>(copy.getTile()).getShape(), access.getMinor(),
+                         access.getVector(), lanes_, warps_);
+}
+
+}  // namespace tilewright::compiler::gpu

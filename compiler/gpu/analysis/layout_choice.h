@@ -1,0 +1,46 @@
+// Chooses the layouts of one role's tiles, once.
+//
+// Dots fix layouts first, then the largest loads and stores that are still free to choose. Each choice
+// spreads, forwards and backwards, through everything that needs no movement of data; the first to reach a
+// tile wins. Tiles that cost little to make (splats, iotas, reads of shared memory, and what is computed
+// from those alone) get no layout here: they are made again in each layout that is asked of them.
+#pragma once
+
+#include <deque>
+
+#include "compiler/gpu/architecture.h"
+
+namespace tilewright::compiler::gpu {
+
+class LayoutChoice {
+ public:
+  LayoutChoice(Region& role, int lanes, int warps);
+
+  bool is_remade(Value tile) const { return remade_.contains(tile); }
+  /// For a tile that is not remade.
+  const Layout& of(Value tile) const;
+  /// The layout in which an operand must arrive.
+  Layout wanted_by(OpOperand& use) const;
+  /// The layout of an operand from which an operation gives `result` without moving data, if there is one.
+  static std::optional<Layout> operand_layout(OpOperand& use, const Layout& result);
+
+  /// For a tile with nothing to suit.
+  Layout any(RankedTensorType type) const;
+  /// For a copy by threads.
+  Layout for_copy(CopyInOp copy) const;
+
+ private:
+  Layout coalesced(RankedTensorType type, int minor, int64_t vector) const;
+  void find_remade(Region& role);
+  void offer(Value tile, const std::optional<Layout>& layout);
+  void spread(Value tile);
+
+  int lanes_;
+  int warps_;
+  DenseSet<Value> remade_;
+  std::deque<Layout> storage_;
+  DenseMap<Value, const Layout*> layouts_;
+  std::deque<Value> pending_;
+};
+
+}  // namespace tilewright::compiler::gpu

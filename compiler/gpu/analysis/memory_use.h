@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compiler/tile/dialect.h"
+
+namespace tilewright::compiler::gpu {
+
+/// Which loads and stores of a kernel may touch the same memory.
+class MemoryUse {
+ public:
+  explicit MemoryUse(func::FuncOp kernel);
+
+  /// Views with different numbers do not overlap.
+  int region_of(Value view) const;
+  int loads_from(Value view) const { return loads_.lookup(region_of(view)); }
+  int stores_to(Value view) const { return stores_.lookup(region_of(view)); }
+
+ private:
+  bool may_overlap_;
+  DenseMap<int, int> loads_;
+  DenseMap<int, int> stores_;
+};
+
+}  // namespace tilewright::compiler::gpu

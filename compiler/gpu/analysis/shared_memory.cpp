@@ -1,0 +1,67 @@
+#include "compiler/gpu/analysis/shared_memory.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+struct Item {
+  Operation* op;
+  int64_t bytes;
+  int64_t alignment;
+  Region* role = nullptr;  ///< Null for what lives through the whole kernel.
+  int first = 0;
+  int last = 0;
+  int64_t offset = 0;
+
+  bool is_live_with(const Item& other) const {
+    return role == nullptr || role != other.role || (first <= other.last && other.first <= last);
+  }
+};
+
+Region* role_of(Operation* op) {
+  Region* region = op->getParentRegion();
+  while (region != nullptr && !isa<RolesOp>(region->getParentOp())) region = region->getParentRegion();
+  return region;
+}
+
+std::vector<Item> collect_items(func::FuncOp kernel) {
+  // In post-order, so that a loop comes after all of its body: a use inside keeps a buffer live to its end.
+  DenseMap<Operation*, int> time;
+  kernel.walk([&](Operation* op) { time.insert({op, time.size()}); });
+
+  std::vector<Item> items;
+  kernel.walk(
+      [&](RingOp ring) { items.push_back({ring, 2 * signal_bytes * ring.getSlots(), signal_bytes}); });
+  kernel.walk([&](AllocOp alloc) {
+    const BufferType type = alloc.getType();
+    Item item{alloc, type.bytes() * alloc.getSlots(), type.alignment(), role_of(alloc), time.at(alloc)};
+    for (Operation* user : alloc->getUsers()) {
+      item.last = std::max(item.last, time.at(alloc->getBlock()->findAncestorOpInBlock(*user)));
+    }
+    items.push_back(item);
+  });
+  return items;
+}
+
+}  // namespace
+
+SharedMemoryPlan plan_shared_memory(func::FuncOp kernel) {
+  // The most strictly aligned go first, so that no gaps are left.
+  std::multimap<std::pair<int64_t, int64_t>, Item, std::greater<>> items;
+  for (const Item& item : collect_items(kernel)) items.insert({{item.alignment, item.bytes}, item});
+  SharedMemoryPlan plan;
+  std::vector<Item> placed;  // By offset.
+  for (Item& item : llvm::make_second_range(items)) {
+    for (const Item& other : placed) {
+      if (item.is_live_with(other) && other.offset < item.offset + item.bytes) {
+        item.offset =
+            std::max<int64_t>(item.offset, llvm::alignTo(other.offset + other.bytes, item.alignment));
+      }
+    }
+    placed.insert(std::ranges::upper_bound(placed, item.offset, {}, &Item::offset), item);
+    plan.offsets[item.op] = item.offset;
+    plan.bytes = std::max(plan.bytes, item.offset + item.bytes);
+  }
+  return plan;
+}
+
+}  // namespace tilewright::compiler::gpu

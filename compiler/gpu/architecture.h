@@ -1,0 +1,52 @@
+// What the shared GPU passes know of a machine.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "compiler/gpu/ir/dialect.h"
+
+namespace tilewright::compiler::gpu {
+
+class Instructions;
+class Threads;
+
+struct DotShape {
+  std::array<int64_t, 2> result;
+  int64_t depth;
+  Type element;
+  int warps;
+  bool scaled;
+};
+
+/// How the matrix unit would do a dot. The arrays are for the left operand and the right.
+struct MatrixPlan {
+  /// May be padded, and then the operands' buffers are too.
+  Layout result;
+  /// The depth, rounded up to whole instructions. The surplus must hold zeros.
+  int64_t depth;
+  /// An operand that is not contiguous along the depth is read in runs of this many elements; 0 if it cannot
+  /// be.
+  std::array<int64_t, 2> transposed_run;
+};
+
+class Architecture {
+ public:
+  virtual ~Architecture() = default;
+
+  /// The most shared memory that one block may have.
+  virtual int64_t shared_bytes() const = 0;
+  /// Nothing if the matrix unit cannot do this dot.
+  virtual std::optional<MatrixPlan> plan_dot(const DotShape& shape) const = 0;
+  virtual std::unique_ptr<Instructions> instructions(Threads& threads) const = 0;
+};
+
+/// These take any operation of a kernel whose target is a GPU.
+const Architecture& architecture_of(Operation* op);
+int lanes_of(Operation* op);
+
+DotShape dot_shape_of(MmaOp mma);
+/// The layout of a dot's result: the plan's, or a blocked one for a dot without the matrix unit.
+Layout result_layout(Operation* op, const DotShape& shape);
+
+}  // namespace tilewright::compiler::gpu

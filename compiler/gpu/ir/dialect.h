@@ -1,0 +1,40 @@
+// The `tile_gpu` dialect.
+#pragma once
+
+#include "compiler/gpu/layout.h"
+#include "compiler/tile/dialect.h"
+
+namespace tilewright::compiler::gpu {
+llvm::hash_code hash_value(const Layout& layout);
+}
+
+// clang-format off
+#include "tile_gpu.dialect.decls.inc"
+#define GET_ATTRDEF_CLASSES
+#include "tile_gpu.attrdef.decls.inc"
+#define GET_TYPEDEF_CLASSES
+#include "tile_gpu.typedef.decls.inc"
+#define GET_OP_CLASSES
+#include "tile_gpu.op.decls.inc"
+// clang-format on
+
+namespace tilewright::compiler::gpu {
+
+/// On each `tile.load` and `tile.store` of a tile, once accesses are classified.
+constexpr StringLiteral access_attribute = "tile_gpu.access";
+/// On the kernel, once shared memory is allocated.
+constexpr StringLiteral shared_bytes_attribute = "tile_gpu.shared_bytes";
+
+inline AccessAttr access_of(Operation* op) { return op->getAttrOfType<AccessAttr>(access_attribute); }
+inline Layout layout_of(RankedTensorType type) { return cast<LayoutAttr>(type.getEncoding()).getValue(); }
+inline Layout layout_of(Value tile) { return layout_of(tile::tile_type(tile)); }
+inline RankedTensorType with_layout(RankedTensorType type, const Layout& layout) {
+  return type.cloneWithEncoding(LayoutAttr::get(type.getContext(), layout));
+}
+
+/// The allocation that a buffer, or a slot of one, belongs to.
+AllocOp allocation_of(Value buffer);
+/// The kernel's one `tile_gpu.roles`, or null before there is one.
+RolesOp roles_of(func::FuncOp kernel);
+
+}  // namespace tilewright::compiler::gpu

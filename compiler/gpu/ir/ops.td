@@ -1,0 +1,196 @@
+include "compiler/tile/types.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def TileGpuDialect : Dialect {
+  let name = "tile_gpu";
+  let cppNamespace = "::tilewright::compiler::gpu";
+  let summary = "What a GPU adds to `tile`: layouts, shared buffers, rings, roles and barriers";
+  let description = [{ No operation belongs to one vendor. A tile's layout is its tensor type's encoding. }];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def LayoutAttr : AttrDef<TileGpuDialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "which thread holds which element; see layout.h";
+  let description = [{ A digit is written (size, axis, stride), or (size) if it replicates. }];
+  let parameters = (ins "Layout":$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def AccessAttr : AttrDef<TileGpuDialect, "Access"> {
+  let mnemonic = "access";
+  let summary = "how a load or a store meets memory";
+  let description = [{
+    `minor` is the tile's contiguous axis, or else its last long one. Runs of `vector` elements along it are
+    contiguous and aligned, and the view's edge never cuts a run of `whole` elements.
+    `bulk` says that the bulk copy engine can make the access.
+  }];
+  let parameters = (ins "int":$minor, "int":$vector, "int":$whole, "bool":$bulk);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def BufferType : TypeDef<TileGpuDialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "an array in shared memory";
+  let description = [{
+    `minor` is the contiguous axis. With `swizzle` 0 the other axes follow in row-major order. Otherwise
+    there are two axes, and the array is cut along `minor` into panels `swizzle` bytes wide, which lie one
+    after another. Within a panel the 16-byte chunk at byte b moves to b xor (b / 128 * 16 mod swizzle).
+  }];
+  let parameters = (ins "::mlir::RankedTensorType":$array, "int":$minor, "int":$swizzle);
+  let assemblyFormat = "`<` $array `,` struct($minor, $swizzle) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// Swizzled as widely as `run` elements allow, or plain if that is under 32 bytes.
+    static BufferType swizzled(::mlir::RankedTensorType array, int minor, int64_t run);
+    static BufferType plain(::mlir::RankedTensorType array, int minor);
+    int64_t alignment() const { return getSwizzle() == 0 ? 16 : 8 * getSwizzle(); }
+    /// The bytes of one panel, whose rows are padded to a multiple of 8.
+    int64_t panel_bytes() const;
+    /// A multiple of the alignment.
+    int64_t bytes() const;
+  }];
+}
+
+def RingType : TypeDef<TileGpuDialect, "Ring"> {
+  let mnemonic = "ring";
+  let summary = "the state of a ring of slots";
+}
+
+class GpuOp<string mnemonic, list<Trait> traits = []> : Op<TileGpuDialect, mnemonic, traits>;
+defvar Slots = ConfinedAttr<I32Attr, [IntMinValue<1>, IntMaxValue<32>]>;
+
+def RolesOp : GpuOp<"roles", [RecursiveMemoryEffects, NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "runs each region on warps of its own, all at once";
+  let description = [{ The first role computes. The others only fill rings. }];
+  let arguments = (ins DenseI32ArrayAttr:$warps);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$roles);
+  let assemblyFormat = "$warps $roles attr-dict";
+  let hasVerifier = 1;
+}
+
+def AllocOp : GpuOp<"alloc"> {
+  let summary = "shared memory for `slots` buffers";
+  let description = [{
+    It lives until its last use, or for the whole kernel if it is made outside the roles. In a
+    `warp_private` buffer no warp touches what another does. Allocation sets `offset`.
+  }];
+  let arguments = (ins DefaultValuedAttr<Slots, "1">:$slots, UnitAttr:$warp_private, OptionalAttr<I32Attr>:$offset);
+  let results = (outs Res<BufferType, "", [MemAlloc]>:$result);
+  let builders = [OpBuilder<(ins "BufferType":$type, CArg<"int", "1">:$slots, CArg<"bool", "false">:$warp_private), [{
+    build($_builder, $_state, ::mlir::Type(type), slots, warp_private, nullptr);
+  }]>];
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def SlotOp : GpuOp<"slot", [Pure, AllTypesMatch<["buffers", "result"]>]> {
+  let summary = "one buffer of an allocation";
+  let arguments = (ins BufferType:$buffers, I32:$slot);
+  let results = (outs BufferType:$result);
+  let assemblyFormat = "$buffers `[` $slot `]` attr-dict `:` qualified(type($result))";
+}
+
+def WriteOp : GpuOp<"write"> {
+  let summary = "stores a tile in the corner of a buffer";
+  let arguments = (ins Tile:$source, Arg<BufferType, "", [MemWrite]>:$buffer);
+  let assemblyFormat = "$source `,` $buffer attr-dict `:` type($source) `,` qualified(type($buffer))";
+  let hasVerifier = 1;
+}
+
+def ReadOp : GpuOp<"read"> {
+  let summary = "loads a tile from the corner of a buffer, or a whole row-major buffer in another shape";
+  let arguments = (ins Arg<BufferType, "", [MemRead]>:$buffer);
+  let results = (outs Tile:$result);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def MmaOp : GpuOp<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
+  let summary = "`tile.dot` with its operands in shared memory";
+  let description = [{ `depth` elements are summed, along the axis of each buffer that `depth_axes` names. }];
+  let arguments = (ins Arg<BufferType, "", [MemRead]>:$left, Arg<BufferType, "", [MemRead]>:$right,
+                       Tile:$accumulator, Optional<Tile>:$scale, I64Attr:$depth,
+                       ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>:$depth_axes);
+  let results = (outs Tile:$result);
+  let assemblyFormat = [{
+    $left `,` $right `,` $accumulator (`scale` $scale^ `:` type($scale))? attr-dict
+    `:` qualified(type($left)) `,` qualified(type($right)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def WarpReduceOp : GpuOp<"warp_reduce", [Pure]> {
+  let summary = "reduces what each warp holds of an axis, leaving one element for each warp along it";
+  let arguments = (ins Tile:$source, I32Attr:$axis,
+                       ReductionAttr:$kind);
+  let results = (outs Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+}
+
+def BarrierOp : GpuOp<"barrier"> {
+  let summary = "waits for the role's other threads, or with `warp` for those of the warp";
+  let arguments = (ins UnitAttr:$warp);
+  let assemblyFormat = "(`warp` $warp^)? attr-dict";
+}
+
+def RingOp : GpuOp<"ring"> {
+  let summary = "slots that producers fill ahead of the computing warps";
+  let description = [{
+    A producer acquires the next slot, starts copies into it and commits; the computing warps wait for the
+    next slot, use it and release it. Each side keeps its own place, so a ring runs on from one loop to the
+    next. A slot is full once the `bulk` producer and all `copying_warps` have committed and their data has landed.
+  }];
+  let arguments = (ins Slots:$slots, UnitAttr:$bulk, I32Attr:$copying_warps, OptionalAttr<I32Attr>:$offset);
+  let results = (outs Res<RingType, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+class RingStepOp<string mnemonic> : GpuOp<mnemonic> {
+  let arguments = (ins RingType:$ring);
+  let results = (outs I32:$slot);
+  let assemblyFormat = "$ring attr-dict";
+}
+def AcquireOp : RingStepOp<"acquire"> { let summary = "waits until the producer's next slot is free"; }
+def WaitOp : RingStepOp<"wait"> { let summary = "waits until the computing warps' next slot is full"; }
+
+def CommitOp : GpuOp<"commit"> {
+  let summary = "ends a producer's copies into a slot; `bulk_bytes` is the size of those by the bulk engine";
+  let arguments = (ins RingType:$ring, I32:$slot, OptionalAttr<I32Attr>:$bulk_bytes);
+  let assemblyFormat = "$ring `[` $slot `]` attr-dict";
+}
+
+def ReleaseOp : GpuOp<"release"> {
+  let summary = "hands a slot back to the producers";
+  let arguments = (ins RingType:$ring, I32:$slot);
+  let assemblyFormat = "$ring `[` $slot `]` attr-dict";
+}
+
+def CopyInOp : GpuOp<"copy_in"> {
+  let summary = "starts a zero-filling `tile.load` of the type `tile` into a ring's buffer";
+  let description = [{ The bulk engine copies if the access says so; else threads do, as the tile's layout says. }];
+  let arguments = (ins ViewType:$view, Variadic<Coordinate>:$coordinates, BufferType:$buffer, RingType:$ring,
+                       I32:$slot, TypeAttrOf<Tile>:$tile, AccessAttr:$access);
+  let assemblyFormat = [{
+    $view `[` $coordinates `]` `to` $buffer `in` $ring `[` $slot `]` attr-dict
+    `:` qualified(type($view)) `[` type($coordinates) `]` `,` qualified(type($buffer))
+  }];
+  let hasVerifier = 1;
+}
+
+def CopyOutOp : GpuOp<"copy_out"> {
+  let summary = "starts a `tile.store` from a buffer, by the bulk engine";
+  let description = [{ From a warp-private buffer, each warp sends the rows that the tile's layout gives it. }];
+  let arguments = (ins BufferType:$buffer, ViewType:$view, Variadic<Count>:$coordinates, TypeAttrOf<Tile>:$tile);
+  let assemblyFormat = [{
+    $buffer `to` $view `[` $coordinates `]` attr-dict
+    `:` qualified(type($buffer)) `,` qualified(type($view)) `[` type($coordinates) `]`
+  }];
+  let hasVerifier = 1;
+}
+
+def DrainOp : GpuOp<"drain"> {
+  let summary = "the threads that copied out of a buffer wait until it has been read";
+  let arguments = (ins BufferType:$buffer);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer))";
+}

@@ -1,0 +1,108 @@
+// Walks each role with the set of accesses made since its last barrier. An access that conflicts with one
+// of them gets a barrier first. A ring's buffers need none, as the ring orders their use.
+#include <set>
+
+#include "compiler/gpu/analysis/memory_use.h"
+#include "compiler/gpu/passes/passes.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+struct Access {
+  enum class Space : std::uint8_t { global, shared, warp_private };
+
+  Space space;
+  int64_t begin;  ///< A byte of shared memory, or a region of global memory.
+  int64_t end;
+  bool writes;
+
+  bool conflicts_with(const Access& other) const {
+    return space == other.space && begin < other.end && other.begin < end && (writes || other.writes);
+  }
+  auto operator<=>(const Access&) const = default;
+};
+using Accesses = std::set<Access>;
+
+class BarrierInserter {
+ public:
+  explicit BarrierInserter(func::FuncOp kernel) : memory_(kernel) {}
+
+  Accesses walk(Region& region, Accesses pending) {
+    for (Operation& op : region.getOps()) {
+      if (auto loop = dyn_cast<scf::ForOp>(op)) {
+        pending = walk_loop(loop, std::move(pending));
+      } else if (isa<scf::IfOp>(op)) {
+        Accesses otherwise = walk(op.getRegion(1), pending);
+        pending = walk(op.getRegion(0), std::move(pending));
+        pending.merge(otherwise);
+      } else {
+        step(&op, pending);
+      }
+    }
+    return pending;
+  }
+
+ private:
+  Accesses walk_loop(scf::ForOp loop, Accesses entering) {
+    const bool independent = loop->hasAttr(tile::independent_attribute);
+    while (true) {
+      Accesses leaving = walk(loop.getRegion(), entering);
+      const std::size_t known = entering.size();
+      for (const Access& access : leaving) {
+        if (!independent || access.space != Access::Space::global) entering.insert(access);
+      }
+      if (entering.size() > known) continue;
+      leaving.merge(entering);  // The loop may not run at all.
+      return leaving;
+    }
+  }
+
+  void step(Operation* op, Accesses& pending) {
+    if (auto barrier = dyn_cast<BarrierOp>(op)) {
+      std::erase_if(pending, [&](const Access& a) {
+        return !barrier.getWarp() || a.space == Access::Space::warp_private;
+      });
+      return;
+    }
+    const SmallVector<Access> accesses = accesses_of(op);
+    for (const Access& access : accesses) {
+      if (llvm::none_of(pending, [&](const Access& earlier) { return access.conflicts_with(earlier); }))
+        continue;
+      OpBuilder builder(op);
+      step(BarrierOp::create(builder, op->getLoc(), access.space == Access::Space::warp_private), pending);
+    }
+    pending.insert(accesses.begin(), accesses.end());
+  }
+
+  /// A copy out reads its buffer from when it starts until it is drained, so both count as reads.
+  SmallVector<Access> accesses_of(Operation* op) const {
+    SmallVector<Access> accesses;
+    for (const Value operand : op->getOperands()) {
+      if (isa<tile::LoadOp, tile::StoreOp>(op) && isa<tile::ViewType>(operand.getType())) {
+        const int region = memory_.region_of(operand);
+        accesses.push_back({Access::Space::global, region, region + 1, isa<tile::StoreOp>(op)});
+      }
+      auto alloc = operand.getDefiningOp<AllocOp>();
+      if (!alloc || isa<SlotOp>(op)) continue;
+      const int64_t begin = alloc.getOffset().value_or(0);
+      accesses.push_back({alloc.getWarpPrivate() ? Access::Space::warp_private : Access::Space::shared, begin,
+                          begin + alloc.getType().bytes(), isa<WriteOp>(op)});
+    }
+    return accesses;
+  }
+
+  MemoryUse memory_;
+};
+
+}  // namespace
+
+LogicalResult insert_barriers(func::FuncOp kernel) {
+  if (!kernel->hasAttr(shared_bytes_attribute) || !roles_of(kernel)) {
+    return kernel.emitError("barriers depend on where buffers lie; run gpu-allocate-shared-memory first");
+  }
+  BarrierInserter inserter(kernel);
+  for (Region& role : roles_of(kernel).getRoles()) inserter.walk(role, {});
+  return success();
+}
+
+}  // namespace tilewright::compiler::gpu

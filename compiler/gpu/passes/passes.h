@@ -1,0 +1,29 @@
+// The passes that all GPU targets share. pipeline.cpp has their order.
+#pragma once
+
+#include "compiler/gpu/architecture.h"
+
+namespace tilewright::compiler::gpu {
+
+/// Gives each load and store of a tile its `AccessAttr`.
+LogicalResult classify_accesses(func::FuncOp kernel);
+
+/// Turns each `tile.dot` into a `tile_gpu.mma` on shared buffers, which its operands are written to.
+LogicalResult stage_operands(func::FuncOp kernel);
+
+/// Replaces the loads that can run ahead by copies into rings, and splits the kernel into roles.
+LogicalResult build_rings(func::FuncOp kernel);
+
+/// Gives each tile a layout. Where two meet that differ, the tile goes through shared memory.
+LogicalResult assign_layouts(func::FuncOp kernel);
+
+/// Sends through shared memory the stores that would be poorly coalesced from registers.
+LogicalResult stage_stores(func::FuncOp kernel);
+
+/// Places buffers and rings, and refuses a kernel that needs more shared memory than there is.
+LogicalResult allocate_shared_memory(func::FuncOp kernel);
+
+/// Puts a barrier wherever threads of one role could otherwise race.
+LogicalResult insert_barriers(func::FuncOp kernel);
+
+}  // namespace tilewright::compiler::gpu

@@ -1,0 +1,80 @@
+#include "compiler/gpu/passes/passes.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+struct Staged {
+  Value buffer;
+  int depth_axis;
+};
+
+/// Writes one operand to a buffer as soon as it exists. A transpose costs nothing: it only renames the axes.
+Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optional<MatrixPlan>& plan) {
+  Value operand = dot->getOperand(side);
+  int depth_axis = 1 - side;
+  if (auto transpose = operand.getDefiningOp<tile::TransposeOp>()) {
+    operand = transpose.getSource();
+    depth_axis = side;
+  }
+  const RankedTensorType tile = tile::tile_type(operand);
+  SmallVector<int64_t> shape(tile.getShape());
+  shape[1 - depth_axis] = result.covered(side);
+  if (plan) shape[depth_axis] = plan->depth;
+  const RankedTensorType array = tile.clone(shape);
+
+  BufferType type = BufferType::plain(array, 1 - depth_axis);
+  if (plan) {
+    type = BufferType::swizzled(array, depth_axis, plan->depth);
+    // Where the matrix unit can read it so, the buffer lies as the operand does in memory.
+    auto load = operand.getDefiningOp<tile::LoadOp>();
+    if (load && access_of(load).getMinor() != depth_axis && plan->transposed_run[side] != 0) {
+      const int64_t run = std::gcd(plan->transposed_run[side], tile.getDimSize(1 - depth_axis));
+      const BufferType transposed = BufferType::swizzled(array, 1 - depth_axis, run);
+      if (transposed.getSwizzle() != 0) type = transposed;
+    }
+  }
+
+  ImplicitLocOpBuilder builder(dot.getLoc(), dot.getContext());
+  builder.setInsertionPointAfterValue(operand);
+  const Value buffer = AllocOp::create(builder, type);
+  if (shape[depth_axis] != tile.getDimSize(depth_axis)) {
+    const bool floating = tile.getElementType().isFloat();
+    Value zero = arith::ConstantOp::create(
+        builder, builder.getZeroAttr(floating ? Type(builder.getF32Type()) : builder.getI32Type()));
+    zero = tile::CastOp::create(builder, tile.getElementType(), zero);
+    WriteOp::create(builder, tile::SplatOp::create(builder, array, zero), buffer);
+  }
+  WriteOp::create(builder, operand, buffer);
+  return {buffer, depth_axis};
+}
+
+}  // namespace
+
+LogicalResult stage_operands(func::FuncOp kernel) {
+  kernel.walk([&](tile::DotOp dot) {
+    const DotShape shape{{dot.getType().getDimSize(0), dot.getType().getDimSize(1)},
+                         tile::shape_of(dot.getLeft())[1],
+                         getElementTypeOrSelf(dot.getLeft()),
+                         tile::num_warps(kernel),
+                         dot.getScale() != nullptr};
+    const std::optional<MatrixPlan> plan = architecture_of(dot).plan_dot(shape);
+    if (!plan) {
+      emitRemark(dot.getLoc()) << "this dot runs on ordinary cores: the matrix unit cannot take "
+                               << shape.element << " with " << shape.warps << " warps";
+    }
+    const Layout layout = result_layout(dot, shape);
+    const Staged left = stage(dot, 0, layout, plan);
+    const Staged right = stage(dot, 1, layout, plan);
+    ImplicitLocOpBuilder builder(dot.getLoc(), dot);
+    auto mma = MmaOp::create(builder, dot.getType(), left.buffer, right.buffer, dot.getAccumulator(),
+                             dot.getScale(), shape.depth, ArrayRef{left.depth_axis, right.depth_axis});
+    dot.replaceAllUsesWith(mma.getResult());
+    dot.erase();
+  });
+  kernel.walk([](tile::TransposeOp transpose) {
+    if (transpose->use_empty()) transpose.erase();
+  });
+  return success();
+}
+
+}  // namespace tilewright::compiler::gpu

@@ -1,0 +1,121 @@
+// Cuts a copy between a view and a swizzled buffer into boxes, and tells the host how to describe the view.
+#include "compiler/gpu/threads/lowering.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+constexpr int64_t max_box_rows = 256;
+
+HostValue on_host(Value number) {
+  if (const std::optional<int64_t> constant = getConstantIntValue(number)) return {.constant = *constant};
+  return {.argument = static_cast<int>(cast<BlockArgument>(number).getArgNumber())};
+}
+
+/// Each box must start where the swizzle pattern does, every 8 rows.
+int64_t rows_in_a_box(int64_t rows) {
+  if (rows <= max_box_rows) return rows;
+  int64_t box = max_box_rows;
+  while (rows % box != 0) box -= 8;
+  return box;
+}
+
+/// A described view is under 2^30 long, so a wide coordinate that is cut short still lies outside it.
+Value narrow(Code& code, Value coordinate) {
+  constexpr int64_t limit = int64_t{1} << 30;
+  return coordinate.getType().isInteger(32) ? coordinate
+                                            : code.resize(code.clamp(coordinate, -limit, limit), 32);
+}
+
+}  // namespace
+
+SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates, RankedTensorType tile,
+                                        Value buffer, bool own_rows) {
+  auto view = view_value.getDefiningOp<tile::ViewOp>();
+  const auto type = cast<BufferType>(buffer.getType());
+  const int minor = type.getMinor();
+  const int64_t box_columns = type.getSwizzle() / tile::element_bytes(tile);
+
+  // The rows come in bands. A warp that copies only its own has one band for each register digit above it.
+  int64_t band = tile.getDimSize(1 - minor);
+  Digits bands;
+  Value first_row = code_.i32(0);
+  if (own_rows) {
+    const Layout layout = layout_of(tile);
+    for (const Digit& digit : layout.warps()) band = std::min(band, digit.stride);
+    llvm::copy_if(layout.registers(), std::back_inserter(bands),
+                  [&](const Digit& digit) { return digit.axis != minor && digit.stride >= band; });
+    first_row = Placement(threads_, with_layout(tile, Layout({}, {}, layout.warps()))).origin(1 - minor);
+  }
+  const int64_t box_rows = rows_in_a_box(band);
+
+  const int leading = static_cast<int>(coordinates.size()) - 2;
+  SmallVector<int> order = {leading + minor, leading + 1 - minor};
+  llvm::append_range(order, llvm::reverse(llvm::seq(leading)));
+  TensorMap map{.base_argument = on_host(view.getBase()).argument,
+                .element_bytes = tile::element_bytes(tile),
+                .box = {static_cast<int>(box_columns), static_cast<int>(box_rows)},
+                .swizzle_bytes = type.getSwizzle()};
+  map.box.resize(order.size(), 1);
+  Values corner;
+  for (const int axis : order) {
+    map.extents.push_back(on_host(view.getExtents()[axis]));
+    map.strides.push_back(on_host(view.getStrides()[axis]));
+    corner.push_back(narrow(code_, threads_.scalar(coordinates[axis])));
+  }
+  std::vector<TensorMap>& maps = threads_.launch.tensor_maps;
+  const auto map_index = static_cast<int>(llvm::find(maps, map) - maps.begin());
+  if (map_index == std::ssize(maps)) {
+    maps.push_back(map);
+    const OpBuilder::InsertionGuard guard(code_);
+    code_.setInsertionPoint(role_start_);
+    target_->add_tensor_map();
+  }
+
+  const Value base = code_.add(threads_.scalar(buffer), code_.mul(first_row, type.getSwizzle()));
+  corner[1] = code_.add(corner[1], first_row);
+  SmallVector<BulkBox> boxes;
+  for (int64_t panel = 0; panel * box_columns < tile.getDimSize(minor); ++panel) {
+    for (int64_t index = 0; index < count_of(bands); ++index) {
+      const int64_t start = position_of(bands, index, 2)[1 - minor];
+      for (int64_t row = start; row < start + band; row += box_rows) {
+        Values position = corner;
+        position[0] = code_.add(corner[0], panel * box_columns);
+        position[1] = code_.add(corner[1], row);
+        boxes.push_back(
+            {map_index, position, {base, (panel * type.panel_bytes()) + (row * type.getSwizzle())}});
+      }
+    }
+  }
+  return boxes;
+}
+
+void Lowering::lower(CopyInOp copy) {
+  if (!copy.getAccess().getBulk()) {
+    copy_by_threads(copy);
+    return;
+  }
+  const Value full = signal(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
+  const auto tile = cast<RankedTensorType>(copy.getTile());
+  for (const BulkBox& box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), false)) {
+    target_->bulk_copy_in(box, full);
+  }
+}
+
+void Lowering::when_issuing(Value buffer, function_ref<void()> body) {
+  code_.when(allocation_of(buffer).getWarpPrivate() ? code_.truth(true) : code_.equal(threads_.role.warp, 0),
+             body);
+}
+
+void Lowering::lower(CopyOutOp copy) {
+  when_issuing(copy.getBuffer(), [&] {
+    target_->bulk_copy_out(boxes_of(copy.getView(), copy.getCoordinates(),
+                                    cast<RankedTensorType>(copy.getTile()), copy.getBuffer(),
+                                    allocation_of(copy.getBuffer()).getWarpPrivate()));
+  });
+}
+
+void Lowering::lower(DrainOp drain) {
+  when_issuing(drain.getBuffer(), [&] { target_->drain_bulk_copies(); });
+}
+
+}  // namespace tilewright::compiler::gpu

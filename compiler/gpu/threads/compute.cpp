@@ -1,0 +1,181 @@
+#include "compiler/gpu/threads/lowering.h"
+#include "compiler/scalar/convert.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+/// The position in a reshape's operand of what is at `position` in its result.
+Position before_reshape(const Position& position, ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  Position source(from.size());
+  int64_t linear = 0;
+  int64_t step = 1;
+  for (int64_t axis = std::ssize(to) - 1; axis >= 0; step *= to[axis--]) {
+    // An axis that is kept whole may be padded, and its padding must not carry into the next axis.
+    int64_t source_step = 1;
+    int64_t kept = std::ssize(from) - 1;
+    while (kept >= 0 && (source_step != step || from[kept] != to[axis])) source_step *= from[kept--];
+    if (kept >= 0) {
+      source[kept] += position[axis];
+    } else {
+      linear += position[axis] * step;
+    }
+  }
+  for (int64_t axis = std::ssize(from) - 1; axis >= 0; linear /= from[axis--])
+    source[axis] += linear % from[axis];
+  return source;
+}
+
+}  // namespace
+
+void Lowering::lower_elementwise(Operation* op) {
+  const Value result = op->getResult(0);
+  const Type type = held_type(getElementTypeOrSelf(result));
+  const int64_t count = tile::is_tile(result) ? count_of(layout_of(result).registers()) : 1;
+  // Broadcast operands repeat their registers, so most of a product of scales is the same product.
+  std::map<std::vector<void*>, Value> known;
+  Values values;
+  for (int64_t index = 0; index < count; ++index) {
+    const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      return threads_.held(operand)[tile::is_tile(operand) ? index : 0];
+    });
+    std::vector<void*> key;
+    for (const Value operand : operands) key.push_back(operand.getAsOpaquePointer());
+    Value& value = known[key];
+    if (!value) value = target_->math_function(op, operands);
+    if (!value) value = code_.apply(op, operands, type);
+    values.push_back(value);
+  }
+  threads_.bind(result, values);
+}
+
+void Lowering::lower(tile::CastOp cast) {
+  const Type from = getElementTypeOrSelf(cast.getSource());
+  const Type to = getElementTypeOrSelf(cast.getType());
+  const auto convert_all = [&](const Values& values, Type source, Type result) {
+    if (const std::optional<Values> converted = target_->convert(values, source, result)) return *converted;
+    return Values(
+        llvm::map_range(values, [&](Value value) { return convert(code_, value, source, result); }));
+  };
+  const Values& values = threads_.held(cast.getSource());
+  const Type f32 = code_.getF32Type();
+  const bool through_f32 = from.isFloat() || to.isFloat();
+  threads_.bind(cast, through_f32 ? convert_all(convert_all(values, from, f32), f32, to)
+                                  : convert_all(values, from, to));
+}
+
+void Lowering::lower_rearrangement(Operation* op) {
+  const RankedTensorType from = tile::tile_type(op->getOperand(0));
+  const RankedTensorType to = tile::tile_type(op->getResult(0));
+  const Registers sources(from);
+  const Registers results(to);
+  Values values;
+  for (int index = 0; index < results.count(); ++index) {
+    Position position = results.position(index);
+    if (isa<tile::TransposeOp>(op)) {
+      std::swap(position.end()[-2], position.end()[-1]);
+    } else if (isa<tile::ReshapeOp>(op)) {
+      position = before_reshape(position, from.getShape(), to.getShape());
+    } else {
+      for (int axis = 0; axis < from.getRank(); ++axis) {
+        if (from.getDimSize(axis) != to.getDimSize(axis)) position[axis] = 0;
+      }
+    }
+    values.push_back(threads_.held(op->getOperand(0))[sources.at(position)]);
+  }
+  threads_.bind(op->getResult(0), values);
+}
+
+void Lowering::lower(tile::IotaOp iota) {
+  const Placement placement(threads_, iota.getType());
+  Values values;
+  for (int index = 0; index < placement.registers().count(); ++index) {
+    values.push_back(code_.add(placement.origin(0), placement.registers().position(index)[0]));
+  }
+  threads_.bind(iota, values);
+}
+
+Value Lowering::shuffle_xor(Value value, int lanes) {
+  Values words = pack(code_, value);
+  for (Value& word : words) word = target_->shuffle_xor(word, lanes);
+  return unpack(code_, words, value.getType()).front();
+}
+
+void Lowering::lower(WarpReduceOp reduce) {
+  const int axis = static_cast<int>(reduce.getAxis());
+  const tile::Reduction kind = reduce.getKind();
+  const Placement source(threads_, reduce.getSource().getType());
+  const Registers results(reduce.getType());
+  const Value identity = code_.identity(kind, reduce.getType().getElementType());
+
+  SmallVector<Values> lines(results.count());
+  for (const auto [index, value] : llvm::enumerate(threads_.held(reduce.getSource()))) {
+    Position position = source.registers().position(static_cast<int>(index));
+    position[axis] = 0;
+    lines[results.at(position)].push_back(
+        code_.select(source.is_real(static_cast<int>(index), axis), value, identity));
+  }
+  Values totals;
+  for (Values& line : lines) {
+    // Pairwise, so that the chain of dependent operations is short.
+    for (std::size_t next = 0; next + 1 < line.size(); next += 2) {
+      line.push_back(code_.combine(kind, line[next], line[next + 1]));
+    }
+    totals.push_back(line.back());
+  }
+  int64_t lane_step = 1;
+  for (const Digit& digit : source.layout().lanes()) {
+    for (int64_t distance = 1; digit.axis == axis && distance < digit.size; distance *= 2) {
+      for (Value& total : totals)
+        total = code_.combine(kind, total, shuffle_xor(total, static_cast<int>(distance * lane_step)));
+    }
+    lane_step *= digit.size;
+  }
+  threads_.bind(reduce, totals);
+}
+
+void Lowering::lower(MmaOp mma) {
+  if (architecture_of(mma).plan_dot(dot_shape_of(mma))) {
+    threads_.bind(mma, target_->multiply(mma));
+    return;
+  }
+  // Without the matrix unit, each thread reads the rows and the columns of its own elements.
+  const Placement result(threads_, mma.getType());
+  const Type sum_type = mma.getType().getElementType();
+  const auto step = [&](Value k, ValueRange sums) {
+    std::map<std::pair<int, int64_t>, Value> known;
+    const auto operand = [&](int side, int index) {
+      const int64_t offset = result.registers().position(index)[side];
+      Value& value = known[{side, offset}];
+      if (value) return value;
+      const RankedTensorType array = cast<BufferType>(mma.getOperand(side).getType()).getArray();
+      const int bytes = tile::element_bytes(array);
+      const int64_t across = array.getDimSize(1 - mma.getDepthAxes()[side]);
+      const Value first = code_.mul(code_.add(code_.mul(k, across), result.origin(side)), bytes);
+      const SharedAddress address{code_.add(threads_.scalar(mma.getOperand(side)), first), offset * bytes};
+      const Value element = code_.load(held_type(array.getElementType()), address.pointer(code_), bytes);
+      return value = convert(code_, element, array.getElementType(), sum_type);
+    };
+    Values next;
+    for (int index = 0; index < std::ssize(sums); ++index) {
+      const Value left = operand(0, index);
+      next.push_back(code_.multiply_add(left, operand(1, index), sums[index]));
+    }
+    return next;
+  };
+  const Values zeros(result.registers().count(), code_.integer(sum_type, 0));
+  Values values =
+      code_.loop(code_.i32(0), code_.i32(static_cast<int64_t>(mma.getDepth())), code_.i32(1), zeros, step);
+  for (const auto [index, value] : llvm::enumerate(values))
+    value = accumulate(threads_, mma, static_cast<int>(index), value);
+  threads_.bind(mma, values);
+}
+
+Value accumulate(Threads& threads, MmaOp mma, int index, Value product) {
+  const Value accumulator = threads.held(mma.getAccumulator())[index];
+  if (mma.getScale())
+    return threads.code.multiply_add(product, threads.held(mma.getScale())[index], accumulator);
+  return tile::is_zero(accumulator) ? product
+                                    : threads.code.combine(tile::Reduction::sum, accumulator, product);
+}
+
+}  // namespace tilewright::compiler::gpu

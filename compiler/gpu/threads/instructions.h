@@ -1,0 +1,71 @@
+// What a GPU target must be able to emit. Everything is emitted at the insertion point of `Threads::code`.
+#pragma once
+
+#include "compiler/gpu/threads/placement.h"
+
+namespace tilewright::compiler::gpu {
+
+/// One box of a bulk copy.
+struct BulkBox {
+  int tensor_map;
+  Values coordinates;  ///< Innermost first, as i32.
+  SharedAddress address;
+};
+
+class Instructions {
+ public:
+  virtual ~Instructions() = default;
+
+  /// Decides how many threads to launch for these roles, and marks the function as a kernel.
+  virtual int begin_kernel(RolesOp roles) = 0;
+  /// Called once on each side of the branch between the computing warps and all others.
+  virtual void enter_side(bool computing) = 0;
+  /// Adds the parameter for the last of `Threads::launch.tensor_maps`, and starts fetching it.
+  virtual void add_tensor_map() = 0;
+
+  virtual Value thread_id() = 0;
+  virtual Value program_id(int axis) = 0;
+  virtual Value num_programs(int axis) = 0;
+  /// The value of lane 0, which tells the assembler that it is the same in every lane.
+  virtual Value make_uniform(Value word) = 0;
+  virtual Value shuffle_xor(Value word, int lanes) = 0;
+
+  /// Barrier 0 starts the kernel; role r has barrier r + 1. Without `wait`, only counts this warp in.
+  virtual void barrier(int id, int threads, bool wait) = 0;
+  virtual void warp_barrier() = 0;
+
+  /// A packet is 1 to 16 bytes: an i8, an i16, or up to four i32. Gives `fill` where `condition` is false.
+  virtual Values load_global(Value pointer, Value condition, const Values& fill) = 0;
+  virtual void store_global(Value pointer, Value condition, const Values& packet) = 0;
+
+  /// These give nothing where the portable code is as good.
+  virtual std::optional<Values> convert(const Values& values, Type from, Type to) = 0;
+  virtual Value math_function(Operation* op, ValueRange operands) = 0;
+  virtual bool write_matrices(const Values& values, RankedTensorType tile, BufferType type, Value buffer) = 0;
+
+  /// For a dot that the architecture has planned.
+  virtual Values multiply(MmaOp mma) = 0;
+  /// Lets the matrix unit and the copy engine see this thread's view of shared memory.
+  virtual void publish_shared_memory() = 0;
+
+  /// A signal completes a phase when it has had its arrivals, and all the bytes that they announced.
+  virtual void initialise_signal(Value signal, int arrivals) = 0;
+  virtual void publish_signals() = 0;
+  /// Returns once the phase of this parity is complete.
+  virtual void wait_for_signal(Value signal, Value parity) = 0;
+  /// One arrival for the warp.
+  virtual void arrive(Value signal, int announced_bytes) = 0;
+  /// One arrival for each thread, made when its copies have landed.
+  virtual void arrive_after_copies(Value signal) = 0;
+
+  /// Copies `valid_bytes`, and fills the rest of `bytes` (4, 8 or 16) with zeros.
+  virtual void copy_in(SharedAddress to, Value from, int bytes, Value valid_bytes) = 0;
+  virtual void finish_copies() = 0;
+  /// A warp issues each bulk copy once.
+  virtual void bulk_copy_in(const BulkBox& box, Value signal) = 0;
+  virtual void bulk_copy_out(ArrayRef<BulkBox> boxes) = 0;
+  /// Waits until the warp's copies out have read their sources.
+  virtual void drain_bulk_copies() = 0;
+};
+
+}  // namespace tilewright::compiler::gpu

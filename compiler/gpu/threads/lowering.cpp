@@ -1,0 +1,181 @@
+#include "compiler/gpu/threads/lowering.h"
+
+#include "compiler/report.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+constexpr unsigned global_address_space = 1;
+constexpr unsigned shared_address_space = 3;
+constexpr unsigned shared_alignment = 1024;
+
+int64_t held_count(Value value) { return tile::is_tile(value) ? count_of(layout_of(value).registers()) : 1; }
+
+}  // namespace
+
+LogicalResult lower_to_threads(func::FuncOp kernel) {
+  if (!kernel->hasAttr(shared_bytes_attribute) || !roles_of(kernel)) {
+    return kernel.emitError("only a kernel that has been through tile-to-gpu can be lowered to threads");
+  }
+  Lowering(kernel).run();
+  return success();
+}
+
+Lowering::Lowering(func::FuncOp kernel)
+    : kernel_(kernel),
+      lanes_(lanes_of(kernel)),
+      threads_(kernel),
+      code_(threads_.code),
+      target_(architecture_of(kernel).instructions(threads_)) {}
+
+void Lowering::run() {
+  create_function();
+  threads_.launch = {
+      .symbol = kernel_.getName().str(),
+      .argument_count = static_cast<int>(kernel_.getNumArguments()),
+      .threads = target_->begin_kernel(roles_of(kernel_)),
+      .shared_bytes = static_cast<int>(kernel_->getAttrOfType<IntegerAttr>(shared_bytes_attribute).getInt()),
+      .persistent = !kernel_.getOps<RingOp>().empty()};
+  lower_block(kernel_.front());
+  LLVM::ReturnOp::create(code_, ValueRange());
+  record_launch(kernel_->getParentOfType<ModuleOp>(), threads_.launch);
+  kernel_.erase();
+}
+
+void Lowering::create_function() {
+  auto memory = LLVM::GlobalOp::create(
+      code_, LLVM::LLVMArrayType::get(code_.getI8Type(), 0), /*isConstant=*/false, LLVM::Linkage::External,
+      (kernel_.getName() + "_shared").str(), Attribute(), shared_alignment, shared_address_space);
+  const auto parameters = llvm::map_to_vector(kernel_.getArgumentTypes(), [&](Type type) -> Type {
+    return isa<tile::PointerType>(type) ? code_.getType<LLVM::LLVMPointerType>(global_address_space) : type;
+  });
+  threads_.function = LLVM::LLVMFuncOp::create(
+      code_, kernel_.getName(), LLVM::LLVMFunctionType::get(code_.getType<LLVM::LLVMVoidType>(), parameters));
+  code_.setInsertionPointToStart(threads_.function.addEntryBlock(code_));
+  bind_all(kernel_.getArguments(), threads_.function.getArguments());
+  shared_memory_ =
+      LLVM::PtrToIntOp::create(code_, code_.getI32Type(), LLVM::AddressOfOp::create(code_, memory));
+}
+
+Value Lowering::shared_address(std::optional<std::uint32_t> offset) {
+  return code_.add(shared_memory_, static_cast<int64_t>(offset.value_or(0)));
+}
+
+void Lowering::lower_roles(RolesOp roles) {
+  const Value thread = target_->thread_id();
+  threads_.role.lane = code_.urem(thread, lanes_);
+  const Value warp = target_->make_uniform(code_.udiv(thread, lanes_));
+  const ArrayRef<int> warps = roles.getWarps();
+  if (warps.size() == 1) {
+    lower_role(roles, 0, warp);
+    return;
+  }
+  const auto computing = [&] {
+    target_->enter_side(/*computing=*/true);
+    lower_role(roles, 0, warp);
+  };
+  code_.when(code_.below(warp, warps[0]), computing, [&] {
+    target_->enter_side(/*computing=*/false);
+    int first = warps[0];
+    for (int index = 1; index < std::ssize(warps); first += warps[index++]) {
+      const Value own = code_.sub(warp, first);
+      code_.when(code_.below(own, warps[index]), [&] { lower_role(roles, index, own); });
+    }
+  });
+}
+
+void Lowering::lower_role(RolesOp roles, int index, Value warp) {
+  Region& region = roles.getRoles()[index];
+  threads_.role = {index, roles.getWarps()[index], threads_.role.lane, warp};
+  role_start_ = code_.i32(0).getDefiningOp();
+  if (roles.getWarps().size() > 1) start_rings(roles);
+  lower_block(region.front());
+  const auto by_threads = [](CopyInOp copy) {
+    return copy.getAccess().getBulk() ? WalkResult::advance() : WalkResult::interrupt();
+  };
+  if (region.walk(by_threads).wasInterrupted()) target_->finish_copies();
+}
+
+void Lowering::lower_block(Block& block) {
+  for (Operation& op : block) {
+    code_.setLoc(op.getLoc());
+    if (!op.hasTrait<OpTrait::IsTerminator>()) lower(&op);
+  }
+}
+
+void Lowering::lower(Operation* op) {
+  const auto define = [&](Value value) { threads_.bind(op->getResult(0), {value}); };
+  llvm::TypeSwitch<Operation*>(op)
+      .Case<scf::ForOp, scf::IfOp, tile::CastOp, tile::IotaOp, tile::LoadOp, tile::StoreOp, BarrierOp,
+            WarpReduceOp, MmaOp, ReadOp, WriteOp, CopyInOp, CopyOutOp, DrainOp, RingOp, WaitOp, CommitOp,
+            ReleaseOp>([&](auto typed) { lower(typed); })
+      .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp>(
+          [&](Operation*) { lower_rearrangement(op); })
+      .Case([&](RolesOp roles) { lower_roles(roles); })
+      .Case([&](tile::ViewOp) {})
+      .Case([&](tile::ProgramIdOp id) { define(target_->program_id(static_cast<int>(id.getAxis()))); })
+      .Case([&](tile::NumProgramsOp count) {
+        define(target_->num_programs(static_cast<int>(count.getAxis())));
+      })
+      .Case([&](tile::ItemOp item) { define(threads_.scalar(item.getSource())); })
+      .Case([&](tile::SplatOp splat) {
+        threads_.bind(splat, Values(held_count(splat), threads_.scalar(splat.getSource())));
+      })
+      .Case([&](AllocOp alloc) { define(shared_address(alloc.getOffset())); })
+      .Case([&](AcquireOp acquire) { define(take_slot(acquire.getRing(), /*full=*/false)); })
+      .Case([&](SlotOp slot) {
+        const Value offset = code_.mul(threads_.scalar(slot.getSlot()), slot.getType().bytes());
+        define(code_.add(threads_.scalar(slot.getBuffers()), offset));
+      })
+      .Default([&](Operation*) { lower_elementwise(op); });
+}
+
+Values Lowering::flatten(ValueRange values) const {
+  Values flat;
+  for (const Value value : values) flat.append(threads_.held(value));
+  return flat;
+}
+
+void Lowering::bind_all(ValueRange values, ValueRange flat) {
+  for (const Value value : values) {
+    threads_.bind(value, flat.take_front(held_count(value)));
+    flat = flat.drop_front(held_count(value));
+  }
+}
+
+void Lowering::lower(scf::ForOp loop) {
+  const auto body = [&](Value position, ValueRange carried) {
+    threads_.bind(loop.getInductionVar(), {position});
+    bind_all(loop.getRegionIterArgs(), carried);
+    lower_block(*loop.getBody());
+    return flatten(loop.getYieldedValues());
+  };
+  bind_all(loop.getResults(),
+           code_.loop(threads_.scalar(loop.getLowerBound()), threads_.scalar(loop.getUpperBound()),
+                      threads_.scalar(loop.getStep()), flatten(loop.getInitArgs()), body));
+}
+
+void Lowering::lower(scf::IfOp branch) {
+  SmallVector<Type> types;
+  for (const Value result : branch.getResults())
+    types.append(held_count(result), held_type(getElementTypeOrSelf(result)));
+  const auto side = [&](Region& region) {
+    if (region.empty()) return Values();
+    lower_block(region.front());
+    return flatten(region.front().getTerminator()->getOperands());
+  };
+  bind_all(branch.getResults(),
+           code_.branch(
+               threads_.scalar(branch.getCondition()), types, [&] { return side(branch.getThenRegion()); },
+               [&] { return side(branch.getElseRegion()); }));
+}
+
+void Lowering::lower(BarrierOp barrier) {
+  if (barrier.getWarp() || threads_.role.warps == 1) {
+    target_->warp_barrier();
+  } else {
+    target_->barrier(threads_.role.index + 1, threads_.role.warps * lanes_, /*wait=*/true);
+  }
+}
+
+}  // namespace tilewright::compiler::gpu

@@ -1,0 +1,85 @@
+// Lowers a `tile_gpu` kernel to the code of one thread, in which a tile is a list of scalars.
+#pragma once
+
+#include "compiler/gpu/threads/instructions.h"
+
+namespace tilewright::compiler::gpu {
+
+/// Replaces the kernel by an `llvm.func`.
+LogicalResult lower_to_threads(func::FuncOp kernel);
+
+class Lowering {
+ public:
+  explicit Lowering(func::FuncOp kernel);
+  void run();
+
+ private:
+  /// A thread's place in a ring, in variables that LLVM promotes to registers.
+  struct Cursor {
+    Value slot;
+    Value parity;
+  };
+
+  // lowering.cpp: the function, its roles and its control flow.
+  void create_function();
+  void lower_roles(RolesOp roles);
+  void lower_role(RolesOp roles, int index, Value warp);
+  void lower_block(Block& block);
+  void lower(Operation* op);
+  void lower(scf::ForOp loop);
+  void lower(scf::IfOp branch);
+  void lower(BarrierOp barrier);
+  Values flatten(ValueRange values) const;
+  void bind_all(ValueRange values, ValueRange flat);
+  Value shared_address(std::optional<std::uint32_t> offset);
+
+  // compute.cpp: what stays in registers.
+  void lower_elementwise(Operation* op);
+  void lower_rearrangement(Operation* op);
+  void lower(tile::CastOp cast);
+  void lower(tile::IotaOp iota);
+  void lower(WarpReduceOp reduce);
+  void lower(MmaOp mma);
+  Value shuffle_xor(Value value, int lanes);
+
+  // memory.cpp: loads and stores by threads.
+  void lower(tile::LoadOp load);
+  void lower(tile::StoreOp store);
+  void lower(ReadOp read);
+  void lower(WriteOp write);
+  void copy_by_threads(CopyInOp copy);
+  Values by_widest_runs(Operation* op, const Placement& placement, Value view, ValueRange coordinates,
+                        TypeRange results, function_ref<Values(int64_t)> access);
+
+  // bulk_copy.cpp
+  SmallVector<BulkBox> boxes_of(Value view, ValueRange coordinates, RankedTensorType tile, Value buffer,
+                                bool own_rows);
+  void lower(CopyInOp copy);
+  void lower(CopyOutOp copy);
+  void lower(DrainOp drain);
+  void when_issuing(Value buffer, function_ref<void()> body);
+
+  // ring.cpp
+  void lower(RingOp ring);
+  void start_rings(RolesOp roles);
+  Value signal(Value ring, Value slot, bool full);
+  Value take_slot(Value ring, bool full);
+  void lower(WaitOp wait);
+  void lower(CommitOp commit);
+  void lower(ReleaseOp release);
+
+  func::FuncOp kernel_;
+  int lanes_;
+  Threads threads_;
+  Code& code_;
+  std::unique_ptr<Instructions> target_;
+  Value shared_memory_;
+  DenseMap<Value, Cursor> cursors_;
+  /// Where the role's warps can start to fetch a tensor map.
+  Operation* role_start_ = nullptr;
+};
+
+/// Whether the matrix unit or the copy engine reads this buffer, or any slot of it.
+bool is_read_by_hardware(AllocOp alloc);
+
+}  // namespace tilewright::compiler::gpu

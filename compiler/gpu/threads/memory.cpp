@@ -1,0 +1,174 @@
+#include "compiler/gpu/threads/lowering.h"
+#include "compiler/scalar/convert.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+constexpr int64_t widest_packet_bytes = 16;
+
+Values gather(const Values& values, ArrayRef<int> indices) {
+  return Values(llvm::map_range(indices, [&](int index) { return values[index]; }));
+}
+
+void scatter(const Values& run, ArrayRef<int> indices, Values& values) {
+  for (const auto [value, index] : llvm::zip(run, indices)) values[index] = value;
+}
+
+/// How many elements of a tile one access of a buffer can move.
+int64_t shared_run(const Placement& placement, BufferType type) {
+  const int minor = type.getMinor();
+  const int64_t run = std::min(placement.layout().thread_run(minor),
+                               widest_packet_bytes / tile::element_bytes(placement.tile()));
+  return std::gcd(run, std::gcd(placement.tile().getDimSize(minor), type.getArray().getDimSize(minor)));
+}
+
+Values load_packet(Code& code, Value pointer, int64_t bytes) {
+  if (bytes <= 4) return {code.load(code.getIntegerType(8 * bytes), pointer, bytes)};
+  const Value words = code.load(VectorType::get({bytes / 4}, code.getI32Type()), pointer, bytes);
+  Values packet;
+  for (int64_t i = 0; i < bytes / 4; ++i)
+    packet.push_back(LLVM::ExtractElementOp::create(code, words, code.i32(i)));
+  return packet;
+}
+
+void store_packet(Code& code, Value pointer, const Values& packet) {
+  Value words = packet.front();
+  if (packet.size() > 1) {
+    words = LLVM::PoisonOp::create(code, VectorType::get({std::ssize(packet)}, code.getI32Type()));
+    for (int64_t i = 0; i < std::ssize(packet); ++i)
+      words = LLVM::InsertElementOp::create(code, words, packet[i], code.i32(i));
+  }
+  code.store(words, pointer, packet.size() * tile::element_bytes(packet.front().getType()));
+}
+
+}  // namespace
+
+bool is_read_by_hardware(AllocOp alloc) {
+  const auto reads = [](Operation* user) { return isa<MmaOp, CopyOutOp>(user); };
+  return llvm::any_of(alloc->getUsers(), [&](Operation* user) {
+    return reads(user) || (isa<SlotOp>(user) && llvm::any_of(user->getUsers(), reads));
+  });
+}
+
+/// Where the view's edge could cut a run, a tile that reaches the edge takes narrower ones.
+Values Lowering::by_widest_runs(Operation* op, const Placement& placement, Value view, ValueRange coordinates,
+                                TypeRange results, function_ref<Values(int64_t)> access) {
+  const AccessAttr kind = access_of(op);
+  const int64_t wide = std::min<int64_t>(kind.getVector(), placement.layout().thread_run(kind.getMinor()));
+  if (wide <= kind.getWhole()) return access(wide);
+  const Value clear = GlobalPlacement(threads_, &placement, view, coordinates).ends_inside(kind.getMinor());
+  return code_.branch(clear, results, [&] { return access(wide); }, [&] { return access(kind.getWhole()); });
+}
+
+void Lowering::lower(tile::LoadOp load) {
+  const Type element = getElementTypeOrSelf(load.getType());
+  const Value fill = load.getFill() ? threads_.scalar(load.getFill()) : code_.integer(held_type(element), 0);
+  const auto fetch = [&](GlobalPlacement& memory, int index, std::size_t length) {
+    const Value pointer = memory.pointer(index);
+    const Value inside = memory.is_inside(index);
+    return unpack(code_, target_->load_global(pointer, inside, pack(code_, Values(length, fill))), element);
+  };
+  if (!tile::is_tile(load)) {
+    GlobalPlacement memory(threads_, nullptr, load.getView(), load.getCoordinates());
+    threads_.bind(load, fetch(memory, 0, 1));
+    return;
+  }
+  const Placement placement(threads_, tile::tile_type(load));
+  const auto by_runs = [&](int64_t length) {
+    GlobalPlacement memory(threads_, &placement, load.getView(), load.getCoordinates());
+    Values values(placement.registers().count());
+    for (const auto& run : placement.registers().runs(access_of(load).getMinor(), length)) {
+      scatter(fetch(memory, run.front(), run.size()), run, values);
+    }
+    return values;
+  };
+  const SmallVector<Type> types(placement.registers().count(), held_type(element));
+  threads_.bind(load, by_widest_runs(load, placement, load.getView(), load.getCoordinates(), types, by_runs));
+}
+
+void Lowering::lower(tile::StoreOp store) {
+  const Values values = threads_.held(store.getValue());
+  const auto put = [&](GlobalPlacement& memory, ArrayRef<int> run, Value is_writer) {
+    const Value pointer = memory.pointer(run.front());
+    const Value condition = code_.bit_and(memory.is_inside(run.front()), is_writer);
+    target_->store_global(pointer, condition, pack(code_, gather(values, run)));
+  };
+  if (!tile::is_tile(store.getValue())) {
+    GlobalPlacement memory(threads_, nullptr, store.getView(), store.getCoordinates());
+    put(memory, {0}, code_.equal(code_.bit_or(threads_.role.lane, threads_.role.warp), 0));
+    return;
+  }
+  const Placement placement(threads_, tile::tile_type(store.getValue()));
+  by_widest_runs(store, placement, store.getView(), store.getCoordinates(), {}, [&](int64_t length) {
+    GlobalPlacement memory(threads_, &placement, store.getView(), store.getCoordinates());
+    for (const auto& run : placement.registers().runs(access_of(store).getMinor(), length)) {
+      put(memory, run, placement.is_first_copy());
+    }
+    return Values();
+  });
+}
+
+void Lowering::lower(ReadOp read) {
+  const RankedTensorType tile = read.getType();
+  BufferType type = read.getBuffer().getType();
+  if (!llvm::all_of_zip(tile.getShape(), type.getArray().getShape(), std::less_equal<>())) {
+    type = BufferType::plain(tile, static_cast<int>(tile.getRank()) - 1);
+  }
+  const Value buffer = threads_.scalar(read.getBuffer());
+  const Placement placement(threads_, tile);
+  SharedPlacement shared(code_, placement, type, buffer);
+  Values values(placement.registers().count());
+  for (const auto& run : placement.registers().runs(type.getMinor(), shared_run(placement, type))) {
+    SharedAddress address = shared.at(placement.registers().position(run.front()));
+    // Padding may lie past the buffer. Any value will do for it, so it reads the buffer's first.
+    address.base =
+        code_.select(placement.is_real(run.front()), address.base, code_.sub(buffer, address.offset));
+    const Values packet =
+        load_packet(code_, address.pointer(code_), std::ssize(run) * tile::element_bytes(tile));
+    scatter(unpack(code_, packet, tile.getElementType()), run, values);
+  }
+  threads_.bind(read, values);
+}
+
+void Lowering::lower(WriteOp write) {
+  const BufferType type = write.getBuffer().getType();
+  const Value buffer = threads_.scalar(write.getBuffer());
+  const Values values = threads_.held(write.getSource());
+  if (!target_->write_matrices(values, write.getSource().getType(), type, buffer)) {
+    const Placement placement(threads_, write.getSource().getType());
+    SharedPlacement shared(code_, placement, type, buffer);
+    code_.when(placement.is_first_copy(), [&] {
+      for (const auto& run : placement.registers().runs(type.getMinor(), shared_run(placement, type))) {
+        const Value pointer = shared.at(placement.registers().position(run.front())).pointer(code_);
+        code_.when(placement.is_real(run.front()),
+                   [&] { store_packet(code_, pointer, pack(code_, gather(values, run))); });
+      }
+    });
+  }
+  if (is_read_by_hardware(allocation_of(write.getBuffer()))) target_->publish_shared_memory();
+}
+
+void Lowering::copy_by_threads(CopyInOp copy) {
+  const AccessAttr access = copy.getAccess();
+  const int element = tile::element_bytes(copy.getTile());
+  const int bytes = access.getVector() * element;
+  const Placement placement(threads_, cast<RankedTensorType>(copy.getTile()));
+  SharedPlacement shared(code_, placement, copy.getBuffer().getType(), threads_.scalar(copy.getBuffer()));
+  GlobalPlacement memory(threads_, &placement, copy.getView(), copy.getCoordinates());
+  code_.when(placement.is_first_copy(), [&] {
+    for (const auto& run : placement.registers().runs(access.getMinor(), access.getVector())) {
+      const int first = run.front();
+      Value valid = code_.i32(bytes);
+      if (access.getWhole() < access.getVector()) {
+        const Value room = code_.clamp(memory.room_after(first, access.getMinor()), 0, access.getVector());
+        valid = code_.mul(code_.resize(room, 32), element);
+      }
+      valid = code_.select(memory.is_inside(first), valid, 0);
+      const Value from = memory.pointer(first);
+      const SharedAddress to = shared.at(placement.registers().position(first));
+      code_.when(placement.is_real(first), [&] { target_->copy_in(to, from, bytes, valid); });
+    }
+  });
+}
+
+}  // namespace tilewright::compiler::gpu

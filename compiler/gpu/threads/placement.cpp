@@ -1,0 +1,256 @@
+#include "compiler/gpu/threads/placement.h"
+
+#include "compiler/scalar/convert.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+constexpr unsigned shared_address_space = 3;
+
+/// The bits that may be set in a thread's origin on an axis, times `scale`.
+int64_t origin_bits(const Layout& layout, int axis, int rank, int64_t scale) {
+  int64_t bits = 0;
+  for (int64_t warp = 0; warp < count_of(layout.warps()); ++warp) {
+    const int64_t start = position_of(layout.warps(), warp, rank)[axis];
+    for (int64_t lane = 0; lane < count_of(layout.lanes()); ++lane) {
+      bits |= (start + position_of(layout.lanes(), lane, rank)[axis]) * scale;
+    }
+  }
+  return bits;
+}
+
+/// The bytes between neighbours on each axis of a buffer that is not swizzled.
+Position plain_strides(BufferType type) {
+  const RankedTensorType array = type.getArray();
+  Position strides(array.getRank());
+  int64_t stride = tile::element_bytes(array);
+  strides[type.getMinor()] = std::exchange(stride, stride * array.getDimSize(type.getMinor()));
+  for (int64_t axis = array.getRank() - 1; axis >= 0; --axis) {
+    if (axis != type.getMinor()) strides[axis] = std::exchange(stride, stride * array.getDimSize(axis));
+  }
+  return strides;
+}
+
+/// An address in a swizzled buffer is `rows + chunk`, where `chunk` is less than a panel's width.
+struct Swizzled {
+  Value rows;
+  Value chunk;
+};
+
+Swizzled swizzle(Code& code, BufferType type, Value row, Value column) {
+  const int width = type.getSwizzle();
+  const Value byte = code.mul(column, tile::element_bytes(type.getArray()));
+  const Value row_start = code.mul(row, width);
+  const Value key = code.bit_and(code.shr(row_start, 3), width - 16);
+  return {code.add(code.mul(code.udiv(byte, width), type.panel_bytes()), row_start),
+          code.bit_xor(code.urem(byte, width), key)};
+}
+
+}  // namespace
+
+Registers::Registers(RankedTensorType tile) {
+  const Layout layout = layout_of(tile);
+  for (int index = 0; index < count_of(layout.registers()); ++index) {
+    positions_.push_back(position_of(layout.registers(), index, static_cast<int>(tile.getRank())));
+    indices_[positions_.back()] = index;
+  }
+}
+
+SmallVector<SmallVector<int>> Registers::runs(int axis, int64_t length) const {
+  SmallVector<SmallVector<int>> runs;
+  for (Position position : positions_) {
+    if (position[axis] % length != 0) continue;
+    SmallVector<int>& run = runs.emplace_back();
+    for (int64_t step = 0; step < length; ++step, ++position[axis]) run.push_back(at(position));
+  }
+  return runs;
+}
+
+Placement::Placement(Threads& threads, RankedTensorType tile)
+    : code_(threads.code),
+      tile_(tile),
+      layout_(layout_of(tile)),
+      registers_(tile),
+      origin_(tile.getRank(), code_.i32(0)),
+      first_copy_(code_.truth(true)) {
+  const auto follow = [&](const Digits& digits, Value number) {
+    for (const Digit& digit : digits) {
+      const Value value = code_.urem(number, digit.size);
+      number = code_.udiv(number, digit.size);
+      if (digit.axis == Digit::no_axis) {
+        first_copy_ = code_.bit_and(first_copy_, code_.equal(value, 0));
+      } else {
+        origin_[digit.axis] = code_.add(origin_[digit.axis], code_.mul(value, digit.stride));
+      }
+    }
+  };
+  follow(layout_.lanes(), threads.role.lane);
+  follow(layout_.warps(), threads.role.warp);
+}
+
+Value Placement::is_real(int index, int axis) const {
+  const int64_t room = tile_.getDimSize(axis) - registers_.position(index)[axis];
+  const int64_t last_origin = layout_.covered(axis) - 1 - registers_.position(registers_.count() - 1)[axis];
+  return room <= 0 || room > last_origin ? code_.truth(room > 0) : code_.below(origin_[axis], room);
+}
+
+Value Placement::is_real(int index) const {
+  Value real = is_real(index, 0);
+  for (int axis = 1; axis < tile_.getRank(); ++axis) real = code_.bit_and(real, is_real(index, axis));
+  return real;
+}
+
+Value SharedAddress::pointer(Code& code) const {
+  const Value start =
+      LLVM::IntToPtrOp::create(code, code.getType<LLVM::LLVMPointerType>(shared_address_space), base);
+  return code.offset(start, code.getI8Type(), code.i32(offset));
+}
+
+SharedPlacement::SharedPlacement(Code& code, const Placement& placement, BufferType type, Value buffer)
+    : code_(code), placement_(placement), type_(type), buffer_(buffer), thread_base_(buffer) {
+  const int minor = type.getMinor();
+  if (type.getSwizzle() == 0) {
+    for (const auto [axis, stride] : llvm::enumerate(plain_strides(type))) {
+      thread_base_ = code.add(thread_base_, code.mul(placement.origin(static_cast<int>(axis)), stride));
+    }
+    return;
+  }
+  const Swizzled origin = swizzle(code, type, placement.origin(1 - minor), placement.origin(minor));
+  thread_base_ = code.add(buffer, origin.rows);
+  thread_chunk_ = origin.chunk;
+  thread_row_bits_ = origin_bits(placement.layout(), 1 - minor, 2, 1) % 8;
+  thread_byte_bits_ =
+      origin_bits(placement.layout(), minor, 2, tile::element_bytes(type.getArray())) % type.getSwizzle();
+}
+
+SharedAddress SharedPlacement::at(const Position& position) {
+  if (type_.getSwizzle() == 0) {
+    const Position strides = plain_strides(type_);
+    return {thread_base_, std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0})};
+  }
+  const int minor = type_.getMinor();
+  const int64_t row = position[1 - minor];
+  const int64_t column = position[minor];
+  if ((row & thread_row_bits_) != 0 ||
+      ((column * tile::element_bytes(type_.getArray())) & thread_byte_bits_) != 0) {
+    const Swizzled whole = swizzle(code_, type_, code_.add(placement_.origin(1 - minor), row),
+                                   code_.add(placement_.origin(minor), column));
+    return {code_.add(code_.add(buffer_, whole.rows), whole.chunk)};
+  }
+  // With no carry between the thread's part and the register's, the swizzle of their sum is the xor of
+  // their swizzles. A few bases then serve every register.
+  const Swizzled constant = swizzle(code_, type_, code_.i32(row), code_.i32(column));
+  const int64_t chunk = getConstantIntValue(constant.chunk).value_or(0);
+  Value& base = bases_[chunk];
+  if (!base) base = code_.add(thread_base_, code_.bit_xor(thread_chunk_, chunk));
+  return {base, getConstantIntValue(constant.rows).value_or(0)};
+}
+
+GlobalPlacement::GlobalPlacement(Threads& threads, const Placement* placement, Value view,
+                                 ValueRange coordinates)
+    : threads_(threads),
+      code_(threads.code),
+      placement_(placement),
+      view_(view.getDefiningOp<tile::ViewOp>()),
+      coordinates_(coordinates),
+      leading_axes_(
+          static_cast<int>(coordinates.size() - (placement != nullptr ? placement->tile().getRank() : 0))) {}
+
+const GlobalPlacement::Along& GlobalPlacement::along(int view_axis, int index) {
+  const int axis = view_axis - leading_axes_;
+  const int64_t step = axis < 0 ? 0 : placement_->registers().position(index)[axis];
+  Along& result = known_[{view_axis, step}];
+  if (result.position) return result;
+
+  const Value coordinate = coordinates_[view_axis];
+  const Value stride = threads_.scalar(view_.getStrides()[view_axis]);
+  Value scaled = threads_.scalar(coordinate);
+  result.position = scaled;
+  if (tile::is_tile(coordinate)) {
+    Position position(placement_->tile().getRank());
+    position[axis] = step;
+    result.position = scaled = threads_.held(coordinate)[Registers(tile::tile_type(coordinate)).at(position)];
+  } else if (axis >= 0) {
+    const Value origin =
+        code_.add(scaled, code_.resize(placement_->origin(axis), scaled.getType().getIntOrFloatBitWidth()));
+    result.position = code_.add(origin, step);
+    // Along the contiguous axis the register's part can be the instruction's immediate offset.
+    scaled = isOneInteger(stride) ? origin : result.position;
+    result.constant_offset = isOneInteger(stride) ? step : 0;
+  }
+  result.offset = code_.mul(code_.resize(scaled, stride.getType().getIntOrFloatBitWidth()), stride);
+  result.inside = code_.below(result.position, threads_.scalar(view_.getExtents()[view_axis]));
+  if (axis >= 0) result.inside = code_.bit_and(result.inside, placement_->is_real(index, axis));
+  return result;
+}
+
+Value GlobalPlacement::pointer(int index) {
+  Value offset;
+  int64_t constant_offset = 0;
+  for (int axis = 0; axis < std::ssize(coordinates_); ++axis) {
+    const Along& part = along(axis, index);
+    offset = offset ? code_.add(offset, part.offset) : part.offset;
+    constant_offset += part.constant_offset;
+  }
+  const Type element = stored_type(view_.getType().getElementType());
+  const Value base = threads_.scalar(view_.getBase());
+  return offset ? code_.offset(code_.offset(base, element, offset), element, code_.i32(constant_offset))
+                : base;
+}
+
+Value GlobalPlacement::is_inside(int index) {
+  Value inside = code_.truth(true);
+  for (int axis = 0; axis < std::ssize(coordinates_); ++axis)
+    inside = code_.bit_and(along(axis, index).inside, inside);
+  return inside;
+}
+
+Value GlobalPlacement::room_after(int index, int axis) {
+  const Value extent = threads_.scalar(view_.getExtents()[leading_axes_ + axis]);
+  const Value position = along(leading_axes_ + axis, index).position;
+  return code_.sub(extent, code_.resize(position, extent.getType().getIntOrFloatBitWidth()));
+}
+
+Value GlobalPlacement::ends_inside(int axis) {
+  const Value end =
+      code_.add(threads_.scalar(coordinates_[leading_axes_ + axis]), placement_->tile().getDimSize(axis));
+  return code_.compare(arith::CmpIPredicate::sle, end,
+                       threads_.scalar(view_.getExtents()[leading_axes_ + axis]));
+}
+
+Values pack(Code& code, ValueRange elements) {
+  const unsigned bits = 8 * tile::element_bytes(elements.front().getType());
+  const unsigned word_bits = std::min<unsigned>(32, bits * elements.size());
+  Values words;
+  unsigned used = 0;
+  for (const Value element : elements) {
+    const Value integer = code.bitcast(to_stored(code, element), code.getIntegerType(bits));
+    if (bits == 64) {
+      words.append({code.resize(integer, 32), code.resize(code.shr(integer, 32), 32)});
+      continue;
+    }
+    const Value part = code.shl(code.zero_extend(integer, word_bits), static_cast<int>(used));
+    words.push_back(used == 0 ? part : code.bit_or(words.pop_back_val(), part));
+    used = (used + bits) % word_bits;
+  }
+  return words;
+}
+
+Values unpack(Code& code, ValueRange packet, Type element) {
+  const int bits = 8 * tile::element_bytes(element);
+  Values elements;
+  for (std::size_t i = 0; bits == 64 && i < packet.size(); i += 2) {
+    elements.push_back(
+        code.bit_or(code.zero_extend(packet[i], 64), code.shl(code.zero_extend(packet[i + 1], 64), 32)));
+  }
+  for (const Value word : packet) {
+    for (int shift = 0; std::cmp_less_equal(shift + bits, word.getType().getIntOrFloatBitWidth());
+         shift += bits) {
+      const Value stored = code.bitcast(code.resize(code.shr(word, shift), bits), stored_type(element));
+      elements.push_back(from_stored(code, stored, element));
+    }
+  }
+  return elements;
+}
+
+}  // namespace tilewright::compiler::gpu

@@ -1,0 +1,108 @@
+// Where a thread's elements of a tile lie: in the tile, in a shared buffer, and in a view.
+// Each position is a part that depends on the thread plus a constant that depends on the register.
+#pragma once
+
+#include "compiler/gpu/threads/threads.h"
+
+namespace tilewright::compiler::gpu {
+
+/// The positions of a layout's registers, and the way back.
+class Registers {
+ public:
+  explicit Registers(RankedTensorType tile);
+
+  int count() const { return static_cast<int>(positions_.size()); }
+  const Position& position(int index) const { return positions_[index]; }
+  int at(const Position& position) const { return indices_.at(position); }
+  /// The registers in aligned runs of `length` along the axis.
+  SmallVector<SmallVector<int>> runs(int axis, int64_t length) const;
+
+ private:
+  std::vector<Position> positions_;
+  std::map<Position, int> indices_;
+};
+
+class Placement {
+ public:
+  Placement(Threads& threads, RankedTensorType tile);
+
+  RankedTensorType tile() const { return tile_; }
+  const Layout& layout() const { return layout_; }
+  const Registers& registers() const { return registers_; }
+  /// The position of the thread's first register.
+  Value origin(int axis) const { return origin_[axis]; }
+  /// Whether the element is in the tile, and not padding.
+  Value is_real(int index) const;
+  Value is_real(int index, int axis) const;
+  /// True in just one of the threads that hold the same elements.
+  Value is_first_copy() const { return first_copy_; }
+
+ private:
+  Code& code_;
+  RankedTensorType tile_;
+  Layout layout_;
+  Registers registers_;
+  Values origin_;
+  Value first_copy_;
+};
+
+struct SharedAddress {
+  Value base;
+  int64_t offset = 0;
+
+  Value pointer(Code& code) const;
+};
+
+class SharedPlacement {
+ public:
+  SharedPlacement(Code& code, const Placement& placement, BufferType type, Value buffer);
+  SharedAddress at(const Position& position);
+
+ private:
+  Code& code_;
+  const Placement& placement_;
+  BufferType type_;
+  Value buffer_;
+  Value thread_base_;
+  Value thread_chunk_;
+  int64_t thread_row_bits_ = 0;
+  int64_t thread_byte_bits_ = 0;
+  std::map<int64_t, Value> bases_;
+};
+
+class GlobalPlacement {
+ public:
+  /// `placement` is null for a scalar.
+  GlobalPlacement(Threads& threads, const Placement* placement, Value view, ValueRange coordinates);
+
+  Value pointer(int index);
+  /// Whether the element is in the view, and is not padding.
+  Value is_inside(int index);
+  /// How many elements there are from this one to the view's edge along a tile axis; may be negative.
+  Value room_after(int index, int axis);
+  /// Whether the tile ends before the view does along a tile axis.
+  Value ends_inside(int axis);
+
+ private:
+  struct Along {
+    Value position;
+    Value inside;
+    Value offset;
+    int64_t constant_offset = 0;
+  };
+  const Along& along(int view_axis, int index);
+
+  Threads& threads_;
+  Code& code_;
+  const Placement* placement_;
+  tile::ViewOp view_;
+  ValueRange coordinates_;
+  int leading_axes_;
+  std::map<std::pair<int, int64_t>, Along> known_;
+};
+
+/// Elements to and from a packet: an i8, an i16, or i32 words.
+Values pack(Code& code, ValueRange elements);
+Values unpack(Code& code, ValueRange packet, Type element);
+
+}  // namespace tilewright::compiler::gpu

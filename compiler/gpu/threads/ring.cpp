@@ -1,0 +1,86 @@
+// Each slot of a ring has a "full" signal and a "free" one. A side waits for one and raises the other, and
+// flips the parity that it waits for on each lap. Producers start on the parity that has already passed.
+#include "compiler/gpu/analysis/shared_memory.h"
+#include "compiler/gpu/threads/lowering.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+int slots_of(Value ring) { return static_cast<int>(ring.getDefiningOp<RingOp>().getSlots()); }
+
+/// Whether threads copy into the ring something that the matrix unit reads.
+bool needs_publishing(Value ring) {
+  return llvm::any_of(ring.getUsers(), [](Operation* user) {
+    auto copy = dyn_cast<CopyInOp>(user);
+    return copy && !copy.getAccess().getBulk() && is_read_by_hardware(allocation_of(copy.getBuffer()));
+  });
+}
+
+}  // namespace
+
+void Lowering::lower(RingOp ring) {
+  const auto variable = [&]() -> Value {
+    return LLVM::AllocaOp::create(code_, code_.getType<LLVM::LLVMPointerType>(), code_.getI32Type(),
+                                  code_.i32(1));
+  };
+  cursors_[ring] = {variable(), variable()};
+  threads_.bind(ring, {shared_address(ring.getOffset())});
+}
+
+Value Lowering::signal(Value ring, Value slot, bool full) {
+  return code_.add(code_.add(threads_.scalar(ring), full ? 0 : slots_of(ring) * signal_bytes),
+                   code_.mul(slot, signal_bytes));
+}
+
+/// The first producer sets the signals up. Alone in its role, it starts copying without waiting for the
+/// others.
+void Lowering::start_rings(RolesOp roles) {
+  const Role& role = threads_.role;
+  for (RingOp ring : kernel_.getOps<RingOp>()) {
+    code_.store(code_.i32(0), cursors_[ring].slot, 4);
+    code_.store(code_.i32(role.index == 0 ? 0 : 1), cursors_[ring].parity, 4);
+    if (role.index != 1) continue;
+    const Value thread = code_.add(code_.mul(role.warp, lanes_), role.lane);
+    code_.when(code_.below(thread, slots_of(ring)), [&] {
+      const int producers = (ring.getBulk() ? 1 : 0) + (static_cast<int>(ring.getCopyingWarps()) * lanes_);
+      target_->initialise_signal(signal(ring, thread, /*full=*/true), producers);
+      target_->initialise_signal(signal(ring, thread, /*full=*/false), roles.getWarps().front());
+    });
+  }
+  if (role.index == 1) target_->publish_signals();
+  const bool waits = role.index != 1 || role.warps > 1;
+  target_->barrier(0, llvm::sum_of(roles.getWarps()) * lanes_, waits);
+  if (!waits) target_->warp_barrier();
+}
+
+Value Lowering::take_slot(Value ring, bool full) {
+  const Cursor cursor = cursors_.at(ring);
+  const Value slot = code_.load(code_.getI32Type(), cursor.slot, 4);
+  const Value parity = code_.load(code_.getI32Type(), cursor.parity, 4);
+  target_->wait_for_signal(signal(ring, slot, full), parity);
+  const Value wraps = code_.equal(slot, slots_of(ring) - 1);
+  code_.store(code_.select(wraps, code_.i32(0), code_.add(slot, 1)), cursor.slot, 4);
+  code_.store(code_.bit_xor(parity, code_.zero_extend(wraps, 32)), cursor.parity, 4);
+  return slot;
+}
+
+void Lowering::lower(WaitOp wait) {
+  threads_.bind(wait, {take_slot(wait.getRing(), /*full=*/true)});
+  if (needs_publishing(wait.getRing())) target_->publish_shared_memory();
+}
+
+void Lowering::lower(CommitOp commit) {
+  const Value full = signal(commit.getRing(), threads_.scalar(commit.getSlot()), /*full=*/true);
+  if (const std::optional<std::uint32_t> bytes = commit.getBulkBytes()) {
+    target_->arrive(full, static_cast<int>(*bytes));
+  } else {
+    target_->arrive_after_copies(full);
+  }
+}
+
+void Lowering::lower(ReleaseOp release) {
+  target_->warp_barrier();  // One lane arrives for all, so all must have finished reading.
+  target_->arrive(signal(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false), 0);
+}
+
+}  // namespace tilewright::compiler::gpu

@@ -1,0 +1,67 @@
+#include "compiler/nvidia/numbers.h"
+
+#include <numbers>
+
+#include "compiler/gpu/threads/placement.h"
+#include "compiler/nvidia/ptx.h"
+#include "compiler/scalar/convert.h"
+
+namespace tilewright::compiler::nvidia {
+namespace {
+
+Value compute(Code& code, std::string text, SmallVector<Value> inputs, Type result) {
+  return Ptx{.text = std::move(text), .inputs = std::move(inputs), .results = {result}, .pure = true}.emit(
+      code)[0];
+}
+
+std::string pair_type(Type type) {
+  if (type.isFloat(8)) return isa<Float8E4M3FNType>(type) ? "e4m3x2" : "e5m2x2";
+  return type.isF16() ? "f16x2" : "bf16x2";
+}
+
+Code::Values narrow_pair(Code& code, Value low, Value high, Type to) {
+  const std::string text =
+      (to.isFloat(8) ? "cvt.rn.satfinite." : "cvt.rn.") + pair_type(to) + ".f32 $0, $1, $2;";
+  return gpu::unpack(
+      code, compute(code, text, {high, low}, code.getIntegerType(2 * to.getIntOrFloatBitWidth())), to);
+}
+
+Code::Values widen_pair(Code& code, Value low, Value high, Type from) {
+  const Value halves = compute(code, "cvt.rn.f16x2." + pair_type(from) + " $0, $1;",
+                               gpu::pack(code, {low, high}), code.getI32Type());
+  Code::Values pair = gpu::unpack(code, halves, code.getF16Type());
+  for (Value& value : pair) value = convert(code, value, code.getF16Type(), code.getF32Type());
+  return pair;
+}
+
+}  // namespace
+
+std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& values, Type from, Type to) {
+  const bool narrows = from.isF32() && to.isFloat() && !to.isF32();
+  if (!narrows && !(from.isFloat(8) && to.isF32())) return std::nullopt;
+  Code::Values result;
+  for (std::size_t i = 0; i < values.size(); i += 2) {
+    const Value high = values[std::min(i + 1, values.size() - 1)];
+    result.append(narrows ? narrow_pair(code, values[i], high, to) : widen_pair(code, values[i], high, from));
+  }
+  result.truncate(values.size());
+  return result;
+}
+
+Value special_function(Code& code, Operation* op, ValueRange operands) {
+  const auto approximate = [&](const std::string& name, Value x) {
+    return compute(code, name + ".approx.f32 $0, $1;", {x}, code.getF32Type());
+  };
+  if (isa<math::Exp2Op>(op)) return approximate("ex2", operands[0]);
+  if (isa<math::ExpOp>(op)) {
+    return approximate(
+        "ex2", code.binary<arith::MulFOp>(operands[0], code.real(code.getF32Type(), std::numbers::log2e)));
+  }
+  if (isa<math::RsqrtOp>(op)) return approximate("rsqrt", operands[0]);
+  auto tanh = dyn_cast<math::TanhOp>(op);
+  if (tanh && bitEnumContainsAll(tanh.getFastmath(), arith::FastMathFlags::afn))
+    return approximate("tanh", operands[0]);
+  return {};
+}
+
+}  // namespace tilewright::compiler::nvidia

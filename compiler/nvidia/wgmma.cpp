@@ -1,0 +1,157 @@
+#include "compiler/nvidia/wgmma.h"
+
+#include "compiler/gpu/threads/placement.h"
+#include "compiler/nvidia/ptx.h"
+
+namespace tilewright::compiler::nvidia {
+namespace {
+
+using gpu::Values;
+
+constexpr int64_t depth_bytes = 32;
+
+StringRef ptx_type(Type type) {
+  if (type.isInteger()) return type.isInteger(8) ? "s8" : "s32";
+  if (type.isFloat(8)) return isa<Float8E4M3FNType>(type) ? "e4m3" : "e5m2";
+  if (type.isF32()) return "f32";
+  return type.isF16() ? "f16" : "bf16";
+}
+
+/// One operand as the instruction sees it: lines (its rows, or its columns) by depth.
+class Operand {
+ public:
+  /// `first_line` is where this warp group's share starts.
+  Operand(gpu::Threads& threads, gpu::MmaOp mma, int side, Value first_line)
+      : code_(threads.code),
+        type_(cast<gpu::BufferType>(mma.getOperand(side).getType())),
+        transposed_(type_.getMinor() != mma.getDepthAxes()[side]) {
+    const Value address = code_.bit_and(threads.scalar(mma.getOperand(side)), 0x3FFFF);
+    start_ = code_.shr(code_.add(address, code_.mul(first_line, line_bytes())), 4);
+  }
+
+  Type element() const { return type_.getArray().getElementType(); }
+  bool transposed() const { return transposed_; }
+
+  /// Bits 0-13 hold the address, 16-29 the distance between panels, 32-45 that between groups of 8 rows,
+  /// all in units of 16 bytes; bits 62-63 hold the swizzle.
+  Value descriptor(int64_t line, int64_t step) const {
+    const int64_t width = type_.getSwizzle();
+    const int64_t byte = step * depth_bytes;
+    const int64_t along_depth = transposed_ ? byte / tile::element_bytes(element()) * width
+                                            : (byte / width * type_.panel_bytes()) + (byte % width);
+    const int64_t low =
+        (((line * line_bytes()) + along_depth) >> 4) + (transposed_ ? type_.panel_bytes() >> 4 << 16 : 0);
+    const std::uint64_t mode = 8 - llvm::Log2_64(width);
+    const auto high = static_cast<int64_t>((mode << 62) | (static_cast<std::uint64_t>(8 * width >> 4) << 32));
+    return code_.bit_or(code_.zero_extend(code_.add(start_, low), 64), high);
+  }
+
+ private:
+  /// A transposed operand is only ever entered at the start of a panel, so this average is exact.
+  int64_t line_bytes() const {
+    return transposed_ ? type_.panel_bytes() * tile::element_bytes(element()) / type_.getSwizzle()
+                       : type_.getSwizzle();
+  }
+
+  Code& code_;
+  gpu::BufferType type_;
+  bool transposed_;
+  Value start_;
+};
+
+class Emitter {
+ public:
+  Emitter(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, Value group)
+      : threads_(threads),
+        code_(threads.code),
+        mma_(mma),
+        plan_(plan),
+        registers_(mma.getType()),
+        rows_(threads, mma, plan.row_axis, code_.mul(code_.urem(group, plan.row_groups), 64)),
+        columns_(threads, mma, 1 - plan.row_axis,
+                 code_.mul(code_.urem(code_.udiv(group, plan.row_groups), plan.column_groups),
+                           plan.column_passes * plan.columns)) {}
+
+  Values run() {
+    const bool in_place = !plan_.promoted && !tile::is_zero(mma_.getAccumulator());
+    Values result(registers_.count());
+    const int64_t passes = plan_.row_passes * plan_.column_passes;
+    for (int64_t first = 0; first < passes; first += plan_.batch()) {
+      SmallVector<int> indices;
+      const int64_t count = std::min(plan_.batch(), passes - first);
+      for (int64_t pass = first; pass < first + count; ++pass) indices.append(registers_of(pass));
+      Values sums;
+      if (in_place)
+        sums =
+            Values(llvm::map_range(indices, [&](int i) { return threads_.held(mma_.getAccumulator())[i]; }));
+      for (const auto [index, sum] : llvm::zip(indices, multiply(first, count, sums))) {
+        result[index] = in_place ? sum : gpu::accumulate(threads_, mma_, index, sum);
+      }
+    }
+    return result;
+  }
+
+ private:
+  int64_t first_row(int64_t pass) const { return pass / plan_.column_passes * 64 * plan_.row_groups; }
+  int64_t first_column(int64_t pass) const { return pass % plan_.column_passes * plan_.columns; }
+
+  /// The tile's registers in the order in which the instruction lists them.
+  SmallVector<int> registers_of(int64_t pass) const {
+    SmallVector<int> indices;
+    gpu::Position position(2);
+    for (int64_t i = 0; i < plan_.columns / 2; ++i) {
+      position[plan_.row_axis] = first_row(pass) + (8 * (i / 2 % 2));
+      position[1 - plan_.row_axis] = first_column(pass) + (8 * (i / 4)) + (i % 2);
+      indices.push_back(registers_.at(position));
+    }
+    return indices;
+  }
+
+  std::string instruction(std::size_t first_sum, std::size_t first_descriptor, bool adds) const {
+    const int element = tile::element_bytes(rows_.element());
+    std::string text = llvm::formatv(
+        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {6}, {7}", plan_.columns,
+        depth_bytes / element, ptx_type(getElementTypeOrSelf(mma_->getResult(0))), ptx_type(rows_.element()),
+        ptx_type(columns_.element()), operand_list(first_sum, plan_.columns / 2),
+        operand_list(first_descriptor, 2), adds ? 1 : 0);
+    if (rows_.element().isFloat()) text += ", 1, 1";
+    if (element == 2)
+      text += llvm::formatv(", {0}, {1}", rows_.transposed() ? 1 : 0, columns_.transposed() ? 1 : 0);
+    return text + ";\n\t";
+  }
+
+  /// One statement from the fence to the wait, so that LLVM cannot touch a sum while it is in flight.
+  Values multiply(int64_t first_pass, int64_t count, const Values& sums) {
+    const int64_t steps =
+        llvm::divideCeil(mma_.getDepth() * tile::element_bytes(rows_.element()), depth_bytes);
+    const int64_t each = plan_.columns / 2;
+    Ptx ptx{.text = "wgmma.fence.sync.aligned;\n\t",
+            .results = SmallVector<Type>(count * each, mma_.getType().getElementType()),
+            .initial = sums};
+    for (int64_t step = 0; step < steps; ++step) {
+      for (int64_t i = 0; i < count; ++i) {
+        ptx.text += instruction(i * each, ptx.results.size() + ptx.inputs.size(), step > 0 || !sums.empty());
+        ptx.inputs.push_back(rows_.descriptor(first_row(first_pass + i), step));
+        ptx.inputs.push_back(columns_.descriptor(first_column(first_pass + i), step));
+      }
+    }
+    ptx.text += "wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 0;";
+    return ptx.emit(code_);
+  }
+
+  gpu::Threads& threads_;
+  Code& code_;
+  gpu::MmaOp mma_;
+  const WgmmaPlan& plan_;
+  gpu::Registers registers_;
+  Operand rows_;
+  Operand columns_;
+};
+
+}  // namespace
+
+Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan) {
+  return Emitter(threads, mma, plan, threads.code.udiv(threads.role.warp, 4)).run();
+}
+
+}  // namespace tilewright::compiler::nvidia
