@@ -1,5 +1,6 @@
 #include "compiler/nvidia/hopper.h"
 
+#include "compiler/gpu/analysis/shared_memory.h"
 #include "compiler/gpu/threads/instructions.h"
 #include "compiler/nvidia/numbers.h"
 #include "compiler/nvidia/ptx.h"
@@ -116,12 +117,17 @@ class HopperInstructions final : public gpu::Instructions {
   }
 
   Values multiply(gpu::MmaOp mma) override {
-    return emit_wgmma(threads_, mma, plan_wgmma(dot_shape_of(mma)).value_or(WgmmaPlan()));
+    return emit_wgmma(threads_, mma, plan_wgmma(dot_shape_of(mma)).value_or(WgmmaPlan()), last_product_);
   }
   void publish_shared_memory() override { run("fence.proxy.async.shared::cta;"); }
 
-  void initialise_signal(Value signal, int arrivals) override {
-    run(llvm::formatv("mbarrier.init.shared::cta.b64 [$0], {0};", arrivals), {signal});
+  void initialise_signals(Value first, int count, int arrivals) override {
+    SmallVector<std::string> instructions;
+    for (int i = 0; i < count; ++i) {
+      instructions.push_back(
+          llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * gpu::signal_bytes, arrivals));
+    }
+    run(by_one_lane(llvm::join(instructions, "\n\t@elected ")), {first});
   }
   void publish_signals() override { run("fence.mbarrier_init.release.cluster;"); }
   void wait_for_signal(Value signal, Value parity) override {
@@ -198,6 +204,7 @@ class HopperInstructions final : public gpu::Instructions {
 
   gpu::Threads& threads_;
   Code& code_;
+  Values last_product_;
   int computing_registers_ = 0;  ///< 0 if every warp keeps what it starts with.
 };
 

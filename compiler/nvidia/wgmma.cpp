@@ -72,26 +72,43 @@ class Emitter {
                  code_.mul(code_.urem(code_.udiv(group, plan.row_groups), plan.column_groups),
                            plan.column_passes * plan.columns)) {}
 
-  Values run() {
+  Values run(Values& last_product) {
     const bool in_place = !plan_.promoted && !tile::is_zero(mma_.getAccumulator());
+    const bool tight = plan_.promoted && !plan_.has_room_for_two_products();
     Values result(registers_.count());
     const int64_t passes = plan_.row_passes * plan_.column_passes;
     for (int64_t first = 0; first < passes; first += plan_.batch()) {
       SmallVector<int> indices;
       const int64_t count = std::min(plan_.batch(), passes - first);
       for (int64_t pass = first; pass < first + count; ++pass) indices.append(registers_of(pass));
+
       Values sums;
-      if (in_place)
-        sums =
-            Values(llvm::map_range(indices, [&](int i) { return threads_.held(mma_.getAccumulator())[i]; }));
-      for (const auto [index, sum] : llvm::zip(indices, multiply(first, count, sums))) {
-        result[index] = in_place ? sum : gpu::accumulate(threads_, mma_, index, sum);
+      if (in_place) {
+        for (const int index : indices) sums.push_back(threads_.held(mma_.getAccumulator())[index]);
+      } else if (tight && can_overwrite(last_product, indices.size())) {
+        sums.assign(last_product.begin(), last_product.begin() + std::ssize(indices));
       }
+      sums = multiply(first, count, sums, in_place);
+      if (tight) last_product = sums;
+      if (!in_place) {
+        for (const auto [index, sum] : llvm::zip(indices, sums))
+          sum = gpu::accumulate(threads_, mma_, index, sum);
+      }
+      // ptxas starts a product before the last one is summed, even if that makes it spill, unless both
+      // name the same registers. LLVM gives them the same only if the sums come first, which this ensures.
+      if (tight) sums = Ptx{.initial = sums}.emit(code_);
+      for (const auto [index, sum] : llvm::zip(indices, sums)) result[index] = sum;
     }
     return result;
   }
 
  private:
+  bool can_overwrite(const Values& product, std::size_t registers) const {
+    return product.size() >= registers &&
+           Value(product.front()).getParentBlock() == code_.getInsertionBlock() &&
+           product.front().getType() == getElementTypeOrSelf(mma_->getResult(0));
+  }
+
   int64_t first_row(int64_t pass) const { return pass / plan_.column_passes * 64 * plan_.row_groups; }
   int64_t first_column(int64_t pass) const { return pass % plan_.column_passes * plan_.columns; }
 
@@ -121,16 +138,16 @@ class Emitter {
   }
 
   /// One statement from the fence to the wait, so that LLVM cannot touch a sum while it is in flight.
-  Values multiply(int64_t first_pass, int64_t count, const Values& sums) {
+  Values multiply(int64_t first_pass, int64_t count, const Values& initial, bool adds) {
     const int64_t steps =
         llvm::divideCeil(mma_.getDepth() * tile::element_bytes(rows_.element()), depth_bytes);
     const int64_t each = plan_.columns / 2;
     Ptx ptx{.text = "wgmma.fence.sync.aligned;\n\t",
             .results = SmallVector<Type>(count * each, mma_.getType().getElementType()),
-            .initial = sums};
+            .initial = initial};
     for (int64_t step = 0; step < steps; ++step) {
       for (int64_t i = 0; i < count; ++i) {
-        ptx.text += instruction(i * each, ptx.results.size() + ptx.inputs.size(), step > 0 || !sums.empty());
+        ptx.text += instruction(i * each, ptx.results.size() + ptx.inputs.size(), step > 0 || adds);
         ptx.inputs.push_back(rows_.descriptor(first_row(first_pass + i), step));
         ptx.inputs.push_back(columns_.descriptor(first_column(first_pass + i), step));
       }
@@ -150,8 +167,8 @@ class Emitter {
 
 }  // namespace
 
-Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan) {
-  return Emitter(threads, mma, plan, threads.code.udiv(threads.role.warp, 4)).run();
+Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, Values& last_product) {
+  return Emitter(threads, mma, plan, threads.code.udiv(threads.role.warp, 4)).run(last_product);
 }
 
 }  // namespace tilewright::compiler::nvidia

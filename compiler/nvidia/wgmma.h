@@ -22,10 +22,13 @@ struct WgmmaPlan {
   /// How many passes are in flight together.
   int64_t batch() const;
   int64_t registers() const { return accumulators() + (promoted ? batch() * columns / 2 : 0); }
+  bool has_room_for_two_products() const;
   gpu::MatrixPlan describe(const gpu::DotShape& shape) const;
 };
 
 std::optional<WgmmaPlan> plan_wgmma(const gpu::DotShape& shape);
-gpu::Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan);
+/// `last_product` passes temporary registers on from one call to the next.
+gpu::Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
+                       gpu::Values& last_product);
 
 }  // namespace tilewright::compiler::nvidia

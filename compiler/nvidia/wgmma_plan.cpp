@@ -37,6 +37,10 @@ int64_t WgmmaPlan::batch() const {
   return promoted ? std::clamp<int64_t>((sum_registers - accumulators()) / (columns / 2), 1, passes) : passes;
 }
 
+bool WgmmaPlan::has_room_for_two_products() const {
+  return (2 * registers()) - accumulators() <= sum_registers;
+}
+
 gpu::MatrixPlan WgmmaPlan::describe(const gpu::DotShape& shape) const {
   const int row = row_axis;
   const int column = 1 - row_axis;

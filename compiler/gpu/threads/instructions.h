@@ -49,7 +49,7 @@ class Instructions {
   virtual void publish_shared_memory() = 0;
 
   /// A signal completes a phase when it has had its arrivals, and all the bytes that they announced.
-  virtual void initialise_signal(Value signal, int arrivals) = 0;
+  virtual void initialise_signals(Value first, int count, int arrivals) = 0;
   virtual void publish_signals() = 0;
   /// Returns once the phase of this parity is complete.
   virtual void wait_for_signal(Value signal, Value parity) = 0;

@@ -40,11 +40,11 @@ void Lowering::start_rings(RolesOp roles) {
     code_.store(code_.i32(0), cursors_[ring].slot, 4);
     code_.store(code_.i32(role.index == 0 ? 0 : 1), cursors_[ring].parity, 4);
     if (role.index != 1) continue;
-    const Value thread = code_.add(code_.mul(role.warp, lanes_), role.lane);
-    code_.when(code_.below(thread, slots_of(ring)), [&] {
+    code_.when(code_.equal(role.warp, 0), [&] {
       const int producers = (ring.getBulk() ? 1 : 0) + (static_cast<int>(ring.getCopyingWarps()) * lanes_);
-      target_->initialise_signal(signal(ring, thread, /*full=*/true), producers);
-      target_->initialise_signal(signal(ring, thread, /*full=*/false), roles.getWarps().front());
+      target_->initialise_signals(signal(ring, code_.i32(0), /*full=*/true), slots_of(ring), producers);
+      target_->initialise_signals(signal(ring, code_.i32(0), /*full=*/false), slots_of(ring),
+                                  roles.getWarps().front());
     });
   }
   if (role.index == 1) target_->publish_signals();

@@ -46,9 +46,6 @@ class Tile {
   /// By NumPy's rules.
   Tile broadcast_to(const Shape& shape, Where where = Where::current()) const;
 
-  /// A tile's value is not known while tracing: use `when` or `select`.
-  explicit operator bool() const = delete;
-
  private:
   friend class detail::Tracer;
   detail::Handle variable_;

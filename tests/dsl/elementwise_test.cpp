@@ -1,0 +1,144 @@
+#include <catch2/catch.hpp>
+#include <cmath>
+
+#include "tests/support/device.h"
+#include "tests/support/tile_case.h"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+using std::int64_t;
+
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// Applies `function` to each pair of elements, in tiles that do not divide the length.
+Tensor apply(const Tensor& x, const Tensor& y, DType result,
+             const std::function<Tile(Tile, Tile)>& function) {
+  const Tensor out = filled(result, x.shape(), 1);
+  const auto body = [&](const View& a, const View& b, const View& c) {
+    for (const auto& [i] : tiles_of(a, {384})) c.store({i}, function(a.load({i}, {384}), b.load({i}, {384})));
+  };
+  run(kernel("elementwise", body).bind({}, x, y, out));
+  return out;
+}
+
+double rounded(DType dtype, double value) {
+  std::int64_t bytes = 0;
+  store_element(dtype, &bytes, value);
+  return load_element(dtype, &bytes);
+}
+
+Numbers mapped(const Numbers& x, const Numbers& y, const std::function<double(double, double)>& function) {
+  Numbers values;
+  for (std::size_t i = 0; i < x.size(); ++i) values.push_back(function(x[i], y[i]));
+  return values;
+}
+
+/// Every value of FP8, every midpoint between them and its neighbours, and the edges of the other types.
+Numbers awkward_numbers() {
+  Numbers values = {0,   infinity, std::nan(""), 1e-40,  6e-8,   3e-8,   65504,      65520,
+                    1e5, 127.5,    128,          0x1p31, 0x1p63, 3.4e38, 1.00390625, 1.01171875};
+  for (const DType format : {e4m3fn, e5m2}) {
+    for (std::uint8_t bits = 0; bits < 0x7B; ++bits) {
+      const std::uint8_t next = bits + 1;
+      const auto middle = static_cast<float>((load_element(format, &bits) + load_element(format, &next)) / 2);
+      values.insert(values.end(), {load_element(format, &bits), middle, std::nextafter(middle, 0.F),
+                                   std::nextafter(middle, 1e9F)});
+    }
+  }
+  for (const double value : Numbers(values)) values.push_back(-value);
+  return values;
+}
+
+}  // namespace
+
+TEST_CASE("a cast from f32 rounds and saturates as the host's conversion does") {
+  const DType to = GENERATE(boolean, i8, i32, i64, e4m3fn, e5m2, f16, bf16);
+  CAPTURE(name_of(to));
+  const Numbers values = awkward_numbers();
+  const Tensor x = tensor_of(f32, {std::ssize(values)}, values);
+  require_values(apply(x, x, to, [&](const Tile& a, const Tile&) { return a.to(to); }),
+                 mapped(x.to_values(stream()), values, [&](double a, double) { return rounded(to, a); }));
+}
+
+TEST_CASE("a cast to f32 is exact for every bit pattern") {
+  const DType from = GENERATE(i8, e4m3fn, e5m2, f16, bf16);
+  CAPTURE(name_of(from));
+  std::vector<std::uint16_t> patterns(1 << 16);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  const Tensor x(device(), from, {(2 << 16) / size_in_bytes(from)});
+  x.write(stream(), std::as_bytes(std::span(patterns)));
+  require_values(apply(x, x, f32, [](const Tile& a, const Tile&) { return a.to(f32); }),
+                 x.to_values(stream()));
+}
+
+TEST_CASE("arithmetic and comparisons agree with C++") {
+  const DType dtype = GENERATE(i8, i32, i64, f16, bf16, f32);
+  CAPTURE(name_of(dtype));
+  const Numbers x = small_integers(1001, 1, 7);
+  const Numbers y = mapped(small_integers(1001, 2, 7), x, [](double b, double) { return b == 0 ? 3 : b; });
+  const auto check = [&](const std::function<Tile(Tile, Tile)>& function,
+                         const std::function<double(double, double)>& expected) {
+    require_values(apply(tensor_of(dtype, {1001}, x), tensor_of(dtype, {1001}, y), dtype, function),
+                   mapped(x, y, [&](double a, double b) { return rounded(dtype, expected(a, b)); }));
+  };
+  check([](const Tile& a, const Tile& b) { return fma(a, b, -a) + abs(b) * 2 - clamp(a, -2, 3); },
+        [](double a, double b) { return a * b - a + std::abs(b) * 2 - std::clamp(a, -2.0, 3.0); });
+  check([](const Tile& a, const Tile& b) { return a / b; }, [](double a, double b) { return a / b; });
+  check(
+      [](const Tile& a, const Tile& b) {
+        return select((a < b && a != 1) || !(a <= 5) || a == b, a, select(b > 2 && a >= 3, b, 9));
+      },
+      [](double a, double b) { return (a < b && a != 1) || a > 5 || a == b ? a
+                                      : b > 2 && a >= 3                    ? b
+                                                                           : 9; });
+  if (!is_floating(dtype)) {
+    check([](const Tile& a, const Tile& b) { return a % b; },
+          [](double a, double b) { return std::fmod(a, b); });
+  }
+}
+
+TEST_CASE("integer division does not trap") {
+  const Tensor x = tensor_of(i32, {3}, {7, -0x1p31, 9});
+  const Tensor y = tensor_of(i32, {3}, {0, -1, 2});
+  const Tensor out = apply(x, y, i32, [](const Tile& a, const Tile& b) { return a / b + a % b; });
+  CHECK(out.to_values(stream())[2] == 5);
+}
+
+TEST_CASE("maths functions are accurate") {
+  using Function = std::tuple<const char*, Tile (*)(const Operand&), double (*)(double), double>;
+  const auto [name, ours, exact, tolerance] = GENERATE(
+      Function{"floor", tilewright::floor, std::floor, 0}, Function{"ceil", tilewright::ceil, std::ceil, 0},
+      Function{"sqrt", tilewright::sqrt, std::sqrt, 1e-7},
+      Function{"rsqrt", rsqrt, [](double x) { return 1 / std::sqrt(x); }, 3e-7},
+      Function{"exp", tilewright::exp, std::exp, 2e-6}, Function{"exp2", tilewright::exp2, std::exp2, 4e-7},
+      Function{"log", tilewright::log, std::log, 3e-7}, Function{"log2", tilewright::log2, std::log2, 3e-7},
+      Function{"erf", tilewright::erf, std::erf, 3e-7}, Function{"tanh", tilewright::tanh, std::tanh, 5e-7},
+      Function{"fast_tanh", fast_tanh, std::tanh, 0x1p-11});
+  CAPTURE(name);
+  Numbers x = {infinity, -infinity, std::nan(""), -200};
+  for (int i = -1280; i <= 1280; ++i) x.push_back(i / 64.0);
+  const Tensor input = tensor_of(f32, {std::ssize(x)}, x);
+  require_values(apply(input, input, f32, [&](const Tile& a, const Tile&) { return ours(a); }),
+                 mapped(x, x, [&](double a, double) { return exact(a); }), tolerance);
+}
+
+TEST_CASE("types combine as documented") {
+  const auto body = [] {
+    const auto of = [](DType dtype) { return zeros({2}, dtype); };
+    CHECK((of(f16) * 0.5).dtype() == f16);
+    CHECK((of(f16) + of(bf16)).dtype() == f32);
+    CHECK((of(bf16) + of(i64)).dtype() == bf16);
+    CHECK((of(e4m3fn) + of(e4m3fn)).dtype() == f32);
+    CHECK((of(i8) + 1).dtype() == i8);
+    CHECK((of(i8) + 300).dtype() == i32);
+    CHECK((of(i32) + (int64_t{1} << 40)).dtype() == i64);
+    CHECK((of(i32) * 0.5).dtype() == f32);
+    CHECK((of(boolean) + of(boolean)).dtype() == i32);
+    CHECK(sum(of(f16), 0).dtype() == f32);
+    CHECK(max(of(f16), 0).dtype() == f16);
+    CHECK((zeros({3, 1, 5}, f32) + zeros({4, 1}, f32)).shape() == Shape{3, 4, 5});
+  };
+  kernel("types", body).bind({});
+}
