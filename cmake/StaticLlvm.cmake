@@ -1,6 +1,6 @@
 # The interface target `tilewright_llvm`: MLIR, LLVM and LLD from their static archives. Their own CMake
 # targets point at the shared libLLVM, which could clash with another copy in the host's process.
-find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+find_package(LLVM ${llvm_version} REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 find_package(ZLIB REQUIRED)
 find_library(TILEWRIGHT_ZSTD_LIBRARY zstd REQUIRED)
 find_program(TILEWRIGHT_MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)

@@ -1,15 +1,20 @@
-include(${PROJECT_SOURCE_DIR}/cmake/StaticLlvm.cmake)
+set(llvm_version 22.1)
 
 file(GLOB_RECURSE identity_inputs CONFIGURE_DEPENDS *.cpp *.h *.td)
 add_custom_command(
   OUTPUT identity.cpp
-  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${CMAKE_CURRENT_SOURCE_DIR} -DLLVM_VERSION=${LLVM_PACKAGE_VERSION}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${CMAKE_CURRENT_SOURCE_DIR} -DLLVM_VERSION=${llvm_version}
           -DOUTPUT=identity.cpp -P ${PROJECT_SOURCE_DIR}/cmake/CompilerIdentity.cmake
   DEPENDS ${identity_inputs} ${PROJECT_SOURCE_DIR}/cmake/CompilerIdentity.cmake)
 add_library(tilewright_identity OBJECT identity.cpp)
 target_include_directories(tilewright_identity PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(tilewright_identity PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(tilewright PRIVATE tilewright_identity)
+
+if(NOT TILEWRIGHT_BUILD_COMPILER)
+  return()
+endif()
+include(${PROJECT_SOURCE_DIR}/cmake/StaticLlvm.cmake)
 
 # Generates DIALECT.KIND.{decls,defs}.inc from a definition.
 function(generate_dialect definition dialect)

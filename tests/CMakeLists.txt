@@ -11,7 +11,7 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_executable(tilewright-tests ${test_sources} ${support_sources})
 target_include_directories(tilewright-tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilewright-tests PRIVATE tilewright tilewright_catch fmt::fmt-header-only
+target_link_libraries(tilewright-tests PRIVATE tilewright tilewright_catch tilewright_fmt
                                                nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 # Optimising assertion macros costs more time than it saves.
 target_compile_options(tilewright-tests PRIVATE -O1)

@@ -4,7 +4,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(tilewright-cli ${cli_sources})
 set_target_properties(tilewright-cli PROPERTIES OUTPUT_NAME tilewright)
 target_include_directories(tilewright-cli PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilewright-cli PRIVATE tilewright CLI11::CLI11 fmt::fmt-header-only
+target_link_libraries(tilewright-cli PRIVATE tilewright CLI11::CLI11 tilewright_fmt
                                              nlohmann_json::nlohmann_json)
 # Nothing here is hot, and optimising the argument parser takes most of a minute.
 target_compile_options(tilewright-cli PRIVATE -O0)
