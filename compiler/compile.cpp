@@ -1,12 +1,14 @@
 // The library's entry point: text in, code or a message out.
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
+#include <mlir/Dialect/LLVMIR/Transforms/Passes.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
 #include "compiler/codegen/emit.h"
 #include "compiler/pipeline.h"
 #include "compiler/report.h"
+#include "compiler/tile/dialect.h"
 
 namespace tilewright::compiler {
 namespace {
@@ -53,6 +55,13 @@ Status compile(const Request& request, Result& result) {
   (*module)->setAttr(target_attribute, StringAttr::get(&context, target->name));
   PassManager passes(&context);
   build_pipeline(passes, target->gpu != nullptr, request.stage);
+  const auto wants_lines = [](func::FuncOp kernel) { return kernel->hasAttr(tile::line_info_attribute); };
+  if (request.stage >= Stage::llvm && llvm::any_of(module->getOps<func::FuncOp>(), wants_lines)) {
+    // Anything more than directives would mark PTX as a debug build, which is not optimised.
+    passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({target->gpu != nullptr
+                                                             ? LLVM::DIEmissionKind::DebugDirectivesOnly
+                                                             : LLVM::DIEmissionKind::LineTablesOnly}));
+  }
   if (failed(passes.run(*module))) return failure_status(*module);
   result.launch = recorded_launch(*module);
   if (request.stage < Stage::llvm) {

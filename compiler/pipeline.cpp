@@ -27,8 +27,8 @@ namespace {
 
 template <LogicalResult (*Transform)(func::FuncOp)>
 LogicalResult on_kernels(ModuleOp module) {
-  for (const func::FuncOp kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
-    if (failed(Transform(kernel))) return failure();
+  for (func::FuncOp kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+    if (kernel.isPublic() && failed(Transform(kernel))) return failure();
   }
   return success();
 }
@@ -95,6 +95,7 @@ class StepPass : public PassWrapper<StepPass, OperationPass<ModuleOp>> {
 };
 
 void add_lowering_to_llvm(OpPassManager& passes, bool for_gpu) {
+  passes.addPass(createSymbolDCEPass());  // The combiners have been written out where they were used.
   passes.addPass(createSCFToControlFlowPass());
   if (!for_gpu) passes.addPass(createConvertVectorToLLVMPass());
   passes.addPass(createConvertMathToLLVMPass());

@@ -2,13 +2,21 @@
 
 #include <array>
 
-#include "compiler/nvidia/hopper.h"
+#include "compiler/nvidia/generation.h"
 
 namespace tilewright::compiler {
 
 ArrayRef<Target> all_targets() {
+  static const nvidia::Generation sm_80(80, 163), sm_86(86, 99), sm_89(89, 99), sm_90(90, 227),
+      sm_100(100, 227), sm_120(120, 99);
+  constexpr StringLiteral nvptx = "nvptx64-nvidia-cuda";
   static const std::array targets = {
-      Target{"sm_90a", "nvptx64-nvidia-cuda", "+ptx80", 32, &nvidia::hopper()},
+      Target{"sm_80", nvptx, "+ptx80", 32, &sm_80},
+      Target{"sm_86", nvptx, "+ptx80", 32, &sm_86},
+      Target{"sm_89", nvptx, "+ptx84", 32, &sm_89},
+      Target{"sm_90a", nvptx, "+ptx80", 32, &sm_90},
+      Target{"sm_100", nvptx, "+ptx86", 32, &sm_100},
+      Target{"sm_120", nvptx, "+ptx87", 32, &sm_120},
       Target{"x86-64-v2", "x86_64-unknown-linux-gnu", "", 4},
       Target{"x86-64-v3", "x86_64-unknown-linux-gnu", "", 8},
       Target{"x86-64-v4", "x86_64-unknown-linux-gnu", "", 16},

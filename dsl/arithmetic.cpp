@@ -37,7 +37,9 @@ DType common_type(Operands operands) {
   return join(tiles.value_or(boolean), numbers);
 }
 
-Shape common_shape(std::string_view operation, Operands operands) {
+}  // namespace
+
+Shape detail::common_shape(std::string_view operation, Operands operands) {
   const Tracer& tracer = Tracer::current();
   Shape result;
   for (const Operand& operand : operands) {
@@ -58,6 +60,8 @@ Shape common_shape(std::string_view operation, Operands operands) {
   }
   return result;
 }
+
+namespace {
 
 /// The type of the result of arithmetic on operands of this type.
 DType arithmetic_type(DType dtype) {
@@ -120,7 +124,44 @@ Tile logical(std::string_view user, const char* name, Operands operands) {
   return tracer.tile(tracer.emit(name, unify(operands, type), type, operands.begin()->where()));
 }
 
+Tile bitwise(std::string_view user, const char* name, Operands operands) {
+  return common_type(operands) == boolean ? logical(user, name, operands)
+                                          : arithmetic({user, nullptr, name}, operands);
+}
+
+Tile shift(std::string_view user, const char* name, const Operand& left, const Operand& count) {
+  const DType dtype = arithmetic_type(common_type({left, count}));
+  const Tile bounded = arithmetic({user, nullptr, "arith.andi"}, {count, (8 * size_in_bytes(dtype)) - 1});
+  return arithmetic({user, nullptr, name}, {left, bounded.to(dtype)});
+}
+
 }  // namespace
+
+Tile operator&(const Operand& left, const Operand& right) {
+  return bitwise("&", "arith.andi", {left, right});
+}
+Tile operator|(const Operand& left, const Operand& right) { return bitwise("|", "arith.ori", {left, right}); }
+Tile operator^(const Operand& left, const Operand& right) {
+  return bitwise("^", "arith.xori", {left, right});
+}
+Tile operator~(const Operand& operand) {
+  return common_type({operand}) == boolean ? !operand : bitwise("~", "arith.xori", {operand, -1});
+}
+Tile operator<<(const Operand& left, const Operand& count) { return shift("<<", "arith.shli", left, count); }
+Tile operator>>(const Operand& left, const Operand& count) { return shift(">>", "arith.shrsi", left, count); }
+Tile shift_right_logical(const Operand& left, const Operand& count) {
+  return shift("shift_right_logical", "arith.shrui", left, count);
+}
+
+Tile multiple_of(const Operand& integers, std::int64_t factor) {
+  Tracer& tracer = Tracer::current();
+  if (factor < 1) fail(integers.where(), "multiple_of: the factor is {}; it must be positive", factor);
+  const ValueId value = integer_value(integers, "multiple_of: the value");
+  const ValueId result = tracer.emit("tile.assume_multiple", {value}, tracer.type(value), integers.where(),
+                                     fmt::format("factor = {}", factor));
+  tracer.copy_known_value(value, result);
+  return tracer.tile(result);
+}
 
 Tile operator+(const Operand& left, const Operand& right) {
   return arithmetic({"+", "arith.addf", "arith.addi"}, {left, right});
@@ -183,6 +224,8 @@ Tile select(const Operand& condition, const Operand& if_true, const Operand& if_
   return tracer.tile(tracer.emit("arith.select", operands, type, condition.where()));
 }
 
+Tile is_nan(const Operand& operand) { return compare("is_nan", 14, 1, {operand, operand}); }
+
 Tile abs(const Operand& operand) { return arithmetic({"abs", "math.absf", "math.absi"}, {operand}); }
 
 Tile fma(const Operand& a, const Operand& b, const Operand& c) {
@@ -198,6 +241,8 @@ Tile exp(const Operand& operand) { return arithmetic({"exp", "math.exp"}, {opera
 Tile exp2(const Operand& operand) { return arithmetic({"exp2", "math.exp2"}, {operand}); }
 Tile log(const Operand& operand) { return arithmetic({"log", "math.log"}, {operand}); }
 Tile log2(const Operand& operand) { return arithmetic({"log2", "math.log2"}, {operand}); }
+Tile sin(const Operand& operand) { return arithmetic({"sin", "math.sin"}, {operand}); }
+Tile cos(const Operand& operand) { return arithmetic({"cos", "math.cos"}, {operand}); }
 Tile erf(const Operand& operand) { return arithmetic({"erf", "math.erf"}, {operand}); }
 Tile tanh(const Operand& operand) { return arithmetic({"tanh", "math.tanh"}, {operand}); }
 Tile fast_tanh(const Operand& operand) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dsl/values.h"
+#include "tilewright/operations.h"
 
 namespace tilewright {
 using namespace detail;
@@ -17,6 +18,16 @@ DType index_type_for(const std::vector<ValueId>& values) {
   const Tracer& tracer = Tracer::current();
   const bool wide = std::ranges::any_of(values, [&](ValueId id) { return tracer.type(id).dtype == i64; });
   return wide ? i64 : tracer.index_type();
+}
+
+ValueId scalar_truth(const Operand& condition, std::string_view construct) {
+  const Tracer& tracer = Tracer::current();
+  const ValueId value = value_as(condition, tracer.dtype_of(condition));
+  if (tracer.type(value) != Type{boolean}) {
+    fail(condition.where(), "{}: the condition is {}; it must be a scalar bool. Use `select` for tiles",
+         construct, tracer.type(value).describe());
+  }
+  return value;
 }
 
 Index grid_query(std::string_view name, int axis, Where where) {
@@ -149,13 +160,24 @@ TileOrder grouped(int rows, Where where) {
 
 void when(const Operand& condition, const std::function<void()>& if_true,
           const std::function<void()>& if_false) {
+  Tracer::current().branch(scalar_truth(condition, "when"), if_true, if_false, condition.where());
+}
+
+void while_loop(const std::function<Tile()>& condition, const std::function<void()>& body, Where where) {
   Tracer& tracer = Tracer::current();
-  const ValueId value = value_as(condition, tracer.dtype_of(condition));
-  if (tracer.type(value) != Type{boolean}) {
-    fail(condition.where(), "when: the condition is {}; it must be a scalar bool. Use `select` for tiles",
-         tracer.type(value).describe());
-  }
-  tracer.branch(value, if_true, if_false, condition.where());
+  tracer.open_while(scalar_truth(Operand(condition(), where), "while_loop"), where);
+  body();
+  tracer.close_loop(scalar_truth(Operand(condition(), where), "while_loop"));
+}
+
+void return_if(const Operand& condition) {
+  scalar_truth(condition, "return_if");
+  Tracer::current().guard(value_as(!condition, boolean), /*in_loop=*/false, condition.where());
+}
+
+void continue_if(const Operand& condition) {
+  scalar_truth(condition, "continue_if");
+  Tracer::current().guard(value_as(!condition, boolean), /*in_loop=*/true, condition.where());
 }
 
 Index program_id(int axis, Where where) { return grid_query("program_id", axis, where); }

@@ -18,13 +18,6 @@ std::string quoted(std::string_view text) {
   return result + '"';
 }
 
-/// A name that every assembler and linker takes, and that none of their own functions has.
-std::string symbol_for(std::string_view name) {
-  std::string symbol = "tw_";
-  for (const char c : name) symbol += c > 0 && std::isalnum(c) != 0 ? c : '_';
-  return symbol;
-}
-
 std::string mlir_type(const Type& type) {
   const std::string element = detail::mlir_type(type.dtype);
   if (type.kind == Type::Kind::pointer) return "!tile.ptr";
@@ -38,14 +31,18 @@ class Printer {
 
   std::string print() {
     const Region& body = program_.regions.front();
-    text_ = fmt::format("func.func @{}(", symbol_for(program_.name));
+    for (const Program& combiner : program_.combiners) text_ += Printer(combiner, locations_).print();
+    text_ +=
+        fmt::format("func.func {}@{}(", program_.returned.empty() ? "" : "private ", symbol_of(program_));
     for (std::size_t i = 0; i < body.arguments.size(); ++i) {
       text_ += fmt::format("{}{} {{{}}}", i > 0 ? ", " : "", declaration(body.arguments[i]),
                            program_.argument_attributes[i]);
     }
-    text_ += fmt::format(") attributes {{{}}} {{\n", program_.attributes);
+    const std::string results = list(program_.returned, &Printer::type);
+    text_ += fmt::format(") -> ({}) attributes {{{}}} {{\n", results, program_.attributes);
     for (const Operation& operation : body.operations) print(operation);
-    text_ += fmt::format("func.return\n}}{}\n", location(program_.where));
+    text_ += fmt::format("\"func.return\"({}) : ({}) -> ()\n}}{}\n", list(program_.returned, &Printer::name),
+                         results, location(program_.where));
     return std::move(text_);
   }
 
@@ -95,6 +92,13 @@ std::string mlir_type(DType dtype) {
   if (dtype == e4m3fn) return "f8E4M3FN";
   if (dtype == e5m2) return "f8E5M2";
   return std::string(name_of(dtype));
+}
+
+/// A name that every assembler and linker takes, and that none of their own functions has.
+std::string symbol_of(const Program& program) {
+  std::string symbol = program.returned.empty() ? "tw_" : "";
+  for (const char c : program.name) symbol += c > 0 && std::isalnum(c) != 0 ? c : '_';
+  return symbol;
 }
 
 std::string Type::describe() const { return fmt::format("{} {}", shape.to_string(), name_of(dtype)); }

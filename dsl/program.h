@@ -59,6 +59,8 @@ struct Program {
   std::vector<Value> values;
   std::vector<Region> regions;  ///< The first is the kernel's body.
   std::vector<std::string> argument_attributes;
+  std::vector<ValueId> returned;   ///< Only a combiner returns anything.
+  std::vector<Program> combiners;  ///< The functions that reductions and scans name.
 };
 
 /// The size of a `tiles_of` loop.
@@ -68,6 +70,7 @@ struct TileCount {
 };
 
 std::string mlir_type(DType dtype);
+std::string symbol_of(const Program& program);
 Trace print(const Program& program);
 
 }  // namespace tilewright::detail

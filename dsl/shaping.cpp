@@ -1,5 +1,6 @@
-// Operations that make tiles or change their shapes: constructors, reshapes, reductions and dot.
+// Operations that make tiles or change their shapes: constructors, reshapes, slices and dot.
 #include <algorithm>
+#include <numeric>
 
 #include "dsl/values.h"
 #include "tilewright/operations.h"
@@ -24,6 +25,16 @@ void check_tile_shape(const Shape& shape, std::string_view operation, Where wher
 int checked_axis(int axis, int rank, std::string_view operation, Where where) {
   if (axis < -rank || axis >= rank) fail(where, "{}: there is no axis {} at rank {}", operation, axis, rank);
   return axis < 0 ? axis + rank : axis;
+}
+
+Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where) {
+  if (shape.rank() == Shape::max_rank) fail(where, "a tile has at most {} axes", Shape::max_rank);
+  Shape result;
+  for (int axis = 0; axis <= shape.rank(); ++axis) {
+    if (axis == position) result.push_back(extent);
+    if (axis < shape.rank()) result.push_back(shape[axis]);
+  }
+  return result;
 }
 
 ValueId reshape(ValueId value, const Shape& shape, Where where) {
@@ -64,35 +75,12 @@ using namespace detail;
 
 namespace {
 
-Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where) {
-  if (shape.rank() == Shape::max_rank) fail(where, "a tile has at most {} axes", Shape::max_rank);
-  Shape result;
-  for (int axis = 0; axis <= shape.rank(); ++axis) {
-    if (axis == position) result.push_back(extent);
-    if (axis < shape.rank()) result.push_back(shape[axis]);
-  }
-  return result;
-}
-
-Tile reduce(std::string_view kind, const Tile& tile, int axis, KeepAxis keep, Where where) {
+ValueId swap_axes(ValueId value, int first, int second, Where where) {
   Tracer& tracer = Tracer::current();
-  ValueId value = tracer.use(tile, where);
-  const Type from = tracer.type(value);
-  axis = checked_axis(axis, from.shape.rank(), kind, where);
-
-  const DType wide = is_floating(from.dtype) ? f32 : std::max(from.dtype, i32);
-  Shape kept = from.shape;
-  kept[axis] = 1;
-  value = tracer.emit("tile.reduce", {cast(value, wide, where)}, {wide, kept}, where,
-                      fmt::format("axis = {} : i32, kind = #tile.reduction<{}>", axis, kind));
-  if (kind != "sum") value = cast(value, from.dtype, where);
-  if (keep == KeepAxis::yes) return tracer.tile(value);
-
-  Shape dropped;
-  for (int other = 0; other < kept.rank(); ++other) {
-    if (other != axis) dropped.push_back(kept[other]);
-  }
-  return tracer.tile(reshape(value, dropped, where));
+  Type type = tracer.type(value);
+  std::swap(type.shape[first], type.shape[second]);
+  return tracer.emit("tile.transpose", {value}, type, where,
+                     fmt::format("axes = array<i32: {}, {}>", first, second));
 }
 
 }  // namespace
@@ -100,11 +88,66 @@ Tile reduce(std::string_view kind, const Tile& tile, int axis, KeepAxis keep, Wh
 Tile Tile::t(Where where) const {
   Tracer& tracer = Tracer::current();
   const ValueId value = tracer.use(*this, where);
-  Type type = tracer.type(value);
+  const Type type = tracer.type(value);
   const int rank = type.shape.rank();
   if (rank < 2) fail(where, "t: the tile is {}, and transposing needs two axes", type.describe());
-  std::swap(type.shape[rank - 2], type.shape[rank - 1]);
-  return tracer.tile(tracer.emit("tile.transpose", {value}, type, where));
+  return tracer.tile(swap_axes(value, rank - 2, rank - 1, where));
+}
+
+Tile Tile::permute(const std::vector<int>& order, Where where) const {
+  Tracer& tracer = Tracer::current();
+  ValueId value = tracer.use(*this, where);
+  std::vector<int> current(tracer.type(value).shape.rank());
+  std::iota(current.begin(), current.end(), 0);
+  if (!std::ranges::is_permutation(order, current)) {
+    fail(where, "permute: the order must name each of the tile's {} axes once, from 0", current.size());
+  }
+  for (int axis = 0; axis < std::ssize(order); ++axis) {
+    const auto found = static_cast<int>(std::ranges::find(current, order[axis]) - current.begin());
+    if (found != axis) value = swap_axes(value, axis, found, where);
+    std::swap(current[axis], current[found]);
+  }
+  return tracer.tile(value);
+}
+
+Tile Tile::slice(int axis, std::int64_t begin, std::int64_t end, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(*this, where);
+  Type type = tracer.type(value);
+  axis = checked_axis(axis, type.shape.rank(), "slice", where);
+  if (begin < 0 || begin >= end || end > type.shape[axis]) {
+    fail(where, "slice: {} to {} is not a part of axis {} of a {} tile", begin, end, axis,
+         type.shape.to_string());
+  }
+  if (end - begin == type.shape[axis]) return *this;
+  type.shape[axis] = end - begin;
+  return tracer.tile(tracer.emit("tile.slice", {value}, type, where,
+                                 fmt::format("axis = {} : i32, begin = {}", axis, begin)));
+}
+
+Tile concatenate(const std::vector<Tile>& tiles, int axis, Where where) {
+  Tracer& tracer = Tracer::current();
+  if (tiles.empty()) fail(where, "concatenate: needs at least one tile");
+  const Type first = tracer.type(tracer.use(tiles.front(), where));
+  axis = checked_axis(axis, first.shape.rank(), "concatenate", where);
+  Type joined = first;
+  joined.shape[axis] = 0;
+  std::vector<ValueId> parts;
+  for (const Tile& tile : tiles) {
+    parts.push_back(tracer.use(tile, where));
+    const Type part = tracer.type(parts.back());
+    Type expected = first;
+    expected.shape[axis] = part.shape[axis];
+    if (part != expected) {
+      fail(where, "concatenate: a {} tile cannot follow a {} tile along axis {}", part.describe(),
+           first.describe(), axis);
+    }
+    joined.shape[axis] += part.shape[axis];
+  }
+  check_tile_shape(joined.shape, "concatenate", where);
+  if (tiles.size() == 1) return tiles.front();
+  return tracer.tile(
+      tracer.emit("tile.concatenate", parts, joined, where, fmt::format("axis = {} : i32", axis)));
 }
 
 Tile Tile::reshape(const Shape& shape, Where where) const {
@@ -148,19 +191,7 @@ Tile repeat(const Tile& tile, int axis, std::int64_t times, Where where) {
   return tile.unsqueeze(axis + 1, where).broadcast_to(spread, where).reshape(shape, where);
 }
 
-Tile sum(const Tile& tile, int axis, KeepAxis keep, Where where) {
-  return reduce("sum", tile, axis, keep, where);
-}
-
-Tile max(const Tile& tile, int axis, KeepAxis keep, Where where) {
-  return reduce("max", tile, axis, keep, where);
-}
-
-Tile min(const Tile& tile, int axis, KeepAxis keep, Where where) {
-  return reduce("min", tile, axis, keep, where);
-}
-
-Tile dot(const Tile& left, const Tile& right, Where where) {
+Tile dot(const Tile& left, const Tile& right, Precision precision, Where where) {
   Tracer& tracer = Tracer::current();
   const ValueId a = tracer.use(left, where);
   const ValueId b = tracer.use(right, where);
@@ -185,7 +216,8 @@ Tile dot(const Tile& left, const Tile& right, Where where) {
   const Type result{is_floating(a_type.dtype) ? f32 : i32, {a_type.shape[0], b_type.shape[1]}};
   check_tile_shape(result.shape, "dot", where);
   const ValueId zero = broadcast(value_as(Operand(0, where), result.dtype), result.shape, where);
-  return tracer.tile(tracer.emit("tile.dot", {a, b, zero}, result, where));
+  return tracer.tile(tracer.emit("tile.dot", {a, b, zero}, result, where,
+                                 precision == Precision::tf32 && a_type.dtype == f32 ? "tf32" : ""));
 }
 
 }  // namespace tilewright

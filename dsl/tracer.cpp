@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <map>
+
 #include <utility>
 
 #include "dsl/message.h"
@@ -12,7 +12,6 @@ namespace tilewright::detail {
 namespace {
 
 constexpr int max_operations = 200'000;
-constexpr std::size_t max_nesting = 32;
 
 thread_local Tracer* current_tracer = nullptr;
 
@@ -41,15 +40,44 @@ Tracer& Tracer::current() {
   return *current_tracer;
 }
 
-Trace Tracer::finish() const {
+Trace Tracer::finish() {
+  close_guards();
   if (scopes_.size() > 1) fail_on_open_loop();
   return print(program_);
+}
+
+std::string Tracer::add_combiner(const std::vector<DType>& dtypes, const CombineAll& combine, Where where) {
+  Tracer inner(fmt::format("combine{}", program_.combiners.size()), "", index_type_, where);
+  std::array<std::vector<Tile>, 2> sides;
+  for (std::vector<Tile>& side : sides) {
+    for (const DType dtype : dtypes) side.push_back(inner.tile(inner.add_argument({dtype}, "")));
+  }
+  const std::vector<Tile> results = combine(sides[0], sides[1]);
+  if (results.size() != dtypes.size()) {
+    fail(where, "the combining function gives {} values for {} tiles", results.size(), dtypes.size());
+  }
+  for (std::size_t i = 0; i < dtypes.size(); ++i) {
+    inner.program_.returned.push_back(inner.use(results[i], where));
+    const Type type = inner.type(inner.program_.returned.back());
+    if (type != Type{dtypes[i]}) {
+      fail(where, "the combining function gives a {} for two of {}", type.describe(), name_of(dtypes[i]));
+    }
+  }
+  const auto is_elementwise = [&](const Operation& operation) {
+    const bool arithmetic = !operation.name.starts_with("tile.") || operation.name.ends_with("cast");
+    return arithmetic && operation.results.size() == 1 && inner.type(operation.results[0]).is_scalar();
+  };
+  if (inner.program_.regions.size() > 1 ||
+      !std::ranges::all_of(inner.program_.regions[0].operations, is_elementwise)) {
+    fail(where, "a combining function can use only elementwise operations on scalars; choose with `select`");
+  }
+  return symbol_of(program_.combiners.emplace_back(std::move(inner.program_)));
 }
 
 void Tracer::fail_on_open_loop() const {
   const std::optional<Operation>& loop = scopes_.back().loop;
   fail(loop ? loop->where : program_.where,
-       "a traced loop was left by `break` or `return`; use `when` to skip the rest of its body");
+       "a traced loop was left by `break` or `return`; use `continue_if`, `when` or `while_loop`");
 }
 
 ValueId Tracer::add_value(const Type& type, RegionId region, Where where) {
@@ -87,8 +115,13 @@ ValueId Tracer::emit(std::string name, std::vector<ValueId> operands, const Type
   return id;
 }
 
-void Tracer::emit_effect(std::string name, std::vector<ValueId> operands, Where where) {
-  append({std::move(name), std::move(operands), {}, {}, {}, where});
+std::vector<ValueId> Tracer::emit_all(std::string name, std::vector<ValueId> operands,
+                                      const std::vector<Type>& results, Where where, std::string attributes) {
+  std::vector<ValueId> ids;
+  ids.reserve(results.size());
+  for (const Type& result : results) ids.push_back(add_value(result, scopes_.back().region, where));
+  append({std::move(name), std::move(operands), ids, std::move(attributes), {}, where});
+  return ids;
 }
 
 ValueId Tracer::integer(std::int64_t number, DType dtype, Where where) {
@@ -123,7 +156,8 @@ Handle Tracer::declare() {
 Tracer::Variable& Tracer::touch(Handle handle) {
   if (handle.trace != id_) {
     throw InputError(
-        "a tile from another kernel or variant was used; a tile lives only as long as its trace");
+        "a tile from another kernel or variant was used, or a combining function captured one; a tile "
+        "lives only in the function that made it");
   }
   Variable& variable = variables_[handle.id];
   // Regions are numbered as they open, so those opened since the declaration have larger numbers.
@@ -186,108 +220,25 @@ ValueId Tracer::number(const Operand& operand, DType dtype) {
               fmt::format("value = 0x{:08X} : f32", std::bit_cast<std::uint32_t>(number)));
 }
 
-View Tracer::add_view(ViewInfo info) {
+View Tracer::add_view(DType dtype, ViewInfo info, Where where) {
+  std::vector<ValueId> operands = {info.base};
+  operands.insert(operands.end(), info.extents.begin(), info.extents.end());
+  operands.insert(operands.end(), info.strides.begin(), info.strides.end());
+  const Shape axes(std::vector<std::int64_t>(info.extents.size()));
+  info.value = emit("tile.view", std::move(operands), {dtype, axes, Type::Kind::view}, where);
   views_.push_back(std::move(info));
   return View({id_, static_cast<int>(views_.size()) - 1});
 }
 
-const ViewInfo& Tracer::info(const View& view, Where where) const {
-  if (view.view_.trace != id_) fail(where, "this view belongs to another kernel or variant");
-  return views_[view.view_.id];
+ViewInfo Tracer::info(Handle view, Where where) const {
+  if (view.trace != id_) fail(where, "this view belongs to another kernel or variant");
+  if (!is_usable(views_[view.id].value))
+    fail(where, "this view or pointer was made in a loop or branch that has ended");
+  return views_[view.id];
 }
 
-void Tracer::open_scope(std::optional<Operation> loop) {
-  if (scopes_.size() > max_nesting) {
-    fail(loop ? loop->where : program_.where, "loops and branches nest over {} deep", max_nesting);
-  }
-  scopes_.push_back({static_cast<RegionId>(program_.regions.size()), std::move(loop)});
-  program_.regions.emplace_back();
-}
-
-ValueId Tracer::open_loop(ValueId start, ValueId stop, ValueId step, std::string attributes, Where where) {
-  open_scope(Operation{"scf.for", {start, stop, step}, {}, std::move(attributes), {}, where});
-  const RegionId body = scopes_.back().region;
-  const ValueId position = add_value(type(start), body, where);
-  program_.regions[body].arguments.push_back(position);
-  return position;
-}
-
-void Tracer::check_same_type(ValueId before, ValueId after, std::string_view construct) const {
-  if (type(before) == type(after)) return;
-  fail(value(after).where,
-       "a tile carried out of a {} must keep its shape and type: it is {} at line {} "
-       "and {} here",
-       construct, type(before).describe(), value(before).where.line(), type(after).describe());
-}
-
-void Tracer::close_loop() {
-  Scope& scope = scopes_.back();
-  if (!scope.loop) fail(program_.where, "a loop was closed inside a branch that it did not start in");
-  Operation loop = *scope.loop;
-  const RegionId parent = scopes_[scopes_.size() - 2].region;
-  std::vector<ValueId> yielded;
-  for (const Touch& touch : scope.touches) {
-    if (touch.placeholder == touch.outer) continue;  // It had no value before the loop.
-    Variable& variable = variables_[touch.variable];
-    if (variable.value == touch.placeholder) {
-      program_.values[touch.placeholder].same_as = touch.outer;
-      variable.value = touch.outer;
-      continue;
-    }
-    check_same_type(touch.outer, checked({id_, variable.value}, loop.where), "loop");
-    yielded.push_back(variable.value);
-    loop.operands.push_back(touch.outer);
-    program_.regions[scope.region].arguments.push_back(touch.placeholder);
-    variable.value = add_value(type(touch.outer), parent, loop.where);
-    loop.results.push_back(variable.value);
-  }
-  emit_effect("scf.yield", std::move(yielded), loop.where);
-  loop.regions = {scope.region};
-  scopes_.pop_back();
-  append(std::move(loop));
-}
-
-std::vector<std::pair<int, ValueId>> Tracer::close_branch(RegionId region, Where where) {
-  if (scopes_.back().region != region) fail_on_open_loop();
-  std::vector<std::pair<int, ValueId>> assigned;
-  for (const Touch& touch : scopes_.back().touches) {
-    ValueId& held = variables_[touch.variable].value;
-    if (held != touch.outer) assigned.emplace_back(touch.variable, checked({id_, held}, where));
-    held = touch.outer;
-  }
-  scopes_.pop_back();
-  return assigned;
-}
-
-void Tracer::branch(ValueId condition, const std::function<void()>& if_true,
-                    const std::function<void()>& if_false, Where where) {
-  Operation operation{"scf.if", {condition}, {}, {}, {}, where};
-  std::map<int, std::array<ValueId, 2>> outcomes;
-  for (const int side : {0, 1}) {
-    open_scope(std::nullopt);
-    operation.regions.push_back(scopes_.back().region);
-    if (const auto& body = side == 0 ? if_true : if_false) body();
-    for (const auto& [variable, assigned] : close_branch(operation.regions.back(), where)) {
-      const ValueId outer = is_usable(variables_[variable].value) ? variables_[variable].value : no_value;
-      outcomes.try_emplace(variable, std::array{outer, outer}).first->second[side] = assigned;
-    }
-  }
-  std::array<std::vector<ValueId>, 2> yielded;
-  for (const auto& [variable, sides] : outcomes) {
-    if (sides[0] == no_value || sides[1] == no_value) {
-      variables_[variable].value = std::max(sides[0], sides[1]);  // Using it will explain the mistake.
-      continue;
-    }
-    check_same_type(std::min(sides[0], sides[1]), std::max(sides[0], sides[1]), "branch");
-    for (const int side : {0, 1}) yielded[side].push_back(sides[side]);
-    variables_[variable].value = add_value(type(sides[0]), scopes_.back().region, where);
-    operation.results.push_back(variables_[variable].value);
-  }
-  for (const int side : {0, 1}) {
-    program_.regions[operation.regions[side]].operations.push_back(
-        {"scf.yield", yielded[side], {}, {}, {}, where});
-  }
-  append(std::move(operation));
+void Tracer::mark_written(const ViewInfo& view) {
+  if (view.parameter >= 0) written_parameters_ |= 1U << view.parameter;
 }
 
 }  // namespace tilewright::detail

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,14 +14,17 @@
 #include <vector>
 
 #include "dsl/program.h"
+#include "tilewright/reductions.h"
 #include "tilewright/view.h"
 
 namespace tilewright::detail {
 
 struct ViewInfo {
   ValueId value = no_value;
+  ValueId base = no_value;
   std::vector<ValueId> extents;
-  int parameter = 0;
+  std::vector<ValueId> strides;
+  int parameter = -1;  ///< The kernel parameter whose memory it is, or -1 if it came from a loaded address.
 };
 
 class Tracer {
@@ -32,7 +36,9 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
 
   static Tracer& current();
-  Trace finish() const;
+  Trace finish();
+  /// Traces a function that a reduction or a scan applies to scalars of these types. Returns its symbol.
+  std::string add_combiner(const std::vector<DType>& dtypes, const CombineAll& combine, Where where);
 
   DType index_type() const { return index_type_; }
   const Value& value(ValueId id) const { return program_.values[id]; }
@@ -41,7 +47,9 @@ class Tracer {
   ValueId add_argument(const Type& type, std::string attributes);
   ValueId emit(std::string name, std::vector<ValueId> operands, const Type& result, Where where,
                std::string attributes = {});
-  void emit_effect(std::string name, std::vector<ValueId> operands, Where where);
+  /// For an operation with no result, or with several.
+  std::vector<ValueId> emit_all(std::string name, std::vector<ValueId> operands,
+                                const std::vector<Type>& results, Where where, std::string attributes = {});
   ValueId integer(std::int64_t number, DType dtype, Where where);
   /// Lets the host see through a cast that changes no value.
   void copy_known_value(ValueId from, ValueId to);
@@ -60,16 +68,24 @@ class Tracer {
   /// A C++ number as a scalar: an f32 if `dtype` is floating or the number is, else a `dtype`.
   ValueId number(const Operand& operand, DType dtype);
 
-  View add_view(ViewInfo info);
-  const ViewInfo& info(const View& view, Where where) const;
-  void mark_written(int parameter) { written_parameters_ |= 1U << parameter; }
+  /// Emits the `tile.view` for `info`, and fills in its value.
+  View add_view(DType dtype, ViewInfo info, Where where);
+  ViewInfo info(const View& view, Where where) const { return info(view.view_, where); }
+  /// Pointers are offsets into a view with no axes.
+  static Pointers pointers(const View& array, const Tile& offsets) { return {array.view_, offsets}; }
+  ViewInfo info(const Pointers& pointers, Where where) const { return info(pointers.array_, where); }
+  void mark_written(const ViewInfo& view);
   std::uint32_t written_parameters() const { return written_parameters_; }
 
   /// Returns the induction variable.
   ValueId open_loop(ValueId start, ValueId stop, ValueId step, std::string attributes, Where where);
-  void close_loop();
+  void open_while(ValueId condition, Where where);
+  /// `again` is the condition of a loop that `open_while` opened.
+  void close_loop(ValueId again = no_value);
   void branch(ValueId condition, const std::function<void()>& if_true, const std::function<void()>& if_false,
               Where where);
+  /// Puts the rest of the kernel, or of the loop's body, in a branch that runs only if `condition` holds.
+  void guard(ValueId condition, bool in_loop, Where where);
   bool inside_loop() const;
 
   std::vector<TileCount>& tile_counts() { return tile_counts_; }
@@ -88,6 +104,7 @@ class Tracer {
   struct Scope {
     RegionId region;
     std::optional<Operation> loop;
+    std::optional<Operation> guard;  ///< The branch that ends where the enclosing scope does.
     std::vector<Touch> touches;
     std::set<int> touched;
   };
@@ -95,8 +112,15 @@ class Tracer {
   ValueId add_value(const Type& type, RegionId region, Where where);
   void append(Operation operation);
   void open_scope(std::optional<Operation> loop);
-  /// Closes a branch, restores its variables, and returns what it had left in them.
-  std::vector<std::pair<int, ValueId>> close_branch(RegionId region, Where where);
+  /// For each variable that a branch assigns, its value at the end of either side.
+  using Outcomes = std::map<int, std::array<ValueId, 2>>;
+  /// Closes one side of a branch, restores its variables, and notes what it had left in them.
+  void close_side(Operation& branch, RegionId region, Outcomes& outcomes);
+  void join_sides(Operation branch, const Outcomes& outcomes);
+  void close_guards();
+  /// The innermost scope that is not a guard.
+  const Scope& innermost_owner() const;
+  ViewInfo info(Handle view, Where where) const;
   Variable& touch(Handle handle);
   bool is_open(RegionId region) const;
   bool is_usable(ValueId id) const { return id != no_value && is_open(value(id).region); }

@@ -13,6 +13,11 @@ void check_tile_shape(const Shape& shape, std::string_view operation, Where wher
 /// `axis` counted from the first, for a negative one counts from the last. Fails if it is out of range.
 int checked_axis(int axis, int rank, std::string_view operation, Where where);
 
+/// The shape to which all the operands broadcast.
+Shape common_shape(std::string_view operation, std::initializer_list<Operand> operands);
+/// `shape` with one more axis, before `position`.
+Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where);
+
 ValueId cast(ValueId value, DType dtype, Where where);
 ValueId reshape(ValueId value, const Shape& shape, Where where);
 ValueId broadcast(ValueId value, const Shape& shape, Where where);

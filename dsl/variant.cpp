@@ -36,25 +36,22 @@ class TracingReader final : public ParameterReader {
       return fmt::format("tile.multiple_of = {}{}", multiple, traits.regular != 0 ? ", tile.positive" : "");
     };
 
-    std::vector<ValueId> operands = {tracer.add_argument({tensor.dtype(), {}, Type::Kind::pointer},
-                                                         fmt::format("tile.multiple_of = {}", alignment))};
-    ViewInfo view{.parameter = parameter.position};
+    ViewInfo view{.base = tracer.add_argument({tensor.dtype(), {}, Type::Kind::pointer},
+                                              fmt::format("tile.multiple_of = {}", alignment)),
+                  .parameter = parameter.position};
     const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const bool whole = axis == traits.unit_axis && traits.whole_vectors != 0;
       view.extents.push_back(((traits.constant_axes >> axis) & 1) != 0
                                  ? tracer.integer(tensor.shape()[axis], extent_type, where_)
                                  : tracer.add_argument({extent_type}, facts(whole ? vector : 1)));
-      operands.push_back(view.extents.back());
     }
     const DType stride_type = traits.wide_offsets != 0 ? i64 : i32;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
-      operands.push_back(axis == traits.unit_axis ? tracer.integer(1, stride_type, where_)
-                                                  : tracer.add_argument({stride_type}, facts(vector)));
+      view.strides.push_back(axis == traits.unit_axis ? tracer.integer(1, stride_type, where_)
+                                                      : tracer.add_argument({stride_type}, facts(vector)));
     }
-    view.value =
-        tracer.emit("tile.view", operands, {tensor.dtype(), tensor.shape(), Type::Kind::view}, where_);
-    return tracer.add_view(std::move(view));
+    return tracer.add_view(tensor.dtype(), std::move(view), where_);
   }
 
   Tile next_scalar() override {
@@ -126,7 +123,8 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
                 index_type, binder.where_);
   TracingReader reader(std::move(parameters), binder.where_);
   function(reader);
-  return std::make_shared<Variant>(tracer.finish(), tracer.tile_counts(), tracer.written_parameters());
+  Trace trace = tracer.finish();
+  return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters());
 }
 
 std::shared_ptr<Variant> VariantTable::find_or_trace(const Binder& binder,

@@ -1,5 +1,6 @@
 #include "tilewright/view.h"
 
+#include "dsl/access.h"
 #include "dsl/values.h"
 
 namespace tilewright {
@@ -7,9 +8,8 @@ using namespace detail;
 
 namespace {
 
-/// The view and its coordinates, as `tile.load` and `tile.store` take them.
-std::vector<ValueId> access_operands(const ViewInfo& view, const std::vector<Operand>& coordinates,
-                                     const Shape& shape, std::string_view operation, Where where) {
+Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, const Shape& shape,
+              std::string_view operation, Where where) {
   const Tracer& tracer = Tracer::current();
   const int rank = static_cast<int>(view.extents.size());
   if (std::ssize(coordinates) != rank) {
@@ -19,7 +19,7 @@ std::vector<ValueId> access_operands(const ViewInfo& view, const std::vector<Ope
   if (shape.rank() > rank) {
     fail(where, "{}: a {} tile has more axes than the view's {}", operation, shape.to_string(), rank);
   }
-  std::vector<ValueId> operands = {view.value};
+  Access access{view, shape, where};
   for (int axis = 0; axis < rank; ++axis) {
     ValueId coordinate = integer_value(coordinates[axis], fmt::format("{}: a coordinate", operation));
     const Shape positions = tracer.type(coordinate).shape;
@@ -35,21 +35,16 @@ std::vector<ValueId> access_operands(const ViewInfo& view, const std::vector<Ope
         along_axis.push_back(other == tile_axis ? shape[other] : 1);
       coordinate = reshape(coordinate, along_axis, where);
     }
-    operands.push_back(coordinate);
+    access.coordinates.push_back(coordinate);
   }
-  return operands;
+  return access;
 }
 
-Tile emit_load(const View& view, const std::vector<Operand>& coordinates, const Shape& shape,
+Tile load_from(const View& view, const std::vector<Operand>& coordinates, const Shape& shape,
                std::optional<ValueId> fill, Where where) {
   Tracer& tracer = Tracer::current();
   check_tile_shape(shape, "load", where);
-  std::vector<ValueId> operands =
-      access_operands(tracer.info(view, where), coordinates, shape, "load", where);
-  if (fill) operands.push_back(*fill);
-  return tracer.tile(tracer.emit(
-      "tile.load", operands, {view.dtype(), shape}, where,
-      fmt::format("operandSegmentSizes = array<i32: 1, {}, {}>", coordinates.size(), fill ? 1 : 0)));
+  return tracer.tile(locate(tracer.info(view, where), coordinates, shape, "load", where).load(fill));
 }
 
 }  // namespace
@@ -75,8 +70,21 @@ std::optional<std::int64_t> View::constant_extent(int axis, Where where) const {
       .constant;
 }
 
+Index View::stride(int axis, Where where) const {
+  Tracer& tracer = Tracer::current();
+  return tracer.tile(tracer.info(*this, where).strides[checked_axis(axis, rank(), "stride", where)]);
+}
+
+Pointers View::pointer(Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ViewInfo view = tracer.info(*this, where);
+  const DType offsets = view.strides.empty() ? i32 : tracer.type(view.strides.front()).dtype;
+  return Tracer::pointers(tracer.add_view(dtype(), {.base = view.base, .parameter = view.parameter}, where),
+                          tracer.tile(tracer.integer(0, std::max(offsets, tracer.index_type()), where)));
+}
+
 Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, Where where) const {
-  return emit_load(*this, coordinates, shape, std::nullopt, where);
+  return load_from(*this, coordinates, shape, std::nullopt, where);
 }
 
 Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, const Operand& fill) const {
@@ -84,22 +92,21 @@ Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, con
   const Type type = Tracer::current().type(value);
   if (!type.is_scalar())
     fail(fill.where(), "load: the fill must be a scalar, not a {} tile", type.describe());
-  return emit_load(*this, coordinates, shape, value, fill.where());
+  return load_from(*this, coordinates, shape, value, fill.where());
 }
 
 void View::store(const std::vector<Operand>& coordinates, const Tile& tile, Where where) const {
   Tracer& tracer = Tracer::current();
   const ValueId value = tracer.use(tile, where);
-  const Type type = tracer.type(value);
-  if (type.dtype != dtype()) {
-    fail(where, "store: the tile is {} and the view is {}; convert it with `.to(view.dtype())`",
-         name_of(type.dtype), name_of(dtype()));
-  }
-  const ViewInfo& view = tracer.info(*this, where);
-  std::vector<ValueId> operands = access_operands(view, coordinates, type.shape, "store", where);
-  operands.insert(operands.begin(), value);
-  tracer.mark_written(view.parameter);
-  tracer.emit_effect("tile.store", operands, where);
+  locate(tracer.info(*this, where), coordinates, tile.shape(), "store", where).store(value);
+}
+
+Tile View::atomic(Atomic operation, const std::vector<Operand>& coordinates, const Tile& tile,
+                  Ordering ordering, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(tile, where);
+  const Access access = locate(tracer.info(*this, where), coordinates, tile.shape(), "atomic", where);
+  return tracer.tile(access.atomic(operation, value, ordering));
 }
 
 }  // namespace tilewright

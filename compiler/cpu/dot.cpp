@@ -18,7 +18,10 @@ void Lowering::lower_dot(tile::DotOp dot) {
   const int64_t depth = tile::shape_of(dot.getLeft())[1];
   const int64_t panel = block_vectors * lanes_;
   const auto widened = [&](Value operand, const Index& index) {
-    return convert(code_, vector_at(operand, index), getElementTypeOrSelf(operand), element);
+    const Value wide = convert(code_, vector_at(operand, index), getElementTypeOrSelf(operand), element);
+    return dot.getTf32()
+               ? code_.bitcast(code_.bit_and(code_.bitcast(wide, code_.getI32Type()), -0x2000), element)
+               : wide;
   };
 
   const Buffer left = allocate(RankedTensorType::get({rows, depth}, element));
@@ -69,7 +72,7 @@ void Lowering::lower_dot(tile::DotOp dot) {
     const Value product = vector_at(dot, index);
     const Value accumulator = vector_at(dot.getAccumulator(), index);
     store_element(dot.getScale() ? code_.multiply_add(product, vector_at(dot.getScale(), index), accumulator)
-                                 : code_.combine(tile::Reduction::sum, accumulator, product),
+                                 : code_.sum(accumulator, product),
                   result, index);
   });
 }

@@ -28,6 +28,8 @@ LogicalResult Lowering::run() {
       code_, kernel_.getName(),
       LLVM::LLVMFunctionType::get(code_.getType<LLVM::LLVMVoidType>(), {pointer, pointer, pointer}));
   entry.setArgAttr(2, LLVM::LLVMDialect::getNoAliasAttrName(), code_.getUnitAttr());
+  // A tile of addresses is offsets from address 0.
+  entry.setPassthroughAttr(code_.getStrArrayAttr({"null_pointer_is_valid"}));
   code_.setInsertionPointToStart(entry.addEntryBlock(code_));
   position_ = entry.getArgument(1);
   scratch_ = entry.getArgument(2);
@@ -66,7 +68,7 @@ void Lowering::lower(Operation* op) {
     scalars_[op->getResult(0)] = code_.load(i32, code_.offset(position_, i32, code_.i32(index)), 4);
   };
   llvm::TypeSwitch<Operation*>(op)
-      .Case([&](scf::ForOp loop) { lower_loop(loop); })
+      .Case([&](LoopLikeOpInterface loop) { lower_loop(loop); })
       .Case([&](scf::IfOp branch) { lower_branch(branch); })
       .Case([&](tile::ViewOp) {})
       .Case([&](tile::ProgramIdOp id) { grid_entry(id.getAxis()); })
@@ -75,7 +77,15 @@ void Lowering::lower(Operation* op) {
       .Case([&](tile::StoreOp store) { lower_store(store); })
       .Case([&](tile::DotOp dot) { lower_dot(dot); })
       .Case([&](tile::ReduceOp reduce) { lower_reduce(reduce); })
-      .Case<tile::TransposeOp, tile::ReshapeOp>([&](Operation*) { lower_rearrangement(op); })
+      .Case([&](tile::ScanOp scan) { lower_scan(scan); })
+      .Case([&](tile::AtomicOp atomic) { lower_atomic(atomic); })
+      .Case([&](tile::ConcatenateOp concatenate) { lower_concatenate(concatenate); })
+      .Case([&](tile::PointerOp pointer) {
+        const Value address =
+            LLVM::IntToPtrOp::create(code_, scratch_.getType(), scalars_.at(pointer.getAddress()));
+        scalars_[pointer] = address;
+      })
+      .Case<tile::TransposeOp, tile::ReshapeOp, tile::SliceOp>([&](Operation*) { lower_rearrangement(op); })
       .Case([&](tile::ItemOp item) {
         const Index first(tile::shape_of(item.getSource()).size(), code_.i32(0));
         const Value element = vector::ExtractOp::create(code_, vector_at(item.getSource(), first), 0);
@@ -134,20 +144,34 @@ void Lowering::bind_scalars(ValueRange values, ValueRange lowered) {
   }
 }
 
-void Lowering::lower_loop(scf::ForOp loop) {
+void Lowering::lower_loop(LoopLikeOpInterface loop) {
+  const ValueRange results = loop->getResults();
   allocate_results(loop);
-  for (const auto [argument, result] : llvm::zip(loop.getRegionIterArgs(), loop.getResults())) {
+  for (const auto [argument, result] : llvm::zip(loop.getRegionIterArgs(), results)) {
     if (tile::is_tile(result)) buffers_.insert({argument, buffers_.lookup(result)});
   }
-  const Code::Values initial = pass_on(loop.getInitArgs(), loop.getResults());
-  bind_scalars(loop.getResults(),
-               code_.loop(scalars_.at(loop.getLowerBound()), scalars_.at(loop.getUpperBound()),
-                          scalars_.at(loop.getStep()), initial, [&](Value position, ValueRange carried) {
-                            scalars_[loop.getInductionVar()] = position;
-                            bind_scalars(loop.getRegionIterArgs(), carried);
-                            lower_block(*loop.getBody());
-                            return pass_on(loop.getYieldedValues(), loop.getResults());
-                          }));
+  const Code::Values initial = pass_on(loop.getInits(), results);
+  const auto trip = [&](ValueRange carried) {
+    bind_scalars(loop.getRegionIterArgs(), carried);
+    lower_block(loop->getRegion(0).front());
+    return pass_on(loop.getYieldedValues(), results);
+  };
+  if (auto counted = dyn_cast<scf::ForOp>(*loop)) {
+    bind_scalars(results,
+                 code_.loop(scalars_.at(counted.getLowerBound()), scalars_.at(counted.getUpperBound()),
+                            scalars_.at(counted.getStep()), initial, [&](Value position, ValueRange carried) {
+                              scalars_[counted.getInductionVar()] = position;
+                              return trip(carried);
+                            }));
+    return;
+  }
+  auto conditional = cast<tile::WhileOp>(*loop);
+  bind_scalars(results,
+               code_.while_loop(scalars_.at(conditional.getCondition()), initial, [&](ValueRange carried) {
+                 Code::Values next = trip(carried);
+                 next.push_back(scalars_.at(conditional.again()));
+                 return next;
+               }));
 }
 
 void Lowering::lower_branch(scf::IfOp branch) {

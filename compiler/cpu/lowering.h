@@ -28,7 +28,7 @@ class Lowering {
   // lowering.cpp: the walk, and control flow.
   void lower_block(Block& block);
   void lower(Operation* op);
-  void lower_loop(scf::ForOp loop);
+  void lower_loop(LoopLikeOpInterface loop);
   void lower_branch(scf::IfOp branch);
   /// Gives each tile among the results a buffer, and returns the types of the others.
   SmallVector<Type> allocate_results(Operation* op);
@@ -58,12 +58,19 @@ class Lowering {
   /// The tile's buffer, or else a temporary one that it is computed into.
   Buffer buffer_of(Value tile);
   void lower_rearrangement(Operation* op);
+  void lower_concatenate(tile::ConcatenateOp concatenate);
+
+  // combine.cpp: reductions and scans.
+  /// The operation's combiner, on scalars or on vectors.
+  Code::Values combine(Operation* op, ValueRange first, ValueRange second);
   void lower_reduce(tile::ReduceOp reduce);
+  void lower_scan(tile::ScanOp scan);
 
   // access.cpp: loads and stores.
   struct Access;
   void lower_load(tile::LoadOp load);
   void lower_store(tile::StoreOp store);
+  void lower_atomic(tile::AtomicOp atomic);
 
   // dot.cpp
   void lower_dot(tile::DotOp dot);

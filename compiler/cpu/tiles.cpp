@@ -116,8 +116,10 @@ void Lowering::lower_rearrangement(Operation* op) {
   const Buffer result = allocate(tile::tile_type(op->getResult(0)));
   for_each(result.type.getShape(), 1, [&](const Index& index) {
     Index from = index;
-    if (isa<tile::TransposeOp>(op)) {
-      std::swap(from.end()[-2], from.end()[-1]);
+    if (auto transpose = dyn_cast<tile::TransposeOp>(op)) {
+      std::swap(from[transpose.getAxes()[0]], from[transpose.getAxes()[1]]);
+    } else if (auto slice = dyn_cast<tile::SliceOp>(op)) {
+      from[slice.getAxis()] = code_.add(from[slice.getAxis()], static_cast<int64_t>(slice.getBegin()));
     } else {
       Value linear = code_.i32(0);
       for (const auto [position, extent] : llvm::zip(index, result.type.getShape())) {
@@ -134,35 +136,20 @@ void Lowering::lower_rearrangement(Operation* op) {
   buffers_[op->getResult(0)] = result;
 }
 
-void Lowering::lower_reduce(tile::ReduceOp reduce) {
-  const Value source = reduce.getSource();
-  const Buffer result = allocate(reduce.getType());
-  const unsigned axis = reduce.getAxis();
-  const int64_t extent = tile::shape_of(source)[axis];
-  const bool along_vectors = axis + 1 == tile::shape_of(source).size();
-  const Value identity = code_.identity(reduce.getKind(), vector_of(result.type.getElementType()));
-
-  for_each(result.type.getShape(), lanes_, [&](const Index& index) {
-    const auto step = [&](Value position, ValueRange total) {
-      Index from = index;
-      from[axis] = position;
-      Value next = vector_at(source, from);
-      if (along_vectors && extent % lanes_ != 0) {
-        next = code_.select(code_.below(positions_from(position), extent), next, identity);
-      }
-      return Code::Values{code_.combine(reduce.getKind(), total[0], next)};
-    };
-    Value total =
-        code_.loop(code_.i32(0), code_.i32(extent), code_.i32(along_vectors ? lanes_ : 1), identity, step)[0];
-    for (int distance = lanes_ / 2; along_vectors && distance > 0; distance /= 2) {
-      const auto partners =
-          llvm::map_to_vector(llvm::seq<int64_t>(lanes_), [&](int64_t lane) { return lane ^ distance; });
-      total =
-          code_.combine(reduce.getKind(), total, vector::ShuffleOp::create(code_, total, total, partners));
-    }
-    store_element(total, result, index);
-  });
-  buffers_[reduce] = result;
+void Lowering::lower_concatenate(tile::ConcatenateOp concatenate) {
+  const Buffer result = allocate(concatenate.getType());
+  const unsigned axis = concatenate.getAxis();
+  int64_t begin = 0;
+  for (const Value part : concatenate.getParts()) {
+    const Buffer source = buffer_of(part);
+    for_each(source.type.getShape(), 1, [&](const Index& index) {
+      Index to = index;
+      to[axis] = code_.add(to[axis], begin);
+      store_element(load_element(source, index), result, to);
+    });
+    begin += source.type.getDimSize(axis);
+  }
+  buffers_[concatenate] = result;
 }
 
 }  // namespace tilewright::compiler::cpu

@@ -11,9 +11,11 @@ int lanes_of(Operation* op) { return target_of(op)->lanes; }
 DotShape dot_shape_of(MmaOp mma) {
   return {{mma.getType().getDimSize(0), mma.getType().getDimSize(1)},
           static_cast<int64_t>(mma.getDepth()),
-          mma.getLeft().getType().getArray().getElementType(),
+          array_of(mma.getRight()).getElementType(),
           tile::num_warps(mma->getParentOfType<func::FuncOp>()),
-          mma.getScale() != nullptr};
+          mma.getScale() != nullptr,
+          mma.getTf32(),
+          mma.getChained()};
 }
 
 Layout result_layout(Operation* op, const DotShape& shape) {

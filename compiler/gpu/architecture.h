@@ -17,6 +17,8 @@ struct DotShape {
   Type element;
   int warps;
   bool scaled;
+  bool tf32;
+  bool chained;  ///< Some dot of the kernel feeds another, so rows are best kept whole within a warp.
 };
 
 /// How the matrix unit would do a dot. The arrays are for the left operand and the right.
@@ -28,6 +30,8 @@ struct MatrixPlan {
   /// An operand that is not contiguous along the depth is read in runs of this many elements; 0 if it cannot
   /// be.
   std::array<int64_t, 2> transposed_run;
+  /// The layout in which the left operand can be given in registers, if it can.
+  std::optional<Layout> left;
 };
 
 class Architecture {
@@ -36,6 +40,7 @@ class Architecture {
 
   /// The most shared memory that one block may have.
   virtual int64_t shared_bytes() const = 0;
+  virtual bool has_bulk_copy() const = 0;
   /// Nothing if the matrix unit cannot do this dot.
   virtual std::optional<MatrixPlan> plan_dot(const DotShape& shape) const = 0;
   virtual std::unique_ptr<Instructions> instructions(Threads& threads) const = 0;

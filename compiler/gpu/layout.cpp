@@ -49,14 +49,6 @@ Digits deal(int64_t count, const std::vector<int>& order, Extents shape, Positio
   return digits;
 }
 
-std::vector<int> long_axes(Extents shape) {
-  std::vector<int> axes;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] > 1) axes.push_back(axis);
-  }
-  return axes;
-}
-
 /// How many elements one step along the axis passes, in row-major order.
 int64_t step_of(Extents shape, int axis) {
   return std::accumulate(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies<>());
@@ -77,6 +69,13 @@ Position position_of(const Digits& digits, int64_t number, int rank) {
     number /= digit.size;
   }
   return position;
+}
+
+std::optional<int> kept_axis(Extents from, int axis, Extents to) {
+  for (int kept = 0; from[axis] > 1 && kept < std::ssize(to); ++kept) {
+    if (to[kept] == from[axis] && step_of(to, kept) == step_of(from, axis)) return kept;
+  }
+  return std::nullopt;
 }
 
 Layout::Layout(Digits registers, const Digits& lanes, const Digits& warps)
@@ -164,15 +163,28 @@ Layout Layout::with_axes_swapped(int first, int second) const {
   });
 }
 
+bool Layout::is_replicated() const {
+  return std::ranges::any_of(all_digits(), [](const Digit& digit) { return digit.axis == Digit::no_axis; });
+}
+
+std::optional<Layout> Layout::sliced(int axis, int64_t begin, int64_t extent) const {
+  // Only the most significant digit on the axis can be cut short, and only if it counts registers.
+  Digits registers = registers_;
+  const auto top = std::ranges::find_if(registers, [&](const Digit& digit) {
+    return digit.axis == axis && digit.size * digit.stride == covered(axis);
+  });
+  if (top == registers.end()) return begin == 0 ? std::optional(*this) : std::nullopt;
+  if (begin % top->stride != 0) return std::nullopt;
+  top->size = divide_up(extent, top->stride);
+  return Layout(registers, lanes_, warps_);
+}
+
 std::optional<Layout> Layout::reshaped(Extents from, Extents to) const {
   bool possible = true;
   const Layout result = map([&](Digit digit) {
     // An axis that is kept whole may be padded. Any other must be covered exactly.
-    for (const int axis : long_axes(to)) {
-      if (to[axis] == from[digit.axis] && step_of(to, axis) == step_of(from, digit.axis)) {
-        return Digits{{digit.size, axis, digit.stride}};
-      }
-    }
+    if (const std::optional<int> kept = kept_axis(from, digit.axis, to))
+      return Digits{{digit.size, *kept, digit.stride}};
     possible = possible && covered(digit.axis) == from[digit.axis];
     Digits parts;
     int64_t step = digit.stride * step_of(from, digit.axis);

@@ -39,6 +39,9 @@ std::int64_t count_of(const Digits& digits);
 /// Where the digits of `number` lead, in a tile of `rank` axes.
 Position position_of(const Digits& digits, std::int64_t number, int rank);
 
+/// The axis of `to` that a reshape makes of one whole axis of `from`, if it keeps it so. Not one of extent 1.
+std::optional<int> kept_axis(Extents from, int axis, Extents to);
+
 class Layout {
  public:
   /// Puts the digits in a canonical form, in which equal layouts compare equal. That fixes the order of the
@@ -66,6 +69,12 @@ class Layout {
   Layout with_axes_swapped(int first, int second) const;
   /// The layout in which no element moves when the tile is reshaped, if there is one.
   std::optional<Layout> reshaped(Extents from, Extents to) const;
+
+  /// Likewise for the `extent` elements from `begin` on along an axis. What the registers hold beyond them
+  /// becomes padding.
+  std::optional<Layout> sliced(int axis, std::int64_t begin, std::int64_t extent) const;
+  /// Whether several threads hold the same elements.
+  bool is_replicated() const;
 
   bool operator==(const Layout&) const = default;
 

@@ -40,8 +40,11 @@ std::string operand_list(std::size_t first, std::size_t count) {
       ", ");
 }
 
-std::string by_one_lane(StringRef instruction) {
-  return ("{ .reg .pred elected; elect.sync _|elected, 0xffffffff; @elected " + instruction + " }").str();
+StringRef matrix_type(Type type, bool operand) {
+  if (type.isInteger()) return operand ? "s8" : "s32";
+  if (type.isFloat(8)) return isa<Float8E4M3FNType>(type) ? "e4m3" : "e5m2";
+  if (type.isF32()) return operand ? "tf32" : "f32";
+  return type.isF16() ? "f16" : "bf16";
 }
 
 }  // namespace tilewright::compiler::nvidia

@@ -19,7 +19,7 @@ struct Ptx {
 
 /// "$first, $first+1, ..."
 std::string operand_list(std::size_t first, std::size_t count);
-/// Wraps an instruction so that one lane of the warp runs it, always the same one.
-std::string by_one_lane(StringRef instruction);
+/// PTX's name for the type of a matrix operand or of its sums. An f32 operand is a tf32.
+StringRef matrix_type(Type type, bool operand);
 
 }  // namespace tilewright::compiler::nvidia

@@ -27,9 +27,9 @@ bool write_with_stmatrix(gpu::Threads& threads, const gpu::Values& values, Ranke
   if (tile::element_bytes(tile) != 2 || type.getSwizzle() == 0) return false;
   const gpu::Layout layout = gpu::layout_of(tile);
   const int pairs = layout.lanes().front().axis;
-  const bool replicated =
-      llvm::any_of(layout.warps(), [](const Digit& digit) { return digit.axis == Digit::no_axis; });
-  if (!holds_fragments(layout, pairs) || replicated || layout.is_padded(tile.getShape())) return false;
+
+  if (!holds_fragments(layout, pairs) || layout.is_replicated() || layout.is_padded(tile.getShape()))
+    return false;
 
   // Lane l gives the address of row l mod 8, as the buffer has rows, of matrix l / 8.
   const gpu::Layout addressing({}, {{8, 1 - type.getMinor(), 1}, {2, 1 - pairs, 8}, {2, pairs, 8}},

@@ -1,6 +1,6 @@
 #include "compiler/nvidia/wgmma.h"
 
-#include "compiler/gpu/threads/placement.h"
+#include "compiler/nvidia/fragments.h"
 #include "compiler/nvidia/ptx.h"
 
 namespace tilewright::compiler::nvidia {
@@ -8,30 +8,35 @@ namespace {
 
 using gpu::Values;
 
-constexpr int64_t depth_bytes = 32;
-
-StringRef ptx_type(Type type) {
-  if (type.isInteger()) return type.isInteger(8) ? "s8" : "s32";
-  if (type.isFloat(8)) return isa<Float8E4M3FNType>(type) ? "e4m3" : "e5m2";
-  if (type.isF32()) return "f32";
-  return type.isF16() ? "f16" : "bf16";
-}
-
 /// One operand as the instruction sees it: lines (its rows, or its columns) by depth.
 class Operand {
  public:
   /// `first_line` is where this warp group's share starts.
   Operand(gpu::Threads& threads, gpu::MmaOp mma, int side, Value first_line)
-      : code_(threads.code),
-        type_(cast<gpu::BufferType>(mma.getOperand(side).getType())),
-        transposed_(type_.getMinor() != mma.getDepthAxes()[side]) {
-    const Value address = code_.bit_and(threads.scalar(mma.getOperand(side)), 0x3FFFF);
+      : threads_(threads),
+        code_(threads.code),
+        operand_(mma.getOperand(side)),
+        type_(dyn_cast<gpu::BufferType>(operand_.getType())),
+        transposed_(type_ && type_.getMinor() != mma.getDepthAxes()[side]) {
+    if (!type_) return;
+    const Value address = code_.bit_and(threads.scalar(operand_), 0x3FFFF);
     start_ = code_.shr(code_.add(address, code_.mul(first_line, line_bytes())), 4);
   }
 
-  Type element() const { return type_.getArray().getElementType(); }
+  Type element() const { return gpu::array_of(operand_).getElementType(); }
+  bool in_registers() const { return !type_; }
   bool transposed() const { return transposed_; }
 
+  /// Adds to `ptx` what one instruction needs of this operand, and returns how the instruction names it.
+  std::string add_to(Ptx& ptx, int64_t line, int64_t step) const {
+    const Values inputs =
+        in_registers() ? left_fragment(threads_, operand_, line, step) : Values{descriptor(line, step)};
+    const std::string names = operand_list(ptx.results.size() + ptx.inputs.size(), inputs.size());
+    ptx.inputs.append(inputs);
+    return in_registers() ? "{" + names + "}" : names;
+  }
+
+ private:
   /// Bits 0-13 hold the address, 16-29 the distance between panels, 32-45 that between groups of 8 rows,
   /// all in units of 16 bytes; bits 62-63 hold the swizzle.
   Value descriptor(int64_t line, int64_t step) const {
@@ -46,15 +51,16 @@ class Operand {
     return code_.bit_or(code_.zero_extend(code_.add(start_, low), 64), high);
   }
 
- private:
   /// A transposed operand is only ever entered at the start of a panel, so this average is exact.
   int64_t line_bytes() const {
     return transposed_ ? type_.panel_bytes() * tile::element_bytes(element()) / type_.getSwizzle()
                        : type_.getSwizzle();
   }
 
+  gpu::Threads& threads_;
   Code& code_;
-  gpu::BufferType type_;
+  Value operand_;
+  gpu::BufferType type_;  ///< Null if the operand is in registers.
   bool transposed_;
   Value start_;
 };
@@ -124,16 +130,17 @@ class Emitter {
     return indices;
   }
 
-  std::string instruction(std::size_t first_sum, std::size_t first_descriptor, bool adds) const {
+  std::string instruction(std::size_t first_sum, const std::string& rows, const std::string& columns,
+                          bool adds) const {
     const int element = tile::element_bytes(rows_.element());
     std::string text = llvm::formatv(
-        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {6}, {7}", plan_.columns,
-        depth_bytes / element, ptx_type(getElementTypeOrSelf(mma_->getResult(0))), ptx_type(rows_.element()),
-        ptx_type(columns_.element()), operand_list(first_sum, plan_.columns / 2),
-        operand_list(first_descriptor, 2), adds ? 1 : 0);
+        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {6}, {7}, {8}", plan_.columns,
+        depth_bytes / element, matrix_type(getElementTypeOrSelf(mma_->getResult(0)), false),
+        matrix_type(rows_.element(), true), matrix_type(columns_.element(), true),
+        operand_list(first_sum, plan_.columns / 2), rows, columns, adds ? 1 : 0);
     if (rows_.element().isFloat()) text += ", 1, 1";
-    if (element == 2)
-      text += llvm::formatv(", {0}, {1}", rows_.transposed() ? 1 : 0, columns_.transposed() ? 1 : 0);
+    if (element == 2 && !rows_.in_registers()) text += rows_.transposed() ? ", 1" : ", 0";
+    if (element == 2) text += columns_.transposed() ? ", 1" : ", 0";
     return text + ";\n\t";
   }
 
@@ -147,9 +154,9 @@ class Emitter {
             .initial = initial};
     for (int64_t step = 0; step < steps; ++step) {
       for (int64_t i = 0; i < count; ++i) {
-        ptx.text += instruction(i * each, ptx.results.size() + ptx.inputs.size(), step > 0 || adds);
-        ptx.inputs.push_back(rows_.descriptor(first_row(first_pass + i), step));
-        ptx.inputs.push_back(columns_.descriptor(first_column(first_pass + i), step));
+        const std::string rows = rows_.add_to(ptx, first_row(first_pass + i), step);
+        const std::string columns = columns_.add_to(ptx, first_column(first_pass + i), step);
+        ptx.text += instruction(i * each, rows, columns, step > 0 || adds);
       }
     }
     ptx.text += "wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 0;";

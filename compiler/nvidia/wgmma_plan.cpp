@@ -1,3 +1,4 @@
+#include "compiler/nvidia/fragments.h"
 #include "compiler/nvidia/wgmma.h"
 
 namespace tilewright::compiler::nvidia {
@@ -5,7 +6,7 @@ namespace {
 
 constexpr int64_t instruction_rows = 64;
 constexpr int64_t max_columns = 256;
-constexpr int64_t depth_bytes = 32;
+
 /// What sums may take of a thread's 232 to 255 registers.
 constexpr int64_t sum_registers = 200;
 
@@ -51,8 +52,10 @@ gpu::MatrixPlan WgmmaPlan::describe(const gpu::DotShape& shape) const {
       {{4, row, 16}, {row_groups, row, instruction_rows}, {column_groups, column, width}});
 
   const int element = tile::element_bytes(shape.element);
-  gpu::MatrixPlan plan{
-      layout, static_cast<int64_t>(llvm::alignTo(shape.depth, depth_bytes / element)), {0, 0}};
+  gpu::MatrixPlan plan{layout,
+                       static_cast<int64_t>(llvm::alignTo(shape.depth, depth_bytes / element)),
+                       {0, 0},
+                       left_operand_layout(shape, layout)};
   if (element == 2) {
     plan.transposed_run[row] = instruction_rows;
     plan.transposed_run[column] = columns;
@@ -61,7 +64,8 @@ gpu::MatrixPlan WgmmaPlan::describe(const gpu::DotShape& shape) const {
 }
 
 std::optional<WgmmaPlan> plan_wgmma(const gpu::DotShape& shape) {
-  if (shape.warps % 4 != 0 || shape.element.isF32()) return std::nullopt;
+  if (shape.warps % 4 != 0 || (shape.element.isF32() && !shape.tf32)) return std::nullopt;
+  if (shape.chained && shape.result[0] >= 16 * shape.warps) return plan_with(shape, 0, shape.warps / 4);
   std::optional<WgmmaPlan> best;
   for (const int row_axis : {0, 1}) {
     for (int64_t row_groups = shape.warps / 4; row_groups >= 1; row_groups /= 2) {

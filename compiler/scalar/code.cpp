@@ -1,7 +1,5 @@
 #include "compiler/scalar/code.h"
 
-#include <limits>
-
 namespace tilewright::compiler {
 namespace {
 
@@ -93,6 +91,22 @@ Code::Values Code::loop(Value start, Value stop, Value step, ValueRange carried,
   return op.getResults();
 }
 
+Code::Values Code::while_loop(Value condition, ValueRange carried, function_ref<Values(ValueRange)> body) {
+  Values initial(carried);
+  initial.push_back(condition);
+  auto op = scf::WhileOp::create(
+      *this, carried.getTypes(), initial,
+      [](OpBuilder& builder, Location location, ValueRange state) {
+        scf::ConditionOp::create(builder, location, state.back(), state.drop_back());
+      },
+      [](OpBuilder&, Location, ValueRange) {});
+  const InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getAfterBody());
+  const Values yielded = body(op.getAfterArguments());
+  scf::YieldOp::create(*this, yielded);
+  return op.getResults();
+}
+
 void Code::repeat(int64_t stop, int64_t step, function_ref<void(Value)> body) {
   if (stop <= 0) return;
   if (stop <= step) {
@@ -130,23 +144,15 @@ void Code::when(Value condition, function_ref<void()> if_true, function_ref<void
 }
 
 Value Code::apply(Operation* op, ValueRange operands, Type result) {
+  if (isa<tile::AssumeMultipleOp, tile::BitcastOp>(op))
+    return bitcast(operands[0], getElementTypeOrSelf(result));
+  if (isa<tile::AdvanceOp>(op)) return offset(operands[0], getI8Type(), operands[1]);
+  if (auto number = dyn_cast<arith::ConstantOp>(op)) return constant(*this, result, number.getValue());
   return create(getLoc(), op->getName().getIdentifier(), operands, result, op->getAttrs())->getResult(0);
 }
 
-Value Code::combine(tile::Reduction kind, Value a, Value b) {
-  const bool floating = getElementTypeOrSelf(a).isFloat();
-  if (kind == tile::Reduction::sum) return floating ? binary<arith::AddFOp>(a, b) : add(a, b);
-  if (kind == tile::Reduction::max)
-    return floating ? binary<arith::MaxNumFOp>(a, b) : binary<arith::MaxSIOp>(a, b);
-  return floating ? binary<arith::MinNumFOp>(a, b) : binary<arith::MinSIOp>(a, b);
-}
-
-Value Code::identity(tile::Reduction kind, Type type) {
-  const Type element = getElementTypeOrSelf(type);
-  if (kind == tile::Reduction::sum) return integer(type, 0);
-  if (element.isFloat()) return real(type, std::numeric_limits<double>::quiet_NaN());
-  const unsigned bits = element.getIntOrFloatBitWidth();
-  return integer(type, kind == tile::Reduction::max ? llvm::minIntN(bits) : llvm::maxIntN(bits));
+Value Code::sum(Value a, Value b) {
+  return getElementTypeOrSelf(a).isFloat() ? binary<arith::AddFOp>(a, b) : add(a, b);
 }
 
 Value Code::multiply_add(Value a, Value b, Value accumulator) {

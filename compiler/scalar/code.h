@@ -64,16 +64,17 @@ class Code : public ImplicitLocOpBuilder {
 
   Values loop(Value start, Value stop, Value step, ValueRange carried,
               function_ref<Values(Value, ValueRange)> body);
+  /// `body` gives the carried values, and then whether to go on.
+  Values while_loop(Value condition, ValueRange carried, function_ref<Values(ValueRange)> body);
   /// For 0, step, ... below `stop`.
   void repeat(int64_t stop, int64_t step, function_ref<void(Value)> body);
   Values branch(Value condition, TypeRange results, function_ref<Values()> if_true,
                 function_ref<Values()> if_false);
   void when(Value condition, function_ref<void()> if_true, function_ref<void()> if_false = nullptr);
 
-  /// An elementwise operation of the source program, on these operands.
+  /// An elementwise operation of the source program, on these operands. Not for `tile.cast`.
   Value apply(Operation* op, ValueRange operands, Type result);
-  Value combine(tile::Reduction kind, Value a, Value b);
-  Value identity(tile::Reduction kind, Type type);
+  Value sum(Value a, Value b);
   /// accumulator + a * b, for floats or integers.
   Value multiply_add(Value a, Value b, Value accumulator);
 

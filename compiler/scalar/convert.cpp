@@ -91,6 +91,17 @@ Value convert(Code& code, Value value, Type from, Type to) {
   return narrow(code, code.createOrFold<arith::SIToFPOp>(Code::like(value, code.getF32Type()), value), to);
 }
 
+Value widen_fp8_pair(Code& code, Value word, Type from) {
+  if (isa<Float8E5M2Type>(from)) return code.bit_and(word, int64_t{0xFF00FF00});
+  // As in `widen`. Adding 1 to a NaN's seven bits carries into the exponent's top bit, and makes it NaN
+  // again.
+  const Value magnitude = code.shr(code.bit_and(word, 0x7F007F00), 1);
+  const Value nan = code.bit_and(code.add(magnitude, 0x00800080), 0x40004000);
+  const Value bits = code.bit_or(code.bit_or(code.bit_and(word, int64_t{0x80008000}), magnitude), nan);
+  const Value halves = LLVM::BitcastOp::create(code, VectorType::get({2}, code.getF16Type()), bits);
+  return LLVM::BitcastOp::create(code, code.getI32Type(), code.binary<arith::MulFOp>(halves, 256));
+}
+
 Value to_stored(Code& code, Value value) {
   return getElementTypeOrSelf(value).isInteger(1) ? code.zero_extend(value, 8) : value;
 }

@@ -30,19 +30,61 @@ LogicalResult expand_exp2(math::Exp2Op op, PatternRewriter& rewriter) {
   return success();
 }
 
+/// Takes whole quarter turns away, with pi / 2 in three parts so that large angles keep their accuracy.
+/// Within an eighth of a turn the Taylor series are then exact to f32.
+template <typename Op>
+LogicalResult expand_sine(Op op, PatternRewriter& rewriter) {
+  Code code(op.getLoc(), rewriter);
+  const Value x = op.getOperand();
+  const auto number = [&](double value) { return code.real(x.getType(), value); };
+  const auto floor = [&](Value value) -> Value { return math::FloorOp::create(code, value); };
+  const Value quarters = floor(code.multiply_add(x, number(2 / std::numbers::pi), number(0.5)));
+  Value angle = x;
+  long double rest = std::numbers::pi_v<long double> / 2;
+  for (int part = 0; part < 3; ++part) {
+    angle = code.multiply_add(quarters, number(-static_cast<float>(rest)), angle);
+    rest -= static_cast<float>(rest);
+  }
+  // Past 2^24 the quarters are too coarse to leave a small angle. The result must still be at most 1.
+  const Value finite = arith::CmpFOp::create(code, arith::CmpFPredicate::ORD, angle, angle);
+  angle =
+      code.select(finite, code.binary<arith::MinNumFOp>(code.binary<arith::MaxNumFOp>(angle, -1), 1), angle);
+  const Value square = code.binary<arith::MulFOp>(angle, angle);
+  const auto series = [&](int highest_power) {
+    Value sum = number(1);
+    for (int power = highest_power; power > 1; power -= 2) {
+      sum = code.multiply_add(code.binary<arith::MulFOp>(square, number(-1.0 / (power * (power - 1)))), sum,
+                              number(1));
+    }
+    return sum;
+  };
+  const Value within_turn =
+      code.multiply_add(floor(code.binary<arith::MulFOp>(quarters, number(0.25))), number(-4), quarters);
+  const Value whole = arith::FPToSIOp::create(code, Code::like(x, code.getI32Type()),
+                                              code.binary<arith::MaxNumFOp>(within_turn, 0));
+  const Value quadrant = code.add(whole, std::is_same_v<Op, math::CosOp> ? 1 : 0);
+  const Value sine = code.binary<arith::MulFOp>(angle, series(9));
+  const Value magnitude = code.select(code.equal(code.bit_and(quadrant, 1), 0), sine, series(10));
+  rewriter.replaceOp(op, code.select(code.equal(code.bit_and(quadrant, 2), 0), magnitude,
+                                     arith::NegFOp::create(code, magnitude).getResult()));
+  return success();
+}
+
 }  // namespace
 
 LogicalResult expand_math(ModuleOp module) {
   SmallVector<Operation*> functions;
   module.walk([&](Operation* op) {
-    if (isa<math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::ErfOp, math::TanhOp>(op)) {
+    if (isa<math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::ErfOp, math::TanhOp, math::SinOp,
+            math::CosOp>(op)) {
       functions.push_back(op);
     }
   });
   if (functions.empty()) return success();
   RewritePatternSet patterns(module.getContext());
-  patterns.add(expand_exp2);
-  populateMathPolynomialApproximationPatterns(patterns, [](StringRef) { return true; });
+  patterns.add(expand_exp2).add(expand_sine<math::SinOp>).add(expand_sine<math::CosOp>);
+  populateMathPolynomialApproximationPatterns(patterns,
+                                              [](StringRef name) { return name != "sin" && name != "cos"; });
   return applyOpPatternsGreedily(
       functions, std::move(patterns),
       GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));

@@ -33,7 +33,7 @@ OpFoldResult fold_chain(Op op) {
 }  // namespace
 
 void TileDialect::initialize() {
-  addAttributes<ReductionAttr>();
+  addAttributes<AtomicAttr, OrderingAttr>();
   addTypes<PointerType, ViewType>();
   addOperations<
 #define GET_OP_LIST
@@ -50,6 +50,26 @@ bool is_zero(Value value) {
   return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat());
 }
 
+bool Elements::by_offsets() const {
+  return cast<ViewType>(view.getType()).getRank() == 0 && coordinates.size() == 1;
+}
+
+std::optional<Elements> elements_of(Operation* op) {
+  return llvm::TypeSwitch<Operation*, std::optional<Elements>>(op)
+      .Case<LoadOp, StoreOp, AtomicOp>([](auto access) { return access.elements(); })
+      .Default(std::nullopt);
+}
+
+bool orders_memory(Operation* op) {
+  auto atomic = dyn_cast<AtomicOp>(op);
+  return atomic && atomic.getOrdering() != Ordering::relaxed;
+}
+
+func::FuncOp combiner_of(Operation* op) {
+  return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op,
+                                                            op->getAttrOfType<FlatSymbolRefAttr>("combiner"));
+}
+
 OpFoldResult ItemOp::fold(FoldAdaptor /*constants*/) {
   auto splat = getSource().getDefiningOp<SplatOp>();
   return splat ? OpFoldResult(splat.getSource()) : OpFoldResult();
@@ -61,8 +81,9 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor /*constants*/) { return fold_chain(*thi
 
 OpFoldResult TransposeOp::fold(FoldAdaptor /*constants*/) {
   auto earlier = getSource().getDefiningOp<TransposeOp>();
-  return earlier && earlier.getSource().getType() == getType() ? OpFoldResult(earlier.getSource())
-                                                               : OpFoldResult();
+  return earlier && earlier.getAxes() == getAxes() && earlier.getSource().getType() == getType()
+             ? OpFoldResult(earlier.getSource())
+             : OpFoldResult();
 }
 
 }  // namespace tilewright::compiler::tile

@@ -3,6 +3,22 @@
 
 #include "compiler/mlir.h"
 
+namespace tilewright::compiler::tile {
+
+/// The part of a view that an operation touches.
+struct Elements {
+  Value view;
+  ValueRange coordinates;
+  Value mask;
+  Type type;  ///< A tile or a scalar.
+
+  /// Whether the one coordinate holds offsets from the view's base, as for a tile of pointers.
+  bool by_offsets() const;
+  LogicalResult verify(Operation* op) const;
+};
+
+}  // namespace tilewright::compiler::tile
+
 // clang-format off
 #include "tile.dialect.decls.inc"
 #include "tile.enum.decls.inc"
@@ -19,6 +35,7 @@ namespace tilewright::compiler::tile {
 constexpr StringLiteral num_warps_attribute = "tile.num_warps";
 constexpr StringLiteral num_stages_attribute = "tile.num_stages";
 constexpr StringLiteral may_overlap_attribute = "tile.may_overlap";
+constexpr StringLiteral line_info_attribute = "tile.line_info";
 constexpr StringLiteral multiple_of_attribute = "tile.multiple_of";
 constexpr StringLiteral positive_attribute = "tile.positive";
 constexpr StringLiteral unroll_attribute = "tile.unroll";
@@ -41,7 +58,11 @@ inline bool is_elementwise(Operation* op) { return op->hasTrait<OpTrait::Element
 /// Whether the value is a scalar zero, or a tile of them.
 bool is_zero(Value value);
 
-/// The rules that loads, stores and copies share.
-LogicalResult verify_access(Operation* op, Value view, ValueRange coordinates, Type accessed);
+/// Nothing unless `op` is a load, a store or an atomic.
+std::optional<Elements> elements_of(Operation* op);
+/// Whether `op` is an atomic that orders other accesses.
+bool orders_memory(Operation* op);
+/// The function that a reduction or a scan names, or null.
+func::FuncOp combiner_of(Operation* op);
 
 }  // namespace tilewright::compiler::tile

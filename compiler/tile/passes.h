@@ -21,6 +21,6 @@ LogicalResult fold_and_merge(func::FuncOp kernel);
 /// The values that `value` is computed from. For a loop or a branch, those that flow into this one result.
 SmallVector<Value> inputs_of(Value value);
 /// The operands that decide whether, and how often, a loop's or a branch's body runs.
-ValueRange control_operands(Operation* op);
+SmallVector<Value> control_operands(Operation* op);
 
 }  // namespace tilewright::compiler::tile

@@ -29,7 +29,7 @@ LogicalResult fuse_into_dot(AddOp add, PatternRewriter& rewriter) {
     }
     if (!dot) continue;
     rewriter.replaceOp(add, DotOp::create(rewriter, dot.getLoc(), dot.getType(), dot.getLeft(),
-                                          dot.getRight(), add->getOperand(1 - side), scale));
+                                          dot.getRight(), add->getOperand(1 - side), scale, dot.getTf32()));
     return success();
   }
   return failure();
@@ -60,6 +60,36 @@ LogicalResult drop_zero_fill(LoadOp load, PatternRewriter& rewriter) {
   return success();
 }
 
+/// A unit stride reaches a tile of offsets as a splat, which hides it from MLIR's folder.
+LogicalResult drop_unit_factor(arith::MulIOp product, PatternRewriter& rewriter) {
+  for (const int side : {0, 1}) {
+    auto splat = product->getOperand(side).getDefiningOp<SplatOp>();
+    if (!splat || !isOneInteger(splat.getSource())) continue;
+    rewriter.replaceOp(product, product->getOperand(1 - side));
+    return success();
+  }
+  return failure();
+}
+
+LogicalResult drop_unused_carried(WhileOp loop, PatternRewriter& rewriter) {
+  for (const auto [result, argument] : llvm::zip(loop.getResults(), loop.getRegionIterArgs())) {
+    if (!result.use_empty() || !argument.use_empty()) continue;
+    const unsigned index = result.getResultNumber();
+    SmallVector<Value> initial(loop.getInitial());
+    initial.erase(initial.begin() + index);
+    auto smaller = WhileOp::create(rewriter, loop.getLoc(), ValueRange(initial).getTypes(),
+                                   loop.getCondition(), initial);
+    rewriter.inlineRegionBefore(loop.getRegion(), smaller.getRegion(), smaller.getRegion().end());
+    smaller.getBody()->getTerminator()->eraseOperand(index);
+    smaller.getBody()->eraseArgument(index);
+    SmallVector<Value> results(smaller.getResults());
+    results.insert(results.begin() + index, loop.getInitial()[index]);
+    rewriter.replaceOp(loop, results);
+    return success();
+  }
+  return failure();
+}
+
 /// MLIR's folders make dense constants (x - x, x == x). Later passes know only `tile.splat`.
 void spell_constants_as_splats(func::FuncOp kernel) {
   kernel.walk([](arith::ConstantOp constant) {
@@ -87,6 +117,7 @@ LogicalResult canonicalise(func::FuncOp kernel, RewritePatternSet patterns) {
   // Of `arith` only the folders run: LLVM does the work of its patterns later.
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  patterns.add(drop_unused_carried);
   if (failed(applyPatternsGreedily(kernel, std::move(patterns))))
     return kernel.emitError("folding did not settle");
   spell_constants_as_splats(kernel);
@@ -108,7 +139,7 @@ LogicalResult simplify(func::FuncOp kernel) {
   RewritePatternSet patterns(kernel.getContext());
   patterns.add(fuse_into_dot<arith::AddFOp>).add(fuse_into_dot<arith::AddIOp>);
   patterns.add(reshape_splat<BroadcastOp>).add(reshape_splat<ReshapeOp>).add(reshape_splat<TransposeOp>);
-  patterns.add(cast_constant).add(drop_zero_fill);
+  patterns.add(cast_constant).add(drop_zero_fill).add(drop_unit_factor);
   return canonicalise(kernel, std::move(patterns));
 }
 

@@ -3,21 +3,24 @@
 
 namespace tilewright::compiler::tile {
 
-ValueRange control_operands(Operation* op) {
-  if (isa<scf::ForOp>(op)) return op->getOperands().take_front(3);
-  return isa<scf::IfOp>(op) ? ValueRange(op->getOperands()) : ValueRange();
+SmallVector<Value> control_operands(Operation* op) {
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()};
+  if (auto loop = dyn_cast<WhileOp>(op)) return {loop.getCondition(), loop.again()};
+  if (auto branch = dyn_cast<scf::IfOp>(op)) return {branch.getCondition()};
+  return {};
 }
 
 SmallVector<Value> inputs_of(Value value) {
   const auto argument = dyn_cast<BlockArgument>(value);
   Operation* owner = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
-  if (!isa<scf::ForOp, scf::IfOp>(owner)) {
-    return argument ? SmallVector<Value>() : SmallVector<Value>(owner->getOperands());
-  }
-  SmallVector<Value> inputs(control_operands(owner));
-  if (argument && argument.getArgNumber() == 0) return inputs;
-  const unsigned index = argument ? argument.getArgNumber() - 1 : cast<OpResult>(value).getResultNumber();
-  if (auto loop = dyn_cast<scf::ForOp>(owner)) inputs.push_back(loop.getInitArgs()[index]);
+  SmallVector<Value> inputs = control_operands(owner);
+  if (inputs.empty()) return argument ? inputs : SmallVector<Value>(owner->getOperands());
+  auto loop = dyn_cast<LoopLikeOpInterface>(owner);
+  const OpResult result = argument ? loop.getTiedLoopResult(argument) : cast<OpResult>(value);
+  if (!result) return inputs;  // The induction variable.
+  const unsigned index = result.getResultNumber();
+  if (loop) inputs.push_back(loop.getInits()[index]);
   for (Region& region : owner->getRegions())
     inputs.push_back(region.front().getTerminator()->getOperand(index));
   return inputs;

@@ -15,6 +15,7 @@ def TileDialect : Dialect {
 
     A kernel is a `func.func` with `tile.num_warps` and `tile.num_stages`, and `tile.may_overlap` if its
     pointers may alias. An argument may carry `tile.multiple_of` (bytes, for a pointer) and `tile.positive`.
+    With `tile.line_info` its code has line tables. A private function is the combiner of a reduction or a scan.
     An `scf.for` may carry `tile.unroll`, and `tile.independent` if no trip touches what another writes.
   }];
   let useDefaultTypePrinterParser = 1;
@@ -33,17 +34,24 @@ def ViewType : TypeDef<TileDialect, "View"> {
   let assemblyFormat = "`<` $rank `,` $elementType `>`";
 }
 
-def Reduction : I32Enum<"Reduction", "how a reduction combines two elements", [
-    I32EnumCase<"sum", 0>, I32EnumCase<"max", 1>, I32EnumCase<"min", 2>]> {
+def Atomic : I32Enum<"Atomic", "what an atomic does", [
+    I32EnumCase<"add", 0>, I32EnumCase<"min", 1>, I32EnumCase<"max", 2>, I32EnumCase<"exchange", 3>]> {
   let cppNamespace = TileDialect.cppNamespace;
 }
-def ReductionAttr : EnumAttr<TileDialect, Reduction, "reduction"> {
-  let assemblyFormat = "`<` $value `>`";
+def Ordering : I32Enum<"Ordering", "what an atomic orders", [
+    I32EnumCase<"relaxed", 0>, I32EnumCase<"acquire", 1>, I32EnumCase<"release", 2>,
+    I32EnumCase<"acquire_release", 3>]> {
+  let cppNamespace = TileDialect.cppNamespace;
+}
+let assemblyFormat = "`<` $value `>`" in {
+  def AtomicAttr : EnumAttr<TileDialect, Atomic, "atomic">;
+  def OrderingAttr : EnumAttr<TileDialect, Ordering, "ordering">;
 }
 
 def Element : AnyTypeOf<[I1, I8, I32, I64, F8E4M3FN, F8E5M2, F16, BF16, F32]>;
 def Tile : StaticShapeTensorOf<[Element]>;
 def TileOrScalar : AnyTypeOf<[Tile, Element]>;
+def Mask : AnyTypeOf<[I1, StaticShapeTensorOf<[I1]>]>;
 def Count : AnyTypeOf<[I32, I64]>;
 def Coordinate : AnyTypeOf<[Count, StaticShapeTensorOf<[I32, I64]>]>;
 

@@ -3,21 +3,62 @@
 
 namespace tilewright::compiler::tile {
 
-LogicalResult verify_access(Operation* op, Value view, ValueRange coordinates, Type accessed) {
-  const auto type = cast<ViewType>(view.getType());
+namespace {
+
+LogicalResult verify_combining(Operation* op, unsigned axis, bool reduces) {
+  if (op->getNumOperands() == 0 || op->getNumResults() != op->getNumOperands()) {
+    return op->emitOpError("needs one result for each of its sources, and at least one");
+  }
+  const ArrayRef<int64_t> from = shape_of(op->getOperand(0));
+  if (axis >= from.size()) return op->emitOpError("has no axis ") << axis;
+  SmallVector<int64_t> to(from);
+  if (reduces) to[axis] = 1;
+  SmallVector<Type> scalars;
+  for (const auto [source, result] : llvm::zip(op->getOperands(), op->getResults())) {
+    scalars.push_back(getElementTypeOrSelf(source));
+    if (shape_of(source) != from || shape_of(result) != ArrayRef(to) ||
+        getElementTypeOrSelf(result) != scalars.back()) {
+      return op->emitOpError("has sources or results of the wrong shape or type");
+    }
+  }
+  SmallVector<Type> pairs = scalars;
+  pairs.append(scalars);
+  func::FuncOp combiner = combiner_of(op);
+  if (!combiner || combiner.getFunctionType() != FunctionType::get(op->getContext(), pairs, scalars)) {
+    return op->emitOpError("needs a combiner from two of each element type to one");
+  }
+  return success();
+}
+
+/// Whether two shapes are the same but for one axis, which both have.
+bool match_off_axis(ArrayRef<int64_t> a, ArrayRef<int64_t> b, unsigned axis) {
+  return a.size() == b.size() && axis < a.size() && a.take_front(axis) == b.take_front(axis) &&
+         a.drop_front(axis + 1) == b.drop_front(axis + 1);
+}
+
+}  // namespace
+
+LogicalResult Elements::verify(Operation* op) const {
+  const auto array = cast<ViewType>(view.getType());
   if (!view.getDefiningOp<ViewOp>()) return op->emitOpError("needs a view made directly by tile.view");
-  if (std::ssize(coordinates) != type.getRank()) {
-    return op->emitOpError("expected ") << type.getRank() << " coordinates, got " << coordinates.size();
+  if (!by_offsets() && std::ssize(coordinates) != array.getRank()) {
+    return op->emitOpError("expected ") << array.getRank() << " coordinates, got " << coordinates.size();
   }
-  if (getElementTypeOrSelf(accessed) != type.getElementType()) {
-    return op->emitOpError("expected elements of ") << type.getElementType() << ", got " << accessed;
+  if (getElementTypeOrSelf(type) != array.getElementType()) {
+    return op->emitOpError("expected elements of ") << array.getElementType() << ", got " << type;
   }
-  const auto tile = dyn_cast<RankedTensorType>(accessed);
+  const auto tile = dyn_cast<RankedTensorType>(type);
   const int64_t rank = tile ? tile.getRank() : 0;
-  if (rank > type.getRank()) return op->emitOpError("has a tile of higher rank than its view");
+  if (by_offsets()) {
+    const ArrayRef<int64_t> shape = tile ? tile.getShape() : ArrayRef<int64_t>();
+    if (shape_of(coordinates[0]) == shape && (!mask || shape_of(mask) == shape)) return success();
+    return op->emitOpError("needs offsets and a mask of its own shape");
+  }
+  if (mask) return op->emitOpError("takes a mask only with offsets");
+  if (rank > array.getRank()) return op->emitOpError("has a tile of higher rank than its view");
   for (const auto [axis, coordinate] : llvm::enumerate(coordinates)) {
     if (!is_tile(coordinate)) continue;
-    const int64_t tile_axis = static_cast<int64_t>(axis) - (type.getRank() - rank);
+    const int64_t tile_axis = static_cast<int64_t>(axis) - (array.getRank() - rank);
     SmallVector<int64_t> expected(rank, 1);
     if (tile_axis >= 0) expected[tile_axis] = tile.getDimSize(tile_axis);
     if (tile_axis < 0 || shape_of(coordinate) != ArrayRef(expected)) {
@@ -39,11 +80,31 @@ LogicalResult LoadOp::verify() {
   if (getFill() && getFill().getType() != getElementTypeOrSelf(getType())) {
     return emitOpError("has a fill of another type than its elements");
   }
-  return verify_access(*this, getView(), getCoordinates(), getType());
+  return elements().verify(*this);
 }
 
-LogicalResult StoreOp::verify() {
-  return verify_access(*this, getView(), getCoordinates(), getValue().getType());
+LogicalResult StoreOp::verify() { return elements().verify(*this); }
+
+LogicalResult AtomicOp::verify() {
+  if (getExpected() && (getKind() != Atomic::exchange || getExpected().getType() != getType())) {
+    return emitOpError("takes expected values only for an exchange, and of its own type");
+  }
+  if (element_bytes(getType()) == 2 && getKind() != Atomic::add)
+    return emitOpError("can only add 16-bit floats");
+  return elements().verify(*this);
+}
+
+LogicalResult WhileOp::verifyRegions() {
+  if (getBody()->empty() || !isa<YieldOp>(getBody()->back())) return emitOpError("must end with tile.yield");
+  return success();
+}
+
+LogicalResult BitcastOp::verify() {
+  if (getElementTypeOrSelf(getSource()).getIntOrFloatBitWidth() !=
+      getElementTypeOrSelf(getType()).getIntOrFloatBitWidth()) {
+    return emitOpError("must keep the number of bits");
+  }
+  return success();
 }
 
 LogicalResult ItemOp::verify() {
@@ -68,19 +129,40 @@ LogicalResult ReshapeOp::verify() {
 
 LogicalResult TransposeOp::verify() {
   SmallVector<int64_t> shape(shape_of(getSource()));
-  if (shape.size() < 2) return emitOpError("needs two axes");
-  std::swap(shape.end()[-2], shape.end()[-1]);
-  if (ArrayRef(shape) != shape_of(getResult())) return emitOpError("must swap the last two extents");
+  const ArrayRef<int> axes = getAxes();
+  if (axes[0] < 0 || axes[0] >= axes[1] || axes[1] >= std::ssize(shape)) {
+    return emitOpError("needs two of its axes, in ascending order");
+  }
+  std::swap(shape[axes[0]], shape[axes[1]]);
+  if (ArrayRef(shape) != shape_of(getResult())) return emitOpError("must swap the extents of its axes");
   return success();
 }
 
-LogicalResult ReduceOp::verify() {
-  SmallVector<int64_t> shape(shape_of(getSource()));
-  if (getAxis() >= shape.size()) return emitOpError("has no axis ") << getAxis();
-  shape[getAxis()] = 1;
-  if (ArrayRef(shape) != shape_of(getResult())) return emitOpError("must leave its axis with extent 1");
+LogicalResult SliceOp::verify() {
+  const ArrayRef<int64_t> from = shape_of(getSource());
+  const auto begin = static_cast<int64_t>(getBegin());
+  if (!match_off_axis(from, shape_of(getResult()), getAxis()) || begin < 0 ||
+      begin > from[getAxis()] - getType().getDimSize(getAxis())) {
+    return emitOpError("must give a part of one axis");
+  }
   return success();
 }
+
+LogicalResult ConcatenateOp::verify() {
+  int64_t total = 0;
+  for (const Value part : getParts()) {
+    if (!match_off_axis(shape_of(part), shape_of(getResult()), getAxis()))
+      return emitOpError("has parts that differ off its axis");
+    total += shape_of(part)[getAxis()];
+  }
+  if (total == 0 || total != getType().getDimSize(getAxis()))
+    return emitOpError("must be as long as its parts together");
+  return success();
+}
+
+LogicalResult ReduceOp::verify() { return verify_combining(*this, getAxis(), /*reduces=*/true); }
+
+LogicalResult ScanOp::verify() { return verify_combining(*this, getAxis(), /*reduces=*/false); }
 
 LogicalResult DotOp::verify() {
   const ArrayRef<int64_t> left = shape_of(getLeft());

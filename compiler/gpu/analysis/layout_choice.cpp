@@ -8,14 +8,15 @@ namespace {
 /// A carried tile has one layout inside the loop and after it, which is kept with the loop's result.
 Value representative(Value tile) {
   const auto argument = dyn_cast<BlockArgument>(tile);
-  return argument ? cast<scf::ForOp>(argument.getOwner()->getParentOp()).getTiedLoopResult(argument) : tile;
+  return argument ? cast<LoopLikeOpInterface>(argument.getOwner()->getParentOp()).getTiedLoopResult(argument)
+                  : tile;
 }
 
 /// The tile that an operand goes into, if any.
 Value result_fed_by(OpOperand& use) {
   Operation* op = use.getOwner();
-  if (auto loop = dyn_cast<scf::ForOp>(op)) return loop.getTiedLoopResult(&use);
-  if (isa<scf::YieldOp>(op)) return op->getParentOp()->getResult(use.getOperandNumber());
+  if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) return loop.getTiedLoopResult(&use);
+  if (op->hasTrait<OpTrait::IsTerminator>()) return op->getParentOp()->getResult(use.getOperandNumber());
   return op->getNumResults() == 1 && tile::is_tile(op->getResult(0)) ? op->getResult(0) : Value();
 }
 
@@ -38,18 +39,32 @@ Layout before_broadcast(Layout layout, ArrayRef<int64_t> from, ArrayRef<int64_t>
   return layout;
 }
 
-Layout transposed(const Layout& layout, Value tile) {
-  const int rank = static_cast<int>(tile::shape_of(tile).size());
-  return layout.with_axes_swapped(rank - 2, rank - 1);
+Layout transposed(const Layout& layout, tile::TransposeOp op) {
+  return layout.with_axes_swapped(op.getAxes()[0], op.getAxes()[1]);
+}
+
+/// A part that is not the last must fill its registers, or its padding would lie where the next one starts.
+std::optional<Layout> part_layout(OpOperand& use, const Layout& whole) {
+  auto op = cast<tile::ConcatenateOp>(use.getOwner());
+  const int axis = static_cast<int>(op.getAxis());
+  int64_t begin = 0;
+  for (const Value part : op.getParts().take_front(use.getOperandNumber()))
+    begin += tile::shape_of(part)[axis];
+  const int64_t extent = tile::shape_of(use.get())[axis];
+  const std::optional<Layout> layout = whole.sliced(axis, begin, extent);
+  const bool last = use.getOperandNumber() + 1 == op->getNumOperands();
+  return layout && (last || layout->covered(axis) == extent) ? layout : std::nullopt;
 }
 
 std::optional<Layout> result_layout(OpOperand& use, const Layout& operand) {
   Operation* op = use.getOwner();
-  if (isa<tile::BroadcastOp, tile::LoadOp, MmaOp>(op)) return std::nullopt;
-  if (isa<tile::TransposeOp>(op)) return transposed(operand, use.get());
+  if (isa<tile::BroadcastOp, tile::ConcatenateOp, tile::LoadOp, MmaOp>(op)) return std::nullopt;
+  if (isa<tile::AtomicOp>(op) && use.getOperandNumber() != 0) return std::nullopt;
+  if (auto slice = dyn_cast<tile::SliceOp>(op)) return LayoutChoice::slice_layout(slice, operand);
+  if (auto transpose = dyn_cast<tile::TransposeOp>(op)) return transposed(operand, transpose);
   if (isa<tile::ReshapeOp>(op))
     return operand.reshaped(tile::shape_of(use.get()), tile::shape_of(op->getResult(0)));
-  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) return operand.without(static_cast<int>(reduce.getAxis()));
+
   return operand;
 }
 
@@ -58,6 +73,9 @@ std::optional<Layout> result_layout(OpOperand& use, const Layout& operand) {
 LayoutChoice::LayoutChoice(Region& role, int lanes, int warps) : lanes_(lanes), warps_(warps) {
   find_remade(role);
   role.walk([&](MmaOp mma) { offer(mma, gpu::result_layout(mma, dot_shape_of(mma))); });
+  role.walk([&](tile::ScanOp scan) {
+    for (const Value result : scan.getResults()) offer(result, for_scan(scan));
+  });
   while (!pending_.empty()) spread(pending_.front());
 
   // The large go before the small, and of one size those that meet memory go first.
@@ -101,15 +119,21 @@ void LayoutChoice::spread(Value tile) {
   pending_.pop_front();
   const Layout& layout = of(tile);
   SmallVector<OpOperand*> uses(llvm::make_pointer_range(tile.getUses()));
-  if (auto loop = tile.getDefiningOp<scf::ForOp>()) {
+  if (auto loop = tile.getDefiningOp<LoopLikeOpInterface>()) {
     llvm::append_range(
         uses, llvm::make_pointer_range(loop.getTiedLoopRegionIterArg(cast<OpResult>(tile)).getUses()));
   }
   for (OpOperand* use : uses) {
+    if (auto reduce = dyn_cast<tile::ReduceOp>(use->getOwner())) {
+      for (const Value source : reduce.getSources()) offer(source, layout);
+      for (const Value result : reduce.getResults())
+        offer(result, layout.without(static_cast<int>(reduce.getAxis())));
+      continue;
+    }
     if (const Value result = result_fed_by(*use)) offer(result, result_layout(*use, layout));
     auto store = dyn_cast<tile::StoreOp>(use->getOwner());
     if (!store || use->getOperandNumber() != 0) continue;
-    for (OpOperand& coordinate : store.getCoordinatesMutable()) {
+    for (OpOperand& coordinate : store->getOpOperands().drop_front()) {
       if (tile::is_tile(coordinate.get())) offer(coordinate.get(), wanted_by(coordinate));
     }
   }
@@ -120,8 +144,12 @@ const Layout& LayoutChoice::of(Value tile) const { return *layouts_.at(represent
 
 std::optional<Layout> LayoutChoice::operand_layout(OpOperand& use, const Layout& result) {
   Operation* op = use.getOwner();
-  if (isa<tile::ReduceOp>(op)) return std::nullopt;
-  if (isa<tile::TransposeOp>(op)) return transposed(result, use.get());
+  if (isa<tile::ReduceOp, tile::SliceOp>(op)) return std::nullopt;
+  if (isa<tile::ConcatenateOp>(op)) return part_layout(use, result);
+  if (auto transpose = dyn_cast<tile::TransposeOp>(op)) return transposed(result, transpose);
+  if (auto mma = dyn_cast<MmaOp>(op); mma && use.getOperandNumber() == 0) {
+    return architecture_of(mma).plan_dot(dot_shape_of(mma))->left;
+  }
   const ArrayRef<int64_t> from = tile::shape_of(use.get());
   const ArrayRef<int64_t> to = tile::shape_of(result_fed_by(use));
   return isa<tile::ReshapeOp>(op) ? result.reshaped(to, from) : before_broadcast(result, from, to);
@@ -133,6 +161,11 @@ Layout LayoutChoice::wanted_by(OpOperand& use) const {
   const RankedTensorType type = tile::tile_type(tile);
   if (const Value result = result_fed_by(use)) {
     if (const std::optional<Layout> layout = operand_layout(use, of(result))) return *layout;
+  }
+  if (isa<tile::ScanOp>(op)) return of(op->getResult(0));
+  if (isa<tile::ReduceOp>(op)) {
+    const auto leader = llvm::find_if(op->getOperands(), [&](Value source) { return !is_remade(source); });
+    return leader == op->operand_end() ? any(type) : of(*leader);
   }
   if (auto copy = dyn_cast<CopyInOp>(op)) {
     return before_broadcast(for_copy(copy), type.getShape(),
@@ -155,6 +188,20 @@ Layout LayoutChoice::coalesced(RankedTensorType type, int minor, int64_t vector)
 
 Layout LayoutChoice::any(RankedTensorType type) const {
   return coalesced(type, static_cast<int>(type.getRank()) - 1, std::gcd(type.getShape().back(), 4));
+}
+
+std::optional<Layout> LayoutChoice::slice_layout(tile::SliceOp slice, const Layout& source) {
+  return source.sliced(static_cast<int>(slice.getAxis()), static_cast<int64_t>(slice.getBegin()),
+                       slice.getType().getDimSize(slice.getAxis()));
+}
+
+Layout LayoutChoice::for_scan(tile::ScanOp scan) const {
+  SmallVector<int64_t> shape(tile::shape_of(scan->getResult(0)));
+  int64_t& extent = shape[scan.getAxis()];
+  const auto lanes = std::min<int64_t>(lanes_, llvm::PowerOf2Ceil(extent));
+  const int64_t run = llvm::divideCeilSigned(extent, lanes);
+  extent = lanes * run;
+  return Layout::blocked(shape, static_cast<int>(scan.getAxis()), run, lanes_, warps_);
 }
 
 Layout LayoutChoice::for_copy(CopyInOp copy) const {

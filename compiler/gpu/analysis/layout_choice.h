@@ -1,9 +1,9 @@
 // Chooses the layouts of one role's tiles, once.
 //
-// Dots fix layouts first, then the largest loads and stores that are still free to choose. Each choice
-// spreads, forwards and backwards, through everything that needs no movement of data; the first to reach a
-// tile wins. Tiles that cost little to make (splats, iotas, reads of shared memory, and what is computed
-// from those alone) get no layout here: they are made again in each layout that is asked of them.
+// Dots and scans fix layouts first, then the largest loads and stores that are still free to choose. Each
+// choice spreads, forwards and backwards, through everything that needs no movement of data; the first to
+// reach a tile wins. Tiles that cost little to make (splats, iotas, reads of shared memory, and what is
+// computed from those alone) get no layout here: they are made again in each layout that is asked of them.
 #pragma once
 
 #include <deque>
@@ -24,12 +24,17 @@ class LayoutChoice {
   /// The layout of an operand from which an operation gives `result` without moving data, if there is one.
   static std::optional<Layout> operand_layout(OpOperand& use, const Layout& result);
 
+  /// The layout that a slice has if no data moves, if there is one.
+  static std::optional<Layout> slice_layout(tile::SliceOp slice, const Layout& source);
+
   /// For a tile with nothing to suit.
   Layout any(RankedTensorType type) const;
   /// For a copy by threads.
   Layout for_copy(CopyInOp copy) const;
 
  private:
+  /// A line lies within one warp, one run to each lane.
+  Layout for_scan(tile::ScanOp scan) const;
   Layout coalesced(RankedTensorType type, int minor, int64_t vector) const;
   void find_remade(Region& role);
   void offer(Value tile, const std::optional<Layout>& layout);

@@ -2,19 +2,22 @@
 
 namespace tilewright::compiler::gpu {
 
-MemoryUse::MemoryUse(func::FuncOp kernel) : may_overlap_(kernel->hasAttr(tile::may_overlap_attribute)) {
-  // A pointer that is not an argument could point anywhere.
+MemoryUse::MemoryUse(func::FuncOp kernel) {
+  const bool may_overlap = kernel->hasAttr(tile::may_overlap_attribute);
+  DenseMap<Value, int> roots;
   kernel.walk([&](tile::ViewOp view) {
-    const auto base = dyn_cast<BlockArgument>(view.getBase());
-    may_overlap_ = may_overlap_ || !base || base.getOwner() != &kernel.front();
+    Value root = view.getBase();
+    while (auto advance = root.getDefiningOp<tile::AdvanceOp>()) root = advance.getBase();
+    regions_[view] = may_overlap ? 0 : roots.try_emplace(root, roots.size()).first->second;
   });
-  kernel.walk([&](tile::LoadOp load) { ++loads_[region_of(load.getView())]; });
-  kernel.walk([&](tile::StoreOp store) { ++stores_[region_of(store.getView())]; });
+  kernel.walk([&](Operation* op) {
+    const std::optional<tile::Elements> elements = tile::elements_of(op);
+    if (elements && !isa<tile::StoreOp>(op)) ++loads_[region_of(elements->view)];
+    if (elements && !isa<tile::LoadOp>(op)) ++stores_[region_of(elements->view)];
+    ordered_ = ordered_ || tile::orders_memory(op);
+  });
 }
 
-int MemoryUse::region_of(Value view) const {
-  if (may_overlap_) return 0;
-  return static_cast<int>(cast<BlockArgument>(view.getDefiningOp<tile::ViewOp>().getBase()).getArgNumber());
-}
+int MemoryUse::region_of(Value view) const { return regions_.at(view); }
 
 }  // namespace tilewright::compiler::gpu

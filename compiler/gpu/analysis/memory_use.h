@@ -11,11 +11,15 @@ class MemoryUse {
 
   /// Views with different numbers do not overlap.
   int region_of(Value view) const;
+  /// Whether an atomic orders the kernel's other accesses.
+  bool is_ordered() const { return ordered_; }
+  /// An atomic counts as a load and as a store.
   int loads_from(Value view) const { return loads_.lookup(region_of(view)); }
   int stores_to(Value view) const { return stores_.lookup(region_of(view)); }
 
  private:
-  bool may_overlap_;
+  DenseMap<Value, int> regions_;
+  bool ordered_ = false;
   DenseMap<int, int> loads_;
   DenseMap<int, int> stores_;
 };

@@ -1,6 +1,7 @@
 #include "compiler/gpu/analysis/prefetch.h"
 
 #include "compiler/gpu/analysis/memory_use.h"
+#include "compiler/gpu/architecture.h"
 #include "compiler/tile/passes.h"
 
 namespace tilewright::compiler::gpu {
@@ -22,7 +23,7 @@ bool is_predictable(tile::LoadOp load, const MemoryUse& memory) {
   for (std::size_t next = 0; next < needed.size(); ++next) {
     const Value value = needed[next];
     Operation* op = value.getDefiningOp();
-    if (isa_and_present<MmaOp>(op)) return false;
+    if (isa_and_present<MmaOp, tile::AtomicOp>(op)) return false;
     if (auto earlier = dyn_cast_or_null<tile::LoadOp>(op)) {
       // Float tiles may be in a ring themselves, which only the computing warps read.
       if (memory.stores_to(earlier.getView()) > 0 || is_float_tile(earlier)) return false;
@@ -36,8 +37,9 @@ bool is_predictable(tile::LoadOp load, const MemoryUse& memory) {
 /// Null if the load can be prefetched.
 const char* obstacle_to(tile::LoadOp load, const MemoryUse& memory) {
   if (memory.stores_to(load.getView()) > 0) return "the kernel also writes that memory";
+  if (memory.is_ordered()) return "an atomic orders the kernel's accesses";
   if (load.getFill()) return "its fill is not zero";
-  if (access_of(load).getVector() * tile::element_bytes(load.getType()) < narrowest_copy_bytes) {
+  if (copied_run(load) * tile::element_bytes(load.getType()) < narrowest_copy_bytes) {
     return "its rows are not contiguous and aligned to 4 bytes";
   }
   if (!is_predictable(load, memory)) return "its position, or a loop around it, depends on computed data";
@@ -50,7 +52,7 @@ const char* obstacle_to(tile::LoadOp load, WriteOp write, const MemoryUse& memor
     return "its depth is not a multiple of 32 bytes";
   }
   const AccessAttr access = access_of(load);
-  if (access.getVector() > 1 && access.getMinor() != write.getBuffer().getType().getMinor()) {
+  if (copied_run(load) > 1 && access.getMinor() != write.getBuffer().getType().getMinor()) {
     return "the dot needs it transposed";
   }
   return nullptr;
@@ -72,7 +74,7 @@ llvm::MapVector<Operation*, Prefetch> find_operands(func::FuncOp kernel, const M
     }
     const bool bulk =
         access_of(load).getBulk() && fits_bulk_boxes(tile::tile_type(load), write.getBuffer().getType());
-    if (!bulk) {
+    if (!bulk && architecture_of(load).has_bulk_copy()) {
       emitRemark(load.getLoc())
           << "this load is copied by threads: the bulk copy engine takes only plain tiles "
              "of an argument, aligned to 16 bytes";
@@ -89,6 +91,10 @@ bool is_small(tile::LoadOp load) {
 
 }  // namespace
 
+int copied_run(tile::LoadOp load) {
+  return load.getMask() ? access_of(load).getWhole() : access_of(load).getVector();
+}
+
 SmallVector<PrefetchGroup> find_prefetch_groups(func::FuncOp kernel) {
   const MemoryUse memory(kernel);
   const llvm::MapVector<Operation*, Prefetch> operands = find_operands(kernel, memory);
@@ -98,13 +104,13 @@ SmallVector<PrefetchGroup> find_prefetch_groups(func::FuncOp kernel) {
     blocks.insert(load->getBlock());
     for (Operation* op = load->getParentOp(); op != kernel; op = op->getParentOp()) {
       blocks.insert(op->getBlock());
-      if (isa<scf::ForOp>(op)) outer_blocks.insert(op->getBlock());
+      if (isa<LoopLikeOpInterface>(op)) outer_blocks.insert(op->getBlock());
     }
   }
 
   SmallVector<PrefetchGroup> groups;
   for (Block* block : blocks) {
-    const bool repeats = block->front().getParentOfType<scf::ForOp>() != nullptr;
+    const bool repeats = block->front().getParentOfType<LoopLikeOpInterface>() != nullptr;
     PrefetchGroup group;
     for (Operation& op : *block) {
       auto load = dyn_cast<tile::LoadOp>(op);
@@ -113,7 +119,8 @@ SmallVector<PrefetchGroup> find_prefetch_groups(func::FuncOp kernel) {
       } else if (load && repeats && is_small(load) && obstacle_to(load, memory) == nullptr) {
         group.loads.push_back({load});
       }
-      if (group.loads.empty() || (op.getNumRegions() == 0 && &op != &block->back())) continue;
+      if (group.loads.empty() || (op.getNumRegions() == 0 && !isa<MmaOp>(op) && &op != &block->back()))
+        continue;
       // What is loaded once for a whole inner loop need not be far ahead, and a large one is not doubled.
       const bool large = llvm::any_of(group.loads, [](const Prefetch& fetch) { return fetch.write; });
       if (repeats) group.slots = outer_blocks.contains(block) ? (large ? 1 : 2) : tile::num_stages(kernel);

@@ -20,7 +20,7 @@ llvm::hash_code hash_value(const Layout& layout);
 
 namespace tilewright::compiler::gpu {
 
-/// On each `tile.load` and `tile.store` of a tile, once accesses are classified.
+/// On each load, store and atomic of a tile, once accesses are classified.
 constexpr StringLiteral access_attribute = "tile_gpu.access";
 /// On the kernel, once shared memory is allocated.
 constexpr StringLiteral shared_bytes_attribute = "tile_gpu.shared_bytes";
@@ -30,6 +30,11 @@ inline Layout layout_of(RankedTensorType type) { return cast<LayoutAttr>(type.ge
 inline Layout layout_of(Value tile) { return layout_of(tile::tile_type(tile)); }
 inline RankedTensorType with_layout(RankedTensorType type, const Layout& layout) {
   return type.cloneWithEncoding(LayoutAttr::get(type.getContext(), layout));
+}
+
+/// The shape and the element type of a buffer or a tile.
+inline RankedTensorType array_of(Value value) {
+  return tile::is_tile(value) ? tile::tile_type(value) : cast<BufferType>(value.getType()).getArray();
 }
 
 /// The allocation that a buffer, or a slot of one, belongs to.

@@ -23,7 +23,7 @@ def AccessAttr : AttrDef<TileGpuDialect, "Access"> {
   let summary = "how a load or a store meets memory";
   let description = [{
     `minor` is the tile's contiguous axis, or else its last long one. Runs of `vector` elements along it are
-    contiguous and aligned, and the view's edge never cuts a run of `whole` elements.
+    contiguous and aligned, and neither the view's edge nor a mask cuts a run of `whole` elements.
     `bulk` says that the bulk copy engine can make the access.
   }];
   let parameters = (ins "int":$minor, "int":$vector, "int":$whole, "bool":$bulk);
@@ -92,15 +92,19 @@ def SlotOp : GpuOp<"slot", [Pure, AllTypesMatch<["buffers", "result"]>]> {
 }
 
 def WriteOp : GpuOp<"write"> {
-  let summary = "stores a tile in the corner of a buffer";
-  let arguments = (ins Tile:$source, Arg<BufferType, "", [MemWrite]>:$buffer);
+  let summary = "stores a tile in a buffer, at `corner` or else at its start";
+  let arguments = (ins Tile:$source, Arg<BufferType, "", [MemWrite]>:$buffer,
+                       OptionalAttr<DenseI64ArrayAttr>:$corner);
+  let builders = [OpBuilder<(ins "::mlir::Value":$source, "::mlir::Value":$buffer), [{
+    build($_builder, $_state, source, buffer, nullptr);
+  }]>];
   let assemblyFormat = "$source `,` $buffer attr-dict `:` type($source) `,` qualified(type($buffer))";
   let hasVerifier = 1;
 }
 
 def ReadOp : GpuOp<"read"> {
-  let summary = "loads a tile from the corner of a buffer, or a whole row-major buffer in another shape";
-  let arguments = (ins Arg<BufferType, "", [MemRead]>:$buffer);
+  let summary = "loads a tile from a buffer as `write` stores one, or a whole row-major buffer in another shape";
+  let arguments = (ins Arg<BufferType, "", [MemRead]>:$buffer, OptionalAttr<DenseI64ArrayAttr>:$corner);
   let results = (outs Tile:$result);
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
   let hasVerifier = 1;
@@ -108,10 +112,13 @@ def ReadOp : GpuOp<"read"> {
 
 def MmaOp : GpuOp<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "`tile.dot` with its operands in shared memory";
-  let description = [{ `depth` elements are summed, along the axis of each buffer that `depth_axes` names. }];
-  let arguments = (ins Arg<BufferType, "", [MemRead]>:$left, Arg<BufferType, "", [MemRead]>:$right,
+  let description = [{ `depth` elements are summed, along the axis of each buffer that `depth_axes` names. The left
+    operand may stay in registers. `chained` says that some dot of the kernel feeds another. }];
+  let arguments = (ins AnyTypeOf<[BufferType, Tile]>:$left,
+ Arg<BufferType, "", [MemRead]>:$right,
                        Tile:$accumulator, Optional<Tile>:$scale, I64Attr:$depth,
-                       ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>:$depth_axes);
+                       ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>:$depth_axes, UnitAttr:$tf32,
+                       UnitAttr:$chained);
   let results = (outs Tile:$result);
   let assemblyFormat = [{
     $left `,` $right `,` $accumulator (`scale` $scale^ `:` type($scale))? attr-dict
@@ -121,11 +128,10 @@ def MmaOp : GpuOp<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
 }
 
 def WarpReduceOp : GpuOp<"warp_reduce", [Pure]> {
-  let summary = "reduces what each warp holds of an axis, leaving one element for each warp along it";
-  let arguments = (ins Tile:$source, I32Attr:$axis,
-                       ReductionAttr:$kind);
-  let results = (outs Tile:$result);
-  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let summary = "`tile.reduce` of what each warp holds, leaving one element for each warp along the axis";
+  let arguments = (ins Variadic<Tile>:$sources, I32Attr:$axis, FlatSymbolRefAttr:$combiner);
+  let results = (outs Variadic<Tile>:$results);
+  let assemblyFormat = "$combiner `(` $sources `)` `axis` $axis attr-dict `:` functional-type($sources, $results)";
 }
 
 def BarrierOp : GpuOp<"barrier"> {
@@ -166,14 +172,18 @@ def ReleaseOp : GpuOp<"release"> {
   let assemblyFormat = "$ring `[` $slot `]` attr-dict";
 }
 
-def CopyInOp : GpuOp<"copy_in"> {
+def CopyInOp : GpuOp<"copy_in", [AttrSizedOperandSegments]> {
   let summary = "starts a zero-filling `tile.load` of the type `tile` into a ring's buffer";
   let description = [{ The bulk engine copies if the access says so; else threads do, as the tile's layout says. }];
-  let arguments = (ins ViewType:$view, Variadic<Coordinate>:$coordinates, BufferType:$buffer, RingType:$ring,
+  let arguments = (ins ViewType:$view, Variadic<Coordinate>:$coordinates, Optional<Mask>:$mask,
+                       BufferType:$buffer, RingType:$ring,
                        I32:$slot, TypeAttrOf<Tile>:$tile, AccessAttr:$access);
   let assemblyFormat = [{
-    $view `[` $coordinates `]` `to` $buffer `in` $ring `[` $slot `]` attr-dict
+    $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? `to` $buffer `in` $ring `[` $slot `]` attr-dict
     `:` qualified(type($view)) `[` type($coordinates) `]` `,` qualified(type($buffer))
+  }];
+  let extraClassDeclaration = [{
+    tile::Elements elements() { return {getView(), getCoordinates(), getMask(), getTile()}; }
   }];
   let hasVerifier = 1;
 }

@@ -4,10 +4,13 @@
 namespace tilewright::compiler::gpu {
 namespace {
 
-LogicalResult verify_fits(Operation* op, RankedTensorType tile, BufferType buffer) {
+LogicalResult verify_fits(Operation* op, RankedTensorType tile, BufferType buffer,
+                          std::optional<ArrayRef<int64_t>> corner = {}) {
   const RankedTensorType array = buffer.getArray();
+  SmallVector<int64_t> end(tile.getShape());
+  for (const auto [last, first] : llvm::zip(end, corner.value_or(ArrayRef<int64_t>()))) last += first;
   if (tile.getElementType() == array.getElementType() &&
-      llvm::all_of_zip(tile.getShape(), array.getShape(), std::less_equal<>())) {
+      llvm::all_of_zip(end, array.getShape(), std::less_equal<>())) {
     return success();
   }
   return op->emitOpError("has a tile that does not fit its buffer");
@@ -34,19 +37,21 @@ LogicalResult RolesOp::verify() {
   return success();
 }
 
-LogicalResult WriteOp::verify() { return verify_fits(*this, getSource().getType(), getBuffer().getType()); }
+LogicalResult WriteOp::verify() {
+  return verify_fits(*this, getSource().getType(), getBuffer().getType(), getCorner());
+}
 
 LogicalResult ReadOp::verify() {
   const BufferType buffer = getBuffer().getType();
   const RankedTensorType array = buffer.getArray();
   const bool row_major = buffer.getSwizzle() == 0 && buffer.getMinor() == array.getRank() - 1;
   const bool reshapes = row_major && array.getNumElements() == getType().getNumElements();
-  return verify_fits(*this, reshapes ? getType().clone(array.getShape()) : getType(), buffer);
+  return verify_fits(*this, reshapes ? getType().clone(array.getShape()) : getType(), buffer, getCorner());
 }
 
 LogicalResult MmaOp::verify() {
   for (const int side : {0, 1}) {
-    const RankedTensorType array = cast<BufferType>(getOperand(side).getType()).getArray();
+    const RankedTensorType array = array_of(getOperand(side));
     const int axis = getDepthAxes()[side];
     if (array.getRank() != 2 || getType().getRank() != 2 || axis < 0 || axis > 1 ||
         std::cmp_less(array.getDimSize(axis), getDepth()) ||
@@ -59,12 +64,12 @@ LogicalResult MmaOp::verify() {
 
 LogicalResult CopyInOp::verify() {
   if (failed(verify_fits(*this, cast<RankedTensorType>(getTile()), getBuffer().getType()))) return failure();
-  return tile::verify_access(*this, getView(), getCoordinates(), getTile());
+  return elements().verify(*this);
 }
 
 LogicalResult CopyOutOp::verify() {
   if (failed(verify_fits(*this, cast<RankedTensorType>(getTile()), getBuffer().getType()))) return failure();
-  return tile::verify_access(*this, getView(), getCoordinates(), getTile());
+  return tile::Elements{getView(), getCoordinates(), nullptr, getTile()}.verify(*this);
 }
 
 }  // namespace tilewright::compiler::gpu

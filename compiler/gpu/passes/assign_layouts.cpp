@@ -1,6 +1,7 @@
 // Writes the chosen layouts into the tiles' types, and makes each operand arrive in the layout that its user
 // wants.
 #include "compiler/gpu/analysis/layout_choice.h"
+#include "compiler/gpu/passes/exchange.h"
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/report.h"
 
@@ -9,44 +10,6 @@ namespace {
 
 /// Far past what fits in registers, and where compile times become minutes.
 constexpr int64_t max_elements_a_thread = 1024;
-
-/// Moves a tile through shared memory into another layout, or into another shape as well.
-Value exchange(ImplicitLocOpBuilder& builder, Value tile, RankedTensorType to) {
-  const RankedTensorType from = tile::tile_type(tile);
-  const int last = static_cast<int>(from.getRank()) - 1;
-  const BufferType type = from.getShape() == to.getShape()
-                              ? BufferType::swizzled(from, last, from.getDimSize(last))
-                              : BufferType::plain(from, last);
-  const Value buffer = AllocOp::create(builder, type);
-  WriteOp::create(builder, tile, buffer);
-  return ReadOp::create(builder, to, buffer);
-}
-
-/// Each warp reduces its own part. If several share the axis, they then exchange their results and reduce
-/// again.
-Value reduce_by_warps(ImplicitLocOpBuilder& builder, tile::ReduceOp reduce) {
-  const int axis = static_cast<int>(reduce.getAxis());
-  const Layout source = layout_of(reduce.getSource());
-  const Layout reduced = source.without(axis);
-  const auto reduce_to = [&](Value tile, RankedTensorType type) -> Value {
-    return WarpReduceOp::create(builder, type, tile, axis, reduce.getKind());
-  };
-
-  Digits warps = source.warps();
-  SmallVector<int64_t> shape(reduce.getType().getShape());
-  for (Digit& digit : warps) {
-    if (digit.axis == axis) digit.stride = std::exchange(shape[axis], shape[axis] * digit.size);
-  }
-  Value tile = reduce.getSource();
-  if (shape[axis] > 1) {
-    const RankedTensorType parts = reduce.getType().clone(shape);
-    tile = reduce_to(tile, with_layout(parts, Layout(reduced.registers(), reduced.lanes(), warps)));
-    Digits registers = reduced.registers();
-    registers.push_back({shape[axis], axis, 1});
-    tile = exchange(builder, tile, with_layout(parts, Layout(registers, reduced.lanes(), reduced.warps())));
-  }
-  return reduce_to(tile, with_layout(reduce.getType(), reduced));
-}
 
 class Assigner {
  public:
@@ -66,13 +29,13 @@ class Assigner {
     for (Operation* op : kept) set_types(op);
     for (const auto& [use, layout] : wants) use->set(in_layout(use->get(), layout));
     for (Operation* op : llvm::reverse(remade)) op->erase();
-    for (Operation* op : kept) finish(op);
+    for (Operation* op : kept) move_data_for(op);
   }
 
  private:
   void set_types(Operation* op) {
     SmallVector<Value> values(op->getResults());
-    if (auto loop = dyn_cast<scf::ForOp>(op)) llvm::append_range(values, loop.getRegionIterArgs());
+    if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) llvm::append_range(values, loop.getRegionIterArgs());
     for (Value value : values) {
       if (tile::is_tile(value)) value.setType(with_layout(tile::tile_type(value), choice_.of(value)));
     }
@@ -106,21 +69,6 @@ class Assigner {
     Value copy = builder.clone(*op, operands)->getResult(0);
     copy.setType(type);
     return copy;
-  }
-
-  /// Replaces the operations whose result does not simply lie where their operand did.
-  static void finish(Operation* op) {
-    if (!isa<tile::ReduceOp, tile::ReshapeOp>(op)) return;
-    ImplicitLocOpBuilder builder(op->getLoc(), op);
-    const RankedTensorType type = tile::tile_type(op->getResult(0));
-    Value tile = op->getOperand(0);
-    if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
-      tile = reduce_by_warps(builder, reduce);
-    } else if (layout_of(type).reshaped(type.getShape(), tile::shape_of(tile)) == layout_of(tile)) {
-      return;
-    }
-    op->getResult(0).replaceAllUsesWith(tile.getType() == type ? tile : exchange(builder, tile, type));
-    op->erase();
   }
 
   Region& role_;

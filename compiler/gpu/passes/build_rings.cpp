@@ -70,9 +70,9 @@ class RingBuilder {
       tile::LoadOp load = fetch.load;
       const AccessAttr access = access_of(load);
       assign(CopyInOp::create(
-          builder_, load.getLoc(), load.getView(), load.getCoordinates(),
+          builder_, load.getLoc(), load.getView(), load.getCoordinates(), load.getMask(),
           SlotOp::create(builder_, buffer.getType(), buffer, slot), ring, slot, tile::tile_type(load),
-          builder_.getAttr<AccessAttr>(access.getMinor(), access.getVector(), access.getWhole(), bulk)));
+          builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load), access.getWhole(), bulk)));
       bytes += tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType());
     }
     assign(CommitOp::create(builder_, ring, slot,
@@ -98,7 +98,8 @@ class RingBuilder {
       }
       if (!fetch.load->use_empty()) {
         builder_.setInsertionPoint(users_in(block, fetch.load.getResult()).front());
-        fetch.load.replaceAllUsesWith(ReadOp::create(builder_, fetch.load.getType(), slot).getResult());
+        fetch.load.replaceAllUsesWith(
+            ReadOp::create(builder_, fetch.load.getType(), slot, nullptr).getResult());
       }
       fetch.load.erase();
     }

@@ -21,9 +21,35 @@ bool is_describable(tile::ViewOp view) {
          llvm::all_of(view.getStrides(), [](Value stride) { return is_describable(stride); });
 }
 
-AccessAttr classify(const IntegerFacts& facts, Value view_value, ValueRange coordinates,
-                    RankedTensorType tile, bool may_be_bulk) {
-  auto view = view_value.getDefiningOp<tile::ViewOp>();
+/// `most` is how many elements the tile's coordinates alone would let one access take along `minor`.
+int64_t aligned_run(const IntegerFacts& facts, tile::ViewOp view, RankedTensorType tile, int minor,
+                    int64_t most) {
+  const int64_t bytes = std::min(facts.of(view.getBase()).multiple, widest_access_bytes);
+  return std::min(std::gcd(most, tile.getDimSize(minor)),
+                  std::max<int64_t>(1, bytes / tile::element_bytes(tile)));
+}
+
+AccessAttr classify_offsets(const IntegerFacts& facts, const tile::Elements& elements) {
+  const auto tile = cast<RankedTensorType>(elements.type);
+  const IntegerFacts::Fact offsets = facts.of(elements.coordinates[0]);
+  int minor = static_cast<int>(tile.getRank()) - 1;
+  int64_t counting = 1;
+  for (int axis = 0; axis < tile.getRank(); ++axis) {
+    if (tile.getDimSize(axis) == 1 || offsets.axes[axis].counting < counting) continue;
+    minor = axis;
+    counting = offsets.axes[axis].counting;
+  }
+  int64_t vector = aligned_run(facts, elements.view.getDefiningOp<tile::ViewOp>(), tile, minor, counting);
+  vector = std::min(vector, offsets.first_of_run(minor, vector));
+  const int64_t whole = elements.mask ? std::min(vector, facts.of(elements.mask).axes[minor].equal) : vector;
+  return AccessAttr::get(tile.getContext(), minor, static_cast<int>(vector), static_cast<int>(whole), false);
+}
+
+AccessAttr classify(const IntegerFacts& facts, const tile::Elements& elements, bool may_be_bulk) {
+  if (elements.by_offsets()) return classify_offsets(facts, elements);
+  const auto tile = cast<RankedTensorType>(elements.type);
+  const ValueRange coordinates = elements.coordinates;
+  auto view = elements.view.getDefiningOp<tile::ViewOp>();
   const int leading = static_cast<int>(coordinates.size() - tile.getRank());
   int minor = static_cast<int>(tile.getRank()) - 1;
   bool contiguous = false;
@@ -34,30 +60,26 @@ AccessAttr classify(const IntegerFacts& facts, Value view_value, ValueRange coor
       contiguous = unit;
     }
   }
-  if (!contiguous || tile::is_tile(coordinates[leading + minor])) {
+  if (!contiguous || tile::is_tile(coordinates[leading + minor]))
     return AccessAttr::get(tile.getContext(), minor, 1, 1, false);
-  }
 
-  const int element = tile::element_bytes(tile);
-  int64_t vector =
-      std::max<int64_t>(1, std::min(facts.of(view.getBase()).multiple, widest_access_bytes) / element);
-  vector = std::gcd(vector, tile.getDimSize(minor));
+  int64_t vector = aligned_run(facts, view, tile, minor, facts.of(coordinates[leading + minor]).multiple);
   for (const auto [axis, stride] : llvm::enumerate(view.getStrides())) {
-    vector = std::min(vector,
-                      facts.of(std::cmp_equal(axis, leading + minor) ? coordinates[axis] : stride).multiple);
+    if (std::cmp_not_equal(axis, leading + minor)) vector = std::min(vector, facts.of(stride).multiple);
   }
   const int64_t whole = std::min(vector, facts.of(view.getExtents()[leading + minor]).multiple);
-  const bool bulk = may_be_bulk && vector * element == widest_access_bytes && tile.getRank() == 2 &&
-                    is_describable(view) && llvm::none_of(coordinates, tile::is_tile);
+  const bool bulk = may_be_bulk && vector * tile::element_bytes(tile) == widest_access_bytes &&
+                    tile.getRank() == 2 && is_describable(view) && llvm::none_of(coordinates, tile::is_tile);
   return AccessAttr::get(tile.getContext(), minor, static_cast<int>(vector), static_cast<int>(whole), bulk);
 }
 
 /// A bulk store lands some time after it is issued, so nothing else in the program may touch its elements.
 bool may_land_late(tile::StoreOp store, const MemoryUse& memory) {
-  for (auto loop = store->getParentOfType<scf::ForOp>(); loop; loop = loop->getParentOfType<scf::ForOp>()) {
-    if (!loop->hasAttr(tile::independent_attribute)) return false;
+  for (Operation* op = store->getParentOp(); op != nullptr; op = op->getParentOp()) {
+    if (isa<LoopLikeOpInterface>(op) && !op->hasAttr(tile::independent_attribute)) return false;
   }
-  return memory.loads_from(store.getView()) == 0 && memory.stores_to(store.getView()) == 1;
+  return memory.loads_from(store.getView()) == 0 && memory.stores_to(store.getView()) == 1 &&
+         !memory.is_ordered();
 }
 
 }  // namespace
@@ -65,23 +87,20 @@ bool may_land_late(tile::StoreOp store, const MemoryUse& memory) {
 LogicalResult classify_accesses(func::FuncOp kernel) {
   const IntegerFacts facts(kernel);
   const MemoryUse memory(kernel);
-  kernel.walk([&](tile::LoadOp load) {
-    if (!tile::is_tile(load)) return;
-    load->setAttr(access_attribute,
-                  classify(facts, load.getView(), load.getCoordinates(), tile::tile_type(load), true));
-  });
-  kernel.walk([&](tile::StoreOp store) {
-    if (!tile::is_tile(store.getValue())) return;
-    const auto access = [&](bool may_be_bulk) {
-      return classify(facts, store.getView(), store.getCoordinates(), tile::tile_type(store.getValue()),
-                      may_be_bulk);
-    };
-    // The engine clips a store only at the far edges, and there only between 16-byte runs.
-    const AccessAttr plain = access(false);
-    const bool clips =
-        plain.getWhole() == plain.getVector() &&
-        llvm::all_of(store.getCoordinates(), [&](Value v) { return facts.of(v).non_negative; });
-    store->setAttr(access_attribute, access(clips && may_land_late(store, memory)));
+  kernel.walk([&](Operation* op) {
+    const std::optional<tile::Elements> elements = tile::elements_of(op);
+    if (!elements || !isa<RankedTensorType>(elements->type)) return;
+    const AccessAttr plain = classify(facts, *elements, false);
+    bool may_be_bulk = architecture_of(op).has_bulk_copy() && isa<tile::LoadOp>(op);
+    if (auto store = dyn_cast<tile::StoreOp>(op)) {
+      // The engine clips a store only at the far edges, and there only between 16-byte runs.
+      may_be_bulk = architecture_of(op).has_bulk_copy() && plain.getWhole() == plain.getVector() &&
+                    may_land_late(store, memory) &&
+                    llvm::all_of(store.getCoordinates(), [&](Value v) { return facts.of(v).non_negative; });
+    }
+    op->setAttr(access_attribute, isa<tile::AtomicOp>(op)
+                                      ? AccessAttr::get(op->getContext(), plain.getMinor(), 1, 1, false)
+                                      : classify(facts, *elements, may_be_bulk));
   });
   return success();
 }

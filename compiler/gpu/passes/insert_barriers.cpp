@@ -1,5 +1,6 @@
 // Walks each role with the set of accesses made since its last barrier. An access that conflicts with one
 // of them gets a barrier first. A ring's buffers need none, as the ring orders their use.
+#include <limits>
 #include <set>
 
 #include "compiler/gpu/analysis/memory_use.h"
@@ -29,8 +30,8 @@ class BarrierInserter {
 
   Accesses walk(Region& region, Accesses pending) {
     for (Operation& op : region.getOps()) {
-      if (auto loop = dyn_cast<scf::ForOp>(op)) {
-        pending = walk_loop(loop, std::move(pending));
+      if (isa<LoopLikeOpInterface>(op)) {
+        pending = walk_loop(&op, std::move(pending));
       } else if (isa<scf::IfOp>(op)) {
         Accesses otherwise = walk(op.getRegion(1), pending);
         pending = walk(op.getRegion(0), std::move(pending));
@@ -43,13 +44,14 @@ class BarrierInserter {
   }
 
  private:
-  Accesses walk_loop(scf::ForOp loop, Accesses entering) {
+  Accesses walk_loop(Operation* loop, Accesses entering) {
     const bool independent = loop->hasAttr(tile::independent_attribute);
     while (true) {
-      Accesses leaving = walk(loop.getRegion(), entering);
+      Accesses leaving = walk(loop->getRegion(0), entering);
       const std::size_t known = entering.size();
       for (const Access& access : leaving) {
-        if (!independent || access.space != Access::Space::global) entering.insert(access);
+        if (!independent || memory_.is_ordered() || access.space != Access::Space::global)
+          entering.insert(access);
       }
       if (entering.size() > known) continue;
       leaving.merge(entering);  // The loop may not run at all.
@@ -77,11 +79,14 @@ class BarrierInserter {
   /// A copy out reads its buffer from when it starts until it is drained, so both count as reads.
   SmallVector<Access> accesses_of(Operation* op) const {
     SmallVector<Access> accesses;
+    if (tile::orders_memory(op)) {
+      // One thread's fence speaks for the program only if the others meet it on either side.
+      accesses.push_back({Access::Space::global, 0, std::numeric_limits<int64_t>::max(), true});
+    } else if (const std::optional<tile::Elements> elements = tile::elements_of(op)) {
+      const int region = memory_.region_of(elements->view);
+      accesses.push_back({Access::Space::global, region, region + 1, !isa<tile::LoadOp>(op)});
+    }
     for (const Value operand : op->getOperands()) {
-      if (isa<tile::LoadOp, tile::StoreOp>(op) && isa<tile::ViewType>(operand.getType())) {
-        const int region = memory_.region_of(operand);
-        accesses.push_back({Access::Space::global, region, region + 1, isa<tile::StoreOp>(op)});
-      }
       auto alloc = operand.getDefiningOp<AllocOp>();
       if (!alloc || isa<SlotOp>(op)) continue;
       const int64_t begin = alloc.getOffset().value_or(0);

@@ -4,13 +4,26 @@ namespace tilewright::compiler::gpu {
 namespace {
 
 struct Staged {
-  Value buffer;
+  Value operand;
   int depth_axis;
 };
+
+/// Whether elementwise operations make this tile from a dot's result.
+bool comes_from_dot(Value tile) {
+  llvm::SetVector<Value> sources;
+  sources.insert(tile);
+  for (std::size_t next = 0; next < sources.size(); ++next) {
+    Operation* op = sources[next].getDefiningOp();
+    if (isa_and_present<tile::DotOp, MmaOp>(op)) return true;
+    if (op != nullptr && tile::is_elementwise(op)) sources.insert_range(op->getOperands());
+  }
+  return false;
+}
 
 /// Writes one operand to a buffer as soon as it exists. A transpose costs nothing: it only renames the axes.
 Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optional<MatrixPlan>& plan) {
   Value operand = dot->getOperand(side);
+  if (side == 0 && plan && plan->left && comes_from_dot(operand)) return {operand, 1};
   int depth_axis = 1 - side;
   if (auto transpose = operand.getDefiningOp<tile::TransposeOp>()) {
     operand = transpose.getSource();
@@ -51,23 +64,32 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
 }  // namespace
 
 LogicalResult stage_operands(func::FuncOp kernel) {
+  const bool chained =
+      kernel
+          .walk([](tile::DotOp dot) {
+            return comes_from_dot(dot.getLeft()) ? WalkResult::interrupt() : WalkResult::advance();
+          })
+          .wasInterrupted();
   kernel.walk([&](tile::DotOp dot) {
     const DotShape shape{{dot.getType().getDimSize(0), dot.getType().getDimSize(1)},
                          tile::shape_of(dot.getLeft())[1],
                          getElementTypeOrSelf(dot.getLeft()),
                          tile::num_warps(kernel),
-                         dot.getScale() != nullptr};
+                         dot.getScale() != nullptr,
+                         dot.getTf32(),
+                         chained};
     const std::optional<MatrixPlan> plan = architecture_of(dot).plan_dot(shape);
     if (!plan) {
-      emitRemark(dot.getLoc()) << "this dot runs on ordinary cores: the matrix unit cannot take "
-                               << shape.element << " with " << shape.warps << " warps";
+      emitRemark(dot.getLoc())
+          << "this dot runs on ordinary cores: the matrix unit takes f32 only as Precision::tf32";
     }
     const Layout layout = result_layout(dot, shape);
     const Staged left = stage(dot, 0, layout, plan);
     const Staged right = stage(dot, 1, layout, plan);
     ImplicitLocOpBuilder builder(dot.getLoc(), dot);
-    auto mma = MmaOp::create(builder, dot.getType(), left.buffer, right.buffer, dot.getAccumulator(),
-                             dot.getScale(), shape.depth, ArrayRef{left.depth_axis, right.depth_axis});
+    auto mma = MmaOp::create(builder, dot.getType(), left.operand, right.operand, dot.getAccumulator(),
+                             dot.getScale(), shape.depth, ArrayRef{left.depth_axis, right.depth_axis},
+                             shape.tf32, chained);
     dot.replaceAllUsesWith(mma.getResult());
     dot.erase();
   });

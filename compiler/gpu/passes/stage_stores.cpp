@@ -1,4 +1,5 @@
 #include "compiler/gpu/analysis/shared_memory.h"
+#include "compiler/gpu/passes/exchange.h"
 #include "compiler/gpu/passes/passes.h"
 
 namespace tilewright::compiler::gpu {
@@ -8,6 +9,8 @@ namespace {
 constexpr int64_t coalesced_bytes = 64;
 /// So few stores finish sooner than a trip through shared memory.
 constexpr int64_t few_elements_a_thread = 16;
+
+constexpr const char* no_room = "no shared memory is left to stage it in";
 
 bool is_worth_staging(tile::StoreOp store) {
   if (!tile::is_tile(store.getValue())) return false;
@@ -25,25 +28,44 @@ bool has_bands_of_its_own(const Layout& layout, RankedTensorType tile, int row_a
   return !layout.is_padded(tile.getShape()) && llvm::all_of(layout.warps(), cuts_bands);
 }
 
+bool has_room(func::FuncOp kernel) {
+  return plan_shared_memory(kernel).bytes <= architecture_of(kernel).shared_bytes();
+}
+
+/// Without the copy engine, the threads exchange the tile for a layout in which they can store it well.
+const char* stage_by_threads(tile::StoreOp store, func::FuncOp kernel) {
+  const AccessAttr access = access_of(store);
+  if (llvm::any_of(store.getCoordinates(), tile::is_tile)) return "it has a tile of positions or pointers";
+  const RankedTensorType tile = tile::tile_type(store.getValue());
+  const Layout layout = Layout::blocked(tile.getShape(), access.getMinor(), access.getVector(),
+                                        lanes_of(kernel), tile::num_warps(kernel));
+  ImplicitLocOpBuilder builder(store.getLoc(), store);
+  const Value exchanged = exchange(builder, store.getValue(), with_layout(tile, layout));
+  if (has_room(kernel)) {
+    store.getValueMutable().assign(exchanged);
+    return nullptr;
+  }
+  Operation* buffer = exchanged.getDefiningOp<ReadOp>().getBuffer().getDefiningOp();
+  for (Operation* user : llvm::make_early_inc_range(buffer->getUsers())) user->erase();
+  buffer->erase();
+  return no_room;
+}
+
 /// Null if the store is now staged, or else why not.
 const char* stage(tile::StoreOp store, func::FuncOp kernel) {
   const RankedTensorType tile = tile::tile_type(store.getValue());
   const int minor = access_of(store).getMinor();
-  if (!access_of(store).getBulk()) {
-    return "the bulk copy engine takes only plain tiles, aligned to 16 bytes, that are stored once to an "
-           "argument that is not read";
-  }
   const BufferType type = BufferType::swizzled(tile, minor, tile.getDimSize(minor));
-  if (type.getSwizzle() == 0 || tile.getDimSize(1 - minor) % 8 != 0) {
-    return "it is not a multiple of 8 rows by 32 bytes";
+  if (!access_of(store).getBulk() || type.getSwizzle() == 0 || tile.getDimSize(1 - minor) % 8 != 0) {
+    return stage_by_threads(store, kernel);
   }
 
   RolesOp roles = roles_of(kernel);
   ImplicitLocOpBuilder builder(store.getLoc(), roles);
   auto buffer = AllocOp::create(builder, type, 1, has_bands_of_its_own(layout_of(tile), tile, 1 - minor));
-  if (plan_shared_memory(kernel).bytes > architecture_of(kernel).shared_bytes()) {
+  if (!has_room(kernel)) {
     buffer.erase();
-    return "no shared memory is left to stage it in";
+    return no_room;
   }
   // The copy is waited for only when the buffer is next needed, so that it overlaps the next tile's work.
   builder.setInsertionPoint(store);

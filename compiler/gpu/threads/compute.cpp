@@ -11,11 +11,8 @@ Position before_reshape(const Position& position, ArrayRef<int64_t> from, ArrayR
   int64_t step = 1;
   for (int64_t axis = std::ssize(to) - 1; axis >= 0; step *= to[axis--]) {
     // An axis that is kept whole may be padded, and its padding must not carry into the next axis.
-    int64_t source_step = 1;
-    int64_t kept = std::ssize(from) - 1;
-    while (kept >= 0 && (source_step != step || from[kept] != to[axis])) source_step *= from[kept--];
-    if (kept >= 0) {
-      source[kept] += position[axis];
+    if (const std::optional<int> kept = kept_axis(to, static_cast<int>(axis), from)) {
+      source[*kept] += position[axis];
     } else {
       linear += position[axis] * step;
     }
@@ -71,8 +68,10 @@ void Lowering::lower_rearrangement(Operation* op) {
   Values values;
   for (int index = 0; index < results.count(); ++index) {
     Position position = results.position(index);
-    if (isa<tile::TransposeOp>(op)) {
-      std::swap(position.end()[-2], position.end()[-1]);
+    if (auto transpose = dyn_cast<tile::TransposeOp>(op)) {
+      std::swap(position[transpose.getAxes()[0]], position[transpose.getAxes()[1]]);
+    } else if (auto slice = dyn_cast<tile::SliceOp>(op)) {
+      position[slice.getAxis()] += static_cast<int64_t>(slice.getBegin());
     } else if (isa<tile::ReshapeOp>(op)) {
       position = before_reshape(position, from.getShape(), to.getShape());
     } else {
@@ -94,43 +93,22 @@ void Lowering::lower(tile::IotaOp iota) {
   threads_.bind(iota, values);
 }
 
-Value Lowering::shuffle_xor(Value value, int lanes) {
-  Values words = pack(code_, value);
-  for (Value& word : words) word = target_->shuffle_xor(word, lanes);
-  return unpack(code_, words, value.getType()).front();
-}
-
-void Lowering::lower(WarpReduceOp reduce) {
-  const int axis = static_cast<int>(reduce.getAxis());
-  const tile::Reduction kind = reduce.getKind();
-  const Placement source(threads_, reduce.getSource().getType());
-  const Registers results(reduce.getType());
-  const Value identity = code_.identity(kind, reduce.getType().getElementType());
-
-  SmallVector<Values> lines(results.count());
-  for (const auto [index, value] : llvm::enumerate(threads_.held(reduce.getSource()))) {
-    Position position = source.registers().position(static_cast<int>(index));
-    position[axis] = 0;
-    lines[results.at(position)].push_back(
-        code_.select(source.is_real(static_cast<int>(index), axis), value, identity));
-  }
-  Values totals;
-  for (Values& line : lines) {
-    // Pairwise, so that the chain of dependent operations is short.
-    for (std::size_t next = 0; next + 1 < line.size(); next += 2) {
-      line.push_back(code_.combine(kind, line[next], line[next + 1]));
+void Lowering::lower(tile::ConcatenateOp concatenate) {
+  const unsigned axis = concatenate.getAxis();
+  const Registers results(concatenate.getType());
+  // A register that no part fills is all padding, and may hold anything.
+  Values values(results.count(), threads_.scalar(concatenate.getParts().front()));
+  int64_t begin = 0;
+  for (const Value part : concatenate.getParts()) {
+    const Registers sources(tile::tile_type(part));
+    for (int index = 0; index < sources.count(); ++index) {
+      Position position = sources.position(index);
+      position[axis] += begin;
+      values[results.at(position)] = threads_.held(part)[index];
     }
-    totals.push_back(line.back());
+    begin += tile::shape_of(part)[axis];
   }
-  int64_t lane_step = 1;
-  for (const Digit& digit : source.layout().lanes()) {
-    for (int64_t distance = 1; digit.axis == axis && distance < digit.size; distance *= 2) {
-      for (Value& total : totals)
-        total = code_.combine(kind, total, shuffle_xor(total, static_cast<int>(distance * lane_step)));
-    }
-    lane_step *= digit.size;
-  }
-  threads_.bind(reduce, totals);
+  threads_.bind(concatenate, values);
 }
 
 void Lowering::lower(MmaOp mma) {
@@ -174,8 +152,7 @@ Value accumulate(Threads& threads, MmaOp mma, int index, Value product) {
   const Value accumulator = threads.held(mma.getAccumulator())[index];
   if (mma.getScale())
     return threads.code.multiply_add(product, threads.held(mma.getScale())[index], accumulator);
-  return tile::is_zero(accumulator) ? product
-                                    : threads.code.combine(tile::Reduction::sum, accumulator, product);
+  return tile::is_zero(accumulator) ? product : threads.code.sum(accumulator, product);
 }
 
 }  // namespace tilewright::compiler::gpu

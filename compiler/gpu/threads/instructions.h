@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/gpu/threads/placement.h"
+#include "compiler/scalar/atomic.h"
 
 namespace tilewright::compiler::gpu {
 
@@ -28,7 +29,10 @@ class Instructions {
   virtual Value num_programs(int axis) = 0;
   /// The value of lane 0, which tells the assembler that it is the same in every lane.
   virtual Value make_uniform(Value word) = 0;
+  /// The word of the lane whose number differs from this one's in these bits, or is that much lower.
   virtual Value shuffle_xor(Value word, int lanes) = 0;
+  virtual Value shuffle_up(Value word, int lanes) = 0;
+  virtual AtomicSupport atomic_support() const = 0;
 
   /// Barrier 0 starts the kernel; role r has barrier r + 1. Without `wait`, only counts this warp in.
   virtual void barrier(int id, int threads, bool wait) = 0;

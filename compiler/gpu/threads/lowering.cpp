@@ -106,16 +106,21 @@ void Lowering::lower_block(Block& block) {
 void Lowering::lower(Operation* op) {
   const auto define = [&](Value value) { threads_.bind(op->getResult(0), {value}); };
   llvm::TypeSwitch<Operation*>(op)
-      .Case<scf::ForOp, scf::IfOp, tile::CastOp, tile::IotaOp, tile::LoadOp, tile::StoreOp, BarrierOp,
-            WarpReduceOp, MmaOp, ReadOp, WriteOp, CopyInOp, CopyOutOp, DrainOp, RingOp, WaitOp, CommitOp,
-            ReleaseOp>([&](auto typed) { lower(typed); })
-      .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp>(
+      .Case<scf::ForOp, scf::IfOp, tile::WhileOp, tile::ScanOp, tile::AtomicOp, tile::ConcatenateOp,
+            tile::CastOp, tile::IotaOp, tile::LoadOp, tile::StoreOp, BarrierOp, WarpReduceOp, MmaOp, ReadOp,
+            WriteOp, CopyInOp, CopyOutOp, DrainOp, RingOp, WaitOp, CommitOp, ReleaseOp>(
+          [&](auto typed) { lower(typed); })
+      .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp, tile::SliceOp>(
           [&](Operation*) { lower_rearrangement(op); })
       .Case([&](RolesOp roles) { lower_roles(roles); })
       .Case([&](tile::ViewOp) {})
       .Case([&](tile::ProgramIdOp id) { define(target_->program_id(static_cast<int>(id.getAxis()))); })
       .Case([&](tile::NumProgramsOp count) {
         define(target_->num_programs(static_cast<int>(count.getAxis())));
+      })
+      .Case([&](tile::PointerOp pointer) {
+        const Type type = code_.getType<LLVM::LLVMPointerType>(global_address_space);
+        define(LLVM::IntToPtrOp::create(code_, type, threads_.scalar(pointer.getAddress())));
       })
       .Case([&](tile::ItemOp item) { define(threads_.scalar(item.getSource())); })
       .Case([&](tile::SplatOp splat) {
@@ -153,6 +158,16 @@ void Lowering::lower(scf::ForOp loop) {
   bind_all(loop.getResults(),
            code_.loop(threads_.scalar(loop.getLowerBound()), threads_.scalar(loop.getUpperBound()),
                       threads_.scalar(loop.getStep()), flatten(loop.getInitArgs()), body));
+}
+
+void Lowering::lower(tile::WhileOp loop) {
+  bind_all(loop.getResults(),
+           code_.while_loop(threads_.scalar(loop.getCondition()), flatten(loop.getInitial()),
+                            [&](ValueRange carried) {
+                              bind_all(loop.getRegionIterArgs(), carried);
+                              lower_block(*loop.getBody());
+                              return flatten(loop.getBody()->getTerminator()->getOperands());
+                            }));
 }
 
 void Lowering::lower(scf::IfOp branch) {

@@ -27,6 +27,7 @@ class Lowering {
   void lower_block(Block& block);
   void lower(Operation* op);
   void lower(scf::ForOp loop);
+  void lower(tile::WhileOp loop);
   void lower(scf::IfOp branch);
   void lower(BarrierOp barrier);
   Values flatten(ValueRange values) const;
@@ -38,18 +39,24 @@ class Lowering {
   void lower_rearrangement(Operation* op);
   void lower(tile::CastOp cast);
   void lower(tile::IotaOp iota);
-  void lower(WarpReduceOp reduce);
+  void lower(tile::ConcatenateOp concatenate);
   void lower(MmaOp mma);
-  Value shuffle_xor(Value value, int lanes);
+
+  // combine.cpp: reductions and scans within a warp.
+  Values combine(Operation* op, ValueRange first, ValueRange second);
+  Values shuffle(ValueRange values, Value (Instructions::*move)(Value, int), int64_t lanes);
+  void lower(WarpReduceOp reduce);
+  void lower(tile::ScanOp scan);
 
   // memory.cpp: loads and stores by threads.
   void lower(tile::LoadOp load);
   void lower(tile::StoreOp store);
+  void lower(tile::AtomicOp atomic);
   void lower(ReadOp read);
   void lower(WriteOp write);
   void copy_by_threads(CopyInOp copy);
-  Values by_widest_runs(Operation* op, const Placement& placement, Value view, ValueRange coordinates,
-                        TypeRange results, function_ref<Values(int64_t)> access);
+  Values by_widest_runs(Operation* op, const Placement& placement, TypeRange results,
+                        function_ref<Values(int64_t)> access);
 
   // bulk_copy.cpp
   SmallVector<BulkBox> boxes_of(Value view, ValueRange coordinates, RankedTensorType tile, Value buffer,

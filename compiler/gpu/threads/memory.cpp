@@ -15,11 +15,17 @@ void scatter(const Values& run, ArrayRef<int> indices, Values& values) {
 }
 
 /// How many elements of a tile one access of a buffer can move.
-int64_t shared_run(const Placement& placement, BufferType type) {
+int64_t shared_run(const Placement& placement, BufferType type, std::optional<ArrayRef<int64_t>> corner) {
   const int minor = type.getMinor();
   const int64_t run = std::min(placement.layout().thread_run(minor),
                                widest_packet_bytes / tile::element_bytes(placement.tile()));
-  return std::gcd(run, std::gcd(placement.tile().getDimSize(minor), type.getArray().getDimSize(minor)));
+  return std::gcd(std::gcd(run, corner ? (*corner)[minor] : 0),
+                  std::gcd(placement.tile().getDimSize(minor), type.getArray().getDimSize(minor)));
+}
+
+Position from_corner(Position position, std::optional<ArrayRef<int64_t>> corner) {
+  for (const auto [along, start] : llvm::zip(position, corner.value_or(ArrayRef<int64_t>()))) along += start;
+  return position;
 }
 
 Values load_packet(Code& code, Value pointer, int64_t bytes) {
@@ -50,13 +56,14 @@ bool is_read_by_hardware(AllocOp alloc) {
   });
 }
 
-/// Where the view's edge could cut a run, a tile that reaches the edge takes narrower ones.
-Values Lowering::by_widest_runs(Operation* op, const Placement& placement, Value view, ValueRange coordinates,
-                                TypeRange results, function_ref<Values(int64_t)> access) {
+/// Where an edge or a mask could cut a run, a thread for which it does takes narrower ones.
+Values Lowering::by_widest_runs(Operation* op, const Placement& placement, TypeRange results,
+                                function_ref<Values(int64_t)> access) {
   const AccessAttr kind = access_of(op);
   const int64_t wide = std::min<int64_t>(kind.getVector(), placement.layout().thread_run(kind.getMinor()));
   if (wide <= kind.getWhole()) return access(wide);
-  const Value clear = GlobalPlacement(threads_, &placement, view, coordinates).ends_inside(kind.getMinor());
+  const Value clear =
+      GlobalPlacement(threads_, &placement, *tile::elements_of(op)).has_whole_runs(kind.getMinor(), wide);
   return code_.branch(clear, results, [&] { return access(wide); }, [&] { return access(kind.getWhole()); });
 }
 
@@ -69,13 +76,13 @@ void Lowering::lower(tile::LoadOp load) {
     return unpack(code_, target_->load_global(pointer, inside, pack(code_, Values(length, fill))), element);
   };
   if (!tile::is_tile(load)) {
-    GlobalPlacement memory(threads_, nullptr, load.getView(), load.getCoordinates());
+    GlobalPlacement memory(threads_, nullptr, load.elements());
     threads_.bind(load, fetch(memory, 0, 1));
     return;
   }
   const Placement placement(threads_, tile::tile_type(load));
   const auto by_runs = [&](int64_t length) {
-    GlobalPlacement memory(threads_, &placement, load.getView(), load.getCoordinates());
+    GlobalPlacement memory(threads_, &placement, load.elements());
     Values values(placement.registers().count());
     for (const auto& run : placement.registers().runs(access_of(load).getMinor(), length)) {
       scatter(fetch(memory, run.front(), run.size()), run, values);
@@ -83,7 +90,7 @@ void Lowering::lower(tile::LoadOp load) {
     return values;
   };
   const SmallVector<Type> types(placement.registers().count(), held_type(element));
-  threads_.bind(load, by_widest_runs(load, placement, load.getView(), load.getCoordinates(), types, by_runs));
+  threads_.bind(load, by_widest_runs(load, placement, types, by_runs));
 }
 
 void Lowering::lower(tile::StoreOp store) {
@@ -94,18 +101,37 @@ void Lowering::lower(tile::StoreOp store) {
     target_->store_global(pointer, condition, pack(code_, gather(values, run)));
   };
   if (!tile::is_tile(store.getValue())) {
-    GlobalPlacement memory(threads_, nullptr, store.getView(), store.getCoordinates());
+    GlobalPlacement memory(threads_, nullptr, store.elements());
     put(memory, {0}, code_.equal(code_.bit_or(threads_.role.lane, threads_.role.warp), 0));
     return;
   }
   const Placement placement(threads_, tile::tile_type(store.getValue()));
-  by_widest_runs(store, placement, store.getView(), store.getCoordinates(), {}, [&](int64_t length) {
-    GlobalPlacement memory(threads_, &placement, store.getView(), store.getCoordinates());
+  by_widest_runs(store, placement, {}, [&](int64_t length) {
+    GlobalPlacement memory(threads_, &placement, store.elements());
     for (const auto& run : placement.registers().runs(access_of(store).getMinor(), length)) {
       put(memory, run, placement.is_first_copy());
     }
     return Values();
   });
+}
+
+void Lowering::lower(tile::AtomicOp atomic) {
+  const AtomicSupport support = target_->atomic_support();
+  const Placement placement(threads_, atomic.getType());
+  GlobalPlacement memory(threads_, &placement, atomic.elements());
+  fence_for(code_, support, atomic, /*before=*/true);
+  Values olds;
+  for (int index = 0; index < placement.registers().count(); ++index) {
+    const Value pointer = memory.pointer(index);
+    const Value value = threads_.held(atomic.getValue())[index];
+    const Value expected = atomic.getExpected() ? threads_.held(atomic.getExpected())[index] : Value();
+    olds.append(code_.branch(
+        code_.bit_and(memory.is_inside(index), placement.is_first_copy()), value.getType(),
+        [&] { return Values{update_atomically(code_, support, atomic, pointer, value, expected)}; },
+        [&] { return Values{code_.integer(value.getType(), 0)}; }));
+  }
+  fence_for(code_, support, atomic, /*before=*/false);
+  threads_.bind(atomic, olds);
 }
 
 void Lowering::lower(ReadOp read) {
@@ -118,8 +144,10 @@ void Lowering::lower(ReadOp read) {
   const Placement placement(threads_, tile);
   SharedPlacement shared(code_, placement, type, buffer);
   Values values(placement.registers().count());
-  for (const auto& run : placement.registers().runs(type.getMinor(), shared_run(placement, type))) {
-    SharedAddress address = shared.at(placement.registers().position(run.front()));
+  for (const auto& run :
+       placement.registers().runs(type.getMinor(), shared_run(placement, type, read.getCorner()))) {
+    SharedAddress address =
+        shared.at(from_corner(placement.registers().position(run.front()), read.getCorner()));
     // Padding may lie past the buffer. Any value will do for it, so it reads the buffer's first.
     address.base =
         code_.select(placement.is_real(run.front()), address.base, code_.sub(buffer, address.offset));
@@ -134,12 +162,15 @@ void Lowering::lower(WriteOp write) {
   const BufferType type = write.getBuffer().getType();
   const Value buffer = threads_.scalar(write.getBuffer());
   const Values values = threads_.held(write.getSource());
-  if (!target_->write_matrices(values, write.getSource().getType(), type, buffer)) {
+  if (write.getCorner() || !target_->write_matrices(values, write.getSource().getType(), type, buffer)) {
     const Placement placement(threads_, write.getSource().getType());
     SharedPlacement shared(code_, placement, type, buffer);
     code_.when(placement.is_first_copy(), [&] {
-      for (const auto& run : placement.registers().runs(type.getMinor(), shared_run(placement, type))) {
-        const Value pointer = shared.at(placement.registers().position(run.front())).pointer(code_);
+      for (const auto& run :
+           placement.registers().runs(type.getMinor(), shared_run(placement, type, write.getCorner()))) {
+        const Value pointer =
+            shared.at(from_corner(placement.registers().position(run.front()), write.getCorner()))
+                .pointer(code_);
         code_.when(placement.is_real(run.front()),
                    [&] { store_packet(code_, pointer, pack(code_, gather(values, run))); });
       }
@@ -154,7 +185,7 @@ void Lowering::copy_by_threads(CopyInOp copy) {
   const int bytes = access.getVector() * element;
   const Placement placement(threads_, cast<RankedTensorType>(copy.getTile()));
   SharedPlacement shared(code_, placement, copy.getBuffer().getType(), threads_.scalar(copy.getBuffer()));
-  GlobalPlacement memory(threads_, &placement, copy.getView(), copy.getCoordinates());
+  GlobalPlacement memory(threads_, &placement, copy.elements());
   code_.when(placement.is_first_copy(), [&] {
     for (const auto& run : placement.registers().runs(access.getMinor(), access.getVector())) {
       const int first = run.front();

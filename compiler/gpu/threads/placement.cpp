@@ -146,15 +146,15 @@ SharedAddress SharedPlacement::at(const Position& position) {
   return {base, getConstantIntValue(constant.rows).value_or(0)};
 }
 
-GlobalPlacement::GlobalPlacement(Threads& threads, const Placement* placement, Value view,
-                                 ValueRange coordinates)
+GlobalPlacement::GlobalPlacement(Threads& threads, const Placement* placement, const tile::Elements& elements)
     : threads_(threads),
       code_(threads.code),
       placement_(placement),
-      view_(view.getDefiningOp<tile::ViewOp>()),
-      coordinates_(coordinates),
+      elements_(elements),
+      view_(elements.view.getDefiningOp<tile::ViewOp>()),
+      coordinates_(elements.coordinates),
       leading_axes_(
-          static_cast<int>(coordinates.size() - (placement != nullptr ? placement->tile().getRank() : 0))) {}
+          static_cast<int>(coordinates_.size() - (placement != nullptr ? placement->tile().getRank() : 0))) {}
 
 const GlobalPlacement::Along& GlobalPlacement::along(int view_axis, int index) {
   const int axis = view_axis - leading_axes_;
@@ -185,6 +185,9 @@ const GlobalPlacement::Along& GlobalPlacement::along(int view_axis, int index) {
 }
 
 Value GlobalPlacement::pointer(int index) {
+  const Type element = stored_type(view_.getType().getElementType());
+  const Value base = threads_.scalar(view_.getBase());
+  if (elements_.by_offsets()) return code_.offset(base, element, threads_.held(coordinates_[0])[index]);
   Value offset;
   int64_t constant_offset = 0;
   for (int axis = 0; axis < std::ssize(coordinates_); ++axis) {
@@ -192,14 +195,14 @@ Value GlobalPlacement::pointer(int index) {
     offset = offset ? code_.add(offset, part.offset) : part.offset;
     constant_offset += part.constant_offset;
   }
-  const Type element = stored_type(view_.getType().getElementType());
-  const Value base = threads_.scalar(view_.getBase());
   return offset ? code_.offset(code_.offset(base, element, offset), element, code_.i32(constant_offset))
                 : base;
 }
 
 Value GlobalPlacement::is_inside(int index) {
-  Value inside = code_.truth(true);
+  Value inside = elements_.mask ? threads_.held(elements_.mask)[index] : code_.truth(true);
+  if (elements_.by_offsets())
+    return placement_ != nullptr ? code_.bit_and(inside, placement_->is_real(index)) : inside;
   for (int axis = 0; axis < std::ssize(coordinates_); ++axis)
     inside = code_.bit_and(along(axis, index).inside, inside);
   return inside;
@@ -211,7 +214,15 @@ Value GlobalPlacement::room_after(int index, int axis) {
   return code_.sub(extent, code_.resize(position, extent.getType().getIntOrFloatBitWidth()));
 }
 
-Value GlobalPlacement::ends_inside(int axis) {
+Value GlobalPlacement::has_whole_runs(int axis, int64_t length) {
+  if (elements_.mask) {
+    const Values& mask = threads_.held(elements_.mask);
+    Value whole = code_.truth(true);
+    for (const auto& run : placement_->registers().runs(axis, length)) {
+      for (const int index : run) whole = code_.bit_and(whole, code_.equal(mask[index], mask[run.front()]));
+    }
+    return whole;
+  }
   const Value end =
       code_.add(threads_.scalar(coordinates_[leading_axes_ + axis]), placement_->tile().getDimSize(axis));
   return code_.compare(arith::CmpIPredicate::sle, end,

@@ -73,15 +73,15 @@ class SharedPlacement {
 class GlobalPlacement {
  public:
   /// `placement` is null for a scalar.
-  GlobalPlacement(Threads& threads, const Placement* placement, Value view, ValueRange coordinates);
+  GlobalPlacement(Threads& threads, const Placement* placement, const tile::Elements& elements);
 
   Value pointer(int index);
-  /// Whether the element is in the view, and is not padding.
+  /// Whether the element is in the view, and is neither masked off nor padding.
   Value is_inside(int index);
   /// How many elements there are from this one to the view's edge along a tile axis; may be negative.
   Value room_after(int index, int axis);
-  /// Whether the tile ends before the view does along a tile axis.
-  Value ends_inside(int axis);
+  /// Whether each of this thread's runs of `length` along a tile axis is all inside or all outside.
+  Value has_whole_runs(int axis, int64_t length);
 
  private:
   struct Along {
@@ -95,6 +95,7 @@ class GlobalPlacement {
   Threads& threads_;
   Code& code_;
   const Placement* placement_;
+  tile::Elements elements_;
   tile::ViewOp view_;
   ValueRange coordinates_;
   int leading_axes_;

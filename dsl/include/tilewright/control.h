@@ -120,6 +120,15 @@ Tiles<Rank> tiles_of(const View& view, const std::int64_t (&tile)[Rank], TileOrd
 void when(const Operand& condition, const std::function<void()>& if_true,
           const std::function<void()>& if_false = nullptr);
 
+/// Runs `body` for as long as `condition` gives a true scalar. `condition` is traced twice.
+void while_loop(const std::function<Tile()>& condition, const std::function<void()>& body,
+                Where where = Where::current());
+
+/// Ends this program if the scalar is true. Not inside a loop or a branch.
+void return_if(const Operand& condition);
+/// Skips the rest of this trip of the loop that it is directly in.
+void continue_if(const Operand& condition);
+
 /// This program's place in `LaunchOptions::grid`, and the grid's size. The axis is 0, 1 or 2.
 Index program_id(int axis, Where where = Where::current());
 Index num_programs(int axis, Where where = Where::current());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "tilewright/tile.h"
 
@@ -14,6 +15,12 @@ Tile full(const Shape& shape, const Operand& value, DType dtype);
 Tile arange(std::int64_t count, Where where = Where::current());
 /// Each element `times` times over along `axis`: [a, b] becomes [a, a, b, b].
 Tile repeat(const Tile& tile, int axis, std::int64_t times, Where where = Where::current());
+
+/// Joins tiles that differ only in their extent on `axis`.
+Tile concatenate(const std::vector<Tile>& tiles, int axis, Where where = Where::current());
+/// Promises that every element of an integer tile is a multiple of `factor`, so that accesses at such
+/// offsets can be wide. A false promise gives undefined behaviour.
+Tile multiple_of(const Operand& integers, std::int64_t factor);
 
 Tile operator+(const Operand& left, const Operand& right);
 Tile operator-(const Operand& left, const Operand& right);
@@ -35,6 +42,15 @@ Tile operator<=(const Operand& left, const Operand& right);
 Tile operator>(const Operand& left, const Operand& right);
 Tile operator>=(const Operand& left, const Operand& right);
 
+/// On integers, and the first four on bool too. A shift takes its count modulo the width; >> keeps the sign.
+Tile operator&(const Operand& left, const Operand& right);
+Tile operator|(const Operand& left, const Operand& right);
+Tile operator^(const Operand& left, const Operand& right);
+Tile operator~(const Operand& operand);
+Tile operator<<(const Operand& left, const Operand& count);
+Tile operator>>(const Operand& left, const Operand& count);
+Tile shift_right_logical(const Operand& left, const Operand& count);
+
 /// On bool tiles. Both sides are always evaluated.
 Tile operator&&(const Operand& left, const Operand& right);
 Tile operator||(const Operand& left, const Operand& right);
@@ -45,6 +61,7 @@ Tile minimum(const Operand& left, const Operand& right);
 Tile maximum(const Operand& left, const Operand& right);
 Tile clamp(const Operand& value, const Operand& low, const Operand& high);
 Tile select(const Operand& condition, const Operand& if_true, const Operand& if_false);
+Tile is_nan(const Operand& operand);
 Tile abs(const Operand& operand);
 /// a * b + c, rounded once.
 Tile fma(const Operand& a, const Operand& b, const Operand& c);
@@ -57,22 +74,19 @@ Tile exp(const Operand& operand);
 Tile exp2(const Operand& operand);
 Tile log(const Operand& operand);
 Tile log2(const Operand& operand);
+Tile sin(const Operand& operand);
+Tile cos(const Operand& operand);
 Tile erf(const Operand& operand);
 Tile tanh(const Operand& operand);
 /// One instruction where the hardware has it, with a relative error of up to 2^-11.
 Tile fast_tanh(const Operand& operand);
 
-/// Whether a reduction leaves its axis in place, with extent 1.
-enum class KeepAxis : std::uint8_t { no, yes };
-constexpr KeepAxis keep_axis = KeepAxis::yes;
-
-/// Sums floats in f32, and bool and i8 in i32. A negative axis counts from the last.
-Tile sum(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where = Where::current());
-Tile max(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where = Where::current());
-Tile min(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where = Where::current());
+/// How `dot` multiplies f32 tiles. `tf32` drops the low 13 bits of each, and so can use the matrix unit.
+enum class Precision : std::uint8_t { exact, tf32 };
 
 /// [M, K] times [K, N]: f32 for floats, i32 for i8. `acc += dot(a, b)` and `acc += dot(a, b) * scale`
 /// each become one operation.
-Tile dot(const Tile& left, const Tile& right, Where where = Where::current());
+Tile dot(const Tile& left, const Tile& right, Precision precision = Precision::exact,
+         Where where = Where::current());
 
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <source_location>
+#include <vector>
 
 #include "tilewright/dtype.h"
 #include "tilewright/shape.h"
@@ -21,6 +22,19 @@ struct Handle {
 /// The user's line, which every operation records for error messages and remarks.
 using Where = std::source_location;
 
+enum class Rounding : std::uint8_t {
+  usual,  ///< To nearest even for a float, toward zero for an integer.
+  nearest_even,
+  toward_zero,
+  nearest_away,  ///< Halves go away from zero. Only to an integer.
+};
+
+struct CastOptions {
+  Rounding rounding = Rounding::usual;
+  /// What is out of range becomes the nearest finite value, rather than infinity or a wrapped integer.
+  bool saturate = false;
+};
+
 /// A small array, or at rank 0 a scalar, whose shape is known when the kernel is compiled.
 /// It behaves as a C++ variable does: assigning to it in a loop or a branch carries the value out.
 class Tile {
@@ -37,6 +51,13 @@ class Tile {
   /// Floats round to nearest even, and FP8 saturates. A float becomes an integer by truncating toward zero
   /// and saturating, with NaN giving 0. Integers wrap.
   Tile to(DType dtype, Where where = Where::current()) const;
+  Tile to(DType dtype, const CastOptions& options, Where where = Where::current()) const;
+  /// The same bits as another type of the same size.
+  Tile bitcast(DType dtype, Where where = Where::current()) const;
+  /// The elements `begin` to `end` (exclusive) of one axis.
+  Tile slice(int axis, std::int64_t begin, std::int64_t end, Where where = Where::current()) const;
+  /// Axis i of the result is axis `order[i]` of this tile.
+  Tile permute(const std::vector<int>& order, Where where = Where::current()) const;
   /// The last two axes swapped.
   Tile t(Where where = Where::current()) const;
   /// The same elements, in row-major order, in another shape.

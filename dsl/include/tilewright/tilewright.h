@@ -6,4 +6,6 @@
 #include "tilewright/error.h"
 #include "tilewright/kernel.h"
 #include "tilewright/operations.h"
+#include "tilewright/pointers.h"
+#include "tilewright/reductions.h"
 #include "tilewright/view.h"

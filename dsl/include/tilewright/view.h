@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "tilewright/pointers.h"
 #include "tilewright/tile.h"
 
 namespace tilewright {
@@ -26,12 +27,21 @@ class View {
   /// The extent, if the launch made it a constant of this variant.
   std::optional<std::int64_t> constant_extent(int axis, Where where = Where::current()) const;
 
+  /// In elements: an i32, or an i64 for a view that needs it. Unspecified on an axis of extent 1.
+  Index stride(int axis, Where where = Where::current()) const;
+  /// The first element.
+  Pointers pointer(Where where = Where::current()) const;
+
   /// An empty shape loads one scalar.
   Tile load(const std::vector<Operand>& coordinates, const Shape& shape,
             Where where = Where::current()) const;
   Tile load(const std::vector<Operand>& coordinates, const Shape& shape, const Operand& fill) const;
   /// The tile must have the view's element type.
   void store(const std::vector<Operand>& coordinates, const Tile& tile, Where where = Where::current()) const;
+
+  /// As `Pointers::atomic`, on the elements that `store` would write.
+  Tile atomic(Atomic operation, const std::vector<Operand>& coordinates, const Tile& tile,
+              Ordering ordering = Ordering::relaxed, Where where = Where::current()) const;
 
  private:
   friend class detail::Tracer;

@@ -1,7 +1,8 @@
-#include "compiler/nvidia/hopper.h"
-
-#include "compiler/gpu/analysis/shared_memory.h"
+// The instructions of every NVIDIA generation, but for those of the matrix units.
 #include "compiler/gpu/threads/instructions.h"
+#include "compiler/gpu/analysis/shared_memory.h"
+#include "compiler/nvidia/generation.h"
+#include "compiler/nvidia/mma_sync.h"
 #include "compiler/nvidia/numbers.h"
 #include "compiler/nvidia/ptx.h"
 #include "compiler/nvidia/stmatrix.h"
@@ -15,7 +16,6 @@ using gpu::Values;
 constexpr int warp_size = 32;
 constexpr int group_warps = 4;
 constexpr int registers_a_block = 65536;
-constexpr int producer_registers = 40;
 
 /// Registers are given out in eights.
 int registers_each(int registers, int warps) { return registers / (warps * warp_size) / 8 * 8; }
@@ -25,23 +25,28 @@ std::string packet_type(const Values& packet) {
   return packet.size() > 1 ? ".v" + std::to_string(packet.size()) + word : word;
 }
 
-class HopperInstructions final : public gpu::Instructions {
+class PtxInstructions final : public gpu::Instructions {
  public:
-  explicit HopperInstructions(gpu::Threads& threads) : threads_(threads), code_(threads.code) {}
+  PtxInstructions(const Generation& generation, gpu::Threads& threads)
+      : generation_(generation), threads_(threads), code_(threads.code) {}
 
   int begin_kernel(gpu::RolesOp roles) override {
     // With two or more computing groups, an equal share of the registers is too few for a large tile. The
     // producers then form a group of their own, since only a whole group can give registers up.
     const int computing = roles.getWarps().front();
     int warps = llvm::sum_of(roles.getWarps());
-    int64_t sums = 0;
-    roles.walk([&](gpu::MmaOp mma) {
-      sums = std::max(sums, plan_wgmma(dot_shape_of(mma)).value_or(WgmmaPlan()).registers());
-    });
+    // The copies of an unrolled dot take turns with the same registers.
+    DenseMap<Location, int64_t> sums;
+    roles.walk(
+        [&](gpu::MmaOp mma) { sums[mma.getLoc()] = wgmma_for(mma).value_or(WgmmaPlan()).registers(); });
     const int equal_share = registers_each(registers_a_block, computing + group_warps);
-    if (warps > computing && computing > group_warps && 2 * sums > equal_share) {
+    const bool crowded =
+        computing > group_warps && 2 * llvm::sum_of(llvm::make_second_range(sums)) > equal_share;
+    if (generation_.is_hopper() && warps > computing && crowded) {
+      // Threads that copy whole operands hold many addresses.
+      producer_registers_ = roles.getWarps().back() > 1 ? 72 : 40;
       warps = computing + group_warps;
-      const int spare = ((equal_share * warps) - (producer_registers * group_warps)) * warp_size;
+      const int spare = ((equal_share * warps) - (producer_registers_ * group_warps)) * warp_size;
       computing_registers_ = registers_each(spare, computing);
     }
     LLVM::LLVMFuncOp function = threads_.function;
@@ -54,7 +59,7 @@ class HopperInstructions final : public gpu::Instructions {
   void enter_side(bool computing) override {
     if (computing_registers_ == 0) return;
     run(llvm::formatv("setmaxnreg.{0}.sync.aligned.u32 {1};", computing ? "inc" : "dec",
-                      computing ? computing_registers_ : producer_registers));
+                      computing ? computing_registers_ : producer_registers_));
   }
 
   void add_tensor_map() override {
@@ -73,7 +78,7 @@ class HopperInstructions final : public gpu::Instructions {
     function.setFunctionType(LLVM::LLVMFunctionType::get(code_.getType<LLVM::LLVMVoidType>(), parameters));
     function.front().addArgument(pointer, code_.getLoc());
     function.setAllArgAttrs(all_attributes);
-    run(by_one_lane("prefetch.tensormap [$0];"), {function.getArgument(index)});
+    run(once("prefetch.tensormap [$0];"), {function.getArgument(index)});
   }
 
   Value thread_id() override { return special_register("tid", 0); }
@@ -81,6 +86,9 @@ class HopperInstructions final : public gpu::Instructions {
   Value num_programs(int axis) override { return special_register("nctaid", axis); }
   Value make_uniform(Value word) override { return shuffle("idx", word, 0); }
   Value shuffle_xor(Value word, int lanes) override { return shuffle("bfly", word, lanes); }
+
+  Value shuffle_up(Value word, int lanes) override { return shuffle("up", word, lanes); }
+  AtomicSupport atomic_support() const override { return {.scope = "device", .adds_halves = true}; }
 
   void barrier(int id, int threads, bool wait) override {
     run(llvm::formatv("bar.{0} {1}, {2};", wait ? "sync" : "arrive", id, threads));
@@ -106,6 +114,7 @@ class HopperInstructions final : public gpu::Instructions {
   }
 
   std::optional<Values> convert(const Values& values, Type from, Type to) override {
+    if (!generation_.has_fp8() && (from.isFloat(8) || to.isFloat(8))) return std::nullopt;
     return convert_in_pairs(code_, values, from, to);
   }
   Value math_function(Operation* op, ValueRange operands) override {
@@ -113,35 +122,43 @@ class HopperInstructions final : public gpu::Instructions {
   }
   bool write_matrices(const Values& values, RankedTensorType tile, gpu::BufferType type,
                       Value buffer) override {
-    return write_with_stmatrix(threads_, values, tile, type, buffer);
+    return generation_.is_hopper() && write_with_stmatrix(threads_, values, tile, type, buffer);
   }
 
   Values multiply(gpu::MmaOp mma) override {
-    return emit_wgmma(threads_, mma, plan_wgmma(dot_shape_of(mma)).value_or(WgmmaPlan()), last_product_);
+    const std::optional<WgmmaPlan> plan = wgmma_for(mma);
+    // Hopper has no FP8 mma.sync of its own, only a slow imitation.
+    return plan ? emit_wgmma(threads_, mma, *plan, last_product_)
+                : emit_mma_sync(threads_, mma, generation_.has_fp8() && !generation_.is_hopper());
   }
-  void publish_shared_memory() override { run("fence.proxy.async.shared::cta;"); }
+  void publish_shared_memory() override {
+    if (generation_.is_hopper()) run("fence.proxy.async.shared::cta;");
+  }
 
   void initialise_signals(Value first, int count, int arrivals) override {
     SmallVector<std::string> instructions;
     for (int i = 0; i < count; ++i) {
       instructions.push_back(
-          llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * gpu::signal_bytes, arrivals));
+          llvm::formatv("mbarrier.init.shared.b64 [$0+{0}], {1};", i * gpu::signal_bytes, arrivals));
     }
-    run(by_one_lane(llvm::join(instructions, "\n\t@elected ")), {first});
+    run(once(llvm::join(instructions, "\n\t@elected ")), {first});
   }
-  void publish_signals() override { run("fence.mbarrier_init.release.cluster;"); }
+  void publish_signals() override {
+    if (generation_.is_hopper()) run("fence.mbarrier_init.release.cluster;");
+  }
   void wait_for_signal(Value signal, Value parity) override {
-    run("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra "
-        "again; }",
+    const std::string wait = generation_.is_hopper() ? "try_wait" : "test_wait";
+    run("{ .reg .pred done; again: mbarrier." + wait +
+            ".parity.shared.b64 done, [$0], $1; @!done bra again; }",
         {signal, parity});
   }
   void arrive(Value signal, int announced_bytes) override {
     const std::string expecting =
-        llvm::formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", announced_bytes);
-    run(by_one_lane(announced_bytes > 0 ? expecting : "mbarrier.arrive.shared::cta.b64 _, [$0];"), {signal});
+        llvm::formatv("mbarrier.arrive.expect_tx.shared.b64 _, [$0], {0};", announced_bytes);
+    run(once(announced_bytes > 0 ? expecting : "mbarrier.arrive.shared.b64 _, [$0];"), {signal});
   }
   void arrive_after_copies(Value signal) override {
-    run("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", {signal});
+    run("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {signal});
   }
 
   void copy_in(gpu::SharedAddress to, Value from, int bytes, Value valid_bytes) override {
@@ -155,20 +172,18 @@ class HopperInstructions final : public gpu::Instructions {
     const std::size_t rank = box.coordinates.size();
     Values inputs = box_operands(box);
     inputs.push_back(signal);
-    run(by_one_lane(
-            llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                          "[$0], [$1, {{{1}}], [${2}];",
-                          rank, operand_list(2, rank), rank + 2)
-                .str()),
+    run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                           "[$0], [$1, {{{1}}], [${2}];",
+                           rank, operand_list(2, rank), rank + 2)
+                 .str()),
         inputs);
   }
   void bulk_copy_out(ArrayRef<gpu::BulkBox> boxes) override {
     for (const gpu::BulkBox& box : boxes) {
       const std::size_t rank = box.coordinates.size();
-      run(by_one_lane(
-              llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group [$1, {{{1}}], [$0];",
-                            rank, operand_list(2, rank))
-                  .str()),
+      run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group [$1, {{{1}}], [$0];",
+                             rank, operand_list(2, rank))
+                   .str()),
           box_operands(box));
     }
     run("cp.async.bulk.commit_group;");
@@ -180,14 +195,28 @@ class HopperInstructions final : public gpu::Instructions {
     Ptx{.text = std::move(text), .inputs = std::move(inputs)}.emit(code_);
   }
 
+  std::optional<WgmmaPlan> wgmma_for(gpu::MmaOp mma) const {
+    return generation_.is_hopper() ? plan_wgmma(dot_shape_of(mma)) : std::nullopt;
+  }
+
+  /// Wraps an instruction so that one lane of the warp runs it, always the same one. Electing it lets
+  /// the assembler keep the operands in uniform registers.
+  std::string once(const std::string& instruction) const {
+    const std::string choice = generation_.is_hopper()
+                                   ? "elect.sync _|elected, 0xffffffff;"
+                                   : ".reg .u32 lane; mov.u32 lane, %laneid; setp.eq.u32 elected, lane, 0;";
+    return "{ .reg .pred elected; " + choice + " @elected " + instruction + " }";
+  }
+
   Value special_register(StringRef name, int axis) {
     return code_.intrinsic(llvm::formatv("llvm.nvvm.read.ptx.sreg.{0}.{1}", name, "xyz"[axis]).str(),
                            code_.getI32Type());
   }
 
   Value shuffle(StringRef mode, Value word, int lane) {
-    return code_.intrinsic(("llvm.nvvm.shfl.sync." + mode + ".i32").str(), code_.getI32Type(),
-                           {code_.i32(-1), word, code_.i32(lane), code_.i32(warp_size - 1)});
+    return code_.intrinsic(
+        ("llvm.nvvm.shfl.sync." + mode + ".i32").str(), code_.getI32Type(),
+        {code_.i32(-1), word, code_.i32(lane), code_.i32(mode == "up" ? 0 : warp_size - 1)});
   }
 
   /// PTX has no 8-bit registers.
@@ -202,31 +231,24 @@ class HopperInstructions final : public gpu::Instructions {
     return operands;
   }
 
+  const Generation& generation_;
   gpu::Threads& threads_;
   Code& code_;
   Values last_product_;
+  int producer_registers_ = 0;
   int computing_registers_ = 0;  ///< 0 if every warp keeps what it starts with.
-};
-
-class Hopper final : public gpu::Architecture {
- public:
-  int64_t shared_bytes() const override { return int64_t{227} * 1024; }
-
-  std::optional<gpu::MatrixPlan> plan_dot(const gpu::DotShape& shape) const override {
-    const std::optional<WgmmaPlan> plan = plan_wgmma(shape);
-    return plan ? std::optional(plan->describe(shape)) : std::nullopt;
-  }
-
-  std::unique_ptr<gpu::Instructions> instructions(gpu::Threads& threads) const override {
-    return std::make_unique<HopperInstructions>(threads);
-  }
 };
 
 }  // namespace
 
-const gpu::Architecture& hopper() {
-  static const Hopper architecture;
-  return architecture;
+std::optional<gpu::MatrixPlan> Generation::plan_dot(const gpu::DotShape& shape) const {
+  if (shape.element.isF32() && !shape.tf32) return std::nullopt;
+  const std::optional<WgmmaPlan> plan = is_hopper() ? plan_wgmma(shape) : std::nullopt;
+  return plan ? plan->describe(shape) : plan_mma_sync(shape);
+}
+
+std::unique_ptr<gpu::Instructions> Generation::instructions(gpu::Threads& threads) const {
+  return std::make_unique<PtxInstructions>(*this, threads);
 }
 
 }  // namespace tilewright::compiler::nvidia

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "compiler/gpu/architecture.h"
+
+namespace tilewright::compiler::nvidia {
+
+/// One generation of NVIDIA GPUs.
+class Generation final : public gpu::Architecture {
+ public:
+  /// `capability` is 80 for sm_80.
+  Generation(int capability, int64_t shared_kib) : capability_(capability), shared_kib_(shared_kib) {}
+
+  /// WGMMA, the bulk copy engine, and the instructions that came with them. Later generations have other
+  /// matrix units, and take Ampere's path.
+  bool is_hopper() const { return capability_ == 90; }
+  bool has_fp8() const { return capability_ >= 89; }
+
+  int64_t shared_bytes() const override { return shared_kib_ * 1024; }
+  bool has_bulk_copy() const override { return is_hopper(); }
+  std::optional<gpu::MatrixPlan> plan_dot(const gpu::DotShape& shape) const override;
+  std::unique_ptr<gpu::Instructions> instructions(gpu::Threads& threads) const override;
+
+ private:
+  int capability_;
+  int64_t shared_kib_;
+};
+
+}  // namespace tilewright::compiler::nvidia

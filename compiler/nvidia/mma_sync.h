@@ -1,0 +1,12 @@
+// The matrix unit of Ampere and its heirs. A warp multiplies 16 rows by 8 columns, from registers.
+#pragma once
+
+#include "compiler/gpu/threads/threads.h"
+
+namespace tilewright::compiler::nvidia {
+
+gpu::MatrixPlan plan_mma_sync(const gpu::DotShape& shape);
+/// Without `has_fp8`, FP8 operands are widened to f16 in registers.
+gpu::Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8);
+
+}  // namespace tilewright::compiler::nvidia

@@ -1,0 +1,76 @@
+#include "dsl/access.h"
+
+#include <array>
+
+#include "dsl/values.h"
+
+namespace tilewright::detail {
+
+void Access::check_type(ValueId value, std::string_view operation) const {
+  const DType given = Tracer::current().type(value).dtype;
+  if (given == dtype()) return;
+  fail(where, "{}: the tile is {} and the view is {}; convert it with `.to(view.dtype())`", operation,
+       name_of(given), name_of(dtype()));
+}
+
+std::vector<ValueId> Access::operands() const {
+  std::vector<ValueId> all = {view.value};
+  all.insert(all.end(), coordinates.begin(), coordinates.end());
+  if (mask) all.push_back(*mask);
+  return all;
+}
+
+ValueId Access::load(std::optional<ValueId> fill) const {
+  std::vector<ValueId> all = operands();
+  if (fill) all.push_back(*fill);
+  return Tracer::current().emit("tile.load", all, {dtype(), shape}, where,
+                                fmt::format("operandSegmentSizes = array<i32: 1, {}, {:d}, {:d}>",
+                                            coordinates.size(), mask.has_value(), fill.has_value()));
+}
+
+void Access::store(ValueId value) const {
+  Tracer& tracer = Tracer::current();
+  check_type(value, "store");
+  std::vector<ValueId> all = operands();
+  all.insert(all.begin(), value);
+  tracer.mark_written(view);
+  tracer.emit_all(
+      "tile.store", all, {}, where,
+      fmt::format("operandSegmentSizes = array<i32: 1, 1, {}, {:d}>", coordinates.size(), mask.has_value()));
+}
+
+ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
+                       std::optional<ValueId> expected) const {
+  constexpr std::array operations = {"add", "min", "max", "exchange"};
+  constexpr std::array orderings = {"relaxed", "acquire", "release", "acquire_release"};
+  Tracer& tracer = Tracer::current();
+  check_type(value, "atomic");
+  if (expected) check_type(*expected, "atomic");
+  if (size_in_bytes(dtype()) < (operation == Atomic::add ? 2 : 4)) {
+    fail(where, "atomic: cannot {} {}; it takes i32, i64 and f32, and adds f16 and bf16",
+         operations.at(static_cast<int>(operation)), name_of(dtype()));
+  }
+  if (shape.rank() == 0) {
+    // The operation takes only tiles, so that one thread makes it and the others are told the result.
+    const auto as_tile = [&](ValueId scalar) { return reshape(scalar, {1}, where); };
+    Access single = *this;
+    single.shape = {1};
+    if (view.extents.empty())
+      single.coordinates = {as_tile(coordinates.empty() ? tracer.integer(0, i32, where) : coordinates[0])};
+    if (mask) single.mask = as_tile(*mask);
+    if (expected) expected = as_tile(*expected);
+    return reshape(single.atomic(operation, as_tile(value), ordering, expected), {}, where);
+  }
+  std::vector<ValueId> all = operands();
+  all.insert(all.begin(), value);
+  if (expected) all.push_back(*expected);
+  tracer.mark_written(view);
+  return tracer.emit(
+      "tile.atomic", all, {dtype(), shape}, where,
+      fmt::format("kind = #tile.atomic<{}>, ordering = #tile.ordering<{}>, "
+                  "operandSegmentSizes = array<i32: 1, 1, {}, {:d}, {:d}>",
+                  operations.at(static_cast<int>(operation)), orderings.at(static_cast<int>(ordering)),
+                  coordinates.size(), mask.has_value(), expected.has_value()));
+}
+
+}  // namespace tilewright::detail
