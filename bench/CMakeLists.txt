@@ -1,4 +1,5 @@
 # Loaded with ctypes by the Python benchmarks.
 add_library(tilewright_bench MODULE shim.cpp)
 target_compile_definitions(tilewright_bench PRIVATE TILEWRIGHT_BENCH_VERSION="${PROJECT_VERSION}")
+target_include_directories(tilewright_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright_bench PRIVATE tilewright)

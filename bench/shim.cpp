@@ -4,9 +4,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
+#include <variant>
 
+#include "examples/01_vector_add.h"
+#include "examples/02_softmax.h"
+#include "examples/03_rms_norm.h"
+#include "examples/04_matmul.h"
+#include "examples/05_attention.h"
 #include "tilewright/kernels.h"
 
 namespace tw = tilewright;
@@ -39,6 +47,61 @@ const char* error_of(const auto& call) {
   }
 }
 
+const char* on_stream(int device_index, void* stream, const auto& enqueue) {
+  return error_of([&] {
+    const tw::Device device = tw::Device::cuda(device_index);
+    enqueue(tw::Stream::borrow(device, stream), device);
+  });
+}
+
+/// With no knobs, a library kernel chooses as it does for any caller.
+std::optional<tw::Config> library_config(const char* json) {
+  const tw::Config config = tw::Config::parse(json);
+  return config == tw::Config() ? std::nullopt : std::optional(config);
+}
+
+void set_knobs(const char* json, const std::map<std::string, std::variant<int*, bool*>>& knobs) {
+  for (const tw::Config::Entry& entry : tw::Config::parse(json)) {
+    if (!knobs.contains(entry.first)) throw tw::InputError("this lesson has no knob " + entry.first);
+    std::visit([&]<typename T>(T* knob) { *knob = static_cast<T>(entry.second); }, knobs.at(entry.first));
+  }
+}
+
+lessons::AddKnobs add_knobs(const char* json) {
+  lessons::AddKnobs c;
+  set_knobs(json, {{"block", &c.block}, {"num_warps", &c.num_warps}});
+  return c;
+}
+
+template <typename Knobs>
+Knobs row_knobs(const char* json, const TensorArgument& x) {
+  Knobs c = Knobs::for_columns(x.shape[1]);
+  set_knobs(json, {{"rows", &c.rows}, {"num_warps", &c.num_warps}});
+  return c;
+}
+
+lessons::MatmulKnobs matmul_knobs(const char* json, tw::Device device) {
+  auto c = lessons::MatmulKnobs::for_device(device.properties());
+  set_knobs(json, {{"block_m", &c.block_m},
+                   {"block_n", &c.block_n},
+                   {"block_k", &c.block_k},
+                   {"group_m", &c.group_m},
+                   {"num_warps", &c.num_warps},
+                   {"num_stages", &c.num_stages}});
+  return c;
+}
+
+lessons::AttentionKnobs attention_knobs(const char* json, tw::Device device) {
+  auto c = lessons::AttentionKnobs::for_device(device.properties());
+  set_knobs(json, {{"block_m", &c.block_m},
+                   {"block_n", &c.block_n},
+                   {"group_heads", &c.group_heads},
+                   {"num_warps", &c.num_warps},
+                   {"num_stages", &c.num_stages},
+                   {"persistent", &c.persistent}});
+  return c;
+}
+
 }  // namespace
 
 extern "C" const char* tilewright_bench_version() { return TILEWRIGHT_BENCH_VERSION; }
@@ -52,5 +115,87 @@ extern "C" const char* tilewright_bench_block_fp8_matmul(int device_index, void*
     const tw::Device device = tw::Device::cuda(device_index);
     tw::block_fp8_matmul(tw::Stream::borrow(device, stream), a->on(device), b->on(device),
                          a_scale->on(device), b_scale->on(device), out->on(device));
+  });
+}
+
+extern "C" const char* tilewright_bench_matmul(int device_index, void* stream, const TensorArgument* a,
+                                               const TensorArgument* b, const TensorArgument* out,
+                                               const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    tw::matmul(queue, a->on(device), b->on(device), out->on(device), {.config = library_config(knobs)});
+  });
+}
+
+extern "C" const char* tilewright_bench_group_quant(int device_index, void* stream, const TensorArgument* x,
+                                                    const TensorArgument* q, const TensorArgument* scales,
+                                                    const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    tw::group_quant(queue, x->on(device), q->on(device), scales->on(device),
+                    {.config = library_config(knobs)});
+  });
+}
+
+extern "C" const char* tilewright_bench_add(int device_index, void* stream, const TensorArgument* x,
+                                            const TensorArgument* y, const TensorArgument* out,
+                                            const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    lessons::add(x->on(device), y->on(device), out->on(device), add_knobs(knobs)).launch(queue);
+  });
+}
+
+extern "C" const char* tilewright_bench_add_with_pointers(int device_index, void* stream,
+                                                          const TensorArgument* x, const TensorArgument* y,
+                                                          const TensorArgument* out, const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    lessons::add_with_pointers(x->on(device), y->on(device), out->on(device), add_knobs(knobs)).launch(queue);
+  });
+}
+
+extern "C" const char* tilewright_bench_softmax(int device_index, void* stream, const TensorArgument* x,
+                                                const TensorArgument* out, const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    lessons::softmax(x->on(device), out->on(device), row_knobs<lessons::SoftmaxKnobs>(knobs, *x))
+        .launch(queue);
+  });
+}
+
+extern "C" const char* tilewright_bench_rms_norm(int device_index, void* stream, const TensorArgument* x,
+                                                 const TensorArgument* weight, const TensorArgument* out,
+                                                 const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    constexpr float epsilon = 1e-6F;  // As in suite/bandwidth.py.
+    lessons::rms_norm(x->on(device), weight->on(device), epsilon, out->on(device),
+                      row_knobs<lessons::RmsNormKnobs>(knobs, *x))
+        .launch(queue);
+  });
+}
+
+extern "C" const char* tilewright_bench_lesson_matmul(int device_index, void* stream, const TensorArgument* a,
+                                                      const TensorArgument* b, const TensorArgument* out,
+                                                      const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    lessons::matmul(a->on(device), b->on(device), out->on(device), matmul_knobs(knobs, device)).launch(queue);
+  });
+}
+
+extern "C" const char* tilewright_bench_lesson_matmul_with_pointers(int device_index, void* stream,
+                                                                    const TensorArgument* a,
+                                                                    const TensorArgument* b,
+                                                                    const TensorArgument* out,
+                                                                    const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    lessons::matmul_with_pointers(a->on(device), b->on(device), out->on(device), matmul_knobs(knobs, device))
+        .launch(queue);
+  });
+}
+
+extern "C" const char* tilewright_bench_causal_attention(int device_index, void* stream,
+                                                         const TensorArgument* q, const TensorArgument* k,
+                                                         const TensorArgument* v, const TensorArgument* out,
+                                                         const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    lessons::causal_attention(q->on(device), k->on(device), v->on(device), out->on(device),
+                              attention_knobs(knobs, device))
+        .launch(queue);
   });
 }

@@ -25,11 +25,16 @@ class Problem(Protocol[Operands_co]):
 
 
 def run_contest(
-    problem: Problem[Operands], launchers: Mapping[Name, Callable[[Operands], None]], method: Method
+    problem: Problem[Operands],
+    launchers: Mapping[Name, Callable[[Operands], None]],
+    method: Method,
+    announce: Callable[[Name | None], None] = lambda name: None,
 ) -> dict[Name, Outcome]:
+    """`announce` is told whose kernels are about to run, and None once all take turns."""
     outcomes: dict[Name, Outcome] = {}
     recordings: dict[Name, Recording] = {}
     for name, launch in launchers.items():
+        announce(name)
         try:
             recording = Recording(launch, problem.operand_sets, method)
         except Exception as error:
@@ -45,6 +50,7 @@ def run_contest(
         else:
             recordings[name] = recording
 
+    announce(None)
     times = time_interleaved(list(recordings.values()), method)
     for name, microseconds in zip(recordings, times, strict=True):
         outcomes[name] = Outcome(Status.TIMED, microseconds)

@@ -10,6 +10,7 @@ class Status(StrEnum):
     MISSING = "missing"  # It could not be loaded.
     REFUSED = "refused"  # It raised an error on this case.
     WRONG = "wrong"
+    CRASHED = "crashed"  # It faulted or hung, and took its process with it.
 
 
 @dataclass(frozen=True)

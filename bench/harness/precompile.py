@@ -1,26 +1,22 @@
 """Fills the peers' disk caches from many processes, since each peer compiles one kernel at a time."""
 
 import contextlib
-import multiprocessing
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+
+from harness.isolation import worker_context
 
 Job = Callable[[], None]
 
 
-def precompile(jobs: Sequence[Job], processes: int) -> None:
-    """Runs the picklable `jobs`. All workers have left the GPU when this returns.
+def precompile(jobs: Sequence[Job], processes: int, seconds: float = 600) -> None:
+    """Runs the picklable `jobs`, for at most `seconds`. All workers have left the GPU when this returns.
 
     Failures are dropped: the contest meets them again, and reports them against their case.
     """
     if processes < 2 or not jobs:
         return
-    # A process that has used CUDA cannot fork, and a fresh one for each worker would import torch again.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch"])
-    with ProcessPoolExecutor(min(processes, len(jobs)), mp_context=context) as pool:
-        for job in jobs:
-            pool.submit(_attempt, job)
+    with worker_context().Pool(min(processes, len(jobs))) as pool:
+        pool.map_async(_attempt, jobs, chunksize=1).wait(seconds)
 
 
 def _attempt(job: Job) -> None:

@@ -110,7 +110,7 @@ class Report:
             + [f"{ratio:.2f}" if (ratio := each.ratio(row)) else "" for each in comparisons]
             for row in self.rows
         ]
-        return _table([self.case_heading, *titles], lines)
+        return markdown_table([self.case_heading, *titles], lines)
 
     def _summary_table(self) -> str:
         comparisons = self._comparisons_made()
@@ -119,7 +119,7 @@ class Report:
             for group in self.groups
             if any(group in row.groups for row in self.rows)
         ]
-        return _table(["Cases"] + [each.title for each in comparisons], lines)
+        return markdown_table(["Cases"] + [each.title for each in comparisons], lines)
 
     def _notes(self) -> str:
         labels: dict[tuple[str, Outcome], list[str]] = defaultdict(list)
@@ -140,6 +140,6 @@ def format_outcome(outcome: Outcome | None) -> str:
     return outcome.status if outcome.microseconds is None else f"{outcome.microseconds:.2f}"
 
 
-def _table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+def markdown_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
     rule = ["---"] + ["---:"] * (len(headings) - 1)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, rule, *lines])

@@ -1,6 +1,8 @@
 """Calls Tilewright on PyTorch's memory and current stream, through the C functions of shim.cpp."""
 
 import ctypes
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -51,7 +53,8 @@ class Shim:
     def version(self) -> str:
         return str(self._library.tilewright_bench_version().decode())
 
-    def launch(self, kernel: str, *tensors: torch.Tensor) -> None:
+    def launch(self, kernel: str, *tensors: torch.Tensor, knobs: Mapping[str, int] | None = None) -> None:
+        """`knobs` is for the functions that end in such a parameter. Those left out keep their defaults."""
         function = getattr(self._library, f"tilewright_bench_{kernel}")
         function.restype = ctypes.c_char_p
         stream = torch.cuda.current_stream()
@@ -59,6 +62,7 @@ class Shim:
             ctypes.c_int(stream.device_index),
             ctypes.c_void_p(stream.cuda_stream),
             *(ctypes.byref(_TensorArgument.of(tensor)) for tensor in tensors),
+            *([] if knobs is None else [json.dumps(knobs).encode()]),
         )
         if error is not None:
             raise TilewrightError(error.decode())
