@@ -17,7 +17,7 @@ namespace tw = tilewright;
 
 namespace {
 
-constexpr int block = 128;  // Of the scales, and of the tile's columns and depth.
+constexpr int block = 128;  // Of the scales, and so of each step.
 
 /// The tanh form of GELU.
 tw::Tile gelu(const tw::Tile& x) {
@@ -25,15 +25,16 @@ tw::Tile gelu(const tw::Tile& x) {
   return tw::fma(half, tw::fast_tanh(x * tw::fma(x * x, 0.0356774081, 0.7978845608)), half);
 }
 
-void matmul_bias_gelu(int block_m, const tw::View& a, const tw::View& b, const tw::View& a_scale,
+void matmul_bias_gelu(int block_m, int block_n, const tw::View& a, const tw::View& b, const tw::View& a_scale,
                       const tw::View& b_scale, const tw::View& bias, const tw::View& out) {
-  for (const auto& [m, n] : tw::tiles_of(out, {block_m, block}, tw::grouped(8))) {
+  for (const auto& [m, n] : tw::tiles_of(out, {block_m, block_n}, tw::grouped(32))) {
     // Starting the sum from the bias adds it for nothing.
-    tw::Tile acc = bias.load({n}, {block}).to(tw::f32).broadcast_to({block_m, block});
-    for (const tw::Index& k : tw::range(0, a.extent(1), block)) {
-      const tw::Tile scale =
-          a_scale.load({m, k / block}, {block_m, 1}) * b_scale.load({n / block, k / block}, {1, 1});
-      acc += tw::dot(a.load({m, k}, {block_m, block}), b.load({n, k}, {block, block}).t()) * scale;
+    tw::Tile acc = bias.load({n}, {block_n}).to(tw::f32).broadcast_to({block_m, block_n});
+    for (const tw::Index& k : tw::range(0, a.extent(1), block).unroll(4)) {
+      const tw::Tile row_scales = a_scale.load({m, k / block}, {block_m, 1});
+      const tw::Tile column_scales = b_scale.load({n / block, k / block}, {block_n / block, 1});
+      acc += tw::dot(a.load({m, k}, {block_m, block}), b.load({n, k}, {block_n, block}).t()) *
+             (row_scales * tw::repeat(column_scales, 0, block).t());
     }
     out.store({m, n}, gelu(acc).to(out.dtype()));
   }
@@ -76,8 +77,9 @@ int run(const tw::Device& device, std::int64_t m, std::int64_t n, std::int64_t k
   const tw::Tensor out(device, tw::bf16, {m, n});
 
   const auto fused = tw::kernel("matmul_bias_gelu", matmul_bias_gelu);
+  const bool roomy = device.properties().target == "sm_90a";
   const auto launch_fused = [&] {
-    fused(stream, {.num_warps = 8, .num_stages = 3}, 256,
+    fused(stream, {.num_warps = 8, .num_stages = roomy ? 3 : 2}, 128, roomy ? 256 : 128,
           tw::ViewArgument(a.tensor).with_constant_extents({1}), b.tensor, a_scale.tensor, b_scale.tensor,
           bias.tensor, tw::ViewArgument(out).with_constant_extents({1}));
   };

@@ -50,7 +50,9 @@ std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& val
 
 Value special_function(Code& code, Operation* op, ValueRange operands) {
   const auto approximate = [&](const std::string& name, Value x) {
-    return compute(code, name + ".approx.f32 $0, $1;", {x}, code.getF32Type());
+    // Keeping subnormals would cost three more instructions.
+    return compute(code, name + (name == "tanh" ? ".approx.f32" : ".approx.ftz.f32") + " $0, $1;", {x},
+                   code.getF32Type());
   };
   if (isa<math::Exp2Op>(op)) return approximate("ex2", operands[0]);
   if (isa<math::ExpOp>(op)) {

@@ -9,6 +9,10 @@ namespace {
 
 enum class Role : std::uint8_t { compute, bulk_copy, thread_copy };
 
+bool uses(const PrefetchGroup& group, bool bulk) {
+  return llvm::any_of(group.loads, [&](const Prefetch& fetch) { return fetch.bulk == bulk; });
+}
+
 /// One warp keeps up with scales; whole operands get two.
 int copying_warps_for(ArrayRef<PrefetchGroup> groups) {
   int warps = 0;
@@ -37,28 +41,54 @@ class RingBuilder {
 
   void build(const PrefetchGroup& group) {
     builder_.setLoc(group.loads.front().load->getLoc());
-    builder_.setInsertionPoint(roles_);
-    const auto uses = [&](bool bulk) {
-      return llvm::any_of(group.loads, [&](const Prefetch& fetch) { return fetch.bulk == bulk; });
-    };
-    const Value ring = RingOp::create(builder_, builder_.getType<RingType>(), group.slots, uses(true),
-                                      uses(false) ? copying_warps_ : 0, nullptr);
-    SmallVector<Value> buffers;
-    for (Prefetch fetch : group.loads) {
-      const BufferType type =
-          fetch.write ? fetch.write.getBuffer().getType()
-                      : BufferType::plain(tile::tile_type(fetch.load), access_of(fetch.load).getMinor());
-      buffers.push_back(AllocOp::create(builder_, type, group.slots));
-    }
+    const Ring& ring = ring_for(group);
     for (const bool bulk : {true, false}) {
-      if (uses(bulk)) produce(group, ring, buffers, bulk);
+      if (uses(group, bulk)) produce(group, ring.ring, ring.buffers, bulk);
     }
-    consume(group, ring, buffers);
+    consume(group, ring.ring, ring.buffers);
   }
 
   Role role_of(Operation* op) const { return roles_of_.lookup(op); }
 
  private:
+  struct Ring {
+    SmallVector<std::pair<Type, bool>>
+        contents;  ///< Each buffer's type, and whether the bulk engine fills it.
+    int slots;
+    SmallVector<Block*> blocks;
+    Value ring;
+    SmallVector<Value> buffers;
+  };
+
+  /// Loops that come one after another with the same kind of loads run on through one ring.
+  const Ring& ring_for(const PrefetchGroup& group) {
+    Block* block = group.loads.front().load->getBlock();
+    Ring wanted{.slots = group.slots, .blocks = {block}};
+    for (Prefetch fetch : group.loads) {
+      const BufferType plain =
+          BufferType::plain(tile::tile_type(fetch.load), access_of(fetch.load).getMinor());
+      wanted.contents.emplace_back(fetch.write ? fetch.write.getBuffer().getType() : plain, fetch.bulk);
+    }
+    const auto overlaps = [&](Block* other) {
+      return other->getParent()->isAncestor(block->getParent()) ||
+             block->getParent()->isAncestor(other->getParent());
+    };
+    for (Ring& ring : rings_) {
+      if (ring.contents != wanted.contents || ring.slots != wanted.slots ||
+          llvm::any_of(ring.blocks, overlaps))
+        continue;
+      ring.blocks.push_back(block);
+      return ring;
+    }
+    builder_.setInsertionPoint(roles_);
+    wanted.ring = RingOp::create(builder_, builder_.getType<RingType>(), group.slots, uses(group, true),
+                                 uses(group, false) ? copying_warps_ : 0, nullptr);
+    for (const auto& [type, bulk] : wanted.contents) {
+      wanted.buffers.push_back(AllocOp::create(builder_, cast<BufferType>(type), group.slots));
+    }
+    return rings_.emplace_back(std::move(wanted));
+  }
+
   void produce(const PrefetchGroup& group, Value ring, ArrayRef<Value> buffers, bool bulk) {
     const auto assign = [&](Operation* op) { roles_of_[op] = bulk ? Role::bulk_copy : Role::thread_copy; };
     builder_.setInsertionPoint(group.loads.back().load);
@@ -113,6 +143,7 @@ class RingBuilder {
   ImplicitLocOpBuilder builder_;
   RolesOp roles_;
   int copying_warps_;
+  std::vector<Ring> rings_;
   DenseMap<Operation*, Role> roles_of_;
 };
 
@@ -123,10 +154,7 @@ LogicalResult build_rings(func::FuncOp kernel) {
   const int copying_warps = copying_warps_for(groups);
   SmallVector<Role> order = {Role::compute};
   SmallVector<int> warps = {tile::num_warps(kernel)};
-  const auto has_bulk = [](const PrefetchGroup& group) {
-    return llvm::any_of(group.loads, std::mem_fn(&Prefetch::bulk));
-  };
-  if (llvm::any_of(groups, has_bulk)) {
+  if (llvm::any_of(groups, [](const PrefetchGroup& group) { return uses(group, /*bulk=*/true); })) {
     order.push_back(Role::bulk_copy);
     warps.push_back(1);
   }

@@ -1,4 +1,5 @@
 #include "compiler/gpu/passes/passes.h"
+#include "compiler/tile/passes.h"
 
 namespace tilewright::compiler::gpu {
 namespace {
@@ -8,14 +9,15 @@ struct Staged {
   int depth_axis;
 };
 
-/// Whether elementwise operations make this tile from a dot's result.
+/// Whether elementwise operations and branches make this tile from a dot's result.
 bool comes_from_dot(Value tile) {
   llvm::SetVector<Value> sources;
   sources.insert(tile);
   for (std::size_t next = 0; next < sources.size(); ++next) {
     Operation* op = sources[next].getDefiningOp();
     if (isa_and_present<tile::DotOp, MmaOp>(op)) return true;
-    if (op != nullptr && tile::is_elementwise(op)) sources.insert_range(op->getOperands());
+    if (op != nullptr && (tile::is_elementwise(op) || isa<scf::IfOp>(op)))
+      sources.insert_range(tile::inputs_of(sources[next]));
   }
   return false;
 }
@@ -44,6 +46,15 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
       const int64_t run = std::gcd(plan->transposed_run[side], tile.getDimSize(1 - depth_axis));
       const BufferType transposed = BufferType::swizzled(array, 1 - depth_axis, run);
       if (transposed.getSwizzle() != 0) type = transposed;
+    }
+  }
+
+  for (Operation* user : operand.getUsers()) {
+    // Another dot has staged it already. Padding along the depth holds zeros only for a dot with that depth
+    // axis.
+    auto write = dyn_cast<WriteOp>(user);
+    if (write && write.getBuffer().getType() == type && shape[depth_axis] == tile.getDimSize(depth_axis)) {
+      return {write.getBuffer(), depth_axis};
     }
   }
 
