@@ -9,15 +9,23 @@
 namespace tilewright::kernels {
 namespace {
 
-// One multiprocessor of an H100.
-constexpr double fp8_flops_per_nanosecond = 11'000;
-constexpr double loaded_bytes_per_nanosecond = 55;
+/// Of one multiprocessor, in a nanosecond. 16-bit operands take twice as long to multiply as FP8 ones.
+struct Rates {
+  double fp8_flops;
+  double loaded_bytes;
+};
+constexpr Rates warp_group_rates{11'000, 55};  // An H100.
+constexpr Rates single_warp_rates{4'000, 30};  // An estimate for GPUs such as the A100.
 constexpr double stored_bytes_per_nanosecond = 25;
 constexpr double least_step_nanoseconds = 80;
 constexpr double tile_overhead_nanoseconds = 250;
 
-/// The matrix unit takes 64 rows of one operand at a time. The compiler swaps the operands to suit.
-constexpr int matrix_unit_rows = 64;
+/// A warp group multiplies 64 rows of one operand at a time. The compiler swaps the operands to suit.
+constexpr int warp_group_rows = 64;
+/// A single warp multiplies 16 rows of the left operand.
+constexpr int single_warp_rows = 16;
+/// Tiles with fewer rows serve small batches.
+constexpr int tall_tile_rows = 64;
 constexpr int barrier_and_alignment_bytes = 2048;
 
 struct PaddedTile {
@@ -25,16 +33,19 @@ struct PaddedTile {
   int columns = 0;
 };
 
-PaddedTile padded(const MatmulTiling& tiling) {
+PaddedTile padded(const DeviceProperties& device, const MatmulTiling& tiling) {
+  if (!multiplies_in_warp_groups(device)) {
+    return {static_cast<int>(ceil_div(tiling.block_m, single_warp_rows)) * single_warp_rows, tiling.block_n};
+  }
   PaddedTile tile{std::max(tiling.block_m, 8), tiling.block_n};
-  if (tile.rows < matrix_unit_rows && tile.columns < matrix_unit_rows) {
-    (tile.rows <= tile.columns ? tile.rows : tile.columns) = matrix_unit_rows;
+  if (tile.rows < warp_group_rows && tile.columns < warp_group_rows) {
+    (tile.rows <= tile.columns ? tile.rows : tile.columns) = warp_group_rows;
   }
   return tile;
 }
 
-int stage_bytes(const MatmulShape& shape, const MatmulTiling& tiling) {
-  const auto [rows, columns] = padded(tiling);
+int stage_bytes(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
+  const auto [rows, columns] = padded(device, tiling);
   return (rows + columns) * tiling.block_k * size_in_bytes(shape.input) + (shape.is_scaled() ? 4 * rows : 0);
 }
 
@@ -57,22 +68,29 @@ int usual_stages(const MatmulShape& shape, const DeviceProperties& device, std::
   const auto limit =
       std::min<std::int64_t>({stages_that_surely_fit(shape, device, tiling),
                               std::max<std::int64_t>(stages_that_fill(shape, device, m, tiling), 2),
-                              tiling.block_m < matrix_unit_rows ? 12 : 6});
+                              tiling.block_m < tall_tile_rows ? 12 : 6});
   const auto* beyond = std::ranges::upper_bound(stage_ladder, limit);
   return beyond == stage_ladder.begin() ? 1 : *(beyond - 1);
 }
 
 }  // namespace
 
+bool multiplies_in_warp_groups(const DeviceProperties& device) { return device.target == "sm_90a"; }
+
+int shortest_tile(const DeviceProperties& device) {
+  return multiplies_in_warp_groups(device) ? 8 : single_warp_rows;
+}
+
 int stages_that_might_fit(const MatmulShape& shape, const DeviceProperties& device,
                           const MatmulTiling& tiling) {
-  return device.shared_bytes / stage_bytes(shape, tiling);
+  return device.shared_bytes / stage_bytes(shape, device, tiling);
 }
 
 int stages_that_surely_fit(const MatmulShape& shape, const DeviceProperties& device,
                            const MatmulTiling& tiling) {
-  const int spare = device.shared_bytes - output_tile_bytes(shape, tiling) - barrier_and_alignment_bytes;
-  return std::max(spare, 0) / stage_bytes(shape, tiling);
+  const int staged_output = multiplies_in_warp_groups(device) ? output_tile_bytes(shape, tiling) : 0;
+  const int spare = device.shared_bytes - staged_output - barrier_and_alignment_bytes;
+  return std::max(spare, 0) / stage_bytes(shape, device, tiling);
 }
 
 std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
@@ -82,6 +100,11 @@ std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& 
 
 int accumulators_per_thread(const MatmulKnobs& knobs) {
   return knobs.tiling.block_m * knobs.tiling.block_n / (32 * knobs.num_warps);
+}
+
+int most_accumulators(const DeviceProperties& device, int num_warps) {
+  // Without warp groups the producers keep their registers, which leaves each of 8 computing warps 168.
+  return multiplies_in_warp_groups(device) || num_warps < 8 ? 128 : 64;
 }
 
 bool lines_up_with_scales(const MatmulShape& shape, int block_n) {
@@ -94,7 +117,7 @@ MatmulKnobs knobs_for_tile(const MatmulShape& shape, const DeviceProperties& dev
   MatmulKnobs knobs{{.block_m = block_m,
                      .block_n = block_n,
                      .block_k = usual_block_k(shape, device),
-                     .group_m = block_m < matrix_unit_rows ? 1 : 8}};
+                     .group_m = block_m < tall_tile_rows ? 1 : 8}};
   if (device.kind != DeviceKind::cpu) {
     knobs.num_warps = block_m * block_n <= 64 * 128 ? 4 : 8;
     knobs.num_stages = usual_stages(shape, device, m, knobs.tiling);
@@ -105,12 +128,13 @@ MatmulKnobs knobs_for_tile(const MatmulShape& shape, const DeviceProperties& dev
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                              const MatmulKnobs& knobs) {
   const MatmulTiling& tiling = knobs.tiling;
-  const auto [rows, columns] = padded(tiling);
+  const auto [rows, columns] = padded(device, tiling);
+  const Rates& rates = multiplies_in_warp_groups(device) ? warp_group_rates : single_warp_rates;
   // A lone warp group leaves the matrix unit idle while it applies scales.
   const double busy_share = shape.is_scaled() && knobs.num_warps < 8 ? 0.55 : 0.8;
-  const double multiplying = 2.0 * rows * columns * tiling.block_k * size_in_bytes(shape.input) /
-                             (fp8_flops_per_nanosecond * busy_share);
-  const double loading = stage_bytes(shape, tiling) / loaded_bytes_per_nanosecond;
+  const double multiplying =
+      2.0 * rows * columns * tiling.block_k * size_in_bytes(shape.input) / (rates.fp8_flops * busy_share);
+  const double loading = stage_bytes(shape, device, tiling) / rates.loaded_bytes;
   const double step = std::max({multiplying, loading, least_step_nanoseconds}) *
                       (lines_up_with_scales(shape, tiling.block_n) ? 1 : 1.3);
   const double tile = static_cast<double>(ceil_div(shape.k, tiling.block_k)) * step +
@@ -125,15 +149,16 @@ MatmulKnobs MatmulShape::model_choice(const DeviceProperties& device, std::int64
     return knobs_for_tile(*this, device, m, static_cast<int>(block_m), 128);
   }
 
-  // A scaled sum holds each step's product beside the total, so it has half the registers.
-  const int most_accumulators = is_scaled() ? 64 : 128;
-  Knobs best = knobs_for_tile(*this, device, m, 8, 64);
+  Knobs best = knobs_for_tile(*this, device, m, shortest_tile(device), 64);
   double best_time = std::numeric_limits<double>::infinity();
   for (int block_m : {8, 16, 32, 64, 128}) {
+    if (block_m < shortest_tile(device)) continue;
     for (int block_n : {64, 128, 256}) {
       const Knobs knobs = knobs_for_tile(*this, device, m, block_m, block_n);
       const double time = estimated_nanoseconds(*this, device, m, knobs);
-      if (knobs.num_stages >= 2 && accumulators_per_thread(knobs) <= most_accumulators && time < best_time) {
+      // A scaled sum holds each step's product beside the total, so it has half the registers.
+      const int room = is_scaled() ? 64 : most_accumulators(device, knobs.num_warps);
+      if (knobs.num_stages >= 2 && accumulators_per_thread(knobs) <= room && time < best_time) {
         best = knobs;
         best_time = time;
       }

@@ -11,7 +11,12 @@ namespace tilewright::kernels {
 /// The ring depths worth telling apart.
 constexpr std::array stage_ladder = {2, 3, 4, 5, 6, 8, 12, 16};
 
-/// With nothing else in shared memory, and with room left to stage a tile of the output.
+/// Whether four warps multiply together, from shared memory. Otherwise each does so alone, from registers.
+bool multiplies_in_warp_groups(const DeviceProperties& device);
+/// A tile with fewer rows is padded to this many.
+int shortest_tile(const DeviceProperties& device);
+
+/// With nothing else in shared memory, and with room left for all that the compiler may put there.
 int stages_that_might_fit(const MatmulShape& shape, const DeviceProperties& device,
                           const MatmulTiling& tiling);
 int stages_that_surely_fit(const MatmulShape& shape, const DeviceProperties& device,
@@ -21,6 +26,8 @@ std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& 
                               const MatmulTiling& tiling);
 
 int accumulators_per_thread(const MatmulKnobs& knobs);
+/// For a thread. More spill from the registers.
+int most_accumulators(const DeviceProperties& device, int num_warps);
 /// Whether each tile has one weight scale, or a few whole ones.
 bool lines_up_with_scales(const MatmulShape& shape, int block_n);
 

@@ -10,8 +10,6 @@
 namespace tilewright::kernels {
 namespace {
 
-/// More than this many spill from the registers.
-constexpr int most_accumulators = 128;
 /// The cost model is rough, so a tile is dropped only if it looks this many times slower than the best.
 constexpr double hopeless_ratio = 3.5;
 
@@ -25,8 +23,9 @@ bool is_worth_trying(const MatmulShape& shape, std::int64_t m, const MatmulTilin
 bool fits(const MatmulShape& shape, const DeviceProperties& device, const MatmulKnobs& knobs) {
   if (device.kind == DeviceKind::cpu) return true;
   // Each of two warp groups needs 64 rows of one operand.
-  const bool can_split = knobs.num_warps == 4 || std::max(knobs.tiling.block_m, knobs.tiling.block_n) >= 128;
-  return can_split && accumulators_per_thread(knobs) <= most_accumulators &&
+  const bool can_split = !multiplies_in_warp_groups(device) || knobs.num_warps == 4 ||
+                         std::max(knobs.tiling.block_m, knobs.tiling.block_n) >= 128;
+  return can_split && accumulators_per_thread(knobs) <= most_accumulators(device, knobs.num_warps) &&
          knobs.num_stages <= stages_that_might_fit(shape, device, knobs.tiling);
 }
 
@@ -48,6 +47,7 @@ std::vector<MatmulKnobs> gpu_candidates(const MatmulShape& shape, const DevicePr
                                         std::int64_t m) {
   std::vector<MatmulKnobs> candidates;
   for (int block_m : {8, 16, 32, 64, 128, 192, 256}) {
+    if (block_m < shortest_tile(device)) continue;
     for (int block_n : {16, 32, 64, 96, 128, 192, 256}) {
       MatmulKnobs knobs = knobs_for_tile(shape, device, m, block_m, block_n);
       if (!is_worth_trying(shape, m, knobs.tiling) || !fits(shape, device, knobs)) continue;

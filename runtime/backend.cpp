@@ -6,6 +6,8 @@
 
 namespace tilewright::detail {
 
+std::shared_ptr<void> StreamBackend::allocate(std::size_t bytes) { return device_.allocate(bytes); }
+
 void check_stream_device(const Stream& stream, const DeviceBackend& device, std::string_view subject) {
   if (&RuntimeAccess::backend(stream).device() == &device) return;
   throw InputError(fmt::format("{0} is on {1}, but the stream is on {2}; use a stream on {1}", subject,

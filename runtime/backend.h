@@ -43,6 +43,8 @@ class StreamBackend {
   DeviceBackend& device() const { return device_; }
   virtual void* native_handle() const = 0;
   virtual bool is_capturing() const = 0;
+  /// As the device's `allocate`, for memory that work on this stream can reach.
+  virtual std::shared_ptr<void> allocate(std::size_t bytes);
 
   // These wait for the device, so they are never called during a capture.
   virtual void synchronize() = 0;

@@ -7,13 +7,20 @@
 #include "runtime/backend.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cuda/discovery.h"
+#include "runtime/cuda/targets.h"
 #include "runtime/log.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
 namespace {
 
-bool compiler_supports(const DeviceProperties& gpu) { return gpu.target == "sm_90a"; }
+bool compiler_supports(const DeviceProperties& gpu) {
+  return detail::cuda::find_target(gpu.target) != nullptr;
+}
+
+std::string too_old(const DeviceProperties& gpu) {
+  return fmt::format("{} is {}, and kernels need compute capability 8.0 or later", gpu.name, gpu.target);
+}
 
 Device choose_automatically() {
   const detail::cuda::Discovery& found = detail::cuda::discover();
@@ -22,9 +29,7 @@ Device choose_automatically() {
   }
   if (!found.devices.empty()) {
     const DeviceProperties& gpu = found.devices.front()->properties();
-    detail::warn_once(
-        "auto device",
-        fmt::format("using the CPU, because the compiler has no back end for {} ({})", gpu.name, gpu.target));
+    detail::warn_once("auto device", "using the CPU, because " + too_old(gpu));
   } else if (found.has_driver) {
     detail::warn_once("auto device", fmt::format("using the CPU, because {}", found.problem));
   }
@@ -45,6 +50,10 @@ Device Device::cuda(int index) {
   if (index >= std::ssize(found.devices)) {
     throw InputError(
         fmt::format("there is no cuda:{}; the last CUDA device is cuda:{}", index, found.devices.size() - 1));
+  }
+  if (const DeviceProperties& gpu = found.devices[index]->properties(); !compiler_supports(gpu)) {
+    throw SystemError(
+        fmt::format("cannot use cuda:{}: {}. The device 'cpu' needs no GPU.", index, too_old(gpu)));
   }
   return Device(found.devices[index]);
 }

@@ -51,6 +51,7 @@ struct alignas(128) EncodedTensorMap {
   X(jit_error_log_size, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                         \
   X(jit_target, CU_JIT_TARGET, 9)                                                      \
   X(jit_verbose, CU_JIT_LOG_VERBOSE, 12)                                               \
+  X(jit_line_info, CU_JIT_GENERATE_LINE_INFO, 13)                                      \
   X(jit_input_ptx, CU_JIT_INPUT_PTX, 1)                                                \
   X(jit_accelerated_target, CU_COMPUTE_ACCELERATED_TARGET_BASE, 0x10000)               \
   X(map_uint8, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                       \

@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/cuda/executable.h"
 #include "runtime/cuda/jit.h"
 #include "runtime/cuda/ptxas.h"
 #include "runtime/cuda/stream.h"
+#include "runtime/cuda/targets.h"
 #include "runtime/log.h"
 #include "tilewright/error.h"
 
@@ -29,10 +31,16 @@ CudaDevice::CudaDevice(const Driver& driver, int index) : driver_(driver) {
   properties_ = {.kind = DeviceKind::cuda,
                  .index = index,
                  .name = name.data(),
-                 .target = capability == 90 ? "sm_90a" : fmt::format("sm_{}", capability),
+                 .target = fmt::format("sm_{}", capability),
                  .processors = attribute(attribute_multiprocessors),
                  .shared_bytes = attribute(attribute_shared_bytes),
                  .memory_bytes = static_cast<std::int64_t>(memory_bytes)};
+  if (const GpuTarget* target = target_for(capability)) {
+    properties_.target = target->name;
+    // The compiler allows no more than the target has.
+    properties_.shared_bytes = std::min(properties_.shared_bytes, target->shared_bytes);
+    takes_cubins_ = target->capability == capability;
+  }
 }
 
 int CudaDevice::current_device() const {
@@ -92,6 +100,7 @@ std::shared_ptr<StreamBackend> CudaDevice::borrow_stream(void* native_handle) {
 
 void CudaDevice::assemble(std::string loadable, KernelImage& image) {
   image.assembly = std::move(loadable);
+  if (!takes_cubins_) return leave_to_driver(driver_, image);
   if (const std::optional<Ptxas> ptxas = find_ptxas()) {
     try {
       return run_ptxas(*ptxas, image);

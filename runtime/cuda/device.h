@@ -20,6 +20,8 @@ class CudaDevice final : public DeviceBackend {
 
   const Driver& driver() const { return driver_; }
   int handle() const { return handle_; }
+  /// False for a GPU that borrows an older one's target, and so has the driver assemble its PTX.
+  bool takes_cubins() const { return takes_cubins_; }
   /// The thread's current context if that is on this device, else the primary one.
   CUctx_st* ambient_context();
 
@@ -29,6 +31,7 @@ class CudaDevice final : public DeviceBackend {
 
   const Driver& driver_;
   int handle_ = 0;
+  bool takes_cubins_ = false;
   DeviceProperties properties_;
   std::mutex mutex_;
   CUctx_st* primary_context_ = nullptr;

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "runtime/cuda/jit.h"
+#include "runtime/cuda/ptx.h"
 #include "runtime/cuda/stream.h"
 #include "runtime/cuda/tensor_map.h"
 #include "runtime/log.h"
@@ -104,10 +105,11 @@ class CudaExecutable final : public Executable {
  private:
   CUfunc_st* load_cubin_or_ptx(const KernelImage& image) {
     CUfunc_st* function = nullptr;
-    const bool has_cubin = !image.binary.empty();
-    const Result cubin_result = has_cubin ? try_load(image.binary, function) : success;
+    const bool has_cubin = !image.binary.empty() && device_.takes_cubins();
+    const Result cubin_result = has_cubin ? try_load(image.binary, /*line_info=*/false, function) : success;
     if (has_cubin && cubin_result == success) return function;
-    if (const Result result = try_load(image.assembly, function); result != success) {
+    if (const Result result = try_load(image.assembly, has_line_info(image.assembly), function);
+        result != success) {
       throw_ptx_failure(driver_, result, image, {});
     }
     if (has_cubin) {
@@ -119,10 +121,14 @@ class CudaExecutable final : public Executable {
     return function;
   }
 
-  Result try_load(const std::string& code, CUfunc_st*& function) {
+  Result try_load(const std::string& code, bool line_info, CUfunc_st*& function) {
+    // Loading is lazy, so the driver may read these after the call.
+    static int option = jit_line_info;
+    static void* enabled = reinterpret_cast<void*>(1);
     library_.reset();
     Result result =
-        driver_.library_load(library_.out(), code.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+        driver_.library_load(library_.out(), code.c_str(), line_info ? &option : nullptr,
+                             line_info ? &enabled : nullptr, line_info ? 1 : 0, nullptr, nullptr, 0);
     if (result == success) result = driver_.library_kernel(&kernel_, library_.get(), launch_.symbol.c_str());
     // Loading is lazy: only this step shows whether the device takes the code.
     if (result == success) result = driver_.kernel_function(&function, kernel_);

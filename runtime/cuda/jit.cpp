@@ -25,8 +25,12 @@ int target_code(std::string_view target) {
 
 }  // namespace
 
-void run_driver_jit(const Driver& driver, KernelImage& image) {
+void leave_to_driver(const Driver& driver, KernelImage& image) {
   image.assembler = fmt::format("CUDA driver {}", driver.version);
+}
+
+void run_driver_jit(const Driver& driver, KernelImage& image) {
+  leave_to_driver(driver, image);
   // Only the driver's linker hands out cubins, and code assembled for linking has its setmaxnreg ignored
   // (note C7504). Such a kernel is loaded from its PTX, which the driver assembles whole and caches itself.
   if (image.assembly.find("setmaxnreg") != std::string::npos) return;
@@ -34,11 +38,15 @@ void run_driver_jit(const Driver& driver, KernelImage& image) {
   // The driver holds on to the logs and the option values until the link state is destroyed.
   std::vector<char> notes(log_bytes + 1);
   std::vector<char> errors(log_bytes + 1);
-  std::array options{jit_info_log,       jit_info_log_size, jit_error_log,
-                     jit_error_log_size, jit_verbose,       jit_target};
-  std::array<void*, options.size()> values{notes.data(),  as_option(log_bytes),
-                                           errors.data(), as_option(log_bytes),
-                                           as_option(1),  as_option(target_code(image.target))};
+  std::array options{jit_info_log, jit_info_log_size, jit_error_log, jit_error_log_size,
+                     jit_verbose,  jit_target,        jit_line_info};
+  std::array<void*, options.size()> values{notes.data(),
+                                           as_option(log_bytes),
+                                           errors.data(),
+                                           as_option(log_bytes),
+                                           as_option(1),
+                                           as_option(target_code(image.target)),
+                                           as_option(has_line_info(image.assembly) ? 1 : 0)};
   Owned link(driver, nullptr, driver.link_destroy);
   driver.check(driver.link_create(options.size(), options.data(), values.data(), link.out()),
                "starting the driver's assembler");

@@ -6,6 +6,9 @@
 
 namespace tilewright::detail::cuda {
 
+/// Gives `image` no cubin, so that the driver assembles the PTX when it loads it.
+void leave_to_driver(const Driver& driver, KernelImage& image);
+
 /// Fills in the binary, the assembler and its remarks from `image.assembly`. Needs a current context.
 /// Leaves the binary empty if the kernel is better loaded from its PTX.
 void run_driver_jit(const Driver& driver, KernelImage& image);

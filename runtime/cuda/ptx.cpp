@@ -43,6 +43,8 @@ Version toolkit_needed(std::string_view ptx) {
   return {.major = isa->major + 4, .minor = isa->minor + (shifted ? 1 : 0)};
 }
 
+bool has_line_info(std::string_view ptx) { return mentions(ptx, "\t.loc\t"); }
+
 void add_performance_notes(std::string_view log, std::vector<std::string>& remarks) {
   std::istringstream lines{std::string(log)};
   for (std::string line; std::getline(lines, line);) {

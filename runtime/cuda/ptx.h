@@ -22,6 +22,9 @@ struct Version {
 /// The oldest CUDA release that reads the ISA version of `ptx`.
 Version toolkit_needed(std::string_view ptx);
 
+/// Whether `ptx` names source lines, which an assembler keeps only on request.
+bool has_line_info(std::string_view ptx);
+
 /// Appends the log's "Potential Performance Loss" notes, such as WGMMA being serialised.
 void add_performance_notes(std::string_view log, std::vector<std::string>& remarks);
 

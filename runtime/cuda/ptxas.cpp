@@ -18,20 +18,23 @@ namespace {
 constexpr std::string_view remedy =
     "Set TILEWRIGHT_PTXAS to another ptxas, or to nothing to use the driver's assembler.";
 
-ProcessResult run(const Ptxas& ptxas, const std::vector<std::string>& arguments, std::string_view input) {
+ProcessResult run(const Ptxas& ptxas, const std::vector<std::string>& arguments, std::string_view input,
+                  Version needed) {
   try {
     return run_process(ptxas.path, arguments, input);
   } catch (const SystemError& error) {
-    throw SystemError(fmt::format("{}. {}", error.what(), remedy));
+    throw SystemError(
+        fmt::format("{}. The kernel needs ptxas {} or later. {}", error.what(), needed.to_string(), remedy));
   }
 }
 
-Version version_of(const Ptxas& ptxas) {
+Version version_of(const Ptxas& ptxas, Version needed) {
   static std::mutex mutex;
   static auto& known = *new std::map<std::filesystem::path, Version>;
   const std::scoped_lock lock(mutex);
   if (const auto found = known.find(ptxas.path); found != known.end()) return found->second;
-  const std::optional<Version> version = Version::after("release ", run(ptxas, {"--version"}, {}).log);
+  const std::optional<Version> version =
+      Version::after("release ", run(ptxas, {"--version"}, {}, needed).log);
   if (!version) {
     throw SystemError(
         fmt::format("{} does not answer --version as ptxas does. {}", ptxas.path.native(), remedy));
@@ -62,15 +65,17 @@ std::optional<Ptxas> find_ptxas() {
 }
 
 void run_ptxas(const Ptxas& ptxas, KernelImage& image) {
-  const Version version = version_of(ptxas);
-  if (const Version needed = toolkit_needed(image.assembly); version < needed) {
+  const Version needed = toolkit_needed(image.assembly);
+  const Version version = version_of(ptxas, needed);
+  if (version < needed) {
     throw SystemError(fmt::format("{} is ptxas {}, and {} for {} needs {} or later. {}", ptxas.path.native(),
                                   version.to_string(), image.name, image.target, needed.to_string(), remedy));
   }
   const std::string assembler = "ptxas " + version.to_string();
-  ProcessResult result =
-      run(ptxas, {"--verbose", "--gpu-name", image.target, process_input_path, "-o", process_output_path},
-          image.assembly);
+  std::vector<std::string> arguments = {"--verbose",        "--gpu-name", image.target,
+                                        process_input_path, "-o",         process_output_path};
+  if (has_line_info(image.assembly)) arguments.emplace_back("--generate-line-info");
+  ProcessResult result = run(ptxas, arguments, image.assembly, needed);
   if (!result.succeeded || result.output.empty()) {
     if (blames_ptx(result.log)) throw_rejected_ptx(image.name, assembler, result.log);
     throw SystemError(fmt::format("{} ({}) made no cubin of {} for {}. {}\n{}", ptxas.path.native(),

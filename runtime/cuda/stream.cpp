@@ -60,6 +60,11 @@ bool CudaStream::is_capturing() const {
   return status != capture_status_none;
 }
 
+std::shared_ptr<void> CudaStream::allocate(std::size_t bytes) {
+  const ContextScope scope(driver_, context_);
+  return device().allocate(bytes);
+}
+
 void CudaStream::synchronize() {
   const ContextScope scope(driver_, context_);
   const RelaxedCapture relaxed(driver_);

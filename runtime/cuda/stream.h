@@ -20,6 +20,7 @@ class CudaStream final : public StreamBackend {
 
   void* native_handle() const override { return stream_; }
   bool is_capturing() const override;
+  std::shared_ptr<void> allocate(std::size_t bytes) override;
   void synchronize() override;
   double time(const std::function<void()>& enqueue) override;
   void write(void* destination, std::span<const std::byte> source) override;

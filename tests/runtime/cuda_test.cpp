@@ -37,6 +37,47 @@ TEST_CASE("a CUDA device reports its properties", "[cuda]") {
   CHECK(properties.shared_bytes == 232448);
 }
 
+TEST_CASE("a GPU gets its own target or the nearest older one", "[cuda]") {
+  const auto [capability, target, shared_bytes] =
+      GENERATE(table<int, std::string, int>({{75, "sm_75", 232448},
+                                             {80, "sm_80", 166912},
+                                             {86, "sm_86", 101376},
+                                             {87, "sm_86", 101376},
+                                             {89, "sm_89", 101376},
+                                             {91, "sm_89", 101376},
+                                             {100, "sm_100", 232448},
+                                             {110, "sm_100", 232448},
+                                             {120, "sm_120", 101376},
+                                             {130, "sm_120", 101376}}));
+  StandInDriver driver;
+  driver.capability = capability;
+  CHECK(driver.gpu().properties().target == target);
+  CHECK(driver.gpu().properties().shared_bytes == shared_bytes);
+}
+
+TEST_CASE("a GPU that borrows a target loads PTX, also from an entry with a cubin", "[cuda]") {
+  StandInDriver driver;
+  driver.capability = 110;
+  detail::DeviceBackend& gpu = RuntimeAccess::backend(driver.gpu());
+  detail::KernelImage image{.target = "sm_100"};
+  gpu.assemble("ret;", image);
+  CHECK(image.binary.empty());
+  image.binary = "cubin";
+  CHECK(capture_stderr([&] { gpu.load(image); }).empty());
+  CHECK(driver.loaded_code == "ret;");
+}
+
+TEST_CASE("the driver is asked to keep line information only if the PTX has any", "[cuda]") {
+  const std::string location = GENERATE("", "\t.loc\t1 2 3\n");
+  const std::string instruction = GENERATE("ret;", "setmaxnreg.inc.sync.aligned.u32 232;");
+  StandInDriver driver;
+  detail::DeviceBackend& gpu = RuntimeAccess::backend(driver.gpu());
+  detail::KernelImage image{.target = "sm_90a"};
+  gpu.assemble(location + instruction, image);
+  gpu.load(image);
+  CHECK(driver.asked_for_line_info == !location.empty());
+}
+
 TEST_CASE("an old or incomplete CUDA driver is refused with the reason", "[cuda]") {
   StandInDriver driver;
   const auto without_launch = [](const char* symbol) {

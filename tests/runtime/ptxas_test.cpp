@@ -71,9 +71,26 @@ TEST_CASE("an unusable ptxas is named with the way to override it", "[assembler]
   }
   SECTION("missing") {
     CHECK_THROWS_WITH(run_ptxas({folder.path() / "absent"}, image),
-                      Contains("absent: No such file") && Contains("TILEWRIGHT_PTXAS"));
+                      Contains("absent: No such file") && Contains("12.3") && Contains("TILEWRIGHT_PTXAS"));
   }
   CHECK(image.binary.empty());
+}
+
+TEST_CASE("a kernel that ptxas could not assemble is not cached", "[assembler]") {
+  StandInDriver driver;
+  const TemporaryDirectory tools;
+  const TemporaryDirectory entries;
+  const detail::DiskCache disk(entries.path());
+  detail::ExecutableCache cache(compile_add_index);
+  const auto load = [&] { return cache.get(add_index_trace(), RuntimeAccess::backend(driver.gpu()), disk); };
+  for (const std::filesystem::path& path : {broken_ptxas(tools, "11.8"), tools.path() / "absent"}) {
+    const ScopedVariable chosen("TILEWRIGHT_PTXAS", path);
+    CHECK_THROWS_WITH(load(), Contains(path) && Contains("or later") && Contains("TILEWRIGHT_PTXAS"));
+    CHECK(std::filesystem::is_empty(entries.path()));
+  }
+  load();
+  CHECK(cache.counters().compiles == 3);
+  CHECK_FALSE(std::filesystem::is_empty(entries.path()));
 }
 
 TEST_CASE("the driver stands in for an old ptxas unless the user chose it", "[assembler]") {

@@ -55,6 +55,12 @@ Result move_bytes(void* destination, const void* source, std::size_t bytes, CUst
   return needs_context_of(stream);
 }
 
+void note_options(unsigned count, const int* options, void* const* values) {
+  for (unsigned i = 0; i < count; ++i) {
+    if (options[i] == jit_line_info) state->asked_for_line_info = values[i] != nullptr;
+  }
+}
+
 void* host(DevicePointer address) { return reinterpret_cast<void*>(address); }
 
 /// `Driver`'s members, to be filled in by type-checked assignment and handed out by symbol.
@@ -76,10 +82,10 @@ void add_devices(Table& table) {
     return success;
   };
   table.device_attribute = [](int* out, int attribute, int) {
-    static const std::map<int, int> values{{attribute_multiprocessors, 132},
-                                           {attribute_capability_major, 9},
-                                           {attribute_capability_minor, 0},
-                                           {attribute_shared_bytes, 232448}};
+    const std::map<int, int> values{{attribute_multiprocessors, 132},
+                                    {attribute_capability_major, state->capability / 10},
+                                    {attribute_capability_minor, state->capability % 10},
+                                    {attribute_shared_bytes, 232448}};
     return give(out, values.at(attribute));
   };
   table.device_memory = [](std::size_t* out, int) { return give(out, 1 << 30); };
@@ -163,7 +169,8 @@ void add_streams(Table& table) {
 
 void add_kernels(Table& table) {
   static std::string cubin = "cubin";
-  table.link_create = [](unsigned, int*, void**, CUlinkState_st** out) {
+  table.link_create = [](unsigned count, int* options, void** values, CUlinkState_st** out) {
+    note_options(count, options, values);
     return create(out, unsafe_in_capture());
   };
   table.link_add = [](CUlinkState_st*, int, void*, std::size_t, const char*, unsigned, int*, void**) {
@@ -174,7 +181,9 @@ void add_kernels(Table& table) {
     return give(out, cubin.data());
   };
   table.link_destroy = destroy;
-  table.library_load = [](CUlib_st** out, const void* code, int*, void**, unsigned, int*, void**, unsigned) {
+  table.library_load = [](CUlib_st** out, const void* code, int* options, void** values, unsigned count, int*,
+                          void**, unsigned) {
+    note_options(count, options, values);
     state->loaded_code = static_cast<const char*>(code);
     ++state->live_libraries;
     return give(out, reinterpret_cast<CUlib_st*>(state), unsafe_in_capture());

@@ -50,6 +50,7 @@ struct StandInDriver {
   Device gpu(int index = 0);
 
   int version = 12040;
+  int capability = 90;
   bool rejects_cubins = false;
   detail::cuda::Result ptx_result = detail::cuda::success;
   int blocks_per_processor = 2;
@@ -59,6 +60,7 @@ struct StandInDriver {
   std::vector<Map> maps;
   std::vector<Launch> launches;
   std::string loaded_code;
+  bool asked_for_line_info = false;
   int shared_limit = 49152;
   int live_libraries = 0;
   int live_handles = 0;  ///< Memory, streams, events, graphs and link states.

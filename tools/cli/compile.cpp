@@ -4,16 +4,17 @@
 #include <cerrno>
 #include <fstream>
 
+#include "runtime/cuda/targets.h"
 #include "runtime/files.h"
 #include "tools/cli/common.h"
 
 namespace tilewright::cli {
 namespace {
 
-/// The cost model needs a device, so a GPU target stands for an H100.
+/// The cost model needs a device, so a GPU target stands for a typical one.
 DeviceProperties typical_device(const std::string& target) {
-  if (!target.starts_with("sm_")) return Device::cpu().properties();
-  return {.kind = DeviceKind::cuda, .target = target, .processors = 132, .shared_bytes = 227 * 1024};
+  const detail::cuda::GpuTarget* gpu = detail::cuda::find_target(target);
+  return gpu != nullptr ? gpu->typical_device() : Device::cpu().properties();
 }
 
 Stage stage_named(const std::string& name) {

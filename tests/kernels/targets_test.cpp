@@ -1,0 +1,94 @@
+// The library's kernels on each GPU target, with no device.
+#include "runtime/cuda/targets.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <catch2/catch.hpp>
+#include <set>
+
+#include "tests/support/kernel_case.h"
+#include "tilewright/error.h"
+
+namespace tilewright {
+namespace {
+
+using Catch::Contains;
+using detail::cuda::gpu_targets;
+using detail::cuda::GpuTarget;
+
+std::unique_ptr<tuner::Workload> large_workload(const kernels::LibraryKernel& kernel) {
+  std::map<std::string, std::string> extents;
+  for (const kernels::Parameter& parameter : kernel.parameters) {
+    if (parameter.name == "N" || parameter.name == "K") extents[parameter.name] = "4096";
+  }
+  return kernel.workload(extents);
+}
+
+Compiled compile(const tuner::Workload& workload, const Config& config, std::string_view target,
+                 Stage stage) {
+  return workload.bind(config, workload.placeholders(64)).compile(target, stage);
+}
+
+TEST_CASE("Every default config fits its target", "[targets]") {
+  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+    const auto workload = large_workload(kernel);
+    std::set<std::string> seen;
+    for (const std::int64_t m : tuner::standard_batch_sizes) {
+      const Config config = workload->default_config(target.typical_device(), m, {});
+      if (!seen.insert(config.to_json()).second) continue;
+      CAPTURE(target.name, kernel.name, m, config.to_json());
+      // Shared memory is placed by this stage. Going further for every config would take minutes.
+      CHECK_NOTHROW(compile(*workload, config, target.name, Stage::gpu));
+    }
+  }
+}
+
+TEST_CASE("The default for a large batch assembles for each target", "[targets][ptxas]") {
+  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+    const auto workload = large_workload(kernel);
+    const Config config = workload->default_config(target.typical_device(), 4096, {});
+    CAPTURE(target.name, kernel.name, config.to_json());
+    const Compiled compiled = compile(*workload, config, target.name, Stage::binary);
+    CHECK(compiled.output.starts_with("\177ELF"));
+    CHECK(compiled.report.shared_bytes <= target.shared_bytes);
+  }
+}
+
+TEST_CASE("The tuner is offered only tiles that suit mma.sync, and a portable one among them", "[targets]") {
+  const DeviceProperties device = detail::cuda::find_target(GENERATE("sm_80", "sm_89"))->typical_device();
+  const auto workload = large_workload(kernels::library_kernel(GENERATE("block_fp8_matmul", "matmul")));
+  for (const std::int64_t m : tuner::standard_batch_sizes) {
+    std::vector<Config> configs = workload->candidates(device, m);
+    REQUIRE(std::ranges::any_of(configs,
+                                [&](const Config& c) { return workload->portable_entry(c).has_value(); }));
+    for (const Config& neighbour : workload->neighbours(device, m, configs.front()))
+      configs.push_back(neighbour);
+    for (const Config& config : configs) {
+      const auto knob = [&](const char* name) { return config.find(name).value_or(0); };
+      CAPTURE(device.target, m, config.to_json());
+      CHECK(knob("BLOCK_SIZE_M") % 16 == 0);
+      CHECK(knob("BLOCK_SIZE_M") * knob("BLOCK_SIZE_N") <= 128 * 128);
+      CHECK((knob("BLOCK_SIZE_M") + knob("BLOCK_SIZE_N")) * knob("BLOCK_SIZE_K") * knob("num_stages") <=
+            device.shared_bytes);
+    }
+  }
+}
+
+TEST_CASE("A ring too deep for the target is refused with the need, the limit and a remedy", "[targets]") {
+  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  const auto workload = large_workload(kernels::library_kernel("block_fp8_matmul"));
+  const Config config{{"BLOCK_SIZE_M", 128}, {"BLOCK_SIZE_N", 256},
+                      {"BLOCK_SIZE_K", 128}, {"GROUP_SIZE_M", 8},
+                      {"num_warps", 8},      {"num_stages", target.shared_bytes > 200'000 ? 5 : 4}};
+  CHECK_THROWS_AS(compile(*workload, config, target.name, Stage::assembly), ResourceError);
+  const std::string limit = fmt::format("{},{:03} B", target.shared_bytes / 1000, target.shared_bytes % 1000);
+  CHECK_THROWS_WITH(compile(*workload, config, target.name, Stage::assembly),
+                    Catch::Matches(".*needs [12][0-9]{2},[0-9]{3} B of shared memory.*") && Contains(limit) &&
+                        Contains("stages"));
+}
+
+}  // namespace
+}  // namespace tilewright
