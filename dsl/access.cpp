@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "dsl/checks.h"
 #include "dsl/values.h"
 
 namespace tilewright::detail {
@@ -13,6 +14,12 @@ void Access::check_type(ValueId value, std::string_view operation) const {
        name_of(given), name_of(dtype()));
 }
 
+Access Access::confined(std::string_view operation) const {
+  Access access = *this;
+  if (Tracer::current().debugging()) confine_access(access, operation);
+  return access;
+}
+
 std::vector<ValueId> Access::operands() const {
   std::vector<ValueId> all = {view.value};
   all.insert(all.end(), coordinates.begin(), coordinates.end());
@@ -21,22 +28,25 @@ std::vector<ValueId> Access::operands() const {
 }
 
 ValueId Access::load(std::optional<ValueId> fill) const {
-  std::vector<ValueId> all = operands();
+  const Access safe = confined("load");
+  std::vector<ValueId> all = safe.operands();
   if (fill) all.push_back(*fill);
-  return Tracer::current().emit("tile.load", all, {dtype(), shape}, where,
-                                fmt::format("operandSegmentSizes = array<i32: 1, {}, {:d}, {:d}>",
-                                            coordinates.size(), mask.has_value(), fill.has_value()));
+  return Tracer::current().emit(
+      "tile.load", all, {dtype(), shape}, where,
+      fmt::format("operandSegmentSizes = array<i32: 1, {}, {:d}, {:d}>", safe.coordinates.size(),
+                  safe.mask.has_value(), fill.has_value()));
 }
 
 void Access::store(ValueId value) const {
   Tracer& tracer = Tracer::current();
   check_type(value, "store");
-  std::vector<ValueId> all = operands();
+  const Access safe = confined("store");
+  std::vector<ValueId> all = safe.operands();
   all.insert(all.begin(), value);
   tracer.mark_written(view);
-  tracer.emit_all(
-      "tile.store", all, {}, where,
-      fmt::format("operandSegmentSizes = array<i32: 1, 1, {}, {:d}>", coordinates.size(), mask.has_value()));
+  tracer.emit_all("tile.store", all, {}, where,
+                  fmt::format("operandSegmentSizes = array<i32: 1, 1, {}, {:d}>", safe.coordinates.size(),
+                              safe.mask.has_value()));
 }
 
 ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
@@ -61,7 +71,8 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
     if (expected) expected = as_tile(*expected);
     return reshape(single.atomic(operation, as_tile(value), ordering, expected), {}, where);
   }
-  std::vector<ValueId> all = operands();
+  const Access safe = confined("atomic");
+  std::vector<ValueId> all = safe.operands();
   all.insert(all.begin(), value);
   if (expected) all.push_back(*expected);
   tracer.mark_written(view);
@@ -70,7 +81,7 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
       fmt::format("kind = #tile.atomic<{}>, ordering = #tile.ordering<{}>, "
                   "operandSegmentSizes = array<i32: 1, 1, {}, {:d}, {:d}>",
                   operations.at(static_cast<int>(operation)), orderings.at(static_cast<int>(ordering)),
-                  coordinates.size(), mask.has_value(), expected.has_value()));
+                  safe.coordinates.size(), safe.mask.has_value(), expected.has_value()));
 }
 
 }  // namespace tilewright::detail

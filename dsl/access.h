@@ -26,6 +26,8 @@ struct Access {
  private:
   DType dtype() const { return Tracer::current().type(view.value).dtype; }
   void check_type(ValueId value, std::string_view operation) const;
+  /// In debug mode, with its strays reported and masked off.
+  Access confined(std::string_view operation) const;
   std::vector<ValueId> operands() const;
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "dsl/checks.h"
 #include "dsl/values.h"
 #include "tilewright/operations.h"
 
@@ -157,6 +158,11 @@ Tile multiple_of(const Operand& integers, std::int64_t factor) {
   Tracer& tracer = Tracer::current();
   if (factor < 1) fail(integers.where(), "multiple_of: the factor is {}; it must be positive", factor);
   const ValueId value = integer_value(integers, "multiple_of: the value");
+  if (tracer.debugging()) {
+    // The compiler is not told, so that a false promise is reported and does not fault.
+    check_multiple(tracer.tile(value), factor, integers.where());
+    return tracer.tile(value);
+  }
   const ValueId result = tracer.emit("tile.assume_multiple", {value}, tracer.type(value), integers.where(),
                                      fmt::format("factor = {}", factor));
   tracer.copy_known_value(value, result);

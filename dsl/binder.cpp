@@ -55,8 +55,9 @@ Binder::Binder(VariantTable& variants, const LaunchOptions& options, Where where
     : variants_(variants), options_(options), where_(where) {
   check_options(options, variants.name(), where);
   call_.grid_ = options.grid;
-  key_[key_size_++] =
-      options.num_warps | (options.num_stages << 8) | (options.arguments_may_overlap ? 1 << 16 : 0);
+  key_[key_size_++] = options.num_warps | (options.num_stages << 8) |
+                      (options.arguments_may_overlap ? 1 << 16 : 0) | (options.debug ? 1 << 17 : 0) |
+                      (options.line_info ? 1 << 18 : 0);
 }
 
 void Binder::add_parameter(const Given& given) {

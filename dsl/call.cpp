@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "dsl/log_reader.h"
 #include "dsl/variant.h"
 #include "tilewright/error.h"
 
@@ -51,6 +52,8 @@ void Call::launch(const Stream& stream) const {
   detail::GridSize grid = {1, 1, 1};
   for (int axis = 0; axis < grid_.rank(); ++axis) grid[axis] = static_cast<std::int32_t>(grid_[axis]);
   if (sized_by_tiles) grid[0] = tiles ? executable.programs_for(*tiles) : executable.resident_programs();
+  if (!variant_->log_sites().empty())
+    return detail::launch_with_log(*variant_, executable, stream, grid, slots);
   executable.launch(stream, grid, slots);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dsl/checks.h"
 #include "dsl/values.h"
 #include "tilewright/operations.h"
 
@@ -142,8 +143,10 @@ LoopIterator<Index> Range::begin() const {
   if (const auto step = tracer.value(bounds[2]).constant; step && *step < 1) {
     fail(where, "range: the step is {}; it must be positive", *step);
   }
+  const bool check_step = tracer.debugging() && !tracer.value(bounds[2]).constant;
   const DType dtype = index_type_for(bounds);
   for (ValueId& bound : bounds) bound = cast(bound, dtype, where);
+  if (check_step) confine_loop(bounds[0], bounds[1], bounds[2], where);
   const std::string attributes = unroll_ > 1 ? fmt::format("tile.unroll = {} : i32", unroll_) : "";
   return LoopIterator<Index>(
       tracer.tile(tracer.open_loop(bounds[0], bounds[1], bounds[2], attributes, where)));

@@ -1,6 +1,7 @@
 #include "tilewright/pointers.h"
 
 #include "dsl/access.h"
+#include "dsl/checks.h"
 #include "dsl/values.h"
 #include "tilewright/operations.h"
 
@@ -113,6 +114,7 @@ View Pointers::view(const std::vector<Operand>& extents, const std::vector<Opera
     offset_type = std::max(offset_type, tracer.type(view.strides.back()).dtype);
   }
   for (ValueId& stride : view.strides) stride = cast(stride, offset_type, where);
+  if (tracer.debugging()) confine_view(view, array, offsets_, dtype(), where);
   return tracer.add_view(dtype(), std::move(view), where);
 }
 
@@ -126,8 +128,14 @@ Pointers pointers_at(const Operand& addresses, DType dtype) {
   const ValueId zero = tracer.integer(0, i64, where);
   // Many addresses are offsets from address 0.
   const bool single = tracer.type(address).is_scalar();
-  const View array = tracer.add_view(dtype, {.base = pointer_to(single ? address : zero, where)}, where);
-  return Tracer::pointers(array, single ? tracer.tile(zero) : addresses / size_in_bytes(dtype));
+  ViewInfo array{.base = pointer_to(single ? address : zero, where)};
+  Tile offsets = single ? tracer.tile(zero) : addresses / size_in_bytes(dtype);
+  if (tracer.debugging()) {
+    const Tile marked = mark_bad_addresses(tracer.tile(address), offsets, dtype);
+    array.origin = single ? tracer.use(marked, where) : zero;
+    if (!single) offsets = marked;
+  }
+  return Tracer::pointers(tracer.add_view(dtype, std::move(array), where), offsets);
 }
 
 }  // namespace tilewright

@@ -41,8 +41,8 @@ class Printer {
     const std::string results = list(program_.returned, &Printer::type);
     text_ += fmt::format(") -> ({}) attributes {{{}}} {{\n", results, program_.attributes);
     for (const Operation& operation : body.operations) print(operation);
-    text_ += fmt::format("\"func.return\"({}) : ({}) -> ()\n}}{}\n", list(program_.returned, &Printer::name),
-                         results, location(program_.where));
+    text_ += fmt::format("\"func.return\"({0}) : ({1}) -> (){2}\n}}{2}\n",
+                         list(program_.returned, &Printer::name), results, location(program_.where));
     return std::move(text_);
   }
 
@@ -62,7 +62,8 @@ class Printer {
 
   std::string location(Where where) const {
     if (!locations_) return "";
-    return fmt::format(" loc({}:{}:{})", quoted(file_of(where)), where.line(), where.column());
+    return fmt::format(" loc({}:{}:{})", quoted(program_.line_info ? where.file_name() : file_of(where)),
+                       where.line(), where.column());
   }
 
   void print(const Operation& operation) {
@@ -104,7 +105,7 @@ std::string symbol_of(const Program& program) {
 std::string Type::describe() const { return fmt::format("{} {}", shape.to_string(), name_of(dtype)); }
 
 Trace print(const Program& program) {
-  return {program.name, Printer(program, true).print(), Printer(program, false).print()};
+  return {program.name, Printer(program, true).print(), Printer(program, program.line_info).print()};
 }
 
 }  // namespace tilewright::detail

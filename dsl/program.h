@@ -56,6 +56,7 @@ struct Program {
   std::string name;
   std::string attributes;
   Where where;
+  bool line_info = false;  ///< Locations reach the binary, so they have whole paths and are part of the key.
   std::vector<Value> values;
   std::vector<Region> regions;  ///< The first is the kernel's body.
   std::vector<std::string> argument_attributes;

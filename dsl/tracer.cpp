@@ -15,6 +15,11 @@ constexpr int max_operations = 200'000;
 
 thread_local Tracer* current_tracer = nullptr;
 
+bool is_in_library(Where where) {
+  constexpr std::string_view this_file = Where::current().file_name();
+  return std::string_view(where.file_name()).starts_with(this_file.substr(0, this_file.rfind('/') + 1));
+}
+
 std::uint64_t next_trace_id() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
@@ -26,7 +31,8 @@ Tracer::Tracer(std::string name, std::string attributes, DType index_type, Where
     : program_{std::move(name), std::move(attributes), where},
       index_type_(index_type),
       id_(next_trace_id()),
-      previous_(current_tracer) {
+      previous_(current_tracer),
+      user_line_(where) {
   open_scope(std::nullopt);
   current_tracer = this;
 }
@@ -48,6 +54,9 @@ Trace Tracer::finish() {
 
 std::string Tracer::add_combiner(const std::vector<DType>& dtypes, const CombineAll& combine, Where where) {
   Tracer inner(fmt::format("combine{}", program_.combiners.size()), "", index_type_, where);
+  inner.debugging_ = debugging_;
+  inner.program_.line_info = program_.line_info;
+  inner.user_line_ = is_in_library(where) ? user_line_ : where;
   std::array<std::vector<Tile>, 2> sides;
   for (std::vector<Tile>& side : sides) {
     for (const DType dtype : dtypes) side.push_back(inner.tile(inner.add_argument({dtype}, "")));
@@ -86,6 +95,8 @@ ValueId Tracer::add_value(const Type& type, RegionId region, Where where) {
 }
 
 void Tracer::append(Operation operation) {
+  if (!is_in_library(operation.where)) user_line_ = operation.where;
+  operation.where = user_line_;
   if (++operation_count_ > max_operations) {
     fail(operation.where, "the kernel has over {} operations; use `range` in place of a long C++ loop",
          max_operations);
@@ -235,6 +246,26 @@ ViewInfo Tracer::info(Handle view, Where where) const {
   if (!is_usable(views_[view.id].value))
     fail(where, "this view or pointer was made in a loop or branch that has ended");
   return views_[view.id];
+}
+
+void Tracer::enable_line_info() {
+  program_.line_info = true;
+  program_.attributes += ", tile.line_info";
+}
+
+ViewInfo Tracer::argument(int parameter) const {
+  return *std::ranges::find(views_, parameter, &ViewInfo::parameter);
+}
+
+ValueId Tracer::log_argument() {
+  if (log_argument_ == no_value)
+    log_argument_ = add_argument({i64, {}, Type::Kind::pointer}, "tile.multiple_of = 8");
+  return log_argument_;
+}
+
+int Tracer::add_log_site(LogSite site) {
+  log_sites_.push_back(std::move(site));
+  return static_cast<int>(log_sites_.size()) - 1;
 }
 
 void Tracer::mark_written(const ViewInfo& view) {

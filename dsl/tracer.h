@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dsl/log_format.h"
 #include "dsl/program.h"
 #include "tilewright/reductions.h"
 #include "tilewright/view.h"
@@ -25,6 +26,9 @@ struct ViewInfo {
   std::vector<ValueId> extents;
   std::vector<ValueId> strides;
   int parameter = -1;  ///< The kernel parameter whose memory it is, or -1 if it came from a loaded address.
+  /// In debug mode, for what was made from a pointer: how many elements into that memory `base` is, as an
+  /// i64.
+  ValueId origin = no_value;
 };
 
 class Tracer {
@@ -90,6 +94,19 @@ class Tracer {
 
   std::vector<TileCount>& tile_counts() { return tile_counts_; }
 
+  void enable_debugging() { debugging_ = true; }
+  bool debugging() const { return debugging_; }
+  void enable_line_info();
+  /// An operation that the library traces for the user takes this line, or that of the user's latest one.
+  void set_line(Where where) { user_line_ = where; }
+  /// The view that the launch gave for this parameter.
+  ViewInfo argument(int parameter) const;
+  /// The log's address. The first call adds it to the kernel's arguments.
+  ValueId log_argument();
+  /// Returns its number.
+  int add_log_site(LogSite site);
+  const std::vector<LogSite>& log_sites() const { return log_sites_; }
+
  private:
   struct Variable {
     RegionId region;
@@ -138,6 +155,10 @@ class Tracer {
   std::vector<TileCount> tile_counts_;
   std::uint32_t written_parameters_ = 0;
   int operation_count_ = 0;
+  bool debugging_ = false;
+  Where user_line_;
+  ValueId log_argument_ = no_value;
+  std::vector<LogSite> log_sites_;
 };
 
 }  // namespace tilewright::detail

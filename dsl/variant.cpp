@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <mutex>
 
 #include "dsl/message.h"
@@ -12,6 +13,11 @@ namespace tilewright::detail {
 namespace {
 
 constexpr std::size_t max_name_length = 200;
+
+bool is_switched_on(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
 
 /// Declares the kernel's arguments, in the order in which `Binder` fills their slots.
 class TracingReader final : public ParameterReader {
@@ -75,6 +81,11 @@ std::shared_ptr<VariantTable> make_variant_table(std::string name) {
   return std::make_shared<VariantTable>(std::move(name));
 }
 
+VariantTable::VariantTable(std::string name)
+    : name_(std::move(name)),
+      always_debug_(is_switched_on("TILEWRIGHT_DEBUG")),
+      always_line_info_(is_switched_on("TILEWRIGHT_LINE_INFO")) {}
+
 const Executable* Variant::find(Device device) const {
   for (const auto& [owner, executable] : executables_) {
     if (owner == device) return executable.get();
@@ -121,10 +132,13 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
                 fmt::format("tile.num_warps = {} : i32, tile.num_stages = {} : i32{}", options.num_warps,
                             options.num_stages, options.arguments_may_overlap ? ", tile.may_overlap" : ""),
                 index_type, binder.where_);
+  if (options.debug || always_debug_) tracer.enable_debugging();
+  if (options.line_info || always_line_info_) tracer.enable_line_info();
   TracingReader reader(std::move(parameters), binder.where_);
   function(reader);
   Trace trace = tracer.finish();
-  return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters());
+  return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters(),
+                                   tracer.log_sites());
 }
 
 std::shared_ptr<Variant> VariantTable::find_or_trace(const Binder& binder,

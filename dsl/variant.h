@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "dsl/log_format.h"
 #include "dsl/program.h"
 #include "tilewright/detail/parameter.h"
 
@@ -17,11 +18,17 @@ namespace tilewright::detail {
 /// One traced specialisation, and its executable on each device that has run it.
 class Variant {
  public:
-  Variant(Trace trace, std::vector<TileCount> tile_counts, std::uint32_t written_parameters)
-      : trace_(std::move(trace)), tile_counts_(std::move(tile_counts)), written_(written_parameters) {}
+  Variant(Trace trace, std::vector<TileCount> tile_counts, std::uint32_t written_parameters,
+          std::vector<LogSite> log_sites)
+      : trace_(std::move(trace)),
+        tile_counts_(std::move(tile_counts)),
+        written_(written_parameters),
+        log_sites_(std::move(log_sites)) {}
 
   const Trace& trace() const { return trace_; }
   const std::vector<TileCount>& tile_counts() const { return tile_counts_; }
+  /// Unless there are none, the kernel takes the log as one more argument.
+  const std::vector<LogSite>& log_sites() const { return log_sites_; }
   bool writes(int parameter) const { return ((written_ >> parameter) & 1U) != 0; }
   const Executable& executable(Device device);
 
@@ -31,13 +38,14 @@ class Variant {
   Trace trace_;
   std::vector<TileCount> tile_counts_;
   std::uint32_t written_;
+  std::vector<LogSite> log_sites_;
   std::shared_mutex mutex_;
   std::vector<std::pair<Device, std::shared_ptr<const Executable>>> executables_;
 };
 
 class VariantTable {
  public:
-  explicit VariantTable(std::string name) : name_(std::move(name)) {}
+  explicit VariantTable(std::string name);
 
   const std::string& name() const { return name_; }
   std::shared_ptr<Variant> find_or_trace(const Binder& binder,
@@ -55,6 +63,9 @@ class VariantTable {
                                  const std::function<void(ParameterReader&)>& function) const;
 
   std::string name_;
+  // From the environment, which is read once so that launches need not.
+  bool always_debug_;
+  bool always_line_info_;
   std::shared_mutex mutex_;
   std::unordered_multimap<std::size_t, Entry> entries_;
 };

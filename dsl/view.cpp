@@ -79,8 +79,10 @@ Pointers View::pointer(Where where) const {
   Tracer& tracer = Tracer::current();
   const ViewInfo view = tracer.info(*this, where);
   const DType offsets = view.strides.empty() ? i32 : tracer.type(view.strides.front()).dtype;
-  return Tracer::pointers(tracer.add_view(dtype(), {.base = view.base, .parameter = view.parameter}, where),
-                          tracer.tile(tracer.integer(0, std::max(offsets, tracer.index_type()), where)));
+  return Tracer::pointers(
+      tracer.add_view(dtype(), {.base = view.base, .parameter = view.parameter, .origin = view.origin},
+                      where),
+      tracer.tile(tracer.integer(0, std::max(offsets, tracer.index_type()), where)));
 }
 
 Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, Where where) const {

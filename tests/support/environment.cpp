@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 
@@ -17,6 +18,22 @@ void set_variable(const std::string& name, const std::optional<std::string>& val
   } else {
     unsetenv(name.c_str());
   }
+}
+
+std::string capture(std::FILE* stream, const std::function<void()>& action) {
+  const auto captured = detail::File::in_memory("captured output");
+  const detail::File original(dup(fileno(stream)), "output");
+  std::fflush(stream);
+  dup2(captured.descriptor(), fileno(stream));
+  try {
+    action();
+  } catch (...) {
+    dup2(original.descriptor(), fileno(stream));
+    throw;
+  }
+  dup2(original.descriptor(), fileno(stream));
+  captured.rewind();
+  return captured.read(std::size_t{1} << 24);
 }
 
 }  // namespace
@@ -42,19 +59,8 @@ ScopedVariable::ScopedVariable(std::string name, const std::optional<std::string
 
 ScopedVariable::~ScopedVariable() { set_variable(name_, previous_); }
 
-std::string capture_stderr(const std::function<void()>& action) {
-  const auto captured = detail::File::in_memory("captured stderr");
-  const detail::File original(dup(STDERR_FILENO), "stderr");
-  dup2(captured.descriptor(), STDERR_FILENO);
-  try {
-    action();
-  } catch (...) {
-    dup2(original.descriptor(), STDERR_FILENO);
-    throw;
-  }
-  dup2(original.descriptor(), STDERR_FILENO);
-  captured.rewind();
-  return captured.read(std::size_t{1} << 24);
-}
+std::string capture_stdout(const std::function<void()>& action) { return capture(stdout, action); }
+
+std::string capture_stderr(const std::function<void()>& action) { return capture(stderr, action); }
 
 }  // namespace tilewright::testing

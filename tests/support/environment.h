@@ -38,7 +38,8 @@ class ScopedVariable {
   std::optional<std::string> previous_;
 };
 
-/// What `action` writes to stderr.
+/// What `action` writes to that stream.
+std::string capture_stdout(const std::function<void()>& action);
 std::string capture_stderr(const std::function<void()>& action);
 
 }  // namespace tilewright::testing

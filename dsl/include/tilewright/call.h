@@ -29,6 +29,11 @@ struct LaunchOptions {
   Shape grid = {};
   /// Lets an argument that is written overlap another one. Without it such a launch is refused.
   bool arguments_may_overlap = false;
+  /// Checks assertions, pointers and promises on the device. TILEWRIGHT_DEBUG=1 sets it for every kernel.
+  bool debug = false;
+  /// Gives GPU code the kernel's source lines, for profilers. TILEWRIGHT_LINE_INFO=1 sets it for every
+  /// kernel.
+  bool line_info = false;
 };
 
 /// A tensor, with what its variants are to be specialised on. See docs/language.md for the defaults.

@@ -3,6 +3,7 @@
 
 #include "tilewright/cache.h"
 #include "tilewright/control.h"
+#include "tilewright/debug.h"
 #include "tilewright/error.h"
 #include "tilewright/kernel.h"
 #include "tilewright/operations.h"

@@ -17,7 +17,7 @@ namespace tilewright::detail {
 struct Trace {
   std::string name;
   std::string text;
-  std::string text_without_locations;  ///< What the cache key covers.
+  std::string text_without_locations;  ///< What the key covers. With line information it does have them.
 };
 
 using GridSize = std::array<std::int32_t, 3>;
