@@ -157,7 +157,7 @@ MatmulKnobs MatmulShape::model_choice(const DeviceProperties& device, std::int64
       const Knobs knobs = knobs_for_tile(*this, device, m, block_m, block_n);
       const double time = estimated_nanoseconds(*this, device, m, knobs);
       // A scaled sum holds each step's product beside the total, so it has half the registers.
-      const int room = is_scaled() ? 64 : most_accumulators(device, knobs.num_warps);
+      const int room = most_accumulators(device, knobs.num_warps) / (is_scaled() ? 2 : 1);
       if (knobs.num_stages >= 2 && accumulators_per_thread(knobs) <= room && time < best_time) {
         best = knobs;
         best_time = time;

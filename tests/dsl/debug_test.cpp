@@ -136,7 +136,7 @@ TEST_CASE("kernels that differ only in their messages share code and keep their 
 TEST_CASE("a stray pointer access is reported and not made", "[debug]") {
   const std::string operation = GENERATE("load", "store", "atomic");
   const int line = __LINE__ + 3;
-  const auto touch = kernel("touch", [&](View out, View x, Number start) {
+  const auto touch = kernel("touch", [&](View out, View x, const Number& start) {
     const Pointers p = x.pointer() + start + arange(4);
     if (operation == "load") out.store({0}, p.load(true, -1));
     if (operation == "store") p.store(8);
@@ -160,7 +160,7 @@ TEST_CASE("a stray pointer access is reported and not made", "[debug]") {
 
 TEST_CASE("an argument spans from its first element to its last, and masked strays are no mistake",
           "[debug]") {
-  const auto poke = kernel("poke", [](View x, Scalar<std::int64_t> offset) {
+  const auto poke = kernel("poke", [](View x, const Scalar<std::int64_t>& offset) {
     (x.pointer() + offset).store(1, offset != 100);
     (x.pointer() + offset).atomic(Atomic::add, 1, offset != 100);
   });
@@ -180,7 +180,7 @@ TEST_CASE("an argument spans from its first element to its last, and masked stra
 
 TEST_CASE("a view that reaches outside its argument is reported and left empty", "[debug]") {
   const int line = __LINE__ + 2;
-  const auto fill = kernel("fill", [](View x, Number start, Number rows, Number stride) {
+  const auto fill = kernel("fill", [](View x, const Number& start, const Number& rows, const Number& stride) {
     (x.pointer() + start).view({rows, 2}, {stride, 1}).store({0, 0}, full({4, 2}, 1, f32));
   });
   const Tensor whole = filled(f32, {12}, 0);
@@ -198,7 +198,7 @@ TEST_CASE("a view that reaches outside its argument is reported and left empty",
 }
 
 TEST_CASE("what is made from such a view is still checked against the argument", "[debug]") {
-  const auto chain = kernel("chain", [](View x, Number offset) {
+  const auto chain = kernel("chain", [](View x, const Number& offset) {
     const Pointers inner = (x.pointer() + 2).view({2}, {1}).pointer() + offset;
     inner.store(1);
     inner.view({}, {}).store({}, full({}, 2, f32));
@@ -212,7 +212,7 @@ TEST_CASE("what is made from such a view is still checked against the argument",
 
 TEST_CASE("a null or misaligned address is reported where it is used", "[debug]") {
   const Shape shape = GENERATE(Shape{}, Shape{2});
-  const auto follow = kernel("follow", [&](View table, View out, Number used) {
+  const auto follow = kernel("follow", [&](View table, View out, const Number& used) {
     const Pointers p = pointers_at(table.load({0}, shape), f32) + 2000;
     out.store({0}, p.load(used != 0, -1).broadcast_to({2}));
   });
@@ -241,7 +241,7 @@ TEST_CASE("a load with no arguments is reported at the user's line", "[debug]") 
 }
 
 TEST_CASE("a view at a null address is reported", "[debug]") {
-  const auto clear = kernel("clear", [](Scalar<std::int64_t> address) {
+  const auto clear = kernel("clear", [](const Scalar<std::int64_t>& address) {
     pointers_at(address, f32).view({8}, {1}).store({0}, zeros({8}, f32));
   });
   CHECK_THAT(failure_of(clear.bind({.debug = true}, 0)),
@@ -250,7 +250,7 @@ TEST_CASE("a view at a null address is reported", "[debug]") {
 
 TEST_CASE("a false promise and a step that is not positive are reported", "[debug]") {
   const int line = __LINE__ + 2;
-  const auto walk = kernel("walk", [](View out, Number start, Number step) {
+  const auto walk = kernel("walk", [](View out, const Number& start, const Number& step) {
     Index last = multiple_of(start, 4);
     for (const Index& i : range(start, 20, step)) last = i;
     out.store({0}, last);

@@ -174,6 +174,14 @@ TEST_CASE_METHOD(Cli, "Compile writes each stage with no device", "[cli]") {
   CHECK(read(binary).substr(1, 3) == "ELF");
 }
 
+TEST_CASE_METHOD(Cli, "Compile chooses a config that fits the target", "[cli]") {
+  const Json result =
+      succeed({"compile", "--N", "4096", "--K", "4096", "--M", "4096", "--target", "sm_89", "--json"}).json();
+  CHECK(result["report"]["shared_bytes"] <= 101376);
+  CHECK_THAT(result["output"].get<std::string>(), Contains(".target sm_89") && Contains("mma.sync"));
+  CHECK_THAT(run({"compile", "--target", "sm_75"}).err, Contains("sm_75") && Contains("sm_80"));
+}
+
 TEST_CASE_METHOD(Cli, "Config show prints the nearest entry, and config check names what is wrong", "[cli]") {
   const auto good =
       configs().write("good.json", fmt::format(R"({{"96": {}, "64": {}}})", entry(32), entry(16)));
