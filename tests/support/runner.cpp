@@ -8,7 +8,7 @@ namespace tilewright::testing {
 
 std::string missing_requirement(const std::vector<std::string>& tags) {
   for (const std::string& tag : tags) {
-    if (tag == "gpu" && device() == Device::cpu()) return "a GPU, named by TILEWRIGHT_TEST_DEVICE";
+    if (tag == "gpu" && !is_real_gpu(device())) return "a real GPU, named by TILEWRIGHT_TEST_DEVICE";
     if (tag == "ptxas" && !detail::cuda::find_ptxas()) return "ptxas";
     if (tag == "not-built") return "a header that was missing when the tests were built";
   }
