@@ -43,6 +43,22 @@ CudaDevice::CudaDevice(const Driver& driver, int index) : driver_(driver) {
   }
 }
 
+CudaDevice::CudaDevice(const CudaDevice& real, const std::string& target)
+    : driver_(real.driver_), handle_(real.handle_), properties_(real.properties_) {
+  const GpuTarget* older = find_target(target);
+  const GpuTarget* own = find_target(properties_.target);
+  // PTX for a target whose name ends in 'a' runs on that generation alone.
+  if (older == nullptr || own == nullptr || older->capability > own->capability || target.ends_with('a')) {
+    throw InputError(
+        fmt::format("{} ({}) cannot run code for {}", properties_.name, properties_.target, target));
+  }
+  // Config files go by the name, and those of the real device need not suit this target.
+  properties_.name += " as " + target;
+  properties_.target = target;
+  properties_.shared_bytes = std::min(properties_.shared_bytes, older->shared_bytes);
+  takes_cubins_ = false;
+}
+
 int CudaDevice::current_device() const {
   int device = 0;
   driver_.check(driver_.context_device(&device), "finding the device of a CUDA context");

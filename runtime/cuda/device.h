@@ -10,6 +10,8 @@ namespace tilewright::detail::cuda {
 class CudaDevice final : public DeviceBackend {
  public:
   CudaDevice(const Driver& driver, int index);
+  /// For tests: the GPU of `real`, posing as one of an older target, whose PTX the driver assembles for it.
+  CudaDevice(const CudaDevice& real, const std::string& target);
 
   const DeviceProperties& properties() const override { return properties_; }
   std::shared_ptr<void> allocate(std::size_t bytes) override;

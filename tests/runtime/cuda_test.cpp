@@ -78,6 +78,25 @@ TEST_CASE("the driver is asked to keep line information only if the PTX has any"
   CHECK(driver.asked_for_line_info == !location.empty());
 }
 
+TEST_CASE("a GPU that poses as an older one loads PTX, within that target's shared memory", "[cuda]") {
+  StandInDriver driver;
+  const auto& real = static_cast<detail::cuda::CudaDevice&>(RuntimeAccess::backend(driver.gpu(1)));
+  detail::cuda::CudaDevice older(real, "sm_89");
+  CHECK(older.properties().target == "sm_89");
+  CHECK(older.properties().name == "Stand-in H100 as sm_89");
+
+  detail::KernelImage image{.name = "probe", .target = "sm_89", .launch = {.threads = 128}};
+  older.assemble(".version 8.0 .target sm_89", image);
+  CHECK(image.binary.empty());
+  older.load(image)->launch(Stream(RuntimeAccess::handle(older)), {1, 1, 1}, {});
+  CHECK(driver.loaded_code == image.assembly);
+  CHECK(driver.launches.at(0).context->device == 1);
+
+  image.launch.shared_bytes = 101377;
+  CHECK_THROWS_AS(older.load(image), ResourceError);
+  CHECK_THROWS_WITH(detail::cuda::CudaDevice(real, "sm_120"), Contains("cannot run code for sm_120"));
+}
+
 TEST_CASE("an old or incomplete CUDA driver is refused with the reason", "[cuda]") {
   StandInDriver driver;
   const auto without_launch = [](const char* symbol) {

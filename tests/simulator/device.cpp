@@ -148,6 +148,4 @@ bool is_simulated(Device device) {
   return dynamic_cast<SimulatedDevice*>(&RuntimeAccess::backend(device)) != nullptr;
 }
 
-int shared_bytes_of(std::string_view target) { return target_named(target).shared_bytes; }
-
 }  // namespace tilewright::simulator

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <string>
-#include <string_view>
 
 #include "tilewright/device.h"
 
@@ -20,8 +19,5 @@ struct Options {
 /// fault.
 Device make_device(Options options);
 bool is_simulated(Device device);
-
-/// The most shared memory that a block may have. Throws `InputError` for an unknown target.
-int shared_bytes_of(std::string_view target);
 
 }  // namespace tilewright::simulator

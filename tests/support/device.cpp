@@ -58,8 +58,7 @@ Device gpu_with_target(const std::string& target) {
     if (gpu.properties().target == target) return gpu;
     const auto& real = static_cast<detail::cuda::CudaDevice&>(RuntimeAccess::backend(gpu));
     // Never destroyed: handles are valid for the life of the process.
-    return RuntimeAccess::handle(
-        *new detail::cuda::CudaDevice(real, target, simulator::shared_bytes_of(target)));
+    return RuntimeAccess::handle(*new detail::cuda::CudaDevice(real, target));
   });
 }
 

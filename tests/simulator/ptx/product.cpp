@@ -1,6 +1,7 @@
 #include "tests/simulator/ptx/product.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "tests/simulator/fault.h"
 
@@ -67,23 +68,24 @@ Product::Left Product::left_from_registers(Warp& warp, std::span<const Register>
 // Sum i of a lane is in row lane / 4 + 8 (i / 2 mod 2) and column 8 (i / 4) + 2 (lane mod 4) + i mod 2.
 void Product::multiply(Warp& warp, const Left& left, const float* right, std::span<const Register> addends,
                        std::span<const Register> sums, float scale) const {
-  using Eight = float __attribute__((vector_size(32), aligned(4)));
+  using Eight = float __attribute__((vector_size(32)));
   for (int first = 0; first < columns; first += 8) {
     // 32 products of bytes stay below 2^24, so floats serve for integers too.
     std::array<std::array<float, 8>, product_rows> block;
     for (int row = 0; row < product_rows; row += 8) {
       Eight partial[8] = {};
       for (int k = 0; k < depth; ++k) {
-        const Eight line = *reinterpret_cast<const Eight*>(right + (k * columns) + first);
+        Eight line;
+        std::memcpy(&line, right + (k * columns) + first, sizeof(line));
         for (int i = 0; i < 8; ++i) partial[i] += left[((row + i) * depth) + k] * line;
       }
-      for (int i = 0; i < 8; ++i) *reinterpret_cast<Eight*>(block[row + i].data()) = partial[i] * scale;
+      std::memcpy(&block[row], partial, sizeof(partial));
     }
     for (int i = 0; i < 4; ++i) {
       const int index = (first / 2) + i;
       Row result = addends.empty() ? Row{} : warp[addends[index]];
       for (int lane = 0; lane < warp_size; ++lane) {
-        const float term = block[(lane / 4) + (8 * (i / 2))][(2 * (lane % 4)) + (i % 2)];
+        const float term = scale * block[(lane / 4) + (8 * (i / 2))][(2 * (lane % 4)) + (i % 2)];
         const auto addend = static_cast<std::int32_t>(result[lane]);
         if (sum_type.is_float) {
           result[lane] = std::bit_cast<std::uint32_t>(std::bit_cast<float>(addend) + term);

@@ -40,9 +40,11 @@ class PtxProgram final : public Program {
     Names names{module, code_};
     names.registers.resize(module.scopes.size());
     // Dynamic shared memory comes after all the rest.
-    std::ranges::stable_partition(module.variables, [](const Variable& v) { return v.bytes != 0; });
-    for (const Variable& variable : module.variables) {
-      names.symbols[{variable.scope, variable.name}] = {variable.space, place(variable)};
+    for (const bool dynamic : {false, true}) {
+      for (const Variable& variable : module.variables) {
+        if ((variable.bytes == 0) != dynamic) continue;
+        names.symbols[{variable.scope, variable.name}] = {variable.space, place(variable)};
+      }
     }
     for (const Statement& statement : module.statements) {
       code_.instructions.push_back(Decoder(names, statement).decode());
