@@ -17,9 +17,9 @@ struct MatmulKnobs {
 
   bool operator==(const MatmulKnobs&) const = default;
 
-  /// Every stage holds a tile of each operand in shared memory, so larger tiles need a device with more.
+  /// Every stage holds a tile of each operand in shared memory. Hopper has room for larger tiles.
   static MatmulKnobs for_device(const tw::DeviceProperties& device) {
-    if (device.shared_bytes < 220 * 1024) return {};
+    if (device.target != "sm_90a") return {};
     return {.block_n = 256, .block_k = 64, .num_warps = 8};
   }
 };

@@ -20,9 +20,9 @@ struct AttentionKnobs {
 
   bool operator==(const AttentionKnobs&) const = default;
 
-  /// For heads of up to 128 elements.
+  /// For heads of up to 128 elements. Hopper has the shared memory for larger tiles.
   static AttentionKnobs for_device(const tw::DeviceProperties& device) {
-    if (device.shared_bytes < 220 * 1024) return {};
+    if (device.target != "sm_90a") return {};
     return {.block_m = 128, .block_n = 128, .num_warps = 8};
   }
 };
