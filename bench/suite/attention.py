@@ -18,7 +18,7 @@ OUR_CHOICES: list[Knobs] = [
     {"num_stages": 3, "persistent": 0},
     *({"block_n": 64, "num_stages": stages} for stages in (2, 3, 4)),
     {"block_n": 64, "num_stages": 3, "persistent": 0},
-    {"block_m": 256, "block_n": 64, "num_warps": 16},
+    {"block_m": 64, "num_warps": 4},
     {"block_m": 64, "block_n": 64, "num_warps": 4},
     {"block_m": 64, "block_n": 64, "num_warps": 4, "persistent": 0},
 ]

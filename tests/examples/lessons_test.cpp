@@ -124,6 +124,28 @@ TEST_CASE("lesson: causal attention is right for any number of tokens", "[exampl
   out.require(reference::causal_attention(q.values, k.values, v.values, tokens, size), {4e-3, 4e-3});
 }
 
+TEST_CASE("lesson: the knobs for a GPU with little shared memory fit it", "[examples]") {
+  const tw::DeviceProperties ada = {.kind = tw::DeviceKind::cuda, .target = "sm_89"};
+  const auto matrix = tw::TensorView::placeholder(tw::bf16, {4096, 4096});
+  const auto heads = tw::TensorView::placeholder(tw::bf16, {4, 16, 4096, 128});
+  for (const tw::Call& call :
+       {matmul(matrix, matrix, matrix, MatmulKnobs::for_device(ada)),
+        causal_attention(heads, heads, heads, heads, AttentionKnobs::for_device(ada))}) {
+    CHECK(call.compile(ada.target, tw::Stage::assembly).report.remarks == std::vector<std::string>{});
+  }
+}
+
+TEST_CASE("lesson: attention takes no slow path on Hopper", "[examples]") {
+  const tw::DeviceProperties hopper = {.kind = tw::DeviceKind::cuda, .target = "sm_90a"};
+  const auto heads = tw::TensorView::placeholder(tw::bf16, {4, 16, 4096, 128});
+  const tw::Compiled compiled =
+      causal_attention(heads, heads, heads, heads, AttentionKnobs::for_device(hopper))
+          .compile(hopper.target, tw::Stage::assembly);
+  CHECK(compiled.report.remarks == std::vector<std::string>{});
+  // Two stages of keys and of values, the queries and the result, but no tile for the weights.
+  CHECK(compiled.report.shared_bytes / (128 * 128 * 2) == 6);
+}
+
 TEST_CASE("lesson: tuning rejects a candidate that is wrong or too large", "[examples]") {
   constexpr int size = 64;
   const Input a = random_input(stream(), tw::bf16, {size, size}, 1);
