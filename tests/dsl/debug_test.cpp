@@ -293,7 +293,11 @@ TEST_CASE("a kernel with nothing to check is the same in debug mode", "[debug]")
 TEST_CASE("the environment turns on debug mode for kernels made from then on", "[debug]") {
   const std::string value = GENERATE("1", "0", "");
   const ScopedVariable variable("TILEWRIGHT_DEBUG", value);
-  CHECK(failure_of(kernel("never", [] { assert_that(false, "no"); }).bind({})).empty() == (value != "1"));
+  const auto never = kernel("never", [](View out) {
+    assert_that(false, "no");
+    out.store({0}, full({1}, 3, f32));
+  });
+  CHECK(failure_of(never.bind({}, filled(f32, {1}, 0))).empty() == (value != "1"));
 }
 
 const int store_line = __LINE__ + 3;
