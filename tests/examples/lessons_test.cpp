@@ -36,8 +36,10 @@ class PaddedOutput {
     for (std::int64_t i = 0; i < std::ssize(all); ++i) {
       (i % (columns_ + padding) < columns_ ? inside : outside).push_back(all[i]);
     }
-    REQUIRE(find_mistake(inside, expected, tolerance) == "");
-    REQUIRE(find_mistake(outside, Numbers(outside.size(), untouched), {}) == "");
+    const std::string mistake = find_mistake(inside, expected, tolerance);
+    const std::string overrun = find_mistake(outside, Numbers(outside.size(), untouched), {});
+    CAPTURE(mistake, overrun);
+    REQUIRE((mistake.empty() && overrun.empty()));
   }
 
  private:
@@ -131,7 +133,7 @@ TEST_CASE("lesson: the knobs for a GPU with little shared memory fit it", "[exam
   for (const tw::Call& call :
        {matmul(matrix, matrix, matrix, MatmulKnobs::for_device(ada)),
         causal_attention(heads, heads, heads, heads, AttentionKnobs::for_device(ada))}) {
-    CHECK(call.compile(ada.target, tw::Stage::assembly).report.remarks == std::vector<std::string>{});
+    CHECK(call.compile(ada.target, tw::Stage::assembly).report.remarks.empty());
   }
 }
 
@@ -141,7 +143,7 @@ TEST_CASE("lesson: attention takes no slow path on Hopper", "[examples]") {
   const tw::Compiled compiled =
       causal_attention(heads, heads, heads, heads, AttentionKnobs::for_device(hopper))
           .compile(hopper.target, tw::Stage::assembly);
-  CHECK(compiled.report.remarks == std::vector<std::string>{});
+  CHECK(compiled.report.remarks.empty());
   // Two stages of keys and of values, the queries and the result, but no tile for the weights.
   CHECK(compiled.report.shared_bytes / (128 * 128 * 2) == 6);
 }
