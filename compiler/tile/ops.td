@@ -18,7 +18,7 @@ def ViewOp : TileOp<"view", [Pure, SameVariadicOperandSize]> {
   let arguments = (ins PointerType:$base, Variadic<Count>:$extents, Variadic<Count>:$strides);
   let results = (outs ViewType:$result);
   let assemblyFormat = [{
-    $base `[` $extents `]` `[` $strides `]` attr-dict `:` `[` type($extents) `]` `[` type($strides) `]`
+    $base `[` $extents `]` `[` $strides `]` attr-dict `:` `[` (`]`) : (`` type($extents)^ `]`)? `[` (`]`) : (`` type($strides)^ `]`)?
     `->` qualified(type($result))
   }];
   let hasVerifier = 1;
@@ -60,7 +60,7 @@ def LoadOp : AccessOp<"load", "getResult()"> {
   let results = (outs TileOrScalar:$result);
   let assemblyFormat = [{
     $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? (`fill` $fill^ `:` type($fill))? attr-dict
-    `:` qualified(type($view)) `[` type($coordinates) `]` `->` type($result)
+    `:` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)? `->` type($result)
   }];
 }
 
@@ -71,7 +71,7 @@ def StoreOp : AccessOp<"store", "getValue()"> {
                        Variadic<Coordinate>:$coordinates, Optional<Mask>:$mask);
   let assemblyFormat = [{
     $value `,` $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? attr-dict
-    `:` type($value) `,` qualified(type($view)) `[` type($coordinates) `]`
+    `:` type($value) `,` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)?
   }];
 }
 
@@ -88,7 +88,7 @@ def AtomicOp : AccessOp<"atomic", "getValue()", [AllTypesMatch<["value", "result
   let assemblyFormat = [{
     $kind $ordering $value `,` $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))?
     (`expected` $expected^ `:` type($expected))? attr-dict
-    `:` type($value) `,` qualified(type($view)) `[` type($coordinates) `]`
+    `:` type($value) `,` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)?
   }];
 }
 
@@ -106,7 +106,8 @@ def WhileOp : TileOp<"while", [RecursiveMemoryEffects, SingleBlock, LoopLikeOpIn
     ::llvm::MutableArrayRef<::mlir::OpOperand> getInitsMutable() { return (*this)->getOpOperands().drop_front(); }
     ::mlir::Block::BlockArgListType getRegionIterArgs() { return getBody()->getArguments(); }
     ::std::optional<::llvm::MutableArrayRef<::mlir::OpOperand>> getYieldedValuesMutable() {
-      return getBody()->getTerminator()->getOpOperands().drop_back();
+      const ::llvm::MutableArrayRef<::mlir::OpOperand> operands = getBody()->back().getOpOperands();
+      return operands.drop_back(operands.empty() ? 0 : 1);
     }
     ::std::optional<::mlir::ResultRange> getLoopResults() { return getResults(); }
   }];

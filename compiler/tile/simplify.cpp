@@ -97,7 +97,11 @@ void spell_constants_as_splats(func::FuncOp kernel) {
     if (!elements) return;
     ImplicitLocOpBuilder builder(constant.getLoc(), constant);
     const Value scalar = arith::ConstantOp::create(builder, elements.getSplatValue<TypedAttr>());
-    constant.replaceAllUsesWith(SplatOp::create(builder, constant.getType(), scalar).getResult());
+    // The constant has been hoisted, perhaps out of its role, where a tile can have no layout.
+    for (OpOperand& use : llvm::make_early_inc_range(constant->getUses())) {
+      builder.setInsertionPoint(use.getOwner());
+      use.set(SplatOp::create(builder, constant.getType(), scalar));
+    }
     constant.erase();
   });
 }

@@ -96,6 +96,8 @@ LogicalResult AtomicOp::verify() {
 
 LogicalResult WhileOp::verifyRegions() {
   if (getBody()->empty() || !isa<YieldOp>(getBody()->back())) return emitOpError("must end with tile.yield");
+  if (getYieldedValuesMutable()->size() != getNumResults())
+    return emitOpError("must yield each value that it carries");
   return success();
 }
 

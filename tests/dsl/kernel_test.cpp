@@ -110,3 +110,9 @@ TEST_CASE("a kernel's name stays text") {
   run(kernel("a\") { \n../é $0", [](const View& x) { x.store({0}, Index(5)); }).bind({}, out));
   require_values(out, {5});
 }
+
+TEST_CASE("a kernel may do nothing") {
+  const Tensor x = filled(i32, {1}, 5);
+  run(kernel("idle", [](const View& unread) { unread.load({0}, {4}); }).bind({}, x));
+  require_values(x, {5});
+}

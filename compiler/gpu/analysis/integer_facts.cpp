@@ -81,7 +81,7 @@ Fact IntegerFacts::of(Value value) const {
 Fact IntegerFacts::derive(Value value) const {
   if (const std::optional<int64_t> number = getConstantIntValue(value))
     return {power_of_two_in(*number), *number >= 0, {}};
-  if (auto loop = scf::getForInductionVarOwner(value)) {
+  if (auto loop = scf::getForInductionVarOwner(value); loop && value == loop.getInductionVar()) {
     return either(of(loop.getLowerBound()), {of(loop.getStep()).multiple, true, {}});
   }
   Operation* op = value.getDefiningOp();

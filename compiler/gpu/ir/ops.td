@@ -61,7 +61,7 @@ def RingType : TypeDef<TileGpuDialect, "Ring"> {
 class GpuOp<string mnemonic, list<Trait> traits = []> : Op<TileGpuDialect, mnemonic, traits>;
 defvar Slots = ConfinedAttr<I32Attr, [IntMinValue<1>, IntMaxValue<32>]>;
 
-def RolesOp : GpuOp<"roles", [RecursiveMemoryEffects, NoTerminator, SingleBlock, NoRegionArguments]> {
+def RolesOp : GpuOp<"roles", [NoTerminator, SingleBlock, NoRegionArguments]> {
   let summary = "runs each region on warps of its own, all at once";
   let description = [{ The first role computes. The others only fill rings. }];
   let arguments = (ins DenseI32ArrayAttr:$warps);
@@ -180,7 +180,7 @@ def CopyInOp : GpuOp<"copy_in", [AttrSizedOperandSegments]> {
                        I32:$slot, TypeAttrOf<Tile>:$tile, AccessAttr:$access);
   let assemblyFormat = [{
     $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? `to` $buffer `in` $ring `[` $slot `]` attr-dict
-    `:` qualified(type($view)) `[` type($coordinates) `]` `,` qualified(type($buffer))
+    `:` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)? `,` qualified(type($buffer))
   }];
   let extraClassDeclaration = [{
     tile::Elements elements() { return {getView(), getCoordinates(), getMask(), getTile()}; }
@@ -194,7 +194,7 @@ def CopyOutOp : GpuOp<"copy_out"> {
   let arguments = (ins BufferType:$buffer, ViewType:$view, Variadic<Count>:$coordinates, TypeAttrOf<Tile>:$tile);
   let assemblyFormat = [{
     $buffer `to` $view `[` $coordinates `]` attr-dict
-    `:` qualified(type($buffer)) `,` qualified(type($view)) `[` type($coordinates) `]`
+    `:` qualified(type($buffer)) `,` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)?
   }];
   let hasVerifier = 1;
 }
