@@ -1,5 +1,6 @@
 #include "tests/simulator/global_memory.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -39,7 +40,9 @@ std::shared_ptr<void> GlobalMemory::allocate(std::size_t bytes) {
   constexpr std::size_t gap = 4096;
   void* memory = std::aligned_alloc(detail::memory_alignment, bytes + gap);
   if (memory == nullptr) throw SystemError(fmt::format("simulator: out of memory for {} bytes", bytes));
-  std::memset(memory, static_cast<int>(poison), bytes);
+  // Tests of wide offsets allocate gigabytes and touch a few pages.
+  constexpr std::size_t most_poisoned = std::size_t{64} << 20;
+  std::memset(memory, static_cast<int>(poison), std::min(bytes, most_poisoned));
   const std::scoped_lock lock(mutex_);
   live_.add(memory, bytes);
   return {memory, [this](void* freed) {

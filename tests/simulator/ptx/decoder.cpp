@@ -58,7 +58,8 @@ bool declares(const Scope& scope, const std::string& name) {
 
 double Type::to_real(Bits value) const {
   if (format == nullptr) return std::bit_cast<double>(value);
-  return bits == 32 ? std::bit_cast<float>(static_cast<std::uint32_t>(value)) : format->decode(value);
+  return bits == 32 ? std::bit_cast<float>(static_cast<std::uint32_t>(value))
+                    : format->table()[value & mask()];
 }
 
 Bits Type::from_real(double value) const {
@@ -83,8 +84,8 @@ Instruction Decoder::decode() {
     instruction_.guard = named_register(statement_.guard.name);
     instruction_.guard_negated = statement_.guard.negated;
   }
-  for (const auto family : {decode_move, decode_memory, decode_control, decode_call, decode_mbarrier,
-                            decode_copy, decode_matrix, decode_wgmma, decode_floating, decode_integer}) {
+  for (const auto family : {decode_move, decode_memory, decode_control, decode_mbarrier, decode_copy,
+                            decode_matrix, decode_wgmma, decode_floating, decode_integer}) {
     instruction_.action = family(*this);
     if (!instruction_.action) continue;
     if (!modifiers_.empty()) reject(fmt::format("unknown modifier .{}", modifiers_.front()));

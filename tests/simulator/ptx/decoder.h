@@ -112,7 +112,6 @@ Action decode_floating(Decoder& decoder);
 Action decode_move(Decoder& decoder);
 Action decode_memory(Decoder& decoder);
 Action decode_control(Decoder& decoder);
-Action decode_call(Decoder& decoder);
 Action decode_mbarrier(Decoder& decoder);
 Action decode_copy(Decoder& decoder);
 Action decode_matrix(Decoder& decoder);

@@ -10,7 +10,7 @@ namespace tilewright::simulator::ptx {
 namespace {
 
 float as_float(Bits value) { return std::bit_cast<float>(static_cast<std::uint32_t>(value)); }
-Bits bits_of(float value) { return value != value ? 0x7fffffff : std::bit_cast<std::uint32_t>(value); }
+Bits bits_of(float value) { return std::isnan(value) ? 0x7fffffff : std::bit_cast<std::uint32_t>(value); }
 
 /// An instruction's type, with the modifiers that apply to its inputs and its result.
 struct Arithmetic {
@@ -85,7 +85,7 @@ Action compute(Decoder& decoder, Function function) {
 Action decode_extreme(Decoder& decoder) {
   const bool spreads_nan = decoder.take("NaN");
   const auto extreme = [=, least = decoder.name() == "min"](auto a, auto b) {
-    if (a != a || b != b) return (a != a) == spreads_nan ? a : b;
+    if (std::isunordered(a, b)) return std::isnan(a) == spreads_nan ? a : b;
     const bool less = a < b || (a == b && std::signbit(a));
     return less == least ? a : b;
   };
@@ -101,7 +101,7 @@ Action decode_compare(Decoder& decoder) {
       {"eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"})];
   const Arithmetic how(decoder);
   const auto compare = [=](auto a, auto b) {
-    return answer >> (a != a || b != b ? 3 : Bits{a >= b} + Bits{a > b}) & 1;
+    return answer >> (std::isunordered(a, b) ? 3 : Bits{a >= b} + Bits{a > b}) & 1;
   };
   return with_predicate_logic(decoder, how.type.count, [=](Row& result, const Row& a, const Row& b) {
     if (how.is_plain_f32()) {

@@ -122,9 +122,7 @@ class Parser {
     } else if (take(".visible") || take(".extern") || take(".weak")) {
       top_level();
     } else if (take(".func")) {
-      while (!take(";")) {
-        if (next() == "{") fail("the simulator does not run functions other than the kernel");
-      }
+      fail("the simulator does not run functions other than the kernel");
     } else if (take(".entry")) {
       kernel();
     } else if (take(".global") || take(".const")) {
@@ -209,7 +207,7 @@ class Parser {
       skip_rest_of_line();
     } else if (take(".pragma")) {
       skip_past(";");
-    } else if (take(".local") || take(".param")) {  // The arguments of a call are private to a thread too.
+    } else if (take(".local")) {
       variable(Space::local);
       expect(";");
     } else if (take(".shared")) {
@@ -255,7 +253,6 @@ class Parser {
 
   Operand operand() {
     if (take("{")) return {.kind = Operand::Kind::list, .items = operands_until("}")};
-    if (take("(")) return {.kind = Operand::Kind::list, .items = operands_until(")")};
     if (take("[")) return {.kind = Operand::Kind::address, .items = operands_until("]")};
     Operand first = simple_operand();
     if (take("|")) return {.kind = Operand::Kind::list, .items = {first, simple_operand()}};

@@ -14,7 +14,7 @@ struct Operand {
   enum class Kind : std::uint8_t {
     name,     ///< With `value` added, if it is a variable's.
     number,   ///< A float is held as its bits.
-    list,     ///< {a, b}, (a, b) or a|b
+    list,     ///< {a, b} or a|b
     address,  ///< [a+4] or [a, {b, c}]
   };
   Kind kind = Kind::name;
