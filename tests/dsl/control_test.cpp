@@ -87,3 +87,53 @@ TEST_CASE("a program sees its own earlier stores") {
   run(kernel("in_place", body).bind({.num_warps = 8}, x));
   require_values(x, matrix_of(64, 64, [&](int64_t i, int64_t j) { return values[j * 64 + i] + 5; }));
 }
+
+TEST_CASE("a while loop runs until every element is done, or not at all") {
+  const auto body = [](const View& x, const View& out) {
+    Tile number = x.load({program_id(0), 0}, {3});
+    Tile steps = zeros({3}, i32);
+    while_loop([&] { return max(number, 0) > 1; },
+               [&] {
+                 steps += number > 1;
+                 number = select(number == 1, 1, select(number % 2 == 0, number / 2, 3 * number + 1));
+               });
+    out.store({program_id(0), 0}, steps);
+  };
+  const Tensor out = filled(i32, {2, 3}, -1);
+  run(kernel("collatz", body).bind({.grid = {2}}, tensor_of(i32, {2, 3}, {6, 1, 27, 1, 1, 1}), out));
+  require_values(out, {8, 0, 111, 0, 0, 0});
+}
+
+TEST_CASE("return_if ends a program of a 3-D grid, and keeps what it has stored") {
+  const auto body = [](const View& out) {
+    const Index program = (program_id(0) * num_programs(1) + program_id(1)) * num_programs(2) + program_id(2);
+    out.store({program}, program);
+    return_if(program_id(1) == 1);
+    out.store({program}, program + 100);
+    return_if(program_id(2) == 0);
+    out.store({program}, program + 200);
+  };
+  const Tensor out = filled(i32, {12}, -1);
+  run(kernel("early", body).bind({.grid = {2, 3, 2}}, out));
+  require_values(out, {100, 201, 2, 3, 104, 205, 106, 207, 8, 9, 110, 211});
+}
+
+TEST_CASE("continue_if skips the rest of a trip, and keeps what came before it") {
+  const int unroll = GENERATE(1, 3);
+  const auto body = [&](const View& out) {
+    Tile trips = zeros({}, i32);
+    Tile total = zeros({}, i32);
+    for (const Index& i : range(0, out.extent(0) - 2).unroll(unroll)) {
+      trips += 1;
+      continue_if(i % 3 == 1);
+      total += i;
+      continue_if(i == 5);
+      out.store({i + 2}, total);
+    }
+    out.store({0}, trips);
+    out.store({1}, total);
+  };
+  const Tensor out = filled(i32, {10}, -1);
+  run(kernel("skip", body).bind({}, out));
+  require_values(out, {8, 16, 0, -1, 2, 5, -1, -1, 16, -1});
+}

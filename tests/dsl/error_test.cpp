@@ -26,6 +26,9 @@ void check_refused(const std::string& message, const std::function<void(const Vi
 
 Tile square() { return zeros({4, 4}, f32); }
 
+template <std::size_t>
+using ViewAt = View;
+
 }  // namespace
 
 TEST_CASE("a bad hint names its value and its line, and the next compile works") {
@@ -100,12 +103,137 @@ TEST_CASE("wrong control flow is explained") {
   });
 }
 
+TEST_CASE("wrong rearrangements and casts are explained") {
+  check_refused("permute: the order must name each of the tile's 2 axes once",
+                [](const View&) { square().permute({1, 1}); });
+  check_refused("slice: 2 to 5 is not a part of axis 1 of a 4x4 tile",
+                [](const View&) { square().slice(1, 2, 5); });
+  check_refused("concatenate: needs at least one tile", [](const View&) { concatenate({}, 0); });
+  check_refused("concatenate: a 4 i32 tile cannot follow a 4x4 f32 tile along axis 0",
+                [](const View&) { concatenate({square(), arange(4)}, 0); });
+  check_refused("a tile has at most 5 axes", [](const View&) { zeros({1, 1, 1, 1, 1}, f32).unsqueeze(0); });
+  check_refused("bitcast: f32 and f16 do not have the same number of bits",
+                [](const View&) { square().bitcast(f16); });
+  check_refused("to: f32 cannot be rounded to f16 in that way",
+                [](const View&) { square().to(f16, {Rounding::nearest_away}); });
+  check_refused("<<: takes integers, not f32", [](const View&) { square() << 1; });
+  check_refused("multiple_of: the factor is 0; it must be positive",
+                [](const View&) { multiple_of(arange(4), 0); });
+}
+
+TEST_CASE("wrong pointers and atomics are explained") {
+  check_refused("load: the mask is i32; it must be bool", [](const View& x) { x.pointer().load(arange(4)); });
+  check_refused("an offset from a pointer must be an integer, not f32",
+                [](const View& x) { x.pointer() + 0.5; });
+  check_refused("view: 2 extents and 1 strides were given",
+                [](const View& x) { x.pointer().view({2, 2}, {1}); });
+  check_refused("view: starts at one pointer, not at a 4 tile of them",
+                [](const View& x) { (x.pointer() + arange(4)).view({2}, {1}); });
+  check_refused("pointers_at: an address is an i64, not i32",
+                [](const View&) { pointers_at(arange(4), f32); });
+  check_refused("atomic: the tile is i32 and the view is f32",
+                [](const View& x) { x.atomic(Atomic::add, {0, 0}, arange(4)); });
+  check_refused("atomic: cannot max f16; it takes i32, i64 and f32, and adds f16 and bf16",
+                [](const View&) { pointers_at(zeros({}, i64), f16).atomic(Atomic::max, 1); });
+  check_refused("pointers can only be assigned pointers into the same array", [](const View& x) {
+    Pointers pointers = x.pointer();
+    pointers = pointers_at(zeros({}, i64), f32);
+  });
+  check_refused("this view or pointer was made in a loop or branch that has ended", [](const View& x) {
+    std::optional<View> inner;
+    when(program_id(0) == 0, [&] { inner.emplace(x.pointer().view({4}, {1})); });
+    inner->load({0}, {4});
+  });
+}
+
+TEST_CASE("wrong combining functions are explained") {
+  using TileList = std::vector<Tile>;
+  const auto first = [](const TileList& a, const TileList&) { return TileList{a[0]}; };
+  check_refused("scan: needs a tile and a combining function",
+                [](const View&) { scan(square(), 0, nullptr); });
+  check_refused("reduce: the tiles are 4x4 and 4; they must have one shape",
+                [&](const View&) { reduce_all({square(), arange(4)}, 0, first); });
+  check_refused("the combining function gives 1 values for 2 tiles",
+                [&](const View&) { reduce_all({square(), square()}, 0, first); });
+  check_refused("the combining function gives a scalar bool for two of f32",
+                [](const View&) { reduce(square(), 0, [](const Tile& a, const Tile& b) { return a < b; }); });
+  check_refused("a combining function can use only elementwise operations on scalars", [](const View&) {
+    reduce(square(), 0, [](const Tile& a, const Tile&) { return a + program_id(0); });
+  });
+  const auto capturing = kernel("capturing", [] {
+    const Tile outer = full({}, 2, f32);
+    reduce(square(), 0, [&](const Tile& a, const Tile&) { return a + outer; });
+  });
+  CHECK_THROWS_WITH(capturing.bind({}), Catch::Contains("a combining function captured one"));
+}
+
+TEST_CASE("misplaced exits and oversized control flow are explained") {
+  check_refused("continue_if: must be directly in a `range` or `tiles_of` loop",
+                [](const View&) { continue_if(true); });
+  check_refused("return_if: cannot be inside a loop or a branch",
+                [](const View&) { when(true, [] { return_if(true); }); });
+  check_refused("while_loop: the condition is scalar i32; it must be a scalar bool",
+                [](const View&) { while_loop([] { return Index(1); }, [] {}); });
+  check_refused("carried out of a branch must keep its shape and type", [](const View&) {
+    Tile tile = square();
+    when(true, [&] { tile = arange(4); });
+  });
+  check_refused("tiles_of: the tile is 4x0; its extents must be positive",
+                [](const View& x) { tiles_of(x, {4, 0}).begin(); });
+  check_refused("loops and branches nest over 32 deep", [](const View&) {
+    for (int depth = 0; depth < 33; ++depth) range(0, 2).begin();
+  });
+  check_refused("the kernel has over 200000 operations; use `range`", [](const View&) {
+    for (int count = 0; count <= 200'000; ++count) arange(1);
+  });
+}
+
+TEST_CASE("wrong arguments and launches are explained") {
+  using Catch::Contains;
+  CHECK_THROWS_WITH(kernel("", [] {}), "a kernel's name must have 1 to 200 characters, not 0");
+  const TensorView absent = TensorView::placeholder(f32, {2, 2, 2, 2, 2});
+  CHECK_THROWS_WITH(ViewArgument(absent).with_constant_extents({5}),
+                    "with_constant_extents: a 2x2x2x2x2 tensor has no axis 5");
+  const auto pair = kernel("pair", [](const View&, const View&) {});
+  CHECK_THROWS_WITH(pair(stream(), {}, absent, absent),
+                    "pair: an argument has no memory; a placeholder can only be compiled for");
+
+  const Tensor on_cpu(Device::cpu(), f32, {1});
+  const Tensor elsewhere(simulated_device("sm_80"), f32, {1});
+  const std::string other = elsewhere.device().id();
+  CHECK_THROWS_WITH(pair.bind({}, on_cpu, elsewhere),
+                    Contains("pair: argument 2 is on " + other + ", and an earlier one is on cpu"));
+  CHECK_THROWS_WITH(pair(Stream(Device::cpu()), {}, elsewhere, elsewhere),
+                    Contains("pair: the tensors are on " + other + " and the stream is on cpu"));
+
+  const auto bind_many = [&]<std::size_t... index>(std::index_sequence<index...>) {
+    kernel("many", [](const ViewAt<index>&...) {}).bind({}, (static_cast<void>(index), absent)...);
+  };
+  CHECK_THROWS_WITH(bind_many(std::make_index_sequence<13>()),
+                    Contains("many: the arguments need over 128 addresses, extents, strides and scalars"));
+  const auto vast = kernel("vast", [] {
+    for ([[maybe_unused]] const auto& corner : tiles_of({1 << 16, 1 << 16}, {1, 1})) {
+    }
+  });
+  CHECK_THROWS_WITH(vast(stream(), {}),
+                    "vast: 4294967296 tiles are past the limit of 2^30; use larger tiles");
+}
+
 TEST_CASE("tiles exist only in their own trace") {
   CHECK_THROWS_WITH(square(), Catch::Contains("only inside a kernel's function"));
   std::optional<Tile> kept;
   kernel("first", [&] { kept.emplace(square()); }).bind({});
   CHECK_THROWS_WITH(kernel("second", [&] { *kept + 1; }).bind({}),
                     Catch::Contains("a tile from another kernel"));
+
+  std::optional<Operand> operand;
+  std::optional<View> view;
+  kernel("first", [&](const View& x) {
+    operand.emplace(square(), Where::current());
+    view.emplace(x);
+  }).bind({}, TensorView::placeholder(f32, {8}));
+  check_refused("this value belongs to another kernel or variant", [&](const View&) { -*operand; });
+  check_refused("this view belongs to another kernel or variant", [&](const View&) { view->load({0}, {4}); });
 }
 
 TEST_CASE("a kernel that is too large for the target is told the need and the limit") {

@@ -75,3 +75,32 @@ TEST_CASE("a tile meets its own transpose, and repeats") {
                    return values[j * size + i] * 2 + values[i * size + j] + values[j / 2];
                  }));
 }
+
+TEST_CASE("slices put together in another order rotate a tile") {
+  const auto [rows, columns, axis, cut] = GENERATE(
+      table<int, int, int, int>({{16, 128, 1, 64}, {16, 128, 1, 3}, {64, 32, 0, 16}, {7, 13, 0, 6}}));
+  CAPTURE(rows, columns, axis, cut);
+  const int extent = axis == 0 ? rows : columns;
+  const auto body = [&](const View& x, const View& out) {
+    const Tile tile = x.load({0, 0}, {rows, columns});
+    out.store({0, 0}, concatenate({tile.slice(axis, cut, extent), -tile.slice(axis, 0, cut)}, axis - 2));
+  };
+  const Numbers values = small_integers(rows * columns, 1, 100);
+  const Tensor out = filled(f16, {rows, columns}, 0);
+  run(kernel("rotate", body).bind({}, tensor_of(f16, {rows, columns}, values), out));
+  require_values(out, matrix_of(rows, columns, [&](int64_t i, int64_t j) {
+                   int64_t& along = axis == 0 ? i : j;
+                   along = (along + cut) % extent;
+                   return values[i * columns + j] * (along < cut ? -1 : 1);
+                 }));
+}
+
+TEST_CASE("permute takes each axis from the one that it names") {
+  const auto body = [](const View& x, const View& out) {
+    out.store({0, 0, 0}, x.load({0, 0, 0}, {3, 8, 20}).permute({2, 0, 1}));
+  };
+  const Numbers values = small_integers(3 * 8 * 20, 1, 100);
+  const Tensor out = filled(f32, {20, 3, 8}, 0);
+  run(kernel("permute", body).bind({}, tensor_of(f32, {3, 8, 20}, values), out));
+  require_values(out, matrix_of(20, 24, [&](int64_t i, int64_t j) { return values[j * 20 + i]; }));
+}
