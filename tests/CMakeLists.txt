@@ -8,8 +8,9 @@ target_link_libraries(tilewright_catch PUBLIC Catch2::Catch2)
 target_compile_options(tilewright_catch PRIVATE -O0)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-add_executable(tilewright-tests ${test_sources} ${support_sources})
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp differential/*.cpp)
+# The layout algebra needs no LLVM, and the compiler library hides it.
+add_executable(tilewright-tests ${test_sources} ${support_sources} ../compiler/gpu/layout.cpp)
 target_include_directories(tilewright-tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright-tests PRIVATE tilewright tilewright_catch tilewright_fmt
                                                nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
