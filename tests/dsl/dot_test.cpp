@@ -79,7 +79,9 @@ TEST_CASE("dot is exact on small integers for any tile, type and storage order",
   const auto b = stored(c.dtype, product.n, product.k, product.b, c.b_by_column);
   const Tensor out = filled(c.dtype == f16 || c.a_by_column ? f16 : sum_type, {product.m, product.n}, 77);
   // Three programs, so that each runs its ring through many tiles.
-  run(kernel("dot", body).bind({.num_warps = c.warps, .grid = {3}}, a.second, b.second, out));
+  run(kernel("dot", body)
+          .bind({.num_warps = c.warps, .num_stages = stages_that_fit(3), .grid = {3}}, a.second, b.second,
+                out));
   require_values(
       out, matrix_of(product.m, product.n, [&](int64_t i, int64_t j) { return product.at(i, j, c.depth); }));
 }

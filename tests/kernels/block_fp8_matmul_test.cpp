@@ -114,7 +114,7 @@ TEST_CASE("Block FP8 matmul is right with every kind of tile", "[block_fp8][memc
       }));
   Config config = tile(block_m, block_n, block_k);
   config.set("num_warps", warps);
-  config.set("num_stages", stages);
+  config.set("num_stages", testing::stages_that_fit(stages));
   config.set("GROUP_SIZE_M", group);
   CAPTURE(config.to_json());
   CHECK_THAT(sized(333, 576, 640, config).fault(), Catch::Equals(""));

@@ -55,6 +55,15 @@ TEST_CASE("The simulator computes scalar instructions at their edges", "[simulat
   CHECK(PtxCase{body}.run()[0] == expected);
 }
 
+TEST_CASE("The simulator computes Blackwell's mixed and packed arithmetic", "[simulator]") {
+  const auto result = [](const std::string& body) {
+    return std::bit_cast<float>(PtxCase{.body = body, .target = "sm_100"}.run()[0]);
+  };
+  CHECK(result("sub.rn.f32.f16 %r0, 0x4200, 0.5;") == 2.5);
+  CHECK(result("fma.rn.f32.bf16 %r0, 0x4000, 0x4040, 0.5;") == 6.5);
+  CHECK(result("mov.b64 %d1, {2.0, 3.0}; mul.rn.f32x2 %d1, %d1, %d1; mov.b64 {_, %r0}, %d1;") == 9);
+}
+
 TEST_CASE("The simulator's narrow floats agree with the runtime's", "[simulator]") {
   using namespace simulator;
   for (const auto& [dtype, format] : {std::pair{e4m3fn, e4m3_format}, std::pair{e5m2, e5m2_format},

@@ -1,5 +1,6 @@
 #include "tests/support/device.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <functional>
 #include <map>
@@ -60,6 +61,12 @@ Device gpu_with_target(const std::string& target) {
     // Never destroyed: handles are valid for the life of the process.
     return RuntimeAccess::handle(*new detail::cuda::CudaDevice(real, target));
   });
+}
+
+int stages_that_fit(int wanted) {
+  const DeviceProperties& properties = device().properties();
+  const bool small = properties.kind != DeviceKind::cpu && properties.shared_bytes < 128 * 1024;
+  return small ? std::min(wanted, 2) : wanted;
 }
 
 bool is_real_gpu(Device device) {

@@ -19,4 +19,7 @@ Device gpu_with_target(const std::string& target);
 
 bool is_real_gpu(Device device);
 
+/// `wanted`, but at most 2 if the device under test is a GPU with little shared memory, such as sm_89.
+int stages_that_fit(int wanted);
+
 }  // namespace tilewright::testing

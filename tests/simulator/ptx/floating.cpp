@@ -3,6 +3,7 @@
 #include <bit>
 #include <cfenv>
 #include <cmath>
+#include <tuple>
 
 #include "tests/simulator/ptx/decoder.h"
 
@@ -65,6 +66,16 @@ Action with_rounding(Rounding rounding, Action action) {
 template <int Arity, typename Function>
 Action compute(Decoder& decoder, Function function) {
   const Arithmetic how(decoder);
+  if (how.is_plain_f32() && decoder.has_float_type()) {
+    // Mixed precision: all inputs but the last have a second, narrow type.
+    decoder.require_target(100);
+    const Type narrow = decoder.take_type();
+    return with_rounding(how.rounding, lanewise<Arity>(decoder, [=](auto... inputs) {
+                           std::array<float, Arity> values{static_cast<float>(narrow.to_real(inputs))...};
+                           values.back() = as_float(std::array{inputs...}.back());
+                           return bits_of(std::apply(function, values));
+                         }));
+  }
   if (how.is_plain_f32()) {
     return with_rounding(how.rounding, lanewise<Arity>(decoder, [=](auto... inputs) {
                            return bits_of(function(as_float(inputs)...));
