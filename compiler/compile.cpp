@@ -4,6 +4,7 @@
 #include <mlir/Dialect/LLVMIR/Transforms/Passes.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Target/LLVMIR/Export.h>
+#include <pthread.h>
 
 #include "compiler/codegen/emit.h"
 #include "compiler/pipeline.h"
@@ -22,6 +23,26 @@ std::string with_source_line(const Diagnostic& diagnostic) {
 Status fail(Result& result, Status status, std::string message) {
   result.error = std::move(message);
   return status;
+}
+
+/// Passes recurse along chains of operations, which may be as long as a trace. The host's stack could be
+/// small.
+void run_with_large_stack(function_ref<void()> work) {
+  constexpr std::size_t stack_bytes = std::size_t{1} << 30;  // Address space only, until it is touched.
+  const auto start = [](void* argument) -> void* {
+    (*static_cast<function_ref<void()>*>(argument))();
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
+  pthread_t thread;
+  if (pthread_create(&thread, &attributes, start, &work) == 0) {
+    pthread_join(thread, nullptr);
+  } else {
+    work();
+  }
+  pthread_attr_destroy(&attributes);
 }
 
 Status compile(const Request& request, Result& result) {
@@ -86,5 +107,6 @@ Status compile(const Request& request, Result& result) {
 const char* tilewright_compiler_identity() { return tilewright::compiler::identity(); }
 
 void tilewright_compile(const tilewright::compiler::Request* request, tilewright::compiler::Result* result) {
-  result->status = tilewright::compiler::compile(*request, *result);
+  tilewright::compiler::run_with_large_stack(
+      [&] { result->status = tilewright::compiler::compile(*request, *result); });
 }

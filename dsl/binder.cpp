@@ -76,10 +76,6 @@ void Binder::add_slot(std::uint64_t bits) {
 void Binder::add_view(const ViewArgument& argument) {
   const TensorView& tensor = argument.tensor_;
   const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
-  if (address % size_in_bytes(tensor.dtype()) != 0) {
-    fail(where_, "{}: argument {} is not aligned to the size of its {} elements", variants_.name(),
-         parameter_count_ + 1, name_of(tensor.dtype()));
-  }
   if (address == 0) {
     call_.has_placeholder_ = call_.has_placeholder_ || tensor.shape().size() > 0;
   } else if (!call_.device_) {

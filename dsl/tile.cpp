@@ -43,6 +43,8 @@ Tile::Tile() : variable_(Tracer::current().declare()) {}
 
 Tile::Tile(const Tile& other) : Tile() { Tracer::current().assign(*this, other); }
 
+Tile::~Tile() { Tracer::forget(variable_); }
+
 Tile& Tile::operator=(const Tile& other) {
   if (this != &other) Tracer::current().assign(*this, other);
   return *this;

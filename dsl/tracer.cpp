@@ -164,6 +164,11 @@ Handle Tracer::declare() {
   return {id_, static_cast<int>(variables_.size()) - 1};
 }
 
+void Tracer::forget(Handle variable) noexcept {
+  if (current_tracer != nullptr && current_tracer->id_ == variable.trace)
+    current_tracer->variables_[variable.id].destroyed = true;
+}
+
 Tracer::Variable& Tracer::touch(Handle handle) {
   if (handle.trace != id_) {
     throw InputError(

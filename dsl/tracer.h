@@ -59,6 +59,8 @@ class Tracer {
   void copy_known_value(ValueId from, ValueId to);
 
   Handle declare();
+  /// Notes that a variable is gone. Safe when its trace has ended.
+  static void forget(Handle variable) noexcept;
   void assign(const Tile& target, const Tile& source);
   Handle read(const Tile& tile);
   /// As `read`, but fails unless the tile has a value that can be used here.
@@ -111,6 +113,7 @@ class Tracer {
   struct Variable {
     RegionId region;
     ValueId value = no_value;
+    bool destroyed = false;
   };
   /// An outer variable that an open region has read or assigned.
   struct Touch {

@@ -7,12 +7,13 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr std::size_t max_nesting = 32;
+constexpr std::ptrdiff_t max_nesting = 32;
+constexpr std::ptrdiff_t max_guards = 256;
 
 }  // namespace
 
 void Tracer::open_scope(std::optional<Operation> loop) {
-  if (scopes_.size() > max_nesting) {
+  if (std::ranges::count_if(scopes_, [](const Scope& scope) { return !scope.guard; }) > max_nesting) {
     fail(loop ? loop->where : program_.where, "loops and branches nest over {} deep", max_nesting);
   }
   scopes_.push_back({static_cast<RegionId>(program_.regions.size()), std::move(loop)});
@@ -49,6 +50,11 @@ void Tracer::close_loop(ValueId again) {
   for (const Touch& touch : scope.touches) {
     if (touch.placeholder == touch.outer) continue;  // It had no value before the loop.
     Variable& variable = variables_[touch.variable];
+    if (variable.destroyed) {
+      fail(loop.where,
+           "a tile from before this loop was destroyed in it, so the next trip cannot see what replaced it; "
+           "assign to each tile, not to a vector or an optional that holds them");
+    }
     if (variable.value == touch.placeholder) {
       program_.values[touch.placeholder].same_as = touch.outer;
       variable.value = touch.outer;
@@ -124,6 +130,8 @@ void Tracer::guard(ValueId condition, bool in_loop, Where where) {
   if (!in_loop && owner.region != 0) {
     fail(where, "return_if: cannot be inside a loop or a branch; use `continue_if` or `when`");
   }
+  if (std::ssize(scopes_) > max_guards)
+    fail(where, "there are over {} early exits in a row; join their conditions with ||", max_guards);
   open_scope(std::nullopt);
   scopes_.back().guard = Operation{"scf.if", {condition}, {}, {}, {}, where};
 }

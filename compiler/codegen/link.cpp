@@ -4,6 +4,7 @@
 #include <llvm/Support/MemoryBuffer.h>
 
 #include <mutex>
+#include <tuple>
 
 #include "compiler/codegen/emit.h"
 
@@ -18,7 +19,7 @@ llvm::Expected<std::string> link_shared_object(StringRef object) {
     return llvm::createStringError(
         "cannot make a temporary folder to link in (set TMPDIR to a writable one): " + error.message());
   }
-  const llvm::scope_exit clean_up([&] { (void)llvm::sys::fs::remove_directories(folder); });
+  const llvm::scope_exit clean_up([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
   const std::string input = (folder + "/kernel.o").str();
   const std::string output = (folder + "/kernel.so").str();
   std::error_code error;

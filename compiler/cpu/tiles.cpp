@@ -6,16 +6,6 @@ namespace {
 
 constexpr int64_t cache_line_bytes = 64;
 
-/// x86 traps on division by 0, and on the most negative number by -1. The padding of a row may hold either.
-Value divide_safely(Code& code, Operation* op, Value dividend, Value divisor) {
-  const Value by_minus_one = code.equal(divisor, -1);
-  const Value trapping = code.bit_or(by_minus_one, code.equal(divisor, 0));
-  const Value safe = code.select(trapping, code.integer(divisor.getType(), 1), divisor);
-  const Value result = code.apply(op, {dividend, safe}, dividend.getType());
-  if (!isa<arith::DivSIOp>(op)) return result;
-  return code.select(by_minus_one, code.sub(code.integer(result.getType(), 0), result), result);
-}
-
 }  // namespace
 
 Value Lowering::allocate_bytes(int64_t bytes) {
@@ -71,7 +61,7 @@ Value Lowering::compute(Operation* op, ValueRange operands, Type result) {
     return convert(code_, operands[0], getElementTypeOrSelf(cast.getSource()),
                    getElementTypeOrSelf(cast.getType()));
   }
-  if (isa<arith::DivSIOp, arith::RemSIOp>(op)) return divide_safely(code_, op, operands[0], operands[1]);
+
   return code_.apply(op, operands, result);
 }
 

@@ -10,6 +10,16 @@ Value constant(Code& code, Type type, TypedAttr element) {
   return arith::ConstantOp::create(code, element);
 }
 
+/// To LLVM, dividing by 0, or the most negative number by -1, is undefined behaviour, and on x86 it traps.
+Value divide_safely(Code& code, Value dividend, Value divisor, bool remainder) {
+  const Value by_minus_one = code.equal(divisor, -1);
+  const Value safe = code.select(code.bit_or(by_minus_one, code.equal(divisor, 0)),
+                                 code.integer(divisor.getType(), 1), divisor);
+  if (remainder) return code.binary<arith::RemSIOp>(dividend, safe);
+  const Value quotient = code.binary<arith::DivSIOp>(dividend, safe);
+  return code.select(by_minus_one, code.sub(code.integer(quotient.getType(), 0), quotient), quotient);
+}
+
 }  // namespace
 
 Type held_type(Type element) {
@@ -146,6 +156,8 @@ void Code::when(Value condition, function_ref<void()> if_true, function_ref<void
 Value Code::apply(Operation* op, ValueRange operands, Type result) {
   if (isa<tile::AssumeMultipleOp, tile::BitcastOp>(op))
     return bitcast(operands[0], getElementTypeOrSelf(result));
+  if (isa<arith::DivSIOp, arith::RemSIOp>(op))
+    return divide_safely(*this, operands[0], operands[1], isa<arith::RemSIOp>(op));
   if (isa<tile::AdvanceOp>(op)) return offset(operands[0], getI8Type(), operands[1]);
   if (auto number = dyn_cast<arith::ConstantOp>(op)) return constant(*this, result, number.getValue());
   return create(getLoc(), op->getName().getIdentifier(), operands, result, op->getAttrs())->getResult(0);

@@ -137,3 +137,29 @@ TEST_CASE("continue_if skips the rest of a trip, and keeps what came before it")
   run(kernel("skip", body).bind({}, out));
   require_values(out, {8, 16, 0, -1, 2, 5, -1, -1, 16, -1});
 }
+
+TEST_CASE("deep nests and long chains compile") {
+  const auto body = [](const Scalar<std::int32_t>& trips, const View& x) {
+    const std::function<void(int)> nest = [&](int depth) {
+      x.store({0}, x.load({0}, {8}) + 1);
+      if (depth == 0) return;
+      for ([[maybe_unused]] const Index& i : range(0, trips)) nest(depth - 1);
+    };
+    nest(26);
+    Tile chain = arange(8);
+    for (int i = 0; i < 15'000; ++i) chain += 2;
+    x.store({8}, chain);
+  };
+  const Tensor x = filled(i32, {16}, 0);
+  run(kernel("deep", body).bind({}, 1, x));
+  require_values(x, matrix_of(16, 1, [](int64_t i, int64_t) { return i < 8 ? 27 : 30'000 + i - 8; }));
+}
+
+TEST_CASE("replacing a vector of tiles inside a loop is refused") {
+  const auto body = [] {
+    std::vector<Tile> state = {Index(0)};
+    for (const Index& i : range(0, 8)) state = std::vector<Tile>{state[0] + i};
+  };
+  CHECK_THROWS_WITH(kernel("replaced", body).bind({}),
+                    Catch::Contains("a tile from before this loop was destroyed in it"));
+}

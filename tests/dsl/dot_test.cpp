@@ -170,3 +170,19 @@ TEST_CASE("one dot's result feeds another, as in attention") {
                    return total;
                  }));
 }
+
+TEST_CASE("an operand may decide whether another is loaded") {
+  const auto body = [](const View& a, const View& b, const View& out) {
+    Tile acc = zeros({64, 64}, i32);
+    for (const Index& k : range(0, a.extent(1), 32)) {
+      const Tile left = a.load({0, k}, {64, 32});
+      when(max(max(left, 1), 0) > 0, [&] { acc += dot(left, b.load({0, k}, {64, 32}).t()); });
+    }
+    out.store({0, 0}, acc);
+  };
+  const Product product{64, 64, 160};
+  const Tensor out = filled(i32, {64, 64}, 77);
+  run(kernel("deciding", body)
+          .bind({}, tensor_of(i8, {64, 160}, product.a), tensor_of(i8, {64, 160}, product.b), out));
+  require_values(out, matrix_of(64, 64, [&](int64_t i, int64_t j) { return product.at(i, j, 160); }));
+}

@@ -142,3 +142,11 @@ TEST_CASE("types combine as documented") {
   };
   kernel("types", body).bind({});
 }
+
+TEST_CASE("a division by zero does not undo the test that guards it") {
+  const Tensor x = tensor_of(i32, {3}, {7, 8, 9});
+  const Tensor y = tensor_of(i32, {3}, {0, -1, 2});
+  require_values(
+      apply(x, y, i32, [](const Tile& a, const Tile& b) { return select(b != 0, a / b + a % b, -5); }),
+      {-5, -8, 5});
+}

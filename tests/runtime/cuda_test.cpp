@@ -85,10 +85,11 @@ TEST_CASE("a GPU that poses as an older one loads PTX, within that target's shar
   CHECK(older.properties().target == "sm_89");
   CHECK(older.properties().name == "Stand-in H100 as sm_89");
 
-  detail::KernelImage image{.name = "probe", .target = "sm_89", .launch = {.threads = 128}};
+  detail::KernelImage image{
+      .name = "probe", .target = "sm_89", .launch = {.argument_count = 2, .threads = 128}};
   older.assemble(".version 8.0 .target sm_89", image);
   CHECK(image.binary.empty());
-  older.load(image)->launch(Stream(RuntimeAccess::handle(older)), {1, 1, 1}, {});
+  older.load(image)->launch(Stream(RuntimeAccess::handle(older)), {1, 1, 1}, std::array<std::uint64_t, 2>{});
   CHECK(driver.loaded_code == image.assembly);
   CHECK(driver.launches.at(0).context->device == 1);
 

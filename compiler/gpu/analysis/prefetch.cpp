@@ -25,8 +25,10 @@ bool is_predictable(tile::LoadOp load, const MemoryUse& memory) {
     Operation* op = value.getDefiningOp();
     if (isa_and_present<MmaOp, tile::AtomicOp>(op)) return false;
     if (auto earlier = dyn_cast_or_null<tile::LoadOp>(op)) {
-      // Float tiles may be in a ring themselves, which only the computing warps read.
-      if (memory.stores_to(earlier.getView()) > 0 || is_float_tile(earlier)) return false;
+      // A float tile or a dot's operand may be in a ring itself, which only the computing warps read.
+      const bool may_be_in_ring =
+          is_float_tile(earlier) || llvm::any_of(earlier->getUsers(), llvm::IsaPred<WriteOp>);
+      if (may_be_in_ring || memory.stores_to(earlier.getView()) > 0) return false;
     }
     need_control(op);
     needed.insert_range(tile::inputs_of(value));

@@ -150,6 +150,7 @@ class RingBuilder {
 }  // namespace
 
 LogicalResult build_rings(func::FuncOp kernel) {
+  if (failed(require_accesses(kernel))) return failure();
   const SmallVector<PrefetchGroup> groups = find_prefetch_groups(kernel);
   const int copying_warps = copying_warps_for(groups);
   SmallVector<Role> order = {Role::compute};

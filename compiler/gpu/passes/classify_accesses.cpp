@@ -84,6 +84,17 @@ bool may_land_late(tile::StoreOp store, const MemoryUse& memory) {
 
 }  // namespace
 
+LogicalResult require_accesses(func::FuncOp kernel) {
+  const WalkResult result = kernel.walk([](Operation* op) {
+    const std::optional<tile::Elements> elements = tile::elements_of(op);
+    return elements && isa<RankedTensorType>(elements->type) && !access_of(op) ? WalkResult::interrupt()
+                                                                               : WalkResult::advance();
+  });
+  if (result.wasInterrupted())
+    return kernel.emitError("accesses are not classified; run gpu-classify-accesses first");
+  return success();
+}
+
 LogicalResult classify_accesses(func::FuncOp kernel) {
   const IntegerFacts facts(kernel);
   const MemoryUse memory(kernel);

@@ -46,6 +46,9 @@ class BarrierInserter {
  private:
   Accesses walk_loop(Operation* loop, Accesses entering) {
     const bool independent = loop->hasAttr(tile::independent_attribute);
+    // What an earlier visit found still holds. Starting from it keeps nested loops from taking exponential
+    // time.
+    entering.merge(found_[loop]);
     while (true) {
       Accesses leaving = walk(loop->getRegion(0), entering);
       const std::size_t known = entering.size();
@@ -54,6 +57,7 @@ class BarrierInserter {
           entering.insert(access);
       }
       if (entering.size() > known) continue;
+      found_[loop] = entering;
       leaving.merge(entering);  // The loop may not run at all.
       return leaving;
     }
@@ -97,6 +101,7 @@ class BarrierInserter {
   }
 
   MemoryUse memory_;
+  DenseMap<Operation*, Accesses> found_;
 };
 
 }  // namespace

@@ -8,6 +8,9 @@ namespace tilewright::compiler::gpu {
 /// Gives each load and store of a tile its `AccessAttr`.
 LogicalResult classify_accesses(func::FuncOp kernel);
 
+/// For a pass that is run by hand: fails, saying so, unless that has been done.
+LogicalResult require_accesses(func::FuncOp kernel);
+
 /// Turns each `tile.dot` into a `tile_gpu.mma` on shared buffers, which its operands are written to.
 LogicalResult stage_operands(func::FuncOp kernel);
 

@@ -75,6 +75,7 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
 }  // namespace
 
 LogicalResult stage_operands(func::FuncOp kernel) {
+  if (failed(require_accesses(kernel))) return failure();
   const bool chained =
       kernel
           .walk([](tile::DotOp dot) {

@@ -81,6 +81,13 @@ const char* stage(tile::StoreOp store, func::FuncOp kernel) {
 }  // namespace
 
 LogicalResult stage_stores(func::FuncOp kernel) {
+  const auto has_layout = [](tile::StoreOp store) {
+    const bool missing = tile::is_tile(store.getValue()) && !tile::tile_type(store.getValue()).getEncoding();
+    return missing ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  if (kernel.walk(has_layout).wasInterrupted())
+    return kernel.emitError("tiles have no layouts; run gpu-assign-layouts first");
+  if (failed(require_accesses(kernel))) return failure();
   kernel.walk([&](tile::StoreOp store) {
     if (!is_worth_staging(store)) return;
     if (const char* obstacle = stage(store, kernel)) {

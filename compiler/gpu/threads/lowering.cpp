@@ -8,6 +8,8 @@ namespace {
 constexpr unsigned global_address_space = 1;
 constexpr unsigned shared_address_space = 3;
 constexpr unsigned shared_alignment = 1024;
+/// Beyond this the assembler takes many minutes.
+constexpr int64_t max_values_a_thread = 100'000;
 
 int64_t held_count(Value value) { return tile::is_tile(value) ? count_of(layout_of(value).registers()) : 1; }
 
@@ -16,6 +18,17 @@ int64_t held_count(Value value) { return tile::is_tile(value) ? count_of(layout_
 LogicalResult lower_to_threads(func::FuncOp kernel) {
   if (!kernel->hasAttr(shared_bytes_attribute) || !roles_of(kernel)) {
     return kernel.emitError("only a kernel that has been through tile-to-gpu can be lowered to threads");
+  }
+  int64_t values = 0;
+  kernel.walk([&](Operation* op) {
+    if (isa<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp>(op)) return;
+    for (const Value result : op->getResults()) values += held_count(result);
+  });
+  if (values > max_values_a_thread) {
+    return refuse(kernel, Status::too_large)
+           << "the kernel has each thread compute " << with_commas(values)
+           << " values in a row; the limit is " << with_commas(max_values_a_thread)
+           << ". Use smaller tiles or unroll less.";
   }
   Lowering(kernel).run();
   return success();

@@ -57,7 +57,7 @@ class Range {
   int unroll_ = 1;
 };
 
-/// start, start + step, ... while below stop. The step must be positive.
+/// start, start + step, ... while below stop. The step must be positive, and stop + step must fit the type.
 Range range(const Operand& start, const Operand& stop, const Operand& step = 1);
 
 /// The order in which `tiles_of` deals out tiles. It changes only the speed.

@@ -57,8 +57,8 @@ class Pointers {
 };
 
 /// Pointers from i64 addresses, such as a table of them loaded from memory. To promise more than an
-/// element's alignment, pass `multiple_of(address, 16)`. Like an argument, what they point to is taken not
-/// to overlap any other array, unless the launch says that arguments may overlap.
+/// element's alignment, pass `multiple_of(address, 16)`. Like an argument, what each call points to is taken
+/// not to overlap any other array, unless the launch says that arguments may overlap.
 Pointers pointers_at(const Operand& addresses, DType dtype);
 
 }  // namespace tilewright

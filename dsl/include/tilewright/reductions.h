@@ -21,7 +21,8 @@ Tile min(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where =
 Tile argmax(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where = Where::current());
 Tile argmin(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where = Where::current());
 
-/// Makes one scalar of two, by elementwise operations on them and on C++ numbers alone.
+/// Makes one value of two, by elementwise operations on them and on C++ numbers alone. It is given scalars,
+/// or by a long scan also tiles of one shape.
 using Combine = std::function<Tile(const Tile&, const Tile&)>;
 /// The same for several tiles of one shape at once, such as values and their positions.
 using CombineAll = std::function<std::vector<Tile>(const std::vector<Tile>&, const std::vector<Tile>&)>;

@@ -43,7 +43,7 @@ class Tile {
   Tile();
   Tile(const Tile& other);
   Tile& operator=(const Tile& other);
-  ~Tile() = default;
+  ~Tile();
 
   DType dtype() const;
   Shape shape() const;

@@ -17,7 +17,7 @@ enum class Stage : std::uint8_t {
 
 struct KernelReport {
   int threads = 0;                   ///< In a block; 0 on the CPU.
-  int shared_bytes = 0;              ///< For a block.
+  int shared_bytes = 0;              ///< For a block. Known from `Stage::llvm` on.
   int registers = 0;                 ///< For a thread. Known once loaded on a GPU.
   int spilled_bytes = 0;             ///< Local memory for a thread. Known once loaded on a GPU.
   std::vector<std::string> remarks;  ///< Slower paths that the compiler took, and why.

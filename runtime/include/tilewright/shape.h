@@ -18,8 +18,9 @@ class Shape {
   explicit Shape(std::span<const std::int64_t> values);
 
   int rank() const { return rank_; }
-  std::int64_t operator[](int axis) const { return values_[axis]; }
-  std::int64_t& operator[](int axis) { return values_[axis]; }
+  /// A negative axis counts from the last.
+  std::int64_t operator[](int axis) const { return values_.at(axis < 0 ? axis + rank_ : axis); }
+  std::int64_t& operator[](int axis) { return values_.at(axis < 0 ? axis + rank_ : axis); }
   const std::int64_t* begin() const { return values_.data(); }
   const std::int64_t* end() const { return values_.data() + rank_; }
   void push_back(std::int64_t value);
