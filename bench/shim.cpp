@@ -80,8 +80,7 @@ Knobs row_knobs(const char* json, const TensorArgument& x) {
   return c;
 }
 
-lessons::MatmulKnobs matmul_knobs(const char* json, tw::Device device) {
-  auto c = lessons::MatmulKnobs::for_device(device.properties());
+lessons::MatmulKnobs matmul_knobs(const char* json, lessons::MatmulKnobs c) {
   set_knobs(json, {{"block_m", &c.block_m},
                    {"block_n", &c.block_n},
                    {"block_k", &c.block_k},
@@ -174,7 +173,9 @@ extern "C" const char* tilewright_bench_lesson_matmul(int device_index, void* st
                                                       const TensorArgument* b, const TensorArgument* out,
                                                       const char* knobs) {
   return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
-    lessons::matmul(a->on(device), b->on(device), out->on(device), matmul_knobs(knobs, device)).launch(queue);
+    lessons::matmul(a->on(device), b->on(device), out->on(device),
+                    matmul_knobs(knobs, lessons::MatmulKnobs::for_device(device.properties())))
+        .launch(queue);
   });
 }
 
@@ -184,7 +185,7 @@ extern "C" const char* tilewright_bench_lesson_matmul_with_pointers(int device_i
                                                                     const TensorArgument* out,
                                                                     const char* knobs) {
   return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
-    lessons::matmul_with_pointers(a->on(device), b->on(device), out->on(device), matmul_knobs(knobs, device))
+    lessons::matmul_with_pointers(a->on(device), b->on(device), out->on(device), matmul_knobs(knobs, {}))
         .launch(queue);
   });
 }

@@ -14,10 +14,11 @@ void lesson(const tw::Stream& stream) {
   const Input a = random_input(stream, tw::bf16, {m, k}, 1);
   const Input b = random_input(stream, tw::bf16, {k, n}, 2);
   const Numbers expected = reference::matmul(a.values, b.values, m, n, k);
-  const MatmulKnobs knobs = MatmulKnobs::for_device(stream.device().properties());
+  const MatmulKnobs large = MatmulKnobs::for_device(stream.device().properties());
 
-  for (const auto& [name, bind] :
-       {std::pair("matmul", &matmul), std::pair("matmul with pointers", &matmul_with_pointers)}) {
+  for (const auto& [name, bind, knobs] :
+       {std::tuple("matmul", &matmul, large),
+        std::tuple("matmul with pointers", &matmul_with_pointers, MatmulKnobs{})}) {
     const tw::Tensor out = poisoned_output(stream, tw::bf16, {m, n});
     const tw::Call call = bind(a.tensor, b.tensor, out, knobs);
     call.launch(stream);

@@ -16,7 +16,9 @@ struct AttentionKnobs {
   int group_heads = 8;
   int num_warps = 4;
   int num_stages = 2;
-  bool persistent = true;  ///< Whether a program takes many tiles in turn, or just one.
+  /// Whether a program takes many tiles in turn, or just one. Causal tiles differ in length, and with one
+  /// each the GPU balances them.
+  bool persistent = false;
 
   bool operator==(const AttentionKnobs&) const = default;
 

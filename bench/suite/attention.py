@@ -11,16 +11,13 @@ from suite.case import Case, Knobs, Operands, Ours, empty, name_of, normal
 SHAPE = (4, 16, 4096, 128)  # Batch, heads, tokens, head size.
 
 OUR_CHOICES: list[Knobs] = [
-    {"persistent": 0},
+    {"persistent": 1},
     {"group_heads": 1},
     {"group_heads": 4},
     {"num_stages": 3},
-    {"num_stages": 3, "persistent": 0},
     *({"block_n": 64, "num_stages": stages} for stages in (2, 3, 4)),
-    {"block_n": 64, "num_stages": 3, "persistent": 0},
     {"block_m": 64, "num_warps": 4},
     {"block_m": 64, "block_n": 64, "num_warps": 4},
-    {"block_m": 64, "block_n": 64, "num_warps": 4, "persistent": 0},
 ]
 TRITON_CHOICES: list[Knobs] = [
     {"block_m": block_m, "block_n": block_n, "num_warps": warps, "num_stages": stages, "tma": tma}
