@@ -25,8 +25,8 @@ struct KernelImage {
   compiler::LaunchInfo launch;
   std::vector<std::string> remarks;
   std::string assembler;  ///< The tool that made `binary` from `assembly`, and its version.
-  std::string assembly;   ///< PTX, for a driver that rejects `binary`. Empty for the CPU.
-  std::string binary;     ///< A cubin, or a shared object.
+  std::string assembly;   ///< PTX, for a driver that rejects `binary`. Empty for other GPUs and the CPU.
+  std::string binary;     ///< A cubin, an AMD code object, or a shared object.
 };
 
 class GraphBackend {
@@ -70,7 +70,9 @@ class DeviceBackend {
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
   virtual std::shared_ptr<StreamBackend> create_stream() = 0;
   virtual std::shared_ptr<StreamBackend> borrow_stream(void* native_handle) = 0;
-  /// Completes `image` from what the compiler emitted at `Stage::loadable`.
+  /// Where the compiler stops. Only a simulator asks for anything else.
+  virtual compiler::Stage compiler_stage() const { return compiler::Stage::loadable; }
+  /// Completes `image` from what the compiler emitted at that stage.
   virtual void assemble(std::string loadable, KernelImage& image) = 0;
   virtual std::shared_ptr<const Executable> load(const KernelImage& image) = 0;
 };

@@ -81,7 +81,8 @@ std::vector<Device> Device::all() {
 const DeviceProperties& Device::properties() const { return backend_->properties(); }
 
 std::string Device::id() const {
-  return properties().kind == DeviceKind::cpu ? "cpu" : fmt::format("cuda:{}", properties().index);
+  if (properties().kind == DeviceKind::cpu) return "cpu";
+  return fmt::format("{}:{}", properties().kind == DeviceKind::hip ? "hip" : "cuda", properties().index);
 }
 
 }  // namespace tilewright

@@ -6,7 +6,9 @@ namespace tilewright::detail {
 
 ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, DeviceBackend& device,
                                               const DiskCache& disk) {
-  const std::string key = cache_key(trace, device.properties().target);
+  // What a simulator runs in place of a binary must never be handed to a real GPU.
+  const bool is_loadable = device.compiler_stage() == compiler::Stage::loadable;
+  const std::string key = cache_key(trace, device.properties().target + (is_loadable ? "" : " simulated"));
   std::unique_lock lock(mutex_);
   forget_unloaded();
   Slot& slot = slots_[{key, &device}];
@@ -46,7 +48,8 @@ ExecutableCache::Pointer ExecutableCache::make(const std::string& key, const Tra
     return executable;
   }
 
-  const compiler::Request request{.ir = trace.text, .target = device.properties().target};
+  const compiler::Request request{
+      .ir = trace.text, .target = device.properties().target, .stage = device.compiler_stage()};
   compiler::Result result;
   compiler_(&request, &result);
   ++compiles_;

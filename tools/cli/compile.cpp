@@ -4,18 +4,12 @@
 #include <cerrno>
 #include <fstream>
 
-#include "runtime/cuda/targets.h"
 #include "runtime/files.h"
+#include "runtime/targets.h"
 #include "tools/cli/common.h"
 
 namespace tilewright::cli {
 namespace {
-
-/// The cost model needs a device, so a GPU target stands for a typical one.
-DeviceProperties typical_device(const std::string& target) {
-  const detail::cuda::GpuTarget* gpu = detail::cuda::find_target(target);
-  return gpu != nullptr ? gpu->typical_device() : Device::cpu().properties();
-}
 
 Stage stage_named(const std::string& name) {
   const std::map<std::string, Stage> stages = {{"tile", Stage::tile},
@@ -43,7 +37,7 @@ int compile(const Options& options) {
     throw UsageError("--emit binary does not give text. Name a file with -o.");
   }
   const Config config = config_from_flag(options.configs.empty() ? "{}" : options.configs.front(), *workload,
-                                         typical_device(options.target), options.m);
+                                         detail::typical_device(options.target), options.m);
   const Compiled compiled = from_flags([&] {
     return workload->bind(config, workload->placeholders(options.m)).compile(options.target, stage);
   });

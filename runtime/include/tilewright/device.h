@@ -14,16 +14,19 @@ class StreamBackend;
 class GraphBackend;
 }  // namespace detail
 
-enum class DeviceKind : std::uint8_t { cpu, cuda };
+enum class DeviceKind : std::uint8_t { cpu, cuda, hip };
 
 struct DeviceProperties {
   DeviceKind kind = DeviceKind::cpu;
   int index = 0;
   std::string name;      ///< As the vendor gives it: "NVIDIA H100 80GB HBM3".
-  std::string target;    ///< What the compiler is asked for: "sm_90a", "x86-64-v3".
-  int processors = 0;    ///< Multiprocessors, or the CPU threads that run kernels.
+  std::string target;    ///< What the compiler is asked for: "sm_90a", "gfx942", "x86-64-v3".
+  int processors = 0;    ///< Multiprocessors, compute units, or the CPU threads that run kernels.
   int shared_bytes = 0;  ///< The most shared memory that one block may have; 0 on the CPU.
   std::int64_t memory_bytes = 0;
+  /// The model of an AMD card, by its PCI id: "AMD Instinct MI300X". Config files may go by this or by
+  /// `name`. Empty if it is not known.
+  std::string model = {};
 };
 
 /// A cheap handle, valid for the life of the process.
@@ -31,13 +34,14 @@ class Device {
  public:
   static Device cpu();
   static Device cuda(int index = 0);
-  /// "auto" (a GPU that kernels can run on, else the CPU), "cpu", "cuda" or "cuda:1".
+  static Device hip(int index = 0);
+  /// "auto" (a GPU that kernels can run on, else the CPU), "cpu", "cuda", "cuda:1", "hip" or "hip:1".
   static Device parse(std::string_view text);
   /// GPUs first, then the CPU.
   static std::vector<Device> all();
 
   const DeviceProperties& properties() const;
-  /// "cpu" or "cuda:0".
+  /// "cpu", "cuda:0" or "hip:0".
   std::string id() const;
 
   bool operator==(const Device&) const = default;
@@ -51,9 +55,10 @@ class Device {
 /// An ordered queue of work. Copies share the queue. Work on the CPU is finished when its call returns.
 class Stream {
  public:
-  /// A new stream: in the thread's current CUDA context if that is on `device`, else in the primary one.
+  /// A new stream. With CUDA: in the thread's current context if that is on `device`, else in the primary
+  /// one.
   explicit Stream(Device device);
-  /// A `CUstream` or `cudaStream_t` that the caller owns, in whichever context. Null is the default stream.
+  /// A `CUstream`, `cudaStream_t` or `hipStream_t` that the caller owns. Null is the default stream.
   static Stream borrow(Device device, void* native_handle);
 
   Device device() const;
