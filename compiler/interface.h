@@ -57,6 +57,8 @@ struct LaunchInfo {
   int shared_bytes = 0;            ///< GPU: dynamic shared memory.
   std::int64_t scratch_bytes = 0;  ///< CPU: private memory for each thread, aligned to 64 bytes.
   bool persistent = false;         ///< A program overlaps its tiles, so launch no more than can be resident.
+  int cluster = 1;                 ///< GPU: the blocks of one program, which lie along the grid's first axis.
+  bool dependent = false;          ///< GPU: it waits by itself for the kernel before it, so may start early.
 };
 
 /// `position` holds the program's id on three axes, then the number of programs on each.

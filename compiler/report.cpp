@@ -57,6 +57,8 @@ void record_launch(ModuleOp module, const LaunchInfo& launch) {
                                         {"shared_bytes", builder.getI64IntegerAttr(launch.shared_bytes)},
                                         {"scratch_bytes", builder.getI64IntegerAttr(launch.scratch_bytes)},
                                         {"persistent", builder.getBoolAttr(launch.persistent)},
+                                        {"cluster", builder.getI64IntegerAttr(launch.cluster)},
+                                        {"dependent", builder.getBoolAttr(launch.dependent)},
                                     }));
 }
 
@@ -68,7 +70,9 @@ LaunchInfo recorded_launch(ModuleOp module) {
                     .threads = static_cast<int>(number(fields, "threads")),
                     .shared_bytes = static_cast<int>(number(fields, "shared_bytes")),
                     .scratch_bytes = number(fields, "scratch_bytes"),
-                    .persistent = fields.getAs<BoolAttr>("persistent").getValue()};
+                    .persistent = fields.getAs<BoolAttr>("persistent").getValue(),
+                    .cluster = static_cast<int>(number(fields, "cluster")),
+                    .dependent = fields.getAs<BoolAttr>("dependent").getValue()};
   for (const auto map : fields.getAs<ArrayAttr>("tensor_maps").getAsRange<DictionaryAttr>()) {
     launch.tensor_maps.push_back({.base_argument = static_cast<int>(number(map, "base")),
                                   .element_bytes = static_cast<int>(number(map, "element_bytes")),

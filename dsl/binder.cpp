@@ -26,6 +26,12 @@ ViewArgument ViewArgument::with_any_layout() const {
   return result;
 }
 
+ViewArgument ViewArgument::with_constant_contents() const {
+  ViewArgument result = *this;
+  result.constant_contents_ = true;
+  return result;
+}
+
 namespace detail {
 namespace {
 
@@ -57,7 +63,7 @@ Binder::Binder(VariantTable& variants, const LaunchOptions& options, Where where
   call_.grid_ = options.grid;
   key_[key_size_++] = options.num_warps | (options.num_stages << 8) |
                       (options.arguments_may_overlap ? 1 << 16 : 0) | (options.debug ? 1 << 17 : 0) |
-                      (options.line_info ? 1 << 18 : 0);
+                      (options.line_info ? 1 << 18 : 0) | (options.dependent_launch ? 1 << 19 : 0);
 }
 
 void Binder::add_parameter(const Given& given) {
@@ -85,7 +91,8 @@ void Binder::add_view(const ViewArgument& argument) {
          variants_.name(), parameter_count_ + 1, tensor.device().id(), call_.device_->id());
   }
 
-  const ViewTraits traits = traits_of(tensor, argument.any_layout_, argument.constant_axes_);
+  ViewTraits traits = traits_of(tensor, argument.any_layout_, argument.constant_axes_);
+  traits.constant_contents = argument.constant_contents_ && options_.dependent_launch ? 1 : 0;
   add_parameter({std::bit_cast<std::uint64_t>(traits), &tensor, false});
   add_slot(address);
   for (int axis = 0; axis < tensor.rank(); ++axis) {

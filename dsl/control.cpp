@@ -1,5 +1,7 @@
 #include "tilewright/control.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "dsl/checks.h"
@@ -12,6 +14,8 @@ using namespace detail;
 namespace {
 
 constexpr int max_unroll = 64;
+/// The largest cluster that every GPU with clusters can run.
+constexpr int max_cluster = 8;
 constexpr int max_group_rows = 1 << 16;
 
 /// The kernel's index type, or i64 if one of the values is.
@@ -134,6 +138,25 @@ Range Range::unroll(int factor, Where where) const {
   return unrolled;
 }
 
+Range Range::split(int parts, Where where) const {
+  if (parts < 1 || parts > max_cluster) {
+    fail(where, "split: there are {} parts; there must be 1 to {}", parts, max_cluster);
+  }
+  if (side_by_side_) fail(where, "split: the steps of side_by_side are apart already; split a `range`");
+  Range shared = *this;
+  shared.parts_ = parts;
+  return shared;
+}
+
+Range side_by_side(int count, Where where) {
+  if (count < 1 || count > max_cluster) {
+    fail(where, "side_by_side: the count is {}; it must be from 1 to {}", count, max_cluster);
+  }
+  Range steps(Operand(0, where), Operand(count, where), Operand(1, where));
+  steps.side_by_side_ = true;
+  return steps;
+}
+
 LoopIterator<Index> Range::begin() const {
   Tracer& tracer = Tracer::current();
   const Where where = start_.where();
@@ -147,9 +170,12 @@ LoopIterator<Index> Range::begin() const {
   const DType dtype = index_type_for(bounds);
   for (ValueId& bound : bounds) bound = cast(bound, dtype, where);
   if (check_step) confine_loop(bounds[0], bounds[1], bounds[2], where);
-  const std::string attributes = unroll_ > 1 ? fmt::format("tile.unroll = {} : i32", unroll_) : "";
-  return LoopIterator<Index>(
-      tracer.tile(tracer.open_loop(bounds[0], bounds[1], bounds[2], attributes, where)));
+  std::vector<std::string> attributes;
+  if (unroll_ > 1) attributes.push_back(fmt::format("tile.unroll = {} : i32", unroll_));
+  if (parts_ > 1) attributes.push_back(fmt::format("tile.split = {} : i32", parts_));
+  if (side_by_side_) attributes.emplace_back("tile.independent, tile.side_by_side");
+  return LoopIterator<Index>(tracer.tile(tracer.open_loop(
+      bounds[0], bounds[1], bounds[2], fmt::format("{}", fmt::join(attributes, ", ")), where)));
 }
 
 TileOrder grouped(int rows, Where where) {

@@ -42,9 +42,11 @@ class TracingReader final : public ParameterReader {
       return fmt::format("tile.multiple_of = {}{}", multiple, traits.regular != 0 ? ", tile.positive" : "");
     };
 
-    ViewInfo view{.base = tracer.add_argument({tensor.dtype(), {}, Type::Kind::pointer},
-                                              fmt::format("tile.multiple_of = {}", alignment)),
-                  .parameter = parameter.position};
+    ViewInfo view{
+        .base = tracer.add_argument({tensor.dtype(), {}, Type::Kind::pointer},
+                                    fmt::format("tile.multiple_of = {}{}", alignment,
+                                                traits.constant_contents != 0 ? ", tile.constant" : "")),
+        .parameter = parameter.position};
     const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const bool whole = axis == traits.unit_axis && traits.whole_vectors != 0;
@@ -129,8 +131,9 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
   }
   const LaunchOptions& options = binder.options_;
   Tracer tracer(name_,
-                fmt::format("tile.num_warps = {} : i32, tile.num_stages = {} : i32{}", options.num_warps,
-                            options.num_stages, options.arguments_may_overlap ? ", tile.may_overlap" : ""),
+                fmt::format("tile.num_warps = {} : i32, tile.num_stages = {} : i32{}{}", options.num_warps,
+                            options.num_stages, options.arguments_may_overlap ? ", tile.may_overlap" : "",
+                            options.dependent_launch ? ", tile.dependent" : ""),
                 index_type, binder.where_);
   if (options.debug || always_debug_) tracer.enable_debugging();
   if (options.line_info || always_line_info_) tracer.enable_line_info();

@@ -13,7 +13,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostValue, argument, constant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap, base_argument, element_bytes, extents, strides, box,
                                    swizzle_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchInfo, symbol, argument_count, tensor_maps, threads, shared_bytes,
-                                   scratch_bytes, persistent)
+                                   scratch_bytes, persistent, cluster, dependent)
 
 }  // namespace tilewright::compiler
 

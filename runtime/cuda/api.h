@@ -27,6 +27,20 @@ struct alignas(128) EncodedTensorMap {
   std::array<std::uint64_t, 16> opaque;
 };
 
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<unsigned, 16> value;
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  CUstream_st* stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 // X(our name, cuda.h's name, value)
 #define TILEWRIGHT_CUDA_CONSTANTS(X)                                                   \
   X(success, CUDA_SUCCESS, 0)                                                          \
@@ -41,6 +55,8 @@ struct alignas(128) EncodedTensorMap {
   X(function_local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                       \
   X(function_registers, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                 \
   X(function_dynamic_shared_limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  X(launch_cluster, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                          \
+  X(launch_dependent, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)        \
   X(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1)                                    \
   X(capture_status_none, CU_STREAM_CAPTURE_STATUS_NONE, 0)                             \
   X(capture_mode_thread_local, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                 \
@@ -122,6 +138,8 @@ struct alignas(128) EncodedTensorMap {
   X(launch, cuLaunchKernel,                                                                                 \
     (CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream_st*,        \
      void**, void**))                                                                                       \
+  X(cluster_occupancy, cuOccupancyMaxActiveClusters, (int*, CUfunc_st*, const LaunchConfig*))               \
+  X(launch_with_attributes, cuLaunchKernelEx, (const LaunchConfig*, CUfunc_st*, void**, void**))            \
   X(encode_tensor_map, cuTensorMapEncodeTiled,                                                              \
     (EncodedTensorMap*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,              \
      const std::uint32_t*, const std::uint32_t*, int, int, int, int))

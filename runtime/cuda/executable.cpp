@@ -57,10 +57,16 @@ class CudaExecutable final : public Executable {
                                        device.handle()));
     check(driver_.function_attribute(&report_.registers, function_registers, function));
     check(driver_.function_attribute(&report_.spilled_bytes, function_local_bytes, function));
-    int blocks = 0;
-    check(driver_.occupancy(&blocks, function, launch_.threads, launch_.shared_bytes));
-    if (blocks == 0) throw_does_not_fit();
-    resident_programs_ = blocks * device.properties().processors;
+    if (launch_.cluster > 1) {
+      attributes_.push_back({launch_cluster, {static_cast<unsigned>(launch_.cluster), 1, 1}});
+      const LaunchConfig config = config_for({1, 1, 1}, nullptr);
+      check(driver_.cluster_occupancy(&resident_programs_, function, &config));
+    } else {
+      check(driver_.occupancy(&resident_programs_, function, launch_.threads, launch_.shared_bytes));
+      resident_programs_ *= device.properties().processors;
+    }
+    if (resident_programs_ == 0) throw_does_not_fit();
+    if (launch_.dependent) attributes_.push_back({launch_dependent, {1}});
   }
 
   void launch(const Stream& stream, const GridSize& grid,
@@ -70,6 +76,11 @@ class CudaExecutable final : public Executable {
       throw InputError(fmt::format(
           "{}: the grid is {}x{}x{}, but CUDA allows at most {} on the second and third axes; use the first",
           name_, grid[0], grid[1], grid[2], max_outer_programs));
+    }
+    if (grid[0] > most_programs()) {
+      throw InputError(
+          fmt::format("{}: the grid has {} programs of {} blocks each, but CUDA allows at most {}", name_,
+                      grid[0], launch_.cluster, most_programs()));
     }
     auto& queue = static_cast<CudaStream&>(RuntimeAccess::backend(stream));
     const ContextScope scope(driver_, queue.context());
@@ -85,17 +96,19 @@ class CudaExecutable final : public Executable {
       parameters[count++] = &maps[index];
     }
 
+    auto* function = reinterpret_cast<CUfunc_st*>(kernel_);
+    const LaunchConfig config = config_for(grid, queue.handle());
     const Result result =
-        driver_.launch(reinterpret_cast<CUfunc_st*>(kernel_), grid[0], grid[1], grid[2], launch_.threads, 1,
-                       1, launch_.shared_bytes, queue.handle(), parameters.data(), nullptr);
+        attributes_.empty() ? driver_.launch(function, grid[0], grid[1], grid[2], launch_.threads, 1, 1,
+                                             launch_.shared_bytes, queue.handle(), parameters.data(), nullptr)
+                            : driver_.launch_with_attributes(&config, function, parameters.data(), nullptr);
     if (result == error_launch_out_of_resources) throw_does_not_fit();
     if (result != success) driver_.fail(result, "launching " + name_);
     queue.note_launch(*this);
   }
 
   std::int32_t programs_for(std::int64_t tiles) const override {
-    const std::int32_t most =
-        launch_.persistent ? resident_programs_ : std::numeric_limits<std::int32_t>::max();
+    const std::int32_t most = launch_.persistent ? resident_programs_ : most_programs();
     return static_cast<std::int32_t>(std::clamp<std::int64_t>(tiles, 1, most));
   }
 
@@ -103,6 +116,18 @@ class CudaExecutable final : public Executable {
   const KernelReport& report() const override { return report_; }
 
  private:
+  std::int32_t most_programs() const { return std::numeric_limits<std::int32_t>::max() / launch_.cluster; }
+
+  LaunchConfig config_for(const GridSize& grid, CUstream_st* stream) const {
+    const auto count = [](auto number) { return static_cast<unsigned>(number); };
+    return {{count(grid[0] * launch_.cluster), count(grid[1]), count(grid[2])},
+            {count(launch_.threads), 1, 1},
+            count(launch_.shared_bytes),
+            stream,
+            const_cast<LaunchAttribute*>(attributes_.data()),
+            count(attributes_.size())};
+  }
+
   CUfunc_st* load_cubin_or_ptx(const KernelImage& image) {
     CUfunc_st* function = nullptr;
     const bool has_cubin = !image.binary.empty() && device_.takes_cubins();
@@ -161,6 +186,7 @@ class CudaExecutable final : public Executable {
   Owned<CUlib_st*> library_;
   CUkern_st* kernel_ = nullptr;
   std::int32_t resident_programs_ = 0;
+  std::vector<LaunchAttribute> attributes_;
   mutable std::mutex mutex_;
   mutable std::map<CUctx_st*, std::shared_ptr<void>> empty_tensors_;
 };

@@ -24,6 +24,10 @@ template <>
 struct Ours<CUtensorMap> {
   using Type = EncodedTensorMap;
 };
+template <>
+struct Ours<const CUlaunchConfig> {
+  using Type = const LaunchConfig;
+};
 template <typename... Parameters>
 struct Ours<CUresult(Parameters...)> {
   using Type = Result(typename Ours<Parameters>::Type...);
@@ -33,6 +37,11 @@ TEST_CASE("the CUDA constants agree with cuda.h", "[cuda]") {
 #define TILEWRIGHT_COMPARE(name, vendor_name, value) CHECK(name == static_cast<int>(vendor_name));
   TILEWRIGHT_CUDA_CONSTANTS(TILEWRIGHT_COMPARE)
 #undef TILEWRIGHT_COMPARE
+  CHECK(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+  CHECK(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+  CHECK(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));
+  CHECK(offsetof(LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes));
+  CHECK(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
   CHECK(sizeof(EncodedTensorMap) == sizeof(CUtensorMap));
   CHECK(alignof(EncodedTensorMap) >= alignof(CUtensorMap));
 }

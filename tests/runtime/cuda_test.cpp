@@ -209,6 +209,18 @@ TEST_CASE("tensor maps are encoded from the arguments of each launch", "[cuda]")
   CHECK(*static_cast<std::uint16_t*>(empty.base) == 0);
 }
 
+TEST_CASE("a program of several blocks is launched as a cluster", "[cuda]") {
+  StandInDriver driver;
+  const auto kernel =
+      load(driver.gpu(), {.threads = 160, .persistent = true, .cluster = 4, .dependent = true});
+  CHECK(kernel->programs_for(1000) == 30);
+  const Stream stream(driver.gpu());
+  kernel->launch(stream, {30, 2, 1}, {});
+  CHECK(driver.launches.at(0).grid == std::array<unsigned, 3>{120, 2, 1});
+  CHECK(driver.launches.at(0).attributes == std::vector<std::pair<int, unsigned>>{{4, 4}, {6, 1}});
+  CHECK_THROWS_WITH(kernel->launch(stream, {1 << 29, 1, 1}, {}), Contains("at most 536870911"));
+}
+
 TEST_CASE("only a persistent kernel's grid is limited to what is resident", "[cuda]") {
   StandInDriver driver;
   const auto persistent = load(driver.gpu(), {.threads = 384, .persistent = true});

@@ -212,6 +212,17 @@ void add_kernels(Table& table) {
         {current(), stream, {x, y, z}, threads, shared_bytes, *static_cast<std::uint64_t*>(parameters[1])});
     return needs_context_of(stream);
   };
+  table.cluster_occupancy = [](int* out, CUfunc_st*, const LaunchConfig* config) {
+    return give(out, 120 / static_cast<int>(config->attributes[0].value[0]), needs_context());
+  };
+  table.launch_with_attributes = [](const LaunchConfig* config, CUfunc_st*, void**, void**) {
+    state->launches.push_back(
+        {current(), config->stream, config->grid, config->block[0], config->shared_bytes});
+    for (const LaunchAttribute& attribute : std::span(config->attributes, config->attribute_count)) {
+      state->launches.back().attributes.emplace_back(attribute.id, attribute.value[0]);
+    }
+    return needs_context_of(config->stream);
+  };
   table.encode_tensor_map = [](EncodedTensorMap* out, int type, std::uint32_t rank, void* base,
                                const std::uint64_t* extents, const std::uint64_t* strides,
                                const std::uint32_t*, const std::uint32_t*, int, int swizzle, int, int) {

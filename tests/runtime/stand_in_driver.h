@@ -37,6 +37,7 @@ struct StandInDriver {
     unsigned threads;
     unsigned shared_bytes;
     std::uint64_t second_argument;
+    std::vector<std::pair<int, unsigned>> attributes;
   };
 
   StandInDriver();

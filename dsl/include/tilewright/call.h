@@ -34,6 +34,9 @@ struct LaunchOptions {
   /// Gives GPU code the kernel's source lines, for profilers. TILEWRIGHT_LINE_INFO=1 sets it for every
   /// kernel.
   bool line_info = false;
+  /// Lets the kernel start while the one before it on the stream is ending, where the device can. It still
+  /// touches no memory until that one has ended, but see `ViewArgument::with_constant_contents`.
+  bool dependent_launch = false;
 };
 
 /// A tensor, with what its variants are to be specialised on. See docs/language.md for the defaults.
@@ -45,12 +48,16 @@ class ViewArgument {
   ViewArgument with_constant_extents(std::initializer_list<int> axes) const;
   /// One variant serves every alignment and stride. For small operands, where neither gains anything.
   ViewArgument with_any_layout() const;
+  /// Promises that no earlier work that may still be running writes it, so a dependent launch may fetch it
+  /// at once.
+  ViewArgument with_constant_contents() const;
 
  private:
   friend class detail::Binder;
   TensorView tensor_;
   std::uint8_t constant_axes_ = 0;
   bool any_layout_ = false;
+  bool constant_contents_ = false;
 };
 
 /// A variant of a kernel with its arguments. It does not keep their memory alive.

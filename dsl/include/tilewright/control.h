@@ -45,20 +45,30 @@ class Range {
  public:
   /// Writes the body out `factor` times (1 to 64) in each trip. Right for any number of steps.
   Range unroll(int factor, Where where = Where::current()) const;
+  /// For a loop that only adds to tiles: shares its steps among `parts` (1 to 8) multiprocessors, where the
+  /// device can, and adds their sums in a fixed order.
+  Range split(int parts, Where where = Where::current()) const;
 
   detail::LoopIterator<Index> begin() const;
   std::default_sentinel_t end() const { return {}; }
 
  private:
   friend Range range(const Operand& start, const Operand& stop, const Operand& step);
+  friend Range side_by_side(int count, Where where);
   Range(const Operand& start, const Operand& stop, const Operand& step)
       : start_(start), stop_(stop), step_(step) {}
   Operand start_, stop_, step_;
   int unroll_ = 1;
+  int parts_ = 1;
+  bool side_by_side_ = false;
 };
 
 /// start, start + step, ... while below stop. The step must be positive, and stop + step must fit the type.
 Range range(const Operand& start, const Operand& stop, const Operand& step = 1);
+
+/// 0 to `count` - 1, for 1 to 8 steps of which none reads or writes what another writes. Where the device
+/// can, each runs on a multiprocessor of its own, and an operand that all of them load is fetched once.
+Range side_by_side(int count, Where where = Where::current());
 
 /// The order in which `tiles_of` deals out tiles. It changes only the speed.
 class TileOrder {

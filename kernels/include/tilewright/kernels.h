@@ -20,6 +20,13 @@ struct BlockFp8MatmulOptions {
   int block_n = 128;  ///< The rows of `b` that share a scale.
   int block_k = 128;  ///< The columns of `a` or `b` that share a scale.
   std::optional<Config> config = {};
+  /// A row's bits do not depend on M, or on the other rows. Small batches of a long K are slower.
+  bool batch_invariant = false;
+  /// As `LaunchOptions::dependent_launch`.
+  bool dependent_launch = false;
+  /// Promises that no earlier work that may still be running writes `b`, so a dependent launch fetches it
+  /// at once.
+  bool constant_weights = false;
 };
 
 /// out[M, N] = a[M, K] times b[N, K] transposed, each element multiplied by its block's scale.
