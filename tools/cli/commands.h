@@ -13,6 +13,8 @@ constexpr int exit_done = 0;
 constexpr int exit_failed = 1;
 constexpr int exit_bad_usage = 2;
 
+constexpr int default_tp_size = 8;
+
 /// Every flag of every subcommand.
 struct Options {
   bool json = false;
@@ -24,7 +26,19 @@ struct Options {
   std::vector<std::string> configs;
   std::vector<std::string> files;
   std::string save_path;
+  std::string model;
+  std::optional<int> tp_size;
+  std::string input_type;
   std::optional<double> budget_seconds;
+  std::optional<double> timeout_seconds;
+  bool exhaustive = false;
+  std::string space;
+  std::vector<std::string> devices;
+  std::string shard;
+  bool dry_run = false;
+  std::string report;
+  std::string engine;
+  bool force = false;
   std::string target = "sm_90a";
   std::string emit = "asm";
   std::string output;

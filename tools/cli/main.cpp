@@ -80,9 +80,22 @@ class CommandLine {
         ->check(batch_size_from(least));
   }
 
+  /// What `chosen_shapes` reads.
+  void add_model(CLI::App& app) {
+    app.add_option("--model", options_.model, "A Hugging Face config.json, or its folder: take its shapes");
+    app.add_option(
+           "--tp-size", options_.tp_size,
+           fmt::format("GPUs that share the model. Default: {}. Without --model: DeepSeek-V3's shapes",
+                       default_tp_size))
+        ->check(CLI::Range(1, 1024));
+    app.add_option("--input-type", options_.input_type, "The block-scaled matmul for this type")
+        ->check(CLI::IsMember({"fp8", "int8"}));
+  }
+
   void add_tune() {
     CLI::App& app = add_kernel_command("tune", "Find the fastest configs and write the config file", tune);
     add_device(app);
+    add_model(app);
     add_batch_sizes(app, "--batch-sizes", "Such as 1,16,64. Default: 18 sizes from 1 to 4096", 1);
     app.add_option("--save-path", options_.save_path, "Default: the first folder searched for config files");
     app.add_option(

@@ -1,0 +1,61 @@
+#include "tools/cli/shapes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tools/cli/common.h"
+#include "tuner/model.h"
+
+namespace tilewright::cli {
+namespace {
+
+std::string kernel_name(const Options& options) {
+  if (options.input_type.empty()) return chosen_kernel(options).name;
+  std::string name = fmt::format("block_{}_matmul", options.input_type);
+  if (!options.kernel.empty() && options.kernel != name) {
+    throw UsageError(fmt::format("--input-type {} means the kernel {}, not {}. Give one or the other.",
+                                 options.input_type, name, options.kernel));
+  }
+  if (std::ranges::count(kernels::library_kernels(), name, &kernels::LibraryKernel::name) == 0) {
+    throw UsageError(fmt::format("--input-type {} needs the kernel {}, which this release does not have",
+                                 options.input_type, name));
+  }
+  return name;
+}
+
+bool has_flag(const kernels::LibraryKernel& kernel, std::string_view flag) {
+  return std::ranges::count(kernel.parameters, flag, &kernels::Parameter::name) > 0;
+}
+
+}  // namespace
+
+std::vector<ChosenShape> chosen_shapes(const Options& options) {
+  Options common = options;
+  common.kernel = kernel_name(options);
+  const bool has_dimensions = options.parameters.contains("N") || options.parameters.contains("K");
+  if (options.model.empty() && (has_dimensions || !options.tp_size)) return {{common}};
+  if (has_dimensions) throw UsageError("--model gives the shapes, so leave out --N and --K");
+
+  const kernels::LibraryKernel& kernel = chosen_kernel(common);
+  if (!has_flag(kernel, "N") || !has_flag(kernel, "K")) {
+    throw UsageError(
+        fmt::format("--model and --tp-size give --N and --K, and {} does not take both", kernel.name));
+  }
+  const std::int64_t tp_size = options.tp_size.value_or(default_tp_size);
+  const tuner::Model model =
+      options.model.empty() ? tuner::upstream_model(tp_size) : tuner::read_model(options.model, tp_size);
+  if (model.scale_block && has_flag(kernel, "block-n")) {
+    common.parameters.emplace("block-n", std::to_string(model.scale_block->n));
+    common.parameters.emplace("block-k", std::to_string(model.scale_block->k));
+  }
+  std::vector<ChosenShape> shapes;
+  for (const tuner::WeightShape& weight : model.weights) {
+    common.parameters["N"] = std::to_string(weight.n);
+    common.parameters["K"] = std::to_string(weight.k);
+    shapes.push_back({common, weight.layers});
+  }
+  return shapes;
+}
+
+}  // namespace tilewright::cli
