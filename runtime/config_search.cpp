@@ -2,13 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <atomic>
+#include <charconv>
 #include <cstdlib>
+#include <map>
 #include <mutex>
 #include <sstream>
 
 #include "runtime/files.h"
 #include "runtime/log.h"
+#include "tilewright/error.h"
 
 namespace tilewright {
 namespace {
@@ -44,6 +48,66 @@ fs::path installed_directory() {
   return not_a_link ? directory : directory.parent_path() / target;
 }
 
+using Version = std::array<unsigned, 3>;
+
+/// One to three numbers. What follows them, such as "+git1a2b" or "rc1", is passed over.
+std::optional<Version> parse_version(std::string_view text, char separator) {
+  Version version{};
+  for (unsigned& number : version) {
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc()) return std::nullopt;
+    text.remove_prefix(stop - text.data());
+    if (!text.starts_with(separator)) break;
+    text.remove_prefix(1);
+  }
+  return version;
+}
+
+std::optional<Version> wanted_triton_version() {
+  const char* variable = std::getenv("TILEWRIGHT_TRITON_VERSION");
+  if (variable == nullptr || *variable == 0) return std::nullopt;
+  if (std::optional<Version> version = parse_version(variable, '.')) return version;
+  throw InputError(
+      fmt::format("TILEWRIGHT_TRITON_VERSION is \"{}\", but must be a version such as 3.5.1", variable));
+}
+
+/// SGLang keeps a folder for each release of Triton, under one of these.
+constexpr std::array<std::string_view, 3> version_folder_parents = {"", "csgmv_configs", "configs"};
+
+std::map<Version, fs::path> files_by_triton_version(const fs::path& directory, const std::string& name) {
+  constexpr std::string_view prefix = "triton_";
+  std::map<Version, fs::path> files;
+  for (std::string_view parent : version_folder_parents) {
+    std::error_code unreadable;
+    for (fs::directory_iterator entry(directory / parent, unreadable); entry != fs::directory_iterator();
+         entry.increment(unreadable)) {
+      const std::string folder = entry->path().filename().string();
+      if (!folder.starts_with(prefix)) continue;
+      const std::optional<Version> version = parse_version(folder.substr(prefix.size()), '_');
+      const std::optional<fs::path> path = find_config_file(entry->path(), name);
+      if (version && path) files.emplace(*version, *path);
+    }
+  }
+  return files;
+}
+
+/// The newest that is not past the wanted version, or else the oldest.
+std::optional<fs::path> find_in_version_folders(const fs::path& directory, const std::string& name) {
+  const std::map<Version, fs::path> files = files_by_triton_version(directory, name);
+  if (files.empty()) return std::nullopt;
+  const std::optional<Version> wanted = wanted_triton_version();
+  if (!wanted) return files.rbegin()->second;
+  const auto later = files.upper_bound(*wanted);
+  const auto& [version, path] = *(later == files.begin() ? later : std::prev(later));
+  if (version != *wanted) {
+    const std::string text = fmt::format(
+        "{} is from Triton {}, {} version than {}. Tune again if it is slow.", path.string(),
+        fmt::join(version, "."), version < *wanted ? "an older" : "a newer", fmt::join(*wanted, "."));
+    detail::warn_once(text, text);
+  }
+  return path;
+}
+
 }  // namespace
 
 std::vector<fs::path> config_directories() {
@@ -64,7 +128,9 @@ std::uint64_t config_generation() { return search_path().generation; }
 
 std::optional<StoredTable> find_config_table(const std::string& name) {
   for (const fs::path& directory : config_directories()) {
-    if (std::optional<fs::path> path = find_config_file(directory, name)) {
+    std::optional<fs::path> path = find_config_file(directory, name);
+    if (!path) path = find_in_version_folders(directory, name);
+    if (path) {
       ConfigFile file = read_config_file(*path);
       if (!file.companion_error.empty()) {
         detail::warn_once(file.companion_error,

@@ -9,7 +9,8 @@
 
 namespace tilewright {
 
-/// The table to use, from the first folder of `config_directories()` that has the file.
+/// The table to use, from the first folder of `config_directories()` that has the file, itself or in a
+/// `triton_X_Y_Z` folder.
 std::optional<StoredTable> find_config_table(const std::string& name);
 
 /// Changes whenever the search path is set, so that what was read before can be told from what is current.

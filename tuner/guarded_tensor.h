@@ -22,6 +22,10 @@ class GuardedTensor {
   /// Fills the elements, the padding and the guards.
   void poison(const Stream& stream) const;
   void upload(const Stream& stream, const HostMatrix& matrix) const;
+  /// `source` has the same operand and guards.
+  void copy_from(const Stream& stream, const GuardedTensor& source) const {
+    storage_.copy_from(stream, source.storage_);
+  }
   GuardedTensor clone(const Stream& stream) const;
 
   /// Lines `first` to `first + count`, with their padding.

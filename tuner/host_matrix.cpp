@@ -57,6 +57,14 @@ TensorView Operand::placeholder() const {
 
 HostMatrix::HostMatrix(const Operand& operand)
     : operand_(operand), bytes_(operand.bytes(), operand.poison()) {
+  if (operand.content) {
+    for (std::int64_t i = 0; i < operand.rows * operand.columns; ++i) {
+      const std::int64_t index =
+          i / operand.columns * operand.row_stride() + i % operand.columns * operand.column_stride();
+      store_element(operand.dtype, &bytes_[index * size_in_bytes(operand.dtype)], operand.content->at(i));
+    }
+    return;
+  }
   if (!operand.values) throw InternalError(fmt::format("the output {} has no values to draw", operand.name));
   switch (size_in_bytes(operand.dtype)) {
     case 1:

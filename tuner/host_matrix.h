@@ -28,15 +28,19 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+/// A vector is one row. An array of more axes has the leading ones merged, and its workload parts them again.
 struct Operand {
   std::string name;
   DType dtype = f32;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  std::optional<RandomValues> values = {};  ///< An output has none.
+  std::optional<RandomValues> values = {};  ///< An output has none, unless it is updated in place.
   Layout layout = {};
+  std::optional<std::vector<double>> content = {};  ///< Row by row, for an input that cannot be random.
+  bool in_place = false;                            ///< An output that is also an input.
 
-  bool is_output() const { return !values; }
+  bool is_input() const { return values || content; }
+  bool is_output() const { return in_place || !is_input(); }
   std::int64_t row_stride() const { return layout.column_major ? 1 : columns + layout.padding; }
   std::int64_t column_stride() const { return layout.column_major ? rows + layout.padding : 1; }
   /// A line is a row, or a column if column-major: elements that are neighbours in memory.

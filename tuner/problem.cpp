@@ -17,7 +17,7 @@ double total_bytes(const std::vector<Operand>& operands) {
   double bytes = 0;
   for (const Operand& operand : operands) {
     bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
-             size_in_bytes(operand.dtype);
+             size_in_bytes(operand.dtype) * (operand.in_place ? 2 : 1);
   }
   return bytes;
 }
@@ -84,13 +84,17 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
   for (const Operand& operand : operands) {
     if (operand.is_output()) {
       const auto index = static_cast<int>(outputs_.size());
+      const InputPool::Input* initial = operand.in_place ? &pool.input(operand, 1) : nullptr;
+      if (initial != nullptr) inputs.push_back(&initial->host);
       Output output{{},
                     OutputChecker(operand, elements_to_compare(operand, workload.flops(m), purpose),
                                   [&](const Sample& sample) {
                                     return workload.reference(inputs, index, sample, device.kind);
-                                  })};
+                                  }),
+                    initial};
       for (int set = 0; set < set_count(); ++set) {
         output.copies.emplace_back(stream_.device(), operand, pool.guard_bytes());
+        if (initial != nullptr) output.copies.back().copy_from(stream_, initial->copies.front());
       }
       add_to_sets(output.copies);
       outputs_.push_back(std::move(output));
@@ -116,7 +120,13 @@ Verdict Problem::check(const Config& config, Coverage coverage) const {
 }
 
 Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& run, Coverage coverage) const {
-  for (const Output& output : outputs_) output.copies.front().poison(stream_);
+  for (const Output& output : outputs_) {
+    if (output.initial != nullptr) {
+      output.copies.front().copy_from(stream_, output.initial->copies.front());
+    } else {
+      output.copies.front().poison(stream_);
+    }
+  }
   run(sets_.front());
   Verdict overall;
   for (const Output& output : outputs_) {

@@ -63,8 +63,8 @@ class Problem {
   int set_count() const { return static_cast<int>(sets_.size()); }
   Call bind(const Config& config, int set = 0) const { return workload_->bind(config, sets_[set]); }
 
-  /// Poisons the outputs, runs the kernel once and judges what it wrote. A fault on a GPU leaves it unusable,
-  /// and so is thrown.
+  /// Poisons the outputs (or restores those updated in place), runs the kernel once and judges what it wrote.
+  /// A fault on a GPU leaves it unusable, and so is thrown.
   Verdict check(const Config& config, Coverage coverage) const;
   Verdict check(const std::function<void(std::span<const TensorView>)>& run, Coverage coverage) const;
 
@@ -72,6 +72,7 @@ class Problem {
   struct Output {
     std::vector<GuardedTensor> copies;
     OutputChecker checker;
+    const InputPool::Input* initial = nullptr;  ///< If it is updated in place.
   };
 
   const Workload* workload_;

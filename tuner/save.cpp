@@ -48,7 +48,7 @@ std::filesystem::path save_winners(const Workload& workload, const DevicePropert
   ConfigTable portable;
   ConfigTable best;
   for (const Winners& row : winners) {
-    portable.push_back({row.m, row.portable.config});
+    portable.push_back({workload.portable_key(row.m), row.portable.config});
     best.push_back({row.m, row.best.config, measurement_of(row, workload, device)});
   }
   const std::string name = workload.file_name(device);

@@ -51,7 +51,8 @@ class Workload {
   virtual void validate(std::span<const TensorView> operands) const = 0;
   /// Called from several threads at once, as `reference` is.
   virtual Call bind(const Config& config, std::span<const TensorView> operands) const = 0;
-  /// `output` counts from the first output. Plain C++ that shares no code with the kernel.
+  /// `output` counts from the first output. `inputs` end with what the outputs updated in place held before.
+  /// Plain C++ that shares no code with the kernel.
   virtual Reference reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,
                               DeviceKind device) const = 0;
 
@@ -70,6 +71,8 @@ class Workload {
   virtual std::string file_name(const DeviceProperties& device) const = 0;
   /// The config as an entry of that file, unless other programs that read the file could not run it.
   virtual std::optional<Config> portable_entry(const Config& config) const = 0;
+  /// The key in that file of the entry tuned at `m`. The companion's keys are always batch sizes.
+  virtual std::int64_t portable_key(std::int64_t m) const { return m; }
   /// What an entry of that file means. Throws `InputError` if it is invalid.
   virtual Config config_from_entry(const Config& entry) const = 0;
 

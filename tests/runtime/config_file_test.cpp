@@ -57,6 +57,31 @@ TEST_CASE("A companion that cannot be read is passed over with a warning", "[con
              Contains(path.string()) && Contains(reason));
 }
 
+TEST_CASE("Folders named for Triton's releases are ordered by number", "[config]") {
+  const std::filesystem::path parent = GENERATE("", "csgmv_configs");
+  const ConfigDirectory directory;
+  directory.write(parent / "triton_3_3_1" / name, R"({"1": {"knob": 3}})");
+  directory.write(parent / "triton_3_9_0" / name, R"({"1": {"knob": 9}})");
+  directory.write(parent / "triton_3_10_0" / name, R"({"1": {"knob": 10}})");
+  directory.write(parent / "triton_3_12_0" / "another.json", "{}");
+  directory.write(parent / "triton_notes" / name, "{}");
+  auto warning_as = [](const std::optional<std::string>& version, const std::string& expected) {
+    const testing::ScopedVariable wanted("TILEWRIGHT_TRITON_VERSION", version);
+    return testing::capture_stderr([&] { CHECK(found() == expected); });
+  };
+  CHECK(warning_as(std::nullopt, "1:10").empty());
+  CHECK(warning_as("3.9.0+git1a", "1:9").empty());
+  CHECK_THAT(warning_as("3.11.0", "1:10"), Contains("Triton 3.10.0, an older version than 3.11.0"));
+  CHECK_THAT(warning_as("3.4", "1:3"), Contains("an older version"));
+  CHECK_THAT(warning_as("2.0.0", "1:3"), Contains("a newer version"));
+  {
+    const testing::ScopedVariable wanted("TILEWRIGHT_TRITON_VERSION", "latest");
+    CHECK_THROWS_WITH(found(), Contains("such as 3.5.1"));
+  }
+  directory.write(name, R"({"1": {"knob": 1}})");
+  CHECK(found() == "1:1");
+}
+
 TEST_CASE("Saving merges with the batch sizes already there, in numeric order", "[config]") {
   const ConfigDirectory directory;
   ConfigRow measured = row(128, 31);
