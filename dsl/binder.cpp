@@ -3,7 +3,7 @@
 
 #include "dsl/message.h"
 #include "dsl/overlap.h"
-#include "dsl/variant.h"
+#include "dsl/variant_pool.h"
 #include "dsl/view_traits.h"
 
 namespace tilewright {
@@ -133,7 +133,7 @@ void Binder::check_overlaps() const {
 }
 
 Call Binder::finish(const std::function<void(ParameterReader&)>& trace) {
-  call_.variant_ = variants_.find_or_trace(*this, trace);
+  call_.variant_ = VariantPool::find_or_trace(variants_, *this, trace);
   if (!options_.arguments_may_overlap && !call_.has_placeholder_) check_overlaps();
   return std::move(call_);
 }

@@ -63,4 +63,6 @@ Compiled Call::compile(std::string_view target, Stage stage) const {
   return detail::compile_trace(variant_->trace(), target, stage);
 }
 
+void Call::prebuild(std::string_view target) const { detail::prebuild_trace(variant_->trace(), target); }
+
 }  // namespace tilewright

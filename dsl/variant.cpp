@@ -73,6 +73,35 @@ class TracingReader final : public ParameterReader {
   std::size_t next_ = 0;
 };
 
+/// Such as "bf16[?,512] aligned to 16", with the unit axis named unless it is the last.
+std::string describe_view(const TensorView& tensor, ViewTraits traits) {
+  std::vector<std::string> extents(tensor.rank(), "?");
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (((traits.constant_axes >> axis) & 1) != 0) extents[axis] = std::to_string(tensor.shape()[axis]);
+  }
+  std::string text = fmt::format("{}[{}]", name_of(tensor.dtype()), fmt::join(extents, ","));
+  if (const int unit_axis = traits.unit_axis; unit_axis != ViewTraits::no_axis) {
+    if (unit_axis != tensor.rank() - 1) text += fmt::format(" along axis {}", unit_axis);
+    text += fmt::format(" aligned to {}", static_cast<int>(traits.alignment));
+    if (traits.whole_vectors == 0) text += " ragged";
+    if (traits.regular == 0) text += " irregular";
+  }
+  if (traits.constant_contents != 0) text += " constant";
+  return traits.wide_offsets != 0 || traits.wide_extents != 0 ? text + " wide" : text;
+}
+
+std::string describe_variant(const std::string& name, const std::vector<TracingReader::Declared>& parameters,
+                             const LaunchOptions& options) {
+  std::vector<std::string> parts;
+  parts.reserve(parameters.size());
+  for (const auto& [position, key, tensor] : parameters) {
+    parts.push_back(tensor != nullptr ? describe_view(*tensor, std::bit_cast<ViewTraits>(key))
+                                      : std::string(name_of(static_cast<DType>(key))));
+  }
+  return fmt::format("{}({}) with {} warps and {} stages{}", name, fmt::join(parts, ", "), options.num_warps,
+                     options.num_stages, options.dependent_launch ? ", dependent" : "");
+}
+
 }  // namespace
 
 std::shared_ptr<VariantTable> make_variant_table(std::string name) {
@@ -137,9 +166,10 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
                 index_type, binder.where_);
   if (options.debug || always_debug_) tracer.enable_debugging();
   if (options.line_info || always_line_info_) tracer.enable_line_info();
-  TracingReader reader(std::move(parameters), binder.where_);
+  TracingReader reader(parameters, binder.where_);
   function(reader);
   Trace trace = tracer.finish();
+  trace.signature = describe_variant(name_, parameters, options);
   return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters(),
                                    tracer.log_sites());
 }

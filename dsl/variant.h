@@ -43,7 +43,7 @@ class Variant {
   std::vector<std::pair<Device, std::shared_ptr<const Executable>>> executables_;
 };
 
-class VariantTable {
+class VariantTable : public std::enable_shared_from_this<VariantTable> {
  public:
   explicit VariantTable(std::string name);
 

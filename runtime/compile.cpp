@@ -1,8 +1,10 @@
-// Compiling with no device and no cache.
+// Compiling with no device.
 #include <fmt/format.h>
 
+#include "runtime/cache/prebuild.h"
 #include "runtime/compiler_library.h"
 #include "runtime/cuda/ptxas.h"
+#include "tilewright/cache.h"
 #include "tilewright/detail/executable.h"
 #include "tilewright/error.h"
 
@@ -25,13 +27,15 @@ compiler::Stage compiler_stage(Stage stage) {
   throw InputError(fmt::format("{} is not a value of Stage", static_cast<int>(stage)));
 }
 
+std::string resolve_target(std::string_view target) {
+  return target == "cpu" ? Device::cpu().properties().target : std::string(target);
+}
+
 }  // namespace
 
 Compiled compile_trace(const Trace& trace, std::string_view target, Stage stage) {
   const compiler::Request request{
-      .ir = trace.text,
-      .target = target == "cpu" ? Device::cpu().properties().target : std::string(target),
-      .stage = compiler_stage(stage)};
+      .ir = trace.text, .target = resolve_target(target), .stage = compiler_stage(stage)};
   compiler::Result result;
   call_installed_compiler(&request, &result);
   check_result(result);
@@ -55,6 +59,10 @@ Compiled compile_trace(const Trace& trace, std::string_view target, Stage stage)
           .report = {.threads = result.launch.threads,
                      .shared_bytes = result.launch.shared_bytes,
                      .remarks = std::move(result.remarks)}};
+}
+
+bool prebuild_trace(const Trace& trace, std::string_view target) {
+  return prebuild_into(cache_directory(), trace, resolve_target(target), call_installed_compiler);
 }
 
 }  // namespace tilewright::detail

@@ -12,11 +12,9 @@ CompileFunction open_compiler(const std::filesystem::path& library) {
   // Local, so that its LLVM never meets the host's. It is never closed, since LLVM has global state.
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
-    throw SystemError(
-        fmt::format("a kernel is not in the cache, and the compiler cannot be loaded: {}. Put {} beside "
-                    "libtilewright.so, "
-                    "or use a cache that has the kernel.",
-                    dlerror(), library.filename().native()));
+    throw SystemError(fmt::format(
+        "the compiler cannot be loaded: {}. Put {} beside libtilewright.so, or use a prebuilt cache.",
+        dlerror(), library.filename().native()));
   }
   const auto identity = reinterpret_cast<const char* (*)()>(dlsym(handle, "tilewright_compiler_identity"));
   const auto compile = reinterpret_cast<CompileFunction>(dlsym(handle, "tilewright_compile"));

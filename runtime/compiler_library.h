@@ -2,12 +2,14 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 #include "compiler/interface.h"
 
 namespace tilewright::detail {
 
 using CompileFunction = void (*)(const compiler::Request*, compiler::Result*);
+using Compiler = std::function<void(const compiler::Request*, compiler::Result*)>;
 
 /// Throws `SystemError` if the library is missing, or comes from another build than this runtime.
 CompileFunction open_compiler(const std::filesystem::path& library);

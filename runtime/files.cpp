@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -23,6 +24,34 @@ namespace {
     throw InputError(message);
   }
   throw SystemError(message);
+}
+
+void write_whole(const File& file, std::string_view content, Durability durability, std::string_view name) {
+  file.write(content);
+  if (durability == Durability::synced && fsync(file.descriptor()) != 0) throw_errno("write", name);
+}
+
+/// Gives the file its temporary name only once it is whole, so that a killed writer leaves no fragment.
+/// False if the file system cannot do that.
+bool write_unnamed(const std::filesystem::path& temporary, std::string_view content, Durability durability,
+                   const std::string& name) {
+  const std::filesystem::path folder = temporary.has_parent_path() ? temporary.parent_path() : ".";
+  const File file(open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666), name);
+  if (file.descriptor() < 0) return false;
+  write_whole(file, content, durability, name);
+  const std::string handle = fmt::format("/proc/self/fd/{}", file.descriptor());
+  return linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+void write_named(const std::filesystem::path& temporary, std::string_view content, Durability durability,
+                 const std::string& name) {
+  const File file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), name);
+  if (file.descriptor() < 0) throw_errno("write", name);
+  write_whole(file, content, durability, name);
+  // A network file system may report a full disk only when a descriptor is closed.
+  if (const int copy = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0); copy >= 0 && close(copy) != 0) {
+    throw_errno("write", name);
+  }
 }
 
 }  // namespace
@@ -58,7 +87,10 @@ std::string File::read(std::size_t size_limit) const {
   constexpr std::size_t block = 65536;
   std::string content;
   std::size_t size = 0;
-  while (size <= size_limit) {
+  struct stat status{};
+  const bool is_too_long = fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode) &&
+                           std::cmp_greater(status.st_size - lseek(descriptor_, 0, SEEK_CUR), size_limit);
+  while (!is_too_long && size <= size_limit) {
     content.resize(size + block);
     const ssize_t count = ::read(descriptor_, content.data() + size, block);
     if (count < 0 && errno == EINTR) continue;
@@ -87,19 +119,18 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
   // Random, because containers that share a directory can have the same process ids.
   std::random_device random;
   const auto temporary = path.parent_path() / fmt::format(".tilewright-{:08x}{:08x}.tmp", random(), random());
-  const int descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor < 0) throw_errno("write", path.native());
   try {
-    {
-      const File file(descriptor, path);
-      file.write(content);
-      if (durability == Durability::synced && fsync(descriptor) != 0) throw_errno("write", path.native());
-    }
+    if (!write_unnamed(temporary, content, durability, path))
+      write_named(temporary, content, durability, path);
     if (rename(temporary.c_str(), path.c_str()) != 0) throw_errno("write", path.native());
   } catch (...) {
     unlink(temporary.c_str());
     throw;
   }
+}
+
+bool is_temporary_file(const std::filesystem::path& path) {
+  return path.filename().native().starts_with(".tilewright-") && path.extension() == ".tmp";
 }
 
 std::filesystem::path library_directory() {

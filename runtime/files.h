@@ -21,6 +21,9 @@ enum class Durability : std::uint8_t {
 void write_file_atomically(const std::filesystem::path& path, std::string_view content,
                            Durability durability = Durability::synced);
 
+/// Whether it is named as the file that `write_file_atomically` renames, which a killed process can leave.
+bool is_temporary_file(const std::filesystem::path& path);
+
 /// Where libtilewright.so is: the `lib` folder of the build or installation.
 std::filesystem::path library_directory();
 

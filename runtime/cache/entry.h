@@ -1,4 +1,4 @@
-// The key and the bytes of a disk cache entry. docs/runtime.md describes the format.
+// The key and the bytes of a disk cache entry. docs/cache.md describes the format.
 #pragma once
 
 #include <string>
@@ -10,12 +10,25 @@ namespace tilewright::detail {
 
 constexpr std::size_t max_entry_bytes = std::size_t{1} << 28;
 
+struct Entry {
+  std::string key;
+  KernelImage image;
+  std::string signature = {};
+  std::string compiler = compiler::identity();
+  bool is_simulated = false;  ///< It holds what a simulator runs in place of a binary.
+};
+
 std::string cache_key(const Trace& trace, std::string_view target, std::string_view compiler_identity);
 /// For the compiler that this runtime was built with.
 std::string cache_key(const Trace& trace, std::string_view target);
 
-std::string encode_entry(std::string_view key, const KernelImage& image);
+/// The variant as messages name it.
+inline const std::string& variant_name(const Trace& trace) {
+  return trace.signature.empty() ? trace.name : trace.signature;
+}
+
+std::string encode_entry(const Entry& entry);
 /// Throws `InputError`, saying what is wrong, unless `bytes` is an intact entry for `key`.
-KernelImage decode_entry(std::string_view key, std::string_view bytes);
+Entry decode_entry(std::string_view key, std::string_view bytes);
 
 }  // namespace tilewright::detail

@@ -1,14 +1,76 @@
 #include "runtime/cache/executables.h"
 
+#include <fmt/format.h>
+
 #include "runtime/cache/entry.h"
+#include "runtime/cache/prebuild.h"
+#include "runtime/cuda/ptxas.h"
+#include "runtime/log.h"
 
 namespace tilewright::detail {
+namespace {
+
+bool is_simulated(const DeviceBackend& device) {
+  return device.compiler_stage() != compiler::Stage::loadable;
+}
+
+/// The assembler is not in the key, so that a cache serves machines that have none. But whoever names one
+/// in TILEWRIGHT_PTXAS gets no other's cubins.
+bool suits_chosen_assembler(const Entry& entry) {
+  if (entry.image.assembly.empty() || entry.image.binary.empty()) return true;
+  const std::optional<cuda::Ptxas> ptxas = cuda::find_ptxas();
+  try {
+    return !ptxas || !ptxas->chosen_by_user || cuda::assembler_name(*ptxas) == entry.image.assembler;
+  } catch (const SystemError&) {
+    return true;  // A tool that does not run is an error only when something must be assembled.
+  }
+}
+
+std::string describe_miss(const std::string& key, const Trace& trace, const DeviceBackend& device,
+                          const DiskCache& disk) {
+  std::string places;
+  for (const std::filesystem::path& layer : disk.layers())
+    places += (places.empty() ? "" : ", ") + layer.native();
+  return fmt::format("{} for {} (key {}) is not in {}", variant_name(trace), device.properties().target, key,
+                     places.empty() ? "any cache" : places);
+}
+
+}  // namespace
 
 ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, DeviceBackend& device,
-                                              const DiskCache& disk) {
+                                              const DiskCache& disk, MissPolicy on_miss) {
   // What a simulator runs in place of a binary must never be handed to a real GPU.
-  const bool is_loadable = device.compiler_stage() == compiler::Stage::loadable;
-  const std::string key = cache_key(trace, device.properties().target + (is_loadable ? "" : " simulated"));
+  const std::string key =
+      cache_key(trace, device.properties().target + (is_simulated(device) ? " simulated" : ""));
+  return share(key, device, [&] {
+    const std::optional<Entry> stored = disk.find(key, suits_chosen_assembler);
+    return stored ? load(*stored, device) : compile(key, trace, device, disk, on_miss);
+  });
+}
+
+std::int64_t ExecutableCache::preload(DeviceBackend& device, const DiskCache& disk) {
+  const auto suits = [&](const Entry& entry) {
+    return entry.compiler == compiler::identity() && entry.image.target == device.properties().target &&
+           entry.is_simulated == is_simulated(device) && suits_chosen_assembler(entry);
+  };
+  std::int64_t count = 0;
+  for (const std::string& key : disk.keys()) {
+    const std::optional<Entry> entry = disk.find(key, suits);
+    if (!entry) continue;
+    try {
+      Pointer executable = share(key, device, [&] { return load(*entry, device); });
+      const std::scoped_lock lock(mutex_);
+      preloaded_.insert(std::move(executable));
+      ++count;
+    } catch (const ResourceError& error) {  // It may be meant for a larger GPU of the same target.
+      warn(fmt::format("not preloading {}: {}", key, error.what()));
+    }
+  }
+  return count;
+}
+
+ExecutableCache::Pointer ExecutableCache::share(const std::string& key, const DeviceBackend& device,
+                                                const std::function<Pointer()>& make) {
   std::unique_lock lock(mutex_);
   forget_unloaded();
   Slot& slot = slots_[{key, &device}];
@@ -29,7 +91,7 @@ ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, DeviceBackend&
   lock.unlock();
   Pointer made;
   try {
-    made = make(key, trace, device, disk);
+    made = make();
     promise.set_value(made);
   } catch (...) {
     promise.set_exception(std::current_exception());
@@ -40,27 +102,39 @@ ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, DeviceBackend&
   return outcome.get();
 }
 
-ExecutableCache::Pointer ExecutableCache::make(const std::string& key, const Trace& trace,
-                                               DeviceBackend& device, const DiskCache& disk) {
-  if (const std::optional<KernelImage> stored = disk.find(key)) {
-    Pointer executable = device.load(*stored);
-    ++disk_hits_;
-    return executable;
+ExecutableCache::Pointer ExecutableCache::load(const Entry& entry, DeviceBackend& device) {
+  Pointer executable = device.load(entry.image);
+  ++disk_hits_;
+  return executable;
+}
+
+ExecutableCache::Pointer ExecutableCache::compile(const std::string& key, const Trace& trace,
+                                                  DeviceBackend& device, const DiskCache& disk,
+                                                  MissPolicy on_miss) {
+  constexpr std::string_view remedy =
+      "Run with TILEWRIGHT_RECORD=FILE, and then `tilewright prebuild --manifest FILE` of the same release.";
+  if (on_miss == MissPolicy::fail) {
+    ++refused_misses_;
+    throw CacheMissError(
+        fmt::format("{}, and compiling is forbidden. {}", describe_miss(key, trace, device, disk), remedy));
+  }
+  if (on_miss == MissPolicy::warn) {
+    warn(fmt::format("{}, so it is being compiled. {}", describe_miss(key, trace, device, disk), remedy));
   }
 
-  const compiler::Request request{
-      .ir = trace.text, .target = device.properties().target, .stage = device.compiler_stage()};
-  compiler::Result result;
-  compiler_(&request, &result);
-  ++compiles_;
-  check_result(result);
-  KernelImage image{.name = trace.name,
-                    .target = request.target,
-                    .launch = std::move(result.launch),
-                    .remarks = std::move(result.remarks)};
-  device.assemble(std::move(result.output), image);
-  Pointer executable = device.load(image);
-  disk.store(key, image);  // Only now is it known to load.
+  const auto counted = [&](const compiler::Request* request, compiler::Result* result) {
+    try {
+      compiler_(request, result);
+    } catch (const SystemError& error) {
+      throw SystemError(fmt::format("{}, and {}", describe_miss(key, trace, device, disk), error.what()));
+    }
+    ++compiles_;
+  };
+  auto [entry, output] =
+      compile_entry(key, trace, device.properties().target, device.compiler_stage(), counted);
+  device.assemble(std::move(output), entry.image);
+  Pointer executable = device.load(entry.image);
+  disk.store(entry);  // Only now is it known to load.
   return executable;
 }
 
@@ -73,7 +147,10 @@ void ExecutableCache::forget_unloaded() {
 }
 
 CacheCounters ExecutableCache::counters() const {
-  return {.compiles = compiles_, .disk_hits = disk_hits_, .memory_hits = memory_hits_};
+  return {.compiles = compiles_,
+          .disk_hits = disk_hits_,
+          .memory_hits = memory_hits_,
+          .refused_misses = refused_misses_};
 }
 
 }  // namespace tilewright::detail

@@ -64,6 +64,10 @@ std::optional<Ptxas> find_ptxas() {
   return std::nullopt;
 }
 
+std::string assembler_name(const Ptxas& ptxas) {
+  return "ptxas " + version_of(ptxas, {.major = 12}).to_string();
+}
+
 void run_ptxas(const Ptxas& ptxas, KernelImage& image) {
   const Version needed = toolkit_needed(image.assembly);
   const Version version = version_of(ptxas, needed);
@@ -71,7 +75,7 @@ void run_ptxas(const Ptxas& ptxas, KernelImage& image) {
     throw SystemError(fmt::format("{} is ptxas {}, and {} for {} needs {} or later. {}", ptxas.path.native(),
                                   version.to_string(), image.name, image.target, needed.to_string(), remedy));
   }
-  const std::string assembler = "ptxas " + version.to_string();
+  const std::string assembler = assembler_name(ptxas);
   std::vector<std::string> arguments = {"--verbose",        "--gpu-name", image.target,
                                         process_input_path, "-o",         process_output_path};
   if (has_line_info(image.assembly)) arguments.emplace_back("--generate-line-info");

@@ -2,7 +2,8 @@
 
 #include <catch2/catch.hpp>
 
-#include "runtime/cache/entry.h"
+#include "runtime/cache/directory.h"
+#include "runtime/cache/options.h"
 #include "runtime/files.h"
 #include "runtime/hash.h"
 #include "tests/runtime/stand_in_compiler.h"
@@ -45,8 +46,8 @@ TEST_CASE("an entry keeps every field and notices any damage", "[cache]") {
   const detail::KernelImage image{
       "name",  "sm_90a",       {"symbol", 3, {map}, 384, 1024, 77, true, 4, true}, {"two\nlines"}, "ptxas",
       "p\ntx", {"\0\n\xff", 3}};
-  const std::string bytes = detail::encode_entry("key", image);
-  const detail::KernelImage back = detail::decode_entry("key", bytes);
+  const std::string bytes = detail::encode_entry({"key", image});
+  const detail::KernelImage back = detail::decode_entry("key", bytes).image;
   CHECK(std::tie(back.name, back.target, back.remarks, back.assembler, back.assembly, back.binary) ==
         std::tie(image.name, image.target, image.remarks, image.assembler, image.assembly, image.binary));
   const auto& [symbol, argument_count, maps, threads, shared_bytes, scratch_bytes, persistent, cluster,
@@ -92,7 +93,8 @@ TEST_CASE("a damaged entry is reported and rebuilt", "[cache]") {
   const TemporaryDirectory folder;
   const DiskCache disk(folder.path());
   use_in_new_cache(disk);
-  const auto path = disk.path_of(cache_key(add_index_trace(), device().properties().target));
+  const auto path =
+      detail::entry_path(folder.path(), cache_key(add_index_trace(), device().properties().target));
   std::string bytes = detail::read_file(path, detail::max_entry_bytes);
   SECTION("emptied") { bytes.clear(); }
   SECTION("halved") { bytes.resize(bytes.size() / 2); }

@@ -69,6 +69,8 @@ class Call {
   KernelReport prepare(Device device) const;
   /// Needs no device. `target` is "sm_90a", "cpu", ...
   Compiled compile(std::string_view target, Stage stage) const;
+  /// Compiles it for `target` into the cache directory, unless it is there. Needs no device.
+  void prebuild(std::string_view target) const;
 
  private:
   friend class detail::Binder;

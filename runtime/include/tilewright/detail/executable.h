@@ -18,6 +18,7 @@ struct Trace {
   std::string name;
   std::string text;
   std::string text_without_locations;  ///< What the key covers. With line information it does have them.
+  std::string signature = {};          ///< What it is specialised on, for people to read.
 };
 
 using GridSize = std::array<std::int32_t, 3>;
@@ -42,5 +43,8 @@ std::shared_ptr<const Executable> load_executable(const Trace& trace, Device dev
 
 /// Needs no device and leaves the cache alone. The target "cpu" means this machine's.
 Compiled compile_trace(const Trace& trace, std::string_view target, Stage stage);
+
+/// Needs no device. Stores the variant in the cache directory, and says whether it had to be compiled.
+bool prebuild_trace(const Trace& trace, std::string_view target);
 
 }  // namespace tilewright::detail

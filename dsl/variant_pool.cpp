@@ -1,0 +1,37 @@
+#include "dsl/variant_pool.h"
+
+#include <utility>
+
+namespace tilewright::detail {
+namespace {
+
+thread_local VariantPool::Use* current_use = nullptr;
+
+}  // namespace
+
+VariantPool::Use::Use(VariantPool& pool) : pool_(pool), outer_(std::exchange(current_use, this)) {}
+
+VariantPool::Use::~Use() { current_use = outer_; }
+
+void VariantPool::clear() {
+  const std::scoped_lock lock(mutex_);
+  tables_.clear();
+}
+
+std::shared_ptr<VariantTable> VariantPool::table_for(VariantTable& own) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<VariantTable>& table = tables_[own.weak_from_this()];
+  if (!table) table = make_variant_table(own.name());
+  return table;
+}
+
+std::shared_ptr<Variant> VariantPool::find_or_trace(VariantTable& own, const Binder& binder,
+                                                    const std::function<void(ParameterReader&)>& function) {
+  Use* use = current_use;
+  if (use == nullptr) return own.find_or_trace(binder, function);
+  std::shared_ptr<Variant> variant = use->pool_.table_for(own)->find_or_trace(binder, function);
+  use->bound_.push_back(variant);
+  return variant;
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,50 @@
+// A home for variants that are wanted only for a while, such as a tuner's candidates.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "dsl/variant.h"
+
+namespace tilewright::detail {
+
+/// A kernel keeps its variants as long as it lives, since a graph that the caller captured may need them.
+/// Those bound while a pool is in use belong to the pool instead.
+class VariantPool {
+ public:
+  /// Puts the pool in use on this thread, until destruction. Several threads may use one pool.
+  class Use {
+   public:
+    explicit Use(VariantPool& pool);
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use();
+
+    /// The variant of each `bind` so far.
+    const std::vector<std::shared_ptr<Variant>>& bound() const { return bound_; }
+
+   private:
+    friend class VariantPool;
+    VariantPool& pool_;
+    Use* outer_;
+    std::vector<std::shared_ptr<Variant>> bound_;
+  };
+
+  /// Unloads the variants that no call or graph holds.
+  void clear();
+
+  /// In the pool that this thread is using, or else in the kernel's own table.
+  static std::shared_ptr<Variant> find_or_trace(VariantTable& own, const Binder& binder,
+                                                const std::function<void(ParameterReader&)>& function);
+
+ private:
+  std::shared_ptr<VariantTable> table_for(VariantTable& own);
+
+  std::mutex mutex_;
+  /// Weak keys, so that a new kernel at a dead one's address is not taken for it.
+  std::map<std::weak_ptr<VariantTable>, std::shared_ptr<VariantTable>, std::owner_less<>> tables_;
+};
+
+}  // namespace tilewright::detail

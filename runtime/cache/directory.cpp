@@ -1,0 +1,124 @@
+#include "runtime/cache/directory.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <optional>
+
+#include "runtime/files.h"
+#include "tilewright/error.h"
+
+namespace tilewright::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view entry_extension = ".kernel";
+constexpr std::size_t key_digits = 32;
+
+bool is_entry_file(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.find_first_not_of("0123456789abcdef") == key_digits &&
+         name.substr(key_digits) == entry_extension;
+}
+
+std::optional<EntryFile> describe_file(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  constexpr std::int64_t last_second = 9'000'000'000;  // Later ones would overflow.
+  const auto second = std::clamp<std::int64_t>(status.st_mtim.tv_sec, 0, last_second);
+  return EntryFile{path, status.st_size, (second * 1'000'000'000) + status.st_mtim.tv_nsec};
+}
+
+bool is_over_an_hour_old(const EntryFile& file) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::nanoseconds(file.last_used) < now - std::chrono::hours(1);
+}
+
+std::vector<EntryFile> list_files(const fs::path& directory, bool (*is_wanted)(const fs::path&)) {
+  std::vector<EntryFile> files;
+  std::error_code error;
+  for (fs::directory_iterator item(directory, error); !error && item != fs::end(item);
+       item.increment(error)) {
+    if (!is_wanted(item->path())) continue;
+    if (std::optional<EntryFile> file = describe_file(item->path())) files.push_back(std::move(*file));
+  }
+  if (error && error != std::errc::no_such_file_or_directory) {
+    throw SystemError(fmt::format("cannot read the cache {}: {}", directory.native(), error.message()));
+  }
+  return files;
+}
+
+/// Entries are code that will be run, so the directories made for them are the user's alone.
+void create_private_directories(const fs::path& directory) {
+  fs::path prefix;
+  for (const fs::path& part : directory) {
+    prefix /= part;
+    std::error_code ignored;
+    if (fs::is_directory(prefix, ignored)) continue;
+    if (mkdir(prefix.c_str(), 0700) != 0 && errno != EEXIST) {
+      throw SystemError(fmt::format("cannot create {}: {}", prefix.native(), describe_errno(errno)));
+    }
+  }
+}
+
+}  // namespace
+
+fs::path entry_path(const fs::path& directory, const std::string& key) {
+  return directory / (key + std::string(entry_extension));
+}
+
+std::vector<EntryFile> list_entries(const fs::path& directory) {
+  std::vector<EntryFile> files = list_files(directory, is_entry_file);
+  std::ranges::sort(files, [](const EntryFile& a, const EntryFile& b) {
+    return std::tie(b.last_used, a.path) < std::tie(a.last_used, b.path);
+  });
+  return files;
+}
+
+Entry read_entry(const fs::path& path) {
+  const std::string bytes = read_file(path, max_entry_bytes);
+  try {
+    return decode_entry(path.stem().native(), bytes);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("the cache entry {} is damaged: {}", path.native(), error.what()));
+  }
+}
+
+void write_entry(const fs::path& directory, const std::string& key, std::string_view bytes) {
+  create_private_directories(directory);
+  write_file_atomically(entry_path(directory, key), bytes, Durability::buffered);
+}
+
+void mark_used(const fs::path& path) {
+  // Access times are often switched off. Once an hour keeps nearly all hits free of writes.
+  const std::optional<EntryFile> file = describe_file(path);
+  if (file && is_over_an_hour_old(*file)) utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+}
+
+void remove_entry(const EntryFile& file, Removed& removed) {
+  if (unlink(file.path.c_str()) == 0) {
+    ++removed.files;
+    removed.bytes += file.bytes;
+  } else if (errno != ENOENT) {
+    throw SystemError(fmt::format("cannot remove {}: {}", file.path.native(), describe_errno(errno)));
+  }
+}
+
+void trim_directory(const fs::path& directory, std::int64_t max_bytes, Removed& removed) {
+  for (const EntryFile& file : list_files(directory, is_temporary_file)) {
+    if (is_over_an_hour_old(file)) remove_entry(file, removed);  // A newer one may still have a writer.
+  }
+  std::int64_t total = 0;
+  for (const EntryFile& file : list_entries(directory)) {
+    total += file.bytes;
+    if (total > max_bytes || max_bytes == 0) remove_entry(file, removed);
+  }
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,20 @@
+// The cache's settings as the environment and the command line spell them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "tilewright/cache.h"
+
+namespace tilewright::detail {
+
+/// Empty if the environment names none.
+std::filesystem::path default_cache_directory();
+/// Throws `InputError`, naming the variable, if one makes no sense.
+CacheOptions default_cache_options();
+
+/// "4096", "500M", "1.5GiB": the units are powers of 1024. An `InputError` names `source`.
+std::int64_t parse_byte_count(std::string_view text, std::string_view source);
+
+}  // namespace tilewright::detail
