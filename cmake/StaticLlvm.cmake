@@ -5,11 +5,11 @@ find_package(ZLIB REQUIRED)
 find_library(TILEWRIGHT_ZSTD_LIBRARY zstd REQUIRED)
 find_program(TILEWRIGHT_MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
-set(used_targets X86 NVPTX)
+set(used_targets X86 NVPTX AMDGPU)
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a ${LLVM_LIBRARY_DIR}/libPolly*.a)
 list(FILTER archives EXCLUDE REGEX "libMLIR(Test|.*Test|CAPI|.*Runtime|.*Utils_static)")
 
-# LLD initialises every target that LLVM was built with. Empty initialisers keep 45 MB out of the library.
+# LLD initialises every target that LLVM was built with. Empty initialisers keep the others out of the library.
 set(initialisers "")
 foreach(target IN LISTS LLVM_TARGETS_TO_BUILD)
   if(NOT target IN_LIST used_targets)

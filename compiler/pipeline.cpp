@@ -50,6 +50,8 @@ constexpr std::array steps = {
          on_kernels<gpu::classify_accesses>, Machines::gpu, Stage::gpu},
     Step{"gpu-stage-operands", "Put the operands of dots in shared memory", on_kernels<gpu::stage_operands>,
          Machines::gpu, Stage::gpu},
+    Step{"gpu-prefetch", "Pipeline loads through the registers of the computing warps",
+         on_kernels<gpu::prefetch_to_registers>, Machines::gpu, Stage::gpu},
     Step{"gpu-build-rings", "Pipeline loads, and give producers their own warps",
          on_kernels<gpu::build_rings>, Machines::gpu, Stage::gpu},
     Step{"gpu-assign-layouts", "Decide which thread holds which element", on_kernels<gpu::assign_layouts>,

@@ -46,6 +46,15 @@ void check_options(const LaunchOptions& options, const std::string& kernel, Wher
   if (options.num_stages < 1 || options.num_stages > max_stages) {
     fail(where, "{}: num_stages is {}; it must be from 1 to {}", kernel, options.num_stages, max_stages);
   }
+  if (options.waves_per_eu < 0 || options.waves_per_eu > 8) {
+    fail(where, "{}: waves_per_eu is {}; it must be from 0 to 8", kernel, options.waves_per_eu);
+  }
+  if (const int side = options.matrix_instr_nonkdim; side != 0 && side != 16 && side != 32) {
+    fail(where, "{}: matrix_instr_nonkdim is {}; it must be 0, 16 or 32", kernel, side);
+  }
+  if (options.kpack < 0 || options.kpack > 2) {
+    fail(where, "{}: kpack is {}; it must be 0, 1 or 2", kernel, options.kpack);
+  }
   for (int axis = 0; axis < options.grid.rank(); ++axis) {
     if (axis > 2 || options.grid[axis] < 0 || options.grid[axis] > (axis == 0 ? 0x7FFFFFFF : 0xFFFF)) {
       fail(where,
@@ -63,7 +72,9 @@ Binder::Binder(VariantTable& variants, const LaunchOptions& options, Where where
   call_.grid_ = options.grid;
   key_[key_size_++] = options.num_warps | (options.num_stages << 8) |
                       (options.arguments_may_overlap ? 1 << 16 : 0) | (options.debug ? 1 << 17 : 0) |
-                      (options.line_info ? 1 << 18 : 0) | (options.dependent_launch ? 1 << 19 : 0);
+                      (options.line_info ? 1 << 18 : 0) | (options.dependent_launch ? 1 << 19 : 0) |
+                      (options.waves_per_eu << 20) | (options.matrix_instr_nonkdim / 16 << 24) |
+                      (options.kpack << 26);
 }
 
 void Binder::add_parameter(const Given& given) {

@@ -92,6 +92,8 @@ std::string mlir_type(DType dtype) {
   if (dtype == boolean) return "i1";
   if (dtype == e4m3fn) return "f8E4M3FN";
   if (dtype == e5m2) return "f8E5M2";
+  if (dtype == e4m3fnuz) return "f8E4M3FNUZ";
+  if (dtype == e5m2fnuz) return "f8E5M2FNUZ";
   return std::string(name_of(dtype));
 }
 

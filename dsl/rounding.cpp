@@ -24,7 +24,12 @@ Tile narrow_toward_zero(const Tile& x, DType dtype) {
   if (dtype == bf16) return select(is_nan(x), x, (x.bitcast(i32) & -0x10000).bitcast(f32)).to(bf16);
   const Tile nearest = x.to(dtype);
   const Tile outwards = abs(nearest.to(f32)) > abs(x);
-  if (size_in_bytes(dtype) == 1) return select(outwards, (nearest.bitcast(i8) - 1).bitcast(dtype), nearest);
+  if (size_in_bytes(dtype) == 1) {
+    Tile inwards = nearest.bitcast(i8) - 1;
+    if (dtype == e4m3fnuz || dtype == e5m2fnuz)
+      inwards = select(inwards == -128, 0, inwards);  // No minus zero.
+    return select(outwards, inwards.bitcast(dtype), nearest);
+  }
   // An f16 has 10 bits of mantissa, and below 2^-14 steps of 2^-24.
   const Tile normal = (clamp(x, -65504, 65504).bitcast(i32) & -0x2000).bitcast(f32);
   const Tile subnormal = floor(abs(x) * 0x1p24) * select(x < 0, -0x1p-24, 0x1p-24);

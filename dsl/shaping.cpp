@@ -205,8 +205,10 @@ Tile dot(const Tile& left, const Tile& right, Precision precision, Where where) 
     fail(where, "dot: inner extents differ: the left tile is {} and the right is {}",
          a_type.shape.to_string(), b_type.shape.to_string());
   }
-  const auto is_fp8 = [](DType dtype) { return dtype == e4m3fn || dtype == e5m2; };
-  if (a_type.dtype != b_type.dtype && !(is_fp8(a_type.dtype) && is_fp8(b_type.dtype))) {
+  const auto are = [&](DType one, DType other) {
+    return (a_type.dtype == one && b_type.dtype == other) || (a_type.dtype == other && b_type.dtype == one);
+  };
+  if (a_type.dtype != b_type.dtype && !are(e4m3fn, e5m2) && !are(e4m3fnuz, e5m2fnuz)) {
     fail(where, "dot: the left tile is {} and the right is {}; convert one with `to`", name_of(a_type.dtype),
          name_of(b_type.dtype));
   }

@@ -19,6 +19,20 @@ bool is_switched_on(const char* variable) {
   return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
+std::string attributes_for(const LaunchOptions& options) {
+  std::string text = fmt::format("tile.num_warps = {} : i32, tile.num_stages = {} : i32", options.num_warps,
+                                 options.num_stages);
+  if (options.arguments_may_overlap) text += ", tile.may_overlap";
+  if (options.dependent_launch) text += ", tile.dependent";
+  const auto hint = [&](std::string_view name, int value) {
+    if (value != 0) text += fmt::format(", tile.{} = {} : i32", name, value);
+  };
+  hint("waves_per_eu", options.waves_per_eu);
+  hint("matrix_instr_nonkdim", options.matrix_instr_nonkdim);
+  hint("kpack", options.kpack);
+  return text;
+}
+
 /// Declares the kernel's arguments, in the order in which `Binder` fills their slots.
 class TracingReader final : public ParameterReader {
  public:
@@ -44,8 +58,9 @@ class TracingReader final : public ParameterReader {
 
     ViewInfo view{
         .base = tracer.add_argument({tensor.dtype(), {}, Type::Kind::pointer},
-                                    fmt::format("tile.multiple_of = {}{}", alignment,
-                                                traits.constant_contents != 0 ? ", tile.constant" : "")),
+                                    fmt::format("tile.multiple_of = {}{}{}", alignment,
+                                                traits.constant_contents != 0 ? ", tile.constant" : "",
+                                                traits.near != 0 ? ", tile.near" : "")),
         .parameter = parameter.position};
     const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
@@ -159,11 +174,7 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
     if (given.tensor != nullptr && std::bit_cast<ViewTraits>(given.key).wide_extents != 0) index_type = i64;
   }
   const LaunchOptions& options = binder.options_;
-  Tracer tracer(name_,
-                fmt::format("tile.num_warps = {} : i32, tile.num_stages = {} : i32{}{}", options.num_warps,
-                            options.num_stages, options.arguments_may_overlap ? ", tile.may_overlap" : "",
-                            options.dependent_launch ? ", tile.dependent" : ""),
-                index_type, binder.where_);
+  Tracer tracer(name_, attributes_for(options), index_type, binder.where_);
   if (options.debug || always_debug_) tracer.enable_debugging();
   if (options.line_info || always_line_info_) tracer.enable_line_info();
   TracingReader reader(parameters, binder.where_);

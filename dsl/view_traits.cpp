@@ -32,15 +32,18 @@ ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constan
   auto address_bits = reinterpret_cast<std::uintptr_t>(tensor.data());
   unsigned __int128 reach = 0;
   bool regular = true;
+  bool forwards = true;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     const std::int64_t extent = tensor.shape()[axis];
     const std::int64_t stride = stride_argument(tensor, axis);
     if (axis != unit_axis) address_bits |= static_cast<std::uintptr_t>(stride) * element;
     if (extent > 1) reach += static_cast<unsigned __int128>(extent - 1) * std::abs(stride);
     if (extent >= (1 << 30)) traits.wide_extents = 1;
+    forwards = forwards && stride >= 0;
     regular = regular && extent > 0 && stride > 0 && stride < max_regular_stride_bytes / element;
   }
   traits.wide_offsets = reach >= (1U << 31) ? 1 : 0;
+  traits.near = forwards && (reach + 1) * element < (1U << 31) ? 1 : 0;
   traits.alignment = element;
   if (unit_axis == ViewTraits::no_axis) return traits;
 

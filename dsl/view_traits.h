@@ -20,7 +20,8 @@ struct ViewTraits {
   std::uint64_t wide_extents : 1;   ///< An extent is 2^30 or more.
   std::uint64_t constant_axes : 5;
   std::uint64_t constant_contents : 1;  ///< Only in a dependent launch.
-  std::uint64_t unused : 35;
+  std::uint64_t near : 1;               ///< Every element lies within the 2 GiB that follow the base.
+  std::uint64_t unused : 34;
 };
 
 ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constant_axes);

@@ -21,7 +21,7 @@ struct Description {
 };
 
 // In the order of `DType`.
-constexpr std::array<Description, 9> descriptions{{
+constexpr std::array<Description, 11> descriptions{{
     {"bool", 1, {"boolean"}},
     {"i8", 1, {"int8"}},
     {"i32", 4, {"int32", "int"}},
@@ -31,6 +31,8 @@ constexpr std::array<Description, 9> descriptions{{
     {"f16", 2, {"float16", "half", "fp16"}},
     {"bf16", 2, {"bfloat16"}},
     {"f32", 4, {"float32", "float", "fp32"}},
+    {"e4m3fnuz", 1, {"float8_e4m3fnuz"}},
+    {"e5m2fnuz", 1, {"float8_e5m2fnuz"}},
 }};
 
 [[noreturn]] void throw_invalid(DType dtype) {
@@ -67,6 +69,7 @@ struct SmallFloat {
   unsigned largest;   ///< The largest finite value.
   bool has_infinity;  ///< If so it follows `largest`. All higher codes are NaN.
   bool saturates;
+  bool unsigned_zero = false;  ///< If so the sign bit alone is NaN.
 
   static constexpr unsigned sign_bit = 1U << (8 * sizeof(Bits) - 1);
 
@@ -74,6 +77,7 @@ struct SmallFloat {
     const unsigned bits = read_as<Bits>(address);
     const unsigned code = bits & ~sign_bit;
     double magnitude = std::numeric_limits<double>::quiet_NaN();
+    if (unsigned_zero && bits == sign_bit) return magnitude;
     if (code <= largest) {
       // Subnormals have the spacing of the first binade, and no implicit one.
       const unsigned binade = std::max(code >> mantissa_bits, 1U);
@@ -86,7 +90,8 @@ struct SmallFloat {
   }
 
   void encode(void* address, double value) const {
-    if (std::isnan(value)) return write_as(address, static_cast<Bits>(sign_bit - 1));
+    if (std::isnan(value))
+      return write_as(address, static_cast<Bits>(unsigned_zero ? sign_bit : sign_bit - 1));
     const auto bits = std::bit_cast<std::uint64_t>(std::abs(value));
     const int exponent = static_cast<int>(bits >> 52) - 1023;
     const int binade = std::max(exponent + bias, 1);
@@ -98,7 +103,8 @@ struct SmallFloat {
     const std::uint64_t rounded = (significand + half - 1 + ((significand >> dropped) & 1)) >> dropped;
     const std::uint64_t code = std::min<std::uint64_t>(
         (static_cast<std::uint64_t>(binade - 1) << mantissa_bits) + rounded, largest + (saturates ? 0 : 1));
-    write_as(address, static_cast<Bits>(code | (std::signbit(value) ? sign_bit : 0)));
+    const bool negative = std::signbit(value) && (code != 0 || !unsigned_zero);
+    write_as(address, static_cast<Bits>(code | (negative ? sign_bit : 0)));
   }
 };
 
@@ -106,6 +112,18 @@ constexpr SmallFloat<std::uint8_t> e4m3fn_format{
     .mantissa_bits = 3, .bias = 7, .largest = 0x7E, .has_infinity = false, .saturates = true};
 constexpr SmallFloat<std::uint8_t> e5m2_format{
     .mantissa_bits = 2, .bias = 15, .largest = 0x7B, .has_infinity = true, .saturates = true};
+constexpr SmallFloat<std::uint8_t> e4m3fnuz_format{.mantissa_bits = 3,
+                                                   .bias = 8,
+                                                   .largest = 0x7F,
+                                                   .has_infinity = false,
+                                                   .saturates = true,
+                                                   .unsigned_zero = true};
+constexpr SmallFloat<std::uint8_t> e5m2fnuz_format{.mantissa_bits = 2,
+                                                   .bias = 16,
+                                                   .largest = 0x7F,
+                                                   .has_infinity = false,
+                                                   .saturates = true,
+                                                   .unsigned_zero = true};
 constexpr SmallFloat<std::uint16_t> f16_format{
     .mantissa_bits = 10, .bias = 15, .largest = 0x7BFF, .has_infinity = true, .saturates = false};
 constexpr SmallFloat<std::uint16_t> bf16_format{
@@ -156,6 +174,10 @@ double load_element(DType dtype, const void* address) {
       return e4m3fn_format.decode(address);
     case e5m2:
       return e5m2_format.decode(address);
+    case e4m3fnuz:
+      return e4m3fnuz_format.decode(address);
+    case e5m2fnuz:
+      return e5m2fnuz_format.decode(address);
     case f16:
       return f16_format.decode(address);
     case bf16:
@@ -180,6 +202,10 @@ void store_element(DType dtype, void* address, double value) {
       return e4m3fn_format.encode(address, value);
     case e5m2:
       return e5m2_format.encode(address, value);
+    case e4m3fnuz:
+      return e4m3fnuz_format.encode(address, value);
+    case e5m2fnuz:
+      return e5m2fnuz_format.encode(address, value);
     case f16:
       return f16_format.encode(address, value);
     case bf16:

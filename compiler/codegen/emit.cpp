@@ -80,10 +80,13 @@ llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Sta
   if (back_end == nullptr) return llvm::createStringError(errors);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
+  options.MCOptions.AsmVerbose = triple.isAMDGPU();  // Its comments give the registers and the occupancy.
   const std::unique_ptr<llvm::TargetMachine> machine(
       back_end->createTargetMachine(triple, target.name, target.features, options, llvm::Reloc::PIC_));
   module.setTargetTriple(triple);
   module.setDataLayout(machine->createDataLayout());
+  // LLVM's own choice, version 6, needs ROCm 6.3.
+  if (triple.isAMDGPU()) module.addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
   module.getContext().setDiagnosticHandlerCallBack(collect_error, &errors);
   for (llvm::Function& function : module) {
     if (target.gpu != nullptr && !function.isDeclaration()) describe_inline_assembly(function);

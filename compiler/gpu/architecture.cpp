@@ -15,7 +15,8 @@ DotShape dot_shape_of(MmaOp mma) {
           tile::num_warps(mma->getParentOfType<func::FuncOp>()),
           mma.getScale() != nullptr,
           mma.getTf32(),
-          mma.getChained()};
+          mma.getChained(),
+          tile::hints(mma->getParentOfType<func::FuncOp>())};
 }
 
 Layout result_layout(Operation* op, const DotShape& shape) {

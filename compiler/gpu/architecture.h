@@ -19,6 +19,7 @@ struct DotShape {
   bool scaled;
   bool tf32;
   bool chained;  ///< Some dot of the kernel feeds another, so rows are best kept whole within a warp.
+  tile::Hints hints = {};
 };
 
 /// How the matrix unit would do a dot. The arrays are for the left operand and the right.
@@ -31,7 +32,10 @@ struct MatrixPlan {
   /// be.
   std::array<int64_t, 2> transposed_run;
   /// The layout in which the left operand can be given in registers, if it can.
-  std::optional<Layout> left;
+  std::optional<Layout> left = {};
+  /// The swizzle's unit in a buffer that is contiguous along the depth, and in one that is not.
+  int chunk = 16;
+  int transposed_chunk = 16;
 };
 
 class Architecture {
@@ -41,6 +45,10 @@ class Architecture {
   /// The most shared memory that one block may have.
   virtual int64_t shared_bytes() const = 0;
   virtual bool has_bulk_copy() const = 0;
+  /// Whether warps can wait for one another's copies. If not, the computing warps prefetch into registers.
+  virtual bool has_producer_warps() const = 0;
+  /// The type to which a dot's operands must be widened before they are staged; null if there is no need.
+  virtual Type widened_operands(Type left, Type right) const = 0;
   /// Nothing if the matrix unit cannot do this dot.
   virtual std::optional<MatrixPlan> plan_dot(const DotShape& shape) const = 0;
   virtual std::unique_ptr<Instructions> instructions(Threads& threads) const = 0;

@@ -17,6 +17,10 @@ class Generation final : public gpu::Architecture {
 
   int64_t shared_bytes() const override { return shared_kib_ * 1024; }
   bool has_bulk_copy() const override { return is_hopper(); }
+  bool has_producer_warps() const override { return true; }
+  Type widened_operands(Type left, Type /*right*/) const override {
+    return tile::is_fnuz(left) ? Float16Type::get(left.getContext()) : Type();
+  }
   std::optional<gpu::MatrixPlan> plan_dot(const gpu::DotShape& shape) const override;
   std::unique_ptr<gpu::Instructions> instructions(gpu::Threads& threads) const override;
 

@@ -25,7 +25,7 @@ std::string packet_type(const Values& packet) {
   return packet.size() > 1 ? ".v" + std::to_string(packet.size()) + word : word;
 }
 
-class PtxInstructions final : public gpu::Instructions {
+class PtxInstructions final : public gpu::ProducerInstructions {
  public:
   PtxInstructions(const Generation& generation, gpu::Threads& threads)
       : generation_(generation), threads_(threads), code_(threads.code) {}
@@ -115,6 +115,7 @@ class PtxInstructions final : public gpu::Instructions {
 
   std::optional<Values> convert(const Values& values, Type from, Type to) override {
     if (!generation_.has_fp8() && (from.isFloat(8) || to.isFloat(8))) return std::nullopt;
+    if (tile::is_fnuz(from) || tile::is_fnuz(to)) return std::nullopt;
     return convert_in_pairs(code_, values, from, to);
   }
   Value math_function(Operation* op, ValueRange operands) override {

@@ -19,12 +19,28 @@ Value widen_half(Code& code, Value bits) {
                                code.bitcast(bits, code.getF16Type()));
 }
 
+/// `half` has the FP8 in its high byte.
+Value widen_fnuz(Code& code, Value half, Type from) {
+  const Type f32 = Code::like(half, code.getF32Type());
+  Value shifted = code.bit_or(code.bit_and(half, 0x8000), code.shr(code.bit_and(half, 0x7F00), 1));
+  Value factor = code.real(f32, 128);
+  if (tile::is_e5m2(from)) {
+    // As an f16 it is twice its value, but for the top binade, which would be infinite.
+    const Value top = code.equal(code.bit_and(half, 0x7C00), 0x7C00);
+    shifted = code.select(top, code.sub(half, 0x400), half);
+    factor = code.select(top, code.real(f32, 1), code.real(f32, 0.5));
+  }
+  const Value patched = code.select(code.equal(half, 0x8000), code.integer(half.getType(), 0x7E00), shifted);
+  return code.binary<arith::MulFOp>(widen_half(code, patched), factor);
+}
+
 Value widen(Code& code, Value bits, Type from) {
   if (from.isF32()) return bits;
   if (from.isF16()) return widen_half(code, bits);
   if (from.isBF16()) return code.bitcast(code.shl(code.zero_extend(bits, 32), 16), code.getF32Type());
   const Value half = code.shl(code.zero_extend(bits, 16), 8);
   if (isa<Float8E5M2Type>(from)) return widen_half(code, half);
+  if (tile::is_fnuz(from)) return widen_fnuz(code, half, from);
   // E4M3 shifted into an f16 is 2^-8 of its value, subnormals included. Its one NaN has all seven bits set.
   const Value magnitude = code.shr(code.bit_and(half, 0x7F00), 1);
   const Value shifted = code.bit_or(code.bit_and(half, 0x8000), magnitude);
@@ -53,9 +69,11 @@ Value narrow_to_fp8(Code& code, Value x, FloatType to) {
   const Value anchor = code.real(x.getType(), std::ldexp(1.0, 23 + min_exponent - mantissa));
   const Value subnormal = code.sub(bits_of(code.binary<arith::AddFOp>(magnitude, anchor)), bits_of(anchor));
   const Value tiny = compare(code, CmpFPredicate::OLT, magnitude, std::ldexp(1.0, min_exponent));
-  const Value bits =
+  Value bits =
       code.bit_or(code.select(tiny, subnormal, normal), code.bit_and(code.shr(bits_of(x), 24), 0x80));
-  return code.resize(code.select(is_nan(code, x), code.integer(bits.getType(), 0x7F), bits), 8);
+  const Value nan = code.integer(bits.getType(), tile::is_fnuz(to) ? 0x80 : 0x7F);
+  if (tile::is_fnuz(to)) bits = code.select(code.equal(bits, nan), code.integer(bits.getType(), 0), bits);
+  return code.resize(code.select(is_nan(code, x), nan, bits), 8);
 }
 
 Value narrow(Code& code, Value x, Type to) {
@@ -96,10 +114,17 @@ Value widen_fp8_pair(Code& code, Value word, Type from) {
   // As in `widen`. Adding 1 to a NaN's seven bits carries into the exponent's top bit, and makes it NaN
   // again.
   const Value magnitude = code.shr(code.bit_and(word, 0x7F007F00), 1);
-  const Value nan = code.bit_and(code.add(magnitude, 0x00800080), 0x40004000);
-  const Value bits = code.bit_or(code.bit_or(code.bit_and(word, int64_t{0x80008000}), magnitude), nan);
+  const Value sign = code.bit_and(word, int64_t{0x80008000});
+  Value nan = code.bit_and(code.add(magnitude, 0x00800080), 0x40004000);
+  if (tile::is_fnuz(from)) {
+    // Here NaN is the sign with a magnitude of 0, the only one whose subtraction borrows nothing.
+    const Value flag = code.bit_and(code.sub(code.i32(0x40004000), magnitude), code.shr(sign, 1));
+    nan = code.sub(code.shl(flag, 1), code.shr(flag, 5));
+  }
+  const Value bits = code.bit_or(code.bit_or(sign, magnitude), nan);
   const Value halves = LLVM::BitcastOp::create(code, VectorType::get({2}, code.getF16Type()), bits);
-  return LLVM::BitcastOp::create(code, code.getI32Type(), code.binary<arith::MulFOp>(halves, 256));
+  return LLVM::BitcastOp::create(code, code.getI32Type(),
+                                 code.binary<arith::MulFOp>(halves, tile::is_fnuz(from) ? 128 : 256));
 }
 
 Value to_stored(Code& code, Value value) {

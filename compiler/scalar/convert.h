@@ -7,7 +7,7 @@ namespace tilewright::compiler {
 /// `tile.cast` for any target, on a scalar or a vector of `held_type(from)`.
 Value convert(Code& code, Value value, Type from, Type to);
 
-/// Bytes 1 and 3 of an i32, which hold FP8, as two f16 in an i32.
+/// Bytes 1 and 3 of an i32, which hold any FP8 but e5m2fnuz, as two f16 in an i32.
 Value widen_fp8_pair(Code& code, Value word, Type from);
 
 /// Between `held_type` and `stored_type`.

@@ -45,6 +45,12 @@ int num_warps(func::FuncOp kernel) { return integer_attribute(kernel, num_warps_
 
 int num_stages(func::FuncOp kernel) { return integer_attribute(kernel, num_stages_attribute, 3); }
 
+Hints hints(func::FuncOp kernel) {
+  return {integer_attribute(kernel, "tile.waves_per_eu", 0),
+          integer_attribute(kernel, "tile.matrix_instr_nonkdim", 0),
+          integer_attribute(kernel, "tile.kpack", 0)};
+}
+
 bool is_zero(Value value) {
   if (auto splat = value.getDefiningOp<SplatOp>()) value = splat.getSource();
   return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat());

@@ -38,11 +38,20 @@ constexpr StringLiteral may_overlap_attribute = "tile.may_overlap";
 constexpr StringLiteral line_info_attribute = "tile.line_info";
 constexpr StringLiteral multiple_of_attribute = "tile.multiple_of";
 constexpr StringLiteral positive_attribute = "tile.positive";
+constexpr StringLiteral near_attribute = "tile.near";
 constexpr StringLiteral unroll_attribute = "tile.unroll";
 constexpr StringLiteral independent_attribute = "tile.independent";
 
 int num_warps(func::FuncOp kernel);
 int num_stages(func::FuncOp kernel);
+
+/// As in `LaunchOptions`; 0 leaves the choice to the target.
+struct Hints {
+  int waves_per_eu = 0;
+  int matrix_instr_nonkdim = 0;
+  int kpack = 0;
+};
+Hints hints(func::FuncOp kernel);
 
 inline bool is_tile(Value value) { return isa<RankedTensorType>(value.getType()); }
 inline RankedTensorType tile_type(Value value) { return cast<RankedTensorType>(value.getType()); }
@@ -54,6 +63,9 @@ inline ArrayRef<int64_t> shape_of(Value value) {
 inline int element_bytes(Type type) {
   return static_cast<int>(getElementTypeOrSelf(type).getIntOrFloatBitWidth() + 7) / 8;
 }
+/// Whether this is one of the FP8 types that have no minus zero.
+inline bool is_fnuz(Type element) { return isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(element); }
+inline bool is_e5m2(Type element) { return isa<Float8E5M2Type, Float8E5M2FNUZType>(element); }
 inline bool is_elementwise(Operation* op) { return op->hasTrait<OpTrait::Elementwise>(); }
 /// Whether the value is a scalar zero, or a tile of them.
 bool is_zero(Value value);

@@ -15,6 +15,8 @@ def TileDialect : Dialect {
 
     A kernel is a `func.func` with `tile.num_warps` and `tile.num_stages`, and `tile.may_overlap` if its
     pointers may alias. An argument may carry `tile.multiple_of` (bytes, for a pointer) and `tile.positive`.
+    A `tile.near` pointer reaches only the 2 GiB that follow it. `tile.waves_per_eu`, `tile.matrix_instr_nonkdim`
+    and `tile.kpack` are hints that a target may ignore.
     With `tile.line_info` its code has line tables. A private function is the combiner of a reduction or a scan.
     An `scf.for` may carry `tile.unroll`, and `tile.independent` if no trip touches what another writes.
   }];
@@ -48,7 +50,7 @@ let assemblyFormat = "`<` $value `>`" in {
   def OrderingAttr : EnumAttr<TileDialect, Ordering, "ordering">;
 }
 
-def Element : AnyTypeOf<[I1, I8, I32, I64, F8E4M3FN, F8E5M2, F16, BF16, F32]>;
+def Element : AnyTypeOf<[I1, I8, I32, I64, F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ, F16, BF16, F32]>;
 def Tile : StaticShapeTensorOf<[Element]>;
 def TileOrScalar : AnyTypeOf<[Tile, Element]>;
 def Mask : AnyTypeOf<[I1, StaticShapeTensorOf<[I1]>]>;

@@ -176,7 +176,7 @@ LogicalResult DotOp::verify() {
   const Type a = getElementTypeOrSelf(getLeft());
   const Type b = getElementTypeOrSelf(getRight());
   const bool floating = getType().getElementType().isF32();
-  const bool paired = a == b || (a.isFloat(8) && b.isFloat(8));
+  const bool paired = a == b || (a.isFloat(8) && b.isFloat(8) && is_fnuz(a) == is_fnuz(b));
   if (!paired || (floating ? !a.isFloat() : !a.isInteger(8))) {
     return emitOpError("must take like floats to f32, or i8 to i32");
   }

@@ -1,7 +1,10 @@
 #include "kernels/block_fp8_matmul/host.h"
 
+#include <fmt/format.h>
+
 #include "kernels/block_fp8_matmul/kernel.h"
 #include "kernels/choice.h"
+#include "kernels/fp8.h"
 #include "kernels/operands.h"
 #include "tilewright/kernels.h"
 
@@ -14,10 +17,16 @@ BlockFp8Operands BlockFp8Operands::check(const TensorView& a, const TensorView& 
   const OperandChecker checker("block_fp8_matmul");
   checker.require_positive("block_n", block_n);
   checker.require_positive("block_k", block_k);
-  BlockFp8Operands checked{checker.batch("a", a, {e4m3fn, e5m2}), checker.matrix("b", b, {e4m3fn, e5m2}),
+  BlockFp8Operands checked{checker.batch("a", a, fp8_types), checker.matrix("b", b, fp8_types),
                            checker.batch("a_scale", a_scale, {f32}),
                            checker.matrix("b_scale", b_scale, {f32}),
                            checker.batch("out", out, {f16, bf16, f32})};
+  if (is_fnuz(a.dtype()) != is_fnuz(b.dtype())) {
+    checker.fail(
+        fmt::format("a is {} and b is {}, in which the same bits mean different numbers. Convert e4m3fn "
+                    "weights and their scales with convert_to_fnuz, or quantise a to the format of b.",
+                    name_of(a.dtype()), name_of(b.dtype())));
+  }
   const std::int64_t m = checked.a.shape()[0];
   const std::int64_t k = checked.a.shape()[1];
   const std::int64_t n = checked.out.shape()[1];

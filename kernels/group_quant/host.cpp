@@ -15,7 +15,7 @@ GroupQuantOperands GroupQuantOperands::check(const TensorView& x, const TensorVi
   const OperandChecker checker("group_quant");
   checker.require_positive("group_size", group_size);
   GroupQuantOperands checked{checker.batch("x", x, {f16, bf16, f32}),
-                             checker.batch("q", q, {e4m3fn, e5m2, i8}),
+                             checker.batch("q", q, {e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, i8}),
                              checker.batch("scales", scales, {f32})};
   const std::int64_t m = checked.x.shape()[0];
   const std::int64_t k = checked.x.shape()[1];

@@ -10,6 +10,7 @@ constexpr float smallest_magnitude = 1e-10F;
 
 float largest_value(DType dtype) {
   if (dtype == i8) return 127;
+  if (dtype == e4m3fnuz) return 224;  // As SGLang has it: half of e4m3fn's, though the format reaches 240.
   return dtype == e4m3fn ? 448 : 57344;
 }
 

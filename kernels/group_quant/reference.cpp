@@ -19,6 +19,7 @@ double group_scale(const tuner::HostMatrix& x, std::int64_t row, std::int64_t gr
     largest = std::max(largest, std::abs(x.at(row, k)));
   }
   if (quantised == i8) return to_f32(largest / 127);
+  if (quantised == e4m3fnuz) return to_f32(largest / 224);
   return to_f32(largest / (quantised == e4m3fn ? 448 : 57344));
 }
 

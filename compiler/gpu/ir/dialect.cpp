@@ -94,13 +94,13 @@ void LayoutAttr::print(AsmPrinter& printer) const {
 }
 
 BufferType BufferType::plain(RankedTensorType array, int minor) {
-  return get(array.getContext(), array.dropEncoding(), minor, 0);
+  return get(array.getContext(), array.dropEncoding(), minor, 0, 16);
 }
 
-BufferType BufferType::swizzled(RankedTensorType array, int minor, int64_t run) {
+BufferType BufferType::swizzled(RankedTensorType array, int minor, int64_t run, int chunk) {
   const int64_t width = std::gcd(std::gcd(run, array.getDimSize(minor)) * tile::element_bytes(array), 128);
   if (width < 32 || array.getRank() != 2) return plain(array, minor);
-  return get(array.getContext(), array.dropEncoding(), minor, static_cast<int>(width));
+  return get(array.getContext(), array.dropEncoding(), minor, static_cast<int>(width), chunk);
 }
 
 int64_t BufferType::panel_bytes() const {

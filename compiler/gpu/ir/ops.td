@@ -36,14 +36,15 @@ def BufferType : TypeDef<TileGpuDialect, "Buffer"> {
   let description = [{
     `minor` is the contiguous axis. With `swizzle` 0 the other axes follow in row-major order. Otherwise
     there are two axes, and the array is cut along `minor` into panels `swizzle` bytes wide, which lie one
-    after another. Within a panel the 16-byte chunk at byte b moves to b xor (b / 128 * 16 mod swizzle).
+    after another. Within a panel the `chunk` bytes from byte b on move to b xor (b / 128 * chunk mod swizzle).
   }];
-  let parameters = (ins "::mlir::RankedTensorType":$array, "int":$minor, "int":$swizzle);
-  let assemblyFormat = "`<` $array `,` struct($minor, $swizzle) `>`";
+  let parameters = (ins "::mlir::RankedTensorType":$array, "int":$minor, "int":$swizzle,
+                        DefaultValuedParameter<"int", "16">:$chunk);
+  let assemblyFormat = "`<` $array `,` struct($minor, $swizzle, $chunk) `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// Swizzled as widely as `run` elements allow, or plain if that is under 32 bytes.
-    static BufferType swizzled(::mlir::RankedTensorType array, int minor, int64_t run);
+    static BufferType swizzled(::mlir::RankedTensorType array, int minor, int64_t run, int chunk = 16);
     static BufferType plain(::mlir::RankedTensorType array, int minor);
     int64_t alignment() const { return getSwizzle() == 0 ? 16 : 8 * getSwizzle(); }
     /// The bytes of one panel, whose rows are padded to a multiple of 8.

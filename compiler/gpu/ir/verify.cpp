@@ -19,7 +19,8 @@ LogicalResult verify_fits(Operation* op, RankedTensorType tile, BufferType buffe
 }  // namespace
 
 LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> error, RankedTensorType array, int minor,
-                                 int swizzle) {
+                                 int swizzle, int chunk) {
+  if (chunk != 8 && chunk != 16) return error() << "a buffer's chunks have 8 or 16 bytes";
   if (minor < 0 || minor >= array.getRank())
     return error() << "a buffer's minor axis must be one of its axes";
   if (swizzle == 0) return success();

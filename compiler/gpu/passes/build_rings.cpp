@@ -151,7 +151,9 @@ class RingBuilder {
 
 LogicalResult build_rings(func::FuncOp kernel) {
   if (failed(require_accesses(kernel))) return failure();
-  const SmallVector<PrefetchGroup> groups = find_prefetch_groups(kernel);
+  const SmallVector<PrefetchGroup> groups = architecture_of(kernel).has_producer_warps()
+                                                ? find_prefetch_groups(kernel)
+                                                : SmallVector<PrefetchGroup>();
   const int copying_warps = copying_warps_for(groups);
   SmallVector<Role> order = {Role::compute};
   SmallVector<int> warps = {tile::num_warps(kernel)};

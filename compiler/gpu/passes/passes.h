@@ -14,6 +14,9 @@ LogicalResult require_accesses(func::FuncOp kernel);
 /// Turns each `tile.dot` into a `tile_gpu.mma` on shared buffers, which its operands are written to.
 LogicalResult stage_operands(func::FuncOp kernel);
 
+/// For a target with no producer warps: has each loop round a dot load its tiles some steps before their use.
+LogicalResult prefetch_to_registers(func::FuncOp kernel);
+
 /// Replaces the loads that can run ahead by copies into rings, and splits the kernel into roles.
 LogicalResult build_rings(func::FuncOp kernel);
 

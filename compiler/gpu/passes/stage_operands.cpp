@@ -1,4 +1,5 @@
 #include "compiler/gpu/passes/passes.h"
+#include "compiler/target.h"
 #include "compiler/tile/passes.h"
 
 namespace tilewright::compiler::gpu {
@@ -39,12 +40,12 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
 
   BufferType type = BufferType::plain(array, 1 - depth_axis);
   if (plan) {
-    type = BufferType::swizzled(array, depth_axis, plan->depth);
+    type = BufferType::swizzled(array, depth_axis, plan->depth, plan->chunk);
     // Where the matrix unit can read it so, the buffer lies as the operand does in memory.
     auto load = operand.getDefiningOp<tile::LoadOp>();
     if (load && access_of(load).getMinor() != depth_axis && plan->transposed_run[side] != 0) {
       const int64_t run = std::gcd(plan->transposed_run[side], tile.getDimSize(1 - depth_axis));
-      const BufferType transposed = BufferType::swizzled(array, 1 - depth_axis, run);
+      const BufferType transposed = BufferType::swizzled(array, 1 - depth_axis, run, plan->transposed_chunk);
       if (transposed.getSwizzle() != 0) type = transposed;
     }
   }
@@ -72,10 +73,31 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
   return {buffer, depth_axis};
 }
 
+/// Casts operands that the matrix unit does not take. The cast goes before a transpose, which so stays free.
+void widen_operands(tile::DotOp dot) {
+  const Type narrow = getElementTypeOrSelf(dot.getLeft());
+  const Type wide = architecture_of(dot).widened_operands(narrow, getElementTypeOrSelf(dot.getRight()));
+  if (!wide) return;
+  emitRemark(dot.getLoc()) << "this dot's operands are widened to " << wide << ": the matrix unit of "
+                           << target_of(dot)->name << " does not take " << narrow;
+  ImplicitLocOpBuilder builder(dot.getLoc(), dot);
+  for (const int side : {0, 1}) {
+    auto transpose = dot->getOperand(side).getDefiningOp<tile::TransposeOp>();
+    Value operand = transpose ? transpose.getSource() : dot->getOperand(side);
+    builder.setInsertionPointAfterValue(operand);
+    operand = tile::CastOp::create(builder, tile::tile_type(operand).clone(wide), operand);
+    if (transpose)
+      operand =
+          tile::TransposeOp::create(builder, transpose.getType().clone(wide), operand, transpose.getAxes());
+    dot->setOperand(side, operand);
+  }
+}
+
 }  // namespace
 
 LogicalResult stage_operands(func::FuncOp kernel) {
   if (failed(require_accesses(kernel))) return failure();
+  kernel.walk(widen_operands);
   const bool chained =
       kernel
           .walk([](tile::DotOp dot) {
@@ -89,7 +111,8 @@ LogicalResult stage_operands(func::FuncOp kernel) {
                          tile::num_warps(kernel),
                          dot.getScale() != nullptr,
                          dot.getTf32(),
-                         chained};
+                         chained,
+                         tile::hints(kernel)};
     const std::optional<MatrixPlan> plan = architecture_of(dot).plan_dot(shape);
     if (!plan) {
       emitRemark(dot.getLoc())

@@ -68,7 +68,7 @@ SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates
     maps.push_back(map);
     const OpBuilder::InsertionGuard guard(code_);
     code_.setInsertionPoint(role_start_);
-    target_->add_tensor_map();
+    producers_->add_tensor_map();
   }
 
   const Value base = code_.add(threads_.scalar(buffer), code_.mul(first_row, type.getSwizzle()));
@@ -97,7 +97,7 @@ void Lowering::lower(CopyInOp copy) {
   const Value full = signal(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
   const auto tile = cast<RankedTensorType>(copy.getTile());
   for (const BulkBox& box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), false)) {
-    target_->bulk_copy_in(box, full);
+    producers_->bulk_copy_in(box, full);
   }
 }
 
@@ -108,14 +108,14 @@ void Lowering::when_issuing(Value buffer, function_ref<void()> body) {
 
 void Lowering::lower(CopyOutOp copy) {
   when_issuing(copy.getBuffer(), [&] {
-    target_->bulk_copy_out(boxes_of(copy.getView(), copy.getCoordinates(),
-                                    cast<RankedTensorType>(copy.getTile()), copy.getBuffer(),
-                                    allocation_of(copy.getBuffer()).getWarpPrivate()));
+    producers_->bulk_copy_out(boxes_of(copy.getView(), copy.getCoordinates(),
+                                       cast<RankedTensorType>(copy.getTile()), copy.getBuffer(),
+                                       allocation_of(copy.getBuffer()).getWarpPrivate()));
   });
 }
 
 void Lowering::lower(DrainOp drain) {
-  when_issuing(drain.getBuffer(), [&] { target_->drain_bulk_copies(); });
+  when_issuing(drain.getBuffer(), [&] { producers_->drain_bulk_copies(); });
 }
 
 }  // namespace tilewright::compiler::gpu

@@ -54,6 +54,10 @@ void Lowering::lower(tile::CastOp cast) {
         llvm::map_range(values, [&](Value value) { return convert(code_, value, source, result); }));
   };
   const Values& values = threads_.held(cast.getSource());
+  if (const std::optional<Values> converted = target_->convert(values, from, to)) {
+    threads_.bind(cast, *converted);
+    return;
+  }
   const Type f32 = code_.getF32Type();
   const bool through_f32 = from.isFloat() || to.isFloat();
   threads_.bind(cast, through_f32 ? convert_all(convert_all(values, from, f32), f32, to)

@@ -13,16 +13,23 @@ struct BulkBox {
   SharedAddress address;
 };
 
+/// For a target that has cheaper accesses by offset than by pointer. Packets are as for `load_global`.
+class NearAccesses {
+ public:
+  virtual ~NearAccesses() = default;
+
+  virtual Values load_near(NearAddress address, Value condition, const Values& fill) = 0;
+  virtual void store_near(NearAddress address, Value condition, const Values& packet) = 0;
+};
+
+class ProducerInstructions;
+
 class Instructions {
  public:
   virtual ~Instructions() = default;
 
   /// Decides how many threads to launch for these roles, and marks the function as a kernel.
   virtual int begin_kernel(RolesOp roles) = 0;
-  /// Called once on each side of the branch between the computing warps and all others.
-  virtual void enter_side(bool computing) = 0;
-  /// Adds the parameter for the last of `Threads::launch.tensor_maps`, and starts fetching it.
-  virtual void add_tensor_map() = 0;
 
   virtual Value thread_id() = 0;
   virtual Value program_id(int axis) = 0;
@@ -41,6 +48,7 @@ class Instructions {
   /// A packet is 1 to 16 bytes: an i8, an i16, or up to four i32. Gives `fill` where `condition` is false.
   virtual Values load_global(Value pointer, Value condition, const Values& fill) = 0;
   virtual void store_global(Value pointer, Value condition, const Values& packet) = 0;
+  virtual NearAccesses* near_accesses() { return nullptr; }
 
   /// These give nothing where the portable code is as good.
   virtual std::optional<Values> convert(const Values& values, Type from, Type to) = 0;
@@ -51,6 +59,20 @@ class Instructions {
   virtual Values multiply(MmaOp mma) = 0;
   /// Lets the matrix unit and the copy engine see this thread's view of shared memory.
   virtual void publish_shared_memory() = 0;
+
+  /// Null unless the architecture has producer warps.
+  virtual ProducerInstructions* for_producers() { return nullptr; }
+};
+
+/// What roles, rings and copies need besides.
+class ProducerInstructions : public Instructions {
+ public:
+  ProducerInstructions* for_producers() final { return this; }
+
+  /// Called once on each side of the branch between the computing warps and all others.
+  virtual void enter_side(bool computing) = 0;
+  /// Adds the parameter for the last of `Threads::launch.tensor_maps`, and starts fetching it.
+  virtual void add_tensor_map() = 0;
 
   /// A signal completes a phase when it has had its arrivals, and all the bytes that they announced.
   virtual void initialise_signals(Value first, int count, int arrivals) = 0;

@@ -13,6 +13,22 @@ constexpr int64_t max_values_a_thread = 100'000;
 
 int64_t held_count(Value value) { return tile::is_tile(value) ? count_of(layout_of(value).registers()) : 1; }
 
+/// A narrow tile that a loop carries from a load stays in the words that it arrives in. Unpacking it would
+/// take more registers, and would wait for the load. These are each word's registers; none for other values.
+SmallVector<SmallVector<int>> carried_words(scf::ForOp loop, std::size_t index) {
+  Value value = loop.getYieldedValues()[index];
+  if (!tile::is_tile(value) || tile::element_bytes(value.getType()) >= 4) return {};
+  for (unsigned step = 0; step < loop.getNumResults() && isa<BlockArgument>(value); ++step) {
+    if (const OpOperand* next = loop.getTiedLoopYieldedValue(cast<BlockArgument>(value))) value = next->get();
+  }
+  auto load = value.getDefiningOp<tile::LoadOp>();
+  if (!load) return {};
+  const AccessAttr access = access_of(load);
+  const int64_t length = std::min<int64_t>({4 / tile::element_bytes(load.getType()), access.getVector(),
+                                            layout_of(value).thread_run(access.getMinor())});
+  return Registers(tile::tile_type(value)).runs(access.getMinor(), length);
+}
+
 }  // namespace
 
 LogicalResult lower_to_threads(func::FuncOp kernel) {
@@ -39,7 +55,8 @@ Lowering::Lowering(func::FuncOp kernel)
       lanes_(lanes_of(kernel)),
       threads_(kernel),
       code_(threads_.code),
-      target_(architecture_of(kernel).instructions(threads_)) {}
+      target_(architecture_of(kernel).instructions(threads_)),
+      producers_(target_->for_producers()) {}
 
 void Lowering::run() {
   create_function();
@@ -84,11 +101,11 @@ void Lowering::lower_roles(RolesOp roles) {
     return;
   }
   const auto computing = [&] {
-    target_->enter_side(/*computing=*/true);
+    producers_->enter_side(/*computing=*/true);
     lower_role(roles, 0, warp);
   };
   code_.when(code_.below(warp, warps[0]), computing, [&] {
-    target_->enter_side(/*computing=*/false);
+    producers_->enter_side(/*computing=*/false);
     int first = warps[0];
     for (int index = 1; index < std::ssize(warps); first += warps[index++]) {
       const Value own = code_.sub(warp, first);
@@ -106,7 +123,7 @@ void Lowering::lower_role(RolesOp roles, int index, Value warp) {
   const auto by_threads = [](CopyInOp copy) {
     return copy.getAccess().getBulk() ? WalkResult::advance() : WalkResult::interrupt();
   };
-  if (region.walk(by_threads).wasInterrupted()) target_->finish_copies();
+  if (region.walk(by_threads).wasInterrupted()) producers_->finish_copies();
 }
 
 void Lowering::lower_block(Block& block) {
@@ -161,16 +178,37 @@ void Lowering::bind_all(ValueRange values, ValueRange flat) {
   }
 }
 
+Values Lowering::flatten_carried(scf::ForOp loop, ValueRange values) {
+  Values flat;
+  for (const auto [index, value] : llvm::enumerate(values)) {
+    const SmallVector<SmallVector<int>> words = carried_words(loop, index);
+    if (words.empty()) flat.append(threads_.held(value));
+    for (const auto& word : words) flat.append(pack(code_, gather(threads_.held(value), word)));
+  }
+  return flat;
+}
+
+void Lowering::bind_carried(scf::ForOp loop, ValueRange values, ValueRange flat) {
+  for (const auto [index, value] : llvm::enumerate(values)) {
+    const SmallVector<SmallVector<int>> words = carried_words(loop, index);
+    Values held = words.empty() ? Values(flat.take_front(held_count(value))) : Values(held_count(value));
+    for (const auto [word, packed] : llvm::zip(words, flat))
+      scatter(unpack(code_, packed, getElementTypeOrSelf(value)), word, held);
+    flat = flat.drop_front(words.empty() ? held.size() : words.size());
+    threads_.bind(value, held);
+  }
+}
+
 void Lowering::lower(scf::ForOp loop) {
   const auto body = [&](Value position, ValueRange carried) {
     threads_.bind(loop.getInductionVar(), {position});
-    bind_all(loop.getRegionIterArgs(), carried);
+    bind_carried(loop, loop.getRegionIterArgs(), carried);
     lower_block(*loop.getBody());
-    return flatten(loop.getYieldedValues());
+    return flatten_carried(loop, loop.getYieldedValues());
   };
-  bind_all(loop.getResults(),
-           code_.loop(threads_.scalar(loop.getLowerBound()), threads_.scalar(loop.getUpperBound()),
-                      threads_.scalar(loop.getStep()), flatten(loop.getInitArgs()), body));
+  bind_carried(loop, loop.getResults(),
+               code_.loop(threads_.scalar(loop.getLowerBound()), threads_.scalar(loop.getUpperBound()),
+                          threads_.scalar(loop.getStep()), flatten_carried(loop, loop.getInitArgs()), body));
 }
 
 void Lowering::lower(tile::WhileOp loop) {

@@ -32,6 +32,8 @@ class Lowering {
   void lower(BarrierOp barrier);
   Values flatten(ValueRange values) const;
   void bind_all(ValueRange values, ValueRange flat);
+  Values flatten_carried(scf::ForOp loop, ValueRange values);
+  void bind_carried(scf::ForOp loop, ValueRange values, ValueRange flat);
   Value shared_address(std::optional<std::uint32_t> offset);
 
   // compute.cpp: what stays in registers.
@@ -55,6 +57,7 @@ class Lowering {
   void lower(ReadOp read);
   void lower(WriteOp write);
   void copy_by_threads(CopyInOp copy);
+  NearAccesses* near_accesses_for(const GlobalPlacement& memory);
   Values by_widest_runs(Operation* op, const Placement& placement, TypeRange results,
                         function_ref<Values(int64_t)> access);
 
@@ -80,6 +83,7 @@ class Lowering {
   Threads threads_;
   Code& code_;
   std::unique_ptr<Instructions> target_;
+  ProducerInstructions* producers_;
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
   /// Where the role's warps can start to fetch a tensor map.

@@ -4,21 +4,11 @@
 namespace tilewright::compiler::gpu {
 namespace {
 
-constexpr int64_t widest_packet_bytes = 16;
-
-Values gather(const Values& values, ArrayRef<int> indices) {
-  return Values(llvm::map_range(indices, [&](int index) { return values[index]; }));
-}
-
-void scatter(const Values& run, ArrayRef<int> indices, Values& values) {
-  for (const auto [value, index] : llvm::zip(run, indices)) values[index] = value;
-}
-
 /// How many elements of a tile one access of a buffer can move.
 int64_t shared_run(const Placement& placement, BufferType type, std::optional<ArrayRef<int64_t>> corner) {
   const int minor = type.getMinor();
   const int64_t run = std::min(placement.layout().thread_run(minor),
-                               widest_packet_bytes / tile::element_bytes(placement.tile()));
+                               int64_t{type.getChunk()} / tile::element_bytes(placement.tile()));
   return std::gcd(std::gcd(run, corner ? (*corner)[minor] : 0),
                   std::gcd(placement.tile().getDimSize(minor), type.getArray().getDimSize(minor)));
 }
@@ -26,25 +16,6 @@ int64_t shared_run(const Placement& placement, BufferType type, std::optional<Ar
 Position from_corner(Position position, std::optional<ArrayRef<int64_t>> corner) {
   for (const auto [along, start] : llvm::zip(position, corner.value_or(ArrayRef<int64_t>()))) along += start;
   return position;
-}
-
-Values load_packet(Code& code, Value pointer, int64_t bytes) {
-  if (bytes <= 4) return {code.load(code.getIntegerType(8 * bytes), pointer, bytes)};
-  const Value words = code.load(VectorType::get({bytes / 4}, code.getI32Type()), pointer, bytes);
-  Values packet;
-  for (int64_t i = 0; i < bytes / 4; ++i)
-    packet.push_back(LLVM::ExtractElementOp::create(code, words, code.i32(i)));
-  return packet;
-}
-
-void store_packet(Code& code, Value pointer, const Values& packet) {
-  Value words = packet.front();
-  if (packet.size() > 1) {
-    words = LLVM::PoisonOp::create(code, VectorType::get({std::ssize(packet)}, code.getI32Type()));
-    for (int64_t i = 0; i < std::ssize(packet); ++i)
-      words = LLVM::InsertElementOp::create(code, words, packet[i], code.i32(i));
-  }
-  code.store(words, pointer, packet.size() * tile::element_bytes(packet.front().getType()));
 }
 
 }  // namespace
@@ -67,10 +38,19 @@ Values Lowering::by_widest_runs(Operation* op, const Placement& placement, TypeR
   return code_.branch(clear, results, [&] { return access(wide); }, [&] { return access(kind.getWhole()); });
 }
 
+NearAccesses* Lowering::near_accesses_for(const GlobalPlacement& memory) {
+  return memory.is_near() ? target_->near_accesses() : nullptr;
+}
+
 void Lowering::lower(tile::LoadOp load) {
   const Type element = getElementTypeOrSelf(load.getType());
   const Value fill = load.getFill() ? threads_.scalar(load.getFill()) : code_.integer(held_type(element), 0);
   const auto fetch = [&](GlobalPlacement& memory, int index, std::size_t length) {
+    if (NearAccesses* near = near_accesses_for(memory)) {
+      const NearAddress address = memory.near_address(index);
+      const Value inside = memory.is_inside(index);
+      return unpack(code_, near->load_near(address, inside, pack(code_, Values(length, fill))), element);
+    }
     const Value pointer = memory.pointer(index);
     const Value inside = memory.is_inside(index);
     return unpack(code_, target_->load_global(pointer, inside, pack(code_, Values(length, fill))), element);
@@ -96,9 +76,15 @@ void Lowering::lower(tile::LoadOp load) {
 void Lowering::lower(tile::StoreOp store) {
   const Values values = threads_.held(store.getValue());
   const auto put = [&](GlobalPlacement& memory, ArrayRef<int> run, Value is_writer) {
-    const Value pointer = memory.pointer(run.front());
+    NearAccesses* near = near_accesses_for(memory);
+    const Value pointer = near != nullptr ? Value() : memory.pointer(run.front());
     const Value condition = code_.bit_and(memory.is_inside(run.front()), is_writer);
-    target_->store_global(pointer, condition, pack(code_, gather(values, run)));
+    const Values packet = pack(code_, gather(values, run));
+    if (near != nullptr) {
+      near->store_near(memory.near_address(run.front()), condition, packet);
+    } else {
+      target_->store_global(pointer, condition, packet);
+    }
   };
   if (!tile::is_tile(store.getValue())) {
     GlobalPlacement memory(threads_, nullptr, store.elements());
@@ -197,7 +183,7 @@ void Lowering::copy_by_threads(CopyInOp copy) {
       valid = code_.select(memory.is_inside(first), valid, 0);
       const Value from = memory.pointer(first);
       const SharedAddress to = shared.at(placement.registers().position(first));
-      code_.when(placement.is_real(first), [&] { target_->copy_in(to, from, bytes, valid); });
+      code_.when(placement.is_real(first), [&] { producers_->copy_in(to, from, bytes, valid); });
     }
   });
 }

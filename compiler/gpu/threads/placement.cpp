@@ -41,9 +41,26 @@ Swizzled swizzle(Code& code, BufferType type, Value row, Value column) {
   const int width = type.getSwizzle();
   const Value byte = code.mul(column, tile::element_bytes(type.getArray()));
   const Value row_start = code.mul(row, width);
-  const Value key = code.bit_and(code.shr(row_start, 3), width - 16);
+  const Value key = code.bit_and(code.udiv(row_start, 128 / type.getChunk()), width - type.getChunk());
   return {code.add(code.mul(code.udiv(byte, width), type.panel_bytes()), row_start),
           code.bit_xor(code.urem(byte, width), key)};
+}
+
+/// The word that `unpack` made these integers of, if it did.
+Value word_of(ValueRange elements) {
+  Value word;
+  for (const auto [index, element] : llvm::enumerate(elements)) {
+    auto part = element.getDefiningOp<arith::TruncIOp>();
+    if (!part) return {};
+    if (index == 0) word = part.getIn();
+    auto shift = part.getIn().getDefiningOp<arith::ShRUIOp>();
+    const auto bits = static_cast<int64_t>(index * element.getType().getIntOrFloatBitWidth());
+    if (index > 0 && (!shift || shift.getLhs() != word || getConstantIntValue(shift.getRhs()) != bits))
+      return {};
+  }
+  return word.getType().isInteger(elements.size() * elements.front().getType().getIntOrFloatBitWidth())
+             ? word
+             : Value();
 }
 
 }  // namespace
@@ -118,7 +135,7 @@ SharedPlacement::SharedPlacement(Code& code, const Placement& placement, BufferT
   const Swizzled origin = swizzle(code, type, placement.origin(1 - minor), placement.origin(minor));
   thread_base_ = code.add(buffer, origin.rows);
   thread_chunk_ = origin.chunk;
-  thread_row_bits_ = origin_bits(placement.layout(), 1 - minor, 2, 1) % 8;
+  thread_row_bits_ = origin_bits(placement.layout(), 1 - minor, 2, 1) % (128 / type.getChunk());
   thread_byte_bits_ =
       origin_bits(placement.layout(), minor, 2, tile::element_bytes(type.getArray())) % type.getSwizzle();
 }
@@ -199,6 +216,31 @@ Value GlobalPlacement::pointer(int index) {
                 : base;
 }
 
+bool GlobalPlacement::is_near() const {
+  Value root = tile::ViewOp(view_).getBase();
+  while (auto advance = root.getDefiningOp<tile::AdvanceOp>()) root = advance.getBase();
+  const auto argument = dyn_cast<BlockArgument>(root);
+  auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
+  return placement_ != nullptr && kernel && kernel.getArgAttr(argument.getArgNumber(), tile::near_attribute);
+}
+
+/// The sum of an element that is inside fits in 31 bits, so its terms may wrap.
+NearAddress GlobalPlacement::near_address(int index) {
+  Value offset = code_.i32(0);
+  if (elements_.by_offsets()) offset = code_.resize(threads_.held(coordinates_[0])[index], 32);
+  for (int axis = 0; !elements_.by_offsets() && axis < std::ssize(coordinates_); ++axis) {
+    const Along& part = along(axis, index);
+    offset = code_.add(code_.add(offset, code_.resize(part.offset, 32)), part.constant_offset);
+  }
+  offset = code_.mul(offset, tile::element_bytes(view_.getType().getElementType()));
+  Value root = view_.getBase();
+  while (auto advance = root.getDefiningOp<tile::AdvanceOp>()) {
+    offset = code_.add(offset, code_.resize(threads_.scalar(advance.getBytes()), 32));
+    root = advance.getBase();
+  }
+  return {threads_.scalar(root), offset};
+}
+
 Value GlobalPlacement::is_inside(int index) {
   Value inside = elements_.mask ? threads_.held(elements_.mask)[index] : code_.truth(true);
   if (elements_.by_offsets())
@@ -229,10 +271,24 @@ Value GlobalPlacement::has_whole_runs(int axis, int64_t length) {
                        threads_.scalar(view_.getExtents()[leading_axes_ + axis]));
 }
 
+Values gather(const Values& values, ArrayRef<int> indices) {
+  return Values(llvm::map_range(indices, [&](int index) { return values[index]; }));
+}
+
+void scatter(const Values& run, ArrayRef<int> indices, Values& values) {
+  for (const auto [value, index] : llvm::zip(run, indices)) values[index] = value;
+}
+
 Values pack(Code& code, ValueRange elements) {
   const unsigned bits = 8 * tile::element_bytes(elements.front().getType());
   const unsigned word_bits = std::min<unsigned>(32, bits * elements.size());
   Values words;
+  while (bits < word_bits && !elements.empty()) {
+    const Value word = word_of(elements.take_front(word_bits / bits));
+    if (!word || !word.getType().isInteger(word_bits)) break;
+    words.push_back(word);
+    elements = elements.drop_front(word_bits / bits);
+  }
   unsigned used = 0;
   for (const Value element : elements) {
     const Value integer = code.bitcast(to_stored(code, element), code.getIntegerType(bits));
@@ -262,6 +318,33 @@ Values unpack(Code& code, ValueRange packet, Type element) {
     }
   }
   return elements;
+}
+
+Value join_words(Code& code, ValueRange packet) {
+  if (packet.size() == 1) return packet.front();
+  Value words = LLVM::PoisonOp::create(code, VectorType::get({std::ssize(packet)}, packet.front().getType()));
+  for (int64_t i = 0; i < std::ssize(packet); ++i)
+    words = LLVM::InsertElementOp::create(code, words, packet[i], code.i32(i));
+  return words;
+}
+
+Values split_words(Code& code, Value words) {
+  const auto vector = dyn_cast<VectorType>(words.getType());
+  if (!vector) return {words};
+  Values packet;
+  for (int64_t i = 0; i < vector.getNumElements(); ++i)
+    packet.push_back(LLVM::ExtractElementOp::create(code, words, code.i32(i)));
+  return packet;
+}
+
+Values load_packet(Code& code, Value pointer, int64_t bytes) {
+  if (bytes <= 4) return {code.load(code.getIntegerType(8 * bytes), pointer, bytes)};
+  return split_words(code, code.load(VectorType::get({bytes / 4}, code.getI32Type()), pointer, bytes));
+}
+
+void store_packet(Code& code, Value pointer, const Values& packet) {
+  code.store(join_words(code, packet), pointer,
+             packet.size() * tile::element_bytes(packet.front().getType()));
 }
 
 }  // namespace tilewright::compiler::gpu

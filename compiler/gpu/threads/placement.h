@@ -70,12 +70,21 @@ class SharedPlacement {
   std::map<int64_t, Value> bases_;
 };
 
+/// Memory as an i32 of bytes from a `tile.near` pointer, which is the same in every lane.
+struct NearAddress {
+  Value base;
+  Value offset;
+};
+
 class GlobalPlacement {
  public:
   /// `placement` is null for a scalar.
   GlobalPlacement(Threads& threads, const Placement* placement, const tile::Elements& elements);
 
   Value pointer(int index);
+  /// Whether this is a tile whose elements have a `near_address`.
+  bool is_near() const;
+  NearAddress near_address(int index);
   /// Whether the element is in the view, and is neither masked off nor padding.
   Value is_inside(int index);
   /// How many elements there are from this one to the view's edge along a tile axis; may be negative.
@@ -102,8 +111,17 @@ class GlobalPlacement {
   std::map<std::pair<int, int64_t>, Along> known_;
 };
 
+Values gather(const Values& values, ArrayRef<int> indices);
+void scatter(const Values& run, ArrayRef<int> indices, Values& values);
+
 /// Elements to and from a packet: an i8, an i16, or i32 words.
 Values pack(Code& code, ValueRange elements);
 Values unpack(Code& code, ValueRange packet, Type element);
+
+/// A packet as one integer or vector, and the way back.
+Value join_words(Code& code, ValueRange packet);
+Values split_words(Code& code, Value words);
+Values load_packet(Code& code, Value pointer, int64_t bytes);
+void store_packet(Code& code, Value pointer, const Values& packet);
 
 }  // namespace tilewright::compiler::gpu

@@ -42,12 +42,12 @@ void Lowering::start_rings(RolesOp roles) {
     if (role.index != 1) continue;
     code_.when(code_.equal(role.warp, 0), [&] {
       const int producers = (ring.getBulk() ? 1 : 0) + (static_cast<int>(ring.getCopyingWarps()) * lanes_);
-      target_->initialise_signals(signal(ring, code_.i32(0), /*full=*/true), slots_of(ring), producers);
-      target_->initialise_signals(signal(ring, code_.i32(0), /*full=*/false), slots_of(ring),
-                                  roles.getWarps().front());
+      producers_->initialise_signals(signal(ring, code_.i32(0), /*full=*/true), slots_of(ring), producers);
+      producers_->initialise_signals(signal(ring, code_.i32(0), /*full=*/false), slots_of(ring),
+                                     roles.getWarps().front());
     });
   }
-  if (role.index == 1) target_->publish_signals();
+  if (role.index == 1) producers_->publish_signals();
   const bool waits = role.index != 1 || role.warps > 1;
   target_->barrier(0, llvm::sum_of(roles.getWarps()) * lanes_, waits);
   if (!waits) target_->warp_barrier();
@@ -57,7 +57,7 @@ Value Lowering::take_slot(Value ring, bool full) {
   const Cursor cursor = cursors_.at(ring);
   const Value slot = code_.load(code_.getI32Type(), cursor.slot, 4);
   const Value parity = code_.load(code_.getI32Type(), cursor.parity, 4);
-  target_->wait_for_signal(signal(ring, slot, full), parity);
+  producers_->wait_for_signal(signal(ring, slot, full), parity);
   const Value wraps = code_.equal(slot, slots_of(ring) - 1);
   code_.store(code_.select(wraps, code_.i32(0), code_.add(slot, 1)), cursor.slot, 4);
   code_.store(code_.bit_xor(parity, code_.zero_extend(wraps, 32)), cursor.parity, 4);
@@ -72,15 +72,15 @@ void Lowering::lower(WaitOp wait) {
 void Lowering::lower(CommitOp commit) {
   const Value full = signal(commit.getRing(), threads_.scalar(commit.getSlot()), /*full=*/true);
   if (const std::optional<std::uint32_t> bytes = commit.getBulkBytes()) {
-    target_->arrive(full, static_cast<int>(*bytes));
+    producers_->arrive(full, static_cast<int>(*bytes));
   } else {
-    target_->arrive_after_copies(full);
+    producers_->arrive_after_copies(full);
   }
 }
 
 void Lowering::lower(ReleaseOp release) {
   target_->warp_barrier();  // One lane arrives for all, so all must have finished reading.
-  target_->arrive(signal(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false), 0);
+  producers_->arrive(signal(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false), 0);
 }
 
 }  // namespace tilewright::compiler::gpu

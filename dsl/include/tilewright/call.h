@@ -23,7 +23,7 @@ constexpr int max_argument_slots = 128;
 struct LaunchOptions {
   /// The warps that compute: 1, 2, 4, 8 or 16. The compiler may add others that only fetch.
   int num_warps = 4;
-  /// How many steps of a loop may have their operands in shared memory at once: 1 to 32.
+  /// How many steps of a loop may have their operands fetched, or on their way, at once: 1 to 32.
   int num_stages = 3;
   /// Programs on up to three axes. Left empty, it is chosen for `tiles_of`, or is one program.
   Shape grid = {};
@@ -37,6 +37,15 @@ struct LaunchOptions {
   /// Lets the kernel start while the one before it on the stream is ending, where the device can. It still
   /// touches no memory until that one has ended, but see `ViewArgument::with_constant_contents`.
   bool dependent_launch = false;
+
+  // For AMD GPUs; other devices ignore them. None changes a result by more than rounding, and 0 leaves the
+  // choice to the compiler.
+  /// Keeps a thread's registers few enough for this many waves to share a SIMD: up to 8.
+  int waves_per_eu = 0;
+  /// The side of the square that one matrix instruction computes: 16 or 32.
+  int matrix_instr_nonkdim = 0;
+  /// How many matrix instructions one read of shared memory feeds, within its 16 bytes: 1 or 2.
+  int kpack = 0;
 };
 
 /// A tensor, with what its variants are to be specialised on. See docs/language.md for the defaults.

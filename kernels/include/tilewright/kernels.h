@@ -16,6 +16,16 @@
 
 namespace tilewright {
 
+/// The FP8 with four exponent bits that suits the device: e4m3fnuz on gfx942, else e4m3fn. The other gives
+/// the same results, more slowly.
+DType fp8_format(const DeviceProperties& device);
+
+/// Converts e4m3fn `weights` and their f32 `scales` to e4m3fnuz, keeping every product of the two: the
+/// bytes stay, but for minus zero and NaN, and the scales double. Each output has its input's shape, and may
+/// be the very same memory. Puts two launches on the stream.
+void convert_to_fnuz(const Stream& stream, const TensorView& weights, const TensorView& scales,
+                     const TensorView& out_weights, const TensorView& out_scales);
+
 struct BlockFp8MatmulOptions {
   int block_n = 128;  ///< The rows of `b` that share a scale.
   int block_k = 128;  ///< The columns of `a` or `b` that share a scale.
@@ -30,7 +40,7 @@ struct BlockFp8MatmulOptions {
 };
 
 /// out[M, N] = a[M, K] times b[N, K] transposed, each element multiplied by its block's scale.
-/// `a` and `b` are e4m3fn or e5m2; a_scale[M, ceil(K / block_k)] and
+/// `a` and `b` are FP8, both `fnuz` or neither; a_scale[M, ceil(K / block_k)] and
 /// b_scale[ceil(N / block_n), ceil(K / block_k)] are f32; `out` is f16, bf16 or f32.
 void block_fp8_matmul(const Stream& stream, const TensorView& a, const TensorView& b,
                       const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
@@ -50,7 +60,7 @@ struct GroupQuantOptions {
   std::optional<Config> config = {};
 };
 
-/// Quantises each run of `group_size` columns of x[M, K] (f16, bf16 or f32) into q[M, K] (e4m3fn, e5m2 or
+/// Quantises each run of `group_size` columns of x[M, K] (f16, bf16 or f32) into q[M, K] (FP8 or
 /// i8), and writes scales[M, K / group_size] (f32), so that x is about q times its scale.
 void group_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scales,
                  const GroupQuantOptions& options = {});

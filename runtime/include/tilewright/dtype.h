@@ -5,8 +5,9 @@
 
 namespace tilewright {
 
-/// An element type. `boolean` takes one byte in memory.
-enum class DType : std::uint8_t { boolean, i8, i32, i64, e4m3fn, e5m2, f16, bf16, f32 };
+/// An element type. `boolean` takes one byte in memory. The two `fnuz` types are the FP8 of AMD's MI300: the
+/// same bits mean half as much, there is no infinity, and the one NaN lies where minus zero would.
+enum class DType : std::uint8_t { boolean, i8, i32, i64, e4m3fn, e5m2, f16, bf16, f32, e4m3fnuz, e5m2fnuz };
 using enum DType;
 
 int size_in_bytes(DType dtype);

@@ -1,0 +1,237 @@
+// The ring of a target with no producer warps. Its slots are tiles that the loop carries:
+//
+//   for k:                          next = load(first)
+//     write(load(k), buffer)        for k:
+//     mma(buffer)                     write(next, buffer)
+//                                     next = load(k + step)
+//                                     mma(buffer)
+//
+// With `num_stages` n, one step is in the buffer and n - 1 are in registers, or on their way there. What a
+// load's position depends on is computed a second time, that many steps ahead.
+#include "compiler/gpu/analysis/memory_use.h"
+#include "compiler/gpu/passes/passes.h"
+#include "compiler/tile/passes.h"
+
+namespace tilewright::compiler::gpu {
+namespace {
+
+/// Of a thread's registers, how many the first step ahead may take, and how many all steps together.
+constexpr int64_t first_step_registers = 128;
+constexpr int64_t ring_registers = 64;
+/// The loop is unrolled by the number of steps, so that no tile in flight has to change its registers.
+constexpr int64_t most_steps_ahead = 4;
+
+/// Whether the loop's steps are those of a sum of dots, and not of loops that have their own.
+bool is_innermost_with_dot(scf::ForOp loop) {
+  bool has_dot = false;
+  const WalkResult result = loop.walk([&](MmaOp mma) {
+    has_dot = true;
+    return mma->getParentOfType<LoopLikeOpInterface>() == loop ? WalkResult::advance()
+                                                               : WalkResult::interrupt();
+  });
+  return has_dot && !result.wasInterrupted() && !loop->hasAttr(tile::independent_attribute);
+}
+
+/// Adds the values of the loop's body that the load's operands come from. False if one cannot be made early.
+bool collect_sources(scf::ForOp loop, tile::LoadOp load, const MemoryUse& memory,
+                     llvm::SetVector<Value>& sources) {
+  const auto add = [&](auto&& values) {
+    for (const Value value : values) {
+      if (!loop.isDefinedOutsideOfLoop(value)) sources.insert(value);
+    }
+  };
+  std::size_t next = sources.size();
+  for (add(load->getOperands()); next < sources.size(); ++next) {
+    Operation* op = sources[next].getDefiningOp();
+    if (op == nullptr) {
+      if (const OpOperand* yielded = loop.getTiedLoopYieldedValue(cast<BlockArgument>(sources[next])))
+        add(ValueRange(yielded->get()));
+      continue;
+    }
+    auto earlier = dyn_cast<tile::LoadOp>(op);
+    if (op->getNumRegions() > 0 || (earlier ? memory.stores_to(earlier.getView()) > 0 : !isPure(op)))
+      return false;
+    add(op->getOperands());
+  }
+  return true;
+}
+
+/// Makes the load read nothing unless `live`.
+void switch_off_unless(ImplicitLocOpBuilder& builder, tile::LoadOp load, Value live,
+                       std::size_t moving_axis) {
+  const OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(load);
+  if (load.elements().by_offsets()) {
+    if (tile::is_tile(load))
+      live = tile::SplatOp::create(builder, tile::tile_type(load).clone(live.getType()), live);
+    load.getMaskMutable().assign(load.getMask() ? arith::AndIOp::create(builder, load.getMask(), live)
+                                                : live);
+    return;
+  }
+  auto view = cast<tile::ViewOp>(builder.clone(*load.getView().getDefiningOp()));
+  builder.setInsertionPoint(view);
+  OpOperand& extent = view.getExtentsMutable()[moving_axis];
+  const Value zero = arith::ConstantIntOp::create(builder, extent.get().getType(), 0);
+  extent.set(arith::SelectOp::create(builder, live, extent.get(), zero));
+  load.getViewMutable().assign(view);
+}
+
+class Prefetcher {
+ public:
+  Prefetcher(scf::ForOp loop, const MemoryUse& memory) : loop_(loop), builder_(loop.getLoc(), loop) {
+    auto kernel = loop->getParentOfType<func::FuncOp>();
+    const int64_t register_bytes = int64_t{4} * lanes_of(kernel) * tile::num_warps(kernel);
+    int64_t registers = 0;
+    for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
+      const Type element = getElementTypeOrSelf(load.getType());
+      if (!tile::is_tile(load) || !(element.isFloat() || element.isInteger(8))) continue;
+      // An element that is loaded alone takes a whole register.
+      const int run = access_of(load).getVector();
+      const int64_t needed = llvm::divideCeilSigned(
+          tile::tile_type(load).getNumElements() / run * std::max(4, run * tile::element_bytes(element)),
+          register_bytes);
+      if (const char* obstacle = take(load, memory, registers + needed)) {
+        emitRemark(load.getLoc()) << "this load is not pipelined: " << obstacle;
+      } else {
+        registers += needed;
+      }
+    }
+    if (loads_.empty()) return;
+    const int64_t wanted = tile::num_stages(kernel) - 1;
+    depth_ = std::clamp<int64_t>(ring_registers / registers, 1, std::min(wanted, most_steps_ahead));
+    if (depth_ < wanted) {
+      emitRemark(loop.getLoc()) << "this loop has " << depth_ + 1 << " stages, not " << wanted + 1
+                                << ": its ring lies in registers";
+    }
+  }
+
+  void run() {
+    if (loads_.empty()) return;
+    // The loop gains: the position of the step that is fetched next, the carried values that it starts
+    // with, and then the tiles of each step in flight, oldest first.
+    SmallVector<Value> ahead = {loop_.getLowerBound(), is_before_end(loop_.getLowerBound())};
+    for (const BlockArgument carried : loop_.getRegionIterArgs()) {
+      if (!sources_.contains(carried)) continue;
+      carried_.push_back(carried);
+      ahead.push_back(loop_.getTiedLoopInit(carried)->get());
+    }
+    SmallVector<Value> tiles;
+    for (int64_t step = 0; step < depth_; ++step) tiles.append(fetch(ahead, /*in_loop=*/false));
+
+    const std::size_t first_new = loop_.getNumResults();
+    const std::size_t state = ahead.size();
+    ahead.append(tiles);
+    loop_.getInitArgsMutable().append(ahead);
+    for (const Value value : ahead) loop_.getBody()->addArgument(value.getType(), value.getLoc());
+    const auto added = loop_.getRegionIterArgs().drop_front(first_new);
+    SmallVector<Value> next(added.take_front(state));
+    tiles = fetch(next, /*in_loop=*/true);
+    llvm::append_range(next, added.drop_front(state + loads_.size()));
+    next.append(tiles);
+    Operation* yield = loop_.getBody()->getTerminator();
+    yield->insertOperands(yield->getNumOperands(), next);
+    for (auto [load, oldest] : llvm::zip(loads_, added.drop_front(state))) {
+      load.replaceAllUsesWith(Value(oldest));
+      load.erase();
+    }
+    replace_loop();
+  }
+
+ private:
+  /// Null if the load is now one of the ring's, or else why not.
+  const char* take(tile::LoadOp load, const MemoryUse& memory, int64_t registers) {
+    if (memory.stores_to(load.getView()) > 0) return "the kernel also writes that memory";
+    if (memory.is_ordered()) return "an atomic orders the kernel's accesses";
+    if (registers > first_step_registers) return "the registers have no room for it";
+    llvm::SetVector<Value> sources = sources_;
+    if (!collect_sources(loop_, load, memory, sources)) return "its position depends on computed data";
+    sources_ = std::move(sources);
+    loads_.push_back(load);
+    return nullptr;
+  }
+
+  Value is_before_end(Value position) {
+    return builder_.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, position, loop_.getUpperBound());
+  }
+
+  /// The axis whose bound is tested at each step anyway, if there is one.
+  std::size_t moving_axis(tile::LoadOp load) {
+    const auto found = llvm::find_if(load.getCoordinates(),
+                                     [&](Value v) { return !tile::is_tile(v) && sources_.contains(v); });
+    return found == load.getCoordinates().end() ? 0 : found - load.getCoordinates().begin();
+  }
+
+  /// Loads the tiles of the step that `ahead` describes, and moves that on by one step.
+  SmallVector<Value> fetch(SmallVector<Value>& ahead, bool in_loop) {
+    const Value position = ahead[0];
+    const Value live = ahead[1];
+    IRMapping mapping;
+    mapping.map(loop_.getInductionVar(), position);
+    mapping.map(carried_, ArrayRef(ahead).drop_front(2));
+    SmallVector<Operation*> originals;
+    for (Operation& op : *loop_.getBody()) {
+      const auto is_source = [&](Value result) { return sources_.contains(result); };
+      if (llvm::is_contained(loads_, &op) || llvm::any_of(op.getResults(), is_source))
+        originals.push_back(&op);
+    }
+    for (Operation* op : originals) {
+      if (in_loop) builder_.setInsertionPoint(next_long_operation(op));
+      Operation* copy = builder_.clone(*op, mapping);
+      auto load = dyn_cast<tile::LoadOp>(op);
+      // The only element of a view with no axes is always there to be read.
+      if (load && !load.getCoordinates().empty())
+        switch_off_unless(builder_, cast<tile::LoadOp>(copy), live, moving_axis(load));
+    }
+    ahead[0] = builder_.createOrFold<arith::AddIOp>(position, loop_.getStep());
+    ahead[1] = builder_.createOrFold<arith::AndIOp>(live, is_before_end(ahead[0]));
+    for (auto [value, carried] : llvm::zip(llvm::drop_begin(ahead, 2), carried_))
+      value = mapping.lookupOrDefault(loop_.getTiedLoopYieldedValue(carried)->get());
+    return llvm::map_to_vector(loads_, [&](tile::LoadOp load) { return mapping.lookup(load.getResult()); });
+  }
+
+  /// A fetch starts when the last step's tile has gone to its buffer, and before the work that hides it.
+  static Operation* next_long_operation(Operation* op) {
+    while (!isa<MmaOp>(op) && op->getNumRegions() == 0 && op->getNextNode() != nullptr)
+      op = op->getNextNode();
+    return op;
+  }
+
+  /// An operation cannot gain results, so the body moves to a new loop.
+  void replace_loop() {
+    builder_.setInsertionPoint(loop_);
+    auto longer = scf::ForOp::create(builder_, loop_.getLowerBound(), loop_.getUpperBound(), loop_.getStep(),
+                                     loop_.getInitArgs());
+    longer.getRegion().takeBody(loop_.getRegion());
+    longer->setDiscardableAttrs(loop_->getDiscardableAttrDictionary());
+    const auto asked = loop_->getAttrOfType<IntegerAttr>(tile::unroll_attribute);
+    const auto factor = static_cast<int>(llvm::alignTo(asked ? asked.getInt() : 1, depth_));
+    if (factor > 1) longer->setAttr(tile::unroll_attribute, builder_.getI32IntegerAttr(factor));
+    loop_.replaceAllUsesWith(longer.getResults().take_front(loop_.getNumResults()));
+    loop_.erase();
+  }
+
+  scf::ForOp loop_;
+  ImplicitLocOpBuilder builder_;
+  SmallVector<tile::LoadOp> loads_;
+  llvm::SetVector<Value> sources_;
+  SmallVector<BlockArgument> carried_;  ///< Those among the sources.
+  int64_t depth_ = 1;
+};
+
+}  // namespace
+
+LogicalResult prefetch_to_registers(func::FuncOp kernel) {
+  if (failed(require_accesses(kernel))) return failure();
+  if (architecture_of(kernel).has_producer_warps() || tile::num_stages(kernel) < 2) return success();
+  // All are planned first, as the analysis does not know the views that fetches add.
+  const MemoryUse memory(kernel);
+  std::vector<Prefetcher> loops;
+  kernel.walk([&](scf::ForOp loop) {
+    if (is_innermost_with_dot(loop)) loops.emplace_back(loop, memory);
+  });
+  for (Prefetcher& loop : loops) loop.run();
+  tile::keep_only(kernel.getBody(), [](Operation* op) { return !wouldOpBeTriviallyDead(op); });
+  return success();
+}
+
+}  // namespace tilewright::compiler::gpu
