@@ -5,6 +5,7 @@
 #include <list>
 
 #include "runtime/cpu/stream.h"
+#include "tests/simulator/amd/program.h"
 #include "tests/simulator/fault.h"
 #include "tests/simulator/ptx/program.h"
 #include "tests/simulator/scheduler.h"
@@ -31,6 +32,9 @@ constexpr std::array targets = {
     Target{"sm_90a", DeviceKind::cuda, 232448, ptx::decode},
     Target{"sm_100", DeviceKind::cuda, 232448, ptx::decode},
     Target{"sm_120", DeviceKind::cuda, 101376, ptx::decode},
+    Target{"gfx90a", DeviceKind::hip, 65536, amd::decode<amd::Generation::gfx90a>},
+    Target{"gfx942", DeviceKind::hip, 65536, amd::decode<amd::Generation::gfx942>},
+    Target{"gfx950", DeviceKind::hip, 163840, amd::decode<amd::Generation::gfx950>},
 };
 
 const Target& target_named(std::string_view name) {
@@ -64,6 +68,9 @@ class SimulatedDevice final : public detail::DeviceBackend {
       throw InputError("the simulator has no native streams to borrow; pass null");
     return create_stream();
   }
+  compiler::Stage compiler_stage() const override {
+    return target_.kind == DeviceKind::hip ? compiler::Stage::llvm : compiler::Stage::loadable;
+  }
   void assemble(std::string loadable, detail::KernelImage& image) override {
     image.assembly = std::move(loadable);
   }
@@ -73,7 +80,10 @@ class SimulatedDevice final : public detail::DeviceBackend {
            std::span<const std::uint64_t> arguments) {
     // Launches take turns, which is what makes their atomics atomic.
     const std::scoped_lock lock(mutex_);
-    Launch launch{info, grid, memory_.live_allocations()};
+    Launch launch{.info = info,
+                  .grid = grid,
+                  .memory = memory_.live_allocations(),
+                  .bank_conflicts = options_.bank_conflicts};
     program.prepare(launch, arguments);
     run_grid(program, launch, resident_blocks, options_.seed);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/interface.h"
+#include "tests/simulator/bank_conflicts.h"
 #include "tests/simulator/global_memory.h"
 #include "tilewright/detail/executable.h"
 
@@ -22,6 +23,7 @@ struct Launch {
   std::vector<std::byte> parameters;
   /// Counts whatever another warp might be waiting for: stores, arrivals, exits.
   std::uint64_t events = 0;
+  BankConflicts* bank_conflicts = nullptr;  ///< Null unless they are to be counted.
 };
 
 enum class Progress : std::uint8_t { running, waiting, finished };

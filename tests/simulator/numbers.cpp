@@ -12,7 +12,9 @@ double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
-int smallest_exponent(const Format& format) { return 2 - (1 << (format.exponent_bits - 1)); }
+int smallest_exponent(const Format& format) {
+  return (format.has_one_zero ? 1 : 2) - (1 << (format.exponent_bits - 1));
+}
 
 template <const Format& format>
 const float* table_of() {
@@ -52,15 +54,17 @@ double Format::decode(std::uint64_t pattern) const {
   double size = (field == 0 ? fraction : one + fraction) *
                 power_of_two(std::max(field, 1) - 1 + smallest_exponent(*this) - fraction_bits);
   if (field == top && has_infinity) size = fraction == 0 ? INFINITY : NAN;
-  if (field == top && fraction == one - 1) size = NAN;
-  return (pattern >> (bits() - 1) & 1) != 0 ? -size : size;
+  const bool negative = (pattern >> (bits() - 1) & 1) != 0;
+  if (has_one_zero ? negative && size == 0 : field == top && fraction == one - 1) size = NAN;
+  return negative ? -size : size;
 }
 
 std::uint32_t Format::encode(double value, Rounding rounding, bool saturate) const {
-  const std::uint32_t nan = (1U << (bits() - 1)) - 1;
+  const std::uint32_t sign_bit = 1U << (bits() - 1);
+  const std::uint32_t nan = has_one_zero ? sign_bit : sign_bit - 1;
   if (std::isnan(value)) return nan;
   const bool negative = std::signbit(value);
-  const std::uint32_t sign = negative ? nan + 1 : 0;
+  const std::uint32_t sign = negative ? sign_bit : 0;
   const std::uint32_t overflow = has_infinity ? nan >> fraction_bits << fraction_bits : nan;
   if (std::isinf(value)) return sign | (saturate ? overflow - 1 : overflow);
 
@@ -71,6 +75,7 @@ std::uint32_t Format::encode(double value, Rounding rounding, bool saturate) con
   const std::uint64_t size =
       (static_cast<std::uint64_t>(exponent - smallest_exponent(*this)) << fraction_bits) +
       static_cast<std::uint64_t>(units);
+  if (size == 0 && has_one_zero) return 0;
   if (size < overflow) return sign | size;
   const bool inward =
       rounding == Rounding::toward_zero || rounding == (negative ? Rounding::up : Rounding::down);
@@ -78,6 +83,7 @@ std::uint32_t Format::encode(double value, Rounding rounding, bool saturate) con
 }
 
 const float* Format::table() const {
+  if (has_one_zero) return exponent_bits == 4 ? table_of<e4m3fnuz_format>() : table_of<e5m2fnuz_format>();
   if (bits() == 8) return has_infinity ? table_of<e5m2_format>() : table_of<e4m3_format>();
   return exponent_bits == 5 ? table_of<f16_format>() : table_of<bf16_format>();
 }
