@@ -46,6 +46,8 @@ struct Step {
 constexpr std::array steps = {
     Step{"tile-simplify", "Fold, hoist, and fuse sums and scales into dots", on_kernels<tile::simplify>,
          Machines::all, Stage::tile},
+    Step{"gpu-form-clusters", "Share the steps of a loop among the blocks of a cluster",
+         on_kernels<gpu::form_clusters>, Machines::gpu, Stage::gpu},
     Step{"gpu-classify-accesses", "Find how each load and store meets memory",
          on_kernels<gpu::classify_accesses>, Machines::gpu, Stage::gpu},
     Step{"gpu-stage-operands", "Put the operands of dots in shared memory", on_kernels<gpu::stage_operands>,
@@ -55,6 +57,8 @@ constexpr std::array steps = {
     Step{"gpu-build-rings", "Pipeline loads, and give producers their own warps",
          on_kernels<gpu::build_rings>, Machines::gpu, Stage::gpu},
     Step{"gpu-assign-layouts", "Decide which thread holds which element", on_kernels<gpu::assign_layouts>,
+         Machines::gpu, Stage::gpu},
+    Step{"gpu-choose-owners", "Decide which block finishes each warp's sums", on_kernels<gpu::choose_owners>,
          Machines::gpu, Stage::gpu},
     Step{"gpu-stage-stores", "Send poorly coalesced stores through shared memory",
          on_kernels<gpu::stage_stores>, Machines::gpu, Stage::gpu},

@@ -143,6 +143,12 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
   return static_cast<double>(tiles_per_processor(shape, device, m, tiling)) * tile;
 }
 
+bool MatmulShape::keeps_order_of_sums(const DeviceProperties& device, const Knobs& knobs) const {
+  // Single warps multiply with another instruction, which rounds differently.
+  return knobs.tiling.split_k == 1 && knobs.tiling.block_k == usual_block_k(*this, device) &&
+         (knobs.num_warps >= 4 || !multiplies_in_warp_groups(device));
+}
+
 MatmulKnobs MatmulShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
   if (device.kind == DeviceKind::cpu) {
     const auto block_m = std::bit_ceil(static_cast<unsigned>(std::clamp<std::int64_t>(m, 16, 128)));

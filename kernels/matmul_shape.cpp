@@ -16,7 +16,7 @@ namespace {
 constexpr int max_tile_extent = 1024;
 
 /// Upstream's knobs come first, in its order.
-std::array<Knob, 7> knobs_of(MatmulKnobs& knobs) {
+std::array<Knob, 10> knobs_of(MatmulKnobs& knobs) {
   MatmulTiling& tiling = knobs.tiling;
   return {Knob{"BLOCK_SIZE_M", &tiling.block_m, max_tile_extent, true},
           Knob{"BLOCK_SIZE_N", &tiling.block_n, max_tile_extent, true},
@@ -24,7 +24,10 @@ std::array<Knob, 7> knobs_of(MatmulKnobs& knobs) {
           Knob{"GROUP_SIZE_M", &tiling.group_m, 1024, true},
           warps_knob(knobs.num_warps),
           stages_knob(knobs.num_stages),
-          Knob{"unroll", &tiling.unroll, 16}};
+          Knob{"unroll", &tiling.unroll, 16},
+          Knob{"split_k", &tiling.split_k, 8},
+          Knob{"cluster_m", &tiling.cluster_m, 8},
+          Knob{"cluster_n", &tiling.cluster_n, 8}};
 }
 constexpr int upstream_knob_count = 6;
 
@@ -59,7 +62,7 @@ std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
   const MatmulTiling& tiling = knobs.tiling;
   // Any other BLOCK_SIZE_K gives wrong numbers, or is changed, in some release of SGLang.
   const bool is_portable = is_upstream_extent(tiling.block_m) && is_upstream_extent(tiling.block_n) &&
-                           tiling.block_k == scale_k && tiling.unroll == 1 &&
+                           tiling.block_k == scale_k && tiling.unroll == 1 && tiling.blocks() == 1 &&
                            (knobs.num_warps == 4 || knobs.num_warps == 8) &&
                            knobs.num_stages <= max_upstream_stages;
   if (!is_portable) return std::nullopt;

@@ -34,6 +34,7 @@ struct MatmulShape {
   DType output = bf16;
   int scale_n = 0;  ///< The scale block; both are 0 if there are no scales.
   int scale_k = 0;
+  bool may_split = true;  ///< Whether the cost model may split K.
 
   bool is_scaled() const { return scale_k != 0; }
   /// Whether SGLang and vLLM could run this shape, and so read its file.
@@ -44,6 +45,8 @@ struct MatmulShape {
   Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
 
   // In matmul_cost_model.cpp.
+  /// Whether each element is summed in the one order that no batch size changes.
+  bool keeps_order_of_sums(const DeviceProperties& device, const Knobs& knobs) const;
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   // In matmul_space.cpp.
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;

@@ -45,6 +45,10 @@ class Architecture {
   /// The most shared memory that one block may have.
   virtual int64_t shared_bytes() const = 0;
   virtual bool has_bulk_copy() const = 0;
+  /// Whether blocks can run together and reach one another's shared memory.
+  virtual bool has_clusters() const { return false; }
+  /// Whether a kernel can start early, and wait by itself for the one before it.
+  virtual bool has_dependent_launch() const { return false; }
   /// Whether warps can wait for one another's copies. If not, the computing warps prefetch into registers.
   virtual bool has_producer_warps() const = 0;
   /// The type to which a dot's operands must be widened before they are staged; null if there is no need.

@@ -17,6 +17,8 @@ class Generation final : public gpu::Architecture {
 
   int64_t shared_bytes() const override { return shared_kib_ * 1024; }
   bool has_bulk_copy() const override { return is_hopper(); }
+  bool has_clusters() const override { return is_hopper(); }
+  bool has_dependent_launch() const override { return is_hopper(); }
   bool has_producer_warps() const override { return true; }
   Type widened_operands(Type left, Type /*right*/) const override {
     return tile::is_fnuz(left) ? Float16Type::get(left.getContext()) : Type();

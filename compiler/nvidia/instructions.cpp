@@ -82,8 +82,12 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   }
 
   Value thread_id() override { return special_register("tid", 0); }
-  Value program_id(int axis) override { return special_register("ctaid", axis); }
-  Value num_programs(int axis) override { return special_register("nctaid", axis); }
+  Value program_id(int axis) override {
+    return special_register(is_clustered(axis) ? "clusterid" : "ctaid", axis);
+  }
+  Value num_programs(int axis) override {
+    return special_register(is_clustered(axis) ? "nclusterid" : "nctaid", axis);
+  }
   Value make_uniform(Value word) override { return shuffle("idx", word, 0); }
   Value shuffle_xor(Value word, int lanes) override { return shuffle("bfly", word, lanes); }
 
@@ -173,9 +177,12 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     const std::size_t rank = box.coordinates.size();
     Values inputs = box_operands(box);
     inputs.push_back(signal);
-    run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                           "[$0], [$1, {{{1}}], [${2}];",
-                           rank, operand_list(2, rank), rank + 2)
+    if (box.multicast)
+      inputs.push_back(code_.integer(code_.getI16Type(), (1 << threads_.launch.cluster) - 1));
+    run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{3} "
+                           "[$0], [$1, {{{1}}], [${2}]{4};",
+                           rank, operand_list(2, rank), rank + 2, box.multicast ? ".multicast::cluster" : "",
+                           box.multicast ? ", " + operand_list(rank + 3, 1) : "")
                  .str()),
         inputs);
   }
@@ -191,7 +198,38 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   }
   void drain_bulk_copies() override { run("cp.async.bulk.wait_group.read 0;"); }
 
+  Value block_rank() override {
+    return code_.intrinsic("llvm.nvvm.read.ptx.sreg.cluster.ctarank", code_.getI32Type());
+  }
+  void arrive_in_cluster() override { run("barrier.cluster.arrive.relaxed.aligned;"); }
+  void wait_for_cluster() override { run("barrier.cluster.wait.aligned;"); }
+  Value in_block(Value address, Value rank) override {
+    return Ptx{.text = "mapa.shared::cluster.u32 $0, $1, $2;",
+               .inputs = {address, rank},
+               .results = {code_.getI32Type()},
+               .pure = true}
+        .emit(code_)
+        .front();
+  }
+  void arrive_in_blocks(Value signal, Value condition) override {
+    const Value rank = code_.urem(threads_.role.lane, threads_.launch.cluster);
+    run("@$0 mbarrier.arrive.shared::cluster.b64 _, [$1];", {condition, in_block(signal, rank)});
+  }
+  void send(gpu::SharedAddress to, const Values& packet, Value signal) override {
+    Values inputs = {to.base, signal};
+    inputs.append(packet);
+    run(llvm::formatv(
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [$0+{0}], {{{1}}, [$1];",
+            to.offset, operand_list(2, packet.size())),
+        inputs);
+  }
+
+  void admit_next_kernel() override { run("griddepcontrol.launch_dependents;"); }
+  void wait_for_last_kernel() override { run("griddepcontrol.wait;"); }
+
  private:
+  bool is_clustered(int axis) const { return axis == 0 && threads_.launch.cluster > 1; }
+
   void run(std::string text, Values inputs = {}) {
     Ptx{.text = std::move(text), .inputs = std::move(inputs)}.emit(code_);
   }

@@ -41,6 +41,10 @@ constexpr StringLiteral positive_attribute = "tile.positive";
 constexpr StringLiteral near_attribute = "tile.near";
 constexpr StringLiteral unroll_attribute = "tile.unroll";
 constexpr StringLiteral independent_attribute = "tile.independent";
+constexpr StringLiteral split_attribute = "tile.split";
+constexpr StringLiteral side_by_side_attribute = "tile.side_by_side";
+constexpr StringLiteral dependent_attribute = "tile.dependent";
+constexpr StringLiteral constant_attribute = "tile.constant";
 
 int num_warps(func::FuncOp kernel);
 int num_stages(func::FuncOp kernel);

@@ -20,6 +20,10 @@ LogicalResult fold_and_merge(func::FuncOp kernel);
 
 /// The values that `value` is computed from. For a loop or a branch, those that flow into this one result.
 SmallVector<Value> inputs_of(Value value);
+/// Whether `is_source` accepts one of the values, or anything that they are computed from.
+bool depends_on(ValueRange values, function_ref<bool(Value)> is_source);
+/// Emits the number of the loop's steps.
+Value count_steps(ImplicitLocOpBuilder& builder, scf::ForOp loop);
 /// The operands that decide whether, and how often, a loop's or a branch's body runs.
 SmallVector<Value> control_operands(Operation* op);
 

@@ -26,6 +26,15 @@ SmallVector<Value> inputs_of(Value value) {
   return inputs;
 }
 
+bool depends_on(ValueRange values, function_ref<bool(Value)> is_source) {
+  llvm::SetVector<Value> needed(values.begin(), values.end());
+  for (std::size_t next = 0; next < needed.size(); ++next) {
+    if (is_source(needed[next])) return true;
+    needed.insert_range(inputs_of(needed[next]));
+  }
+  return false;
+}
+
 void keep_only(Region& region, function_ref<bool(Operation*)> is_root) {
   DenseSet<Operation*> kept;
   llvm::SetVector<Value> needed;

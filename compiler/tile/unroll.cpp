@@ -26,12 +26,7 @@ void unroll(scf::ForOp loop, int64_t factor) {
     return arith::ConstantIntOp::create(builder, loop.getStep().getType(), value);
   };
   const Value start = loop.getLowerBound();
-  const Value length = builder.createOrFold<arith::SubIOp>(
-      builder.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), start), start);
-  const Value steps = builder.createOrFold<arith::DivUIOp>(
-      builder.createOrFold<arith::AddIOp>(length,
-                                          builder.createOrFold<arith::SubIOp>(loop.getStep(), number(1))),
-      loop.getStep());
+  const Value steps = count_steps(builder, loop);
 
   if (const std::optional<int64_t> known = getConstantIntValue(steps); known && *known <= factor) {
     loop.replaceAllUsesWith(copy_steps(builder, loop, start, loop.getInitArgs(), *known));
@@ -53,6 +48,16 @@ void unroll(scf::ForOp loop, int64_t factor) {
 }
 
 }  // namespace
+
+Value count_steps(ImplicitLocOpBuilder& builder, scf::ForOp loop) {
+  const Value start = loop.getLowerBound();
+  const Value one = arith::ConstantIntOp::create(builder, start.getType(), 1);
+  const Value length = builder.createOrFold<arith::SubIOp>(
+      builder.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), start), start);
+  return builder.createOrFold<arith::DivUIOp>(
+      builder.createOrFold<arith::AddIOp>(length, builder.createOrFold<arith::SubIOp>(loop.getStep(), one)),
+      loop.getStep());
+}
 
 LogicalResult unroll_loops(func::FuncOp kernel) {
   constexpr int64_t max_operations = 100'000;

@@ -5,11 +5,30 @@
 #include "kernels/block_fp8_matmul/kernel.h"
 #include "kernels/choice.h"
 #include "kernels/fp8.h"
+#include "kernels/group_quant/host.h"
+#include "kernels/group_quant/kernel.h"
 #include "kernels/operands.h"
 #include "tilewright/kernels.h"
 
 namespace tilewright {
 namespace kernels {
+
+namespace {
+
+LaunchOptions dependent_if(const BlockFp8MatmulOptions& options, LaunchOptions launch) {
+  launch.dependent_launch = options.dependent_launch;
+  return launch;
+}
+
+/// Each program of the fused kernel quantises its rows for itself, which pays only if that is little work.
+bool is_worth_fusing(const MatmulShape& shape, const MatmulTiling& tiling, std::int64_t m) {
+  constexpr std::int64_t most_elements = 32768;
+  const std::int64_t steps = ceil_div(ceil_div(shape.k, shape.scale_k), tiling.split_k);
+  return tiling.block_k == shape.scale_k && m <= tiling.block_m &&
+         tiling.block_m * steps * shape.scale_k <= most_elements;
+}
+
+}  // namespace
 
 BlockFp8Operands BlockFp8Operands::check(const TensorView& a, const TensorView& b, const TensorView& a_scale,
                                          const TensorView& b_scale, const TensorView& out, int block_n,
@@ -40,9 +59,31 @@ BlockFp8Operands BlockFp8Operands::check(const TensorView& a, const TensorView& 
   return checked;
 }
 
-Call BlockFp8Operands::bind(const MatmulKnobs& knobs) const {
-  return bind_block_fp8_matmul(knobs.tiling, knobs.launch_options(), shape.scale_n, shape.scale_k, a, b,
-                               a_scale, b_scale, out);
+BlockWeights BlockFp8Operands::weights(const BlockFp8MatmulOptions& options) const {
+  return {b, b_scale, shape.scale_n, shape.scale_k, options.constant_weights};
+}
+
+Call BlockFp8Operands::bind(const MatmulKnobs& knobs, const BlockFp8MatmulOptions& options) const {
+  return bind_block_fp8_matmul(knobs.tiling, dependent_if(options, knobs.launch_options()), a, a_scale,
+                               weights(options), out);
+}
+
+MatmulKnobs BlockFp8Operands::choose(Device device, const BlockFp8MatmulOptions& options) const {
+  const std::int64_t m = a.shape()[0];
+  const MatmulKnobs usual = choose_knobs(shape, device, m, options.config);
+  if (!options.batch_invariant || shape.keeps_order_of_sums(device.properties(), usual)) return usual;
+  MatmulShape whole = shape;
+  whole.may_split = false;
+  const MatmulKnobs modelled = model_choice(whole, device, m);
+  if (!options.config) return modelled;
+  const MatmulKnobs given = whole.overridden(device.properties(), modelled, *options.config);
+  if (!shape.keeps_order_of_sums(device.properties(), given)) {
+    OperandChecker("block_fp8_matmul")
+        .fail(
+            "batch_invariant fixes the order of the sums, which this config changes. Leave out split_k, "
+            "BLOCK_SIZE_K and any num_warps under 4.");
+  }
+  return given;
 }
 
 }  // namespace kernels
@@ -52,9 +93,33 @@ void block_fp8_matmul(const Stream& stream, const TensorView& a, const TensorVie
                       const BlockFp8MatmulOptions& options) {
   const auto operands =
       kernels::BlockFp8Operands::check(a, b, a_scale, b_scale, out, options.block_n, options.block_k);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), operands.a.shape()[0], options.config);
-  if (out.shape().size() != 0) operands.bind(knobs).launch(stream);
+  const kernels::MatmulKnobs knobs = operands.choose(stream.device(), options);
+  if (out.shape().size() != 0) operands.bind(knobs, options).launch(stream);
+}
+
+void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorView& b,
+                      const TensorView& b_scale, const TensorView& out, const QuantScratch& scratch,
+                      const BlockFp8MatmulOptions& options) {
+  using namespace kernels;
+  const auto quant = GroupQuantOperands::check(x, scratch.q, scratch.scales, options.block_k);
+  const auto matmul =
+      BlockFp8Operands::check(scratch.q, b, scratch.scales, b_scale, out, options.block_n, options.block_k);
+  const std::int64_t m = quant.x.shape()[0];
+  const MatmulKnobs knobs = matmul.choose(stream.device(), options);
+  if (out.shape().size() == 0) return;
+  if (is_worth_fusing(matmul.shape, knobs.tiling, m)) {
+    bind_block_fp8_linear(knobs.tiling, dependent_if(options, knobs.launch_options()), quant.x,
+                          scratch.q.dtype(), matmul.weights(options), matmul.out)
+        .launch(stream);
+    return;
+  }
+  // Both are bound first, so that a refusal leaves the scratch as it was.
+  const GroupQuantKnobs rows = choose_knobs(quant.shape, stream.device(), m, std::nullopt);
+  const Call first = bind_group_quant(rows.block_m, dependent_if(options, rows.launch_options()),
+                                      options.block_k, quant.x, quant.q, quant.scales);
+  const Call second = matmul.bind(knobs, options);
+  first.launch(stream);
+  second.launch(stream);
 }
 
 }  // namespace tilewright

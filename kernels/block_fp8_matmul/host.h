@@ -1,6 +1,8 @@
 #pragma once
 
+#include "kernels/block_fp8_matmul/kernel.h"
 #include "kernels/matmul_shape.h"
+#include "tilewright/kernels.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright::kernels {
@@ -12,7 +14,9 @@ struct BlockFp8Operands {
 
   static BlockFp8Operands check(const TensorView& a, const TensorView& b, const TensorView& a_scale,
                                 const TensorView& b_scale, const TensorView& out, int block_n, int block_k);
-  Call bind(const MatmulKnobs& knobs) const;
+  MatmulKnobs choose(Device device, const BlockFp8MatmulOptions& options) const;
+  BlockWeights weights(const BlockFp8MatmulOptions& options) const;
+  Call bind(const MatmulKnobs& knobs, const BlockFp8MatmulOptions& options = {}) const;
 };
 
 }  // namespace tilewright::kernels

@@ -1,51 +1,87 @@
 #include "kernels/block_fp8_matmul/kernel.h"
 
+#include <functional>
+#include <numeric>
+
+#include "kernels/group_quant/kernel.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
 namespace {
 
 /// The longest step, up to `block_k`, that never straddles two scale groups.
-int step_within_groups(int block_k, int scale_k, const View& a) {
-  if (const auto k = a.constant_extent(1); k && *k <= scale_k) return block_k;
+int step_within_groups(int block_k, int scale_k, const View& b) {
+  if (const auto k = b.constant_extent(1); k && *k <= scale_k) return block_k;
   while (scale_k % block_k != 0) --block_k;
   return block_k;
 }
 
 /// The weight scales of `count` columns from `n` on, in a tile that broadcasts to 1 x count.
 Tile column_scales(const View& b_scale, const Index& n, const Index& group, int count, int scale_n) {
-  if (scale_n % count == 0) return b_scale.load({n / scale_n, group}, {1, 1});
-  if (count % scale_n == 0)
-    return repeat(b_scale.load({n / scale_n, group}, {count / scale_n, 1}), 0, scale_n).t();
-  return b_scale.load({(n + arange(count)) / scale_n, group}, {count, 1}).t();
+  const int run = std::gcd(count, scale_n);  // No scale block ends within a run.
+  if (run == count) return b_scale.load({n / scale_n, group}, {1, 1});
+  const Tile blocks = (n + arange(count / run) * run) / scale_n;
+  return repeat(b_scale.load({blocks, group}, {count / run, 1}), 0, run).t();
 }
 
-void block_matmul(const MatmulTiling& c, int scale_n, int scale_k, const View& a, const View& b,
-                  const View& a_scale, const View& b_scale, const View& out) {
-  const int step = step_within_groups(c.block_k, scale_k, a);
-  for (const auto& [m, n] : tiles_of(out, {c.block_m, c.block_n}, grouped(c.group_m))) {
+using Activations = std::function<Quantised(const Index& m, const Index& k, int step)>;
+
+void multiply(const MatmulTiling& c, int scale_n, int scale_k, const Activations& activations, const View& b,
+              const View& b_scale, const View& out) {
+  const int step = step_within_groups(c.block_k, scale_k, b);
+  for_each_tile(c, out, [&](const Index& m, const Index& n) {
     Tile acc = zeros({c.block_m, c.block_n}, f32);
-    for (const Index& k : range(0, a.extent(1), step).unroll(c.unroll)) {
-      const Index group = k / scale_k;
-      const Tile scale =
-          a_scale.load({m, group}, {c.block_m, 1}) * column_scales(b_scale, n, group, c.block_n, scale_n);
-      acc += dot(a.load({m, k}, {c.block_m, step}), b.load({n, k}, {c.block_n, step}).t()) * scale;
+    for (const Index& k : range(0, b.extent(1), step).split(c.split_k).unroll(c.unroll)) {
+      const Quantised a = activations(m, k, step);
+      const Tile scale = a.scales * column_scales(b_scale, n, k / scale_k, c.block_n, scale_n);
+      acc += dot(a.values, b.load({n, k}, {c.block_n, step}).t()) * scale;
     }
     out.store({m, n}, acc.to(out.dtype()));
-  }
+  });
+}
+
+void block_matmul(const MatmulTiling& c, int scale_n, int scale_k, const View& a, const View& a_scale,
+                  const View& b, const View& b_scale, const View& out) {
+  const auto load = [&](const Index& m, const Index& k, int step) {
+    return Quantised{a.load({m, k}, {c.block_m, step}), a_scale.load({m, k / scale_k}, {c.block_m, 1})};
+  };
+  multiply(c, scale_n, scale_k, load, b, b_scale, out);
+}
+
+void block_linear(const MatmulTiling& c, int scale_n, int scale_k, DType dtype, const View& x, const View& b,
+                  const View& b_scale, const View& out) {
+  const auto quantise = [&](const Index& m, const Index& k, int step) {
+    return quantise_rows(x.load({m, k}, {c.block_m, step}), dtype);
+  };
+  multiply(c, scale_n, scale_k, quantise, b, b_scale, out);
+}
+
+ViewArgument rows_of(const TensorView& matrix) { return ViewArgument(matrix).with_constant_extents({1}); }
+
+ViewArgument values_of(const BlockWeights& weights) {
+  const ViewArgument values = ViewArgument(weights.b).with_constant_extents({0, 1});
+  return weights.is_constant ? values.with_constant_contents() : values;
+}
+
+ViewArgument scales_of(const BlockWeights& weights) {
+  return ViewArgument(weights.scale).with_constant_extents({0, 1}).with_any_layout();
 }
 
 }  // namespace
 
-Call bind_block_fp8_matmul(const MatmulTiling& tiling, const LaunchOptions& options, int scale_n, int scale_k,
-                           const TensorView& a, const TensorView& b, const TensorView& a_scale,
-                           const TensorView& b_scale, const TensorView& out) {
+Call bind_block_fp8_matmul(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& a,
+                           const TensorView& a_scale, const BlockWeights& weights, const TensorView& out) {
   static const auto matmul = kernel("block_fp8_matmul", block_matmul);
-  return matmul.bind(options, tiling, scale_n, scale_k, ViewArgument(a).with_constant_extents({1}),
-                     ViewArgument(b).with_constant_extents({0, 1}),
-                     ViewArgument(a_scale).with_constant_extents({1}).with_any_layout(),
-                     ViewArgument(b_scale).with_constant_extents({0, 1}).with_any_layout(),
-                     ViewArgument(out).with_constant_extents({1}));
+  return matmul.bind(options, tiling, weights.scale_n, weights.scale_k, rows_of(a),
+                     rows_of(a_scale).with_any_layout(), values_of(weights), scales_of(weights),
+                     rows_of(out));
+}
+
+Call bind_block_fp8_linear(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& x,
+                           DType dtype, const BlockWeights& weights, const TensorView& out) {
+  static const auto linear = kernel("block_fp8_linear", block_linear);
+  return linear.bind(options, tiling, weights.scale_n, weights.scale_k, dtype, rows_of(x), values_of(weights),
+                     scales_of(weights), rows_of(out));
 }
 
 }  // namespace tilewright::kernels

@@ -19,7 +19,7 @@ class BlockFp8Workload : public ShapeWorkload<MatmulShape> {
     // The whole range of e4m3fn, with scales that keep the sums well within f16.
     const tuner::RandomValues values{0.0625, 448};
     const tuner::RandomValues scales{0.001, 0.01, false};
-    const auto& [n, k, input, output, block_n, block_k] = shape();
+    const auto& [n, k, input, output, block_n, block_k, may_split] = shape();
     return {{"a", input, m, k, values},
             {"b", input, n, k, values},
             {"a_scale", f32, m, ceil_div(k, block_k), scales, scale_layout_},

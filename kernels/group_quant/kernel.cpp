@@ -16,14 +16,19 @@ float largest_value(DType dtype) {
 
 void quantise_groups(int block_m, int group_size, const View& x, const View& q, const View& scales) {
   for (const auto& [m, k] : tiles_of(x, {block_m, group_size})) {
-    const Tile values = x.load({m, k}, {block_m, group_size}).to(f32);
-    const Tile scale = maximum(max(abs(values), 1, keep_axis), smallest_magnitude) / largest_value(q.dtype());
-    q.store({m, k}, (values / scale).to(q.dtype()));  // The conversion saturates, so no clamp is needed.
-    scales.store({m, k / group_size}, scale);
+    const Quantised group = quantise_rows(x.load({m, k}, {block_m, group_size}), q.dtype());
+    q.store({m, k}, group.values);
+    scales.store({m, k / group_size}, group.scales);
   }
 }
 
 }  // namespace
+
+Quantised quantise_rows(const Tile& x, DType dtype) {
+  const Tile values = x.to(f32);
+  const Tile scales = maximum(max(abs(values), 1, keep_axis), smallest_magnitude) / largest_value(dtype);
+  return {(values / scales).to(dtype), scales};  // The conversion saturates, so no clamp is needed.
+}
 
 Call bind_group_quant(int block_m, const LaunchOptions& options, int group_size, const TensorView& x,
                       const TensorView& q, const TensorView& scales) {

@@ -1,8 +1,18 @@
 #pragma once
 
 #include "tilewright/call.h"
+#include "tilewright/tile.h"
 
 namespace tilewright::kernels {
+
+/// A matrix that stands for `values` times `scales`, which has one column.
+struct Quantised {
+  Tile values;
+  Tile scales;
+};
+
+/// For use in a kernel: gives each row of `x` a scale.
+Quantised quantise_rows(const Tile& x, DType dtype);
 
 /// Quantises each run of `group_size` columns of x[M, K] into q, and writes its scale. A program takes
 /// `block_m` rows of one group at a time. The operands are taken to have been checked.

@@ -6,13 +6,13 @@ namespace tilewright::kernels {
 namespace {
 
 void dense_matmul(const MatmulTiling& c, const View& a, const View& b, const View& out) {
-  for (const auto& [m, n] : tiles_of(out, {c.block_m, c.block_n}, grouped(c.group_m))) {
+  for_each_tile(c, out, [&](const Index& m, const Index& n) {
     Tile acc = zeros({c.block_m, c.block_n}, f32);
-    for (const Index& k : range(0, a.extent(1), c.block_k).unroll(c.unroll)) {
+    for (const Index& k : range(0, a.extent(1), c.block_k).split(c.split_k).unroll(c.unroll)) {
       acc += dot(a.load({m, k}, {c.block_m, c.block_k}), b.load({k, n}, {c.block_k, c.block_n}));
     }
     out.store({m, n}, acc.to(out.dtype()));
-  }
+  });
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "compiler/gpu/analysis/integer_facts.h"
 
-#include "compiler/gpu/layout.h"
+#include "compiler/gpu/ir/dialect.h"
 #include "compiler/tile/passes.h"
 
 namespace tilewright::compiler::gpu {
@@ -90,7 +90,7 @@ Fact IntegerFacts::derive(Value value) const {
     const Fact first = of(inputs.end()[-2]);
     return facts_.contains(inputs.back()) ? either(first, of(inputs.back())) : first;
   }
-  if (isa<tile::ProgramIdOp, tile::NumProgramsOp>(op)) return {1, true, {}};
+  if (isa<tile::ProgramIdOp, tile::NumProgramsOp, BlockRankOp>(op)) return {1, true, {}};
   if (isa<tile::PointerOp>(op)) return of(op->getOperand(0));
   if (isa<tile::AdvanceOp>(op)) return either(of(op->getOperand(0)), of(op->getOperand(1)));
   if (!tile::is_elementwise(op)) return derive_shaped(op, value);

@@ -2,13 +2,27 @@
 
 namespace tilewright::compiler::gpu {
 
+namespace {
+
+Value root_of(tile::ViewOp view) {
+  Value root = view.getBase();
+  while (auto advance = root.getDefiningOp<tile::AdvanceOp>()) root = advance.getBase();
+  return root;
+}
+
+}  // namespace
+
+bool has_constant_contents(Value view) {
+  const auto argument = dyn_cast<BlockArgument>(root_of(view.getDefiningOp<tile::ViewOp>()));
+  auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
+  return kernel && kernel.getArgAttr(argument.getArgNumber(), tile::constant_attribute) != nullptr;
+}
+
 MemoryUse::MemoryUse(func::FuncOp kernel) {
   const bool may_overlap = kernel->hasAttr(tile::may_overlap_attribute);
   DenseMap<Value, int> roots;
   kernel.walk([&](tile::ViewOp view) {
-    Value root = view.getBase();
-    while (auto advance = root.getDefiningOp<tile::AdvanceOp>()) root = advance.getBase();
-    regions_[view] = may_overlap ? 0 : roots.try_emplace(root, roots.size()).first->second;
+    regions_[view] = may_overlap ? 0 : roots.try_emplace(root_of(view), roots.size()).first->second;
   });
   kernel.walk([&](Operation* op) {
     const std::optional<tile::Elements> elements = tile::elements_of(op);

@@ -8,7 +8,7 @@ namespace tilewright::compiler::gpu {
 namespace {
 
 constexpr int narrowest_copy_bytes = 4;
-constexpr int64_t max_small_tile_bytes = 2048;
+constexpr int64_t max_small_tile_bytes = 4096;
 
 bool is_float_tile(Value value) { return tile::is_tile(value) && getElementTypeOrSelf(value).isFloat(); }
 

@@ -31,6 +31,7 @@ std::vector<Item> collect_items(func::FuncOp kernel) {
   std::vector<Item> items;
   kernel.walk(
       [&](RingOp ring) { items.push_back({ring, 2 * signal_bytes * ring.getSlots(), signal_bytes}); });
+  kernel.walk([&](SumPartsOp sum) { items.push_back({sum, Inbox(sum).bytes, Inbox::packet}); });
   kernel.walk([&](AllocOp alloc) {
     const BufferType type = alloc.getType();
     Item item{alloc, type.bytes() * alloc.getSlots(), type.alignment(), role_of(alloc), time.at(alloc)};
@@ -43,6 +44,16 @@ std::vector<Item> collect_items(func::FuncOp kernel) {
 }
 
 }  // namespace
+
+Inbox::Inbox(SumPartsOp sum) {
+  auto kernel = sum->getParentOfType<func::FuncOp>();
+  const Layout layout = layout_of(sum.getType());
+  const int64_t warps = count_of(layout.warps());
+  signals = 2 * signal_bytes * warps;
+  part = llvm::divideCeilSigned(4 * count_of(layout.registers()), packet) * packet * count_of(layout.lanes());
+  const int64_t owned = llvm::divideCeilSigned(warps, std::max(owner_count(kernel), 1));
+  bytes = signals + (owned * (cluster_size(kernel) - 1) * part);
+}
 
 SharedMemoryPlan plan_shared_memory(func::FuncOp kernel) {
   // The most strictly aligned go first, so that no gaps are left.

@@ -15,4 +15,15 @@ SharedMemoryPlan plan_shared_memory(func::FuncOp kernel);
 /// A ring has two signals for each slot: full and free.
 constexpr int64_t signal_bytes = 8;
 
+/// Where a block receives the parts of a sum: two signals for each warp, then, for each warp that the block
+/// owns, a part from each other block. A part is rows of one packet from each lane. All sizes are in bytes.
+struct Inbox {
+  static constexpr int64_t packet = 16;
+
+  explicit Inbox(SumPartsOp sum);
+  int64_t signals;
+  int64_t part;
+  int64_t bytes;
+};
+
 }  // namespace tilewright::compiler::gpu

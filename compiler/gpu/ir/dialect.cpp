@@ -114,6 +114,16 @@ int64_t BufferType::bytes() const {
   return getArray().getDimSize(getMinor()) * element / getSwizzle() * panel_bytes();
 }
 
+int cluster_size(func::FuncOp kernel) {
+  const auto blocks = kernel->getAttrOfType<IntegerAttr>(cluster_attribute);
+  return blocks ? static_cast<int>(blocks.getInt()) : 1;
+}
+
+int owner_count(func::FuncOp kernel) {
+  const auto owners = kernel->getAttrOfType<IntegerAttr>(owners_attribute);
+  return owners ? static_cast<int>(owners.getInt()) : 0;
+}
+
 AllocOp allocation_of(Value buffer) {
   if (auto slot = buffer.getDefiningOp<SlotOp>()) buffer = slot.getBuffers();
   return buffer.getDefiningOp<AllocOp>();

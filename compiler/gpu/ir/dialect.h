@@ -25,6 +25,14 @@ constexpr StringLiteral access_attribute = "tile_gpu.access";
 /// On the kernel, once shared memory is allocated.
 constexpr StringLiteral shared_bytes_attribute = "tile_gpu.shared_bytes";
 
+/// On the kernel, if a program is a cluster: its blocks, and how many of them own warps.
+constexpr StringLiteral cluster_attribute = "tile_gpu.cluster";
+constexpr StringLiteral owners_attribute = "tile_gpu.owners";
+
+int cluster_size(func::FuncOp kernel);
+/// 0 unless the kernel sums across a cluster.
+int owner_count(func::FuncOp kernel);
+
 inline AccessAttr access_of(Operation* op) { return op->getAttrOfType<AccessAttr>(access_attribute); }
 inline Layout layout_of(RankedTensorType type) { return cast<LayoutAttr>(type.getEncoding()).getValue(); }
 inline Layout layout_of(Value tile) { return layout_of(tile::tile_type(tile)); }

@@ -141,14 +141,33 @@ def BarrierOp : GpuOp<"barrier"> {
   let assemblyFormat = "(`warp` $warp^)? attr-dict";
 }
 
+def BlockRankOp : GpuOp<"block_rank", [Pure]> {
+  let summary = "this block's place in the cluster that runs the program";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def SumPartsOp : GpuOp<"sum_parts", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "adds up a tile over the blocks of the cluster, in their order";
+  let description = [{
+    The kernel's `tile_gpu.owners` deals the warps out among that many blocks. A warp has the sum, and makes
+    its stores, only in the block that owns it. Allocation sets `offset`.
+  }];
+  let arguments = (ins StaticShapeTensorOf<[I32, F32]>:$source, OptionalAttr<I32Attr>:$offset);
+  let results = (outs Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
 def RingOp : GpuOp<"ring"> {
   let summary = "slots that producers fill ahead of the computing warps";
   let description = [{
     A producer acquires the next slot, starts copies into it and commits; the computing warps wait for the
     next slot, use it and release it. Each side keeps its own place, so a ring runs on from one loop to the
-    next. A slot is full once the `bulk` producer and all `copying_warps` have committed and their data has landed.
+    next. A slot is full once the `bulk` and `early` producers and all `copying_warps` have committed and
+    their data has landed. A slot of a `multicast` ring is free once every block of the cluster has released it.
   }];
-  let arguments = (ins Slots:$slots, UnitAttr:$bulk, I32Attr:$copying_warps, OptionalAttr<I32Attr>:$offset);
+  let arguments = (ins Slots:$slots, UnitAttr:$bulk, UnitAttr:$early, I32Attr:$copying_warps,
+                       UnitAttr:$multicast, OptionalAttr<I32Attr>:$offset);
   let results = (outs Res<RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -175,10 +194,13 @@ def ReleaseOp : GpuOp<"release"> {
 
 def CopyInOp : GpuOp<"copy_in", [AttrSizedOperandSegments]> {
   let summary = "starts a zero-filling `tile.load` of the type `tile` into a ring's buffer";
-  let description = [{ The bulk engine copies if the access says so; else threads do, as the tile's layout says. }];
+  let description = [{
+    The bulk engine copies if the access says so; else threads do, as the tile's layout says. With `multicast`,
+    each block of the cluster fetches some of the rows, for all of them.
+  }];
   let arguments = (ins ViewType:$view, Variadic<Coordinate>:$coordinates, Optional<Mask>:$mask,
                        BufferType:$buffer, RingType:$ring,
-                       I32:$slot, TypeAttrOf<Tile>:$tile, AccessAttr:$access);
+                       I32:$slot, TypeAttrOf<Tile>:$tile, AccessAttr:$access, UnitAttr:$multicast);
   let assemblyFormat = [{
     $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? `to` $buffer `in` $ring `[` $slot `]` attr-dict
     `:` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)? `,` qualified(type($buffer))

@@ -1,5 +1,6 @@
 // Both sides of each ring are first written into the one program. Each role is then a copy of that program
 // with only its own side, and what that depends on, left in.
+#include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/analysis/prefetch.h"
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/tile/passes.h"
@@ -7,10 +8,29 @@
 namespace tilewright::compiler::gpu {
 namespace {
 
-enum class Role : std::uint8_t { compute, bulk_copy, thread_copy };
+/// The early producer fetches constants, and so need not wait for the kernel before this one.
+enum class Role : std::uint8_t { compute, early_copy, bulk_copy, thread_copy };
+constexpr std::array producers = {Role::early_copy, Role::bulk_copy, Role::thread_copy};
 
-bool uses(const PrefetchGroup& group, bool bulk) {
-  return llvm::any_of(group.loads, [&](const Prefetch& fetch) { return fetch.bulk == bulk; });
+Role producer_of(Prefetch fetch) {
+  if (!fetch.bulk) return Role::thread_copy;
+  return has_constant_contents(fetch.load.getView()) ? Role::early_copy : Role::bulk_copy;
+}
+
+bool uses(const PrefetchGroup& group, Role producer) {
+  return llvm::any_of(group.loads, [&](const Prefetch& fetch) { return producer_of(fetch) == producer; });
+}
+
+/// Whether all blocks of a cluster make this load, as often and at the same place, and can each take a part.
+bool is_multicast(Prefetch fetch) {
+  const int blocks = cluster_size(fetch.load->getParentOfType<func::FuncOp>());
+  if (blocks == 1 || !fetch.bulk) return false;
+  const int64_t rows = tile::shape_of(fetch.load)[1 - fetch.write.getBuffer().getType().getMinor()];
+  SmallVector<Value> inputs(fetch.load->getOperands());
+  for (Operation* op = fetch.load; op != nullptr; op = op->getParentOp())
+    inputs.append(tile::control_operands(op));
+  const auto differs = [](Value value) { return isa_and_present<BlockRankOp>(value.getDefiningOp()); };
+  return rows % (8 * blocks) == 0 && !tile::depends_on(inputs, differs);
 }
 
 /// One warp keeps up with scales; whole operands get two.
@@ -42,8 +62,8 @@ class RingBuilder {
   void build(const PrefetchGroup& group) {
     builder_.setLoc(group.loads.front().load->getLoc());
     const Ring& ring = ring_for(group);
-    for (const bool bulk : {true, false}) {
-      if (uses(group, bulk)) produce(group, ring.ring, ring.buffers, bulk);
+    for (const Role producer : producers) {
+      if (uses(group, producer)) produce(group, ring.ring, ring.buffers, producer);
     }
     consume(group, ring.ring, ring.buffers);
   }
@@ -52,8 +72,8 @@ class RingBuilder {
 
  private:
   struct Ring {
-    SmallVector<std::pair<Type, bool>>
-        contents;  ///< Each buffer's type, and whether the bulk engine fills it.
+    /// Each buffer's type, who fills it, and whether by multicast.
+    SmallVector<std::tuple<Type, Role, bool>> contents;
     int slots;
     SmallVector<Block*> blocks;
     Value ring;
@@ -67,7 +87,8 @@ class RingBuilder {
     for (Prefetch fetch : group.loads) {
       const BufferType plain =
           BufferType::plain(tile::tile_type(fetch.load), access_of(fetch.load).getMinor());
-      wanted.contents.emplace_back(fetch.write ? fetch.write.getBuffer().getType() : plain, fetch.bulk);
+      wanted.contents.emplace_back(fetch.write ? fetch.write.getBuffer().getType() : plain,
+                                   producer_of(fetch), is_multicast(fetch));
     }
     const auto overlaps = [&](Block* other) {
       return other->getParent()->isAncestor(block->getParent()) ||
@@ -81,28 +102,32 @@ class RingBuilder {
       return ring;
     }
     builder_.setInsertionPoint(roles_);
-    wanted.ring = RingOp::create(builder_, builder_.getType<RingType>(), group.slots, uses(group, true),
-                                 uses(group, false) ? copying_warps_ : 0, nullptr);
-    for (const auto& [type, bulk] : wanted.contents) {
+    wanted.ring =
+        RingOp::create(builder_, builder_.getType<RingType>(), group.slots, uses(group, Role::bulk_copy),
+                       uses(group, Role::early_copy), uses(group, Role::thread_copy) ? copying_warps_ : 0,
+                       llvm::any_of(group.loads, is_multicast), nullptr);
+    for (const auto& [type, producer, multicast] : wanted.contents) {
       wanted.buffers.push_back(AllocOp::create(builder_, cast<BufferType>(type), group.slots));
     }
     return rings_.emplace_back(std::move(wanted));
   }
 
-  void produce(const PrefetchGroup& group, Value ring, ArrayRef<Value> buffers, bool bulk) {
-    const auto assign = [&](Operation* op) { roles_of_[op] = bulk ? Role::bulk_copy : Role::thread_copy; };
+  void produce(const PrefetchGroup& group, Value ring, ArrayRef<Value> buffers, Role producer) {
+    const bool bulk = producer != Role::thread_copy;
+    const auto assign = [&](Operation* op) { roles_of_[op] = producer; };
     builder_.setInsertionPoint(group.loads.back().load);
     auto slot = AcquireOp::create(builder_, builder_.getI32Type(), ring);
     assign(slot);
     int64_t bytes = 0;
     for (auto [fetch, buffer] : llvm::zip(group.loads, buffers)) {
-      if (fetch.bulk != bulk) continue;
+      if (producer_of(fetch) != producer) continue;
       tile::LoadOp load = fetch.load;
       const AccessAttr access = access_of(load);
       assign(CopyInOp::create(
           builder_, load.getLoc(), load.getView(), load.getCoordinates(), load.getMask(),
           SlotOp::create(builder_, buffer.getType(), buffer, slot), ring, slot, tile::tile_type(load),
-          builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load), access.getWhole(), bulk)));
+          builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load), access.getWhole(), bulk),
+          is_multicast(fetch)));
       bytes += tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType());
     }
     assign(CommitOp::create(builder_, ring, slot,
@@ -157,13 +182,10 @@ LogicalResult build_rings(func::FuncOp kernel) {
   const int copying_warps = copying_warps_for(groups);
   SmallVector<Role> order = {Role::compute};
   SmallVector<int> warps = {tile::num_warps(kernel)};
-  if (llvm::any_of(groups, [](const PrefetchGroup& group) { return uses(group, /*bulk=*/true); })) {
-    order.push_back(Role::bulk_copy);
-    warps.push_back(1);
-  }
-  if (copying_warps > 0) {
-    order.push_back(Role::thread_copy);
-    warps.push_back(copying_warps);
+  for (const Role producer : producers) {
+    if (llvm::none_of(groups, [&](const PrefetchGroup& group) { return uses(group, producer); })) continue;
+    order.push_back(producer);
+    warps.push_back(producer == Role::thread_copy ? copying_warps : 1);
   }
 
   Block& body = kernel.front();

@@ -5,6 +5,9 @@
 
 namespace tilewright::compiler::gpu {
 
+/// Shares the steps of a split or side-by-side loop among the blocks of a cluster.
+LogicalResult form_clusters(func::FuncOp kernel);
+
 /// Gives each load and store of a tile its `AccessAttr`.
 LogicalResult classify_accesses(func::FuncOp kernel);
 
@@ -22,6 +25,9 @@ LogicalResult build_rings(func::FuncOp kernel);
 
 /// Gives each tile a layout. Where two meet that differ, the tile goes through shared memory.
 LogicalResult assign_layouts(func::FuncOp kernel);
+
+/// After a split loop, deals the warps out among the blocks, unless they need one another's sums.
+LogicalResult choose_owners(func::FuncOp kernel);
 
 /// Sends through shared memory the stores that would be poorly coalesced from registers.
 LogicalResult stage_stores(func::FuncOp kernel);

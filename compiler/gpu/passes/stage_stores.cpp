@@ -56,13 +56,15 @@ const char* stage(tile::StoreOp store, func::FuncOp kernel) {
   const RankedTensorType tile = tile::tile_type(store.getValue());
   const int minor = access_of(store).getMinor();
   const BufferType type = BufferType::swizzled(tile, minor, tile.getDimSize(minor));
-  if (!access_of(store).getBulk() || type.getSwizzle() == 0 || tile.getDimSize(1 - minor) % 8 != 0) {
-    return stage_by_threads(store, kernel);
-  }
+  const bool bulk =
+      access_of(store).getBulk() && type.getSwizzle() != 0 && tile.getDimSize(1 - minor) % 8 == 0;
+  const bool by_warps = bulk && has_bands_of_its_own(layout_of(tile), tile, 1 - minor);
+  if (owner_count(kernel) > 1 && !by_warps) return "after a split loop its rows lie in different blocks";
+  if (!bulk) return stage_by_threads(store, kernel);
 
   RolesOp roles = roles_of(kernel);
   ImplicitLocOpBuilder builder(store.getLoc(), roles);
-  auto buffer = AllocOp::create(builder, type, 1, has_bands_of_its_own(layout_of(tile), tile, 1 - minor));
+  auto buffer = AllocOp::create(builder, type, 1, by_warps);
   if (!has_room(kernel)) {
     buffer.erase();
     return no_room;

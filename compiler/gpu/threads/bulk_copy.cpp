@@ -29,7 +29,7 @@ Value narrow(Code& code, Value coordinate) {
 }  // namespace
 
 SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates, RankedTensorType tile,
-                                        Value buffer, bool own_rows) {
+                                        Value buffer, Rows rows) {
   auto view = view_value.getDefiningOp<tile::ViewOp>();
   const auto type = cast<BufferType>(buffer.getType());
   const int minor = type.getMinor();
@@ -39,7 +39,10 @@ SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates
   int64_t band = tile.getDimSize(1 - minor);
   Digits bands;
   Value first_row = code_.i32(0);
-  if (own_rows) {
+  if (rows == Rows::of_block) {
+    band /= threads_.launch.cluster;
+    first_row = code_.mul(producers_->block_rank(), band);
+  } else if (rows == Rows::of_warp) {
     const Layout layout = layout_of(tile);
     for (const Digit& digit : layout.warps()) band = std::min(band, digit.stride);
     llvm::copy_if(layout.registers(), std::back_inserter(bands),
@@ -81,8 +84,10 @@ SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates
         Values position = corner;
         position[0] = code_.add(corner[0], panel * box_columns);
         position[1] = code_.add(corner[1], row);
-        boxes.push_back(
-            {map_index, position, {base, (panel * type.panel_bytes()) + (row * type.getSwizzle())}});
+        boxes.push_back({map_index,
+                         position,
+                         {base, (panel * type.panel_bytes()) + (row * type.getSwizzle())},
+                         rows == Rows::of_block});
       }
     }
   }
@@ -96,7 +101,8 @@ void Lowering::lower(CopyInOp copy) {
   }
   const Value full = signal(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
   const auto tile = cast<RankedTensorType>(copy.getTile());
-  for (const BulkBox& box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), false)) {
+  const Rows rows = copy.getMulticast() ? Rows::of_block : Rows::all;
+  for (const BulkBox& box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows)) {
     producers_->bulk_copy_in(box, full);
   }
 }
@@ -108,9 +114,9 @@ void Lowering::when_issuing(Value buffer, function_ref<void()> body) {
 
 void Lowering::lower(CopyOutOp copy) {
   when_issuing(copy.getBuffer(), [&] {
-    producers_->bulk_copy_out(boxes_of(copy.getView(), copy.getCoordinates(),
-                                       cast<RankedTensorType>(copy.getTile()), copy.getBuffer(),
-                                       allocation_of(copy.getBuffer()).getWarpPrivate()));
+    producers_->bulk_copy_out(boxes_of(
+        copy.getView(), copy.getCoordinates(), cast<RankedTensorType>(copy.getTile()), copy.getBuffer(),
+        allocation_of(copy.getBuffer()).getWarpPrivate() ? Rows::of_warp : Rows::all));
   });
 }
 

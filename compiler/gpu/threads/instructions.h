@@ -11,6 +11,7 @@ struct BulkBox {
   int tensor_map;
   Values coordinates;  ///< Innermost first, as i32.
   SharedAddress address;
+  bool multicast = false;  ///< It lands in every block of the cluster.
 };
 
 /// For a target that has cheaper accesses by offset than by pointer. Packets are as for `load_global`.
@@ -92,6 +93,21 @@ class ProducerInstructions : public Instructions {
   virtual void bulk_copy_out(ArrayRef<BulkBox> boxes) = 0;
   /// Waits until the warp's copies out have read their sources.
   virtual void drain_bulk_copies() = 0;
+
+  virtual Value block_rank() = 0;
+  /// The two halves of the one barrier of a whole cluster, after which its signals may be used.
+  virtual void arrive_in_cluster() = 0;
+  virtual void wait_for_cluster() = 0;
+  /// The same place in another block's shared memory.
+  virtual Value in_block(Value address, Value rank) = 0;
+  /// Each lane for which the condition holds makes one arrival, in the block of its own number.
+  virtual void arrive_in_blocks(Value signal, Value condition) = 0;
+  /// Stores four words in another block, and counts their bytes on a signal there.
+  virtual void send(SharedAddress to, const Values& packet, Value signal) = 0;
+
+  /// For a dependent launch: lets the next kernel start, and waits until the last one has ended.
+  virtual void admit_next_kernel() = 0;
+  virtual void wait_for_last_kernel() = 0;
 };
 
 }  // namespace tilewright::compiler::gpu

@@ -1,5 +1,6 @@
 #include "compiler/gpu/threads/lowering.h"
 
+#include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/report.h"
 
 namespace tilewright::compiler::gpu {
@@ -27,6 +28,14 @@ SmallVector<SmallVector<int>> carried_words(scf::ForOp loop, std::size_t index) 
   const int64_t length = std::min<int64_t>({4 / tile::element_bytes(load.getType()), access.getVector(),
                                             layout_of(value).thread_run(access.getMinor())});
   return Registers(tile::tile_type(value)).runs(access.getMinor(), length);
+}
+
+bool reads_only_constants(Region& role) {
+  const auto check = [](Operation* op) {
+    const bool varies = isa<tile::LoadOp, CopyInOp>(op) && !has_constant_contents(op->getOperand(0));
+    return varies ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return !role.walk(check).wasInterrupted();
 }
 
 }  // namespace
@@ -65,7 +74,11 @@ void Lowering::run() {
       .argument_count = static_cast<int>(kernel_.getNumArguments()),
       .threads = target_->begin_kernel(roles_of(kernel_)),
       .shared_bytes = static_cast<int>(kernel_->getAttrOfType<IntegerAttr>(shared_bytes_attribute).getInt()),
-      .persistent = !kernel_.getOps<RingOp>().empty()};
+      .persistent = !kernel_.getOps<RingOp>().empty(),
+      .cluster = cluster_size(kernel_),
+      .dependent =
+          kernel_->hasAttr(tile::dependent_attribute) && architecture_of(kernel_).has_dependent_launch()};
+  if (threads_.launch.dependent) producers_->admit_next_kernel();
   lower_block(kernel_.front());
   LLVM::ReturnOp::create(code_, ValueRange());
   record_launch(kernel_->getParentOfType<ModuleOp>(), threads_.launch);
@@ -85,6 +98,13 @@ void Lowering::create_function() {
   bind_all(kernel_.getArguments(), threads_.function.getArguments());
   shared_memory_ =
       LLVM::PtrToIntOp::create(code_, code_.getI32Type(), LLVM::AddressOfOp::create(code_, memory));
+}
+
+Value Lowering::variable() {
+  const OpBuilder::InsertionGuard guard(code_);
+  code_.setInsertionPointToStart(&threads_.function.front());
+  return LLVM::AllocaOp::create(code_, code_.getType<LLVM::LLVMPointerType>(), code_.getI32Type(),
+                                code_.i32(1));
 }
 
 Value Lowering::shared_address(std::optional<std::uint32_t> offset) {
@@ -118,8 +138,21 @@ void Lowering::lower_role(RolesOp roles, int index, Value warp) {
   Region& region = roles.getRoles()[index];
   threads_.role = {index, roles.getWarps()[index], threads_.role.lane, warp};
   role_start_ = code_.i32(0).getDefiningOp();
+  const bool clustered = threads_.launch.cluster > 1;
+  if (index == 0) start_sums();
   if (roles.getWarps().size() > 1) start_rings(roles);
+  // A producer that never reaches into another block has no need to wait for it.
+  const bool reaches_out =
+      index == 0 || llvm::any_of(kernel_.getOps<RingOp>(), [](RingOp ring) { return ring.getMulticast(); });
+  if (clustered) producers_->arrive_in_cluster();
+  if (clustered && reaches_out) producers_->wait_for_cluster();
+  if (threads_.launch.dependent && (index == 0 || !reads_only_constants(region)))
+    producers_->wait_for_last_kernel();
+
   lower_block(region.front());
+
+  outlast_releases(region);
+  if (clustered && !reaches_out) producers_->wait_for_cluster();
   const auto by_threads = [](CopyInOp copy) {
     return copy.getAccess().getBulk() ? WalkResult::advance() : WalkResult::interrupt();
   };
@@ -137,11 +170,13 @@ void Lowering::lower(Operation* op) {
   const auto define = [&](Value value) { threads_.bind(op->getResult(0), {value}); };
   llvm::TypeSwitch<Operation*>(op)
       .Case<scf::ForOp, scf::IfOp, tile::WhileOp, tile::ScanOp, tile::AtomicOp, tile::ConcatenateOp,
-            tile::CastOp, tile::IotaOp, tile::LoadOp, tile::StoreOp, BarrierOp, WarpReduceOp, MmaOp, ReadOp,
-            WriteOp, CopyInOp, CopyOutOp, DrainOp, RingOp, WaitOp, CommitOp, ReleaseOp>(
+            tile::CastOp, tile::IotaOp, tile::LoadOp, SumPartsOp, BarrierOp, WarpReduceOp, MmaOp, ReadOp,
+            WriteOp, CopyInOp, DrainOp, RingOp, WaitOp, CommitOp, ReleaseOp>(
           [&](auto typed) { lower(typed); })
       .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp, tile::SliceOp>(
           [&](Operation*) { lower_rearrangement(op); })
+      .Case<tile::StoreOp, CopyOutOp>([&](auto store) { code_.when(is_owner(), [&] { lower(store); }); })
+      .Case([&](BlockRankOp) { define(producers_->block_rank()); })
       .Case([&](RolesOp roles) { lower_roles(roles); })
       .Case([&](tile::ViewOp) {})
       .Case([&](tile::ProgramIdOp id) { define(target_->program_id(static_cast<int>(id.getAxis()))); })

@@ -20,6 +20,9 @@ class Lowering {
     Value parity;
   };
 
+  /// Of a bulk copy's rows, those that one warp issues.
+  enum class Rows : std::uint8_t { all, of_warp, of_block };
+
   // lowering.cpp: the function, its roles and its control flow.
   void create_function();
   void lower_roles(RolesOp roles);
@@ -34,6 +37,8 @@ class Lowering {
   void bind_all(ValueRange values, ValueRange flat);
   Values flatten_carried(scf::ForOp loop, ValueRange values);
   void bind_carried(scf::ForOp loop, ValueRange values, ValueRange flat);
+  /// An i32 that LLVM promotes to a register.
+  Value variable();
   Value shared_address(std::optional<std::uint32_t> offset);
 
   // compute.cpp: what stays in registers.
@@ -61,9 +66,15 @@ class Lowering {
   Values by_widest_runs(Operation* op, const Placement& placement, TypeRange results,
                         function_ref<Values(int64_t)> access);
 
+  // cluster.cpp
+  /// Whether this warp makes its stores in this block.
+  Value is_owner();
+  void start_sums();
+  void lower(SumPartsOp sum);
+
   // bulk_copy.cpp
   SmallVector<BulkBox> boxes_of(Value view, ValueRange coordinates, RankedTensorType tile, Value buffer,
-                                bool own_rows);
+                                Rows rows);
   void lower(CopyInOp copy);
   void lower(CopyOutOp copy);
   void lower(DrainOp drain);
@@ -72,6 +83,7 @@ class Lowering {
   // ring.cpp
   void lower(RingOp ring);
   void start_rings(RolesOp roles);
+  void outlast_releases(Region& role);
   Value signal(Value ring, Value slot, bool full);
   Value take_slot(Value ring, bool full);
   void lower(WaitOp wait);
@@ -86,6 +98,8 @@ class Lowering {
   ProducerInstructions* producers_;
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
+  /// For the sum whose inbox is at each offset, the variable that counts how often it has run.
+  DenseMap<int64_t, Value> rounds_;
   /// Where the role's warps can start to fetch a tensor map.
   Operation* role_start_ = nullptr;
 };

@@ -19,10 +19,6 @@ bool needs_publishing(Value ring) {
 }  // namespace
 
 void Lowering::lower(RingOp ring) {
-  const auto variable = [&]() -> Value {
-    return LLVM::AllocaOp::create(code_, code_.getType<LLVM::LLVMPointerType>(), code_.getI32Type(),
-                                  code_.i32(1));
-  };
   cursors_[ring] = {variable(), variable()};
   threads_.bind(ring, {shared_address(ring.getOffset())});
 }
@@ -41,16 +37,28 @@ void Lowering::start_rings(RolesOp roles) {
     code_.store(code_.i32(role.index == 0 ? 0 : 1), cursors_[ring].parity, 4);
     if (role.index != 1) continue;
     code_.when(code_.equal(role.warp, 0), [&] {
-      const int producers = (ring.getBulk() ? 1 : 0) + (static_cast<int>(ring.getCopyingWarps()) * lanes_);
+      const int producers = (ring.getBulk() ? 1 : 0) + (ring.getEarly() ? 1 : 0) +
+                            (static_cast<int>(ring.getCopyingWarps()) * lanes_);
       producers_->initialise_signals(signal(ring, code_.i32(0), /*full=*/true), slots_of(ring), producers);
-      producers_->initialise_signals(signal(ring, code_.i32(0), /*full=*/false), slots_of(ring),
-                                     roles.getWarps().front());
+      producers_->initialise_signals(
+          signal(ring, code_.i32(0), /*full=*/false), slots_of(ring),
+          roles.getWarps().front() * (ring.getMulticast() ? threads_.launch.cluster : 1));
     });
   }
   if (role.index == 1) producers_->publish_signals();
   const bool waits = role.index != 1 || role.warps > 1;
   target_->barrier(0, llvm::sum_of(roles.getWarps()) * lanes_, waits);
   if (!waits) target_->warp_barrier();
+}
+
+/// A block must not end while another has still to release a slot in it.
+void Lowering::outlast_releases(Region& role) {
+  llvm::SetVector<Value> rings;
+  role.walk([&](CopyInOp copy) {
+    if (copy.getMulticast()) rings.insert(copy.getRing());
+  });
+  for (const Value ring : rings)
+    code_.repeat(slots_of(ring), 1, [&](Value) { take_slot(ring, /*full=*/false); });
 }
 
 Value Lowering::take_slot(Value ring, bool full) {
@@ -80,7 +88,12 @@ void Lowering::lower(CommitOp commit) {
 
 void Lowering::lower(ReleaseOp release) {
   target_->warp_barrier();  // One lane arrives for all, so all must have finished reading.
-  producers_->arrive(signal(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false), 0);
+  const Value free = signal(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false);
+  if (release.getRing().getDefiningOp<RingOp>().getMulticast()) {
+    producers_->arrive_in_blocks(free, code_.below(threads_.role.lane, threads_.launch.cluster));
+  } else {
+    producers_->arrive(free, 0);
+  }
 }
 
 }  // namespace tilewright::compiler::gpu

@@ -46,6 +46,18 @@ void block_fp8_matmul(const Stream& stream, const TensorView& a, const TensorVie
                       const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
                       const BlockFp8MatmulOptions& options = {});
 
+/// Room for `group_quant`'s results. What it holds after a call is unspecified.
+struct QuantScratch {
+  TensorView q;
+  TensorView scales;
+};
+
+/// `group_quant` of x[M, K] by `block_k`, then `block_fp8_matmul`, with the same bits as the two give. Small
+/// batches take one launch, and others two.
+void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorView& b,
+                      const TensorView& b_scale, const TensorView& out, const QuantScratch& scratch,
+                      const BlockFp8MatmulOptions& options = {});
+
 struct MatmulOptions {
   std::optional<Config> config = {};
 };

@@ -1,0 +1,193 @@
+#include <catch2/catch.hpp>
+#include <numeric>
+
+#include "tests/support/device.h"
+#include "tests/support/tile_case.h"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+using Catch::Contains;
+using std::int64_t;
+
+namespace {
+
+/// Small whole numbers, so that sums are exact in any order.
+struct Product {
+  int64_t m, n, k;
+  DType dtype = bf16;
+  Numbers a_values = small_integers(m * k, 1, 2);
+  Numbers b_values = small_integers(n * k, 2, 2);
+  Tensor a = tensor_of(dtype, {m, k}, a_values);
+  Tensor b = tensor_of(dtype, {n, k}, b_values);
+
+  double at(int64_t i, int64_t j) const {
+    return std::inner_product(a_values.begin() + i * k, a_values.begin() + (i + 1) * k,
+                              b_values.begin() + j * k, 0.0);
+  }
+  Numbers plus(double offset) const {
+    return matrix_of(m, n, [&](int64_t i, int64_t j) { return at(i, j) + offset; });
+  }
+};
+
+Tile split_product(const View& a, const View& b, const Index& m, const Index& n, int rows, int columns,
+                   int parts, Tile acc) {
+  for (const Index& k : range(0, a.extent(1), 32).split(parts)) {
+    acc += dot(a.load({m, k}, {rows, 32}), b.load({n, k}, {columns, 32}).t());
+  }
+  return acc;
+}
+
+std::string hopper_code(const Call& call) { return call.compile("sm_90a", Stage::assembly).output; }
+
+std::string remarks_of(const Call& call, std::string_view target = "sm_90a") {
+  const std::vector<std::string> remarks = call.compile(target, Stage::gpu).report.remarks;
+  return std::accumulate(remarks.begin(), remarks.end(), std::string());
+}
+
+}  // namespace
+
+TEST_CASE("a split loop sums every step once", "[memcheck]") {
+  struct Case {
+    DType dtype;
+    int rows, columns, parts, warps, depth;
+  };
+  const Case c = GENERATE(values<Case>({
+      {bf16, 16, 64, 8, 4, 352},
+      {f16, 64, 64, 3, 4, 224},
+      {bf16, 128, 48, 2, 8, 160},
+      {i8, 16, 8, 4, 1, 64},     // Two parts have no steps.
+      {f16, 24, 40, 5, 2, 171},  // Not pipelined, and padded.
+  }));
+  CAPTURE(name_of(c.dtype), c.rows, c.columns, c.parts, c.warps, c.depth);
+  const Product product{140, 136, c.depth, c.dtype};
+  const DType sum_type = c.dtype == i8 ? i32 : f32;
+  const auto body = [&](const View& a, const View& b, const View& out) {
+    for (const auto& [m, n] : tiles_of(out, {c.rows, c.columns})) {
+      const Tile start = full({c.rows, c.columns}, 7, sum_type);
+      out.store({m, n}, split_product(a, b, m, n, c.rows, c.columns, c.parts, start));
+    }
+  };
+  const Tensor out = filled(sum_type, {product.m, product.n}, -1);
+  // Two programs, so that each uses its inbox again and again.
+  const Call call =
+      kernel("split", body).bind({.num_warps = c.warps, .grid = {2}}, product.a, product.b, out);
+  CHECK_THAT(hopper_code(call), Contains("st.async"));
+  run(call);
+  require_values(out, product.plus(7));
+}
+
+TEST_CASE("what follows a split loop happens once", "[memcheck]") {
+  const Product product{40, 64, 256};
+  const auto body = [&](const View& a, const View& b, const View& out, const View& row_sums) {
+    for (const auto& [m, n] : tiles_of(out, {16, 64})) {
+      const Tile acc = split_product(a, b, m, n, 16, 64, 4, zeros({16, 64}, f32));
+      out.store({m, n}, out.load({m, n}, {16, 64}) + acc);
+      row_sums.store({m}, sum(acc, 1));
+    }
+  };
+  const Tensor out = filled(f32, {40, 64}, 3);
+  const Tensor row_sums = filled(f32, {40}, -1);
+  const Call call = kernel("accumulate", body).bind({}, product.a, product.b, out, row_sums);
+  CHECK_THAT(hopper_code(call), Contains("st.async"));
+  run(call);
+  require_values(out, product.plus(3));
+  Numbers sums(40);
+  for (int64_t i = 0; i < 40 * 64; ++i) sums[i / 64] += product.at(i / 64, i % 64);
+  require_values(row_sums, sums);
+}
+
+TEST_CASE("a loop that cannot be split runs whole and says why") {
+  const Tensor x = tensor_of(f32, {4, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
+  const Tensor out = filled(f32, {2}, 0);
+  const auto with = [&](const std::function<Tile(const Tile&, const Tile&)>& step, bool steers = false) {
+    const auto body = [=](const View& rows, const View& result) {
+      Tile acc = zeros({2}, f32);
+      for (const Index& i : range(0, rows.extent(0)).split(2)) acc = step(acc, rows.load({i, 0}, {2}));
+      if (steers) return_if(max(acc, 0) < 0);
+      result.store({0}, acc);
+    };
+    return kernel("fold", body).bind({}, x, out);
+  };
+  const Call horner = with([](const Tile& acc, const Tile& row) { return acc * 2 + row; });
+  CHECK_THAT(remarks_of(horner), Contains("only adds to"));
+  run(horner);
+  require_values(out, {37, 52});
+
+  const auto add = [](const Tile& acc, const Tile& row) { return acc + row; };
+  const Call steered = with(add, true);
+  CHECK_THAT(remarks_of(steered), Contains("depends on its sums"));
+  run(steered);
+  require_values(out, {16, 20});
+
+  CHECK(remarks_of(with(add)).empty());
+  CHECK_THAT(remarks_of(with(add), "sm_80"), Contains("no clusters"));
+}
+
+TEST_CASE("steps side by side fetch what they share once", "[memcheck]") {
+  const auto [down, across, dependent] =
+      GENERATE(table<int, int, bool>({{2, 1, false}, {1, 4, false}, {1, 2, true}}));
+  CAPTURE(down, across, dependent);
+  const Product product{200, 264, 160};
+  const auto body = [&](const View& a, const View& b, const View& out) {
+    for (const auto& [top, left] : tiles_of(out, {int64_t{64} * down, int64_t{32} * across})) {
+      for (const Index& i : side_by_side(down * across)) {
+        const Index m = top + i % down * 64;
+        const Index n = left + i / down % across * 32;
+        out.store({m, n}, split_product(a, b, m, n, 64, 32, 1, zeros({64, 32}, f32)));
+      }
+    }
+  };
+  const Tensor out = filled(f32, {product.m, product.n}, -1);
+  const Call call = kernel("pairs", body)
+                        .bind({.grid = {2}, .dependent_launch = dependent}, product.a,
+                              ViewArgument(product.b).with_constant_contents(), out);
+  CHECK_THAT(hopper_code(call), Contains("multicast::cluster"));
+  run(call);
+  require_values(out, product.plus(0));
+}
+
+TEST_CASE("steps whose results are read afterwards run in turn") {
+  const auto body = [](const View& out) {
+    for (const Index& i : side_by_side(2)) out.store({i}, i + 1);
+    out.store({2}, out.load({0}, {}) + out.load({1}, {}));
+  };
+  const Tensor out = filled(i32, {3}, 0);
+  const Call call = kernel("in_turn", body).bind({}, out);
+  CHECK_THAT(remarks_of(call), Contains("touched outside it"));
+  run(call);
+  require_values(out, {1, 2, 3});
+}
+
+TEST_CASE("a dependent launch sees all that the kernel before it wrote", "[memcheck]") {
+  // Each launch multiplies the last one's result by a matrix that rotates its columns.
+  constexpr int size = 128;
+  const auto body = [](const View& x, const View& weights, const View& out) {
+    for (const auto& [m, n] : tiles_of(out, {16, 64})) {
+      out.store({m, n}, split_product(x, weights, m, n, 16, 64, 2, zeros({16, 64}, f32)).to(bf16));
+    }
+  };
+  const auto rotate = kernel("rotate", body);
+  const Numbers values = small_integers(int64_t{16} * size, 3, 8);
+  const Tensor weights = tensor_of(
+      bf16, {size, size}, matrix_of(size, size, [](int64_t i, int64_t j) { return j == (i + 1) % size; }));
+  const std::array sides = {tensor_of(bf16, {16, size}, values), filled(bf16, {16, size}, 0)};
+  const auto call = [&](int from) {
+    return rotate.bind({.dependent_launch = true}, sides[from],
+                       ViewArgument(weights).with_constant_contents(), sides[1 - from]);
+  };
+  CHECK_THAT(hopper_code(call(0)), Contains("griddepcontrol.wait"));
+  const int launches = is_real_gpu(device()) ? 100 : 4;
+  call(0).prepare(device());
+  Graph::capture(stream(), [&] {
+    for (int i = 0; i < launches; ++i) call(i % 2).launch(stream());
+  }).replay(stream());
+  require_values(sides[0], matrix_of(16, size, [&](int64_t i, int64_t j) {
+                   return values[i * size + (j + launches) % size];
+                 }));
+}
+
+TEST_CASE("a cluster's size is checked") {
+  const Tensor out = filled(i32, {1}, 0);
+  CHECK_THROWS_WITH(kernel("k", [](const View&) { range(0, 4).split(9); }).bind({}, out), Contains("1 to 8"));
+  CHECK_THROWS_WITH(kernel("k", [](const View&) { side_by_side(0); }).bind({}, out), Contains("1 to 8"));
+}
