@@ -85,7 +85,7 @@ class SimulatedDevice final : public detail::DeviceBackend {
                   .memory = memory_.live_allocations(),
                   .bank_conflicts = options_.bank_conflicts};
     program.prepare(launch, arguments);
-    run_grid(program, launch, resident_blocks, options_.seed);
+    run_grid(program, launch, std::max(processors, resident_blocks / info.cluster), options_.seed);
   }
 
  private:

@@ -73,6 +73,36 @@ TEST_CASE("Simulated blocks and lanes that spin on each other make progress", "[
   CHECK(lock.run()[1] == 128);
 }
 
+TEST_CASE("The blocks of a simulated cluster exchange data, and are held to the rules", "[simulator]") {
+  const unsigned seed = GENERATE(range(1, 9));
+  // %r3 is where the shared memory of the next of three blocks starts.
+  const auto run = [&](const std::string& body) {
+    const std::string start = R"(
+        mov.u32 %r1, %cluster_ctarank; add.u32 %r2, %r1, 1; rem.u32 %r2, %r2, 3; mapa.shared::cluster.u32 %r3, %s, %r2;
+        mov.u32 %t, %ctaid.x; mov.u32 %r4, %clusterid.x; mad.lo.u32 %r4, %r4, 10, %r1; mbarrier.init.shared.b64 [%s], 1;)";
+    return PtxCase{.body = start + body, .threads = 1, .blocks = 2, .seed = seed, .cluster = 3}.run();
+  };
+  const std::string fence = "fence.mbarrier_init.release.cluster;";
+  const std::string meet = "barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;";
+  const std::string send =
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r3+16], %r4, [%r3];";
+  const std::string expect = "mbarrier.arrive.expect_tx.shared.b64 _, [%s], 4;";
+  const std::string signal = "mbarrier.arrive.shared::cluster.b64 _, [%r3];";
+  const std::string store = "st.shared::cluster.u32 [%r3+16], %r4;";
+  const std::string wait = "again: mbarrier.try_wait.parity.shared.b64 %p1, [%s], 0; @!%p1 bra again;";
+  const std::string read = "ld.shared.u32 %r0, [%s+16];";
+  for (const std::string& exchange : {send + expect, store + signal}) {
+    const std::vector<std::uint32_t> words = run(fence + meet + exchange + wait + read);
+    CHECK(std::vector(words.begin(), words.begin() + 6) == std::vector<std::uint32_t>{2, 0, 1, 12, 10, 11});
+    CHECK_THROWS_WITH(run(meet + exchange + wait + read), Contains("race on shared memory at offset 0"));
+    CHECK_THROWS_WITH(run(fence + meet + exchange + read + wait),
+                      Contains("race on shared memory at offset 16"));
+  }
+  CHECK_THROWS_WITH(run(fence + meet + signal), Contains("has ended"));
+  CHECK_NOTHROW(run(fence + meet + signal + meet));
+  CHECK_THROWS_WITH(run("barrier.cluster.wait.aligned;"), Contains("without having arrived"));
+}
+
 TEST_CASE("The simulator's schedule depends on the seed alone", "[simulator]") {
   std::set<std::vector<std::uint32_t>> orders;
   for (const unsigned seed : {1, 2, 3, 1, 2, 3}) {

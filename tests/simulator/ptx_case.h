@@ -19,16 +19,20 @@ struct PtxCase {
   int blocks = 1;
   std::string target = "sm_90a";
   unsigned seed = 1;
+  int cluster = 1;  ///< Multiplies `blocks`.
 
   std::vector<std::uint32_t> run() const {
     const Device device = simulator::make_device({.target = target, .seed = seed});
     const Stream stream(device);
     const Tensor out(device, i32, {256});
     out.fill_bytes(stream, std::byte{0});
-    const detail::KernelImage image{
-        .name = "case",
-        .launch = {.symbol = "k", .argument_count = 1, .threads = threads, .shared_bytes = 4096},
-        .assembly = fmt::format(R"(.version 8.0
+    const detail::KernelImage image{.name = "case",
+                                    .launch = {.symbol = "k",
+                                               .argument_count = 1,
+                                               .threads = threads,
+                                               .shared_bytes = 4096,
+                                               .cluster = cluster},
+                                    .assembly = fmt::format(R"(.version 8.0
           .target {}
           .extern .shared .align 1024 .b8 memory[];
           .visible .entry k(.param .u64 words) {{
@@ -37,7 +41,7 @@ struct PtxCase {
             {}
             mad.wide.u32 %d0, %t, 4, %out; setp.ne.u32 %p0, %r0, 0; @%p0 st.global.u32 [%d0], %r0;
           }})",
-                                target, body)};
+                                                            target, body)};
     const std::array arguments = {reinterpret_cast<std::uint64_t>(out.data())};
     RuntimeAccess::backend(device).load(image)->launch(stream, {blocks, 1, 1}, arguments);
     std::vector<std::uint32_t> words(256);

@@ -10,12 +10,15 @@ bool writes(Use use) { return use == Use::write || use == Use::atomic || use == 
 
 }  // namespace
 
-SharedMemory::SharedMemory(std::uint32_t first, std::size_t bytes)
-    : first_(first), bytes_(bytes, poison), histories_(bytes) {}
+SharedMemory::SharedMemory(std::uint32_t first, std::size_t bytes, const SharedMemory* peer)
+    : first_(first),
+      bytes_(bytes, poison),
+      histories_(bytes),
+      agent_names_(peer != nullptr ? peer->agent_names_ : std::make_shared<std::vector<std::string>>()) {}
 
 Agent SharedMemory::add_agent(std::string name) {
-  agent_names_.push_back(std::move(name));
-  return static_cast<Agent>(agent_names_.size() - 1);
+  agent_names_->push_back(std::move(name));
+  return static_cast<Agent>(agent_names_->size() - 1);
 }
 
 std::byte* SharedMemory::at(std::uint32_t address, std::size_t bytes) {
@@ -104,8 +107,8 @@ void SharedMemory::Access::report(std::uint32_t earlier, std::uint32_t address, 
   const Record& record = memory_.records_[earlier];
   fault("race on shared memory at offset {}: {} lies between the {} by {} at line {} and this {} by {}",
         address - memory_.first_, lacking, writes(record.use) ? "write" : "read",
-        memory_.agent_names_[record.agent], record.line, writes(use_) ? "write" : "read",
-        memory_.agent_names_[agent_]);
+        memory_.agent_names_->at(record.agent), record.line, writes(use_) ? "write" : "read",
+        memory_.agent_names_->at(agent_));
 }
 
 }  // namespace tilewright::simulator

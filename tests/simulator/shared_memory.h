@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,8 @@ enum class Use : std::uint8_t {
 
 class SharedMemory {
  public:
-  /// Valid addresses start at `first`.
-  SharedMemory(std::uint32_t first, std::size_t bytes);
+  /// Valid addresses start at `first`. The agents of `peer`, if it is given, may access this memory too.
+  SharedMemory(std::uint32_t first, std::size_t bytes, const SharedMemory* peer = nullptr);
 
   /// `name` is for reports.
   Agent add_agent(std::string name);
@@ -39,6 +40,9 @@ class SharedMemory {
     /// `clock` is that of the issuing warp, and `line` is in the assembly.
     Access(SharedMemory& memory, Use use, Agent agent, Epoch epoch, const Clock& clock, int line)
         : memory_(memory), use_(use), agent_(agent), epoch_(epoch), clock_(clock), line_(line) {}
+
+    /// The same instruction, in the memory of a peer.
+    Access in(SharedMemory& other) const { return {other, use_, agent_, epoch_, clock_, line_}; }
 
     /// Checks and records the access, but moves no data. Writes that store equal values do not race, so pass
     /// `stored` if it is known.
@@ -79,7 +83,7 @@ class SharedMemory {
   std::vector<std::uint64_t> histories_;  ///< For each byte, the write's record above the reads' first.
   std::vector<Record> records_{1};
   std::array<std::uint32_t, 4096> recent_records_{};
-  std::vector<std::string> agent_names_;
+  std::shared_ptr<std::vector<std::string>> agent_names_;
 };
 
 }  // namespace tilewright::simulator

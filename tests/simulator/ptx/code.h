@@ -49,7 +49,8 @@ struct ThreadPosition {
   int thread;
   int threads;
   std::array<int, 3> block;
-  std::array<int, 3> grid;
+  std::array<int, 3> programs;
+  int cluster;  ///< The blocks of a program, along the first axis.
 };
 
 struct Code {

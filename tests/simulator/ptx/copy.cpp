@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "tests/simulator/fault.h"
-#include "tests/simulator/ptx/block.h"
+#include "tests/simulator/ptx/cluster.h"
 #include "tests/simulator/ptx/decoder.h"
 #include "tests/simulator/ptx/tensor_map.h"
 
@@ -86,7 +86,7 @@ struct BoxOperands {
     if (coordinates.size() != rank) decoder.reject("wrong number of coordinates");
   }
 
-  /// Checks the copy and cuts it up. `access` says which way it goes.
+  /// Checks the copy and cuts it up. `access` says which way it goes, and in whose shared memory.
   std::vector<Piece> pieces(Warp& warp, int lane, SharedMemory::Access access, bool loads) const {
     TensorMap map;
     const Bits address = descriptor.of(warp, lane);
@@ -140,16 +140,25 @@ Action decode_tensor_copy(Decoder& decoder) {
       });
     };
   }
-  return [box = BoxOperands(decoder, rank, 1), signal = decoder.address(2, Space::shared)](Warp& warp,
-                                                                                           Mask lanes) {
+  const std::optional<Register> blocks =
+      decoder.take("multicast::cluster") ? std::optional(decoder.reg(3)) : std::nullopt;
+  return [blocks, box = BoxOperands(decoder, rank, 1), signal = decoder.address(2, Space::shared)](
+             Warp& warp, Mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      Mbarrier& barrier = warp.block.mbarrier(warp, signal.of(warp, lane));
-      const auto access = warp.access(Use::unit_write, barrier.agent(), barrier.phase() + 1);
-      std::vector<Piece> pieces = box.pieces(warp, lane, access, true);
-      const std::int64_t bytes = std::ssize(pieces) * TensorMap::chunk_bytes;
-      barrier.add_landing(bytes, [pieces = std::move(pieces)](Clock&) {
-        for (const Piece& piece : pieces) piece.move();
-      });
+      const auto load_into = [&](Block& block) {
+        Mbarrier& barrier = block.mbarrier(warp, signal.of(warp, lane));
+        const auto access =
+            warp.access(Use::unit_write, barrier.agent(), barrier.phase() + 1).in(block.shared);
+        std::vector<Piece> pieces = box.pieces(warp, lane, access, true);
+        const std::int64_t bytes = std::ssize(pieces) * TensorMap::chunk_bytes;
+        barrier.add_landing(bytes, [pieces = std::move(pieces)](Clock&) {
+          for (const Piece& piece : pieces) piece.move();
+        });
+      };
+      if (!blocks) return load_into(warp.block);
+      // Each block that the mask names gets the box, and the bytes, at the same offsets.
+      for_each_lane(warp[*blocks][lane] & UINT16_MAX,
+                    [&](int rank) { load_into(warp.block.cluster.block(rank)); });
     });
     warp.note_event();
   };

@@ -35,13 +35,20 @@ std::function<Bits(const ThreadPosition&)> special_register(std::string_view nam
   if (name == "%warpid") return [](Position at) { return at.thread / warp_size; };
   if (name == "%lanemask_lt") return [](Position at) { return (1U << (at.thread % warp_size)) - 1; };
   if (name == "WARP_SZ") return [](Position) { return warp_size; };
+  if (name == "%cluster_ctarank") return [](Position at) { return at.block[0] % at.cluster; };
+  if (name == "%cluster_nctarank") return [](Position at) { return at.cluster; };
   const int axis = name.back() - 'x';
   if (axis < 0 || axis > 2) return {};
   name.remove_suffix(1);
   if (name == "%tid.") return [=](Position at) { return axis == 0 ? at.thread : 0; };
   if (name == "%ntid.") return [=](Position at) { return axis == 0 ? at.threads : 1; };
   if (name == "%ctaid.") return [=](Position at) { return at.block[axis]; };
-  if (name == "%nctaid.") return [=](Position at) { return at.grid[axis]; };
+  if (name == "%nctaid.")
+    return [=](Position at) { return at.programs[axis] * (axis == 0 ? at.cluster : 1); };
+  if (name == "%clusterid.")
+    return [=](Position at) { return at.block[axis] / (axis == 0 ? at.cluster : 1); };
+  if (name == "%nclusterid.") return [=](Position at) { return at.programs[axis]; };
+  if (name == "%cluster_ctaid.") return [=](Position at) { return axis == 0 ? at.block[0] % at.cluster : 0; };
   return {};
 }
 
@@ -84,8 +91,8 @@ Instruction Decoder::decode() {
     instruction_.guard = named_register(statement_.guard.name);
     instruction_.guard_negated = statement_.guard.negated;
   }
-  for (const auto family : {decode_move, decode_memory, decode_control, decode_mbarrier, decode_copy,
-                            decode_matrix, decode_wgmma, decode_floating, decode_integer}) {
+  for (const auto family : {decode_move, decode_cluster, decode_memory, decode_control, decode_mbarrier,
+                            decode_copy, decode_matrix, decode_wgmma, decode_floating, decode_integer}) {
     instruction_.action = family(*this);
     if (!instruction_.action) continue;
     if (!modifiers_.empty()) reject(fmt::format("unknown modifier .{}", modifiers_.front()));
@@ -151,7 +158,7 @@ Space Decoder::take_space() {
   if (take_any({"shared", "shared::cta"}) >= 0) return Space::shared;
   if (take("shared::cluster")) {
     require_target(90);
-    return Space::shared;
+    return Space::cluster;
   }
   if (take_any({"global", "const"}) >= 0) return Space::global;
   if (take_any({"param", "param::entry", "param::func"}) >= 0) return Space::parameter;

@@ -111,6 +111,7 @@ Action decode_integer(Decoder& decoder);
 Action decode_floating(Decoder& decoder);
 Action decode_move(Decoder& decoder);
 Action decode_memory(Decoder& decoder);
+Action decode_cluster(Decoder& decoder);
 Action decode_control(Decoder& decoder);
 Action decode_mbarrier(Decoder& decoder);
 Action decode_copy(Decoder& decoder);

@@ -1,7 +1,7 @@
 #include "tests/simulator/ptx/mbarrier.h"
 
 #include "tests/simulator/fault.h"
-#include "tests/simulator/ptx/block.h"
+#include "tests/simulator/ptx/cluster.h"
 #include "tests/simulator/ptx/decoder.h"
 
 namespace tilewright::simulator::ptx {
@@ -9,6 +9,14 @@ namespace {
 
 /// Of arrivals, and of bytes in a phase.
 constexpr std::int64_t largest_count = (1 << 20) - 1;
+
+/// An arrival may be at the mbarrier of another block, but a wait may not.
+Mbarrier& reach(Warp& warp, const Address& address, int lane) {
+  std::uint32_t at = address.of(warp, lane);
+  Block& block = address.space == Space::cluster ? warp.block.cluster.resolve(warp, at) : warp.block;
+  block.note_visit(warp);
+  return block.mbarrier(warp, at);
+}
 
 Action decode_init(Decoder& decoder, Space space) {
   return [address = decoder.address(0, space), count = decoder.reg(1)](Warp& warp, Mask lanes) {
@@ -19,7 +27,8 @@ Action decode_init(Decoder& decoder, Space space) {
       check_alignment(at, Mbarrier::bytes);
       warp.access(Use::write).touch(at, Mbarrier::bytes);
       const std::uint32_t offset = at - first_shared_address;
-      const Agent agent = warp.block.shared.add_agent(fmt::format("a bulk load (mbarrier at {})", offset));
+      const Agent agent =
+          warp.block.shared.add_agent(fmt::format("a bulk load or st.async (mbarrier at {})", offset));
       warp.block.mbarriers.insert_or_assign(at, Mbarrier(offset, static_cast<int>(arrivals), agent));
     });
   };
@@ -29,12 +38,13 @@ Action decode_arrive(Decoder& decoder, Space space) {
   const bool expects = decoder.take("expect_tx");
   const bool has_count = decoder.operand_count() > 2;
   if (has_count && !decoder.take("noComplete")) decoder.require_target(90);
+  if (space == Space::cluster && decoder.operand(0).name != "_") decoder.reject("it can give no state");
   const Register state = decoder.reg(0);
   const Address address = decoder.address(1, space);
   const Register count = has_count ? decoder.reg(2) : decoder.constant(1);
   return [=](Warp& warp, Mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      Mbarrier& barrier = warp.block.mbarrier(warp, address.of(warp, lane));
+      Mbarrier& barrier = reach(warp, address, lane);
       const int number = static_cast<int>(warp[count][lane]);
       warp[state][lane] = barrier.phase();
       if (expects) barrier.expect_bytes(number);
@@ -129,7 +139,7 @@ Action decode_mbarrier(Decoder& decoder) {
   decoder.take_one({"expect_tx"});
   return [address = decoder.address(0, space), count = decoder.reg(1)](Warp& warp, Mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      warp.block.mbarrier(warp, address.of(warp, lane)).expect_bytes(static_cast<int>(warp[count][lane]));
+      reach(warp, address, lane).expect_bytes(static_cast<int>(warp[count][lane]));
     });
   };
 }

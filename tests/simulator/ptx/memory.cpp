@@ -178,10 +178,17 @@ Action decode_atomic(Decoder& decoder) {
 }
 
 Action decode_fence(Decoder& decoder) {
+  const bool is_narrow = decoder.take("cta");
   decoder.take_ordering();
   decoder.take("gl");
   if (decoder.take("mbarrier_init")) decoder.require_target(90);
-  if (!decoder.take("proxy")) return no_effect();
+  if (!decoder.take("proxy")) {
+    if (is_narrow) return no_effect();
+    return [](Warp& warp, Mask) {
+      warp.fenced = warp.clock;
+      warp.start_epoch();
+    };
+  }
   decoder.require_target(90);
   decoder.take_one({"async"});
   if (decoder.take_space() == Space::global) return no_effect();

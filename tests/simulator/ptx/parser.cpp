@@ -184,7 +184,12 @@ class Parser {
         while (take(",")) module_.max_threads *= static_cast<int>(number());
       } else if (take(".minnctapersm") || take(".maxnreg")) {
         number();
-      } else {
+      } else if (take(".reqnctapercluster")) {
+        module_.cluster = static_cast<int>(number());
+        while (take(",")) {
+          if (number() != 1) fail("a cluster must lie along the first axis");
+        }
+      } else if (!take(".explicitcluster")) {
         fail(fmt::format("unknown directive '{}'", peek()));
       }
     }

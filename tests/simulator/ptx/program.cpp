@@ -5,12 +5,15 @@
 #include <list>
 
 #include "tests/simulator/fault.h"
-#include "tests/simulator/ptx/block.h"
+#include "tests/simulator/ptx/cluster.h"
 #include "tests/simulator/ptx/decoder.h"
 #include "tests/simulator/ptx/tensor_map.h"
 
 namespace tilewright::simulator::ptx {
 namespace {
+
+/// Without opting in to sizes that not every GPU has.
+constexpr int max_cluster = 8;
 
 std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
 
@@ -35,7 +38,8 @@ void rank_instructions(std::vector<Instruction>& instructions) {
 
 class PtxProgram final : public Program {
  public:
-  explicit PtxProgram(Module module) : max_threads_(module.max_threads) {
+  explicit PtxProgram(Module module)
+      : max_threads_(module.max_threads), cluster_(module.cluster), has_clusters_(module.target >= 90) {
     module.statements.push_back({.opcode = "ret"});
     Names names{module, code_};
     names.registers.resize(module.scopes.size());
@@ -57,6 +61,9 @@ class PtxProgram final : public Program {
     if (info.threads < 1 || info.threads > max_threads_) {
       fault("launched with {} threads, but it takes at most {}", info.threads, max_threads_);
     }
+    if (info.cluster < 1 || info.cluster > (has_clusters_ ? max_cluster : 1) ||
+        (cluster_ != 0 && cluster_ != info.cluster))
+      fault("it cannot be launched in clusters of {} blocks", info.cluster);
     if (launch.grid[1] > 65535 || launch.grid[2] > 65535) {
       throw InputError("CUDA allows at most 65535 programs on the second and third axes; use the first");
     }
@@ -81,7 +88,7 @@ class PtxProgram final : public Program {
   }
 
   std::unique_ptr<Group> start(Launch& launch, const GridSize& position) const override {
-    return std::make_unique<Block>(code_, launch, position);
+    return std::make_unique<Cluster>(code_, launch, position);
   }
 
  private:
@@ -104,6 +111,8 @@ class PtxProgram final : public Program {
 
   Code code_;
   int max_threads_;
+  int cluster_;
+  bool has_clusters_;
   std::vector<std::pair<std::size_t, std::size_t>> parameters_;  ///< Offsets and sizes.
   std::size_t parameter_bytes_ = 0;
   std::list<std::vector<std::byte>> storage_;

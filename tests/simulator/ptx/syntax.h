@@ -8,7 +8,7 @@
 
 namespace tilewright::simulator::ptx {
 
-enum class Space : std::uint8_t { generic, global, shared, local, parameter };
+enum class Space : std::uint8_t { generic, global, shared, local, parameter, cluster };
 
 struct Operand {
   enum class Kind : std::uint8_t {
@@ -53,6 +53,7 @@ struct Module {
   int target = 0;  ///< 90 for sm_90a.
   bool has_target_suffix = false;
   int max_threads = 1024;
+  int cluster = 0;                  ///< The blocks that it requires in each, or 0 if it does not say.
   std::vector<Variable> variables;  ///< The kernel's parameters come in order.
   std::vector<Scope> scopes{1};
   std::vector<Statement> statements;

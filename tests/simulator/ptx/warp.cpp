@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "tests/simulator/fault.h"
-#include "tests/simulator/ptx/block.h"
+#include "tests/simulator/ptx/cluster.h"
 
 namespace tilewright::simulator::ptx {
 namespace {
@@ -13,7 +13,8 @@ namespace {
 thread_local std::vector<std::vector<Row>> spare_register_files;
 
 Agent agent_for(Block& block, std::string_view what, int warp) {
-  return block.shared.add_agent(fmt::format("{}warp {}", what, warp));
+  const std::string owner = block.launch.info.cluster > 1 ? " of " + block.name() : "";
+  return block.shared.add_agent(fmt::format("{}warp {}{}", what, warp, owner));
 }
 
 }  // namespace
@@ -46,8 +47,8 @@ Warp::Warp(const Code& code, Block& block, int index)
   for (const auto& [reg, value] : code.constants) registers_[reg].fill(value);
   for (const auto& [reg, value] : code.special_registers) {
     for (int lane = 0; lane < warp_size; ++lane) {
-      registers_[reg][lane] =
-          value({(index * warp_size) + lane, block.launch.info.threads, block.position, block.launch.grid});
+      registers_[reg][lane] = value({(index * warp_size) + lane, block.launch.info.threads, block.position,
+                                     block.launch.grid, block.launch.info.cluster});
     }
   }
 }
@@ -63,7 +64,7 @@ Progress Warp::run(int instructions) {
       }
       step();
       if (live_ == 0) {
-        block.note_exit();
+        block.note_exit(*this);
         return Progress::finished;
       }
       if ((path_.parked || !other_paths_.empty()) && !choose_path()) return Progress::waiting;
@@ -154,6 +155,11 @@ void Warp::yield(const Mbarrier* barrier) {
   polled_ = barrier;
 }
 
+void Warp::try_again() {
+  --path_.next;
+  yield();
+}
+
 void Warp::note_event() { ++block.launch.events; }
 
 Mask Warp::where(Register predicate) {
@@ -187,6 +193,13 @@ std::byte* Warp::locate(Space space, Bits address, std::size_t bytes, int lane, 
   check_alignment(address, bytes);
   if (space == Space::global) return block.launch.memory.at(address, bytes);
   if (space == Space::shared) return access.touch(address, bytes, stored);
+
+  if (space == Space::cluster) {
+    auto local = static_cast<std::uint32_t>(address);
+    Block& owner = block.cluster.resolve(*this, local);
+    owner.note_visit(*this);
+    return access.in(owner.shared).touch(local, bytes, stored);
+  }
 
   const bool is_local = space == Space::local;
   const std::size_t size = is_local ? code_.local_bytes : block.launch.parameters.size();

@@ -12,6 +12,7 @@ class Mbarrier;
 
 /// Generic addresses of a space other than global memory start here, far above any host address.
 constexpr Bits window_of(Space space) {
+  if (space == Space::cluster) space = Space::shared;
   return space == Space::generic || space == Space::global ? 0 : static_cast<Bits>(space) << 56;
 }
 
@@ -24,6 +25,7 @@ class Warp final : public Runner {
   std::string describe() const override;
 
   int index() const { return index_; }
+  Agent agent() const { return agent_; }
   Row& operator[](Register reg) { return registers_[reg]; }
   void assign(Register reg, const Row& values, Mask lanes) {
     if (lanes == all_lanes) {
@@ -42,6 +44,8 @@ class Warp final : public Runner {
   void wait_at(unsigned barrier);
   /// Lets others run, since these lanes may be spinning: on `barrier`, or else on memory.
   void yield(const Mbarrier* barrier = nullptr);
+  /// Yields, and then runs the current instruction again.
+  void try_again();
   /// Something that another warp might be waiting for has happened.
   void note_event();
 
@@ -57,6 +61,7 @@ class Warp final : public Runner {
 
   Block& block;
   Clock clock;
+  Clock fenced;  ///< What a relaxed arrival at the cluster's barrier makes known.
   AsyncQueue copies;
   AsyncQueue bulk_stores;
   AsyncQueue products;
