@@ -85,6 +85,8 @@ Entry read_entry(const fs::path& path) {
   const std::string bytes = read_file(path, max_entry_bytes);
   try {
     return decode_entry(path.stem().native(), bytes);
+  } catch (const OtherFormatError& error) {
+    throw OtherFormatError(fmt::format("{}: {}", path.native(), error.what()));
   } catch (const InputError& error) {
     throw InputError(fmt::format("the cache entry {} is damaged: {}", path.native(), error.what()));
   }

@@ -33,6 +33,8 @@ std::optional<Entry> read_if_intact(const fs::path& layer, const std::string& ke
   }
   try {
     return read_entry(path);
+  } catch (const OtherFormatError&) {
+    return std::nullopt;
   } catch (const InputError& damage) {
     if (!fs::exists(path, error)) return std::nullopt;  // Another process has just evicted it.
     if (is_writable && fs::remove(path, error)) {

@@ -63,8 +63,13 @@ std::string encode_entry(const Entry& entry) {
 }
 
 Entry decode_entry(std::string_view key, std::string_view bytes) {
-  if (take_line(bytes) != format_line)
+  if (const std::string_view first = take_line(bytes); first != format_line) {
+    const std::size_t version = format_line.find(' ') + 1;
+    const bool names_a_version = first.size() > version && first.starts_with(format_line.substr(0, version)) &&
+                                 first.find_first_not_of("0123456789", version) == std::string_view::npos;
+    if (names_a_version) throw OtherFormatError("it has the format of another release");
     throw InputError(fmt::format("it does not start with '{}'", format_line));
+  }
   const std::string_view checksum = take_line(bytes);
   if (checksum != hash_hex(bytes)) throw InputError("its checksum does not match");
   const Record header = parse_record(take_line(bytes));

@@ -5,10 +5,17 @@
 #include <string_view>
 
 #include "runtime/backend.h"
+#include "tilewright/error.h"
 
 namespace tilewright::detail {
 
 constexpr std::size_t max_entry_bytes = std::size_t{1} << 28;
+
+/// The entry says that it has another release's format, so it need not be damaged.
+class OtherFormatError : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 struct Entry {
   std::string key;

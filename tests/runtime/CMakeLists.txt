@@ -9,3 +9,8 @@ if(CUDA_HEADER_DIR)
   set_source_files_properties(cuda_api_test.cpp TARGET_DIRECTORY tilewright-tests
                               PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_HEADER_DIR}")
 endif()
+
+add_executable(tilewright-test-server server.cpp)
+target_link_libraries(tilewright-test-server PRIVATE tilewright)
+target_compile_options(tilewright-test-server PRIVATE -O0)
+add_dependencies(tilewright-tests tilewright-test-server)

@@ -42,12 +42,26 @@ struct Options {
   std::string target = "sm_90a";
   std::string emit = "asm";
   std::string output;
+  std::vector<std::string> targets;
+  std::vector<std::string> device_names;
+  std::optional<int> processors;
+  std::vector<std::string> config_folders;
+  std::int64_t max_m = std::int64_t{1} << 20;
+  std::string cache_dir;
+  bool shared = false;
+  std::optional<std::string> max_size;
+  bool other_builds = false;
+  bool known = false;
 };
 
 int tune(const Options& options);
 int check(const Options& options);
 int bench(const Options& options);
 int compile(const Options& options);
+int prebuild(const Options& options);
+int cache_list(const Options& options);
+int cache_verify(const Options& options);
+int cache_prune(const Options& options);
 int config_show(const Options& options);
 int config_check(const Options& options);
 int list_devices(const Options& options);

@@ -1,10 +1,34 @@
 #include <fmt/format.h>
 
+#include "runtime/known_devices.h"
 #include "tools/cli/common.h"
 
 namespace tilewright::cli {
+namespace {
+
+int list_known_devices(const Options& options) {
+  Json devices = Json::array();
+  std::vector<std::vector<std::string>> table = {{"target", "processors", "shared B", "name"}};
+  for (const DeviceProperties& device : detail::known_devices()) {
+    devices.push_back({{"name", device.name},
+                       {"name_in_files", device_name_in_files(device.name)},
+                       {"target", device.target},
+                       {"processors", device.processors},
+                       {"shared_bytes", device.shared_bytes}});
+    table.push_back({device.target, std::to_string(device.processors), std::to_string(device.shared_bytes), device.name});
+  }
+  if (options.json) {
+    print_json(devices);
+  } else {
+    print_table(table);
+  }
+  return exit_done;
+}
+
+}  // namespace
 
 int list_devices(const Options& options) {
+  if (options.known) return list_known_devices(options);
   Json devices = Json::array();
   std::vector<std::vector<std::string>> table = {
       {"device", "target", "processors", "shared B", "memory GiB", "name"}};

@@ -22,8 +22,11 @@ class CommandLine {
     add_tune();
     add_check_and_bench();
     add_compile();
+    add_prebuild();
+    add_cache();
     add_config();
-    add_command(app_, "devices", "List the devices that kernels can run on", list_devices);
+    add_command(app_, "devices", "List the devices that kernels can run on", list_devices)
+        .add_flag("--known", options_.known, "List instead the GPUs that `prebuild` knows by name");
     add_command(app_, "kernels", "List the library's kernels and their flags", list_kernels);
   }
 
@@ -133,6 +136,41 @@ class CommandLine {
         ->expected(1)
         ->allow_extra_args(false);
     app.add_option("-o,--output", options_.output, "Default: standard output");
+  }
+
+  void add_cache_dir(CLI::App& app) {
+    app.add_option("--cache-dir", options_.cache_dir, "Default: $TILEWRIGHT_CACHE_DIR, or the user's cache");
+  }
+
+  void add_prebuild() {
+    CLI::App& app = add_kernel_command("prebuild", "Fill a cache, with no GPU", prebuild);
+    const auto add_list = [&](const std::string& flag, std::vector<std::string>& values, const std::string& help) {
+      return app.add_option(flag, values, help + "; may be repeated")->allow_extra_args(false);
+    };
+    add_model(app);
+    add_list("--configs", options_.config_folders, "A folder of config files: take their shapes and devices");
+    add_list("--manifest", options_.files, "Variants that a program recorded with TILEWRIGHT_RECORD");
+    add_list("--target", options_.targets, "All known devices of sm_90a, gfx942, cpu, ...")->delimiter(',');
+    add_list("--device-name", options_.device_names, "A GPU that `devices --known` lists")->delimiter(',');
+    add_list("--device", options_.devices, "A device that is here, such as cuda:0")->delimiter(',');
+    app.add_option("--processors", options_.processors, "With --device-name and --target: another GPU's SMs")
+        ->check(CLI::Range(1, 1 << 16));
+    app.add_option("--max-M", options_.max_m, "The largest batch size to cover")
+        ->check(batch_size_from(1))
+        ->capture_default_str();
+    add_cache_dir(app);
+    app.add_flag("--shared", options_.shared, "Let all users read the cache");
+    app.add_flag("--dry-run", options_.dry_run, "List the variants, and compile nothing");
+  }
+
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Look after a cache")->require_subcommand(1);
+    add_cache_dir(add_command(cache, "list", "List the entries, the latest used first", cache_list));
+    add_cache_dir(add_command(cache, "verify", "Check every entry, and change nothing", cache_verify));
+    CLI::App& prune = add_command(cache, "prune", "Remove damaged entries, and keep to a size", cache_prune);
+    add_cache_dir(prune);
+    prune.add_option("--max-size", options_.max_size, "Such as 500M, or 0. Default: the cache's limit");
+    prune.add_flag("--other-builds", options_.other_builds, "Also remove what this build cannot use");
   }
 
   void add_config() {
