@@ -32,8 +32,8 @@ double seconds_of(Work work) {
 
 void print_row(std::string_view name, Samples samples, double scale, std::string_view unit) {
   std::ranges::sort(samples);
-  fmt::print("{:<46}{:9.3f} {}  ({:.3f} to {:.3f}, {} samples)\n", name, samples[samples.size() / 2] * scale, unit,
-             samples.front() * scale, samples.back() * scale, samples.size());
+  fmt::print("{:<46}{:9.3f} {}  ({:.3f} to {:.3f}, {} samples)\n", name, samples[samples.size() / 2] * scale,
+             unit, samples.front() * scale, samples.back() * scale, samples.size());
 }
 
 /// From the arguments to a loaded kernel, for the default config of each distinct variant.
@@ -86,7 +86,8 @@ std::vector<Samples> time_launches(const Stream& stream, const std::vector<std::
 class RawKernel {
  public:
   RawKernel(const Stream& stream, const Compiled& ptx)
-      : driver_([library = dlopen("libcuda.so.1", RTLD_NOW)](const char* name) { return dlsym(library, name); }),
+      : driver_(
+            [library = dlopen("libcuda.so.1", RTLD_NOW)](const char* name) { return dlsym(library, name); }),
         stream_(static_cast<CUstream_st*>(stream.native_handle())),
         threads_(ptx.report.threads) {
     CUctx_st* context = nullptr;
@@ -119,7 +120,8 @@ void time_warm_launches(const Stream& stream) {
   const Device device = stream.device();
   using Int = const Scalar<int>&;
   using Array = const View&;
-  const auto empty = kernel("empty", [](Array, Array, Array, Array, Array, Array, Int, Int, Int, Int, Int, Int) {});
+  const auto empty =
+      kernel("empty", [](Array, Array, Array, Array, Array, Array, Int, Int, Int, Int, Int, Int) {});
   const Tensor x(device, f32, {1024});
   const auto bind = [&] { return empty.bind({}, x, x, x, x, x, x, 1, 2, 3, 4, 5, 6); };
 
@@ -127,8 +129,8 @@ void time_warm_launches(const Stream& stream) {
   const Tensor b(device, e4m3fn, {128, 128});
   const Tensor scale(device, f32, {1, 1});
   const Tensor out(device, bf16, {1, 128});
-  std::vector<std::function<void()>> launches = {
-      [&] { bind().launch(stream); }, [&] { block_fp8_matmul(stream, a, b, scale, scale, out); }};
+  std::vector<std::function<void()>> launches = {[&] { bind().launch(stream); },
+                                                 [&] { block_fp8_matmul(stream, a, b, scale, scale, out); }};
   std::optional<RawKernel> raw;
   if (device.properties().kind == DeviceKind::cuda) {
     raw.emplace(stream, bind().compile(device.properties().target, Stage::assembly));
@@ -154,8 +156,10 @@ void measure(Device device) {
   fmt::print("{}, from {}\n", device.properties().name, Device::cpu().properties().name);
   time_loading(device);
   time_warm_launches(stream);
-  fmt::print("{:<46}{:9.3f} MB\n", "libtilewright.so",
-             static_cast<double>(std::filesystem::file_size(detail::library_directory() / "libtilewright.so")) / 1e6);
+  fmt::print(
+      "{:<46}{:9.3f} MB\n", "libtilewright.so",
+      static_cast<double>(std::filesystem::file_size(detail::library_directory() / "libtilewright.so")) /
+          1e6);
   std::filesystem::remove_all(folder);
 }
 

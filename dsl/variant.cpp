@@ -102,6 +102,7 @@ std::string describe_view(const TensorView& tensor, ViewTraits traits) {
     if (traits.regular == 0) text += " irregular";
   }
   if (traits.constant_contents != 0) text += " constant";
+  if (traits.near == 0) text += " far";
   return traits.wide_offsets != 0 || traits.wide_extents != 0 ? text + " wide" : text;
 }
 

@@ -78,7 +78,8 @@ class Explorer {
 std::vector<detail::Trace> reachable_variants(const Workload& workload, Device device, std::int64_t max_m) {
   Explorer explorer(workload, device, max_m);
   std::int64_t previous = 1;
-  for (const std::int64_t m : landmarks(workload, device, max_m)) explorer.explore(std::exchange(previous, m), m);
+  for (const std::int64_t m : landmarks(workload, device, max_m))
+    explorer.explore(std::exchange(previous, m), m);
   return explorer.take_traces();
 }
 

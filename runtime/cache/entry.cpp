@@ -42,13 +42,15 @@ std::string_view take_line(std::string_view& bytes) {
 
 }  // namespace
 
+const char* own_compiler() { return compiler::identity(); }
+
 std::string cache_key(const Trace& trace, std::string_view target, std::string_view compiler_identity) {
   return hash_hex(
       fmt::format("{}\n{}\n{}\n{}", format_line, compiler_identity, target, trace.text_without_locations));
 }
 
 std::string cache_key(const Trace& trace, std::string_view target) {
-  return cache_key(trace, target, compiler::identity());
+  return cache_key(trace, target, own_compiler());
 }
 
 std::string encode_entry(const Entry& entry) {
@@ -65,7 +67,8 @@ std::string encode_entry(const Entry& entry) {
 Entry decode_entry(std::string_view key, std::string_view bytes) {
   if (const std::string_view first = take_line(bytes); first != format_line) {
     const std::size_t version = format_line.find(' ') + 1;
-    const bool names_a_version = first.size() > version && first.starts_with(format_line.substr(0, version)) &&
+    const bool names_a_version = first.size() > version &&
+                                 first.starts_with(format_line.substr(0, version)) &&
                                  first.find_first_not_of("0123456789", version) == std::string_view::npos;
     if (names_a_version) throw OtherFormatError("it has the format of another release");
     throw InputError(fmt::format("it does not start with '{}'", format_line));

@@ -17,16 +17,19 @@ class OtherFormatError : public InputError {
   using InputError::InputError;
 };
 
+/// The identity of the compiler that this runtime was built with.
+const char* own_compiler();
+
 struct Entry {
   std::string key;
   KernelImage image;
   std::string signature = {};
-  std::string compiler = compiler::identity();
+  std::string compiler = own_compiler();
   bool is_simulated = false;  ///< It holds what a simulator runs in place of a binary.
 };
 
 std::string cache_key(const Trace& trace, std::string_view target, std::string_view compiler_identity);
-/// For the compiler that this runtime was built with.
+/// For `own_compiler()`.
 std::string cache_key(const Trace& trace, std::string_view target);
 
 /// The variant as messages name it.

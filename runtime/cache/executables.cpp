@@ -50,7 +50,7 @@ ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, DeviceBackend&
 
 std::int64_t ExecutableCache::preload(DeviceBackend& device, const DiskCache& disk) {
   const auto suits = [&](const Entry& entry) {
-    return entry.compiler == compiler::identity() && entry.image.target == device.properties().target &&
+    return entry.compiler == own_compiler() && entry.image.target == device.properties().target &&
            entry.is_simulated == is_simulated(device) && suits_chosen_assembler(entry);
   };
   std::int64_t count = 0;

@@ -31,7 +31,9 @@ using detail::DiskCache;
 using detail::ExecutableCache;
 
 detail::DeviceBackend& cpu() { return RuntimeAccess::backend(Device::cpu()); }
-std::string key_of(int variant) { return detail::cache_key(add_index_trace(variant), cpu().properties().target); }
+std::string key_of(int variant) {
+  return detail::cache_key(add_index_trace(variant), cpu().properties().target);
+}
 std::string read(const fs::path& path) { return detail::read_file(path, std::size_t{1} << 26); }
 std::ptrdiff_t file_count(const fs::path& folder) {
   return std::distance(fs::directory_iterator(folder), fs::directory_iterator());
@@ -77,8 +79,8 @@ void limit_file_size(rlim_t bytes) {
 
 /// Flips, drops, repeats or inserts a few bytes.
 std::string mutated(std::string text, std::mt19937& random) {
-  const std::array<std::string_view, 12> pieces = {"-",    "99999999999999999999", "1e999", "[", "{",    "\"",
-                                                   "null", ".5",                   "\n",    ",", "\xff", {"\0", 1}};
+  const std::array<std::string_view, 12> pieces = {
+      "-", "99999999999999999999", "1e999", "[", "{", "\"", "null", ".5", "\n", ",", "\xff", {"\0", 1}};
   for (unsigned edits = 1 + (random() % 3); edits > 0 && !text.empty(); --edits) {
     const std::size_t at = random() % text.size();
     const std::size_t length = 1 + (random() % 12);
@@ -136,7 +138,8 @@ TEST_CASE("a miss compiles or warns or fails as the policy says", "[cache]") {
   CHECK_THROWS_WITH(cache.get(add_index_trace(), cpu(), disk, MissPolicy::fail),
                     Contains("add_index") && Contains(key_of(0)) && Contains(folder.path()));
   CHECK(std::tuple(cache.counters().refused_misses, cache.counters().compiles) == std::tuple(2, 0));
-  CHECK_THAT(capture_stderr([&] { CHECK(use(disk, 0, MissPolicy::warn).compiles == 1); }), Contains(key_of(0)));
+  CHECK_THAT(capture_stderr([&] { CHECK(use(disk, 0, MissPolicy::warn).compiles == 1); }),
+             Contains(key_of(0)));
   CHECK(capture_stderr([&] {
           CHECK(use(disk, 0, MissPolicy::warn).disk_hits == 1);
           CHECK(use(disk, 0, MissPolicy::fail).disk_hits == 1);
@@ -165,7 +168,8 @@ TEST_CASE("preloading takes what the device can run and then needs no disk", "[c
   ExecutableCache cache(compile_add_index);
   CHECK(cache.preload(cpu(), disk) == 2);
   CHECK(fs::exists(later_format));
-  for (const int variant : {0, 1}) cache.get(add_index_trace(variant), cpu(), DiskCache({}), MissPolicy::fail);
+  for (const int variant : {0, 1})
+    cache.get(add_index_trace(variant), cpu(), DiskCache({}), MissPolicy::fail);
   CHECK(cache.counters().memory_hits == 2);
 }
 
@@ -174,9 +178,10 @@ TEST_CASE("no entry is reused for another target or a chosen assembler", "[cache
   StandInDriver driver;
   const auto choose_ptxas = [&](const std::string& release) {
     const fs::path path = folder.path() / release;
-    detail::write_file_atomically(path, fmt::format("#!/bin/sh\n[ $1 = --version ] && echo 'release {0}' && exit\n"
-                                                    "printf '\\177ELF {0}' > /proc/self/fd/3\n",
-                                                    release));
+    detail::write_file_atomically(path,
+                                  fmt::format("#!/bin/sh\n[ $1 = --version ] && echo 'release {0}' && exit\n"
+                                              "printf '\\177ELF {0}' > /proc/self/fd/3\n",
+                                              release));
     fs::permissions(path, fs::perms::owner_all);
     return ScopedVariable("TILEWRIGHT_PTXAS", path);
   };
@@ -379,7 +384,8 @@ TEST_CASE("a manifest reads however it was saved and its errors name the place",
       {"[" + std::string(1 << 20, ',') + "]", "more values than the limit"},
       {line.substr(0, 20), "not a JSON object"},
   }));
-  CHECK_THROWS_WITH(parse(line + "\n" + bad + "\n"), Contains(path.string() + ": line 2") && Contains(message));
+  CHECK_THROWS_WITH(parse(line + "\n" + bad + "\n"),
+                    Contains(path.string() + ": line 2") && Contains(message));
 }
 
 TEST_CASE("entries and manifests past their limits are refused unread", "[cache]") {

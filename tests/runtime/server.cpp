@@ -42,7 +42,8 @@ void multiply(const tw::Stream& stream, std::int64_t m, std::int64_t n, std::int
   const tw::Tensor out(device, tw::bf16, {m, n});
   out.fill_bytes(stream, std::byte{0});
   tw::block_fp8_matmul(stream, {device, static_cast<char*>(a.data()) + offset, tw::e4m3fn, {m, k}},
-                       {device, b.data(), tw::e4m3fn, {n, k}}, m % 2 == 1 ? a_scale.t() : a_scale, b_scale, out);
+                       {device, b.data(), tw::e4m3fn, {n, k}},
+                       m % 2 == 1 ? a_scale.t() : tw::TensorView(a_scale), b_scale, out);
   std::vector<std::uint16_t> row(n);
   for (const std::int64_t index : {std::int64_t{0}, m / 2, m - 1}) {
     out.read(stream, std::as_writable_bytes(std::span(row)), index * n * 2);

@@ -56,20 +56,22 @@ struct Outcome {
   std::string error;
 };
 
-std::vector<Outcome> build_all(const std::vector<detail::RecordedVariant>& variants, const fs::path& directory) {
+std::vector<Outcome> build_all(const std::vector<detail::RecordedVariant>& variants,
+                               const fs::path& directory) {
   std::vector<Outcome> outcomes(variants.size());
   std::atomic<std::size_t> done = 0;
   tuner::parallel_for(variants.size(), [&](std::size_t i) {
     try {
-      const bool compiled =
-          detail::prebuild_into(directory, variants[i].trace, variants[i].target, detail::call_installed_compiler);
+      const bool compiled = detail::prebuild_into(directory, variants[i].trace, variants[i].target,
+                                                  detail::call_installed_compiler);
       outcomes[i].status = compiled ? "compiled" : "present";
     } catch (const SystemError&) {
       throw;  // No variant's fault, so the rest would fail too.
     } catch (const Error& error) {
       outcomes[i] = {"failed", error.what()};
     }
-    if (const std::size_t count = ++done; count % 50 == 0) note(fmt::format("{} of {}", count, variants.size()));
+    if (const std::size_t count = ++done; count % 50 == 0)
+      note(fmt::format("{} of {}", count, variants.size()));
   });
   return outcomes;
 }
@@ -101,7 +103,7 @@ Inspected inspect(const detail::EntryFile& file) {
   using enum Inspected::State;
   try {
     const detail::Entry entry = detail::read_entry(file.path);
-    return {file, entry.compiler == compiler::identity() ? usable : other_build, entry.image.target,
+    return {file, entry.compiler == detail::own_compiler() ? usable : other_build, entry.image.target,
             entry.signature.empty() ? entry.image.name : entry.signature, entry.image.assembler};
   } catch (const detail::OtherFormatError& error) {
     return {.file = file, .state = other_build, .description = error.what()};
@@ -151,17 +153,16 @@ int prebuild(const Options& options) {
   for (std::size_t i = 0; i < variants.size(); ++i) {
     const auto& [trace, target] = variants[i];
     const std::string& name = detail::variant_name(trace);
+    const std::string key = detail::cache_key(trace, target);
     ++counts[target][outcomes[i].status];
-    listed.push_back({{"key", detail::cache_key(trace, target)},
-                      {"target", target},
-                      {"description", name},
-                      {"status", outcomes[i].status}});
+    listed.push_back(
+        {{"key", key}, {"target", target}, {"description", name}, {"status", outcomes[i].status}});
     if (outcomes[i].status == "failed") {
       has_failed = true;
       listed.back()["error"] = outcomes[i].error;
       note(fmt::format("failed: {} for {}: {}", printable(name), printable(target), outcomes[i].error));
     }
-    if (options.dry_run && !options.json) fmt::print("{}  {}\n", printable(target), printable(name));
+    if (options.dry_run && !options.json) fmt::print("{}  {}  {}\n", key, printable(target), printable(name));
   }
   if (options.json) {
     print_json({{"directory", directory.string()}, {"variants", listed}});
@@ -206,7 +207,8 @@ int cache_verify(const Options& options) {
   const auto usable = std::ranges::count(entries, Inspected::State::usable, &Inspected::state);
   const auto others = std::ranges::count(entries, Inspected::State::other_build, &Inspected::state);
   if (options.json) {
-    print_json({{"directory", directory.string()}, {"usable", usable}, {"other_build", others}, {"faulty", faulty}});
+    print_json(
+        {{"directory", directory.string()}, {"usable", usable}, {"other_build", others}, {"faulty", faulty}});
   } else {
     fmt::print("{}: {} usable, {} from other builds, {} faulty\n", directory.string(), usable, others,
                faulty.size());

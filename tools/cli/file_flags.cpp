@@ -40,7 +40,8 @@ std::vector<std::string> words_with(const kernels::LibraryKernel& kernel, Flags 
 
 int words_alike(const std::vector<std::string>& first, const std::vector<std::string>& second) {
   int count = 0;
-  for (std::size_t i = 0; i < std::min(first.size(), second.size()); ++i) count += first[i] == second[i] ? 1 : 0;
+  for (std::size_t i = 0; i < std::min(first.size(), second.size()); ++i)
+    count += first[i] == second[i] ? 1 : 0;
   return count;
 }
 

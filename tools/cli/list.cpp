@@ -15,7 +15,8 @@ int list_known_devices(const Options& options) {
                        {"target", device.target},
                        {"processors", device.processors},
                        {"shared_bytes", device.shared_bytes}});
-    table.push_back({device.target, std::to_string(device.processors), std::to_string(device.shared_bytes), device.name});
+    table.push_back(
+        {device.target, std::to_string(device.processors), std::to_string(device.shared_bytes), device.name});
   }
   if (options.json) {
     print_json(devices);

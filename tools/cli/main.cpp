@@ -144,7 +144,8 @@ class CommandLine {
 
   void add_prebuild() {
     CLI::App& app = add_kernel_command("prebuild", "Fill a cache, with no GPU", prebuild);
-    const auto add_list = [&](const std::string& flag, std::vector<std::string>& values, const std::string& help) {
+    const auto add_list = [&](const std::string& flag, std::vector<std::string>& values,
+                              const std::string& help) {
       return app.add_option(flag, values, help + "; may be repeated")->allow_extra_args(false);
     };
     add_model(app);

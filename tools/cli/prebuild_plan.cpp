@@ -39,7 +39,8 @@ std::vector<DeviceProperties> devices_of_target(const std::string& target) {
     return {cpu};
   }
   for (const DeviceProperties& device : detail::known_devices()) targets.insert(device.target);
-  throw UsageError(fmt::format("there is no target \"{}\". The targets are {}.", target, fmt::join(targets, ", ")));
+  throw UsageError(
+      fmt::format("there is no target \"{}\". The targets are {}.", target, fmt::join(targets, ", ")));
 }
 
 DeviceProperties device_described(const Options& options) {
@@ -66,9 +67,10 @@ std::vector<DeviceProperties> devices_named(const Options& options) {
   for (const std::string& name : options.device_names) {
     const std::optional<DeviceProperties> device = detail::find_known_device(name);
     if (!device) {
-      throw UsageError(fmt::format("\"{}\" is not among the devices that `tilewright devices --known` lists. Take "
-                                   "one of those, or describe it with --target and --processors.",
-                                   name));
+      throw UsageError(
+          fmt::format("\"{}\" is not among the devices that `tilewright devices --known` lists. Take "
+                      "one of those, or describe it with --target and --processors.",
+                      name));
     }
     devices.push_back(*device);
   }
@@ -174,7 +176,8 @@ void add_config_files(std::vector<Subject>& subjects, const Options& options,
     std::size_t used = 0;
     for (const std::string& name : names) {
       bool is_used = false;
-      for (const Device device : devices) is_used = add_config_file(subjects, options, name, device) || is_used;
+      for (const Device device : devices)
+        is_used = add_config_file(subjects, options, name, device) || is_used;
       used += is_used ? 1 : 0;
       if (!is_used && takes_any_device && options.kernel.empty() && options.parameters.empty()) {
         note(fmt::format("passing over {}: no kernel reads it on a known device", name));
@@ -219,7 +222,8 @@ void add_manifest(std::vector<RecordedVariant>& variants, const std::string& pat
 std::vector<RecordedVariant> plan_prebuild(const Options& options) {
   const std::vector<DeviceProperties> named = devices_named(options);
   const bool has_model = !options.model.empty() || options.tp_size;
-  const bool has_shape = !options.kernel.empty() || !options.parameters.empty() || !options.input_type.empty();
+  const bool has_shape =
+      !options.kernel.empty() || !options.parameters.empty() || !options.input_type.empty();
   if (!has_model && !has_shape && options.config_folders.empty() && options.files.empty()) {
     throw UsageError("say what to prebuild: a kernel and its flags, --model, --configs or --manifest");
   }
@@ -242,7 +246,6 @@ std::vector<RecordedVariant> plan_prebuild(const Options& options) {
     if (keys.insert(detail::cache_key(variant.trace, variant.target)).second)
       distinct.push_back(std::move(variant));
   }
-  std::ranges::stable_sort(distinct, {}, &RecordedVariant::target);
   return distinct;
 }
 

@@ -8,7 +8,7 @@
 
 namespace tilewright::cli {
 
-/// Each once, by target.
+/// Each once.
 std::vector<detail::RecordedVariant> plan_prebuild(const Options& options);
 
 }  // namespace tilewright::cli
