@@ -9,7 +9,6 @@ import functools
 import json
 import os
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -21,6 +20,7 @@ except ModuleNotFoundError:
 from fp8.cases import BATCH_SIZES, SHAPES, Case, Launcher, MatmulProblem
 from fp8.contenders import Contender, Cublas, DeepGemm, Tilewright
 from fp8.sglang_triton import SglangTriton
+from harness.command import log, positive, writable_file
 from harness.contest import run_contest
 from harness.outcome import Outcome, Status, describe
 from harness.precompile import precompile
@@ -54,24 +54,11 @@ BATCH_GROUPS: dict[str, Callable[[int], bool]] = {
 }
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive integer")
-    return int(text)
-
-
 def shape(text: str) -> tuple[int, int]:
     n, separator, k = text.partition("x")
     if not separator:
         raise argparse.ArgumentTypeError(f"'{text}' is not of the form NxK, such as 7168x256")
     return positive(n), positive(k)
-
-
-def writable_file(text: str) -> Path:
-    file = Path(text)
-    if file.is_dir() or not os.access(file.parent, os.W_OK):
-        raise argparse.ArgumentTypeError(f"cannot write {file}")
-    return file
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -136,17 +123,6 @@ def run_case(case: Case, contenders: Sequence[Contender], missing: Mapping[str, 
     return Row(str(case), {"M": case.m, "N": case.n, "K": case.k}, groups, {**missing, **outcomes})
 
 
-def passed(row: Row) -> bool:
-    ours = [row.outcomes[column] for column in COLUMNS_BY_CONTENDER["tilewright"]]
-    return all(outcome.status is Status.TIMED for outcome in ours) and not any(
-        outcome.status is Status.WRONG for outcome in row.outcomes.values()
-    )
-
-
-def log(message: str) -> None:
-    print(f"[{time.strftime('%X')}] {message}", file=sys.stderr, flush=True)
-
-
 def main() -> int:
     arguments = parse_arguments()
     if not torch.cuda.is_available():
@@ -169,7 +145,7 @@ def main() -> int:
         if arguments.json is not None:
             arguments.json.write_text(json.dumps(report.to_json(), indent=2) + "\n")
     print(report.to_markdown())
-    return 0 if all(map(passed, report.rows)) else 1
+    return 0 if all(row.passed(*COLUMNS_BY_CONTENDER["tilewright"]) for row in report.rows) else 1
 
 
 if __name__ == "__main__":

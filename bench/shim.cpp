@@ -1,14 +1,17 @@
 // Tilewright's kernels as C functions, so that the Python benchmarks time them in the peers' own process.
 // Each enqueues on the caller's stream, and returns null or an error message.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "examples/01_vector_add.h"
 #include "examples/02_softmax.h"
@@ -16,6 +19,7 @@
 #include "examples/04_matmul.h"
 #include "examples/05_attention.h"
 #include "tilewright/kernels.h"
+#include "tilewright/lora.h"
 
 namespace tw = tilewright;
 
@@ -30,6 +34,12 @@ struct TensorArgument {
   tw::TensorView on(tw::Device device) const {
     return {device, data, tw::parse_dtype(dtype), tw::Shape(std::span(shape, rank)),
             tw::Shape(std::span(strides, rank))};
+  }
+
+  /// Of a contiguous vector on the host.
+  template <typename T>
+  std::vector<T> values() const {
+    return {static_cast<const T*>(data), static_cast<const T*>(data) + shape[0]};
   }
 };
 
@@ -101,6 +111,13 @@ lessons::AttentionKnobs attention_knobs(const char* json, tw::Device device) {
   return c;
 }
 
+/// What the LoRA launches use, until the next is made.
+std::unique_ptr<tw::LoraBatch>& lora_batch() {
+  // Never destroyed, since the driver may be gone by then.
+  static auto* batch = new std::unique_ptr<tw::LoraBatch>();
+  return *batch;
+}
+
 }  // namespace
 
 extern "C" const char* tilewright_bench_version() { return TILEWRIGHT_BENCH_VERSION; }
@@ -131,6 +148,43 @@ extern "C" const char* tilewright_bench_group_quant(int device_index, void* stre
   return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
     tw::group_quant(queue, x->on(device), q->on(device), scales->on(device),
                     {.config = library_config(knobs)});
+  });
+}
+
+extern "C" const char* tilewright_bench_lora_batch(int device_index, void* stream,
+                                                   const TensorArgument* token_slots,
+                                                   const TensorArgument* ranks,
+                                                   const TensorArgument* scalings) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device /*device*/) {
+    std::vector<tw::LoraRequest> requests;
+    for (const int slot : token_slots->values<int>()) requests.push_back({slot});
+    std::vector<tw::LoraSlot> slots;
+    for (const int rank : ranks->values<int>())
+      slots.push_back({rank, scalings->values<float>().at(slots.size())});
+    lora_batch() = std::make_unique<tw::LoraBatch>(
+        queue, tw::LoraBatchLimits{std::ssize(requests), static_cast<int>(slots.size()),
+                                   std::ranges::max(ranks->values<int>())});
+    lora_batch()->update(queue, requests, slots);
+  });
+}
+
+extern "C" const char* tilewright_bench_lora_shrink(int device_index, void* stream, const TensorArgument* x,
+                                                    const TensorArgument* weights,
+                                                    const TensorArgument* slice_offsets,
+                                                    const TensorArgument* out) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    tw::lora_shrink(queue, x->on(device), weights->on(device), lora_batch()->view(),
+                    static_cast<int>(slice_offsets->shape[0] - 1), out->on(device));
+  });
+}
+
+extern "C" const char* tilewright_bench_lora_expand(int device_index, void* stream, const TensorArgument* x,
+                                                    const TensorArgument* weights,
+                                                    const TensorArgument* slice_offsets,
+                                                    const TensorArgument* out) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    tw::lora_expand(queue, x->on(device), weights->on(device), lora_batch()->view(),
+                    slice_offsets->values<std::int64_t>(), out->on(device));
   });
 }
 

@@ -62,6 +62,20 @@ TensorView OperandChecker::matrix(std::string_view name, const TensorView& opera
   return operand;
 }
 
+std::int64_t OperandChecker::vector(std::string_view name, const TensorView& operand, DType dtype) const {
+  if (operand.dtype() != dtype || operand.rank() != 1 || operand.shape()[0] > max_extent) {
+    fail(fmt::format("{} is {} of {}, but must be a vector of up to {} {}", name, operand.shape().to_string(),
+                     name_of(operand.dtype()), max_extent, name_of(dtype)));
+  }
+  return operand.shape()[0];
+}
+
+void OperandChecker::require_vector(std::string_view name, const TensorView& operand, DType dtype,
+                                    std::string_view formula, std::int64_t length) const {
+  if (vector(name, operand, dtype) == length) return;
+  fail(fmt::format("{} has {} elements, but must be {} = {}", name, operand.shape()[0], formula, length));
+}
+
 void OperandChecker::require_shape(std::string_view name, const TensorView& matrix, std::string_view formula,
                                    std::int64_t rows, std::int64_t columns) const {
   const Shape& shape = matrix.shape();
@@ -88,6 +102,12 @@ void OperandChecker::require_distinct_elements(std::string_view name, const Tens
 
 void OperandChecker::require_positive(std::string_view name, int value) const {
   if (value < 1) fail(fmt::format("{} is {}, but must be at least 1", name, value));
+}
+
+void OperandChecker::require_within(std::string_view name, std::int64_t value, std::int64_t least,
+                                    std::int64_t greatest) const {
+  if (value >= least && value <= greatest) return;
+  fail(fmt::format("{} is {}, but must be from {} to {}", name, value, least, greatest));
 }
 
 void OperandChecker::fail(std::string_view message) const {

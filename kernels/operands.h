@@ -13,10 +13,13 @@ namespace tilewright::kernels {
 constexpr std::int64_t max_extent = std::numeric_limits<std::int32_t>::max();
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) {
+  return ceil_div(value, step) * step;
+}
 
 class OperandChecker {
  public:
-  explicit OperandChecker(std::string_view kernel) : kernel_(kernel) {}
+  constexpr explicit OperandChecker(std::string_view kernel) : kernel_(kernel) {}
 
   /// The operand, which has one of these types, with its leading dimensions merged into one.
   TensorView batch(std::string_view name, const TensorView& operand,
@@ -24,13 +27,19 @@ class OperandChecker {
   /// The operand, which has one of these types and two dimensions.
   TensorView matrix(std::string_view name, const TensorView& operand,
                     std::initializer_list<DType> dtypes) const;
+  /// The length of the operand, which has this type and one dimension.
+  std::int64_t vector(std::string_view name, const TensorView& operand, DType dtype) const;
 
+  void require_vector(std::string_view name, const TensorView& operand, DType dtype, std::string_view formula,
+                      std::int64_t length) const;
   /// `formula` is the shape in letters, such as "[M, N]".
   void require_shape(std::string_view name, const TensorView& matrix, std::string_view formula,
                      std::int64_t rows, std::int64_t columns) const;
   /// Two elements of an output must not share an address.
   void require_distinct_elements(std::string_view name, const TensorView& matrix) const;
   void require_positive(std::string_view name, int value) const;
+  void require_within(std::string_view name, std::int64_t value, std::int64_t least,
+                      std::int64_t greatest) const;
 
   [[noreturn]] void fail(std::string_view message) const;
 

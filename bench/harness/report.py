@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from harness.outcome import Outcome
+from harness.outcome import Outcome, Status
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class Row:
     def best_time(self, columns: Sequence[str]) -> float | None:
         times = (self.outcomes[column].microseconds for column in columns if column in self.outcomes)
         return min((time for time in times if time is not None), default=None)
+
+    def passed(self, *ours: str) -> bool:
+        """Whether these columns were timed, and no one's result was wrong."""
+        timed = all(self.outcomes[column].status is Status.TIMED for column in ours)
+        return timed and all(outcome.status is not Status.WRONG for outcome in self.outcomes.values())
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Loads one of SGLang's kernel files without the engine, which its imports would otherwise bring in."""
 
 import builtins
+import functools
 import importlib.util
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -31,28 +32,37 @@ def read_version(package: Path) -> str:
     return "of unknown version"
 
 
-def load_module(package: Path, function: str, locations: Sequence[str]) -> ModuleType:
-    """Runs the first of the files at `locations` that defines `function`; kernels move between releases."""
+def load_module(
+    package: Path, function: str, locations: Sequence[str], provided: Mapping[str, object] | None = None
+) -> ModuleType:
+    """Runs the first of the files at `locations` that defines `function`; kernels move between releases.
+
+    `provided` is what it gets for those names, if it imports them from the engine.
+    """
+    importer = functools.partial(_import_without_engine, _EngineStub(provided or {}))
     for location in locations:
         file = package / location
         if file.is_file() and f"def {function}(" in (source := file.read_text()):
             module = ModuleType(f"sglang_{file.stem}")
             module.__file__ = str(file)
             # Only this module sees the stubs, so a real sglang in the same process is unharmed.
-            vars(module)["__builtins__"] = vars(builtins) | {"__import__": _import_without_engine}
+            vars(module)["__builtins__"] = vars(builtins) | {"__import__": importer}
             exec(compile(source, file, "exec"), vars(module))
             return module
     raise FileNotFoundError(f"no file under {package} defines {function}; tried {', '.join(locations)}")
 
 
-def _import_without_engine(name: str, *arguments: Any, **keywords: Any) -> object:
+def _import_without_engine(engine: object, name: str, *arguments: Any, **keywords: Any) -> object:
     if name.partition(".")[0] in ENGINE_PACKAGES:
-        return _EngineStub()
+        return engine
     return builtins.__import__(name, *arguments, **keywords)
 
 
 class _EngineStub:
     """Any part of the engine. It describes the GPU truthfully, and answers every other question with no."""
+
+    def __init__(self, provided: Mapping[str, object]) -> None:
+        vars(self).update(provided)
 
     def is_cuda(self) -> bool:
         return True

@@ -1,0 +1,1 @@
+"""The cases and contenders of the LoRA and grouped GEMM benchmarks."""

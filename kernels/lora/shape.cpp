@@ -1,0 +1,241 @@
+#include "kernels/lora/shape.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "kernels/choice.h"
+#include "kernels/knobs.h"
+#include "kernels/operands.h"
+#include "runtime/config_file.h"
+
+namespace tilewright::kernels {
+namespace {
+
+using enum LoraStep;
+
+constexpr int element_bytes = 2;
+constexpr int max_split = 8;
+constexpr int max_column_steps = 64;
+/// How many adapters a batch is taken to use.
+constexpr std::int64_t usual_adapters = 8;
+
+template <LoraStep Step>
+std::array<Knob, 6> knobs_of(LoraKnobs<Step>& knobs) {
+  LoraTiling& tiling = knobs.tiling;
+  return {Knob{"BLOCK_M", &tiling.block_m, max_lora_chunk_size},
+          Knob{"BLOCK_N", &tiling.block_n, 1024, true},
+          Knob{"BLOCK_K", &tiling.block_k, 1024, true},
+          warps_knob(knobs.num_warps),
+          stages_knob(knobs.num_stages),
+          Step == shrink ? Knob{"SPLIT_K", &tiling.spread, max_split}
+                         : Knob{"COLUMN_STEPS", &tiling.spread, max_column_steps}};
+}
+
+/// To a whole number of the matrix unit's steps.
+int padded(std::int64_t extent) { return static_cast<int>(round_up(extent, 16)); }
+
+int power_of_two_below(std::int64_t value, int greatest) {
+  return static_cast<int>(
+      std::bit_floor(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, 1, greatest))));
+}
+
+bool is_power_of_two_within(int value, int least, int greatest) {
+  return value >= least && value == power_of_two_below(value, greatest);
+}
+
+/// Four warps share 64 rows. Fewer take shorter tiles without padding.
+int warps_for(int block_m, int block_n) {
+  if (block_m < 64) return block_m * block_n > 1024 ? 2 : 1;
+  return block_m >= 128 && block_n >= 128 ? 8 : 4;
+}
+
+/// For SGLang's kernel, since ours ignores it.
+int expand_block_k(int max_rank) { return max_rank > 16 ? 32 : 16; }
+
+}  // namespace
+
+template <LoraStep Step>
+LoraKnobs<Step> LoraKnobs<Step>::from_entry(const Config& entry) {
+  LoraKnobs knobs;
+  set_knobs_from_entry(knobs_of(knobs), entry);
+  return knobs;
+}
+
+template <LoraStep Step>
+Config LoraKnobs<Step>::to_config() const {
+  LoraKnobs copy = *this;
+  const auto knobs = knobs_of(copy);
+  return knobs_to_config(std::span(knobs).first(knobs.size() - (is_sglang_entry() ? 1 : 0)));
+}
+
+template <LoraStep Step>
+std::string LoraShape<Step>::file_name(const DeviceProperties& device) const {
+  return fmt::format("lora_{},K={},R={},S={},device={}.json", Step == shrink ? "shrink" : "expand", k,
+                     max_rank, slices, device_name_in_files(device.name));
+}
+
+/// SGLang's kernels take a whole chunk and one tile for each program.
+template <LoraStep Step>
+std::optional<Config> LoraShape<Step>::portable_entry(const Knobs& knobs) const {
+  const auto& [block_m, block_n, block_k, spread] = knobs.tiling;
+  if (block_m < max_lora_chunk_size || spread > 1 || !is_power_of_two_within(block_n, 16, 128) ||
+      !is_power_of_two_within(block_k, 16, 256) || !is_power_of_two_within(knobs.num_warps, 4, 8) ||
+      knobs.num_stages > 4) {
+    return std::nullopt;
+  }
+  return Config{{"BLOCK_N", block_n},
+                {"BLOCK_K", block_k},
+                {"num_warps", knobs.num_warps},
+                {"num_stages", knobs.num_stages}};
+}
+
+template <LoraStep Step>
+LoraKnobs<Step> LoraShape<Step>::overridden(const DeviceProperties& device, Knobs knobs,
+                                            const Config& overrides) const {
+  set_knobs(knobs_of(knobs), overrides);
+  return overrides.find("num_stages") ? knobs : with_stages_that_fit(device, knobs);
+}
+
+template <LoraStep Step>
+LoraKnobs<Step> LoraShape<Step>::choose(Device device, std::int64_t m, int chunk_size,
+                                        const std::optional<Config>& config) const {
+  if (config) return choose_knobs(*this, device, m, config);
+  const auto& rows = file_choices(*this, device).rows;
+  if (rows.empty()) return kernels::model_choice(*this, device, m);
+  const auto& row = *std::ranges::min_element(rows, {}, [&](const auto& each) {
+    const bool by_chunk = each.knobs.is_sglang_entry();
+    return std::pair(by_chunk, std::abs(each.m - (by_chunk ? chunk_size : m)));
+  });
+  return completed(device.properties(), m, chunk_size, row.knobs);
+}
+
+template <LoraStep Step>
+LoraKnobs<Step> LoraShape<Step>::completed(const DeviceProperties& device, std::int64_t m, int chunk_size,
+                                           Knobs knobs) const {
+  if (!knobs.is_sglang_entry()) return knobs;
+  knobs.tiling.block_m = std::min(knobs.tiling.block_m, chunk_size);
+  knobs.tiling.spread = spread_for(std::int64_t{Step == shrink ? 2 : 8} * device.processors,
+                                   tuner::standard_batch_sizes[model_batch_index(m)], knobs.tiling);
+  return with_stages_that_fit(device, knobs);
+}
+
+/// The spread that makes about this many programs' worth of work.
+template <LoraStep Step>
+int LoraShape<Step>::spread_for(std::int64_t programs, std::int64_t m, const LoraTiling& tiling) const {
+  const std::int64_t row_tiles = std::max({std::int64_t{1}, std::min(m, usual_adapters), m / tiling.block_m});
+  const std::int64_t columns = std::max<std::int64_t>(Step == shrink ? slices * max_rank : k, 1);
+  const std::int64_t tiles = row_tiles * ceil_div(columns, tiling.block_n);
+  if (Step == expand) return power_of_two_below(tiles / programs, 16);
+  return power_of_two_below(std::min(programs / tiles, k / tiling.block_k), max_split);
+}
+
+template <LoraStep Step>
+LoraKnobs<Step> LoraShape<Step>::with_stages_that_fit(const DeviceProperties& device, Knobs knobs) const {
+  if (device.kind == DeviceKind::cpu) return knobs;
+  const auto& [block_m, block_n, block_k, spread] = knobs.tiling;
+  // The warps may pad either operand to 16 rows each.
+  const int padding = std::max(0, 16 * knobs.num_warps - std::max(block_m, block_n));
+  const int depth = padded(Step == shrink ? block_k : std::max(max_rank, 1));
+  const int stage = (block_n + padding + (Step == shrink ? block_m : 0)) * depth * element_bytes;
+  const int sums = spread > 1 ? block_m * block_n * 4 : 0;
+  const int other = 4096 + (Step == shrink ? sums : block_m * depth * element_bytes);
+  knobs.num_stages = std::clamp((device.shared_bytes - other) / stage, 1, knobs.num_stages);
+  return knobs;
+}
+
+template <LoraStep Step>
+bool LoraShape<Step>::is_sensible(const DeviceProperties& device, const Knobs& knobs) const {
+  const auto& [block_m, block_n, block_k, spread] = knobs.tiling;
+  const int sums_a_thread = block_m * block_n / (32 * std::max(knobs.num_warps, 1));
+  const bool fits = block_n >= 16 && block_n <= 256 && spread >= 1 && knobs.num_warps >= 1 &&
+                    knobs.num_warps <= 8 && knobs.num_stages >= 2 && knobs.num_stages <= 16 &&
+                    with_stages_that_fit(device, knobs) == knobs;
+  if (Step == expand) return fits && block_n >= 32 && spread <= max_column_steps && sums_a_thread <= 64;
+  return fits && block_k >= 32 && block_k <= 512 && spread <= max_split && sums_a_thread <= 128;
+}
+
+template <LoraStep Step>
+LoraKnobs<Step> LoraShape<Step>::model_choice(const DeviceProperties& device, std::int64_t m) const {
+  const bool is_roomy = device.shared_bytes > 128 * 1024;
+  const int chunk_size = lora_chunk_size(m);
+  Knobs knobs;
+  LoraTiling& tiling = knobs.tiling;
+  if (Step == shrink) {
+    const int columns = std::max(slices * max_rank, 1);
+    const int widest = chunk_size >= 64 ? (is_roomy ? 192 : 64) : 32;
+    tiling = {chunk_size, padded(ceil_div(columns, ceil_div(columns, widest))), chunk_size >= 64 ? 64 : 128};
+    tiling.spread = spread_for(std::int64_t{chunk_size >= 64 ? 1 : 4} * device.processors, m, tiling);
+    knobs.num_stages = 4;
+  } else {
+    tiling = {std::min(chunk_size, 64), max_rank > 128 && !is_roomy ? 32 : 64, expand_block_k(max_rank)};
+    tiling.spread = spread_for(std::int64_t{8} * device.processors, m, tiling);
+    knobs.num_stages = 2;
+  }
+  knobs.num_warps = warps_for(tiling.block_m, tiling.block_n);
+  return with_stages_that_fit(device, knobs);
+}
+
+template <LoraStep Step>
+std::vector<LoraKnobs<Step>> LoraShape<Step>::candidates(const DeviceProperties& device,
+                                                         std::int64_t m) const {
+  const int chunk_size = lora_chunk_size(m);
+  const int block_k = Step == expand ? expand_block_k(max_rank) : (chunk_size >= 64 ? 64 : 128);
+  std::vector<Knobs> all;
+  auto add = [&](const Knobs& knobs) {
+    if (std::ranges::find(all, knobs) == all.end()) all.push_back(knobs);
+  };
+  for (const int block_n : {32, 64}) {
+    add(with_stages_that_fit(device, {{max_lora_chunk_size, block_n, block_k, 1}, 4, 3}));
+  }
+  if (device.kind == DeviceKind::cpu) return all;
+
+  std::vector<int> widths = {32, 64, 128};
+  if (Step == shrink) {
+    const int columns = padded(std::int64_t{slices} * max_rank);
+    widths = {16, 32, 64, padded(columns / 2), columns};
+    std::erase_if(widths,
+                  [&](int width) { return width > columns || width < chunk_size / 8 * columns / 48; });
+  }
+  for (int block_m = chunk_size; block_m >= std::max(16, chunk_size / 4); block_m /= 2) {
+    for (const int block_n : widths) {
+      for (const int each_processor : Step == shrink ? std::array{1, 4} : std::array{4, 16}) {
+        Knobs knobs{{block_m, block_n, block_k}, warps_for(block_m, block_n), Step == shrink ? 4 : 2};
+        knobs.tiling.spread = spread_for(std::int64_t{each_processor} * device.processors, m, knobs.tiling);
+        knobs = with_stages_that_fit(device, knobs);
+        if (is_sensible(device, knobs)) add(knobs);
+      }
+    }
+  }
+  return all;
+}
+
+template <LoraStep Step>
+std::vector<LoraKnobs<Step>> LoraShape<Step>::neighbours(const DeviceProperties& device, std::int64_t m,
+                                                         const Knobs& leader) const {
+  if (device.kind == DeviceKind::cpu) return {};
+  std::vector<Knobs> all;
+  auto add = [&](auto change) {
+    Knobs knobs = leader;
+    change(knobs);
+    Knobs as_run = knobs;
+    as_run.tiling.block_m = std::min(knobs.tiling.block_m, lora_chunk_size(m));
+    if (knobs != leader && is_sensible(device, as_run)) all.push_back(knobs);
+  };
+  for (const int halves : {4, 1}) {
+    add([&](Knobs& knobs) { knobs.num_warps = knobs.num_warps * halves / 2; });
+    add([&](Knobs& knobs) { knobs.num_stages = knobs.num_stages * halves / 2; });
+    add([&](Knobs& knobs) { knobs.tiling.spread = knobs.tiling.spread * halves / 2; });
+    if (Step == shrink) add([&](Knobs& knobs) { knobs.tiling.block_k = knobs.tiling.block_k * halves / 2; });
+  }
+  return all;
+}
+
+template struct LoraKnobs<shrink>;
+template struct LoraKnobs<expand>;
+template struct LoraShape<shrink>;
+template struct LoraShape<expand>;
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,63 @@
+// The knobs, files, search space and default choice of shrink and expand.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/lora/kernel.h"
+#include "kernels/lora/segments.h"
+#include "tilewright/config.h"
+
+namespace tilewright::kernels {
+
+enum class LoraStep : std::uint8_t { shrink, expand };
+
+template <LoraStep Step>
+struct LoraKnobs {
+  /// An entry of SGLang's has neither `block_m` nor `spread`. No tile is made taller than the chunk size.
+  LoraTiling tiling = {.block_m = max_lora_chunk_size};
+  int num_warps = 4;
+  int num_stages = 3;
+
+  static LoraKnobs from_entry(const Config& entry);
+  Config to_config() const;
+  LaunchOptions launch_options() const { return {.num_warps = num_warps, .num_stages = num_stages}; }
+  /// Such an entry's key is a chunk size, and any other's a token count.
+  bool is_sglang_entry() const { return tiling.spread == 0; }
+
+  bool operator==(const LoraKnobs&) const = default;
+};
+
+template <LoraStep Step>
+struct LoraShape {
+  using Knobs = LoraKnobs<Step>;
+
+  std::int64_t k = 0;  ///< As in SGLang's files: the columns of shrink's input, or of expand's output.
+  int max_rank = 0;
+  int slices = 0;
+
+  std::string file_name(const DeviceProperties& device) const;
+  std::optional<Config> portable_entry(const Knobs& knobs) const;
+  /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
+  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
+  /// What the host function uses. An entry of SGLang's is completed.
+  Knobs choose(Device device, std::int64_t m, int chunk_size, const std::optional<Config>& config) const;
+  /// Gives an entry of SGLang's a spread, and no more stages than fit.
+  Knobs completed(const DeviceProperties& device, std::int64_t m, int chunk_size, Knobs knobs) const;
+
+  Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
+  std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
+  std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
+
+  auto operator<=>(const LoraShape&) const = default;
+
+ private:
+  int spread_for(std::int64_t programs, std::int64_t m, const LoraTiling& tiling) const;
+  Knobs with_stages_that_fit(const DeviceProperties& device, Knobs knobs) const;
+  bool is_sensible(const DeviceProperties& device, const Knobs& knobs) const;
+};
+
+}  // namespace tilewright::kernels
