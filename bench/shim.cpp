@@ -18,6 +18,7 @@
 #include "examples/03_rms_norm.h"
 #include "examples/04_matmul.h"
 #include "examples/05_attention.h"
+#include "tilewright/grouped_gemm.h"
 #include "tilewright/kernels.h"
 #include "tilewright/lora.h"
 
@@ -185,6 +186,19 @@ extern "C" const char* tilewright_bench_lora_expand(int device_index, void* stre
   return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
     tw::lora_expand(queue, x->on(device), weights->on(device), lora_batch()->view(),
                     slice_offsets->values<std::int64_t>(), out->on(device));
+  });
+}
+
+extern "C" const char* tilewright_bench_grouped_gemm(int device_index, void* stream,
+                                                     const TensorArgument* sizes,
+                                                     const TensorArgument* addresses,
+                                                     const TensorArgument* leading_dimensions,
+                                                     const TensorArgument* typical_size) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    const auto typical = typical_size->values<std::int64_t>();
+    tw::grouped_gemm(queue,
+                     {tw::bf16, sizes->on(device), addresses->on(device), leading_dimensions->on(device)},
+                     {typical.at(0), typical.at(1), typical.at(2)});
   });
 }
 
