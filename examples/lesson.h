@@ -66,7 +66,7 @@ inline void check(const std::string& name, const Numbers& actual, const Numbers&
 /// Runs a lesson on the device that the command line names, else on a GPU, else on the CPU.
 inline int run_lesson(int argc, char** argv, void (*lesson)(const tw::Stream&)) {
   if (argc > 2) {
-    std::fprintf(stderr, "usage: %s [auto | cpu | cuda | cuda:N]\n", argv[0]);
+    std::fprintf(stderr, "usage: %s [auto | cpu | cuda[:N] | hip[:N]]\n", argv[0]);
     return 2;
   }
   try {

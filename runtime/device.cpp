@@ -2,78 +2,102 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <charconv>
 
 #include "runtime/backend.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cuda/discovery.h"
 #include "runtime/cuda/targets.h"
+#include "runtime/hip/discovery.h"
+#include "runtime/hip/targets.h"
 #include "runtime/log.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
 namespace {
 
+struct Vendor {
+  std::string_view id;
+  std::string_view api;
+  std::string_view needed;
+  const detail::gpu::Discovery& (*discover)();
+};
+
+constexpr Vendor nvidia{"cuda", "CUDA", "compute capability 8.0 or later", detail::cuda::discover};
+constexpr Vendor amd{"hip", "HIP", "gfx90a, gfx942 or gfx950 (Instinct MI200 to MI350)",
+                     detail::hip::discover};
+constexpr std::array vendors = {nvidia, amd};
+
 bool compiler_supports(const DeviceProperties& gpu) {
-  return detail::cuda::find_target(gpu.target) != nullptr;
+  return detail::cuda::find_target(gpu.target) != nullptr || detail::hip::find_target(gpu.target) != nullptr;
 }
 
-std::string too_old(const DeviceProperties& gpu) {
-  return fmt::format("{} is {}, and kernels need compute capability 8.0 or later", gpu.name, gpu.target);
+std::string unsupported(const Vendor& vendor, const DeviceProperties& gpu) {
+  return fmt::format("{} is {}, and kernels need {}", gpu.name, gpu.target, vendor.needed);
 }
 
 Device choose_automatically() {
-  const detail::cuda::Discovery& found = detail::cuda::discover();
-  for (detail::DeviceBackend* gpu : found.devices) {
-    if (compiler_supports(gpu->properties())) return RuntimeAccess::handle(*gpu);
+  std::string reasons;
+  for (const Vendor& vendor : vendors) {
+    const detail::gpu::Discovery& found = vendor.discover();
+    for (detail::DeviceBackend* gpu : found.devices) {
+      if (compiler_supports(gpu->properties())) return RuntimeAccess::handle(*gpu);
+    }
+    if (!found.has_driver) continue;
+    reasons += reasons.empty() ? "" : ", and ";
+    reasons +=
+        found.devices.empty() ? found.problem : unsupported(vendor, found.devices.front()->properties());
   }
-  if (!found.devices.empty()) {
-    const DeviceProperties& gpu = found.devices.front()->properties();
-    detail::warn_once("auto device", "using the CPU, because " + too_old(gpu));
-  } else if (found.has_driver) {
-    detail::warn_once("auto device", fmt::format("using the CPU, because {}", found.problem));
-  }
+  if (!reasons.empty()) detail::warn_once("auto device", "using the CPU, because " + reasons);
   return Device::cpu();
+}
+
+Device gpu_of(const Vendor& vendor, int index) {
+  const std::string id = fmt::format("{}:{}", vendor.id, index);
+  const auto unusable = [&](const std::string& reason) {
+    return SystemError(fmt::format("cannot use {}: {}. The device 'cpu' needs no GPU.", id, reason));
+  };
+  if (index < 0) throw InputError(fmt::format("there is no {}; devices are numbered from 0", id));
+  const detail::gpu::Discovery& found = vendor.discover();
+  if (found.devices.empty()) throw unusable(found.problem);
+  if (index >= std::ssize(found.devices)) {
+    throw InputError(fmt::format("there is no {}; the last {} device is {}:{}", id, vendor.api, vendor.id,
+                                 found.devices.size() - 1));
+  }
+  detail::DeviceBackend& gpu = *found.devices[index];
+  if (!compiler_supports(gpu.properties())) throw unusable(unsupported(vendor, gpu.properties()));
+  return RuntimeAccess::handle(gpu);
 }
 
 }  // namespace
 
 Device Device::cpu() { return Device(&detail::cpu::device()); }
 
-Device Device::cuda(int index) {
-  if (index < 0) throw InputError(fmt::format("there is no cuda:{}; devices are numbered from 0", index));
-  const detail::cuda::Discovery& found = detail::cuda::discover();
-  if (found.devices.empty()) {
-    throw SystemError(
-        fmt::format("cannot use cuda:{}: {}. The device 'cpu' needs no GPU.", index, found.problem));
-  }
-  if (index >= std::ssize(found.devices)) {
-    throw InputError(
-        fmt::format("there is no cuda:{}; the last CUDA device is cuda:{}", index, found.devices.size() - 1));
-  }
-  if (const DeviceProperties& gpu = found.devices[index]->properties(); !compiler_supports(gpu)) {
-    throw SystemError(
-        fmt::format("cannot use cuda:{}: {}. The device 'cpu' needs no GPU.", index, too_old(gpu)));
-  }
-  return Device(found.devices[index]);
-}
+Device Device::cuda(int index) { return gpu_of(nvidia, index); }
+
+Device Device::hip(int index) { return gpu_of(amd, index); }
 
 Device Device::parse(std::string_view text) {
   if (text == "auto") return choose_automatically();
   if (text == "cpu") return cpu();
-  if (text == "cuda") return cuda();
-  if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
+  for (const Vendor& vendor : vendors) {
+    if (text == vendor.id) return gpu_of(vendor, 0);
+    if (text.substr(0, text.find(':')) != vendor.id) continue;
     int index = 0;
     const char* last = text.data() + text.size();
-    const auto [end, error] = std::from_chars(text.data() + prefix.size(), last, index);
-    if (error == std::errc() && end == last) return cuda(index);
+    const auto [end, error] = std::from_chars(text.data() + vendor.id.size() + 1, last, index);
+    if (error == std::errc() && end == last) return gpu_of(vendor, index);
   }
-  throw InputError(fmt::format("unknown device '{}'; use auto, cpu, cuda or cuda:INDEX", text));
+  throw InputError(
+      fmt::format("unknown device '{}'; use auto, cpu, cuda, cuda:INDEX, hip or hip:INDEX", text));
 }
 
 std::vector<Device> Device::all() {
   std::vector<Device> devices;
-  for (detail::DeviceBackend* gpu : detail::cuda::discover().devices) devices.push_back(Device(gpu));
+  for (const Vendor& vendor : vendors) {
+    for (detail::DeviceBackend* gpu : vendor.discover().devices) devices.push_back(Device(gpu));
+  }
   devices.push_back(cpu());
   return devices;
 }
@@ -82,7 +106,7 @@ const DeviceProperties& Device::properties() const { return backend_->properties
 
 std::string Device::id() const {
   if (properties().kind == DeviceKind::cpu) return "cpu";
-  return fmt::format("{}:{}", properties().kind == DeviceKind::hip ? "hip" : "cuda", properties().index);
+  return fmt::format("{}:{}", (properties().kind == DeviceKind::hip ? amd : nvidia).id, properties().index);
 }
 
 }  // namespace tilewright

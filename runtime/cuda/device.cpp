@@ -82,26 +82,17 @@ CUctx_st* CudaDevice::ambient_context() {
 }
 
 std::shared_ptr<void> CudaDevice::allocate(std::size_t bytes) {
-  CUctx_st* context = ambient_context();
-  const ContextScope scope(driver_, context);
-  const RelaxedCapture relaxed(driver_);
-  const auto memory = std::make_shared<Owned<DevicePointer>>(driver_, context, driver_.memory_free);
-  const Result result = driver_.memory_allocate(memory->out(), bytes);
-  if (result == error_out_of_memory) {
-    throw SystemError(fmt::format("cuda:{}: out of memory for {} more bytes; the device has {} in all",
-                                  properties_.index, bytes, properties_.memory_bytes));
-  }
-  driver_.check(result, "allocating GPU memory");
-  return {memory, reinterpret_cast<void*>(memory->get())};
+  return gpu::allocate(driver_, ambient_context(), *this, bytes);
 }
 
 std::shared_ptr<StreamBackend> CudaDevice::create_stream() {
-  return std::make_shared<CudaStream>(*this, ambient_context());
+  return std::make_shared<CudaStream>(*this, driver_, ambient_context());
 }
 
 std::shared_ptr<StreamBackend> CudaDevice::borrow_stream(void* native_handle) {
   auto* stream = static_cast<CUstream_st*>(native_handle);
-  if (is_default_stream(stream)) return std::make_shared<CudaStream>(*this, ambient_context(), stream);
+  if (gpu::is_default_stream(stream))
+    return std::make_shared<CudaStream>(*this, driver_, ambient_context(), stream);
 
   CUctx_st* context = nullptr;
   driver_.check(driver_.stream_context(stream, &context), "finding the context of the borrowed stream");
@@ -111,7 +102,7 @@ std::shared_ptr<StreamBackend> CudaDevice::borrow_stream(void* native_handle) {
         fmt::format("the borrowed stream belongs to cuda:{0}, not cuda:{1}; pass Device::cuda({0})", owner,
                     properties_.index));
   }
-  return std::make_shared<CudaStream>(*this, context, stream);
+  return std::make_shared<CudaStream>(*this, driver_, context, stream);
 }
 
 void CudaDevice::assemble(std::string loadable, KernelImage& image) {

@@ -9,11 +9,10 @@
 namespace tilewright::detail::cuda {
 namespace {
 
-// Nothing made here is ever destroyed: device handles are valid for the life of the process.
-Discovery search() {
+gpu::Discovery search() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return {.problem = fmt::format("no NVIDIA driver is installed ({})", dlerror())};
-  Discovery found{.has_driver = true};
+  gpu::Discovery found{.has_driver = true};
   try {
     const auto& driver = *new Driver([&](const char* symbol) { return dlsym(library, symbol); });
     int count = 0;
@@ -28,8 +27,8 @@ Discovery search() {
 
 }  // namespace
 
-const Discovery& discover() {
-  static const auto& found = *new Discovery(search());
+const gpu::Discovery& discover() {
+  static const auto& found = *new gpu::Discovery(search());
   return found;
 }
 

@@ -1,19 +1,10 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "runtime/backend.h"
+#include "runtime/gpu/discovery.h"
 
 namespace tilewright::detail::cuda {
 
-struct Discovery {
-  std::vector<DeviceBackend*> devices;
-  std::string problem;      ///< Why there are none.
-  bool has_driver = false;  ///< Whether libcuda.so.1 is installed at all.
-};
-
 /// Opens and starts the driver on the first call. Creates no context.
-const Discovery& discover();
+const gpu::Discovery& discover();
 
 }  // namespace tilewright::detail::cuda

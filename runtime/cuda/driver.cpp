@@ -1,32 +1,10 @@
 #include "runtime/cuda/driver.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <cstdlib>
 
 #include "tilewright/error.h"
 
 namespace tilewright::detail::cuda {
-namespace {
-
-std::atomic<bool> exiting = false;
-
-/// `exit` destroys its thread's thread-local objects before any static one, so this gives the earliest
-/// notice.
-struct MainThreadWatch {
-  ~MainThreadWatch() { exiting = true; }
-};
-
-[[gnu::constructor]] void watch_main_thread() {
-  if (gettid() != getpid()) return;
-  thread_local const MainThreadWatch watch;
-}
-
-}  // namespace
-
-bool process_is_exiting() { return exiting; }
 
 Driver::Driver(const std::function<void*(const char*)>& find_symbol) {
   // The version comes first, since it explains a missing symbol.
@@ -53,8 +31,7 @@ Driver::Driver(const std::function<void*(const char*)>& find_symbol) {
 #undef TILEWRIGHT_BIND
 
   check(init(0), "starting the CUDA driver");
-  // For an exit from another thread. Registered after the driver's own handlers, it runs before them.
-  std::atexit([] { exiting = true; });
+  gpu::watch_for_exit();
 }
 
 std::string Driver::describe(Result result) const {

@@ -5,11 +5,29 @@
 #include <string_view>
 
 #include "runtime/cuda/api.h"
+#include "runtime/gpu/handles.h"
 
 namespace tilewright::detail::cuda {
 
+static_assert(success == gpu::success && error_out_of_memory == gpu::error_out_of_memory &&
+              stream_non_blocking == gpu::stream_non_blocking &&
+              capture_status_none == gpu::capture_status_none &&
+              capture_mode_thread_local == gpu::capture_mode_thread_local &&
+              capture_mode_relaxed == gpu::capture_mode_relaxed);
+
+class ContextScope;
+
 /// The driver's entry points.
 struct Driver {
+  static constexpr std::string_view api = "CUDA";
+  using Context = CUctx_st*;
+  using Scope = ContextScope;
+  using Pointer = DevicePointer;
+  using StreamHandle = CUstream_st*;
+  using Event = CUevent_st*;
+  using Graph = CUgraph_st*;
+  using GraphInstance = CUgraphExec_st*;
+
 #define TILEWRIGHT_DECLARE(name, symbol, parameters) Result(*name) parameters = nullptr;
   TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_DECLARE)
 #undef TILEWRIGHT_DECLARE
@@ -24,6 +42,15 @@ struct Driver {
     if (result != success) fail(result, action);
   }
   [[noreturn]] void fail(Result result, std::string_view action) const;
+  /// The driver API keeps no last error.
+  void forget_error() const {}
+  /// `context` is null for a handle that belongs to none.
+  template <typename Action>
+  void enter_to_release(Context context, Action action) const {
+    if (context != nullptr && context_push(context) != success) return;
+    action();
+    if (context != nullptr) context_pop(&context);
+  }
 
   std::string version;  ///< The newest CUDA that it supports: "12.4".
 };
@@ -41,62 +68,8 @@ class ContextScope {
   bool pushed_ = false;
 };
 
-/// Lets this thread allocate, load and free while a stream is being captured, by it or by another thread.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const Driver& driver)
-      : driver_(driver), exchanged_(driver.capture_mode_exchange(&mode_) == success) {}
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() {
-    if (exchanged_) driver_.capture_mode_exchange(&mode_);
-  }
-
- private:
-  const Driver& driver_;
-  int mode_ = capture_mode_relaxed;
-  bool exchanged_;
-};
-
-/// Whether static destruction has begun, after which the driver may be gone.
-bool process_is_exiting();
-
-/// Gives `handle` back with `destroy`, for destructors: errors are dropped, and nothing is done at exit.
-/// `context` is null for a handle that belongs to none.
+using RelaxedCapture = gpu::RelaxedCapture<Driver>;
 template <typename Handle>
-void release(const Driver& driver, CUctx_st* context, Result (*destroy)(Handle), Handle handle) noexcept {
-  if (process_is_exiting()) return;
-  if (context != nullptr && driver.context_push(context) != success) return;
-  {
-    const RelaxedCapture relaxed(driver);
-    destroy(handle);
-  }
-  if (context != nullptr) driver.context_pop(&context);
-}
-
-/// Owns a driver handle, and releases it on destruction.
-template <typename Handle>
-class Owned {
- public:
-  Owned(const Driver& driver, CUctx_st* context, Result (*destroy)(Handle))
-      : driver_(driver), context_(context), destroy_(destroy) {}
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
-  ~Owned() { reset(); }
-
-  Handle get() const { return handle_; }
-  /// Where the creating call puts the handle.
-  Handle* out() { return &handle_; }
-  void reset() {
-    if (handle_ != Handle{}) release(driver_, context_, destroy_, handle_);
-    handle_ = {};
-  }
-
- private:
-  const Driver& driver_;
-  CUctx_st* context_;
-  Result (*destroy_)(Handle);
-  Handle handle_{};
-};
+using Owned = gpu::Owned<Driver, Handle>;
 
 }  // namespace tilewright::detail::cuda

@@ -10,6 +10,7 @@
 #include "runtime/cuda/ptx.h"
 #include "runtime/cuda/stream.h"
 #include "runtime/cuda/tensor_map.h"
+#include "runtime/gpu/limits.h"
 #include "runtime/log.h"
 #include "tilewright/error.h"
 
@@ -29,11 +30,7 @@ void check_launch_info(const DeviceProperties& device, const KernelImage& image)
         "{} needs {} argument slots and {} tensor maps; the limits are {} and {}. Split it into two kernels.",
         image.name, launch.argument_count, launch.tensor_maps.size(), max_arguments, max_tensor_maps));
   }
-  if (launch.shared_bytes > device.shared_bytes) {
-    throw ResourceError(
-        fmt::format("{} needs {} B of shared memory; {} has {} B. Use fewer stages or a smaller tile.",
-                    image.name, launch.shared_bytes, device.name, device.shared_bytes));
-  }
+  gpu::check_shared_memory(device, image);
   for (const compiler::TensorMap& map : launch.tensor_maps) {
     if (!is_well_formed(map, launch.argument_count)) {
       throw InternalError(fmt::format("{}: the compiler described a malformed tensor map", image.name));
@@ -172,10 +169,7 @@ class CudaExecutable final : public Executable {
   }
 
   [[noreturn]] void throw_does_not_fit() const {
-    throw ResourceError(fmt::format(
-        "{}: a block of {} threads with {} registers each and {} B of shared memory does not fit "
-        "on {}. Use fewer warps or a smaller tile.",
-        name_, launch_.threads, report_.registers, launch_.shared_bytes, device_.properties().name));
+    gpu::throw_block_does_not_fit(device_.properties(), name_, report_);
   }
 
   CudaDevice& device_;

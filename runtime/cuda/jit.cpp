@@ -47,7 +47,7 @@ void run_driver_jit(const Driver& driver, KernelImage& image) {
                                            as_option(1),
                                            as_option(target_code(image.target)),
                                            as_option(has_line_info(image.assembly) ? 1 : 0)};
-  Owned link(driver, nullptr, driver.link_destroy);
+  Owned<CUlinkState_st*> link(driver, nullptr, driver.link_destroy);
   driver.check(driver.link_create(options.size(), options.data(), values.data(), link.out()),
                "starting the driver's assembler");
 

@@ -44,8 +44,10 @@ void dump(const Program& program, std::uint64_t seed, const std::string& target)
   if (folder.empty()) return;
   std::filesystem::create_directories(folder);
   std::ofstream(folder / fmt::format("{}.arguments.txt", seed)) << program.describe();
-  for (const auto& [stage, suffix] :
-       {std::pair{Stage::tile, "tile.mlir"}, {Stage::gpu, "gpu.mlir"}, {Stage::assembly, "ptx"}}) {
+  for (const auto& [stage, suffix] : {std::pair{Stage::tile, "tile.mlir"},
+                                      {Stage::gpu, "gpu.mlir"},
+                                      {Stage::llvm, "ll"},
+                                      {Stage::assembly, target.starts_with("sm_") ? "ptx" : "s"}}) {
     std::ofstream(folder / fmt::format("{}.{}.{}", seed, target, suffix))
         << program.call().compile(target, stage).output;
   }
@@ -136,12 +138,18 @@ TEST_CASE("random programs agree between the CPU and the simulator", "[different
   Comparison({simulated_device("sm_90a"), simulated_device("sm_80")}, 300s).run(chosen_seeds(150));
 }
 
+TEST_CASE("random programs agree between the CPU and the AMD simulator", "[differential][amd]") {
+  Comparison({simulated_device("gfx942"), simulated_device("gfx950"), simulated_device("gfx90a")}, 300s)
+      .run(chosen_seeds(60));
+}
+
 TEST_CASE("random programs agree between the CPU and the GPU", "[differential][gpu]") {
-  // A GPU runs code for its own target, and through the driver's JIT for those before it.
+  // A GPU runs code for its own target, and an NVIDIA one through the driver's JIT for those before it.
   const std::string& own = device().properties().target;
   std::vector<Device> devices = {device()};
   for (const int older : {80, 89}) {
-    if (older < std::stoi(own.substr(3))) devices.push_back(gpu_with_target(fmt::format("sm_{}", older)));
+    if (own.starts_with("sm_") && older < std::stoi(own.substr(3)))
+      devices.push_back(gpu_with_target(fmt::format("sm_{}", older)));
   }
   Comparison(devices, 8s).run(chosen_seeds(4));
 }

@@ -14,3 +14,14 @@ add_executable(tilewright-test-server server.cpp)
 target_link_libraries(tilewright-test-server PRIVATE tilewright)
 target_compile_options(tilewright-test-server PRIVATE -O0)
 add_dependencies(tilewright-tests tilewright-test-server)
+
+add_library(tilewright_test_hip MODULE stand_in_hip.cpp)
+target_include_directories(tilewright_test_hip PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(tilewright_test_hip PRIVATE -O0)
+add_dependencies(tilewright-tests tilewright_test_hip)
+
+find_path(HIP_HEADER_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES include)
+if(HIP_HEADER_DIR AND NOT HIP_HEADER_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
+  set_source_files_properties(hip_api_test.cpp TARGET_DIRECTORY tilewright-tests
+                              PROPERTIES COMPILE_OPTIONS "-isystem;${HIP_HEADER_DIR}")
+endif()

@@ -24,7 +24,8 @@ TEST_CASE("devices are named as on the command line", "[device]") {
   CHECK(Device::parse(device().id()) == device());
   CHECK(Device::all().back() == Device::cpu());
   CHECK_THAT(Device::all(), Catch::VectorContains(Device::parse("auto")));
-  for (const char* text : {"", "gpu", "cuda:", "cuda:x", "cuda:0x", "cuda:-1", "cuda:99999999999"}) {
+  for (const char* text :
+       {"", "gpu", "cuda:", "cuda:x", "cuda:0x", "cuda:-1", "cuda:99999999999", "hip:", "hip:-1", "hipp"}) {
     CHECK_THROWS_AS(Device::parse(text), InputError);
   }
   CHECK_THROWS_WITH(Device::cuda(999), Contains("cuda:999"));
@@ -139,7 +140,7 @@ TEST_CASE("a GPU runs kernels with no toolkit", "[launch][gpu]") {
   CHECK(kernel->report().registers > 0);
 }
 
-TEST_CASE("a GPU takes the PTX in place of a cubin that it rejects", "[launch][gpu]") {
+TEST_CASE("a GPU takes the PTX in place of a cubin that it rejects", "[launch][gpu][nvidia]") {
   const compiler::Request request{.target = device().properties().target};
   compiler::Result result;
   compile_add_index(&request, &result);

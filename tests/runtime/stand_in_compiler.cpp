@@ -1,5 +1,6 @@
 #include "tests/runtime/stand_in_compiler.h"
 
+#include "runtime/compiler_library.h"
 #include "runtime/files.h"
 
 namespace tilewright::testing {
@@ -27,6 +28,26 @@ constexpr const char* add_index_ptx = R"(.version 8.0
 }
 )";
 
+/// A code object cannot be written by hand, so for AMD the real compiler makes one.
+constexpr const char* add_index_tiles = R"(func.func @add_index(%out: !tile.ptr, %addend: i32) {
+  %one = arith.constant 1 : i32
+  %endless = arith.constant 2147483647 : i32
+  %x = tile.program_id 0
+  %y = tile.program_id 1
+  %z = tile.program_id 2
+  %columns = tile.num_programs 0
+  %rows = tile.num_programs 1
+  %plane = arith.muli %z, %rows : i32
+  %row = arith.addi %plane, %y : i32
+  %first = arith.muli %row, %columns : i32
+  %index = arith.addi %first, %x : i32
+  %value = arith.addi %index, %addend : i32
+  %tile = tile.splat %value : i32 -> tensor<1xi32>
+  %view = tile.view %out[%endless] [%one] : [i32] [i32] -> !tile.view<1, i32>
+  %old = tile.atomic <add> <relaxed> %tile, %view[%index] : tensor<1xi32>, !tile.view<1, i32> [i32]
+  return
+})";
+
 }  // namespace
 
 std::filesystem::path add_index_library() {
@@ -34,6 +55,10 @@ std::filesystem::path add_index_library() {
 }
 
 void compile_add_index(const compiler::Request* request, compiler::Result* result) {
+  if (request->target.starts_with("gfx")) {
+    const compiler::Request real{add_index_tiles, request->target, request->stage};
+    return detail::call_installed_compiler(&real, result);
+  }
   result->launch = {.symbol = "add_index", .argument_count = 2};
   result->remarks = {"add.cpp:1: a remark"};
   if (request->target.starts_with("sm_")) {

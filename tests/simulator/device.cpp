@@ -5,6 +5,7 @@
 #include <list>
 
 #include "runtime/cpu/stream.h"
+#include "runtime/gpu/limits.h"
 #include "tests/simulator/amd/program.h"
 #include "tests/simulator/fault.h"
 #include "tests/simulator/ptx/program.h"
@@ -135,11 +136,7 @@ class SimulatedKernel final : public detail::Executable {
 };
 
 std::shared_ptr<const detail::Executable> SimulatedDevice::load(const detail::KernelImage& image) {
-  if (image.launch.shared_bytes > properties_.shared_bytes) {
-    throw ResourceError(
-        fmt::format("{} needs {} B of shared memory; {} has {} B. Use fewer stages or a smaller tile.",
-                    image.name, image.launch.shared_bytes, properties_.name, properties_.shared_bytes));
-  }
+  detail::gpu::check_shared_memory(properties_, image);
   const std::string assembly = options_.rewrite ? options_.rewrite(image.assembly) : image.assembly;
   return std::make_shared<SimulatedKernel>(*this, image, target_.decode(assembly, image.launch.symbol));
 }

@@ -103,5 +103,23 @@ TEST_CASE("The simulator notices the loss of any one wait for a full or an empty
   CHECK(waits >= 2);
 }
 
+TEST_CASE("The AMD simulator notices the loss of the barriers, or of either fence",
+          "[simulator][mutation][amd]") {
+  const std::string target = GENERATE("gfx942", "gfx950");
+  const Subject subject = GENERATE(aligned_product, staged_product);
+  REQUIRE(outcome(target, subject, 1, {}) == "right");
+  for (const std::string statement :
+       {"call void @llvm.amdgcn.s.barrier()", R"(fence syncscope("workgroup") release)",
+        R"(fence syncscope("workgroup") acquire)"}) {
+    CAPTURE(target, statement);
+    const auto remove = [&](std::string ir) {
+      for (std::size_t at = 0; (at = ir.find(statement, at)) != std::string::npos; ++at)
+        ir[ir.rfind('\n', at) + 1] = ';';
+      return ir;
+    };
+    CHECK_THAT(outcome(target, subject, 1, remove), Catch::Contains("no barrier or wait"));
+  }
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -82,8 +82,10 @@ class AmdProgram final : public Program {
       fault("it has {} parameters, but is given {} arguments and {} tensor maps", parameters_,
             arguments.size(), launch.info.tensor_maps.size());
     }
-    if (std::int64_t{launch.grid[0]} * threads > std::numeric_limits<std::uint32_t>::max())
-      throw InputError("HIP allows fewer than 2^32 threads on an axis; use fewer programs");
+    if (std::int64_t{launch.grid[0]} * threads > std::numeric_limits<std::uint32_t>::max() ||
+        launch.grid[1] > 65535 || launch.grid[2] > 65535)
+      throw InputError(
+          "HIP allows fewer than 2^32 threads on the first axis, and at most 65535 programs on the others");
 
     launch.parameters.resize(arguments_offset + arguments.size_bytes());
     const auto put = [&](std::size_t offset, auto value) {
