@@ -1,7 +1,6 @@
 // Tunes the matmul of lesson 4.
 #include "06_tuning.h"
 
-#include "04_matmul.h"
 #include "lesson.h"
 #include "references.h"
 
@@ -15,36 +14,23 @@ void lesson(const tw::Stream& stream) {
   const Numbers expected = reference::matmul(a.values, b.values, size, size, size);
   const tw::Tensor out(stream.device(), tw::bf16, {size, size});
 
-  const std::vector<MatmulKnobs> choices = {
-      {.block_m = 64, .block_n = 64, .block_k = 64, .num_stages = 4},
-      {.block_m = 64, .block_n = 128, .block_k = 64, .num_stages = 4},
-      {.block_m = 128, .block_n = 128, .block_k = 64, .num_warps = 8},
-      {.block_m = 128,
-       .block_n = 256,
-       .block_k = 64,
-       .num_warps = 8,
-       .num_stages = 8},  // Too large for a GPU.
-  };
-  std::vector<tw::Call> candidates;
-  candidates.reserve(choices.size());
-  for (const MatmulKnobs& knobs : choices) candidates.push_back(matmul(a.tensor, b.tensor, out, knobs));
-
-  const std::vector<Trial> trials = try_candidates(stream, candidates, out, [&] {
+  tw::TunableCall call = tunable_matmul(a.tensor, b.tensor, out);
+  // Optional. Without it, the configs only have to agree with each other.
+  call.find_mistake = [&] {
     return find_mistake(out.to_values(stream), expected, {.relative = 4e-3, .absolute = 1e-3});
-  });
-  const std::optional<std::size_t> best = fastest(trials);
-  for (std::size_t i = 0; i < trials.size(); ++i) {
-    const MatmulKnobs& c = choices[i];
-    std::printf("%d x %d x %d, %d warps, %d stages: ", c.block_m, c.block_n, c.block_k, c.num_warps,
-                c.num_stages);
-    if (trials[i].seconds) {
-      std::printf("%.1f us, %d B of shared memory%s\n", *trials[i].seconds * 1e6,
-                  trials[i].report.shared_bytes, i == best ? " (the fastest)" : "");
-    } else {
-      std::printf("rejected: %s\n", trials[i].rejection.c_str());
-    }
-  }
-  if (!best) throw std::runtime_error("every candidate was rejected");
+  };
+
+  // Each key gets a winner of its own, which is stored for later runs.
+  const tw::Autotuner tuner("lesson_matmul", matmul_configs());
+  const std::string key = out.shape().to_string();
+  const tw::TuningResult result = tuner.tune(stream, key, call);
+  std::printf("%s is the fastest, at %.1f us\n", result.winner.to_json().c_str(), result.microseconds);
+  for (const auto& [config, why] : result.rejected)
+    std::printf("%s was rejected: %s\n", config.to_json().c_str(), why.c_str());
+
+  // This launches the winner. It is all that a program needs: the first call with a new key tunes.
+  tuner(stream, key, call);
+  if (const std::string mistake = call.find_mistake(); !mistake.empty()) throw std::runtime_error(mistake);
 }
 
 }  // namespace

@@ -69,7 +69,10 @@ struct FileChoices {
 
 template <TunedShape T>
 FileChoices<typename T::Knobs> read_file_choices(const T& shape, const DeviceProperties& device) {
-  const std::optional<StoredTable> table = find_config_table(shape.file_name(device));
+  DeviceProperties by_model = device;
+  if (!device.model.empty()) by_model.name = device.model;
+  const std::optional<StoredTable> table =
+      find_config_table(shape.file_name(device), shape.file_name(by_model));
   if (!table) return {};
   FileChoices<typename T::Knobs> choices{.path = table->path.string()};
   for (const ConfigRow& row : table->rows) {

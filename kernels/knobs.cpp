@@ -25,11 +25,13 @@ constexpr std::array<std::string_view, 5> ignored_names = {"waves_per_eu", "kpac
 
 }  // namespace
 
+bool is_triton_hint(std::string_view name) { return std::ranges::count(ignored_names, name) > 0; }
+
 void set_knobs(std::span<const Knob> knobs, const Config& config) {
   for (const auto& [name, value] : config) {
     auto knob = std::ranges::find(knobs, name, &Knob::name);
     if (knob == knobs.end()) {
-      if (std::ranges::find(ignored_names, name) == ignored_names.end()) reject_name(knobs, name);
+      if (!is_triton_hint(name)) reject_name(knobs, name);
       continue;
     }
     if (value < 1 || value > knob->greatest ||

@@ -21,6 +21,9 @@ inline Knob warps_knob(int& value) {
 }
 inline Knob stages_knob(int& value) { return {.name = "num_stages", .value = &value, .greatest = 32}; }
 
+/// Files may carry these for Triton, whether or not the kernel has such a knob.
+bool is_triton_hint(std::string_view name);
+
 /// Sets the knobs that `config` names. Throws `InputError` for a bad value or an unknown name.
 void set_knobs(std::span<const Knob> knobs, const Config& config);
 /// Likewise for the entry of a file, which must name the required ones.

@@ -12,6 +12,7 @@
 
 #include "runtime/config_json.h"
 #include "runtime/files.h"
+#include "runtime/hash.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -34,8 +35,12 @@ auto parse_file(const fs::path& path, Parse parse) {
   }
 }
 
-void attach_companion(ConfigFile& file) {
-  fs::path path = companion_path(file.own.path);
+/// Where a new companion waits while its sibling is replaced.
+fs::path pending_path(const fs::path& file) {
+  return companion_path(file).parent_path() / ("." + detail::hash_hex(file.filename().string()) + ".pending");
+}
+
+void attach_companion(ConfigFile& file, const fs::path& path) {
   if (!is_present(path)) return;
   try {
     Companion companion = parse_file(path, parse_companion);
@@ -46,23 +51,18 @@ void attach_companion(ConfigFile& file) {
   }
 }
 
+void replace_companion(const fs::path& pending, const fs::path& companion) {
+  std::error_code error;
+  fs::rename(pending, companion, error);
+  if (error) throw SystemError(fmt::format("cannot write {}: {}", companion.string(), error.message()));
+}
+
 /// Keeps tuners that finish together from losing each other's rows, until the file is closed.
 detail::File lock_directory(const fs::path& directory) {
   detail::File file(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), directory.string());
   // Some network file systems have no locks. Saving without one is better than losing the sweep.
   flock(file.descriptor(), LOCK_EX);
   return file;
-}
-
-void create_writable_directory(const fs::path& directory) {
-  std::error_code error;
-  fs::create_directories(directory, error);
-  if (!error && access(directory.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
-  if (error) {
-    throw SystemError(
-        fmt::format("cannot save config files in {}: {}. Choose a folder that you can write to.",
-                    directory.string(), error.message()));
-  }
 }
 
 ConfigFile read_existing(const fs::path& directory, const std::string& name) {
@@ -87,7 +87,10 @@ ConfigFile read_config_file(const fs::path& path) {
   ConfigFile file{{path, parse_file(path, [](std::string_view text) {
                      return is_companion(text) ? parse_companion(text).table : parse_config_table(text);
                    })}};
-  attach_companion(file);
+  ConfigFile being_saved = file;
+  attach_companion(being_saved, pending_path(path));
+  if (being_saved.companion) return being_saved;
+  attach_companion(file, companion_path(path));
   return file;
 }
 
@@ -107,9 +110,20 @@ std::string device_name_in_files(std::string_view device_name) {
   return name;
 }
 
+void create_config_directory(const fs::path& directory) {
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (!error && access(directory.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) {
+    throw SystemError(
+        fmt::format("cannot save config files in {}: {}. Choose a folder that you can write to.",
+                    directory.string(), error.message()));
+  }
+}
+
 void check_config_file_writable(const fs::path& directory, const std::string& name) {
-  create_writable_directory(directory);
-  create_writable_directory(companion_path(directory / name).parent_path());
+  create_config_directory(directory);
+  create_config_directory(companion_path(directory / name).parent_path());
   read_existing(directory, name);
 }
 
@@ -120,9 +134,14 @@ void merge_into_config_file(const fs::path& directory, const std::string& name, 
   ConfigFile existing = read_existing(directory, name);
   ConfigTable table = merged(existing.own.rows, portable);
   Companion companion{content_hash(table), merged(existing.preferred().rows, best)};
-  // A reader that comes between the two renames sees hashes that differ, and uses the sibling alone.
-  detail::write_file_atomically(companion_path(directory / name), print_companion(companion));
-  detail::write_file_atomically(directory / name, print_config_table(table));
+  // Wherever this is cut short, one of the two companions matches the sibling, so no row is lost.
+  const fs::path file = directory / name;
+  if (existing.companion && existing.companion->path == pending_path(file)) {
+    replace_companion(pending_path(file), companion_path(file));
+  }
+  detail::write_file_atomically(pending_path(file), print_companion(companion));
+  detail::write_file_atomically(file, print_config_table(table));
+  replace_companion(pending_path(file), companion_path(file));
 }
 
 }  // namespace tilewright

@@ -10,6 +10,9 @@
 
 namespace tilewright {
 
+/// How the name of a file begins that an `Autotuner` wrote for a user's own kernel.
+constexpr std::string_view own_kernel_prefix = "kernel=";
+
 struct StoredTable {
   std::filesystem::path path;
   ConfigTable rows;
@@ -35,10 +38,14 @@ std::optional<std::filesystem::path> find_config_file(const std::filesystem::pat
 /// The vendor's name with an underscore for each space, slash and control character.
 std::string device_name_in_files(std::string_view device_name);
 
+/// Throws `SystemError` unless files can then be written in it.
+void create_config_directory(const std::filesystem::path& directory);
+
 /// Throws now whatever `merge_into_config_file` would throw later. Creates the folders.
 void check_config_file_writable(const std::filesystem::path& directory, const std::string& name);
 
-/// Adds `portable` to the file and `best` to its companion. Rows of other batch sizes are kept.
+/// Adds `portable` to the file and `best` to its companion. Rows of other batch sizes are kept, and of
+/// two rows for one batch size the later.
 void merge_into_config_file(const std::filesystem::path& directory, const std::string& name,
                             const ConfigTable& portable, const ConfigTable& best);
 

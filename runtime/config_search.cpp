@@ -10,6 +10,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "runtime/config_names.h"
 #include "runtime/files.h"
 #include "runtime/log.h"
 #include "tilewright/error.h"
@@ -74,9 +75,9 @@ std::optional<Version> wanted_triton_version() {
 /// SGLang keeps a folder for each release of Triton, under one of these.
 constexpr std::array<std::string_view, 3> version_folder_parents = {"", "csgmv_configs", "configs"};
 
-std::map<Version, fs::path> files_by_triton_version(const fs::path& directory, const std::string& name) {
+std::multimap<Version, fs::path> version_folders(const fs::path& directory) {
   constexpr std::string_view prefix = "triton_";
-  std::map<Version, fs::path> files;
+  std::multimap<Version, fs::path> folders;
   for (std::string_view parent : version_folder_parents) {
     std::error_code unreadable;
     for (fs::directory_iterator entry(directory / parent, unreadable); entry != fs::directory_iterator();
@@ -84,16 +85,18 @@ std::map<Version, fs::path> files_by_triton_version(const fs::path& directory, c
       const std::string folder = entry->path().filename().string();
       if (!folder.starts_with(prefix)) continue;
       const std::optional<Version> version = parse_version(folder.substr(prefix.size()), '_');
-      const std::optional<fs::path> path = find_config_file(entry->path(), name);
-      if (version && path) files.emplace(*version, *path);
+      if (version) folders.emplace(*version, entry->path());
     }
   }
-  return files;
+  return folders;
 }
 
 /// The newest that is not past the wanted version, or else the oldest.
 std::optional<fs::path> find_in_version_folders(const fs::path& directory, const std::string& name) {
-  const std::map<Version, fs::path> files = files_by_triton_version(directory, name);
+  std::map<Version, fs::path> files;
+  for (const auto& [version, folder] : version_folders(directory)) {
+    if (const std::optional<fs::path> path = find_config_file(folder, name)) files.emplace(version, *path);
+  }
   if (files.empty()) return std::nullopt;
   const std::optional<Version> wanted = wanted_triton_version();
   if (!wanted) return files.rbegin()->second;
@@ -106,6 +109,26 @@ std::optional<fs::path> find_in_version_folders(const fs::path& directory, const
     detail::warn_once(text, text);
   }
   return path;
+}
+
+std::optional<fs::path> find_in(const fs::path& directory, const std::string& name) {
+  const std::optional<fs::path> path = find_config_file(directory, name);
+  return path ? path : find_in_version_folders(directory, name);
+}
+
+void warn_of_miss(const std::vector<fs::path>& directories, const std::string& name) {
+  std::vector<fs::path> files;
+  for (const fs::path& directory : directories) {
+    std::vector<fs::path> folders = {directory};
+    for (const auto& [version, folder] : version_folders(directory)) folders.push_back(folder);
+    for (const fs::path& folder : folders) {
+      for (fs::path& file : config_files_in(folder)) files.push_back(std::move(file));
+    }
+  }
+  std::string text =
+      fmt::format("there is no config file {}, so a cost model chooses. `tilewright tune` writes one.", name);
+  for (const fs::path& file : near_matches(name, files)) text += "\n  near match, not used: " + file.string();
+  detail::warn_once("no config " + name, text);
 }
 
 }  // namespace
@@ -126,19 +149,20 @@ void set_config_directories(std::vector<fs::path> directories) {
 
 std::uint64_t config_generation() { return search_path().generation; }
 
-std::optional<StoredTable> find_config_table(const std::string& name) {
-  for (const fs::path& directory : config_directories()) {
-    std::optional<fs::path> path = find_config_file(directory, name);
-    if (!path) path = find_in_version_folders(directory, name);
-    if (path) {
-      ConfigFile file = read_config_file(*path);
-      if (!file.companion_error.empty()) {
-        detail::warn_once(file.companion_error,
-                          fmt::format("ignoring a companion file: {}", file.companion_error));
-      }
-      return file.preferred();
+std::optional<StoredTable> find_config_table(const std::string& name, const std::string& alias) {
+  const std::vector<fs::path> directories = config_directories();
+  for (const fs::path& directory : directories) {
+    std::optional<fs::path> path = find_in(directory, name);
+    if (!path && !alias.empty()) path = find_in(directory, alias);
+    if (!path) continue;
+    ConfigFile file = read_config_file(*path);
+    if (!file.companion_error.empty()) {
+      detail::warn_once(file.companion_error,
+                        fmt::format("ignoring a companion file: {}", file.companion_error));
     }
+    return file.preferred();
   }
+  warn_of_miss(directories, name);
   return std::nullopt;
 }
 

@@ -10,8 +10,8 @@
 namespace tilewright {
 
 /// The table to use, from the first folder of `config_directories()` that has the file, itself or in a
-/// `triton_X_Y_Z` folder.
-std::optional<StoredTable> find_config_table(const std::string& name);
+/// `triton_X_Y_Z` folder. `alias` is the name with another name of the same device. A miss warns once.
+std::optional<StoredTable> find_config_table(const std::string& name, const std::string& alias = "");
 
 /// Changes whenever the search path is set, so that what was read before can be told from what is current.
 std::uint64_t config_generation();

@@ -57,21 +57,22 @@ const Json& member(const Json& object, const char* key, bool (Json::*has_type)()
   return *value;
 }
 
-std::optional<double> optional_time(const Json& entry, const char* key) {
+std::optional<double> optional_number(const Json& entry, const char* key) {
   if (!entry.contains(key)) return std::nullopt;
   return member(entry, key, &Json::is_number).get<double>();
 }
 
 ConfigRow read_companion_row(std::int64_t m, const Json& entry) {
   ConfigRow row{m, config_from_json(member(entry, "config", &Json::is_object))};
-  if (std::optional<double> microseconds = optional_time(entry, "microseconds")) {
-    Measurement measurement{*microseconds, optional_time(entry, "default_microseconds"),
-                            optional_time(entry, "portable_microseconds")};
+  if (std::optional<double> microseconds = optional_number(entry, "microseconds")) {
+    Measurement measurement{*microseconds, optional_number(entry, "default_microseconds"),
+                            optional_number(entry, "portable_microseconds")};
     const Json& provenance = member(entry, "provenance", &Json::is_object);
     for (const auto& item : provenance.items()) {
       measurement.provenance.emplace_back(item.key(),
                                           member(provenance, item.key().c_str(), &Json::is_string));
     }
+    measurement.spread = optional_number(entry, "spread");
     row.measurement = std::move(measurement);
   }
   return row;
@@ -81,6 +82,7 @@ Json companion_entry(const ConfigRow& row) {
   Json entry = {{"config", config_to_json(row.config)}};
   if (const auto& measured = row.measurement) {
     entry["microseconds"] = measured->microseconds;
+    if (measured->spread) entry["spread"] = *measured->spread;
     if (measured->default_microseconds) entry["default_microseconds"] = *measured->default_microseconds;
     if (measured->portable_microseconds) entry["portable_microseconds"] = *measured->portable_microseconds;
     entry["provenance"] = Json::object();

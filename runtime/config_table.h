@@ -19,6 +19,7 @@ struct Measurement {
   std::optional<double> default_microseconds;
   std::optional<double> portable_microseconds;  ///< Of the entry in the sibling file.
   std::vector<std::pair<std::string, std::string>> provenance;
+  std::optional<double> spread = {};  ///< Of the repeated timings, as a fraction of `microseconds`.
 };
 
 struct ConfigRow {

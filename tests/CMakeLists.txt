@@ -24,7 +24,7 @@ foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli)
 endforeach()
 catch_discover_tests(tilewright-tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 
-foreach(folder IN ITEMS compiler runtime simulator)
+foreach(folder IN ITEMS compiler runtime simulator tuner)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -12,16 +12,6 @@
 namespace tilewright::tuner {
 namespace {
 
-/// In floating point, because the sizes are not yet known to be sane.
-double total_bytes(const std::vector<Operand>& operands) {
-  double bytes = 0;
-  for (const Operand& operand : operands) {
-    bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
-             size_in_bytes(operand.dtype) * (operand.in_place ? 2 : 1);
-  }
-  return bytes;
-}
-
 /// Sets totalling three times an H100's L2 cache, so that weights come from memory as they do in serving.
 int rotating_set_count(double set_bytes) {
   return static_cast<int>(std::clamp(std::ceil(150e6 / std::max(set_bytes, 1.0)), 2.0, 100.0));
@@ -35,16 +25,8 @@ std::int64_t elements_to_compare(const Operand& output, double flops, Purpose pu
   return static_cast<std::int64_t>(std::clamp(affordable_flops / std::max(flops, 1.0) * all, 1024.0, most));
 }
 
-Preparation prepare(const Trial& trial) {
-  try {
-    return {.report = trial.problem->bind(trial.config).prepare(trial.problem->stream().device())};
-  } catch (const SystemError&) {
-    throw;
-  } catch (const ResourceError& error) {
-    return {Preparation::Status::too_large, error.what()};
-  } catch (const Error& error) {
-    return {Preparation::Status::failed, error.what()};
-  }
+Preparation prepare_trial(const Trial& trial) {
+  return prepare(trial.problem->stream().device(), [&] { return trial.problem->bind(trial.config); });
 }
 
 }  // namespace
@@ -59,6 +41,15 @@ const InputPool::Input& InputPool::input(const Operand& operand, int copies) {
   }
   while (std::ssize(input->copies) < copies) input->copies.push_back(input->copies.front().clone(stream_));
   return *input;
+}
+
+double total_bytes(const std::vector<Operand>& operands) {
+  double bytes = 0;
+  for (const Operand& operand : operands) {
+    bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
+             size_in_bytes(operand.dtype) * (operand.in_place ? 2 : 1);
+  }
+  return bytes;
 }
 
 void require_operands_fit(const std::vector<Operand>& operands, const DeviceProperties& device) {
@@ -106,9 +97,11 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
   }
 }
 
-Verdict Problem::check(const Config& config, Coverage coverage) const {
+Verdict Problem::check(const Config& config, Coverage coverage, double* seconds) const {
   auto launch = [&](std::span<const TensorView> operands) {
-    workload_->bind(config, operands).launch(stream_);
+    const Call call = workload_->bind(config, operands);
+    const double elapsed = stream_.time([&] { call.launch(stream_); });
+    if (seconds != nullptr) *seconds = elapsed;
   };
   try {
     return check(launch, coverage);
@@ -138,6 +131,24 @@ Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& r
   return overall;
 }
 
+Preparation prepare(Device device, const std::function<Call()>& bind) {
+  try {
+    return {.report = bind().prepare(device)};
+  } catch (const SystemError&) {
+    throw;
+  } catch (const ResourceError& error) {
+    return {Preparation::Status::too_large, error.what()};
+  } catch (const Error& error) {
+    return {Preparation::Status::failed, error.what()};
+  }
+}
+
+Outcome outcome_of(const Preparation& preparation) {
+  if (preparation.status == Preparation::Status::ready) return {};
+  const bool too_large = preparation.status == Preparation::Status::too_large;
+  return {.fault = Fault{too_large ? Reason::too_large : Reason::failed_to_compile, preparation.error}};
+}
+
 std::vector<Preparation> prepare_all(std::span<const Trial> trials) {
   // Batch sizes mostly share a config's variant. Doing each config's first trial before the others keeps
   // threads from waiting on one compile, and a failed compile from being repeated.
@@ -154,11 +165,12 @@ std::vector<Preparation> prepare_all(std::span<const Trial> trials) {
   }
 
   std::vector<Preparation> results(trials.size());
-  parallel_for(firsts.size(), [&](std::size_t job) { results[firsts[job]] = prepare(trials[firsts[job]]); });
+  parallel_for(firsts.size(),
+               [&](std::size_t job) { results[firsts[job]] = prepare_trial(trials[firsts[job]]); });
   parallel_for(repeats.size(), [&](std::size_t job) {
     auto [repeat, first] = repeats[job];
     results[repeat] =
-        results[first].status == Preparation::Status::ready ? prepare(trials[repeat]) : results[first];
+        results[first].status == Preparation::Status::ready ? prepare_trial(trials[repeat]) : results[first];
   });
   return results;
 }

@@ -12,6 +12,7 @@
 
 #include "tuner/checker.h"
 #include "tuner/guarded_tensor.h"
+#include "tuner/measurer.h"
 #include "tuner/workload.h"
 
 namespace tilewright::tuner {
@@ -64,8 +65,8 @@ class Problem {
   Call bind(const Config& config, int set = 0) const { return workload_->bind(config, sets_[set]); }
 
   /// Poisons the outputs (or restores those updated in place), runs the kernel once and judges what it wrote.
-  /// A fault on a GPU leaves it unusable, and so is thrown.
-  Verdict check(const Config& config, Coverage coverage) const;
+  /// A fault on a GPU leaves it unusable, and so is thrown. `seconds` gets the time of the launch.
+  Verdict check(const Config& config, Coverage coverage, double* seconds = nullptr) const;
   Verdict check(const std::function<void(std::span<const TensorView>)>& run, Coverage coverage) const;
 
  private:
@@ -83,6 +84,8 @@ class Problem {
   std::vector<std::vector<TensorView>> sets_;
 };
 
+/// The least that a launch must move. In floating point, because the sizes are not yet known to be sane.
+double total_bytes(const std::vector<Operand>& operands);
 /// Throws `InputError` if one set of these operands is over `max_operand_bytes` or the device's memory.
 void require_operands_fit(const std::vector<Operand>& operands, const DeviceProperties& device);
 
@@ -98,7 +101,10 @@ struct Trial {
   Config config;
 };
 
-/// Compiles on all cores. A `SystemError`, which is no config's fault, is thrown; others are returned.
+/// Binds and compiles. A `SystemError`, which is no config's fault, is thrown; others are returned.
+Preparation prepare(Device device, const std::function<Call()>& bind);
+Outcome outcome_of(const Preparation& preparation);
+/// Likewise, on all cores.
 std::vector<Preparation> prepare_all(std::span<const Trial> trials);
 
 }  // namespace tilewright::tuner

@@ -8,6 +8,7 @@
 
 #include "compiler/interface.h"
 #include "runtime/config_file.h"
+#include "tuner/timing.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -34,7 +35,10 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
           {"version", TILEWRIGHT_VERSION},
           {"compiler", compiler::identity()},
           {"device", fmt::format("{} ({}, {} processors)", device.name, device.target, device.processors)},
-          {"operands", describe_operands(workload.operands(winners.m))}}};
+          {"operands", describe_operands(workload.operands(winners.m))},
+          {"l2_policy", l2_policy(device.kind)}}};
+  measurement.spread =
+      winners.best.spread ? std::optional(std::round(*winners.best.spread * 1e4) / 1e4) : std::nullopt;
   if (winners.by_default)
     measurement.default_microseconds = to_whole_nanoseconds(winners.by_default->microseconds);
   return measurement;
@@ -48,7 +52,7 @@ std::filesystem::path save_winners(const Workload& workload, const DevicePropert
   ConfigTable portable;
   ConfigTable best;
   for (const Winners& row : winners) {
-    portable.push_back({workload.portable_key(row.m), row.portable.config});
+    portable.push_back({workload.portable_key(row.m), workload.portable_entry(row.portable.config).value()});
     best.push_back({row.m, row.best.config, measurement_of(row, workload, device)});
   }
   const std::string name = workload.file_name(device);

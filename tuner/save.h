@@ -3,7 +3,8 @@
 
 #include <filesystem>
 
-#include "tuner/search.h"
+#include "tuner/result.h"
+#include "tuner/workload.h"
 
 namespace tilewright::tuner {
 

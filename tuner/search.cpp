@@ -5,42 +5,59 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <deque>
 #include <limits>
 #include <set>
-
-#include "tilewright/error.h"
-#include "tuner/parallel.h"
-#include "tuner/problem.h"
-#include "tuner/timing.h"
 
 namespace tilewright::tuner {
 namespace {
 
-struct Round {
-  const char* name;
-  int leaders;           ///< How many of the fastest so far it starts from.
-  int portable_leaders;  ///< Likewise, among portable configs.
-  double budget_share;   ///< Its part of the time that is left once its candidates are compiled.
+constexpr double never = std::numeric_limits<double>::infinity();
+
+/// How many of the fastest configs, and how many of the fastest portable ones.
+struct Places {
+  int overall;
+  int portable;
 };
 
-constexpr Round first_round = {"round 1", 0, 0, 0.4};
-constexpr std::array refining_rounds = {Round{"round 2", 3, 1, 0.45}, Round{"round 3", 1, 1, 0.25}};
-constexpr Round final_round = {"finals", 4, 2, 1.0};
-/// With less of the budget left than this, nothing more is compiled.
+struct Round {
+  Places newcomers;     ///< Taken from the head of the cost model's list.
+  Places leaders;       ///< Whose neighbours it tries.
+  double budget_share;  ///< Its part of the time that is left.
+};
+
+constexpr std::array rounds = {Round{{32, 8}, {0, 0}, 0.4}, Round{{32, 4}, {3, 1}, 0.45},
+                               Round{{64, 0}, {3, 1}, 0.3}, Round{{128, 0}, {2, 1}, 0.25},
+                               Round{{0, 0}, {1, 1}, 0.25}};
+/// The list is read further only while its last stretch put a config among these.
+constexpr Places promising = {3, 0};
+/// What a batch size hands to the two next to it.
+constexpr Places seeds = {2, 1};
+constexpr Places finalist_places = {5, 3};
+constexpr int final_rounds = 5;
+
+/// With less of the budget left than this, no round is begun.
 constexpr double budget_kept_for_finals = 0.3;
+/// A config that takes this many times as long as the leader is a clear loser.
+constexpr double hopeless_ratio = 1.25;
+/// The default is never displaced for less, nor for less than the second if the noise is unknown.
+constexpr double least_gain = 0.01;
+constexpr double least_gain_without_spread = 0.05;
 
 /// The state of the search at one batch size.
 struct Contest {
-  Problem problem;
+  std::int64_t m = 0;
   Config by_default;
-  std::vector<Config> tried = {};
-  std::vector<Config> queue = {};         ///< To be screened in this round.
+  std::deque<Config> untried = {};     ///< The rest of the cost model's list.
+  std::vector<Config> newcomers = {};  ///< The latest stretch of it.
+  std::set<std::string> enqueued = {};
+  std::deque<Config> queue = {};          ///< To be screened in this round.
   std::vector<TimedConfig> ranking = {};  ///< Fastest first.
 
-  void enqueue(const Config& config) {
-    if (std::ranges::find(tried, config) != tried.end()) return;
-    tried.push_back(config);
-    queue.push_back(config);
+  bool enqueue(const Config& config) {
+    const bool is_new = enqueued.insert(key_of(config)).second;
+    if (is_new) queue.push_back(config);
+    return is_new;
   }
 };
 
@@ -49,38 +66,66 @@ void insert_by_time(std::vector<TimedConfig>& ranking, TimedConfig timed) {
   ranking.insert(place, std::move(timed));
 }
 
-std::string describe_best(const std::vector<TimedConfig>& ranking) {
-  return ranking.empty() ? "" : fmt::format(", best {:.2f} us", ranking.front().microseconds);
+TimedConfig summarise(const Config& config, std::vector<double> times) {
+  std::ranges::sort(times);
+  const double median = times[(times.size() - 1) / 2];
+  if (times.size() < 4 || median <= 0) return {config, median};
+  return {config, median, (times[times.size() - 2] - times[1]) / median};
+}
+
+/// The first of `finalists`, unless the default is among them and within the noise of it.
+const TimedConfig& choose(const std::vector<TimedConfig>& finalists, const Config& by_default) {
+  const TimedConfig& fastest = finalists.front();
+  const auto incumbent = std::ranges::find(finalists, by_default, &TimedConfig::config);
+  if (incumbent == finalists.end()) return fastest;
+  const double noise = std::max({least_gain, fastest.spread.value_or(least_gain_without_spread),
+                                 incumbent->spread.value_or(least_gain_without_spread)});
+  return fastest.microseconds * (1 + noise) < incumbent->microseconds ? fastest : *incumbent;
+}
+
+/// A launch takes the nearest entry, so a config that misbehaves at one batch size must not win at another.
+bool bans_everywhere(Reason reason) {
+  return reason != Reason::too_large && reason != Reason::failed_to_compile;
 }
 
 class Search {
  public:
-  Search(const Workload& workload, Device device, const SearchOptions& options)
-      : workload_(workload),
-        device_(device.properties()),
+  Search(const Space& space, Measurer& measurer, Journal& journal, const SearchOptions& options)
+      : space_(space),
+        measurer_(measurer),
+        journal_(journal),
         options_(options),
-        budget_(options.budget_seconds.value_or(device_.kind == DeviceKind::cpu
-                                                    ? default_cpu_budget_seconds
-                                                    : std::numeric_limits<double>::infinity())),
-        pool_(Stream(device)) {}
+        budget_(options.budget_seconds.value_or(never)) {}
 
   SearchResult run() {
-    create_contests();
-    for (Contest& contest : contests_) {
-      contest.enqueue(contest.by_default);
-      for (const Config& config : workload_.candidates(device_, contest.problem.m())) contest.enqueue(config);
-    }
-    play(first_round);
+    for (const Rejection& rejection : journal_.rejections()) note_rejection(rejection);
+    for (std::int64_t m : std::set(options_.batch_sizes.begin(), options_.batch_sizes.end())) enter(m);
 
-    for (const Round& round : refining_rounds) {
-      if (budget_ - elapsed() < budget_kept_for_finals * budget_) break;
-      for (Contest& contest : contests_) enqueue_neighbours(contest, round);
-      play(round);
+    for (std::size_t round = 0; round < rounds.size(); ++round) {
+      if (round > 0 && budget_ - elapsed() < budget_kept_for_finals * budget_) break;
+      round_deadline_ = elapsed() + rounds[round].budget_share * (budget_ - elapsed());
+      for (Contest& contest : contests_) {
+        add_seeds(contest);
+        screen_queue(contest, round);
+        // Planned at once, so that it is compiled while the other batch sizes are timed.
+        if (space_.neighbours && round + 1 < rounds.size()) plan(contest, rounds[round + 1]);
+      }
     }
 
-    start_clock(final_round);
-    for (Contest& contest : contests_) contest.ranking = time_finalists(contest);
-    for (const Contest& contest : contests_) result_.winners.push_back(decide(contest));
+    round_deadline_ = budget_;
+    auto is_open = [&](const Contest& contest) { return !is_decided(contest); };
+    // Again from the start each time, since a finalist may be found out after it has won elsewhere.
+    for (auto open = std::ranges::find_if(contests_, is_open); open != contests_.end();
+         open = std::ranges::find_if(contests_, is_open)) {
+      hold_finals(*open);
+    }
+    for (const Contest& contest : contests_) {
+      Winners& winners = result_.winners.emplace_back(*journal_.find_winners(contest.m));
+      if (is_banned(contest.by_default)) winners.by_default.reset();
+      for (const TimedConfig& timed : contest.ranking) {
+        if (!is_rejected({contest.m, timed.config})) result_.screenings.push_back({contest.m, timed});
+      }
+    }
     result_.seconds = elapsed();
     return std::move(result_);
   }
@@ -89,200 +134,287 @@ class Search {
   double elapsed() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   }
-  void start_clock(const Round& round) {
-    round_deadline_ = elapsed() + round.budget_share * (budget_ - elapsed());
-  }
+
+  std::size_t index_of(const Contest& contest) const { return &contest - contests_.data(); }
 
   /// An equal part of what the round has left. Small batches come first, and leave most of theirs to the
   /// rest.
   double seconds_for(const Contest& contest) const {
-    return (round_deadline_ - elapsed()) /
-           static_cast<double>(contests_.data() + contests_.size() - &contest);
+    return (round_deadline_ - elapsed()) / static_cast<double>(contests_.size() - index_of(contest));
   }
 
   void say(const std::string& line) const {
     options_.progress(fmt::format("[{:5.1f} s] {}", elapsed(), line));
   }
 
-  bool is_portable(const Config& config) const { return workload_.portable_entry(config).has_value(); }
+  bool is_banned(const Config& config) const { return !banned_.empty() && banned_.contains(key_of(config)); }
 
-  void create_contests() {
-    const std::set<std::int64_t> batch_sizes(options_.batch_sizes.begin(), options_.batch_sizes.end());
-    for (std::int64_t m : batch_sizes) require_operands_fit(workload_.operands(m), device_);
-    say(fmt::format("making operands and references for {} batch sizes", batch_sizes.size()));
-    for (std::int64_t m : batch_sizes) {
-      contests_.push_back(
-          {Problem(workload_, pool_, m, Purpose::timing), workload_.default_config(device_, m, {})});
-    }
+  bool is_rejected(const Candidate& candidate) const {
+    const Outcome* known = journal_.find(candidate);
+    return (known != nullptr && known->fault) || is_banned(candidate.config);
   }
 
-  std::vector<Config> leaders(const Contest& contest, const Round& round) const {
-    std::vector<Config> chosen;
-    int rank = 0;
-    int portable_rank = 0;
+  bool is_decided(const Contest& contest) const {
+    const Winners* winners = journal_.find_winners(contest.m);
+    return winners != nullptr && !is_banned(winners->best.config) && !is_banned(winners->portable.config) &&
+           space_.is_portable(winners->portable.config);
+  }
+
+  /// Returns whether it is news.
+  bool note_rejection(const Rejection& rejection) {
+    if (bans_everywhere(rejection.reason)) banned_.insert(key_of(rejection.config));
+    const bool is_new = reported_.emplace(rejection.reason, key_of(rejection.config)).second;
+    if (is_new) result_.rejections.push_back(rejection);
+    return is_new;
+  }
+
+  bool passes(const Candidate& candidate, const Outcome& outcome) {
+    if (!outcome.fault) return true;
+    journal_.record(candidate, outcome);
+    const auto& [reason, message] = *outcome.fault;
+    if (note_rejection({candidate.m, candidate.config, reason, message}) && reason != Reason::too_large) {
+      say(fmt::format("rejected {} at M={}: {}", candidate.config.to_json(), candidate.m, message));
+    }
+    return false;
+  }
+
+  /// Fastest first. Leaves out clear losers, and what has been rejected since it was screened.
+  std::vector<TimedConfig> leaders(const Contest& contest, Places places) const {
+    std::vector<TimedConfig> chosen;
+    double limit = never;
+    double portable_limit = never;
     for (const TimedConfig& timed : contest.ranking) {
-      const bool leads = rank++ < round.leaders;
-      const bool leads_portable = is_portable(timed.config) && portable_rank++ < round.portable_leaders;
-      if (leads || leads_portable) chosen.push_back(timed.config);
+      if (places.overall <= 0 && places.portable <= 0) break;
+      if (is_rejected({contest.m, timed.config})) continue;
+      limit = std::min(limit, hopeless_ratio * timed.microseconds);
+      bool leads = places.overall-- > 0 && timed.microseconds <= limit;
+      if (space_.is_portable(timed.config)) {
+        portable_limit = std::min(portable_limit, hopeless_ratio * timed.microseconds);
+        leads |= places.portable-- > 0 && timed.microseconds <= portable_limit;
+      }
+      if (leads) chosen.push_back(timed);
     }
     return chosen;
   }
 
-  void enqueue_neighbours(Contest& contest, const Round& round) const {
-    for (const Config& leader : leaders(contest, round)) {
-      for (const Config& config : workload_.neighbours(device_, contest.problem.m(), leader)) {
+  void enter(std::int64_t m) {
+    Contest& contest = contests_.emplace_back(Contest{m, space_.default_config(m)});
+    contest.enqueue(contest.by_default);
+    for (const Config& config : space_.candidates(m)) {
+      if (space_.neighbours) {
+        contest.untried.push_back(config);
+      } else {
         contest.enqueue(config);
       }
     }
+    admit(contest, rounds.front().newcomers);
   }
 
-  void play(const Round& round) {
-    compile_queues(round);
-    start_clock(round);
-    for (Contest& contest : contests_) {
-      if (contest.queue.empty()) continue;
-      if (&contest != &contests_.front()) promote_winner_of(*(&contest - 1), contest);
-      screen_queue(contest, round);
+  void admit(Contest& contest, Places places) const {
+    contest.newcomers.clear();
+    for (const Config& config : std::exchange(contest.untried, {})) {
+      const bool has_portable_place = places.portable > 0 && space_.is_portable(config);
+      if (places.overall <= 0 && !has_portable_place) {
+        contest.untried.push_back(config);
+      } else if (contest.enqueue(config)) {
+        contest.newcomers.push_back(config);
+        --places.overall;
+        places.portable -= has_portable_place ? 1 : 0;
+      }
     }
   }
 
-  void compile_queues(const Round& round) {
-    std::vector<Trial> trials;
-    std::set<std::string> distinct;
-    for (const Contest& contest : contests_) {
+  void plan(Contest& contest, const Round& round) const {
+    for (const TimedConfig& leader : leaders(contest, round.leaders)) {
+      for (const Config& config : space_.neighbours(contest.m, leader.config)) contest.enqueue(config);
+    }
+    const bool list_still_pays = std::ranges::any_of(
+        leaders(contest, promising),
+        [&](const TimedConfig& leader) { return std::ranges::count(contest.newcomers, leader.config) > 0; });
+    if (list_still_pays) admit(contest, round.newcomers);
+  }
+
+  /// They go first, being the best guesses should time run out.
+  void add_seeds(Contest& contest) const {
+    if (!space_.neighbours) return;
+    const std::size_t index = index_of(contest);
+    for (const std::size_t other : {index + 1, index - 1}) {
+      if (other >= contests_.size()) continue;
+      const std::vector<TimedConfig> theirs = leaders(contests_[other], seeds);
+      for (auto leader = theirs.rbegin(); leader != theirs.rend(); ++leader) {
+        contest.enqueue(leader->config);
+        const auto found = std::ranges::find(contest.queue, leader->config);
+        if (found != contest.queue.end()) std::rotate(contest.queue.begin(), found, found + 1);
+      }
+    }
+  }
+
+  /// The queues from this contest on, and then the next round's.
+  void announce_queues(const Contest& first) {
+    std::vector<Candidate> coming;
+    for (std::size_t i = 0; i < contests_.size(); ++i) {
+      const Contest& contest = contests_[(index_of(first) + i) % contests_.size()];
+      if (is_decided(contest)) continue;
       for (const Config& config : contest.queue) {
-        trials.push_back({&contest.problem, config});
-        distinct.insert(config.to_json());
+        Candidate candidate{contest.m, config};
+        if (journal_.find(candidate) == nullptr && !is_banned(config)) coming.push_back(std::move(candidate));
       }
     }
-    if (trials.empty()) return;
-    say(fmt::format("{}: compiling {} configs on {} threads", round.name, distinct.size(), worker_count()));
-
-    const std::vector<Preparation> preparations = prepare_all(trials);
-    auto next = preparations.begin();
-    for (Contest& contest : contests_) {
-      for (const Config& config : std::exchange(contest.queue, {})) {
-        const Preparation& preparation = *next++;
-        if (preparation.status == Preparation::Status::ready) {
-          contest.queue.push_back(config);
-        } else {
-          const bool too_large = preparation.status == Preparation::Status::too_large;
-          reject(contest, config, too_large ? Reason::too_large : Reason::failed_to_compile,
-                 preparation.error);
-        }
-      }
-    }
-  }
-
-  /// What won at the batch size before is the best guess, should time run out.
-  static void promote_winner_of(const Contest& previous, Contest& contest) {
-    if (previous.ranking.empty()) return;
-    auto found = std::ranges::find(contest.queue, previous.ranking.front().config);
-    if (found != contest.queue.end()) std::rotate(contest.queue.begin(), found, found + 1);
+    measurer_.expect(coming);
   }
 
   bool must_screen(const Contest& contest, const Config& config) const {
-    return config == contest.by_default ||
-           (is_portable(config) && std::ranges::none_of(contest.ranking, [&](const TimedConfig& timed) {
-              return is_portable(timed.config);
-            }));
+    return config == contest.by_default || (space_.is_portable(config) && leaders(contest, {0, 1}).empty());
   }
 
-  void screen_queue(Contest& contest, const Round& round) {
-    const double deadline = elapsed() + seconds_for(contest);
-    const std::vector<Config> queue = std::exchange(contest.queue, {});
-    int screened = 0;
-    for (const Config& config : queue) {
-      if (elapsed() > deadline && !must_screen(contest, config)) continue;
-      ++screened;
-      if (is_right(contest, config, Coverage::sampled_rows)) {
-        insert_by_time(contest.ranking, {config, screen(contest.problem, config)});
+  void screen_queue(Contest& contest, std::size_t round) {
+    if (contest.queue.empty()) return;
+    // Compiling serves other batch sizes too, so it is charged to the round alone.
+    const double deadline = elapsed() - seconds_compiling_ + seconds_for(contest);
+    auto has_time = [&] { return elapsed() - seconds_compiling_ < deadline && elapsed() < round_deadline_; };
+    const bool is_open = !is_decided(contest);
+    const std::size_t queued = contest.queue.size();
+    const std::int64_t screened_before = result_.screened;
+    if (is_open && has_time()) announce_queues(contest);
+    for (const Config& config : std::exchange(contest.queue, {})) {
+      if (journal_.find({contest.m, config}) != nullptr || (is_open && has_time())) {
+        screen(contest, config);
+      } else if (is_open && must_screen(contest, config)) {
+        measurer_.expect({});
+        screen(contest, config);
+      } else {
+        contest.queue.push_back(config);  // A later round may have the time.
       }
     }
-    result_.screened += screened;
-    say(fmt::format("{}: M={}: screened {} of {}{}", round.name, contest.problem.m(), screened, queue.size(),
-                    describe_best(contest.ranking)));
+    if (result_.screened == screened_before) return;
+    const std::vector<TimedConfig> best = leaders(contest, {1, 0});
+    say(fmt::format("round {}: M={}: screened {} of {}{}", round + 1, contest.m,
+                    result_.screened - screened_before, queued,
+                    best.empty() ? "" : fmt::format(", best {:.2f} us", best.front().microseconds)));
   }
 
-  bool is_right(const Contest& contest, const Config& config, Coverage coverage) {
-    const Verdict verdict = contest.problem.check(config, coverage);
-    if (!verdict.passed()) reject(contest, config, Reason::wrong_output, verdict.fault);
-    return verdict.passed();
-  }
-
-  bool was_rejected(const Config& config, Reason reason) const {
-    return std::ranges::any_of(result_.rejections, [&](const Rejection& rejection) {
-      return rejection.reason == reason && rejection.config == config;
-    });
-  }
-
-  void reject(const Contest& contest, const Config& config, Reason reason, const std::string& message) {
-    if (was_rejected(config, reason)) return;
-    result_.rejections.push_back({contest.problem.m(), config, reason, message});
-    if (reason != Reason::too_large) {
-      say(fmt::format("rejected {} at M={}: {}", config.to_json(), contest.problem.m(), message));
+  void screen(Contest& contest, const Config& config) {
+    const Candidate candidate{contest.m, config};
+    if (journal_.find(candidate) != nullptr) {
+      ++result_.resumed;
+    } else if (!is_banned(config)) {
+      measure(contest, candidate);
     }
+    if (!is_rejected(candidate))
+      insert_by_time(contest.ranking, {config, journal_.find(candidate)->microseconds});
   }
 
-  /// A config that was wrong at any batch size must not win at another: a launch takes the nearest entry.
-  bool was_ever_wrong(const Config& config) const { return was_rejected(config, Reason::wrong_output); }
+  void measure(const Contest& contest, const Candidate& candidate) {
+    const double before = elapsed();
+    const Outcome compiled = measurer_.compile(candidate);
+    seconds_compiling_ += elapsed() - before;
+    if (!passes(candidate, compiled)) return;
 
-  /// The default, and the leaders whose whole output is right, timed by the full method. Fastest first.
-  std::vector<TimedConfig> time_finalists(const Contest& contest) {
-    const double seconds = seconds_for(contest);
-    const double deadline = elapsed() + seconds;
-    const double seconds_each = seconds / (2 * (final_round.leaders + final_round.portable_leaders));
-    std::vector<TimedConfig> finalists;
-    int portable_count = 0;
-    for (const auto& [config, screened_microseconds] : contest.ranking) {
-      const bool portable = is_portable(config);
-      const bool needed =
-          finalists.empty() || config == contest.by_default || (portable && portable_count == 0);
-      const bool wanted = std::ssize(finalists) < final_round.leaders ||
-                          (portable && portable_count < final_round.portable_leaders);
-      if (!needed && (!wanted || elapsed() > deadline)) continue;
-      if (was_ever_wrong(config) || !is_right(contest, config, Coverage::all_rows)) continue;
-      insert_by_time(finalists, {config, measure(contest.problem, config, seconds_each)});
-      portable_count += portable ? 1 : 0;
-    }
-    say(fmt::format("{}: M={}: timed {}{}", final_round.name, contest.problem.m(), finalists.size(),
-                    describe_best(finalists)));
-    return finalists;
+    const std::vector<TimedConfig> rival =
+        leaders(contest, space_.is_portable(candidate.config) ? Places{0, 1} : Places{1, 0});
+    const Outcome outcome =
+        measurer_.screen(candidate, rival.empty() ? never : hopeless_ratio * rival.front().microseconds);
+    ++result_.screened;
+    if (passes(candidate, outcome)) journal_.record(candidate, outcome);
   }
 
-  Winners decide(const Contest& contest) const {
-    const std::int64_t m = contest.problem.m();
-    std::vector<TimedConfig> finalists = contest.ranking;
-    std::erase_if(finalists, [&](const TimedConfig& finalist) { return was_ever_wrong(finalist.config); });
-    for (const TimedConfig& finalist : finalists) {
-      if (std::optional<Config> entry = workload_.portable_entry(finalist.config)) {
-        auto by_default = std::ranges::find(finalists, contest.by_default, &TimedConfig::config);
-        return {m,
-                finalists.front(),
-                {*entry, finalist.microseconds},
-                by_default == finalists.end() ? std::nullopt : std::optional(*by_default)};
-      }
+  /// Goes back to the list if every portable config so far has been rejected.
+  void require_portable_leader(Contest& contest) {
+    if (!leaders(contest, {0, 1}).empty()) return;
+    for (const Config& config : space_.candidates(contest.m)) {
+      if (!space_.is_portable(config) || is_rejected({contest.m, config})) continue;
+      screen(contest, config);
+      if (!leaders(contest, {0, 1}).empty()) return;
     }
-    throw Error(fmt::format(
-        "at M={} no config that the file can hold fits {} and gives right results{}", m, device_.name,
+    throw NoWinner(fmt::format(
+        "at M={} no config that the file can hold fits the device and gives right results{}", contest.m,
         result_.rejections.empty() ? "" : ". First rejection: " + result_.rejections[0].message));
   }
 
-  const Workload& workload_;
-  const DeviceProperties& device_;
+  /// The leaders and the default, without those that the time at hand does not allow even one round for.
+  std::vector<Candidate> pick_finalists(const Contest& contest) const {
+    std::vector<TimedConfig> chosen = leaders(contest, finalist_places);
+    double microseconds = 0;
+    for (const TimedConfig& timed : chosen) microseconds += timed.microseconds;
+    if (2 * microseconds * 1e-6 > seconds_for(contest)) chosen = leaders(contest, {1, 1});
+
+    std::vector<Candidate> finalists;
+    finalists.reserve(chosen.size() + 1);
+    for (const TimedConfig& timed : chosen) finalists.push_back({contest.m, timed.config});
+    const Candidate by_default{contest.m, contest.by_default};
+    if (!is_rejected(by_default) &&
+        std::ranges::count(finalists, by_default.config, &Candidate::config) == 0) {
+      finalists.push_back(by_default);
+    }
+    return finalists;
+  }
+
+  /// Each round times every finalist once, starting one further on, so that drift favours none. Fastest
+  /// first.
+  std::vector<TimedConfig> time_interleaved(const std::vector<Candidate>& finalists, double seconds) {
+    measurer_.expect(finalists);
+    for (const Candidate& finalist : finalists) passes(finalist, measurer_.compile(finalist));
+
+    const double start = elapsed();
+    std::vector<std::vector<double>> times(finalists.size());
+    for (int round = 0; round < final_rounds; ++round) {
+      // Leaves the time of one more round for checking the winners.
+      if (round > 0 && (elapsed() - start) * (round + 2) / round > seconds) break;
+      for (std::size_t turn = 0; turn < finalists.size(); ++turn) {
+        const std::size_t i = (turn + round) % finalists.size();
+        if (is_rejected(finalists[i])) continue;
+        const Outcome outcome = measurer_.time(finalists[i]);
+        if (passes(finalists[i], outcome)) times[i].push_back(outcome.microseconds);
+      }
+    }
+    std::vector<TimedConfig> ranking;
+    for (std::size_t i = 0; i < finalists.size(); ++i) {
+      if (!is_rejected(finalists[i])) insert_by_time(ranking, summarise(finalists[i].config, times[i]));
+    }
+    return ranking;
+  }
+
+  /// Decides the contest, or else rejects at least one config.
+  void hold_finals(Contest& contest) {
+    require_portable_leader(contest);
+    const std::vector<TimedConfig> finalists =
+        time_interleaved(pick_finalists(contest), seconds_for(contest));
+    std::vector<TimedConfig> portable = finalists;
+    std::erase_if(portable, [&](const TimedConfig& timed) { return !space_.is_portable(timed.config); });
+    if (portable.empty()) return;
+
+    Winners winners{contest.m, choose(finalists, contest.by_default), choose(portable, contest.by_default)};
+    const auto by_default = std::ranges::find(finalists, contest.by_default, &TimedConfig::config);
+    if (by_default != finalists.end()) winners.by_default = *by_default;
+    auto is_right = [&](const TimedConfig& winner) {
+      const Candidate candidate{contest.m, winner.config};
+      return passes(candidate, measurer_.verify(candidate));
+    };
+    if (!is_right(winners.best)) return;
+    if (winners.portable.config != winners.best.config && !is_right(winners.portable)) return;
+    journal_.record(winners);
+    say(fmt::format("finals: M={}: timed {}, best {:.2f} us", contest.m, finalists.size(),
+                    winners.best.microseconds));
+  }
+
+  const Space& space_;
+  Measurer& measurer_;
+  Journal& journal_;
   const SearchOptions& options_;
   double budget_;
   double round_deadline_ = 0;
+  double seconds_compiling_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  InputPool pool_;
   std::vector<Contest> contests_;
+  std::set<std::string> banned_;
+  std::set<std::pair<Reason, std::string>> reported_;
   SearchResult result_;
 };
 
 }  // namespace
 
-SearchResult search(const Workload& workload, Device device, const SearchOptions& options) {
-  return Search(workload, device, options).run();
+SearchResult search(const Space& space, Measurer& measurer, Journal& journal, const SearchOptions& options) {
+  return Search(space, measurer, journal, options).run();
 }
 
 }  // namespace tilewright::tuner

@@ -154,25 +154,23 @@ TEST_CASE("lesson: tuning rejects a candidate that is wrong or too large", "[exa
   const Input b = random_input(stream(), tw::bf16, {size, size}, 2);
   const Numbers expected = reference::matmul(a.values, b.values, size, size, size);
   const tw::Tensor out(device(), tw::bf16, {size, size});
-  const MatmulKnobs small = {.block_m = 64, .block_n = 64, .block_k = 64};
-  MatmulKnobs deep = small;
-  deep.num_stages = 32;
+  const tw::Config small = matmul_configs().front();
+  tw::Config half = small;
+  half.set("half", 1);
+  tw::Config deep = small;
+  deep.set("stages", 32);
 
   // The second writes only half of the output, and would pass on what the first left there.
-  const std::vector<Trial> trials = try_candidates(
-      stream(),
-      {matmul(a.tensor, b.tensor, out, small), matmul(a.tensor, b.tensor, out.slice(0, 0, size / 2), small),
-       matmul(a.tensor, b.tensor, out, deep)},
-      out, [&] { return find_mistake(out.to_values(stream()), expected, {4e-3, 1e-3}); });
-  CHECK(trials[0].seconds.has_value());
-  CHECK_FALSE(trials[1].seconds.has_value());
-  CHECK_THAT(trials[1].rejection, Catch::StartsWith("element 2048 is"));
-  if (device() != tw::Device::cpu()) CHECK_THAT(trials[2].rejection, Catch::Contains("shared memory"));
-}
-
-TEST_CASE("lesson: tuning chooses the least time among the candidates that have one", "[examples]") {
-  CHECK(fastest({{}, {.seconds = 3}, {.seconds = 2}, {}, {.seconds = 4}}) == 2);
-  CHECK_FALSE(fastest({{}, {}}).has_value());
+  tw::TunableCall call = tunable_matmul(a.tensor, b.tensor, out);
+  call.bind = [&](const tw::Config& config) {
+    return tunable_matmul(a.tensor, b.tensor, out.slice(0, 0, config == half ? size / 2 : size)).bind(config);
+  };
+  call.find_mistake = [&] { return find_mistake(out.to_values(stream()), expected, {4e-3, 1e-3}); };
+  const tw::TuningResult result = tw::Autotuner("lesson", {small, half, deep}).tune(stream(), "", call);
+  CHECK(result.default_microseconds.has_value());
+  CHECK(result.rejected.at(0).config == half);
+  CHECK_THAT(result.rejected.at(0).why, Catch::StartsWith("element 2048 is"));
+  if (device() != tw::Device::cpu()) CHECK_THAT(result.rejected.at(1).why, Catch::Contains("shared memory"));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "runtime/config_search.h"
+#include "runtime/hash.h"
 #include "tests/support/config_directory.h"
 #include "tilewright/error.h"
 
@@ -105,6 +106,19 @@ TEST_CASE("Saving does not revive companion entries that an edit overruled", "[c
   directory.write(name, R"({"1": {"knob": 12}})");
   merge_into_config_file(directory.path(), name, {row(2, 20)}, {row(2, 21)});
   CHECK(found() == "1:12 2:21");
+}
+
+TEST_CASE("A save that is cut short at any step loses no row of the companion", "[config]") {
+  const ConfigDirectory directory;
+  merge_into_config_file(directory.path(), name, {row(1, 10)}, {row(1, 11)});
+  const std::string new_sibling = print_config_table({row(1, 10), row(2, 20)});
+  directory.write(companion_path("." + detail::hash_hex(name) + ".pending"),
+                  print_companion({content_hash(parse_config_table(new_sibling)), {row(1, 11), row(2, 21)}}));
+  CHECK(found() == "1:11");
+  const bool sibling_was_replaced = GENERATE(false, true);
+  if (sibling_was_replaced) directory.write(name, new_sibling);
+  merge_into_config_file(directory.path(), name, {row(3, 30)}, {row(3, 31)});
+  CHECK(found() == (sibling_was_replaced ? "1:11 2:21 3:31" : "1:11 3:31"));
 }
 
 TEST_CASE("Tuners that save at once keep each other's batch sizes", "[config]") {

@@ -1,73 +1,16 @@
-// The command, run as a user runs it.
 #include <fmt/format.h>
-#include <sys/wait.h>
 
 #include <bit>
 #include <catch2/catch.hpp>
-#include <cstdlib>
 
 #include "runtime/config_file.h"
-#include "runtime/config_json.h"
-#include "runtime/files.h"
-#include "tests/support/config_directory.h"
-#include "tests/support/device.h"
+#include "tests/tools/cli.h"
 
 namespace tilewright {
 namespace {
 
 using Catch::Contains;
-using Words = std::vector<std::string>;
-
-struct Outcome {
-  int status = 0;
-  std::string out;
-  std::string err;
-
-  Json json() const { return Json::parse(out); }
-};
-
-std::string read(const std::filesystem::path& path) { return detail::read_file(path, std::size_t{1} << 26); }
-
-std::string shell_quoted(const std::string& word) {
-  std::string quoted = "'";
-  for (char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
-
-/// With a config folder of its own, which is also where `tune` saves.
-class Cli {
- public:
-  Outcome run(const Words& words) const {
-    const testing::TemporaryDirectory streams;
-    std::string command = shell_quoted(testing::installation_root() / "bin" / "tilewright");
-    for (const std::string& word : words) command += " " + shell_quoted(word);
-    command +=
-        fmt::format(" >{} 2>{}", shell_quoted(streams.path() / "out"), shell_quoted(streams.path() / "err"));
-    // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
-    const int status = std::system(command.c_str());
-    REQUIRE(WIFEXITED(status));
-    return {WEXITSTATUS(status), read(streams.path() / "out"), read(streams.path() / "err")};
-  }
-
-  Outcome succeed(const Words& words) const {
-    Outcome outcome = run(words);
-    CAPTURE(words, outcome.out, outcome.err);
-    REQUIRE(outcome.status == 0);
-    return outcome;
-  }
-
-  /// On the device under test.
-  Json result_of(Words words) const {
-    words.insert(words.end(), {"--device", testing::device().id(), "--json"});
-    return succeed(words).json();
-  }
-
-  const testing::ConfigDirectory& configs() const { return configs_; }
-
- private:
-  testing::ConfigDirectory configs_;
-  testing::ScopedVariable variable_{"TILEWRIGHT_CONFIG_DIR", configs_.path()};
-};
+using namespace testing::cli;
 
 std::string entry(int block_m, const std::string& more = "") {
   return fmt::format(
@@ -218,6 +161,16 @@ TEST_CASE_METHOD(Cli, "Bad usage exits with 2 and names the cause", "[cli]") {
       {{"check", "--device", "tpu"}, "tpu"},
       {{"tune", "--batch-sizes", "0"}, "--batch-sizes"},
       {{"tune", "--K", "0"}, "nothing to tune"},
+      {{"tune", "--shard", "2/2"}, "i from 0 to n - 1"},
+      {{"tune", "--shard", "1"}, "i/n"},
+      {{"tune", "--space", R"({"num_warps": [4, 3]})"}, "--space: \"num_warps\" is 3"},
+      {{"tune", "--space", "missing.json"}, "missing.json"},
+      {{"tune", "--space", "{}", "--exhaustive"}, "excludes"},
+      {{"tune", "--devices", "cpu,cpu"}, "cpu twice"},
+      {{"tune", "--model", "config.json", "--N", "64"}, "leave out --N"},
+      {{"tune", "group_quant", "--tp-size", "2"}, "does not take both"},
+      {{"tune", "matmul", "--input-type", "fp8"}, "not matmul"},
+      {{"worker"}, "not by hand"},
       {{"compile", "--emit", "sass"}, "--emit"},
       {{"config", "show", "a.json"}, "--M"},
   }));

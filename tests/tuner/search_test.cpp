@@ -1,139 +1,241 @@
+// The search's decisions, against a measurer whose times are made up.
 #include "tuner/search.h"
 
 #include <algorithm>
 #include <catch2/catch.hpp>
+#include <cmath>
+#include <set>
 
-#include "kernels/matmul/kernel.h"
-#include "kernels/matmul/reference.h"
-#include "runtime/config_file.h"
-#include "tests/support/device.h"
 #include "tests/support/environment.h"
-#include "tilewright/error.h"
-#include "tuner/save.h"
 
 namespace tilewright::tuner {
 namespace {
 
-enum Kind : std::uint8_t {
-  right,
-  right_but_ours_only,
-  stops_early,
-  stops_early_in_large_batches,
-  too_large,
-  uncompilable
-};
+using Catch::Contains;
 
-Config of_kind(Kind kind) { return {{"kind", kind}}; }
+Config at(std::int64_t x, std::int64_t y = 0) { return {{"x", x}, {"y", y}}; }
+std::int64_t x_of(const Config& config) { return config.find("x").value(); }
+std::int64_t y_of(const Config& config) { return config.find("y").value(); }
 
-/// A matmul of ones with K = 384. The candidates that stop at K = 256 do less work, and so would win.
-class RiggedWorkload : public Workload {
+struct Killed {};
+
+class Script final : public Measurer {
  public:
-  RiggedWorkload(Kind by_default, std::vector<Kind> candidates, std::vector<Kind> neighbours = {})
-      : default_(by_default), candidates_(std::move(candidates)), neighbours_(std::move(neighbours)) {}
+  using Rule = std::function<Outcome(const Candidate&)>;
+  explicit Script(Rule rule) : on_screen(rule), on_time(std::move(rule)) {}
 
-  std::vector<Operand> operands(std::int64_t m) const override {
-    const RandomValues ones{1, 1, false};
-    return {
-        {"a", bf16, m, 384, ones}, {"b", bf16, 384, 64, ones, {.column_major = true}}, {"out", f32, m, 64}};
-  }
-  double flops(std::int64_t m) const override { return 2.0 * 384 * 64 * static_cast<double>(m); }
-  void validate(std::span<const TensorView> /*operands*/) const override {}
+  Rule on_screen;
+  Rule on_time;
+  Rule on_compile = [](const Candidate&) { return Outcome{}; };
+  Rule on_verify = on_compile;
+  std::size_t screenings_until_killed = -1;
+  std::vector<std::string> screened;
+  std::vector<std::int64_t> timed;
+  std::vector<double> hopeless;
+  std::set<std::string> announced;
 
-  Call bind(const Config& config, std::span<const TensorView> v) const override {
-    if (config == of_kind(too_large)) throw ResourceError("needs 2 B and there is 1 B");
-    if (config == of_kind(uncompilable)) throw InternalError("a pass failed");
-    const bool is_short = config == of_kind(stops_early) ||
-                          (config == of_kind(stops_early_in_large_batches) && v[0].shape()[0] > 16);
-    const std::int64_t k = is_short ? 256 : 384;
-    return kernels::bind_matmul({64, 64, 64}, {}, v[0].slice(1, 0, k), v[1].slice(0, 0, k), v[2]);
+  void expect(const std::vector<Candidate>& candidates) override {
+    for (const Candidate& candidate : candidates) announced.insert(key_of(candidate));
   }
-  Reference reference(std::span<const HostMatrix* const> inputs, int /*output*/, const Sample& sample,
-                      DeviceKind /*device*/) const override {
-    return kernels::matmul_reference(*inputs[0], *inputs[1], sample);
+  Outcome compile(const Candidate& candidate) override { return on_compile(candidate); }
+  Outcome screen(const Candidate& candidate, double hopeless_microseconds) override {
+    if (screened.size() == screenings_until_killed) throw Killed();
+    screened.push_back(key_of(candidate));
+    hopeless.push_back(hopeless_microseconds);
+    return on_screen(candidate);
   }
-
-  Config default_config(const DeviceProperties& /*device*/, std::int64_t /*m*/,
-                        const Config& /*overrides*/) const override {
-    return of_kind(default_);
+  Outcome time(const Candidate& candidate) override {
+    timed.push_back(x_of(candidate.config));
+    return on_time(candidate);
   }
-  ChosenConfig chosen_config(Device /*device*/, std::int64_t /*m*/) const override {
-    return {of_kind(default_), "cost model"};
-  }
-  std::vector<Config> candidates(const DeviceProperties& /*device*/, std::int64_t /*m*/) const override {
-    return to_configs(candidates_);
-  }
-  std::vector<Config> neighbours(const DeviceProperties& /*device*/, std::int64_t /*m*/,
-                                 const Config& /*leader*/) const override {
-    return to_configs(neighbours_);
-  }
-  std::string file_name(const DeviceProperties& /*device*/) const override { return "rigged.json"; }
-  std::optional<Config> portable_entry(const Config& config) const override {
-    return config == of_kind(right_but_ours_only) ? std::nullopt : std::optional(config);
-  }
-  Config config_from_entry(const Config& entry) const override { return entry; }
-
- private:
-  static std::vector<Config> to_configs(const std::vector<Kind>& kinds) {
-    std::vector<Config> configs(kinds.size());
-    std::ranges::transform(kinds, configs.begin(), of_kind);
-    return configs;
-  }
-
-  Kind default_;
-  std::vector<Kind> candidates_;
-  std::vector<Kind> neighbours_;
+  Outcome verify(const Candidate& candidate) override { return on_verify(candidate); }
 };
 
-SearchResult search_at(const Workload& workload, std::vector<std::int64_t> batch_sizes, double budget = 1e6) {
-  return search(workload, testing::device(), {std::move(batch_sizes), budget});
+Outcome fault(Reason reason) { return {.fault = Fault{reason, "made up"}}; }
+
+/// `at(0)` to `at(count - 1)`, with `at(0)` the default.
+Space line_of(int count) {
+  return {[](std::int64_t) { return at(0); },
+          [=](std::int64_t) {
+            std::vector<Config> configs(count);
+            for (int x = 0; x < count; ++x) configs[x] = at(x);
+            return configs;
+          }};
 }
 
-const Rejection& rejection_of(const SearchResult& result, Kind kind) {
-  auto found = std::ranges::find(result.rejections, of_kind(kind), &Rejection::config);
-  REQUIRE(found != result.rejections.end());
-  return *found;
+/// A step in `y` either way is a neighbour.
+Space guided_line_of(int count) {
+  Space space = line_of(count);
+  space.neighbours = [](std::int64_t, const Config& c) {
+    return std::vector{at(x_of(c), y_of(c) - 1), at(x_of(c), y_of(c) + 1)};
+  };
+  return space;
 }
 
-TEST_CASE("Candidates that are wrong, too large or uncompilable cost only themselves", "[search]") {
-  const SearchResult result =
-      search_at(RiggedWorkload(right, {too_large, uncompilable}, {stops_early}), {64, 1, 64});
-  REQUIRE(result.winners.size() == 2);
-  CHECK(result.winners[0].m == 1);
+Script::Rule bowl_at(double x, double y) {
+  return [=](const Candidate& c) {
+    return Outcome{10 + std::abs(static_cast<double>(x_of(c.config)) - x) +
+                   std::abs(static_cast<double>(y_of(c.config)) - y)};
+  };
+}
+
+SearchResult run(const Space& space, Script& script, std::vector<std::int64_t> batch_sizes = {1},
+                 std::optional<double> budget = {}) {
+  Journal journal;
+  return search(space, script, journal, {std::move(batch_sizes), budget});
+}
+
+TEST_CASE("The search follows the cost model's list while it pays, and then the leaders' neighbours",
+          "[tuner]") {
+  Script script(bowl_at(45, 2));
+  const SearchResult result = run(guided_line_of(1000), script);
+  CHECK(result.winners.at(0).best.config == at(45, 2));
+  CHECK(script.screened.size() < 200);
+  CHECK(std::set(script.screened.begin(), script.screened.end()).size() == script.screened.size());
+  for (const std::string& key : script.screened) CHECK(script.announced.contains(key));
+  CHECK(std::isinf(script.hopeless.front()));
+  CHECK(script.hopeless.back() == Approx(12.5));
+}
+
+TEST_CASE("A space without neighbours is screened whole", "[tuner]") {
+  Script script([](const Candidate& c) {
+    return Outcome{x_of(c.config) == 700 ? 1.0 : 10.0 + static_cast<double>(x_of(c.config))};
+  });
+  CHECK(run(line_of(1000), script).winners.at(0).best.config == at(700));
+  CHECK(script.screened.size() == 1000);
+}
+
+TEST_CASE("Batch sizes hand their leaders to those on both sides", "[tuner]") {
+  Space space = guided_line_of(3);
+  space.candidates = [](std::int64_t m) { return std::vector{at(m == 16 ? 90 : 1)}; };
+  Script script(bowl_at(90, 0));
+  const SearchResult result = run(space, script, {64, 1, 16, 64});
+  REQUIRE(result.winners.size() == 3);
+  for (const Winners& winners : result.winners) CHECK(winners.best.config == at(90));
+}
+
+TEST_CASE("Finalists are timed in turn, and a lucky screening does not win", "[tuner]") {
+  Script script(
+      [](const Candidate& c) { return Outcome{std::array{12.0, 10.0, 11.0, 50.0}.at(x_of(c.config))}; });
+  script.on_screen = [](const Candidate& c) {
+    return Outcome{std::array{12.0, 10.0, 9.9, 50.0}.at(x_of(c.config))};
+  };
+  const Winners winners = run(line_of(4), script).winners.at(0);
+  CHECK(winners.best.config == at(1));
+  CHECK(winners.by_default.value().microseconds == 12);
+  CHECK(script.timed == std::vector<std::int64_t>{2, 1, 0, 1, 0, 2, 0, 2, 1, 2, 1, 0, 1, 0, 2});
+}
+
+TEST_CASE("The default stays unless it is beaten beyond the noise", "[tuner]") {
+  const auto [gain, noise, winner] =
+      GENERATE(table<double, double, int>({{0.005, 0, 0}, {0.03, 0, 1}, {0.03, 0.02, 0}, {0.1, 0.02, 1}}));
+  int round = 0;
+  Script script(bowl_at(0, 0));
+  script.on_time = [&, gain = gain, noise = noise](const Candidate& c) {
+    return Outcome{x_of(c.config) == 0 ? 100 : 100 * (1 - gain) * (1 + noise * (round++ - 2))};
+  };
+  const Winners winners = run(line_of(2), script).winners.at(0);
+  CHECK(winners.best.config == at(winner));
+  CHECK(winners.portable.config == at(winner));
+  CHECK(winners.best.spread.value() == Approx(winner == 0 ? 0 : 2 * noise));
+}
+
+TEST_CASE("A config that is wrong at one batch size wins at none, even if only the last check shows it",
+          "[tuner]") {
+  Script script(bowl_at(0, 0));
+  (GENERATE(true, false) ? script.on_verify : script.on_screen) = [](const Candidate& c) {
+    return c.m == 64 && c.config == at(0) ? fault(Reason::wrong_output) : bowl_at(0, 0)(c);
+  };
+  const SearchResult result = run(line_of(3), script, {1, 64});
+  REQUIRE(result.rejections.size() == 1);
+  CHECK(result.rejections[0].m == 64);
   for (const Winners& winners : result.winners) {
-    CHECK(winners.best.config == of_kind(right));
-    CHECK(winners.by_default.value_or(TimedConfig{}).microseconds == winners.best.microseconds);
+    CHECK(winners.best.config == at(1));
+    CHECK(!winners.by_default);
   }
-  CHECK(result.rejections.size() == 3);
-  CHECK(rejection_of(result, too_large).reason == Reason::too_large);
-  CHECK(rejection_of(result, uncompilable).reason == Reason::failed_to_compile);
-  CHECK(rejection_of(result, stops_early).reason == Reason::wrong_output);
-  CHECK_THAT(rejection_of(result, stops_early).message, Catch::Contains("out[0, 0] is 256"));
 }
 
-TEST_CASE("A config that is wrong at one batch size wins at none, even as the default", "[search]") {
-  const SearchResult result = search_at(RiggedWorkload(stops_early_in_large_batches, {right}), {1, 64});
-  CHECK(rejection_of(result, stops_early_in_large_batches).m == 64);
-  CHECK(result.winners.at(0).best.config == of_kind(right));
-  CHECK(!result.winners.at(0).by_default);
+TEST_CASE("A config that is too large at one batch size may win at another", "[tuner]") {
+  Script script(bowl_at(1, 0));
+  script.on_compile = [](const Candidate& c) {
+    return c.m == 1 && c.config == at(1) ? fault(Reason::too_large) : Outcome{};
+  };
+  const SearchResult result = run(line_of(2), script, {1, 64});
+  CHECK(result.winners.at(0).best.config == at(0));
+  CHECK(result.winners.at(1).best.config == at(1));
 }
 
-TEST_CASE("A search with no right portable candidate fails", "[search]") {
-  CHECK_THROWS_WITH(search_at(RiggedWorkload(right_but_ours_only, {stops_early}), {64}),
-                    Catch::Contains("at M=64 no config") && Catch::Contains("is 256"));
+TEST_CASE("The best portable config is found however far down the list, or the search fails", "[tuner]") {
+  Space space = guided_line_of(500);
+  space.is_portable = [](const Config& config) { return x_of(config) >= 400; };
+  Script script(bowl_at(0, 0));
+  const Winners winners = run(space, script).winners.at(0);
+  CHECK(winners.best.config == at(0));
+  CHECK(winners.portable.config == at(400));
+
+  script.on_screen = [](const Candidate& c) {
+    return x_of(c.config) >= 400 ? fault(Reason::wrong_output) : Outcome{1};
+  };
+  CHECK_THROWS_WITH(run(space, script, {64}), Contains("at M=64 no config") && Contains("made up"));
 }
 
-TEST_CASE("With no time at all, the default and one portable config are still timed and saved", "[search]") {
-  const RiggedWorkload workload(right_but_ours_only, {right, stops_early});
-  const SearchResult result = search_at(workload, {64}, 0);
+TEST_CASE("With no time at all, the default and one portable config are still timed", "[tuner]") {
+  Space space = guided_line_of(100);
+  space.is_portable = [](const Config& config) { return x_of(config) >= 5; };
+  Script script(bowl_at(9, 0));
+  const SearchResult result = run(space, script, {1}, 0);
   CHECK(result.screened == 2);
+  CHECK(script.timed.size() == 2);
+  CHECK(result.winners.at(0).best.config == at(5));
   CHECK(result.winners.at(0).by_default);
+}
 
-  const testing::TemporaryDirectory directory;
-  const ConfigFile file = read_config_file(
-      save_winners(workload, testing::device().properties(), result.winners, directory.path()));
-  CHECK(file.own.rows.at(0).config == of_kind(right));
-  CHECK(file.preferred().rows.at(0).config == result.winners[0].best.config);
-  CHECK(file.preferred().rows.at(0).measurement.value_or(Measurement{}).microseconds > 0);
+TEST_CASE("A search that is cut short anywhere goes on, repeats nothing and ends the same", "[tuner]") {
+  auto make_script = [] {
+    Script script(bowl_at(3, 1));
+    script.on_compile = [](const Candidate& c) {
+      return x_of(c.config) == 2 ? fault(Reason::failed_to_compile) : Outcome{};
+    };
+    return script;
+  };
+  const Space space = guided_line_of(5);
+  Script whole = make_script();
+  const SearchResult expected = run(space, whole, {1, 16, 64});
+
+  for (std::size_t cut = 0; cut <= whole.screened.size(); ++cut) {
+    CAPTURE(cut);
+    const testing::TemporaryDirectory directory;
+    Script script = make_script();
+    auto go_on = [&] {
+      Journal journal(directory.path() / "journal", "a test", [](const Config&) {});
+      return search(space, script, journal, {{1, 16, 64}});
+    };
+    script.screenings_until_killed = cut;
+    if (cut < whole.screened.size()) {
+      CHECK_THROWS_AS(go_on(), Killed);
+    } else {
+      go_on();
+    }
+    script.screenings_until_killed = -1;
+    const SearchResult result = go_on();
+    CHECK(script.screened == whole.screened);
+    CHECK(script.timed == whole.timed);
+    CHECK(result.resumed >= static_cast<std::int64_t>(cut));
+    CHECK(result.winners.at(2).best.config == expected.winners.at(2).best.config);
+    CHECK(result.rejections.at(0).config == at(2));
+  }
+}
+
+TEST_CASE("A user's space is every combination of each object's values", "[tuner]") {
+  CHECK(parse_space(R"([{"x": [1, 2], "y": [3, 4]}, {"y": 0, "x": 9}])") ==
+        std::vector{at(1, 3), at(2, 3), at(1, 4), at(2, 4), at(9)});
+  CHECK_THROWS_WITH(parse_space(R"({"x": []})"), Contains("\"x\" has no values"));
+  CHECK_THROWS_WITH(parse_space(R"({"x": [1.5]})"), Contains("\"x\" is 1.5"));
+  CHECK_THROWS_WITH(parse_space("[3]"), Contains("found 3"));
+  std::string huge = "{";
+  for (const char knob : std::string("abcdefghijklmnopqrstuvwxyz"))
+    huge += std::string("\"") + knob + "\": [1, 2, 3], ";
+  CHECK_THROWS_WITH(parse_space(huge + "\"_\": 1}"), Contains("limit of 100000"));
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ class Run {
     const auto& [problem, config] = row.trial;
     row.verdict = problem->check(config, tuner::Coverage::all_rows);
     if (purpose_ == Purpose::timing && row.verdict.passed()) {
-      row.microseconds = tuner::measure(*problem, config, cpu_seconds_per_row);
+      row.microseconds = tuner::measure(tuner::launcher_of(*problem, config), cpu_seconds_per_row);
     }
   }
 

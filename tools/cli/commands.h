@@ -55,6 +55,7 @@ struct Options {
 };
 
 int tune(const Options& options);
+int work(const Options& options);
 int check(const Options& options);
 int bench(const Options& options);
 int compile(const Options& options);
@@ -64,6 +65,8 @@ int cache_verify(const Options& options);
 int cache_prune(const Options& options);
 int config_show(const Options& options);
 int config_check(const Options& options);
+int config_merge(const Options& options);
+int config_export(const Options& options);
 int list_devices(const Options& options);
 int list_kernels(const Options& options);
 

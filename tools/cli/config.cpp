@@ -1,18 +1,14 @@
 #include <fmt/format.h>
 
+#include <map>
+
+#include "runtime/config_names.h"
+#include "runtime/files.h"
 #include "tools/cli/common.h"
+#include "tools/cli/config_files.h"
 
 namespace tilewright::cli {
 namespace {
-
-/// Reads the file, and validates its entries for the kernel that its name points to.
-ConfigFile read_valid_file(const std::filesystem::path& path) {
-  ConfigFile file = read_config_file(path);
-  const auto workload = kernels::kernel_of_config_file(path.filename().string()).workload();
-  configs_in(file.own, *workload);
-  configs_in(file.preferred(), *workload);
-  return file;
-}
 
 const char* companion_state(const ConfigFile& file) {
   if (file.companion) return "current";
@@ -34,6 +30,31 @@ Json check_file(const std::string& path) {
 
 }  // namespace
 
+ConfigFile read_valid_file(const std::filesystem::path& path) {
+  ConfigFile file = read_config_file(path);
+  const std::string name = path.filename().string();
+  if (name.starts_with(own_kernel_prefix)) return file;  // Only its own program knows its knobs.
+  const auto workload = kernels::kernel_of_config_file(name).workload();
+  configs_in(file.own, *workload);
+  configs_in(file.preferred(), *workload);
+  return file;
+}
+
+std::vector<std::filesystem::path> files_named(const std::vector<std::string>& paths) {
+  std::vector<std::filesystem::path> files;
+  for (const std::string& path : paths) {
+    std::error_code missing;
+    if (std::filesystem::is_directory(path, missing)) {
+      const std::vector<std::filesystem::path> inside = config_files_in(path);
+      files.insert(files.end(), inside.begin(), inside.end());
+    } else {
+      files.emplace_back(path);
+    }
+  }
+  if (files.empty()) throw InputError(fmt::format("there is no .json file in {}", fmt::join(paths, " or ")));
+  return files;
+}
+
 int config_show(const Options& options) {
   const ConfigFile file = read_valid_file(options.files.front());
   if (!file.companion_error.empty()) note("ignoring the companion: " + file.companion_error);
@@ -54,7 +75,7 @@ int config_show(const Options& options) {
 int config_check(const Options& options) {
   Json results = Json::array();
   int status = exit_done;
-  for (const std::string& path : options.files) {
+  for (const std::string path : files_named(options.files)) {
     const Json& result = results.emplace_back(check_file(path));
     const bool is_valid = result.at("valid");
     if (!is_valid) {
@@ -71,6 +92,38 @@ int config_check(const Options& options) {
   }
   if (options.json) print_json(results);
   return status;
+}
+
+int config_merge(const Options& options) {
+  // All are read before any is written, so that a bad one changes nothing.
+  std::map<std::string, std::vector<ConfigFile>> by_name;
+  for (const std::filesystem::path& path : files_named(options.files)) {
+    ConfigFile file = read_valid_file(path);
+    if (!file.companion_error.empty()) throw InputError(file.companion_error);
+    if (is_companion(detail::read_file(path, max_config_bytes))) {
+      throw InputError(fmt::format(
+          "{} is a companion. Name the file in the folder above, which brings it along.", path.string()));
+    }
+    by_name[sglang_spelling(path.filename().string())].push_back(std::move(file));
+  }
+  for (const auto& [name, files] : by_name) check_config_file_writable(options.save_path, name);
+
+  Json results = Json::array();
+  for (const auto& [name, files] : by_name) {
+    ConfigTable portable;
+    ConfigTable best;
+    for (const ConfigFile& file : files) {
+      portable.insert(portable.end(), file.own.rows.begin(), file.own.rows.end());
+      best.insert(best.end(), file.preferred().rows.begin(), file.preferred().rows.end());
+    }
+    merge_into_config_file(options.save_path, name, portable, best);
+    const std::filesystem::path path = std::filesystem::path(options.save_path) / name;
+    const std::size_t entries = read_config_file(path).own.rows.size();
+    results.push_back({{"file", path.string()}, {"sources", files.size()}, {"entries", entries}});
+    if (!options.json) fmt::print("wrote {} ({} entries)\n", path.string(), entries);
+  }
+  if (options.json) print_json({{"files", results}});
+  return exit_done;
 }
 
 }  // namespace tilewright::cli

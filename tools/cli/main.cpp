@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <set>
 
@@ -31,8 +32,11 @@ class CommandLine {
   }
 
   int run(int argc, char** argv) {
+    // Upstream's short flag, which the parser would take for -t and -p.
+    std::vector<const char*> words(argv, argv + argc);
+    std::ranges::replace(words, std::string_view("-tp"), "--tp-size");
     try {
-      app_.parse(argc, argv);
+      app_.parse(argc, words.data());
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? exit_done : exit_bad_usage;
     }
@@ -96,15 +100,30 @@ class CommandLine {
   }
 
   void add_tune() {
-    CLI::App& app = add_kernel_command("tune", "Find the fastest configs and write the config file", tune);
+    CLI::App& app = add_kernel_command("tune", "Find the fastest configs and write the config files", tune);
     add_device(app);
     add_model(app);
-    add_batch_sizes(app, "--batch-sizes", "Such as 1,16,64. Default: 18 sizes from 1 to 4096", 1);
+    add_batch_sizes(app, "--batch-sizes,--batch-size", "Such as 1,16,64. Default: 18 sizes from 1 to 4096",
+                    1);
     app.add_option("--save-path", options_.save_path, "Default: the first folder searched for config files");
-    app.add_option(
-           "--budget", options_.budget_seconds,
-           "Skip candidates to finish in about this many seconds. Default: 50 on the CPU, no limit on a GPU")
+    app.add_flag("--dry-run", options_.dry_run, "List the files, and stop");
+    app.add_option("--budget", options_.budget_seconds,
+                   "Skip candidates to finish in about this many seconds. Default: 50 a file on the CPU")
         ->check(CLI::Range(0.0, 1e6));
+    app.add_flag("--exhaustive", options_.exhaustive, "Screen every config that the search could reach");
+    app.add_option("--space", options_.space,
+                   "The configs to try: JSON such as {\"num_warps\": [4, 8]}, or its file")
+        ->excludes("--exhaustive");
+    app.add_option("--timeout", options_.timeout_seconds,
+                   "Seconds to check and time one candidate. Default: 10 or more")
+        ->check(CLI::Range(1e-3, 1e6));
+    app.add_option("--devices", options_.devices, "Several GPUs, such as 0,1,2,3, or all")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->excludes("--device");
+    app.add_option("--shard", options_.shard, "i/n: do part i, from 0, of n");
+    app.add_option("--report", options_.report, "Write the results to this HTML file too");
+    add_command(app_, "worker", "Compile and time candidates for `tune`", work).group("");
   }
 
   void add_check_and_bench() {
@@ -175,13 +194,24 @@ class CommandLine {
   }
 
   void add_config() {
-    CLI::App& config = *app_.add_subcommand("config", "Inspect config files")->require_subcommand(1);
+    CLI::App& config =
+        *app_.add_subcommand("config", "Inspect, merge and export config files")->require_subcommand(1);
     CLI::App& show = add_command(config, "show", "Print the entry that a batch size gets", config_show);
     show.add_option("FILE", options_.files)->required()->expected(1);
     show.add_option("--M", options_.m, "The batch size")->required()->check(batch_size_from(0));
     CLI::App& checking =
         add_command(config, "check", "Validate config files and their companions", config_check);
-    checking.add_option("FILE", options_.files)->required();
+    CLI::App& merging = add_command(config, "merge", "Combine config files of the same name", config_merge);
+    CLI::App& exporting =
+        add_command(config, "export", "Write config files for SGLang or vLLM", config_export);
+    for (CLI::App* app : {&checking, &merging, &exporting}) {
+      app->add_option("FILE", options_.files, "Files, or folders of them")->required();
+    }
+    for (CLI::App* app : {&merging, &exporting}) {
+      app->add_option("-o,--save-path", options_.save_path, "The folder to write in")->required();
+    }
+    exporting.add_option("--engine", options_.engine)->required()->check(CLI::IsMember({"sglang", "vllm"}));
+    exporting.add_flag("--force", options_.force, "Replace files that differ");
   }
 
   CLI::App app_{"Tunes, checks, times and compiles Tilewright's kernels.", "tilewright"};

@@ -1,106 +1,204 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
+#include <charconv>
+#include <csignal>
+#include <set>
 
-#include "tilewright/cache.h"
+#include "runtime/files.h"
 #include "tools/cli/common.h"
-#include "tuner/save.h"
-#include "tuner/search.h"
+#include "tools/cli/shapes.h"
+#include "tools/cli/tune_output.h"
+#include "tuner/problem.h"
+#include "tuner/report.h"
+#include "tuner/run.h"
+#include "tuner/worker.h"
 
 namespace tilewright::cli {
 namespace {
 
-const char* name_of(tuner::Reason reason) {
-  if (reason == tuner::Reason::too_large) return "too_large";
-  return reason == tuner::Reason::failed_to_compile ? "failed_to_compile" : "wrong_output";
-}
+namespace fs = std::filesystem;
 
-Json to_json(const tuner::TimedConfig& timed) {
-  return {{"config", config_to_json(timed.config)}, {"microseconds", timed.microseconds}};
-}
+std::vector<tuner::Job> chosen_jobs(Options options) {
+  // As upstream's script does when it is given no shape.
+  if (options.kernel.empty() && !options.tp_size) options.tp_size = default_tp_size;
+  std::set<std::int64_t> batch_sizes(options.batch_sizes.begin(), options.batch_sizes.end());
+  if (batch_sizes.empty())
+    batch_sizes.insert(tuner::standard_batch_sizes.begin(), tuner::standard_batch_sizes.end());
 
-void print_as_json(Json document, const tuner::SearchResult& result, const std::filesystem::path& file) {
-  document["file"] = file.string();
-  document["companion"] = companion_path(file).string();
-  document["seconds"] = result.seconds;
-  document["screened"] = result.screened;
-  document["variants_compiled"] = cache_counters().compiles;
-  document["winners"] = Json::array();
-  for (const tuner::Winners& winners : result.winners) {
-    document["winners"].push_back({{"M", winners.m},
-                                   {"best", to_json(winners.best)},
-                                   {"portable", to_json(winners.portable)},
-                                   {"default", winners.by_default ? to_json(*winners.by_default) : Json()}});
+  std::vector<tuner::Job> jobs;
+  for (const auto& [shape, layers] : chosen_shapes(options)) {
+    jobs.push_back({{shape.kernel, shape.parameters},
+                    chosen_workload(shape),
+                    {batch_sizes.begin(), batch_sizes.end()},
+                    layers});
+    if (jobs.back().workload->flops(1) == 0)
+      throw UsageError("a dimension is 0, so there is nothing to tune");
   }
-  document["rejections"] = Json::array();
-  for (const tuner::Rejection& rejection : result.rejections) {
-    document["rejections"].push_back({{"M", rejection.m},
-                                      {"config", config_to_json(rejection.config)},
-                                      {"reason", name_of(rejection.reason)},
-                                      {"message", rejection.message}});
+  return jobs;
+}
+
+std::optional<int> parse_count(std::string_view text) {
+  int value = 0;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && stop == text.end() && value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+std::vector<tuner::Job> chosen_shard(const std::vector<tuner::Job>& jobs, std::string_view text) {
+  if (text.empty()) return jobs;
+  const std::size_t slash = std::min(text.find('/'), text.size() - 1);
+  const std::optional<int> index = parse_count(text.substr(0, slash));
+  const std::optional<int> count = parse_count(text.substr(slash + 1));
+  if (text[slash] != '/' || !index || !count || *index >= *count) {
+    throw UsageError(
+        fmt::format("--shard is \"{}\", but must be i/n with i from 0 to n - 1, such as 0/4", text));
   }
-  print_json(document);
+  return tuner::shard(jobs, *index, *count);
 }
 
-/// A column for each knob, headed by its name.
-void print_winners(const std::vector<tuner::Winners>& all) {
-  std::vector<std::vector<std::string>> rows = {{"M", "default us", "portable us", "best us", "speed-up"}};
-  for (const auto& [name, value] : all.front().best.config) rows[0].push_back(name);
-  for (const auto& [m, best, portable, by_default] : all) {
-    rows.push_back({std::to_string(m), by_default ? fmt::format("{:.2f}", by_default->microseconds) : "-",
-                    fmt::format("{:.2f}", portable.microseconds), fmt::format("{:.2f}", best.microseconds),
-                    by_default ? fmt::format("{:.2f}x", by_default->microseconds / best.microseconds) : "-"});
-    for (const auto& [name, value] : best.config) rows.back().push_back(std::to_string(value));
+std::vector<Device> devices_named(const std::string& name) {
+  if (name != "all" && !parse_count(name)) return {Device::parse(name)};
+  std::vector<Device> gpus = Device::all();
+  std::erase(gpus, Device::cpu());
+  if (gpus.empty())
+    throw SystemError(fmt::format("--devices {} needs a GPU, and there is none. Use --device cpu.", name));
+  std::vector<Device> named;
+  for (const Device gpu : gpus) {
+    // By its id again, which refuses a GPU that is too old.
+    if (name == "all" || gpu.properties().index == parse_count(name))
+      named.push_back(Device::parse(gpu.id()));
   }
-  print_table(rows);
+  if (named.empty())
+    throw InputError(fmt::format("there is no GPU {}; the last is {}", name, gpus.back().id()));
+  return named;
 }
 
-void print_as_text(const tuner::SearchResult& result, const std::filesystem::path& file) {
-  print_winners(result.winners);
-  auto count = [&](tuner::Reason reason) {
-    return std::ranges::count(result.rejections, reason, &tuner::Rejection::reason);
-  };
-  fmt::print("\n{:.1f} s; {} variants compiled; {} candidates screened\n", result.seconds,
-             cache_counters().compiles, result.screened);
-  fmt::print("configs rejected: {} too large, {} failed to compile, {} gave wrong output\n",
-             count(tuner::Reason::too_large), count(tuner::Reason::failed_to_compile),
-             count(tuner::Reason::wrong_output));
-  fmt::print("wrote {}\nwrote {}\n", file.string(), companion_path(file).string());
+std::vector<Device> chosen_devices(const Options& options, const tuner::Job& job) {
+  if (options.devices.empty()) return {chosen_device(options, *job.workload, job.batch_sizes)};
+  std::vector<Device> devices;
+  for (const std::string& name : options.devices) {
+    for (const Device device : from_flags([&] { return devices_named(name); })) {
+      if (std::ranges::count(devices, device) > 0)
+        throw UsageError(fmt::format("--devices names {} twice", device.id()));
+      note(fmt::format("device: {} ({})", device.id(), device.properties().name));
+      devices.push_back(device);
+    }
+  }
+  return devices;
 }
 
-bool is_searched(const std::filesystem::path& directory) {
-  return std::ranges::any_of(config_directories(), [&](const std::filesystem::path& searched) {
+std::vector<Config> chosen_space(const std::string& flag) {
+  if (flag.empty()) return {};
+  const std::size_t first = flag.find_first_not_of(" \t\r\n");
+  const bool is_json = first != std::string::npos && (flag[first] == '{' || flag[first] == '[');
+  const std::string text =
+      is_json ? flag : from_flags([&] { return detail::read_file(flag, max_config_bytes); });
+  try {
+    return tuner::parse_space(text);
+  } catch (const InputError& error) {
+    throw UsageError(fmt::format("{}: {}", is_json ? "--space" : flag, error.what()));
+  }
+}
+
+/// Finds now what would otherwise stop the run half way.
+void require_tunable(const tuner::TunedFile& file, const tuner::RunOptions& run) {
+  const tuner::Workload& workload = *file.job.workload;
+  const std::int64_t m = file.job.batch_sizes.back();
+  from_flags([&] { tuner::require_operands_fit(workload.operands(m), file.device.properties()); });
+  try {
+    for (const Config& config : run.space) workload.default_config(file.device.properties(), m, config);
+  } catch (const InputError& error) {
+    throw UsageError(fmt::format("--space: {}", error.what()));
+  }
+}
+
+void require_writable_report(const fs::path& report) {
+  const fs::path folder = fs::absolute(report).parent_path();
+  std::error_code ignored;
+  fs::create_directories(folder, ignored);
+  if (access((folder / "").c_str(), W_OK | X_OK) != 0 || fs::is_directory(report, ignored)) {
+    throw SystemError(fmt::format(
+        "cannot write the report {}. Name a file in a folder that you can write to.", report.string()));
+  }
+}
+
+/// The journal is always up to date, and the workers end with this process, so there is nothing to clean up.
+void explain_interruption(int signal) {
+  constexpr std::string_view text = "\ntilewright: interrupted. Run the same command to go on from here.\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+bool is_searched(const fs::path& directory) {
+  return std::ranges::any_of(config_directories(), [&](const fs::path& searched) {
     std::error_code missing;
-    return std::filesystem::equivalent(searched, directory, missing);
+    return fs::equivalent(searched, directory, missing);
   });
 }
 
 }  // namespace
 
 int tune(const Options& options) {
-  const auto workload = chosen_workload(options);
-  if (workload->flops(1) == 0) throw UsageError("a dimension is 0, so there is nothing to tune");
-  tuner::SearchOptions search_options{.budget_seconds = options.budget_seconds, .progress = note};
-  if (!options.batch_sizes.empty()) search_options.batch_sizes = options.batch_sizes;
-  const Device device = chosen_device(options, *workload, search_options.batch_sizes);
-
-  const std::filesystem::path directory =
-      options.save_path.empty() ? config_directories().front() : std::filesystem::path(options.save_path);
-  const std::string name = workload->file_name(device.properties());
-  check_config_file_writable(directory, name);
-  note(fmt::format("tuning {} for {}", chosen_kernel(options).name, (directory / name).string()));
-
-  const tuner::SearchResult result = tuner::search(*workload, device, search_options);
-  const std::filesystem::path file =
-      tuner::save_winners(*workload, device.properties(), result.winners, directory);
-  if (options.json) {
-    print_as_json(describe_run(options, device), result, file);
-  } else {
-    print_as_text(result, file);
+  const std::vector<tuner::Job> all_jobs = chosen_jobs(options);
+  const std::vector<tuner::Job> jobs = chosen_shard(all_jobs, options.shard);
+  const tuner::RunOptions run{
+      .worker_command = {"/proc/self/exe", "worker"},
+      .directory = options.save_path.empty() ? config_directories().front() : fs::path(options.save_path),
+      .exhaustive = options.exhaustive,
+      .space = chosen_space(options.space),
+      .budget_seconds = options.budget_seconds,
+      .timeout_seconds = options.timeout_seconds,
+      .progress = note};
+  const std::vector<Device> devices = chosen_devices(options, all_jobs.front());
+  std::vector<tuner::TunedFile> files = tuner::plan_files(jobs, devices, run.directory);
+  for (const tuner::TunedFile& file : files) require_tunable(file, run);
+  if (files.empty()) note("there are more shards than shapes and batch sizes, and none falls to this one");
+  if (options.dry_run) {
+    print_plan(files, run, options.json);
+    return exit_done;
   }
-  if (!is_searched(directory))
-    note(fmt::format("to use it, set TILEWRIGHT_CONFIG_DIR to {}", directory.string()));
+
+  if (!options.report.empty()) require_writable_report(options.report);
+  if (files.size() > 1) {
+    note(fmt::format("{} files to tune in {}:", files.size(), run.directory.string()));
+    for (const tuner::TunedFile& file : files) note("  " + file.path.filename().string());
+  }
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (std::signal(signal, explain_interruption) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+  tuner::tune_files(files, devices, run);
+
+  const bool is_one_file =
+      all_jobs.front().layers.empty() && options.devices.empty() && options.shard.empty();
+  if (options.json) {
+    print_results_as_json(files, is_one_file);
+  } else {
+    print_results(files);
+  }
+  if (!options.report.empty()) {
+    detail::write_file_atomically(options.report, tuner::html_report(files));
+    note("wrote " + options.report);
+  }
+  int status = exit_done;
+  for (const tuner::TunedFile& file : files) {
+    if (file.error.empty()) continue;
+    note(fmt::format("tilewright: {}: {}", file.path.filename().string(), file.error));
+    status = exit_failed;
+  }
+  if (status == exit_done && !files.empty() && !is_searched(run.directory)) {
+    note(fmt::format("to use the results, set TILEWRIGHT_CONFIG_DIR to {}", run.directory.string()));
+  }
+  return status;
+}
+
+int work(const Options& /*options*/) {
+  from_flags([] {
+    tuner::serve([](const tuner::Subject& subject) {
+      return kernels::library_kernel(subject.kernel).workload(subject.parameters);
+    });
+  });
   return exit_done;
 }
 

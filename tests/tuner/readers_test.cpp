@@ -1,0 +1,236 @@
+// What the tuner reads: journals, models and config files, whole and damaged.
+#include <fmt/format.h>
+
+#include <catch2/catch.hpp>
+#include <set>
+
+#include "runtime/config_file.h"
+#include "runtime/config_json.h"
+#include "runtime/config_search.h"
+#include "tests/support/choices.h"
+#include "tests/support/config_directory.h"
+#include "tilewright/error.h"
+#include "tuner/journal.h"
+#include "tuner/model.h"
+
+namespace tilewright::tuner {
+namespace {
+
+using Catch::Contains;
+using Shapes = std::set<std::pair<std::int64_t, std::int64_t>>;
+
+std::string read(const std::filesystem::path& path) { return detail::read_file(path, max_config_bytes); }
+
+Journal open_journal(const std::filesystem::path& path) {
+  return {path, "a test", [](const Config& config) {
+            if (!config.find("x")) throw InputError("\"x\" is missing");
+          }};
+}
+
+const Candidate timed{16, {{"x", 1}, {"y", 2}}};
+const Candidate crashed{16, {{"x", 2}}};
+
+std::string sample_journal() {
+  const testing::TemporaryDirectory directory;
+  Journal journal = open_journal(directory.path() / "journal");
+  journal.record(timed, {3.5});
+  journal.record(crashed, {.fault = Fault{Reason::crashed, "two\nlines \xff"}});
+  journal.record({16, {timed.config, 3.25, 0.01}, {timed.config, 3.25}, std::nullopt});
+  return read(directory.path() / "journal");
+}
+
+TEST_CASE("A journal that ends anywhere keeps its whole lines, and takes more", "[tuner]") {
+  const std::string text = sample_journal();
+  const testing::ConfigDirectory directory;
+  for (std::size_t length = 0; length <= text.size(); ++length) {
+    CAPTURE(length);
+    const auto path = directory.write("journal", text.substr(0, length));
+    // A line that lacks only its end is whole.
+    const auto lines = std::ranges::count(text.substr(0, length + 1), '\n');
+    const std::string warnings = testing::capture_stderr([&] {
+      open_journal(path).record({1, crashed.config}, {7});
+      const Journal journal = open_journal(path);
+      CHECK(journal.find({1, crashed.config}) != nullptr);
+      CHECK((journal.find({16, {{"y", 2}, {"x", 1}}}) != nullptr) == (lines >= 2));
+      CHECK(journal.rejections().size() == (lines >= 3 ? 1 : 0));
+      CHECK((journal.find_winners(16) != nullptr) == (lines >= 4));
+    });
+    CHECK(warnings.empty());
+  }
+}
+
+TEST_CASE("A journal's damaged line costs only itself, and is named", "[tuner]") {
+  const testing::ConfigDirectory directory;
+  const auto path =
+      directory.write("journal",
+                      "\xEF\xBB\xBF{\"format_version\": 1}\r\n"
+                      "{\"M\": 16, \"config\": {\"x\": 2}, \"microseconds\": \"fast\"}\r\n\r\n"
+                      "{\"M\": 1, \"config\": {\"z\": 2}, \"microseconds\": 1}\r\n"
+                      "{\"microseconds\": 3.5, \"config\": {\"y\": 2, \"x\": 1}, \"M\": 16}\r\n");
+  const std::string warnings = testing::capture_stderr([&] {
+    const Journal journal = open_journal(path);
+    CHECK(journal.find(crashed) == nullptr);
+    CHECK(journal.find({1, {{"z", 2}}}) == nullptr);
+    REQUIRE(journal.find(timed) != nullptr);
+    CHECK(journal.find(timed)->microseconds == 3.5);
+  });
+  CHECK_THAT(warnings, Contains(path.string() + ": line 2: \"microseconds\" cannot be \"fast\""));
+}
+
+TEST_CASE("A journal from a later release, or past the limit, is refused and left alone", "[tuner]") {
+  const testing::ConfigDirectory directory;
+  const auto path = directory.write("journal", "{\"format_version\": 2}\nsomething new");
+  CHECK_THROWS_WITH(open_journal(path), Contains(path.string()) && Contains("\"format_version\" is 2"));
+  CHECK_THAT(read(path), Contains("something new"));
+  std::filesystem::resize_file(path, max_journal_bytes + 1);
+  CHECK_THROWS_WITH(open_journal(path), Contains(path.string()) && Contains("limit"));
+}
+
+constexpr const char* deepseek_v3 =
+    R"({"model_type": "deepseek_v3", "hidden_size": 7168, "intermediate_size": 18432,
+  "num_attention_heads": 128, "num_key_value_heads": 128, "q_lora_rank": 1536, "kv_lora_rank": 512,
+  "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, "moe_intermediate_size": 2048,
+  "n_routed_experts": 256, "n_shared_experts": 1, "first_k_dense_replace": 3, "rms_norm_eps": 1e-06,
+  "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 64]}})";
+constexpr const char* llama_70b = R"({"model_type": "llama", "hidden_size": 8192, "intermediate_size": 28672,
+  "num_attention_heads": 64, "num_key_value_heads": 8, "head_dim": null})";
+constexpr const char* qwen3_32b = R"({"model_type": "qwen3", "hidden_size": 5120, "intermediate_size": 25600,
+  "num_attention_heads": 64, "num_key_value_heads": 8, "head_dim": 128})";
+constexpr const char* qwen3_235b = R"({"text_config": {"model_type": "qwen3_moe", "hidden_size": 4096,
+  "intermediate_size": 12288, "num_attention_heads": 64, "num_key_value_heads": 4, "head_dim": 128,
+  "num_experts": 128, "moe_intermediate_size": 1536, "decoder_sparse_step": 1, "mlp_only_layers": []}})";
+constexpr const char* mixtral = R"({"model_type": "mixtral", "hidden_size": 4096, "intermediate_size": 14336,
+  "num_attention_heads": 32, "num_key_value_heads": 8, "num_local_experts": 8})";
+
+Shapes shapes_of(const Model& model) {
+  Shapes shapes;
+  for (const WeightShape& weight : model.weights) CHECK(shapes.emplace(weight.n, weight.k).second);
+  return shapes;
+}
+
+TEST_CASE("A model's weights are split by columns, rows and heads", "[tuner]") {
+  const testing::ConfigDirectory directory;
+  auto model = [&](const char* text, int tp_size) {
+    return read_model(directory.write("config.json", text).parent_path(), tp_size);
+  };
+  CHECK(shapes_of(model(deepseek_v3, 8)) == Shapes{{576, 7168},
+                                                   {1536, 7168},
+                                                   {2112, 7168},
+                                                   {3072, 1536},
+                                                   {4096, 512},
+                                                   {7168, 2048},
+                                                   {4608, 7168},
+                                                   {7168, 2304},
+                                                   {512, 7168},
+                                                   {7168, 256}});
+  CHECK(model(deepseek_v3, 8).scale_block.value().k == 64);
+  CHECK(shapes_of(model(llama_70b, 4)) == Shapes{{2560, 8192}, {8192, 2048}, {14336, 8192}, {8192, 7168}});
+  // With more GPUs than key heads, each still has a whole one.
+  CHECK(shapes_of(model(llama_70b, 16)).contains({768, 8192}));
+  CHECK(shapes_of(model(qwen3_32b, 1)) == Shapes{{10240, 5120}, {5120, 8192}, {51200, 5120}, {5120, 25600}});
+  CHECK(shapes_of(model(qwen3_235b, 4)) == Shapes{{2304, 4096}, {4096, 2048}, {768, 4096}, {4096, 384}});
+  CHECK(shapes_of(model(mixtral, 2)) == Shapes{{3072, 4096}, {4096, 2048}, {14336, 4096}, {4096, 7168}});
+
+  CHECK_THROWS_WITH(model(llama_70b, 3),
+                    Contains("config.json: \"num_attention_heads\" is 64, which 3 GPUs"));
+  CHECK_THROWS_WITH(model(R"({"model_type": "bert"})", 1), Contains("\"bert\"") && Contains("llama"));
+  CHECK_THROWS_WITH(model(R"({"model_type": "llama", "hidden_size": "8k"})", 1),
+                    Contains("\"hidden_size\" is \"8k\""));
+}
+
+TEST_CASE("Upstream's list has its 13 shapes", "[tuner]") {
+  CHECK(shapes_of(upstream_model(8)) == Shapes{{576, 7168},
+                                               {24576, 7168},
+                                               {32768, 512},
+                                               {7168, 16384},
+                                               {7168, 18432},
+                                               {4608, 7168},
+                                               {3072, 7168},
+                                               {4096, 512},
+                                               {3072, 1536},
+                                               {512, 7168},
+                                               {7168, 2304},
+                                               {7168, 2048},
+                                               {7168, 256}});
+}
+
+std::string mutated(std::string text, testing::Choices& choices) {
+  for (int edits = choices.between(1, 3); edits > 0 && !text.empty(); --edits) {
+    const int at = choices.below(std::ssize(text));
+    const std::size_t value = text.find(':', at);
+    if (choices.percent(50) && value != std::string::npos) {
+      // Still JSON, mostly, so that it gets past the parser.
+      text.replace(value + 1, text.find_first_of(",}", value) - value - 1,
+                   choices.among<std::string>({"null", "-1", "0", "1e999", "0.5", "true", "[]", "{}", "\"\"",
+                                               "[[1], {}]", "18446744073709551615", "9223372036854775807",
+                                               std::string(5000, '[')}));
+    } else if (choices.percent(40)) {
+      text[at] = static_cast<char>(choices.below(256));
+    } else if (choices.percent(50)) {
+      text.erase(at, choices.below(30));
+    } else {
+      text.insert(at, text.substr(choices.below(std::ssize(text)), choices.below(60)));
+    }
+  }
+  return text;
+}
+
+TEST_CASE("Every reader either takes a mutated file or names it in an InputError", "[tuner][config]") {
+  const testing::ConfigDirectory directory;
+  const ConfigTable table = {{1, timed.config, Measurement{1, 2, 3, {{"date", "today"}}, 0.1}},
+                             {16, crashed.config}};
+  using Reader = std::function<void(const std::filesystem::path&)>;
+  const Reader config_reader = [](const auto& path) {
+    print_companion({"", read_config_file(path).preferred().rows});
+  };
+  const std::vector<std::pair<std::string, Reader>> readers = {
+      {print_config_table(table), config_reader},
+      {print_companion({"hash", table}), config_reader},
+      {sample_journal(), [](const auto& path) { open_journal(path); }},
+      {deepseek_v3, [](const auto& path) { read_model(path, 8); }},
+      {qwen3_235b, [](const auto& path) { read_model(path, 8); }}};
+
+  testing::Choices choices(1);
+  int refused = 0;
+  constexpr int rounds = 1500;
+  testing::capture_stderr([&] {
+    for (int round = 0; round < rounds; ++round) {
+      for (const auto& [sample, reader] : readers) {
+        const std::string text = mutated(sample, choices);
+        CAPTURE(text);
+        const auto path = directory.write("file", text);
+        try {
+          reader(path);
+        } catch (const InputError& error) {
+          ++refused;
+          REQUIRE(std::string_view(error.what()).starts_with(path.string()));
+        }
+      }
+    }
+  });
+  CHECK(refused > rounds);
+  CHECK(refused < 4 * rounds);
+}
+
+TEST_CASE("A missed look-up warns once, with the name sought and those near it", "[tuner][config]") {
+  const testing::ConfigDirectory directory;
+  auto name = [](const char* device, int n = 11) {
+    return fmt::format("N={},K=13,device_name={},dtype=fp8_w8a8,block_shape=[128, 128].json", n, device);
+  };
+  for (const char* device : {"Radeon_8060S_Graphics", "AMD_Instinct_MI300X"})
+    directory.write(name(device), "{}");
+  directory.write(name("NVIDIA_L4", 12), "{}");
+  auto warnings_for = [&](const char* device) {
+    return testing::capture_stderr([&] { CHECK(!find_config_table(name(device))); });
+  };
+  CHECK_THAT(warnings_for("AMD_Radeon_8060S"), Contains("no config file " + name("AMD_Radeon_8060S")) &&
+                                                   Contains(name("Radeon_8060S_Graphics")) &&
+                                                   !Contains("NVIDIA_L4"));
+  CHECK(warnings_for("AMD_Radeon_8060S").empty());
+  const std::string near = warnings_for("AMD_Instinct_MI325X");
+  CHECK(near.find("MI300X") < near.find("8060S"));
+  CHECK(find_config_table(name("AMD_Instinct_MI300X_VF"), name("AMD_Instinct_MI300X")));
+}
+
+}  // namespace
+}  // namespace tilewright::tuner

@@ -1,0 +1,154 @@
+// `config export`: config files under the names, and with only the keys, that an engine takes.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/knobs.h"
+#include "runtime/config_names.h"
+#include "runtime/files.h"
+#include "tools/cli/common.h"
+#include "tools/cli/config_files.h"
+
+namespace tilewright::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Engine {
+  const char* name;
+  const char* dense_advice;
+  const char* lora_advice;  ///< Null if it reads no such files.
+};
+
+constexpr Engine sglang = {
+    "SGLang",
+    "SGLang reads block matmul files only from its own package: srt/layers/quantization/configs up to "
+    "0.5.15, and "
+    "kernels/ops/quantization/configs from 0.5.16. They count only for its Triton kernel, so start it with "
+    "--fp8-gemm-backend triton, or in older releases with SGLANG_ENABLE_JIT_DEEPGEMM=0.",
+    "SGLang reads LoRA files from $SGLANG_LORA_CONFIG_DIR/csgmv_configs/triton_X_Y_Z, named for its release "
+    "of Triton. "
+    "They count only with --lora-backend csgmv."};
+
+constexpr Engine vllm = {"vLLM",
+                         "vLLM reads block matmul files only from its own package: "
+                         "model_executor/layers/quantization/utils/configs. They "
+                         "count only for its Triton kernel, so start it with --linear-backend triton. "
+                         "Releases without that flag take "
+                         "CUTLASS or AITER wherever those run.",
+                         nullptr};
+
+bool is_dense(const std::string& name) {
+  return name.starts_with("N=") && field_of_name(name, "block_shape");
+}
+
+bool is_lora(const std::string& name) {
+  return name.starts_with("lora_shrink,") || name.starts_with("lora_expand,");
+}
+
+std::vector<std::string> names_for(const Engine& engine, std::string name) {
+  if (is_lora(name)) return engine.lora_advice != nullptr ? std::vector{name} : std::vector<std::string>{};
+  if (!is_dense(name)) return {};
+  const std::string spaced = sglang_spelling(name);
+  std::erase(name, ' ');
+  if (&engine == &sglang) return {spaced};
+  // vLLM's int8 loader asks for the space, though the files that it ships have none.
+  return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, spaced} : std::vector{name};
+}
+
+/// What is portable depends on the scale block, which is in the name.
+std::unique_ptr<tuner::Workload> workload_of(const fs::path& path) {
+  const std::string name = path.filename().string();
+  std::map<std::string, std::string> parameters;
+  if (const std::optional<std::string> block = field_of_name(name, "block_shape")) {
+    const std::size_t comma = block->find(',');
+    parameters = {{"block-n", block->substr(1, comma - 1)},
+                  {"block-k", block->substr(comma + 1, block->size() - comma - 2)}};
+  }
+  try {
+    return kernels::kernel_of_config_file(name).workload(parameters);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: its name does not give a shape: {}", path.string(), error.what()));
+  }
+}
+
+std::string portable_text(const StoredTable& table, const Engine& engine) {
+  const auto workload = workload_of(table.path);
+  ConfigTable rows;
+  for (const ConfigRow& row : table.rows) {
+    const std::optional<Config> portable = workload->portable_entry(workload->config_from_entry(row.config));
+    if (!portable) {
+      throw InputError(
+          fmt::format("{}: entry \"{}\": some releases of {} would fail on {}, or give wrong numbers. Tune "
+                      "the shape again.",
+                      table.path.string(), row.m, engine.name, row.config.to_json()));
+    }
+    // Nothing is added, since what an absent key means is up to the engine's back end.
+    Config entry;
+    for (const auto& [knob, value] : row.config) {
+      if (portable->find(knob) || kernels::is_triton_hint(knob)) entry.set(knob, value);
+    }
+    rows.push_back({row.m, entry});
+  }
+  return print_config_table(rows);
+}
+
+void require_replaceable(const fs::path& target, const std::string& text) {
+  std::error_code missing;
+  if (fs::exists(target, missing) && detail::read_file(target, max_config_bytes) != text) {
+    throw Error(fmt::format("{} exists and differs, so nothing was written. Give --force to replace it.",
+                            target.string()));
+  }
+}
+
+}  // namespace
+
+int config_export(const Options& options) {
+  const Engine& engine = options.engine == "vllm" ? vllm : sglang;
+  std::map<fs::path, std::string> texts;
+  int timed_on_ours = 0;
+  for (const fs::path& path : files_named(options.files)) {
+    const std::vector<std::string> names = names_for(engine, path.filename().string());
+    if (names.empty()) {
+      note(fmt::format("passing over {}, since {} reads no file of that kind", path.string(), engine.name));
+      continue;
+    }
+    const ConfigFile file = read_valid_file(path);
+    timed_on_ours += file.companion || file.edited_since_tuning ? 1 : 0;
+    const std::string text = portable_text(file.own, engine);
+    for (const std::string& name : names) {
+      const auto [entry, is_new] = texts.emplace(fs::path(options.save_path) / name, text);
+      if (entry->second != text)
+        throw InputError(fmt::format("two different files would become {}. Merge them first.", name));
+    }
+  }
+  if (texts.empty()) throw InputError(fmt::format("none of the files is one that {} reads", engine.name));
+  for (const auto& [target, text] : texts) {
+    if (!options.force) require_replaceable(target, text);
+  }
+
+  create_config_directory(options.save_path);
+  Json written = Json::array();
+  for (const auto& [target, text] : texts) {
+    detail::write_file_atomically(target, text);
+    written.push_back(target.string());
+    if (!options.json) fmt::print("wrote {}\n", target.string());
+  }
+  if (options.json) print_json({{"files", written}, {"timed_on_tilewright", timed_on_ours}});
+  if (timed_on_ours > 0) {
+    note(fmt::format(
+        "warning: {} timed on Tilewright's kernel, not on {}'s. The entries are valid there, but need not be "
+        "the fastest.",
+        timed_on_ours == 1 ? "1 file was" : fmt::format("{} files were", timed_on_ours), engine.name));
+  }
+  auto has = [&](auto is_kind) {
+    return std::ranges::any_of(texts,
+                               [&](const auto& entry) { return is_kind(entry.first.filename().string()); });
+  };
+  if (has(is_dense)) note(engine.dense_advice);
+  if (has(is_lora)) note(engine.lora_advice);
+  return exit_done;
+}
+
+}  // namespace tilewright::cli

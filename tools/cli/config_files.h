@@ -1,0 +1,18 @@
+// What the `config` commands share.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "runtime/config_file.h"
+
+namespace tilewright::cli {
+
+/// Reads the file, and validates its entries for the kernel that its name points to.
+ConfigFile read_valid_file(const std::filesystem::path& path);
+
+/// Each file, and the config files in each folder. Throws `InputError` if that comes to none.
+std::vector<std::filesystem::path> files_named(const std::vector<std::string>& paths);
+
+}  // namespace tilewright::cli

@@ -1,0 +1,127 @@
+#include "tools/cli/tune_output.h"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "tools/cli/common.h"
+#include "tuner/result_json.h"
+#include "tuner/timing.h"
+
+namespace tilewright::cli {
+namespace {
+
+Json describe(const tuner::TunedFile& file) {
+  Options options;
+  options.kernel = file.job.subject.kernel;
+  options.parameters = file.job.subject.parameters;
+  Json object = describe_run(options, file.device);
+  if (!file.job.layers.empty()) object["layers"] = file.job.layers;
+  object["file"] = file.path.string();
+  object["companion"] = companion_path(file.path).string();
+  object["batch_sizes"] = file.job.batch_sizes;
+  return object;
+}
+
+Json to_json(const tuner::TunedFile& file) {
+  const tuner::SearchResult& result = file.result;
+  Json object = describe(file);
+  if (!file.error.empty()) object["error"] = file.error;
+  object["seconds"] = result.seconds;
+  object["screened"] = result.screened;
+  object["resumed"] = result.resumed;
+  object["variants_compiled"] = file.variants_compiled;
+  object["l2_policy"] = tuner::l2_policy(file.device.properties().kind);
+  for (const char* list : {"winners", "rejections", "screenings"}) object[list] = Json::array();
+  for (tuner::Winners winners : result.winners) {
+    winners.portable.config = file.job.workload->portable_entry(winners.portable.config).value();
+    object["winners"].push_back(tuner::to_json(winners));
+  }
+  auto add = [&](const char* list, const tuner::Candidate& candidate, const tuner::Outcome& outcome) {
+    object[list].emplace_back(tuner::to_json(candidate)).update(tuner::to_json(outcome));
+  };
+  for (const auto& [m, config, reason, message] : result.rejections) {
+    add("rejections", {m, config}, {.fault = tuner::Fault{reason, message}});
+  }
+  for (const auto& [m, timed] : result.screenings) add("screenings", {m, timed.config}, {timed.microseconds});
+  return object;
+}
+
+/// This process's, and that of the largest worker.
+std::int64_t peak_memory_bytes() {
+  rusage own{};
+  rusage workers{};
+  getrusage(RUSAGE_SELF, &own);
+  getrusage(RUSAGE_CHILDREN, &workers);
+  return (own.ru_maxrss + workers.ru_maxrss) * 1024;
+}
+
+/// A column for each knob, headed by its name.
+void print_winners(const std::vector<tuner::Winners>& all) {
+  std::vector<std::vector<std::string>> rows = {
+      {"M", "default us", "portable us", "best us", "spread", "speed-up"}};
+  const Config& knobs = all.front().best.config;
+  for (const auto& [name, value] : knobs) rows[0].push_back(name);
+  for (const auto& [m, best, portable, by_default] : all) {
+    rows.push_back({std::to_string(m), by_default ? fmt::format("{:.2f}", by_default->microseconds) : "-",
+                    fmt::format("{:.2f}", portable.microseconds), fmt::format("{:.2f}", best.microseconds),
+                    best.spread ? fmt::format("{:.1f}%", *best.spread * 100) : "-",
+                    by_default ? fmt::format("{:.2f}x", by_default->microseconds / best.microseconds) : "-"});
+    for (const auto& [name, first_value] : knobs) {
+      const std::optional<std::int64_t> value = best.config.find(name);
+      rows.back().push_back(value ? std::to_string(*value) : "-");
+    }
+  }
+  print_table(rows);
+}
+
+}  // namespace
+
+void print_plan(const std::vector<tuner::TunedFile>& files, const tuner::RunOptions& run, bool as_json) {
+  Json objects = Json::array();
+  for (const tuner::TunedFile& file : files) {
+    const tuner::Space space = tuner::space_of(file.job, file.device.properties(), run);
+    std::size_t candidates = 0;
+    for (const std::int64_t m : file.job.batch_sizes) candidates += space.candidates(m).size();
+    objects.emplace_back(describe(file))["candidates"] = candidates;
+    if (as_json) continue;
+    fmt::print("{}\n", file.path.string());
+    note(fmt::format("  {}{} candidates at M={}", file.job.layers.empty() ? "" : file.job.layers + ": ",
+                     candidates, fmt::join(file.job.batch_sizes, ",")));
+  }
+  if (as_json) print_json({{"files", objects}});
+}
+
+void print_results(const std::vector<tuner::TunedFile>& files) {
+  for (const tuner::TunedFile& file : files) {
+    const tuner::SearchResult& result = file.result;
+    if (result.winners.empty()) continue;
+    if (files.size() > 1)
+      fmt::print("{}{}\n", &file == files.data() ? "" : "\n", file.path.filename().string());
+    print_winners(result.winners);
+    fmt::print("\n{:.1f} s; {} variants compiled; {} candidates screened{}\n", result.seconds,
+               file.variants_compiled, result.screened,
+               result.resumed == 0 ? "" : fmt::format(", and {} taken from the journal", result.resumed));
+    std::vector<std::string> counts;
+    counts.reserve(tuner::reason_names.size());
+    for (const tuner::ReasonName& name : tuner::reason_names) {
+      counts.push_back(
+          fmt::format("{} {}", std::ranges::count(result.rejections, name.reason, &tuner::Rejection::reason),
+                      name.phrase));
+    }
+    fmt::print("configs rejected: {}\nL2 cache {}\n", fmt::join(counts, ", "),
+               tuner::l2_policy(file.device.properties().kind));
+    fmt::print("wrote {}\nwrote {}\n", file.path.string(), companion_path(file.path).string());
+  }
+}
+
+void print_results_as_json(const std::vector<tuner::TunedFile>& files, bool is_one_file) {
+  Json objects = Json::array();
+  for (const tuner::TunedFile& file : files) objects.push_back(to_json(file));
+  Json document = is_one_file ? objects.front() : Json{{"files", objects}};
+  document["peak_memory_bytes"] = peak_memory_bytes();
+  print_json(document);
+}
+
+}  // namespace tilewright::cli

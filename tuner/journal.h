@@ -1,0 +1,52 @@
+// Every result of a search, a line each, so that the search can go on after its process has died.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "runtime/files.h"
+#include "tuner/result.h"
+
+namespace tilewright::tuner {
+
+constexpr std::size_t max_journal_bytes = std::size_t{256} << 20;
+
+class Journal {
+ public:
+  /// Throws `InputError` if the config is not one of the kernel's.
+  using Validate = std::function<void(const Config&)>;
+
+  /// Kept in memory alone.
+  Journal() = default;
+  /// Reads what the file has, or starts it with `run`, which says what is being tuned. A damaged line is
+  /// passed over with a warning, so that its candidate is measured again.
+  Journal(const std::filesystem::path& path, const std::string& run, const Validate& validate);
+
+  const Outcome* find(const Candidate& candidate) const;
+  const Winners* find_winners(std::int64_t m) const;
+  const std::vector<Rejection>& rejections() const { return rejections_; }
+
+  /// A later record of the same candidate, or batch size, takes the place of the earlier.
+  void record(const Candidate& candidate, const Outcome& outcome);
+  void record(const Winners& winners);
+
+ private:
+  void read_line(std::string_view line, const Validate& validate);
+  void remember(const Candidate& candidate, const Outcome& outcome);
+  void append(const std::string& line);
+
+  std::optional<detail::File> file_;
+  std::map<std::string, Outcome> outcomes_;
+  std::map<std::int64_t, Winners> winners_;
+  std::vector<Rejection> rejections_;
+};
+
+/// The same for equal configs, whatever the order of their knobs.
+std::string key_of(const Config& config);
+std::string key_of(const Candidate& candidate);
+
+}  // namespace tilewright::tuner
