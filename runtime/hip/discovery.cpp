@@ -40,21 +40,19 @@ Library open_library() {
   std::vector<std::string> folders = {"", "/opt/rocm/lib/"};
   if (const std::string root = variable("ROCM_PATH"); !root.empty())
     folders.insert(folders.begin(), root + "/lib/");
-  std::string failure;
-  for (const char* name : names) {
-    for (const std::string& folder : folders) {
-      const std::string path = folder + name;
-      if (void* handle = dlopen(path.c_str(), mode)) return {path, handle};
-      // A message that starts otherwise is about something that the library needs.
-      const std::string error = dlerror();
-      if (failure.empty() && !error.starts_with(path + ": cannot open"))
-        failure = fmt::format("{} cannot be opened ({})", path, error);
-    }
+  std::vector<std::string> paths;
+  for (const std::string& folder : folders) paths.insert(paths.end(), {folder + names[0], folder + names[1]});
+  // The name without a version goes last, so that a distribution's old HIP does not hide a newer one.
+  for (const std::string& folder : folders) paths.push_back(folder + names[2]);
+  for (const std::string& path : paths) {
+    if (void* handle = dlopen(path.c_str(), mode)) return {path, handle};
+    // A message that starts otherwise is about something that the library needs.
+    if (const std::string error = dlerror(); !error.starts_with(path + ": cannot open"))
+      throw SystemError(fmt::format("{} cannot be opened ({})", path, error));
   }
-  throw SystemError(failure.empty()
-                        ? "ROCm is not installed: there is no libamdhip64 on the library path, under "
-                          "$ROCM_PATH or under /opt/rocm"
-                        : failure);
+  throw SystemError(
+      "ROCm is not installed: there is no libamdhip64 under $ROCM_PATH, on the library path or under "
+      "/opt/rocm");
 }
 
 std::string why_no_gpu(const Driver& driver) {

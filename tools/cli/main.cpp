@@ -75,7 +75,8 @@ class CommandLine {
   }
 
   void add_device(CLI::App& app) {
-    app.add_option("--device", options_.device, "auto, cpu, cuda or cuda:INDEX")->capture_default_str();
+    app.add_option("--device", options_.device, "auto, cpu, cuda[:INDEX] or hip[:INDEX]")
+        ->capture_default_str();
   }
 
   static CLI::Range batch_size_from(std::int64_t least) { return {least, kernels::max_extent}; }
