@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "kernels/matmul_amd.h"
 #include "kernels/operands.h"
 
 namespace tilewright::kernels {
@@ -150,6 +151,7 @@ bool MatmulShape::keeps_order_of_sums(const DeviceProperties& device, const Knob
 }
 
 MatmulKnobs MatmulShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
+  if (device.kind == DeviceKind::hip) return amd::model_choice(*this, device, m);
   if (device.kind == DeviceKind::cpu) {
     const auto block_m = std::bit_ceil(static_cast<unsigned>(std::clamp<std::int64_t>(m, 16, 128)));
     return knobs_for_tile(*this, device, m, static_cast<int>(block_m), 128);

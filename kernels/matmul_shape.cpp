@@ -40,12 +40,13 @@ bool is_upstream_extent(int extent) {
 MatmulKnobs MatmulKnobs::from_entry(const Config& entry) {
   MatmulKnobs knobs;
   set_knobs_from_entry(knobs_of(knobs), entry);
+  knobs.amd.set(entry);
   return knobs;
 }
 
 Config MatmulKnobs::to_config() const {
   MatmulKnobs copy = *this;
-  return knobs_to_config(knobs_of(copy));
+  return amd.added_to(knobs_to_config(knobs_of(copy)));
 }
 
 bool MatmulShape::is_known_upstream() const { return is_upstream_extent(scale_k); }
@@ -68,13 +69,14 @@ std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
   if (!is_portable) return std::nullopt;
   Knobs copy = knobs;
   const auto all = knobs_of(copy);
-  return knobs_to_config(std::span(all).first(upstream_knob_count));
+  return knobs.amd.added_to(knobs_to_config(std::span(all).first(upstream_knob_count)));
 }
 
 MatmulKnobs MatmulShape::overridden(const DeviceProperties& device, Knobs knobs,
                                     const Config& overrides) const {
   set_knobs(knobs_of(knobs), overrides);
-  if (device.kind != DeviceKind::cpu && !overrides.find("num_stages")) {
+  if (device.kind == DeviceKind::hip) knobs.amd.set(overrides);
+  if (device.kind == DeviceKind::cuda && !overrides.find("num_stages")) {
     knobs.num_stages = std::clamp(stages_that_surely_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
   }
   return knobs;

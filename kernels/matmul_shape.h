@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/amd_knobs.h"
 #include "kernels/matmul_tiling.h"
 #include "tilewright/call.h"
 #include "tilewright/config.h"
@@ -17,10 +18,13 @@ struct MatmulKnobs {
   MatmulTiling tiling;
   int num_warps = 4;  // These two are also what Triton takes an entry without them to mean.
   int num_stages = 3;
+  AmdKnobs amd = {};
 
   static MatmulKnobs from_entry(const Config& entry);
   Config to_config() const;
-  LaunchOptions launch_options() const { return {.num_warps = num_warps, .num_stages = num_stages}; }
+  LaunchOptions launch_options() const {
+    return amd.added_to(LaunchOptions{.num_warps = num_warps, .num_stages = num_stages});
+  }
 
   bool operator==(const MatmulKnobs&) const = default;
 };
@@ -44,6 +48,7 @@ struct MatmulShape {
   /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
   Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
 
+  // For AMD GPUs these three are in matmul_amd.cpp.
   // In matmul_cost_model.cpp.
   /// Whether each element is summed in the one order that no batch size changes.
   bool keeps_order_of_sums(const DeviceProperties& device, const Knobs& knobs) const;

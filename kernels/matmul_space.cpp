@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "kernels/matmul_amd.h"
 #include "kernels/matmul_cost_model.h"
 #include "kernels/matmul_shape.h"
 #include "kernels/operands.h"
@@ -81,11 +82,13 @@ std::vector<int> nearby_stages(int stages, std::int64_t fillable) {
 }  // namespace
 
 std::vector<MatmulKnobs> MatmulShape::candidates(const DeviceProperties& device, std::int64_t m) const {
+  if (device.kind == DeviceKind::hip) return amd::candidates(*this, device, m);
   return device.kind == DeviceKind::cpu ? cpu_candidates(*this, device, m) : gpu_candidates(*this, device, m);
 }
 
 std::vector<MatmulKnobs> MatmulShape::neighbours(const DeviceProperties& device, std::int64_t m,
                                                  const Knobs& leader) const {
+  if (device.kind == DeviceKind::hip) return amd::neighbours(*this, device, m, leader);
   std::vector<Knobs> neighbours;
   auto add = [&](auto change) {
     Knobs knobs = leader;

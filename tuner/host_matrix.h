@@ -49,7 +49,9 @@ struct Operand {
   std::size_t padded_line_bytes() const;
   std::size_t bytes() const { return lines() * padded_line_bytes(); }
   /// What fills memory that a kernel must overwrite, or must not use: NaN, or the least integer.
-  std::byte poison() const { return is_floating(dtype) ? std::byte{0xff} : std::byte{0x80}; }
+  std::byte poison() const {
+    return is_floating(dtype) && dtype != e4m3fnuz && dtype != e5m2fnuz ? std::byte{0xff} : std::byte{0x80};
+  }
   /// Enough to compile for. It has no padding or offset.
   TensorView placeholder() const;
 

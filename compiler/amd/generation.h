@@ -19,7 +19,6 @@ class Generation final : public gpu::Architecture {
   int64_t shared_bytes() const override { return shared_kib_ * 1024; }
   bool has_bulk_copy() const override { return false; }
   bool has_producer_warps() const override { return false; }
-  Type widened_operands(Type left, Type right) const override;
   std::optional<gpu::MatrixPlan> plan_dot(const gpu::DotShape& shape) const override;
   std::unique_ptr<gpu::Instructions> instructions(gpu::Threads& threads) const override;
 

@@ -47,6 +47,10 @@ class AmdInstructions final : public gpu::Instructions, gpu::NearAccesses {
     return code_.load(code_.getI32Type(), code_.offset(hidden, code_.getI32Type(), code_.i32(axis)), 4);
   }
   Value make_uniform(Value word) override { return word_from("readfirstlane", word); }
+  Value pin(Value word) override {
+    constexpr int stay_in_place = 0xE4;
+    return move_by_dpp(word, stay_in_place);
+  }
 
   /// DPP costs no trip through the LDS crossbar, but has patterns for only some distances.
   Value shuffle_xor(Value word, int lanes) override {
@@ -144,14 +148,6 @@ class AmdInstructions final : public gpu::Instructions, gpu::NearAccesses {
 };
 
 }  // namespace
-
-Type Generation::widened_operands(Type left, Type right) const {
-  if (!left.isFloat(8) || has_fp8(left)) return {};
-  // The least e5m2 are subnormal as f16, and gfx90a's matrix cores flush those.
-  if (cdna_ == 2 && (tile::is_e5m2(left) || tile::is_e5m2(right)))
-    return BFloat16Type::get(left.getContext());
-  return Float16Type::get(left.getContext());
-}
 
 std::optional<gpu::MatrixPlan> Generation::plan_dot(const gpu::DotShape& shape) const {
   return plan_mfma(*this, shape);

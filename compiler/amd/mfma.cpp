@@ -1,6 +1,8 @@
 #include "compiler/amd/mfma.h"
 
+#include "compiler/amd/numbers.h"
 #include "compiler/gpu/threads/placement.h"
+#include "compiler/scalar/convert.h"
 
 namespace tilewright::compiler::amd {
 namespace {
@@ -45,13 +47,28 @@ Tiling choose_tiling(const Generation& generation, const gpu::DotShape& shape) {
   });
 }
 
+/// FP8 that the matrix cores do not take is widened after it is read, so it takes no more LDS.
+bool is_widened(const Generation& generation, Type element) {
+  return element.isFloat(8) && !generation.has_fp8(element);
+}
+
+/// The type in which the matrix cores are given one operand.
+Type multiplied_type(const Generation& generation, Type element, Type other) {
+  if (!is_widened(generation, element)) return element;
+  // The least e5m2 are subnormal as f16, and gfx90a's matrix cores flush those.
+  if (generation.cdna() == 2 && (tile::is_e5m2(element) || tile::is_e5m2(other)))
+    return BFloat16Type::get(element.getContext());
+  return Float16Type::get(element.getContext());
+}
+
 /// How many elements of each operand a lane gives to the instructions for this type, fewest first.
 SmallVector<int64_t> lane_depths(const Generation& generation, const gpu::DotShape& shape) {
   const int cdna = generation.cdna();
-  if (shape.element.isF32()) return {shape.tf32 && cdna == 3 ? 2 : 1};
-  const int64_t usual = tile::element_bytes(shape.element) == 2 || cdna == 2 ? 4 : 8;
+  const Type element = multiplied_type(generation, shape.element, shape.element);
+  if (element.isF32()) return {shape.tf32 && cdna == 3 ? 2 : 1};
+  const int64_t usual = tile::element_bytes(element) == 2 || cdna == 2 ? 4 : 8;
   if (cdna < 4) return {usual};
-  return {usual, shape.element.isFloat(8) ? 32 : 2 * usual};
+  return {usual, element.isFloat(8) ? 32 : 2 * usual};
 }
 
 struct Mfma {
@@ -89,10 +106,13 @@ gpu::Layout rows_in_lanes(const Tiling& tiling, int64_t columns, int64_t warps) 
 /// Reads the elements of one operand, each once.
 class Fragments {
  public:
-  Fragments(gpu::Threads& threads, gpu::MmaOp mma, int side, const Mfma& mfma)
-      : threads_(threads),
+  Fragments(const Generation& generation, gpu::Threads& threads, gpu::MmaOp mma, int side, const Mfma& mfma)
+      : generation_(generation),
+        threads_(threads),
         mfma_(mfma),
         operand_(mma.getOperand(side)),
+        multiplied_(
+            multiplied_type(generation, element(), gpu::array_of(mma.getOperand(1 - side)).getElementType())),
         depth_axis_(mma.getDepthAxes()[side]) {
     if (tile::is_tile(operand_)) {
       registers_.emplace(tile::tile_type(operand_));
@@ -110,7 +130,7 @@ class Fragments {
       read_ = std::min<int64_t>(mfma.run, type.getChunk() / tile::element_bytes(element()));
   }
 
-  Type element() const { return gpu::array_of(operand_).getElementType(); }
+  Type multiplied() const { return multiplied_; }
 
   /// The words that a lane gives to one instruction, for the lines from `line` on.
   Values at(int64_t line, int64_t step) {
@@ -120,10 +140,19 @@ class Fragments {
     for (int64_t i = step * mfma_.lane_depth; i < (step + 1) * mfma_.lane_depth; ++i)
       elements.push_back(
           element_at(line, (i / mfma_.run * mfma_.run * mfma_.tiling.groups()) + (i % mfma_.run)));
-    return words = gpu::pack(threads_.code, elements);
+    return words = gpu::pack(threads_.code, widened(elements));
   }
 
  private:
+  Type element() const { return gpu::array_of(operand_).getElementType(); }
+
+  Values widened(const Values& elements) const {
+    Code& code = threads_.code;
+    if (const auto wide = convert_natively(generation_, code, elements, element(), multiplied_)) return *wide;
+    return llvm::map_to_vector(elements,
+                               [&](Value value) { return convert(code, value, element(), multiplied_); });
+  }
+
   Value element_at(int64_t line, int64_t depth) {
     gpu::Position position(2, line);
     position[depth_axis_] = depth / read_ * read_;
@@ -138,9 +167,11 @@ class Fragments {
     return run[depth % read_];
   }
 
+  const Generation& generation_;
   gpu::Threads& threads_;
   const Mfma& mfma_;
   Value operand_;
+  Type multiplied_;
   int depth_axis_;
   int64_t read_ = 1;  ///< The elements that one read takes.
   std::optional<gpu::Registers> registers_;
@@ -217,6 +248,11 @@ gpu::MatrixPlan plan_mfma(const Generation& generation, const gpu::DotShape& sha
                        .chunk = mfma.run * bytes < widest_read_bytes ? 8 : 16,
                        // Two groups then read at once, from rows up to 8 apart, whose swizzles must differ.
                        .transposed_chunk = tiling.side == 16 ? 8 : 16};
+  if (generation.cdna() > 2 && is_widened(generation, shape.element)) {
+    plan.remark =
+        "this dot's operands are widened to f16: the matrix cores of gfx942 take only the fnuz types of FP8, "
+        "and those of gfx950 only the others";
+  }
   if (tiling.waves[1] == 1 && mfma.depth == shape.depth && shape.depth % (result_run * tiling.groups()) == 0)
     plan.left = rows_in_lanes(tiling, shape.depth, shape.warps);
   return plan;
@@ -227,9 +263,9 @@ Values emit_mfma(const Generation& generation, gpu::Threads& threads, gpu::MmaOp
   Mfma mfma(generation, dot_shape_of(mma));
   if (tile::is_tile(mma.getLeft())) mfma.run = result_run;
   const Tiling& tiling = mfma.tiling;
-  Fragments left(threads, mma, 0, mfma);
-  Fragments right(threads, mma, 1, mfma);
-  const Intrinsic multiply(code, mfma, right.element(), left.element(), mma.getTf32());
+  Fragments left(generation, threads, mma, 0, mfma);
+  Fragments right(generation, threads, mma, 1, mfma);
+  const Intrinsic multiply(code, mfma, right.multiplied(), left.multiplied(), mma.getTf32());
 
   struct Square {
     int64_t row;

@@ -36,6 +36,8 @@ struct MatrixPlan {
   /// The swizzle's unit in a buffer that is contiguous along the depth, and in one that is not.
   int chunk = 16;
   int transposed_chunk = 16;
+  /// What to tell the user, if this is a slower path.
+  const char* remark = nullptr;
 };
 
 class Architecture {
@@ -52,7 +54,7 @@ class Architecture {
   /// Whether warps can wait for one another's copies. If not, the computing warps prefetch into registers.
   virtual bool has_producer_warps() const = 0;
   /// The type to which a dot's operands must be widened before they are staged; null if there is no need.
-  virtual Type widened_operands(Type left, Type right) const = 0;
+  virtual Type widened_operands(Type /*element*/) const { return {}; }
   /// Nothing if the matrix unit cannot do this dot.
   virtual std::optional<MatrixPlan> plan_dot(const DotShape& shape) const = 0;
   virtual std::unique_ptr<Instructions> instructions(Threads& threads) const = 0;

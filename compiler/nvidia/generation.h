@@ -20,8 +20,8 @@ class Generation final : public gpu::Architecture {
   bool has_clusters() const override { return is_hopper(); }
   bool has_dependent_launch() const override { return is_hopper(); }
   bool has_producer_warps() const override { return true; }
-  Type widened_operands(Type left, Type /*right*/) const override {
-    return tile::is_fnuz(left) ? Float16Type::get(left.getContext()) : Type();
+  Type widened_operands(Type element) const override {
+    return tile::is_fnuz(element) ? Float16Type::get(element.getContext()) : Type();
   }
   std::optional<gpu::MatrixPlan> plan_dot(const gpu::DotShape& shape) const override;
   std::unique_ptr<gpu::Instructions> instructions(gpu::Threads& threads) const override;

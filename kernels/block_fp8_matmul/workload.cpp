@@ -16,8 +16,8 @@ class BlockFp8Workload : public ShapeWorkload<MatmulShape> {
         scale_layout_(arguments.layout("scale-layout")) {}
 
   std::vector<tuner::Operand> operands(std::int64_t m) const override {
-    // The whole range of e4m3fn, with scales that keep the sums well within f16.
-    const tuner::RandomValues values{0.0625, 448};
+    // The whole range of e4m3, with scales that keep the sums well within f16.
+    const tuner::RandomValues values{0.0625, shape().input == e4m3fnuz ? 240.0 : 448.0};
     const tuner::RandomValues scales{0.001, 0.01, false};
     const auto& [n, k, input, output, block_n, block_k, may_split] = shape();
     return {{"a", input, m, k, values},

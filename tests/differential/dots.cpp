@@ -6,7 +6,7 @@ namespace {
 
 constexpr int operand_limit = 8;
 
-bool is_fp8(DType dtype) { return dtype == e4m3fn || dtype == e5m2; }
+bool is_fp8(DType dtype) { return is_floating(dtype) && size_in_bytes(dtype) == 1; }
 
 }  // namespace
 
@@ -33,8 +33,9 @@ Feed Generator::dot_operand(const Shape& shape, DType dtype, int inner_axis, std
 }
 
 Value Generator::multiplied(const Shape& shape, int depth) {
-  const DType dtype = choose_.among({f16, f16, bf16, bf16, e4m3fn, e4m3fn, e5m2, i8, f32, f32});
-  const DType right_dtype = is_fp8(dtype) && choose_.percent(20) ? e5m2 : dtype;
+  const DType dtype = choose_.among({f16, f16, bf16, bf16, e4m3fn, e4m3fn, e5m2, e4m3fnuz, i8, f32, f32});
+  const DType right_dtype =
+      is_fp8(dtype) && choose_.percent(20) ? (dtype == e4m3fnuz ? e5m2fnuz : e5m2) : dtype;
   const DType sum_dtype = dtype == i8 ? i32 : f32;
   const Precision precision = choose_.percent(60) ? Precision::tf32 : Precision::exact;
   std::int64_t inner = choose_.among({32, 32, 64, 64, 96, 128}) / size_in_bytes(dtype);

@@ -29,6 +29,8 @@ Generator::Generator(std::uint64_t seed, std::span<const View> views, std::span<
     : choose_(seed), views_(views), scalars_(scalars), tidy_(choose_.percent(50)) {
   plan_.options.num_warps = choose_.among({1, 2, 4, 4, 4, 4, 8, 8, 16});
   plan_.options.num_stages = choose_.between(1, 5);
+  plan_.options.matrix_instr_nonkdim = choose_.among({0, 0, 16, 32});
+  plan_.options.kpack = choose_.between(0, 2);
   plan_.options.arguments_may_overlap = choose_.percent(4);
   max_elements_ = std::min(4096, plan_.options.num_warps * 32 * choose_.among({2, 4, 8, 16}));
   budget_ = choose_.between(2, 7);

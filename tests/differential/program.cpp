@@ -132,9 +132,10 @@ std::string Program::difference(const Memory& actual, const Memory& expected) co
 }
 
 std::string Program::describe() const {
-  std::string text = fmt::format("{} warps, {} stages, grid {}, scalars {}, array 0 holds {}\n",
-                                 plan_.options.num_warps, plan_.options.num_stages,
-                                 listed(plan_.options.grid), plan_.scalars, plan_.arrays.front().values);
+  std::string text = fmt::format(
+      "{} warps, {} stages, nonkdim {}, kpack {}, grid {}, scalars {}, array 0 holds {}\n",
+      plan_.options.num_warps, plan_.options.num_stages, plan_.options.matrix_instr_nonkdim,
+      plan_.options.kpack, listed(plan_.options.grid), plan_.scalars, plan_.arrays.front().values);
   for (std::size_t index = 1; index < plan_.arrays.size(); ++index) {
     const Array& array = plan_.arrays[index];
     text +=

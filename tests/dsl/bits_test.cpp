@@ -102,6 +102,7 @@ TEST_CASE("a cast to a float rounds and saturates as it is told") {
              {258, -258, 0x1.FEp127, not_a_number});
   check_cast(f32, e4m3fn, toward_zero, {19, -19, 447, 1000, 0x1.8p-10}, {18, -18, 416, 448, 0});
   check_cast(f32, e5m2, toward_zero, {15, -15, 12}, {14, -14, 12});
+  check_cast(f32, e4m3fnuz, toward_zero, {-239, -0x1.Cp-11, 1000}, {-224, 0, 240});
   check_cast(f32, f16, {.saturate = true}, {1e6, -infinity, 2051, not_a_number},
              {65504, -65504, 2052, not_a_number});
   check_cast(f32, bf16, {.saturate = true}, {0x1.FFFFFEp127, 259}, {0x1.FEp127, 260});

@@ -39,8 +39,8 @@ Numbers mapped(const Numbers& x, const Numbers& y, const std::function<double(do
 Numbers awkward_numbers() {
   Numbers values = {0,   infinity, std::nan(""), 1e-40,  6e-8,   3e-8,   65504,      65520,
                     1e5, 127.5,    128,          0x1p31, 0x1p63, 3.4e38, 1.00390625, 1.01171875};
-  for (const DType format : {e4m3fn, e5m2}) {
-    for (std::uint8_t bits = 0; bits < 0x7B; ++bits) {
+  for (const DType format : {e4m3fn, e5m2, e4m3fnuz, e5m2fnuz}) {
+    for (std::uint8_t bits = 0; bits < (format == e5m2 ? 0x7B : format == e4m3fn ? 0x7E : 0x7F); ++bits) {
       const std::uint8_t next = bits + 1;
       const auto middle = static_cast<float>((load_element(format, &bits) + load_element(format, &next)) / 2);
       values.insert(values.end(), {load_element(format, &bits), middle, std::nextafter(middle, 0.F),
@@ -54,7 +54,7 @@ Numbers awkward_numbers() {
 }  // namespace
 
 TEST_CASE("a cast from f32 rounds and saturates as the host's conversion does") {
-  const DType to = GENERATE(boolean, i8, i32, i64, e4m3fn, e5m2, f16, bf16);
+  const DType to = GENERATE(boolean, i8, i32, i64, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, f16, bf16);
   CAPTURE(name_of(to));
   const Numbers values = awkward_numbers();
   const Tensor x = tensor_of(f32, {std::ssize(values)}, values);
@@ -63,13 +63,25 @@ TEST_CASE("a cast from f32 rounds and saturates as the host's conversion does") 
 }
 
 TEST_CASE("a cast to f32 is exact for every bit pattern") {
-  const DType from = GENERATE(i8, e4m3fn, e5m2, f16, bf16);
+  const DType from = GENERATE(i8, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, f16, bf16);
   CAPTURE(name_of(from));
   std::vector<std::uint16_t> patterns(1 << 16);
   std::iota(patterns.begin(), patterns.end(), 0);
   const Tensor x(device(), from, {(2 << 16) / size_in_bytes(from)});
   x.write(stream(), std::as_bytes(std::span(patterns)));
   require_values(apply(x, x, f32, [](const Tile& a, const Tile&) { return a.to(f32); }),
+                 x.to_values(stream()));
+}
+
+TEST_CASE("a cast from FP8 to f16 is exact for every bit pattern") {
+  const DType from = GENERATE(e4m3fn, e5m2, e4m3fnuz, e5m2fnuz);
+  CAPTURE(name_of(from));
+  std::vector<std::uint8_t> patterns(4 * 257);
+  // Each pattern takes each place in a word.
+  for (std::size_t i = 0; i < patterns.size(); ++i) patterns[i] = i % 257;
+  const Tensor x(device(), from, {std::ssize(patterns)});
+  x.write(stream(), std::as_bytes(std::span(patterns)));
+  require_values(apply(x, x, f16, [](const Tile& a, const Tile&) { return a.to(f16); }),
                  x.to_values(stream()));
 }
 

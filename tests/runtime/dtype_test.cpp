@@ -28,8 +28,8 @@ struct Format {
 };
 
 Format each_small_float() {
-  return GENERATE(Format{e4m3fn, 3, 7, 0x7E}, Format{e5m2, 2, 15, 0x7B}, Format{f16, 10, 15, 0x7BFF},
-                  Format{bf16, 7, 127, 0x7F7F});
+  return GENERATE(Format{e4m3fn, 3, 7, 0x7E}, Format{e5m2, 2, 15, 0x7B}, Format{e4m3fnuz, 3, 8, 0x7F},
+                  Format{e5m2fnuz, 2, 16, 0x7F}, Format{f16, 10, 15, 0x7BFF}, Format{bf16, 7, 127, 0x7F7F});
 }
 
 unsigned sign_bit(DType dtype) { return 1U << (8 * size_in_bytes(dtype) - 1); }
@@ -43,8 +43,14 @@ TEST_CASE("every code of a small float has its textbook value and survives a rou
         exponent == 0 ? std::ldexp(fraction, 1 - bias) : std::ldexp(1 + fraction, exponent - bias);
     CAPTURE(name_of(dtype), code);
     REQUIRE(value_of(dtype, code) == value);
-    REQUIRE(value_of(dtype, code | sign_bit(dtype)) == -value);
     REQUIRE(bits_of(dtype, value) == code);
+    if (code == 0 && (dtype == e4m3fnuz || dtype == e5m2fnuz)) {
+      REQUIRE(std::isnan(value_of(dtype, 0x80)));
+      REQUIRE(bits_of(dtype, -0.0) == 0);
+      REQUIRE(bits_of(dtype, -1e-9) == 0);
+      continue;
+    }
+    REQUIRE(value_of(dtype, code | sign_bit(dtype)) == -value);
     REQUIRE(bits_of(dtype, -value) == (code | sign_bit(dtype)));
   }
   for (unsigned code = largest + 1; code < sign_bit(dtype); ++code) {
@@ -72,6 +78,8 @@ TEST_CASE("FP8 saturates and wider floats overflow to infinity", "[dtype]") {
   CHECK(value_of(e4m3fn, bits_of(e4m3fn, 470)) == 448);
   CHECK(value_of(e4m3fn, bits_of(e4m3fn, -infinity)) == -448);
   CHECK(value_of(e5m2, bits_of(e5m2, infinity)) == 57344);
+  CHECK(value_of(e4m3fnuz, bits_of(e4m3fnuz, 250)) == 240);
+  CHECK(value_of(e5m2fnuz, bits_of(e5m2fnuz, -infinity)) == -57344);
   CHECK(value_of(f16, bits_of(f16, 65519)) == 65504);
   CHECK(value_of(f16, bits_of(f16, 65520)) == infinity);
   CHECK(value_of(bf16, bits_of(bf16, -1e300)) == -infinity);
@@ -93,7 +101,7 @@ TEST_CASE("integers truncate toward zero and saturate", "[dtype]") {
 }
 
 TEST_CASE("type names parse in our spelling and PyTorch's", "[dtype]") {
-  for (const DType dtype : {boolean, i8, i32, i64, e4m3fn, e5m2, f16, bf16, f32}) {
+  for (const DType dtype : {boolean, i8, i32, i64, e4m3fn, e5m2, f16, bf16, f32, e4m3fnuz, e5m2fnuz}) {
     CHECK(parse_dtype(name_of(dtype)) == dtype);
   }
   CHECK(parse_dtype("half") == f16);

@@ -1,5 +1,7 @@
 #include "tests/support/runner.h"
 
+#include <cstdlib>
+
 #include "runtime/cuda/ptxas.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
@@ -10,6 +12,8 @@ std::string missing_requirement(const std::vector<std::string>& tags) {
   for (const std::string& tag : tags) {
     if (tag == "gpu" && !is_real_gpu(device())) return "a real GPU, named by TILEWRIGHT_TEST_DEVICE";
     if (tag == "ptxas" && !detail::cuda::find_ptxas()) return "ptxas";
+    if (tag == "upstream-configs" && std::getenv("TILEWRIGHT_TEST_UPSTREAM_CONFIGS") == nullptr)
+      return "SGLang's and vLLM's config files, in a folder named by TILEWRIGHT_TEST_UPSTREAM_CONFIGS";
     if (tag == "not-built") return "a header that was missing when the tests were built";
   }
   return {};

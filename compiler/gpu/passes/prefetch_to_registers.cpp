@@ -10,6 +10,7 @@
 // load's position depends on is computed a second time, that many steps ahead.
 #include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/passes/passes.h"
+#include "compiler/scalar/code.h"
 #include "compiler/tile/passes.h"
 
 namespace tilewright::compiler::gpu {
@@ -107,16 +108,16 @@ class Prefetcher {
 
   void run() {
     if (loads_.empty()) return;
-    // The loop gains: the position of the step that is fetched next, the carried values that it starts
-    // with, and then the tiles of each step in flight, oldest first.
-    SmallVector<Value> ahead = {loop_.getLowerBound(), is_before_end(loop_.getLowerBound())};
+    // The loop gains the carried values of the step that is fetched next, and then the tiles of each step
+    // in flight, oldest first.
+    SmallVector<Value> ahead;
     for (const BlockArgument carried : loop_.getRegionIterArgs()) {
       if (!sources_.contains(carried)) continue;
       carried_.push_back(carried);
       ahead.push_back(loop_.getTiedLoopInit(carried)->get());
     }
     SmallVector<Value> tiles;
-    for (int64_t step = 0; step < depth_; ++step) tiles.append(fetch(ahead, /*in_loop=*/false));
+    for (int64_t step = 0; step < depth_; ++step) tiles.append(fetch(loop_.getLowerBound(), step, ahead));
 
     const std::size_t first_new = loop_.getNumResults();
     const std::size_t state = ahead.size();
@@ -125,7 +126,8 @@ class Prefetcher {
     for (const Value value : ahead) loop_.getBody()->addArgument(value.getType(), value.getLoc());
     const auto added = loop_.getRegionIterArgs().drop_front(first_new);
     SmallVector<Value> next(added.take_front(state));
-    tiles = fetch(next, /*in_loop=*/true);
+    builder_.setInsertionPointToStart(loop_.getBody());
+    tiles = fetch(loop_.getInductionVar(), depth_, next);
     llvm::append_range(next, added.drop_front(state + loads_.size()));
     next.append(tiles);
     Operation* yield = loop_.getBody()->getTerminator();
@@ -150,10 +152,6 @@ class Prefetcher {
     return nullptr;
   }
 
-  Value is_before_end(Value position) {
-    return builder_.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, position, loop_.getUpperBound());
-  }
-
   /// The axis whose bound is tested at each step anyway, if there is one.
   std::size_t moving_axis(tile::LoadOp load) {
     const auto found = llvm::find_if(load.getCoordinates(),
@@ -161,13 +159,18 @@ class Prefetcher {
     return found == load.getCoordinates().end() ? 0 : found - load.getCoordinates().begin();
   }
 
-  /// Loads the tiles of the step that `ahead` describes, and moves that on by one step.
-  SmallVector<Value> fetch(SmallVector<Value>& ahead, bool in_loop) {
-    const Value position = ahead[0];
-    const Value live = ahead[1];
+  /// Loads the tiles of the step that comes `steps` after the one at `from`. `ahead` has that step's carried
+  /// values, and is left with the next one's.
+  SmallVector<Value> fetch(Value from, int64_t steps, SmallVector<Value>& ahead) {
+    const bool in_loop = from == loop_.getInductionVar();
+    const Value distance = builder_.mul(loop_.getStep(), steps);
+    const Value end = loop_.getUpperBound();
+    // By what is left, since the position itself could overflow.
+    const Value left = builder_.sub(in_loop ? end : builder_.binary<arith::MaxSIOp>(end, from), from);
+    const Value live = builder_.below(distance, left);
     IRMapping mapping;
-    mapping.map(loop_.getInductionVar(), position);
-    mapping.map(carried_, ArrayRef(ahead).drop_front(2));
+    mapping.map(loop_.getInductionVar(), builder_.add(from, distance));
+    mapping.map(carried_, ahead);
     SmallVector<Operation*> originals;
     for (Operation& op : *loop_.getBody()) {
       const auto is_source = [&](Value result) { return sources_.contains(result); };
@@ -182,9 +185,7 @@ class Prefetcher {
       if (load && !load.getCoordinates().empty())
         switch_off_unless(builder_, cast<tile::LoadOp>(copy), live, moving_axis(load));
     }
-    ahead[0] = builder_.createOrFold<arith::AddIOp>(position, loop_.getStep());
-    ahead[1] = builder_.createOrFold<arith::AndIOp>(live, is_before_end(ahead[0]));
-    for (auto [value, carried] : llvm::zip(llvm::drop_begin(ahead, 2), carried_))
+    for (auto [value, carried] : llvm::zip(ahead, carried_))
       value = mapping.lookupOrDefault(loop_.getTiedLoopYieldedValue(carried)->get());
     return llvm::map_to_vector(loads_, [&](tile::LoadOp load) { return mapping.lookup(load.getResult()); });
   }
@@ -211,7 +212,7 @@ class Prefetcher {
   }
 
   scf::ForOp loop_;
-  ImplicitLocOpBuilder builder_;
+  Code builder_;
   SmallVector<tile::LoadOp> loads_;
   llvm::SetVector<Value> sources_;
   SmallVector<BlockArgument> carried_;  ///< Those among the sources.

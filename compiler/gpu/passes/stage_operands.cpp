@@ -76,7 +76,7 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
 /// Casts operands that the matrix unit does not take. The cast goes before a transpose, which so stays free.
 void widen_operands(tile::DotOp dot) {
   const Type narrow = getElementTypeOrSelf(dot.getLeft());
-  const Type wide = architecture_of(dot).widened_operands(narrow, getElementTypeOrSelf(dot.getRight()));
+  const Type wide = architecture_of(dot).widened_operands(narrow);
   if (!wide) return;
   emitRemark(dot.getLoc()) << "this dot's operands are widened to " << wide << ": the matrix unit of "
                            << target_of(dot)->name << " does not take " << narrow;
@@ -118,6 +118,7 @@ LogicalResult stage_operands(func::FuncOp kernel) {
       emitRemark(dot.getLoc())
           << "this dot runs on ordinary cores: the matrix unit takes f32 only as Precision::tf32";
     }
+    if (plan && plan->remark != nullptr) emitRemark(dot.getLoc()) << plan->remark;
     const Layout layout = result_layout(dot, shape);
     const Staged left = stage(dot, 0, layout, plan);
     const Staged right = stage(dot, 1, layout, plan);

@@ -37,6 +37,8 @@ class Instructions {
   virtual Value num_programs(int axis) = 0;
   /// The value of lane 0, which tells the assembler that it is the same in every lane.
   virtual Value make_uniform(Value word) = 0;
+  /// The same word, from which LLVM hoists nothing out of the loop that it is in.
+  virtual Value pin(Value word) { return word; }
   /// The word of the lane whose number differs from this one's in these bits, or is that much lower.
   virtual Value shuffle_xor(Value word, int lanes) = 0;
   virtual Value shuffle_up(Value word, int lanes) = 0;

@@ -238,7 +238,11 @@ void Lowering::lower(scf::ForOp loop) {
   const auto body = [&](Value position, ValueRange carried) {
     threads_.bind(loop.getInductionVar(), {position});
     bind_carried(loop, loop.getRegionIterArgs(), carried);
+    // Addresses that are hoisted out of a loop over tiles would hold registers all through the loops in it.
+    const Value lane = threads_.role.lane;
+    if (loop->hasAttr(tile::independent_attribute)) threads_.role.lane = target_->pin(lane);
     lower_block(*loop.getBody());
+    threads_.role.lane = lane;
     return flatten_carried(loop, loop.getYieldedValues());
   };
   bind_carried(loop, loop.getResults(),
