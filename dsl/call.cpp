@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "dsl/log_reader.h"
-#include "dsl/variant.h"
+#include "dsl/variant_pool.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -35,6 +35,7 @@ void Call::launch(const Stream& stream) const {
   const std::string& name = variant_->trace().name;
   const Device device = stream.device();
   if (has_placeholder_) {
+    if (detail::VariantPool::is_rehearsing()) return;
     throw InputError(
         fmt::format("{}: an argument has no memory; a placeholder can only be compiled for", name));
   }

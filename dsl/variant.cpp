@@ -106,6 +106,12 @@ std::string describe_view(const TensorView& tensor, ViewTraits traits) {
   return traits.wide_offsets != 0 || traits.wide_extents != 0 ? text + " wide" : text;
 }
 
+/// Tells the library's kernels from a program's own, which may have the same names.
+std::string qualified_name(const std::string& name, Where where) {
+  const std::string_view caller = where.function_name();
+  return caller.find("tilewright::kernels::") == std::string_view::npos ? name : "tilewright::" + name;
+}
+
 std::string describe_variant(const std::string& name, const std::vector<TracingReader::Declared>& parameters,
                              const LaunchOptions& options) {
   std::vector<std::string> parts;
@@ -181,7 +187,7 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
   TracingReader reader(parameters, binder.where_);
   function(reader);
   Trace trace = tracer.finish();
-  trace.signature = describe_variant(name_, parameters, options);
+  trace.signature = describe_variant(qualified_name(name_, binder.where_), parameters, options);
   return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters(),
                                    tracer.log_sites());
 }

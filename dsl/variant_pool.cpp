@@ -9,9 +9,12 @@ thread_local VariantPool::Use* current_use = nullptr;
 
 }  // namespace
 
-VariantPool::Use::Use(VariantPool& pool) : pool_(pool), outer_(std::exchange(current_use, this)) {}
+VariantPool::Use::Use(VariantPool& pool, bool is_rehearsal)
+    : pool_(pool), is_rehearsal_(is_rehearsal), outer_(std::exchange(current_use, this)) {}
 
 VariantPool::Use::~Use() { current_use = outer_; }
+
+bool VariantPool::is_rehearsing() { return current_use != nullptr && current_use->is_rehearsal_; }
 
 void VariantPool::clear() {
   const std::scoped_lock lock(mutex_);

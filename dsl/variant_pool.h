@@ -17,7 +17,8 @@ class VariantPool {
   /// Puts the pool in use on this thread, until destruction. Several threads may use one pool.
   class Use {
    public:
-    explicit Use(VariantPool& pool);
+    /// In a rehearsal, a launch on placeholders does nothing, where otherwise it is an error.
+    explicit Use(VariantPool& pool, bool is_rehearsal = false);
     Use(const Use&) = delete;
     Use& operator=(const Use&) = delete;
     ~Use();
@@ -28,6 +29,7 @@ class VariantPool {
    private:
     friend class VariantPool;
     VariantPool& pool_;
+    bool is_rehearsal_;
     Use* outer_;
     std::vector<std::shared_ptr<Variant>> bound_;
   };
@@ -35,6 +37,7 @@ class VariantPool {
   /// Unloads the variants that no call or graph holds.
   void clear();
 
+  static bool is_rehearsing();
   /// In the pool that this thread is using, or else in the kernel's own table.
   static std::shared_ptr<Variant> find_or_trace(VariantTable& own, const Binder& binder,
                                                 const std::function<void(ParameterReader&)>& function);

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "runtime/backend.h"
+#include "runtime/cpu/stream.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 
@@ -79,7 +80,7 @@ class AbsentDevice final : public DeviceBackend {
 
   const DeviceProperties& properties() const override { return properties_; }
   std::shared_ptr<void> allocate(std::size_t /*bytes*/) override { refuse(); }
-  std::shared_ptr<StreamBackend> create_stream() override { refuse(); }
+  std::shared_ptr<StreamBackend> create_stream() override { return std::make_shared<cpu::CpuStream>(*this); }
   std::shared_ptr<StreamBackend> borrow_stream(void* /*native_handle*/) override { refuse(); }
   void assemble(std::string /*loadable*/, KernelImage& /*image*/) override { refuse(); }
   std::shared_ptr<const Executable> load(const KernelImage& /*image*/) override { refuse(); }

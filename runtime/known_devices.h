@@ -14,7 +14,7 @@ const std::vector<DeviceProperties>& known_devices();
 /// Case does not matter, an underscore stands for a space, and the maker's name may be left out.
 std::optional<DeviceProperties> find_known_device(std::string_view name);
 
-/// A device that has these properties, and on which nothing can be run. Each call makes a new one.
+/// A device that has these properties, and streams, but no memory or kernels. Each call makes a new one.
 Device absent_device(DeviceProperties properties);
 
 }  // namespace tilewright::detail

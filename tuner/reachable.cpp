@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <utility>
 
 #include "dsl/variant_pool.h"
 #include "runtime/config_file.h"
@@ -16,27 +15,32 @@ constexpr std::int64_t alignment_period = 16;
 
 /// Each config serves one run of batch sizes, round the size that it was chosen for. So with all such sizes
 /// here, no variant can lie between two neighbours that agree.
-std::set<std::int64_t> landmarks(const Workload& workload, Device device, std::int64_t max_m) {
+std::set<std::int64_t> landmarks(const Workload& workload, Device device) {
   std::set<std::int64_t> sizes(standard_batch_sizes.begin(), standard_batch_sizes.end());
-  for (std::int64_t m = 1; m < max_m; m *= 2) sizes.insert(m);
   const ChosenConfig chosen = workload.chosen_config(device, 1);
   if (chosen.source != "cost model") {
     const ConfigFile file = read_config_file(chosen.source);
-    for (const ConfigRow& row : file.preferred().rows) sizes.insert(std::max<std::int64_t>(row.m, 1));
+    for (const ConfigRow& row : file.preferred().rows) sizes.insert(row.m);
   }
-  sizes.erase(sizes.upper_bound(max_m), sizes.end());
-  sizes.insert(max_m);
   return sizes;
 }
 
 class Explorer {
  public:
-  Explorer(const Workload& workload, Device device, std::int64_t max_m)
-      : workload_(workload), device_(device), max_m_(max_m) {}
+  Explorer(const Workload& workload, Device device, std::int64_t max_m, const HostCall& call)
+      : workload_(workload), stream_(device), max_m_(max_m), call_(call) {}
+
+  /// Every batch size within a period of `m`.
+  void visit_around(std::int64_t m) {
+    for (std::int64_t other = m - alignment_period; other <= m + alignment_period; ++other) variants_at(other);
+  }
 
   /// Halves the range for as long as its ends differ, which finds where configs and offsets' widths change.
+  /// The ends count periods, so that alignment makes no difference between them.
   void explore(std::int64_t low, std::int64_t high) {
-    if (variants_from(low) == variants_from(high) || high - low <= alignment_period) return;
+    if (low >= high) return;
+    if (variants_at(low * alignment_period) == variants_at(high * alignment_period)) return;
+    if (high - low == 1) return visit_around(high * alignment_period);
     explore(low, (low + high) / 2);
     explore((low + high) / 2, high);
   }
@@ -44,42 +48,48 @@ class Explorer {
   std::vector<detail::Trace> take_traces() { return std::move(traces_); }
 
  private:
-  using Variants = std::set<const detail::Variant*>;
+  using Variants = std::vector<std::shared_ptr<detail::Variant>>;
 
-  /// For one period of batch sizes.
-  const Variants& variants_from(std::int64_t first) {
-    first = std::max<std::int64_t>(std::min(first, max_m_ - alignment_period + 1), 1);
-    const auto [window, is_new] = windows_.try_emplace(first);
-    if (!is_new) return window->second;
-    const detail::VariantPool::Use use(pool_);
-    for (std::int64_t m = first; m < first + alignment_period && m <= max_m_; ++m) {
-      workload_.bind(workload_.chosen_config(device_, m).config, workload_.placeholders(m));
+  const Variants& variants_at(std::int64_t m) {
+    m = std::clamp<std::int64_t>(m, 1, max_m_);
+    const auto [known, is_new] = visited_.try_emplace(m);
+    if (!is_new) return known->second;
+    const detail::VariantPool::Use use(pool_, /*is_rehearsal=*/true);
+    const std::vector<TensorView> operands = workload_.placeholders(m);
+    if (call_) {
+      call_(stream_, operands);
+    } else {
+      workload_.bind(workload_.chosen_config(stream_.device(), m).config, operands);
     }
     for (const auto& variant : use.bound()) {
-      const bool is_first_here = window->second.insert(variant.get()).second;
-      if (is_first_here && texts_.insert(variant->trace().text_without_locations).second) {
-        traces_.push_back(variant->trace());
-      }
+      if (texts_.insert(variant->trace().text_without_locations).second) traces_.push_back(variant->trace());
     }
-    return window->second;
+    return known->second = use.bound();
   }
 
   const Workload& workload_;
-  Device device_;
+  Stream stream_;
   std::int64_t max_m_;
+  const HostCall& call_;
   detail::VariantPool pool_;
-  std::map<std::int64_t, Variants> windows_;
+  std::map<std::int64_t, Variants> visited_;
   std::set<std::string_view> texts_;  ///< Different knobs can trace alike.
   std::vector<detail::Trace> traces_;
 };
 
 }  // namespace
 
-std::vector<detail::Trace> reachable_variants(const Workload& workload, Device device, std::int64_t max_m) {
-  Explorer explorer(workload, device, max_m);
-  std::int64_t previous = 1;
-  for (const std::int64_t m : landmarks(workload, device, max_m))
-    explorer.explore(std::exchange(previous, m), m);
+std::vector<detail::Trace> reachable_variants(const Workload& workload, Device device, std::int64_t max_m,
+                                              const HostCall& call) {
+  Explorer explorer(workload, device, max_m, call);
+  std::int64_t previous = 0;
+  for (const std::int64_t m : landmarks(workload, device)) {
+    if (m > max_m) break;
+    explorer.visit_around(m);
+    explorer.explore(previous, m / alignment_period);
+    previous = (m / alignment_period) + 1;
+  }
+  explorer.explore(previous, (max_m / alignment_period) + 1);
   return explorer.take_traces();
 }
 

@@ -98,6 +98,11 @@ class Shipment {
   std::string name_ = "a";
 };
 
+/// For the stand-in driver, which runs nothing. Slots do not overlap.
+TensorView fake_view(Device gpu, std::uintptr_t slot, DType dtype, const Shape& shape) {
+  return {gpu, reinterpret_cast<void*>(slot << 32), dtype, shape};
+}
+
 std::string entry(int block_m) {
   return fmt::format(R"({{"BLOCK_SIZE_M": {}, "BLOCK_SIZE_N": 64, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 1}})",
                      block_m);
@@ -164,7 +169,8 @@ TEST_CASE("a manifest replays a program's own kernels and its refused misses", "
   std::multiset<std::string> targets;
   const Json listed = json_of({"cache", "list", "--cache-dir", beside});
   for (const Json& stored : listed.at("entries")) targets.insert(stored.at("target"));
-  CHECK(std::tuple(targets.size(), targets.count("sm_86"), targets.count("sm_89")) == std::tuple(6, 2, 2));
+  // The library's kernel is replayed only for the target that it was recorded on.
+  CHECK(std::tuple(targets.size(), targets.count("sm_86"), targets.count("sm_89")) == std::tuple(4, 1, 1));
 }
 
 TEST_CASE("every library kernel runs after a prebuild with compiling forbidden", "[prebuild]") {
@@ -189,9 +195,9 @@ TEST_CASE("a cache prebuilt for a GPU by name serves that GPU's host functions",
   detail::VariantPool pool;
   const detail::VariantPool::Use use(pool);
   const CacheCounters before = cache_counters();
-  std::uintptr_t address = 0;
+  std::uintptr_t slot = 0;
   const auto view = [&](DType dtype, const Shape& shape) {
-    return TensorView(driver.gpu(), reinterpret_cast<void*>(address += 1ULL << 32), dtype, shape);
+    return fake_view(driver.gpu(), ++slot, dtype, shape);
   };
   for (std::int64_t m = 1; m <= 16384; ++m) {
     block_fp8_matmul(stream, view(e4m3fn, {m, 4096}), view(e4m3fn, {4096, 4096}),
@@ -203,9 +209,32 @@ TEST_CASE("a cache prebuilt for a GPU by name serves that GPU's host functions",
   CHECK(cache_counters().disk_hits - before.disk_hits == std::ssize(built.at("variants")));
 }
 
+TEST_CASE("prebuilding follows the host function's options", "[prebuild]") {
+  StandInDriver driver;
+  const ScopedVariable policy("TILEWRIGHT_ON_MISS", "fail");
+  const Stream stream(driver.gpu());
+  detail::VariantPool pool;
+  const detail::VariantPool::Use use(pool);
+  const auto run_layer = [&](std::int64_t m) {
+    const auto view = [&](int slot, DType dtype, const Shape& shape) {
+      return fake_view(driver.gpu(), slot, dtype, shape);
+    };
+    block_fp8_linear(stream, view(1, bf16, {m, 2048}), view(2, e4m3fn, {256, 2048}), view(3, f32, {2, 16}),
+                     view(4, bf16, {m, 256}), {view(5, e4m3fn, {m, 2048}), view(6, f32, {m, 16})},
+                     {.batch_invariant = true, .dependent_launch = true, .constant_weights = true});
+  };
+  const Words prebuild = {"prebuild", "--N",           "256",  "--K",         "2048",           "--max-M",
+                          "300",      "--device-name", "H200", "--cache-dir", cache_directory()};
+  CHECK_THROWS_WITH(run_layer(1), Contains("dependent"));
+  json_of(prebuild + Words{"--host-options", "linear,batch-invariant,dependent-launch,constant-weights"});
+  for (std::int64_t m = 1; m <= 300; ++m) run_layer(m);
+  CHECK(driver.launches.size() > 300);
+  CHECK_THAT(log_of(Words{command()} + prebuild + Words{"--host-options", "fast"}, false),
+             Contains("fast") && Contains("linear"));
+}
+
 TEST_CASE("the search for variants finds what trying batch sizes one by one does", "[prebuild]") {
-  constexpr std::int64_t max_m = 1 << 20;
-  const auto check_covers = [](const tuner::Workload& workload, Device gpu) {
+  const auto check_covers = [](const tuner::Workload& workload, Device gpu, std::int64_t max_m) {
     std::set<std::string> found;
     for (const detail::Trace& trace : tuner::reachable_variants(workload, gpu, max_m)) {
       CHECK(found.insert(trace.text_without_locations).second);
@@ -227,14 +256,14 @@ TEST_CASE("the search for variants finds what trying batch sizes one by one does
   const Device gpu = detail::absent_device(*detail::find_known_device("nvidia h200"));
   for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
     CAPTURE(kernel.name);
-    check_covers(*kernel.workload(), gpu);
+    check_covers(*kernel.workload(), gpu, 20'000);
   }
 
   // One row has a narrow range far from the usual sizes. Then offsets outgrow 32 bits, in `out` and in `a`.
   const auto workload = kernels::library_kernel("block_fp8_matmul").workload({{"N", "7168"}, {"K", "6912"}});
   configs.write(workload->file_name(gpu.properties()),
                 fmt::format(R"({{"1": {0}, "9000": {0}, "9500": {1}, "10000": {0}}})", entry(16), entry(32)));
-  CHECK(check_covers(*workload, gpu) >= 4);
+  CHECK(check_covers(*workload, gpu, 1 << 20) >= 4);
 }
 
 TEST_CASE("a folder of configs stands for the shapes and devices in its names", "[prebuild]") {

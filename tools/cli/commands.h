@@ -46,6 +46,7 @@ struct Options {
   std::vector<std::string> device_names;
   std::optional<int> processors;
   std::vector<std::string> config_folders;
+  std::vector<std::string> host_options;
   std::int64_t max_m = std::int64_t{1} << 20;
   std::string cache_dir;
   bool shared = false;

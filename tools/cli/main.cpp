@@ -171,6 +171,9 @@ class CommandLine {
     add_model(app);
     add_list("--configs", options_.config_folders, "A folder of config files: take their shapes and devices");
     add_list("--manifest", options_.files, "Variants that a program recorded with TILEWRIGHT_RECORD");
+    add_list("--host-options", options_.host_options,
+             "Those that the program passes, such as dependent-launch")
+        ->delimiter(',');
     add_list("--target", options_.targets, "All known devices of sm_90a, gfx942, cpu, ...")->delimiter(',');
     add_list("--device-name", options_.device_names, "A GPU that `devices --known` lists")->delimiter(',');
     add_list("--device", options_.devices, "A device that is here, such as cuda:0")->delimiter(',');

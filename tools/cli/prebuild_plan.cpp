@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kernels/host_calls.h"
 #include "runtime/cache/entry.h"
 #include "runtime/known_devices.h"
 #include "runtime/targets.h"
@@ -190,11 +191,13 @@ void add_config_files(std::vector<Subject>& subjects, const Options& options,
   }
 }
 
-std::vector<RecordedVariant> variants_of(const std::vector<Subject>& subjects, std::int64_t max_m) {
+std::vector<RecordedVariant> variants_of(const std::vector<Subject>& subjects, const Options& options) {
+  const std::set host_options(options.host_options.begin(), options.host_options.end());
   std::vector<std::vector<detail::Trace>> traces(subjects.size());
   tuner::parallel_for(subjects.size(), [&](std::size_t i) {
     const auto& [kernel, flags, device] = subjects[i];
-    traces[i] = tuner::reachable_variants(*kernel->workload(flags), device, max_m);
+    const auto call = from_flags([&] { return kernels::host_call(*kernel, flags, host_options); });
+    traces[i] = tuner::reachable_variants(*kernel->workload(flags), device, options.max_m, call);
   });
   std::vector<RecordedVariant> variants;
   for (std::size_t i = 0; i < subjects.size(); ++i) {
@@ -211,9 +214,22 @@ void add_manifest(std::vector<RecordedVariant>& variants, const std::string& pat
   if (manifest.variants.empty()) throw InputError(fmt::format("{} records no variant", path));
   std::set<std::string> targets;
   for (const DeviceProperties& device : named) targets.insert(device.target);
+  std::set<std::string> passed_over;
   for (const RecordedVariant& recorded : manifest.variants) {
     if (targets.empty()) variants.push_back(recorded);
-    for (const std::string& target : targets) variants.push_back({recorded.trace, target});
+    for (const std::string& target : targets) {
+      if (target != recorded.target && recorded.trace.signature.starts_with("tilewright::")) {
+        passed_over.insert(target);
+      } else {
+        variants.push_back({recorded.trace, target});
+      }
+    }
+  }
+  if (!passed_over.empty()) {
+    note(
+        fmt::format("{}: passing over the library's kernels for {}, where they would take other configs. "
+                    "Prebuild those by shape.",
+                    path, fmt::join(passed_over, ", ")));
   }
 }
 
@@ -237,7 +253,7 @@ std::vector<RecordedVariant> plan_prebuild(const Options& options) {
   } else if (!options.config_folders.empty()) {
     add_config_files(subjects, options, named);
   }
-  std::vector<RecordedVariant> variants = variants_of(subjects, options.max_m);
+  std::vector<RecordedVariant> variants = variants_of(subjects, options);
   for (const std::string& path : options.files) add_manifest(variants, path, named);
 
   std::set<std::string> keys;
