@@ -158,7 +158,7 @@ void measure(Device device) {
   time_warm_launches(stream);
   fmt::print(
       "{:<46}{:9.3f} MB\n", "libtilewright.so",
-      static_cast<double>(std::filesystem::file_size(detail::library_directory() / "libtilewright.so")) /
+      static_cast<double>(std::filesystem::file_size(detail::library_directory() / TILEWRIGHT_LIBRARY_NAME)) /
           1e6);
   std::filesystem::remove_all(folder);
 }

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "tilewright/error.h"
+#include "tilewright/grouped_gemm.h"
 #include "tilewright/kernels.h"
+#include "tilewright/lora.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -33,19 +35,62 @@ tuner::HostCall block_fp8_call(const Arguments& arguments, const Names& given) {
   };
 }
 
+/// With each of SGLang's chunk sizes, since a caller's need not be the one that suits its batch.
+tuner::HostCall lora_call(const Arguments& arguments, bool shrinks) {
+  return [shrinks, slices = arguments.block_size("S")](const Stream& stream,
+                                                       std::span<const TensorView> views) {
+    const TensorView &x = views.front(), &merged = views[1], &out = views.back();
+    const std::int64_t columns = out.shape()[1];
+    if (columns == 0) return;
+    const auto weights =
+        TensorView::placeholder(x.dtype(), {merged.shape()[0] / columns, columns, merged.shape()[1]});
+    const auto vector = [&](int index) {
+      return TensorView::placeholder(views[index].dtype(), {views[index].shape()[1]});
+    };
+    std::vector<std::int64_t> offsets(slices + 1, columns);
+    for (int i = 0; i < slices; ++i) offsets[i] = columns * i / slices / 8 * 8;
+    for (const int chunk_size : {16, 32, 64, 128}) {
+      const LoraBatchView batch{vector(2), vector(3), vector(4), vector(5), vector(6), vector(7), chunk_size};
+      if (shrinks) {
+        lora_shrink(stream, x, weights, batch, slices, out);
+      } else {
+        lora_expand(stream, x, weights, batch, offsets, out);
+      }
+    }
+  };
+}
+
+tuner::HostCall grouped_gemm_call(const Arguments& arguments, const Names& given) {
+  const GroupedGemmOptions options{.typical_n = arguments.extent("N"),
+                                   .typical_k = arguments.extent("K"),
+                                   .b_is_k_by_n = given.contains("b-is-k-by-n")};
+  return [options](const Stream& stream, std::span<const TensorView> views) {
+    GroupedGemmOptions sized = options;
+    sized.typical_m = views[0].shape()[0] / views[2].shape()[0];
+    grouped_gemm(stream, {views[0].dtype(), views[2], views[3], views[4]}, sized);
+  };
+}
+
 }  // namespace
 
 tuner::HostCall host_call(const LibraryKernel& kernel, const std::map<std::string, std::string>& flags,
                           const Names& options) {
-  if (kernel.name != "block_fp8_matmul") {
-    require_known(kernel, options, {});
-    return {};
-  }
-  require_known(kernel, options, {"batch-invariant", "constant-weights", "dependent-launch", "linear"});
   std::map<std::string, std::string> values = flags;
   for (const Parameter& parameter : kernel.parameters)
     values.emplace(parameter.name, parameter.default_value);
-  return block_fp8_call(Arguments(std::move(values)), options);
+  const Arguments arguments(std::move(values));
+  if (kernel.name == "block_fp8_matmul") {
+    require_known(kernel, options, {"batch-invariant", "constant-weights", "dependent-launch", "linear"});
+    return block_fp8_call(arguments, options);
+  }
+  if (kernel.name == "grouped_gemm") {
+    require_known(kernel, options, {"b-is-k-by-n"});
+    return grouped_gemm_call(arguments, options);
+  }
+  require_known(kernel, options, {});
+  if (kernel.name == "lora_shrink" || kernel.name == "lora_expand")
+    return lora_call(arguments, kernel.name == "lora_shrink");
+  return {};
 }
 
 }  // namespace tilewright::kernels

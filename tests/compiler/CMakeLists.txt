@@ -2,7 +2,7 @@ if(NOT TARGET tilewright-opt)
   return()
 endif()
 
-find_program(FILECHECK NAMES FileCheck-22 FileCheck REQUIRED)
+find_program(FILECHECK NAMES FileCheck-22 FileCheck PATH_SUFFIXES libexec/llvm REQUIRED)
 add_dependencies(tilewright-tests tilewright-opt)
 
 file(GLOB_RECURSE cases RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.mlir)

@@ -16,6 +16,7 @@
 #include "tests/support/device.h"
 #include "tilewright/cache.h"
 #include "tilewright/kernels.h"
+#include "tilewright/lora.h"
 #include "tuner/reachable.h"
 
 namespace tilewright::testing {
@@ -231,6 +232,32 @@ TEST_CASE("prebuilding follows the host function's options", "[prebuild]") {
   CHECK(driver.launches.size() > 300);
   CHECK_THAT(log_of(Words{command()} + prebuild + Words{"--host-options", "fast"}, false),
              Contains("fast") && Contains("linear"));
+}
+
+TEST_CASE("prebuilt LoRA kernels serve any chunk size and uneven slices", "[prebuild]") {
+  StandInDriver driver;
+  const ScopedVariable policy("TILEWRIGHT_ON_MISS", "fail");
+  for (const auto& [kernel, k] : {std::pair{"lora_shrink", "1024"}, {"lora_expand", "1536"}}) {
+    json_of({"prebuild", kernel, "--K", k, "--R", "32", "--S", "3", "--max-M", "260", "--device-name", "H200",
+             "--cache-dir", cache_directory()});
+  }
+  const Stream stream(driver.gpu());
+  detail::VariantPool pool;
+  const detail::VariantPool::Use use(pool);
+  const auto view = [&](int slot, DType dtype, const Shape& shape) {
+    return fake_view(driver.gpu(), slot, dtype, shape);
+  };
+  for (const int chunk_size : {16, 128}) {
+    for (std::int64_t m = 1; m <= 260; ++m) {
+      const LoraBatchView batch{view(1, i32, {m}), view(2, i32, {41}), view(3, i32, {40}), view(4, i32, {1}),
+                                view(5, i32, {5}), view(6, f32, {5}),  chunk_size};
+      lora_shrink(stream, view(7, bf16, {m, 1024}), view(8, bf16, {5, 96, 1024}), batch, 3,
+                  view(9, bf16, {m, 96}));
+      lora_expand(stream, view(9, bf16, {m, 96}), view(10, bf16, {5, 1536, 32}), batch, {0, 1024, 1280, 1536},
+                  view(11, bf16, {m, 1536}));
+    }
+  }
+  CHECK(driver.launches.size() == 4 * 260);
 }
 
 TEST_CASE("the search for variants finds what trying batch sizes one by one does", "[prebuild]") {

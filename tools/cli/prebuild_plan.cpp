@@ -196,8 +196,9 @@ std::vector<RecordedVariant> variants_of(const std::vector<Subject>& subjects, c
   std::vector<std::vector<detail::Trace>> traces(subjects.size());
   tuner::parallel_for(subjects.size(), [&](std::size_t i) {
     const auto& [kernel, flags, device] = subjects[i];
+    const auto workload = kernel->workload(flags);
     const auto call = from_flags([&] { return kernels::host_call(*kernel, flags, host_options); });
-    traces[i] = tuner::reachable_variants(*kernel->workload(flags), device, options.max_m, call);
+    traces[i] = tuner::reachable_variants(*workload, device, options.max_m, call);
   });
   std::vector<RecordedVariant> variants;
   for (std::size_t i = 0; i < subjects.size(); ++i) {
