@@ -10,10 +10,10 @@ namespace lessons {
 
 /// The first is the default, which stays unless another is clearly faster.
 inline std::vector<tw::Config> matmul_configs() {
-  return {{{"rows", 64}, {"columns", 64}, {"warps", 4}, {"stages", 4}},
-          {{"rows", 64}, {"columns", 128}, {"warps", 4}, {"stages", 4}},
-          {{"rows", 128}, {"columns", 128}, {"warps", 8}, {"stages", 3}},
-          {{"rows", 128}, {"columns", 256}, {"warps", 8}, {"stages", 8}}};  // Too large for a GPU.
+  return {{{"rows", 64}, {"columns", 64}, {"depth", 64}, {"warps", 4}},
+          {{"rows", 64}, {"columns", 128}, {"depth", 64}, {"warps", 4}},
+          {{"rows", 128}, {"columns", 128}, {"depth", 64}, {"warps", 8}},
+          {{"rows", 128}, {"columns", 256}, {"depth", 256}, {"warps", 8}}};  // Too large for a GPU.
 }
 
 /// The matmul of lesson 4, with its knobs left open.
@@ -24,9 +24,8 @@ inline tw::TunableCall tunable_matmul(const tw::TensorView& a, const tw::TensorV
     return matmul(a, b, out,
                   {.block_m = knob("rows"),
                    .block_n = knob("columns"),
-                   .block_k = 64,
-                   .num_warps = knob("warps"),
-                   .num_stages = knob("stages")});
+                   .block_k = knob("depth"),
+                   .num_warps = knob("warps")});
   };
   // The tuner compares what each config writes, and then puts the old content back. A tensor that the kernel
   // also reads would go under `in_place`.

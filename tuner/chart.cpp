@@ -103,9 +103,9 @@ std::string draw_chart(std::string_view title, std::string_view x_label, std::st
         0, fmt::format(R"(<span><i class="{}"></i>{}</span>)", series.style, escape_html(series.label)));
   }
   return fmt::format(
-      R"(<figure><figcaption>{0}</figcaption><p class="legend">{1}</p>)"
+      R"(<figure><figcaption>{0}</figcaption>)"
       R"(<svg viewBox="0 0 {2} {3}" role="img" aria-label="{0}">{4}<text x="{5}" y="{6}">{7}</text>)"
-      R"svg(<text transform="translate(13 {8}) rotate(-90)">{9}</text></svg></figure>)svg",
+      R"svg(<text transform="translate(13 {8}) rotate(-90)">{9}</text></svg><p class="legend">{1}</p></figure>)svg",
       escape_html(title), legend, width, height, marks, (left + right) / 2, height - 8, escape_html(x_label),
       (top + bottom) / 2, escape_html(y_label));
 }

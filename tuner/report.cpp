@@ -28,7 +28,7 @@ p, h2, code { overflow-wrap: anywhere } a { color: var(--winner) } code { font-s
 .note { color: var(--dim); margin: 4px 0 } .error { color: var(--bad) }
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); gap: 24px }
 figure { margin: 16px 0 } figcaption, summary { font-weight: 600 } summary { cursor: pointer; margin: 6px 0 }
-.legend { margin: 2px 0; font-size: 13px; color: var(--dim) } .legend span { margin-right: 14px; display: inline-block }
+.legend { margin: 2px 0; text-align: center; font-size: 13px; color: var(--dim) } .legend span { margin-right: 14px; display: inline-block }
 .legend i { display: inline-block; width: 10px; height: 10px; border-radius: 5px; margin-right: 5px; background: currentColor }
 .winner { color: var(--winner) } .default { color: var(--default) } .portable { color: var(--portable) }
 .roof { color: var(--dim) }
@@ -145,20 +145,8 @@ std::string draw_roofline(const TunedFile& file) {
 }
 
 std::string list_winners(const TunedFile& file) {
-  Rows rows = {{"M", "default µs", "portable µs", "winner µs", "spread", "speed-up"}};
-  const Config& knobs = file.result.winners.front().best.config;
-  for (const auto& [name, value] : knobs) rows[0].push_back(escape_html(name));
-  for (const auto& [m, best, portable, by_default] : file.result.winners) {
-    rows.push_back(
-        {std::to_string(m), by_default ? fmt::format("{:.2f}", by_default->microseconds) : "rejected",
-         fmt::format("{:.2f}", portable.microseconds), fmt::format("<b>{:.2f}</b>", best.microseconds),
-         best.spread ? fmt::format("{:.1f}%", *best.spread * 100) : "–",
-         by_default ? fmt::format("{:.2f}×", by_default->microseconds / best.microseconds) : "–"});
-    for (const auto& [name, first_value] : knobs) {
-      const std::optional<std::int64_t> value = best.config.find(name);
-      rows.back().push_back(value ? std::to_string(*value) : "–");
-    }
-  }
+  Rows rows = tabulate(file.result.winners);
+  for (std::string& head : rows.front()) head = escape_html(head);
   return draw_table(rows);
 }
 
@@ -217,6 +205,26 @@ std::string list_files(const std::vector<TunedFile>& files) {
 }
 
 }  // namespace
+
+Rows tabulate(const std::vector<Winners>& all) {
+  Config knobs;
+  for (const Winners& winners : all) {
+    for (const auto& [name, value] : winners.best.config) knobs.set(name, value);
+  }
+  Rows rows = {{"M", "default us", "portable us", "best us", "spread", "speed-up"}};
+  for (const auto& knob : knobs) rows[0].push_back(knob.first);
+  for (const auto& [m, best, portable, by_default] : all) {
+    rows.push_back({std::to_string(m), by_default ? fmt::format("{:.2f}", by_default->microseconds) : "-",
+                    fmt::format("{:.2f}", portable.microseconds), fmt::format("{:.2f}", best.microseconds),
+                    best.spread ? fmt::format("{:.1f}%", *best.spread * 100) : "-",
+                    by_default ? fmt::format("{:.2f}x", by_default->microseconds / best.microseconds) : "-"});
+    for (const auto& knob : knobs) {
+      const std::optional<std::int64_t> value = best.config.find(knob.first);
+      rows.back().push_back(value ? std::to_string(*value) : "-");
+    }
+  }
+  return rows;
+}
 
 std::string html_report(const std::vector<TunedFile>& files) {
   std::string html(page_head);

@@ -113,9 +113,11 @@ class Bench {
   Outcome compile(const Candidate& candidate) {
     const LoadedConfigs::Pool pool = loaded_.pool_of(candidate.config);
     const detail::VariantPool::Use use(*pool);
-    return outcome_of(prepare(stream_.device(), [&] {
-      return workload_->bind(candidate.config, workload_->placeholders(candidate.m));
-    }));
+    // With no memory yet, but on the device, which the choice of variant may depend on.
+    std::vector<TensorView> views = workload_->placeholders(candidate.m);
+    for (TensorView& view : views)
+      view = {stream_.device(), nullptr, view.dtype(), view.shape(), view.strides()};
+    return outcome_of(prepare(stream_.device(), [&] { return workload_->bind(candidate.config, views); }));
   }
 
   Outcome run(const Request& request) {

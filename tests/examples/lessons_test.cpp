@@ -157,8 +157,7 @@ TEST_CASE("lesson: tuning rejects a candidate that is wrong or too large", "[exa
   const tw::Config small = matmul_configs().front();
   tw::Config half = small;
   half.set("half", 1);
-  tw::Config deep = small;
-  deep.set("stages", 32);
+  const tw::Config deep = matmul_configs().back();
 
   // The second writes only half of the output, and would pass on what the first left there.
   tw::TunableCall call = tunable_matmul(a.tensor, b.tensor, out);

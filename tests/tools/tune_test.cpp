@@ -118,6 +118,21 @@ TEST_CASE_METHOD(Cli, "Export spells names as each engine does, and replaces not
   CHECK_THAT(run(joined(back, {"--force"})).err, Contains("entry \"1\"") && Contains("wrong numbers"));
 }
 
+TEST_CASE_METHOD(Cli, "Export names an AMD card by its model for vLLM alone", "[cli][tuner]") {
+  const Config entry = {
+      {"BLOCK_SIZE_M", 16}, {"BLOCK_SIZE_N", 32}, {"BLOCK_SIZE_K", 128}, {"GROUP_SIZE_M", 1}};
+  merge_into_config_file(
+      configs().path(), "N=8,K=8,device_name=AMD_Radeon_Graphics,dtype=fp8_w8a8,block_shape=[128, 128].json",
+      {{1, entry}}, {{1, entry, Measurement{.provenance = {{"model", "AMD Instinct MI300X"}}}}});
+  auto exported = [&](const char* engine) {
+    return succeed(
+               {"config", "export", configs().path(), "--engine", engine, "-o", configs().path() / engine})
+        .out;
+  };
+  CHECK_THAT(exported("vllm"), Contains("device_name=AMD_Instinct_MI300X,dtype"));
+  CHECK_THAT(exported("sglang"), Contains("device_name=AMD_Radeon_Graphics,dtype"));
+}
+
 /// The command in the background.
 class Background {
  public:

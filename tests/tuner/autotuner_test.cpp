@@ -5,10 +5,12 @@
 #include <fstream>
 #include <future>
 
+#include "kernels/library.h"
 #include "runtime/config_names.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
 #include "tilewright/tilewright.h"
+#include "tuner/problem.h"
 
 namespace tilewright {
 namespace {
@@ -62,6 +64,26 @@ TEST_CASE_METHOD(Ones, "The call that tunes an in-place kernel runs it exactly o
   CHECK(holds(y, 3));
   CHECK(binds == 1);
   CHECK(!tuner.winner(stream.device(), "n=2000"));
+}
+
+TEST_CASE_METHOD(Ones, "The call that tunes LoRA expand adds to its output exactly once", "[tuner]") {
+  const auto workload = kernels::library_kernel("lora_expand").workload({{"K", "64"}});
+  tuner::InputPool pool(stream);
+  const tuner::Problem problem(*workload, pool, 8, tuner::Purpose::checking);
+  const DeviceProperties& device = stream.device().properties();
+  std::vector<Config> configs;
+  for (const int width : {16, 32, 64})
+    configs.push_back(workload->default_config(device, 8, {{"BLOCK_N", width}}));
+
+  const Autotuner tuner = tuner_of(configs);
+  const auto expand = [&](std::span<const TensorView> views) {
+    tuner(stream, "expand",
+          {.bind = [&](const Config& config) { return workload->bind(config, views); },
+           .in_place = {views.back()}});
+  };
+  CHECK(problem.check(expand, tuner::Coverage::all_rows).passed());
+  CHECK(tuner.winner(stream.device(), "expand"));
+  CHECK(problem.check(expand, tuner::Coverage::all_rows).passed());
 }
 
 TEST_CASE_METHOD(Ones, "Winners are stored, and count while the configs are the same", "[tuner]") {

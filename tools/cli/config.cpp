@@ -75,7 +75,8 @@ int config_show(const Options& options) {
 int config_check(const Options& options) {
   Json results = Json::array();
   int status = exit_done;
-  for (const std::string path : files_named(options.files)) {
+  for (const std::filesystem::path& file : files_named(options.files)) {
+    const std::string& path = file.native();
     const Json& result = results.emplace_back(check_file(path));
     const bool is_valid = result.at("valid");
     if (!is_valid) {

@@ -47,14 +47,32 @@ bool is_lora(const std::string& name) {
   return name.starts_with("lora_shrink,") || name.starts_with("lora_expand,");
 }
 
-std::vector<std::string> names_for(const Engine& engine, std::string name) {
-  if (is_lora(name)) return engine.lora_advice != nullptr ? std::vector{name} : std::vector<std::string>{};
-  if (!is_dense(name)) return {};
-  const std::string spaced = sglang_spelling(name);
+bool reads(const Engine& engine, const std::string& name) {
+  return is_dense(name) || (is_lora(name) && engine.lora_advice != nullptr);
+}
+
+/// vLLM names an AMD card by the model that its PCI id gives, which the tuner noted.
+std::string named_by_model(std::string name, const ConfigFile& file) {
+  const std::optional<std::string> device = field_of_name(name, "device_name");
+  for (const ConfigRow& row : file.preferred().rows) {
+    if (!row.measurement || !device) continue;
+    for (const auto& [key, model] : row.measurement->provenance) {
+      if (key != "model") continue;
+      return name.replace(name.find("device_name=") + std::string_view("device_name=").size(), device->size(),
+                          device_name_in_files(model));
+    }
+  }
+  return name;
+}
+
+std::vector<std::string> names_for(const Engine& engine, const ConfigFile& file) {
+  std::string name = file.own.path.filename().string();
+  if (&engine == &sglang) return {sglang_spelling(name)};
   std::erase(name, ' ');
-  if (&engine == &sglang) return {spaced};
+  name = named_by_model(name, file);
   // vLLM's int8 loader asks for the space, though the files that it ships have none.
-  return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, spaced} : std::vector{name};
+  return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, sglang_spelling(name)}
+                                                     : std::vector{name};
 }
 
 /// What is portable depends on the scale block, which is in the name.
@@ -73,16 +91,16 @@ std::unique_ptr<tuner::Workload> workload_of(const fs::path& path) {
   }
 }
 
-std::string portable_text(const StoredTable& table, const Engine& engine) {
+std::string portable_text(const StoredTable& table) {
   const auto workload = workload_of(table.path);
   ConfigTable rows;
   for (const ConfigRow& row : table.rows) {
     const std::optional<Config> portable = workload->portable_entry(workload->config_from_entry(row.config));
     if (!portable) {
       throw InputError(
-          fmt::format("{}: entry \"{}\": some releases of {} would fail on {}, or give wrong numbers. Tune "
-                      "the shape again.",
-                      table.path.string(), row.m, engine.name, row.config.to_json()));
+          fmt::format("{}: entry \"{}\": {} is not portable: some engine's release may fail on it, or give "
+                      "wrong numbers. Tune the shape again.",
+                      table.path.string(), row.m, row.config.to_json()));
     }
     // Nothing is added, since what an absent key means is up to the engine's back end.
     Config entry;
@@ -109,15 +127,14 @@ int config_export(const Options& options) {
   std::map<fs::path, std::string> texts;
   int timed_on_ours = 0;
   for (const fs::path& path : files_named(options.files)) {
-    const std::vector<std::string> names = names_for(engine, path.filename().string());
-    if (names.empty()) {
+    if (!reads(engine, path.filename().string())) {
       note(fmt::format("passing over {}, since {} reads no file of that kind", path.string(), engine.name));
       continue;
     }
     const ConfigFile file = read_valid_file(path);
     timed_on_ours += file.companion || file.edited_since_tuning ? 1 : 0;
-    const std::string text = portable_text(file.own, engine);
-    for (const std::string& name : names) {
+    const std::string text = portable_text(file.own);
+    for (const std::string& name : names_for(engine, file)) {
       const auto [entry, is_new] = texts.emplace(fs::path(options.save_path) / name, text);
       if (entry->second != text)
         throw InputError(fmt::format("two different files would become {}. Merge them first.", name));

@@ -144,7 +144,7 @@ int tune(const Options& options) {
   const std::vector<tuner::Job> all_jobs = chosen_jobs(options);
   const std::vector<tuner::Job> jobs = chosen_shard(all_jobs, options.shard);
   const tuner::RunOptions run{
-      .worker_command = {"/proc/self/exe", "worker"},
+      .worker_command = {fs::read_symlink("/proc/self/exe"), "worker"},
       .directory = options.save_path.empty() ? config_directories().front() : fs::path(options.save_path),
       .exhaustive = options.exhaustive,
       .space = chosen_space(options.space),

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "tools/cli/common.h"
+#include "tuner/report.h"
 #include "tuner/result_json.h"
 #include "tuner/timing.h"
 
@@ -57,25 +58,6 @@ std::int64_t peak_memory_bytes() {
   return (own.ru_maxrss + workers.ru_maxrss) * 1024;
 }
 
-/// A column for each knob, headed by its name.
-void print_winners(const std::vector<tuner::Winners>& all) {
-  std::vector<std::vector<std::string>> rows = {
-      {"M", "default us", "portable us", "best us", "spread", "speed-up"}};
-  const Config& knobs = all.front().best.config;
-  for (const auto& [name, value] : knobs) rows[0].push_back(name);
-  for (const auto& [m, best, portable, by_default] : all) {
-    rows.push_back({std::to_string(m), by_default ? fmt::format("{:.2f}", by_default->microseconds) : "-",
-                    fmt::format("{:.2f}", portable.microseconds), fmt::format("{:.2f}", best.microseconds),
-                    best.spread ? fmt::format("{:.1f}%", *best.spread * 100) : "-",
-                    by_default ? fmt::format("{:.2f}x", by_default->microseconds / best.microseconds) : "-"});
-    for (const auto& [name, first_value] : knobs) {
-      const std::optional<std::int64_t> value = best.config.find(name);
-      rows.back().push_back(value ? std::to_string(*value) : "-");
-    }
-  }
-  print_table(rows);
-}
-
 }  // namespace
 
 void print_plan(const std::vector<tuner::TunedFile>& files, const tuner::RunOptions& run, bool as_json) {
@@ -99,7 +81,7 @@ void print_results(const std::vector<tuner::TunedFile>& files) {
     if (result.winners.empty()) continue;
     if (files.size() > 1)
       fmt::print("{}{}\n", &file == files.data() ? "" : "\n", file.path.filename().string());
-    print_winners(result.winners);
+    print_table(tuner::tabulate(result.winners));
     fmt::print("\n{:.1f} s; {} variants compiled; {} candidates screened{}\n", result.seconds,
                file.variants_compiled, result.screened,
                result.resumed == 0 ? "" : fmt::format(", and {} taken from the journal", result.resumed));
