@@ -55,7 +55,9 @@ class Operands:
         matrices = [(self.a[begin:], self.b[group], self.c[begin:]) for group, (begin, _) in enumerate(rows)]
         self.ends = torch.tensor(case.edges[1:], dtype=torch.int32, device=DEVICE)
         self.tables = (
-            torch.tensor([(end - begin, case.n, case.k) for begin, end in rows], dtype=torch.int32, device=DEVICE),
+            torch.tensor(
+                [(end - begin, case.n, case.k) for begin, end in rows], dtype=torch.int32, device=DEVICE
+            ),
             torch.tensor([[matrix.data_ptr() for matrix in each] for each in matrices], device=DEVICE),
             torch.tensor([(case.k, case.k, case.n)] * GROUPS, device=DEVICE),
         )
@@ -117,7 +119,11 @@ def main() -> int:
     cases = [Case("in", tokens, rank, width) for width, rank, tokens in sizes]
     cases += [Case("out", tokens, width, rank) for width, rank, tokens in sizes]
     cases += [Case("square", tokens, 4096, 4096) for tokens in arguments.tokens if arguments.square]
-    environment = {"GPU": torch.cuda.get_device_name(), "Tilewright": shim.version(), "PyTorch": str(torch.__version__)}
+    environment = {
+        "GPU": torch.cuda.get_device_name(),
+        "Tilewright": shim.version(),
+        "PyTorch": str(torch.__version__),
+    }
     comparison = Comparison("Ours vs PyTorch", "tilewright", ["pytorch"])
     report = Report(environment, "Tokens x N x K", COLUMNS, [comparison], ["in", "out", "square"])
     report.rows += [run_case(case, shim) for case in cases]

@@ -142,7 +142,9 @@ class LoraProblem:
         self._out = last.out
         self._initial = last.out.clone() if case.step == "expand" else torch.zeros_like(last.out)
         # Expand adds to its output each time that a replay comes round to the set.
-        self._additions = math.ceil(method.min_launches / len(self.operand_sets)) if case.step == "expand" else 1
+        self._additions = (
+            math.ceil(method.min_launches / len(self.operand_sets)) if case.step == "expand" else 1
+        )
         self._expected = self._initial + self._additions * last.product(case)
 
     def reset_outputs(self) -> None:

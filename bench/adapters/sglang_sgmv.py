@@ -1,9 +1,12 @@
 """SGLang's chunked SGMV kernels: as shipped at each chunk size, and with their tiles tuned here."""
 
+import contextlib
 import functools
+import inspect
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +14,7 @@ from typing import Any
 
 import torch
 
-from adapters.cases import DEVICE, STEPS, Case, Launcher, LoraProblem, Operands
+from adapters.cases import DEVICE, LAYERS, STEPS, Case, Launcher, LoraProblem, Operands
 from harness import sglang_files
 from harness.contest import run_contest
 from harness.precompile import Job
@@ -45,7 +48,9 @@ def tile_configs(case: Case) -> list[Config]:
 def split_k_configs(case: Case) -> list[Config]:
     if case.step != "shrink":
         return []
-    return [Config(chunk_size, None, parts) for chunk_size in _likely_chunk_sizes(case) for parts in (4, 8, 16)]
+    return [
+        Config(chunk_size, None, parts) for chunk_size in _likely_chunk_sizes(case) for parts in (4, 8, 16)
+    ]
 
 
 @functools.cache
@@ -70,31 +75,64 @@ def _batch_info(case: Case, chunk_size: int) -> SimpleNamespace:
     )
 
 
+class Retiled:
+    """Stands round a Triton kernel, and gives it other tiles. Early releases have theirs built in."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self.tiles: tuple[int, int, int] | None = None
+        self.widths: Sequence[int] = ()  # Of the output's slices.
+
+    def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
+        return functools.partial(self._launch, grid)
+
+    def _launch(self, grid: tuple[int, ...], **arguments: Any) -> None:
+        if self.tiles is not None:
+            arguments |= zip(("BLOCK_N", "BLOCK_K", "num_warps"), self.tiles, strict=True)
+            counts = [math.ceil(width / self.tiles[0]) for width in self.widths]
+            grid = (sum(counts) if arguments.get("SLICE_OFFSETS") else max(counts), *grid[1:])
+        self._kernel[grid](**arguments)
+
+
 class SglangKernels:
-    """SGLang's own host functions, with only the choice of tiles and of output buffer taken over."""
+    """One release's own host functions, with only the tiles and the output buffer taken over."""
 
     def __init__(self, package: Path) -> None:
         def load(file: str, function: str) -> dict[str, Any]:
             locations = [f"{folder}/{file}.py" for folder in FOLDERS]
             return vars(sglang_files.load_module(package, function, locations, provided))
 
-        provided = {
-            "cached_triton_kernel": lambda key: lambda kernel: kernel,
+        provided: dict[str, object] = {
+            "cached_triton_kernel": lambda key: Retiled,
             "csgmv_segment_grid_size": lambda info, num_tokens: info.num_segments,
         }
-        self._shipped = load("lora_tuning_config", "get_lora_shrink_config")
-        self._globals = {step: load(f"chunked_sgmv_{step}", f"chunked_sgmv_lora_{step}_forward") for step in STEPS}
+        with contextlib.suppress(FileNotFoundError):
+            choosers = load("lora_tuning_config", "get_lora_shrink_config")
+            provided |= {f"get_lora_{step}_config": choosers[f"get_lora_{step}_config"] for step in STEPS}
+        self._globals = {
+            step: load(f"chunked_sgmv_{step}", f"chunked_sgmv_lora_{step}_forward") for step in STEPS
+        }
+        self.can_split_k = self._takes("shrink", "split_k")
+        self._takes_host_offsets = self._takes("expand", "slice_offsets_cpu")
 
     def launch(self, case: Case, config: Config, operands: Operands) -> None:
-        module, chooser = self._globals[case.step], f"get_lora_{case.step}_config"
-        tiles = dict(zip(("BLOCK_N", "BLOCK_K", "num_warps"), config.tiles or (), strict=False))
-        module[chooser] = (lambda **_: tiles) if tiles else self._shipped[chooser]
-        info = _batch_info(case, config.chunk_size)
+        module = self._globals[case.step]
         forward = module[f"chunked_sgmv_lora_{case.step}_forward"]
+        kernel = module[f"_chunked_lora_{case.step}_kernel"]
+        kernel.tiles = config.tiles
+        info = _batch_info(case, config.chunk_size)
         if case.step == "expand":
-            widest = max(end - begin for begin, end in itertools.pairwise(case.slice_offsets))
-            on_host = torch.tensor(case.slice_offsets)
-            forward(operands.x, operands.weights, info, info.slice_offsets, widest, operands.out, on_host)
+            kernel.widths = LAYERS[case.layer][1]
+            more = [torch.tensor(case.slice_offsets)] if self._takes_host_offsets else []
+            forward(
+                operands.x,
+                operands.weights,
+                info,
+                info.slice_offsets,
+                max(kernel.widths),
+                operands.out,
+                *more,
+            )
             return
 
         # Left to allocate its result, it would keep writing one buffer that stays in the L2 cache.
@@ -102,17 +140,23 @@ class SglangKernels:
             return operands.out if len(shape) == 2 else torch.empty(shape, **options)
 
         module["torch"] = SimpleNamespace(empty=empty, float32=torch.float32, bfloat16=torch.bfloat16)
-        forward(operands.x, operands.weights, info, case.slices, config.split_k)
+        kernel.widths = [case.slices * case.rank]
+        forward(operands.x, operands.weights, info, case.slices, *[config.split_k] * self.can_split_k)
+
+    def _takes(self, step: str, parameter: str) -> bool:
+        forward = self._globals[step][f"chunked_sgmv_lora_{step}_forward"]
+        return parameter in inspect.signature(forward).parameters
 
 
 class Sglang:
     def __init__(self, unpacked_wheel: Path | None, tuned: bool) -> None:
-        import triton
-
         self._package = sglang_files.find_package(unpacked_wheel)
         self._kernels = _load_kernels(self._package)
-        self.versions = {"SGLang": sglang_files.read_version(self._package), "Triton": triton.__version__}
-        self._searches = {"sglang_tuned": tile_configs, "sglang_split_k": split_k_configs} if tuned else {}
+        self.version = sglang_files.read_version(self._package)
+        self.can_split_k = self._kernels.can_split_k
+        self._searches = {"tuned": tile_configs} if tuned else {}
+        if tuned and self.can_split_k:
+            self._searches["split-K"] = split_k_configs
 
     def compile_jobs(self, cases: Sequence[Case]) -> list[Job]:
         # The tokens are not compiled in, so one small batch stands for all.
@@ -127,7 +171,8 @@ class Sglang:
         ]
 
     def launchers(self, case: Case) -> dict[str, Launcher]:
-        configs = {f"sglang_{size}": Config(size) for size in CHUNK_SIZES}
+        """By kind: "chunk 16" and so on, "tuned" and "split-K"."""
+        configs = {f"chunk {size}": Config(size) for size in CHUNK_SIZES}
         for column, space in self._searches.items():
             if candidates := space(case):
                 configs[column] = self._fastest(case, candidates)
@@ -141,6 +186,12 @@ class Sglang:
         outcomes = run_contest(LoraProblem(case, SCREENING), launchers, SCREENING)
         # If every candidate failed, running one puts the reason in the report.
         return min(configs, key=lambda config: outcomes[config].microseconds or float("inf"))
+
+
+def triton_version() -> str:
+    import triton
+
+    return str(triton.__version__)
 
 
 _load_kernels = functools.cache(SglangKernels)

@@ -26,10 +26,12 @@ struct Matrix {
   DType dtype;
   Tile address, leading_dimension, rows, columns;
 
-  Tile is_aligned() const { return ((address & 15) | (leading_dimension & 7)) == 0; }
+  /// Whether every row starts and ends on a multiple of 16 bytes.
+  Tile is_aligned() const { return ((address & 15) | ((leading_dimension | columns) & 7)) == 0; }
   View view(bool aligned) const {
-    return pointers_at(multiple_of(address, aligned ? 16 : 2), dtype)
-        .view({rows, columns}, {multiple_of(leading_dimension, aligned ? 8 : 1), 1});
+    const int run = aligned ? 8 : 1;
+    return pointers_at(multiple_of(address, 2 * run), dtype)
+        .view({rows, multiple_of(columns, run)}, {multiple_of(leading_dimension, run), 1});
   }
 };
 

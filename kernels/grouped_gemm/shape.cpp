@@ -34,8 +34,8 @@ GroupedGemmKnobs with_stages_that_fit(const DeviceProperties& device, GroupedGem
   const auto& [block_m, block_n, block_k, split_k] = knobs.tiling;
   // The warps may pad either operand to 16 rows each.
   const int rows = std::min(block_m, block_n) + std::max({block_m, block_n, 16 * knobs.num_warps});
-  const int result = block_m * block_n * (split_k > 1 ? 6 : 2);
-  const int room = device.shared_bytes - 8192 - result - rows * 32;
+  const int sums = split_k > 1 ? block_m * block_n * 4 : 0;
+  const int room = device.shared_bytes - 8192 - sums - rows * 32;
   knobs.num_stages = std::clamp(room / (rows * std::max(block_k, 16) * 2), 1, knobs.num_stages);
   return knobs;
 }
@@ -64,16 +64,16 @@ GroupedGemmKnobs GroupedGemmShape::overridden(const DeviceProperties& device, Kn
   return overrides.find("num_stages") ? knobs : with_stages_that_fit(device, knobs);
 }
 
-/// K is split until every processor has a few short tiles, or one tall one.
+/// K is split until every processor has a few narrow tiles, or one wide one.
 GroupedGemmKnobs GroupedGemmShape::with_tile(const DeviceProperties& device, std::int64_t m, int block_m,
                                              int block_n) const {
   const bool is_tall = block_m >= 64;
   const int block_k = block_for(k, is_tall ? 64 : 128);
   const std::int64_t tiles = groups * ceil_div(m, block_m) * ceil_div(n, block_n);
-  const std::int64_t wanted =
-      std::int64_t{is_tall ? 2 : 4} * device.processors / std::max<std::int64_t>(tiles, 1);
+  const std::int64_t each_processor = block_n >= 64 ? 1 : (is_tall ? 2 : 3);
+  const std::int64_t wanted = each_processor * device.processors / std::max<std::int64_t>(tiles, 1);
   const auto parts = std::clamp<std::int64_t>(std::min(wanted, k / block_k / 4), 1, max_split);
-  const int short_warps = block_m * block_n > 1024 ? 2 : 1;
+  const int short_warps = block_m * block_n >= 512 ? 2 : 1;
   const int tall_warps = block_m * block_n > 8192 ? 8 : 4;
   return with_stages_that_fit(device, {{block_m, block_n, block_k,
                                         static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(parts)))},
@@ -84,7 +84,8 @@ GroupedGemmKnobs GroupedGemmShape::with_tile(const DeviceProperties& device, std
 GroupedGemmKnobs GroupedGemmShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
   const bool is_compute_bound = std::min({m, n, k}) >= 256 && device.shared_bytes > 128 * 1024;
   const int block_m = block_for(m, is_compute_bound ? 128 : 64);
-  return with_tile(device, m, block_m, block_for(n, block_m >= 64 ? 128 : (k > n ? 32 : 64)));
+  const int widest = block_m >= 64 ? 128 : (k > n ? 32 : 64);
+  return with_tile(device, m, block_m, block_for(n, is_compute_bound ? 256 : widest));
 }
 
 std::vector<GroupedGemmKnobs> GroupedGemmShape::candidates(const DeviceProperties& device,
@@ -92,8 +93,8 @@ std::vector<GroupedGemmKnobs> GroupedGemmShape::candidates(const DevicePropertie
   std::vector<Knobs> all;
   const int smallest = device.kind == DeviceKind::cpu ? 32 : 1;
   for (int block_m = block_for(m, 128); block_m >= std::max(16, block_for(m, 128) / 4); block_m /= 2) {
-    for (int block_n = block_for(n, 128); block_n >= std::max({16, smallest, block_for(n, 128) / 4});
-         block_n /= 2) {
+    for (int block_n = block_for(n, m >= 128 ? 256 : 128);
+         block_n >= std::max({16, smallest, block_for(n, m >= 128 ? 256 : 128) / 4}); block_n /= 2) {
       all.push_back(with_tile(device, m, block_m, block_n));
     }
   }

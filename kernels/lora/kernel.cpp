@@ -45,12 +45,16 @@ void shrink(const LoraTiling& c, int slices, const View& x, const View& weights,
             const View& seg_indptr, const View& weight_indices, const View& segment_count,
             const View& lora_ranks, const Int& longest, const View& out) {
   // The later parts of segments are often empty, so they come last.
-  for (const auto& [offset, segment, n] :
+  for (const auto& [offset, segment, corner] :
        tiles_of({longest, weight_indices.extent(0), out.extent(1)}, {c.block_m, 1, c.block_n})) {
     const RowBlock block(permutation, seg_indptr, weight_indices, segment_count, lora_ranks, segment, offset,
                          c.block_m, known_extent(out, 1) / slices);
     const Tile columns = block.rank * slices;
-    continue_if(n >= columns);
+    continue_if(corner >= columns);
+    // The tiles are moved back to end near the adapter's last column. What is spare then lies before the
+    // first, outside the view, and so is not fetched.
+    const Tile spare = (c.block_n - 1) - (columns - 1) % c.block_n;
+    const Tile n = corner - spare / wide_access * wide_access;
 
     Tile acc = zeros({c.block_m, c.block_n}, f32);
     for (const Index& k : range(0, x.extent(1), c.block_k).split(c.spread)) {

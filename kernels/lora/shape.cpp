@@ -46,10 +46,17 @@ bool is_power_of_two_within(int value, int least, int greatest) {
   return value >= least && value == power_of_two_below(value, greatest);
 }
 
-/// Four warps share 64 rows. Fewer take shorter tiles without padding.
-int warps_for(int block_m, int block_n) {
-  if (block_m < 64) return block_m * block_n > 1024 ? 2 : 1;
+/// Four warps share 64 rows, or in shrink 64 columns. Fewer take shorter tiles without padding.
+int warps_for(LoraStep step, int block_m, int block_n) {
+  if (block_m < 64 && (step == expand || block_n < 64)) return 2;
   return block_m >= 128 && block_n >= 128 ? 8 : 4;
+}
+
+/// How many programs for each processor did best on an H100. Wide tiles of shrink leave room for few.
+int programs_a_processor(LoraStep step, const LoraTiling& tiling) {
+  if (step == expand) return 4;
+  if (tiling.block_n >= 64) return 1;
+  return tiling.block_m >= 64 ? 2 : 3;
 }
 
 /// For SGLang's kernel, since ours ignores it.
@@ -117,7 +124,7 @@ LoraKnobs<Step> LoraShape<Step>::completed(const DeviceProperties& device, std::
                                            Knobs knobs) const {
   if (!knobs.is_sglang_entry()) return knobs;
   knobs.tiling.block_m = std::min(knobs.tiling.block_m, chunk_size);
-  knobs.tiling.spread = spread_for(std::int64_t{Step == shrink ? 2 : 8} * device.processors,
+  knobs.tiling.spread = spread_for(std::int64_t{programs_a_processor(Step, knobs.tiling)} * device.processors,
                                    tuner::standard_batch_sizes[model_batch_index(m)], knobs.tiling);
   return with_stages_that_fit(device, knobs);
 }
@@ -128,7 +135,7 @@ int LoraShape<Step>::spread_for(std::int64_t programs, std::int64_t m, const Lor
   const std::int64_t row_tiles = std::max({std::int64_t{1}, std::min(m, usual_adapters), m / tiling.block_m});
   const std::int64_t columns = std::max<std::int64_t>(Step == shrink ? slices * max_rank : k, 1);
   const std::int64_t tiles = row_tiles * ceil_div(columns, tiling.block_n);
-  if (Step == expand) return power_of_two_below(tiles / programs, 16);
+  if (Step == expand) return power_of_two_below(tiles / programs, 8);
   return power_of_two_below(std::min(programs / tiles, k / tiling.block_k), max_split);
 }
 
@@ -141,7 +148,9 @@ LoraKnobs<Step> LoraShape<Step>::with_stages_that_fit(const DeviceProperties& de
   const int depth = padded(Step == shrink ? block_k : std::max(max_rank, 1));
   const int stage = (block_n + padding + (Step == shrink ? block_m : 0)) * depth * element_bytes;
   const int sums = spread > 1 ? block_m * block_n * 4 : 0;
-  const int other = 4096 + (Step == shrink ? sums : block_m * depth * element_bytes);
+  // Expand keeps its input in one place if it is aligned, and in another if not.
+  const int inputs = (slices > 1 ? 2 : 1) * std::max(block_m, 16) * depth * element_bytes;
+  const int other = 4096 + (Step == shrink ? sums : inputs);
   knobs.num_stages = std::clamp((device.shared_bytes - other) / stage, 1, knobs.num_stages);
   return knobs;
 }
@@ -159,22 +168,24 @@ bool LoraShape<Step>::is_sensible(const DeviceProperties& device, const Knobs& k
 
 template <LoraStep Step>
 LoraKnobs<Step> LoraShape<Step>::model_choice(const DeviceProperties& device, std::int64_t m) const {
-  const bool is_roomy = device.shared_bytes > 128 * 1024;
   const int chunk_size = lora_chunk_size(m);
-  Knobs knobs;
+  Knobs knobs{.num_stages = Step == shrink ? 4 : 2};
   LoraTiling& tiling = knobs.tiling;
   if (Step == shrink) {
-    const int columns = std::max(slices * max_rank, 1);
-    const int widest = chunk_size >= 64 ? (is_roomy ? 192 : 64) : 32;
-    tiling = {chunk_size, padded(ceil_div(columns, ceil_div(columns, widest))), chunk_size >= 64 ? 64 : 128};
-    tiling.spread = spread_for(std::int64_t{chunk_size >= 64 ? 1 : 4} * device.processors, m, tiling);
-    knobs.num_stages = 4;
+    const int columns = padded(std::max(slices * max_rank, 1));
+    if (chunk_size >= 64) {
+      tiling = {columns > 64 ? chunk_size : 64, std::min(columns, 64), 64};
+    } else {
+      tiling = {16, chunk_size > 16 && columns >= 64 ? 64 : 16, 128};
+    }
   } else {
-    tiling = {std::min(chunk_size, 64), max_rank > 128 && !is_roomy ? 32 : 64, expand_block_k(max_rank)};
-    tiling.spread = spread_for(std::int64_t{8} * device.processors, m, tiling);
-    knobs.num_stages = 2;
+    const int widest = max_rank > 64 ? (device.shared_bytes > 128 * 1024 ? 64 : 32) : 128;
+    const int tallest = max_rank > 128 && widest == 32 ? 32 : 64;
+    const bool is_wide = chunk_size >= 64 || max_rank <= 16;
+    tiling = {std::min(chunk_size, tallest), std::min(widest, is_wide ? 128 : 64), expand_block_k(max_rank)};
   }
-  knobs.num_warps = warps_for(tiling.block_m, tiling.block_n);
+  tiling.spread = spread_for(std::int64_t{programs_a_processor(Step, tiling)} * device.processors, m, tiling);
+  knobs.num_warps = warps_for(Step, tiling.block_m, tiling.block_n);
   return with_stages_that_fit(device, knobs);
 }
 
@@ -201,8 +212,8 @@ std::vector<LoraKnobs<Step>> LoraShape<Step>::candidates(const DeviceProperties&
   }
   for (int block_m = chunk_size; block_m >= std::max(16, chunk_size / 4); block_m /= 2) {
     for (const int block_n : widths) {
-      for (const int each_processor : Step == shrink ? std::array{1, 4} : std::array{4, 16}) {
-        Knobs knobs{{block_m, block_n, block_k}, warps_for(block_m, block_n), Step == shrink ? 4 : 2};
+      for (const int each_processor : Step == shrink ? std::array{1, 3} : std::array{2, 8}) {
+        Knobs knobs{{block_m, block_n, block_k}, warps_for(Step, block_m, block_n), Step == shrink ? 4 : 2};
         knobs.tiling.spread = spread_for(std::int64_t{each_processor} * device.processors, m, knobs.tiling);
         knobs = with_stages_that_fit(device, knobs);
         if (is_sensible(device, knobs)) add(knobs);

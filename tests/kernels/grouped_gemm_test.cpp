@@ -65,7 +65,7 @@ void check_grouped_gemm(DType dtype, const std::vector<Size>& all, const Grouped
   }
 }
 
-TEST_CASE("Groups may be short or empty", "[grouped_gemm]") {
+TEST_CASE("Groups may be short or empty", "[grouped_gemm][memcheck]") {
   std::vector<Size> sizes;
   for (const int m : {0, 1, 8, 63, 0, 129}) sizes.push_back({m, 256, 256});
   check_grouped_gemm(bf16, sizes, {64, 256, 256});
@@ -82,7 +82,7 @@ TEST_CASE("Groups may be short or empty", "[grouped_gemm]") {
   untouched.require_in(stream, memory);
 }
 
-TEST_CASE("Problems of one launch may differ in every size and in alignment", "[grouped_gemm]") {
+TEST_CASE("Problems of one launch may differ in every size and in alignment", "[grouped_gemm][memcheck]") {
   const auto [dtype, options] = GENERATE(table<DType, GroupedGemmOptions>({
       {f16, {16, 64, 16}},
       {bf16, {64, 64, 64, true}},
@@ -183,7 +183,7 @@ class Modules {
   std::array<std::vector<LoraWeights>, 2> weights;
 };
 
-TEST_CASE("The LoRA grouped GEMM takes packed and padded requests", "[grouped_gemm]") {
+TEST_CASE("The LoRA grouped GEMM takes packed and padded requests", "[grouped_gemm][memcheck]") {
   using enum RequestType;
   Modules m(23);
   LoraGroupedGemmOptions options = Modules::options;
@@ -214,7 +214,7 @@ TEST_CASE("The LoRA grouped GEMM takes packed and padded requests", "[grouped_ge
   });
 }
 
-TEST_CASE("One graph of the LoRA grouped GEMM serves changing batches", "[grouped_gemm]") {
+TEST_CASE("One graph of the LoRA grouped GEMM serves changing batches", "[grouped_gemm][memcheck]") {
   Modules m(23);
   const Tensor ranks = testing::matrix_of(
       m.stream, i32, 2, 4, [&](auto module, auto slot) { return m.weights[module][slot].rank; });

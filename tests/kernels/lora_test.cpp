@@ -125,17 +125,17 @@ TEST_CASE("Tokens are sorted stably by slot and cut into chunks", "[lora]") {
   CHECK(segments.weight_indices == std::vector{0, 2, 2, 2});
 }
 
-TEST_CASE("Mixed ranks use only their own storage, and rank 0 changes nothing", "[lora]") {
+TEST_CASE("Mixed ranks use only their own storage, and rank 0 changes nothing", "[lora][memcheck]") {
   Layer layer(GENERATE(bf16, f16), 136, {0, 128, 168, 208}, {0, 4, 12, 64}, 64);
   layer.check({{0, 3}, {1, 1}, {2, 17}, {3, 2}});
 }
 
-TEST_CASE("LoRA takes odd ranks, odd widths and the greatest rank", "[lora]") {
+TEST_CASE("LoRA takes odd ranks, odd widths and the greatest rank", "[lora][memcheck]") {
   Layer(bf16, 37, {0, 33, 33, 70}, {7, 1, 5}, 7).check({{2, 5}, {no_adapter, 2}, {0, 20}, {1, 1}, {2, 1}});
   Layer(f16, 64, {0, 40, 72}, {256, 255, 3}, 256).check({{1, 2}, {0, 3}, {2, 1}});
 }
 
-TEST_CASE("A LoRA tile need not be the size of a chunk", "[lora]") {
+TEST_CASE("A LoRA tile need not be the size of a chunk", "[lora][memcheck]") {
   const auto [chunk_size, block_m, block_n, warps, spread] = GENERATE(table<int, int, int, int, int>(
       {{128, 64, 64, 4, 3}, {128, 128, 32, 8, 2}, {48, 32, 64, 2, 1}, {5, 16, 24, 4, 8}}));
   CAPTURE(chunk_size, block_m, block_n, warps, spread);
@@ -161,7 +161,8 @@ TEST_CASE("One graph serves batches with other numbers of segments", "[lora]") {
   }
 }
 
-TEST_CASE("Segments past the count, and indices out of range on the device, are passed over", "[lora]") {
+TEST_CASE("Segments past the count, and indices out of range on the device, are passed over",
+          "[lora][memcheck]") {
   Layer layer(bf16, 256, {0, 256}, {16, 16, 16, 16}, 16);
   const Stream& stream = layer.stream;
   const Tensor permutation = integers(stream, {2, 99, -7, 0, 3, 1});
@@ -240,7 +241,7 @@ TEST_CASE("Shrink gives the same bits on every run", "[lora]") {
   CHECK(problem.check(run, tuner::Coverage::all_rows).fault.empty());
 }
 
-TEST_CASE("LoRA operands may have any strides and alignment", "[lora]") {
+TEST_CASE("LoRA operands may have any strides and alignment", "[lora][memcheck]") {
   const std::string kernel = GENERATE("lora_shrink", "lora_expand");
   const tuner::Layout layout =
       GENERATE(tuner::Layout{.padding = 8}, tuner::Layout{.padding = 3, .offset = 1}, tuner::Layout{true, 1});
@@ -445,7 +446,8 @@ TEST_CASE("A pool keeps pinned adapters and the batch's, and a refusal changes n
   CHECK(server.resident() == "23");
 }
 
-TEST_CASE("A pool's graph is right while slots change behind launches that were not waited for", "[lora]") {
+TEST_CASE("A pool's graph is right while slots change behind launches that were not waited for",
+          "[lora][memcheck]") {
   Server server(2, Eviction::first_in_first_out);
   const Graph graph = Graph::capture(server.stream, [&] { server.apply(); });
   for (const std::vector<LoraPoolRequest>& requests : std::vector<std::vector<LoraPoolRequest>>{
