@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "tilewright/error.h"
@@ -92,6 +93,7 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
     } else {
       const InputPool::Input& input = pool.input(operand, set_count());
       inputs.push_back(&input.host);
+      inputs_.push_back(&input);
       add_to_sets(input.copies);
     }
   }
@@ -129,6 +131,23 @@ Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& r
     overall.elements_compared += verdict.elements_compared;
   }
   return overall;
+}
+
+std::optional<std::string> Problem::damaged_input() const {
+  constexpr std::size_t bytes_at_a_time = std::size_t{8} << 20;
+  for (const InputPool::Input* input : inputs_) {
+    const Operand& operand = input->host.operand();
+    if (operand.bytes() == 0) continue;
+    const std::size_t line_bytes = operand.padded_line_bytes();
+    const auto step = static_cast<std::int64_t>(bytes_at_a_time / line_bytes + 1);
+    for (std::int64_t line = 0; line < operand.lines(); line += step) {
+      const std::vector<std::byte> held =
+          input->copies.front().read_lines(stream_, line, std::min(step, operand.lines() - line));
+      if (std::memcmp(held.data(), &input->host.bytes()[line * line_bytes], held.size()) != 0)
+        return operand.name;
+    }
+  }
+  return std::nullopt;
 }
 
 Preparation prepare(Device device, const std::function<Call()>& bind) {

@@ -69,6 +69,9 @@ class Problem {
   Verdict check(const Config& config, Coverage coverage, double* seconds = nullptr) const;
   Verdict check(const std::function<void(std::span<const TensorView>)>& run, Coverage coverage) const;
 
+  /// The name of an input, of the set that `check` uses, that has been written over. Reads them all back.
+  std::optional<std::string> damaged_input() const;
+
  private:
   struct Output {
     std::vector<GuardedTensor> copies;
@@ -80,6 +83,7 @@ class Problem {
   Stream stream_;
   std::int64_t m_;
   double bytes_;
+  std::vector<const InputPool::Input*> inputs_;
   std::vector<Output> outputs_;
   std::vector<std::vector<TensorView>> sets_;
 };

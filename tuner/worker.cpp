@@ -131,22 +131,34 @@ class Bench {
         ready.fault) {
       return ready;
     }
-    const Launcher launcher = launcher_of(problem, config);
-    if (request.action == Action::time) return {time_once(launcher)};
+    if (request.action == Action::time) return {time_once(launcher_of(problem, config))};
 
     double seconds = 0;
-    const Verdict verdict = problem.check(
-        config, request.action == Action::verify ? Coverage::all_rows : Coverage::sampled_rows, &seconds);
-    if (!verdict.passed()) {
-      problems_.clear();  // It may have written over the inputs.
-      return {.fault = Fault{Reason::wrong_output, verdict.fault}};
+    const Coverage coverage = request.action == Action::verify ? Coverage::all_rows : Coverage::sampled_rows;
+    if (std::string mistake = find_mistake(request.candidate, coverage, seconds); !mistake.empty()) {
+      return {.fault = Fault{Reason::wrong_output, std::move(mistake)}};
     }
     if (request.action == Action::verify) return {};
-    return {screen(launcher, seconds * 1e6,
+    return {screen(launcher_of(problems_.at(m), config), seconds * 1e6,
                    request.hopeless_microseconds.value_or(std::numeric_limits<double>::infinity()))};
   }
 
  private:
+  /// Inputs are read back only for winners and after a wrong output. Any earlier candidate may have damaged
+  /// them, so this one is then judged on new ones.
+  std::string find_mistake(const Candidate& candidate, Coverage coverage, double& seconds) {
+    const Problem& used = problems_.at(candidate.m);
+    const Verdict first = used.check(candidate.config, coverage, &seconds);
+    if ((first.passed() && coverage == Coverage::sampled_rows) || !used.damaged_input()) return first.fault;
+
+    const Problem& fresh = problems_.clear().at(candidate.m);
+    const Verdict second = fresh.check(candidate.config, coverage, &seconds);
+    const std::optional<std::string> damaged = fresh.damaged_input();
+    if (!damaged) return second.fault;
+    problems_.clear();
+    return "it wrote over its input " + *damaged;
+  }
+
   std::unique_ptr<Workload> workload_;
   Stream stream_;
   std::size_t configs_kept_;

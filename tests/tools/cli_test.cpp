@@ -3,6 +3,7 @@
 #include <bit>
 #include <catch2/catch.hpp>
 
+#include "kernels/library.h"
 #include "runtime/config_file.h"
 #include "tests/tools/cli.h"
 
@@ -75,7 +76,12 @@ TEST_CASE_METHOD(Cli, "Every listed kernel passes a bare check", "[cli]") {
     const Json result = result_of({"check", kernel["name"]})["results"][0];
     CHECK(result["status"] == "ok");
     CHECK(result["config_source"] == "cost model");
-    CHECK(result["elements_compared"] >= 64 * 512);
+    std::int64_t elements = 0;
+    for (const tuner::Operand& operand :
+         kernels::library_kernel(kernel["name"].get<std::string>()).workload()->operands(64)) {
+      if (operand.is_output()) elements += operand.rows * operand.columns;
+    }
+    CHECK(result["elements_compared"] == elements);
   }
 }
 

@@ -67,7 +67,7 @@ TEST_CASE("A candidate that crashes, traps, hangs or is wrong costs only itself"
   CHECK(rejection_of(result, Kind::too_large).reason == Reason::too_large);
   CHECK(rejection_of(result, Kind::uncompilable).reason == Reason::failed_to_compile);
   CHECK_THAT(rejection_of(result, Kind::stops_early).message, Contains("out[0, 0] is 256"));
-  CHECK(rejection_of(result, Kind::overwrites_inputs).reason == Reason::wrong_output);
+  CHECK(rejection_of(result, Kind::overwrites_inputs).message == "it wrote over its input a");
   CHECK(result.screenings.size() == 2 * 3);
   REQUIRE(result.winners.size() == 2);
   for (const Winners& winners : result.winners) CHECK(winners.best.config.find("kind") == 0);

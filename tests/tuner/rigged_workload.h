@@ -82,6 +82,7 @@ class RiggedWorkload : public tuner::Workload {
  private:
   static void misbehave(Kind kind, const View& a, const View& out) {
     if (kind == Kind::overwrites_inputs) {
+      out.store({0, 0}, full({64, 64}, 384, f32));  // Right, and sooner than any honest candidate.
       a.store({0, 0}, zeros({1, 64}, bf16));
     } else if (kind == Kind::traps) {
       pointers_at(full({}, 4096, i64), f32).store(1);
