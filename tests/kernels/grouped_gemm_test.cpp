@@ -124,7 +124,7 @@ class Modules {
       : x_(Numbers::random(choices_, tokens, k)),
         x(x_.on(stream, bf16)),
         workspace(stream.device(), i8,
-                  {static_cast<std::int64_t>(lora_grouped_gemm_workspace_bytes(tokens, k, 2, 16, 8))}) {
+                  {static_cast<std::int64_t>(lora_grouped_gemm_workspace_bytes(tokens, k, 2, 16, 600))}) {
     for (int module = 0; module < 2; ++module) {
       outs.emplace_back(out_tensors_.emplace_back(stream.device(), bf16, Shape{tokens, widths[module]}));
       for (const int rank : module == 0 ? std::array{16, 5, 0, 8} : std::array{8, 0, 12, 8}) {
@@ -226,7 +226,9 @@ TEST_CASE("One graph of the LoRA grouped GEMM serves changing batches", "[groupe
     }
   }
   const Tensor addresses = Tensor::from_values(m.stream, i64, {2, 4, 2}, pointers);
-  LoraBatch batch(m.stream, {.max_tokens = 23, .slots = 4, .max_rank = 16});
+  // With the second, the tables take several programs to fill and two launches to run.
+  const int max_segments = GENERATE(0, 600);
+  LoraBatch batch(m.stream, {.max_tokens = 23, .slots = 4, .max_rank = 16, .max_segments = max_segments});
   const Graph graph = Graph::capture(m.stream, [&] {
     lora_grouped_gemm(m.stream, m.x, batch.view(), {ranks, addresses}, m.outs, m.workspace, Modules::options);
   });
