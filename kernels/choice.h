@@ -14,6 +14,7 @@
 #include <tuple>
 #include <vector>
 
+#include "kernels/amd_knobs.h"
 #include "runtime/config_search.h"
 #include "tilewright/error.h"
 #include "tuner/workload.h"
@@ -77,7 +78,7 @@ FileChoices<typename T::Knobs> read_file_choices(const T& shape, const DevicePro
   FileChoices<typename T::Knobs> choices{.path = table->path.string()};
   for (const ConfigRow& row : table->rows) {
     try {
-      choices.rows.push_back({row.m, T::Knobs::from_entry(row.config)});
+      choices.rows.push_back({row.m, T::Knobs::from_entry(entry_on_device(row.config, device))});
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: entry \"{}\": {}", choices.path, row.m, error.what()));
     }

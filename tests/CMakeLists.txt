@@ -22,7 +22,12 @@ foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli)
     add_dependencies(tilewright-tests ${needed_at_run_time})
   endif()
 endforeach()
-catch_discover_tests(tilewright-tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+set(TILEWRIGHT_TEST_UPSTREAM_CONFIGS ${PROJECT_SOURCE_DIR}/../shared/configs
+    CACHE PATH "SGLang's and vLLM's config files; the tests that read them are skipped without")
+if(EXISTS ${TILEWRIGHT_TEST_UPSTREAM_CONFIGS})
+  set(environment ENVIRONMENT TILEWRIGHT_TEST_UPSTREAM_CONFIGS=${TILEWRIGHT_TEST_UPSTREAM_CONFIGS})
+endif()
+catch_discover_tests(tilewright-tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ${environment})
 
 foreach(folder IN ITEMS compiler runtime simulator tuner)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

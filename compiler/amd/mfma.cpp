@@ -148,9 +148,13 @@ class Fragments {
 
   Values widened(const Values& elements) const {
     Code& code = threads_.code;
-    if (const auto wide = convert_natively(generation_, code, elements, element(), multiplied_)) return *wide;
-    return llvm::map_to_vector(elements,
-                               [&](Value value) { return convert(code, value, element(), multiplied_); });
+    if (multiplied_ == element()) return elements;
+    Values wide = convert_natively(generation_, code, elements, element(), multiplied_).value_or(Values());
+    for (const Value value : llvm::drop_begin(elements, wide.size()))
+      wide.push_back(convert(code, value, element(), multiplied_));
+    // A word's even bytes are widened together, and its odd ones. Both operands are left in that order.
+    for (std::size_t i = 0; i < wide.size(); i += 4) std::swap(wide[i + 1], wide[i + 2]);
+    return wide;
   }
 
   Value element_at(int64_t line, int64_t depth) {

@@ -50,13 +50,10 @@ Values widen_four(Code& code, ArrayRef<Value> four, Type from) {
 }
 
 Values widen_four_to_halves(Code& code, ArrayRef<Value> four, Type from) {
-  Values halves;
-  for (const std::size_t first : {0, 2}) {
-    const Value zero = code.integer(code.getI8Type(), 0);
-    const Value pair = gpu::pack(code, Values{zero, four[first], zero, four[first + 1]})[0];
-    halves.append(gpu::unpack(code, widen_fp8_pair(code, pair, from), code.getF16Type()));
-  }
-  return halves;
+  const Value word = gpu::pack(code, four)[0];
+  const Values even = gpu::unpack(code, widen_fp8_pair(code, code.shl(word, 8), from), code.getF16Type());
+  const Values odd = gpu::unpack(code, widen_fp8_pair(code, word, from), code.getF16Type());
+  return {even[0], odd[0], even[1], odd[1]};
 }
 
 }  // namespace

@@ -188,3 +188,51 @@ TEST_CASE("an operand may decide whether another is loaded") {
           .bind({}, tensor_of(i8, {64, 160}, product.a), tensor_of(i8, {64, 160}, product.b), out));
   require_values(out, matrix_of(64, 64, [&](int64_t i, int64_t j) { return product.at(i, j, 160); }));
 }
+
+TEST_CASE("nothing is fetched for the steps after a loop's last", "[memcheck]") {
+  const int stages = GENERATE(2, 4);
+  // Neither the table of pages nor the operands have any bounds but the loop's.
+  const auto paged = kernel("paged", [](const View& pages, const View& a, const View& b, const View& out) {
+    const Tile square = arange(32).unsqueeze(1) * 32 + arange(32);
+    Pointers left = a.pointer() + square;
+    Tile acc = zeros({32, 32}, f32);
+    for (const Index& step : range(0, pages.extent(0), 1)) {
+      acc += dot(left.load(), (b.pointer() + (pages.pointer() + step).load() * 1024 + square).load().t());
+      left += 1024;
+    }
+    out.store({0, 0}, acc);
+  });
+  for (const int steps : {1, 2, 5}) {
+    CAPTURE(stages, steps);
+    const Product product{32 * steps, 32 * steps, 32};
+    const Numbers pages = matrix_of(1, steps, [&](int64_t, int64_t step) { return steps - 1 - step; });
+    const Tensor out = filled(f32, {32, 32}, 77);
+    run(paged.bind({.num_stages = stages}, tensor_of(i32, {steps}, pages),
+                   tensor_of(f16, {1024 * steps}, product.a), tensor_of(f16, {1024 * steps}, product.b),
+                   out));
+    require_values(out, matrix_of(32, 32, [&](int64_t i, int64_t j) {
+                     double total = 0;
+                     for (int step = 0; step < steps; ++step)
+                       total += product.at(32 * step + i, 32 * (steps - 1 - step) + j, 32);
+                     return total;
+                   }));
+  }
+}
+
+TEST_CASE("a dot of FP8 is exact for each finite value, in each mix of types") {
+  const auto [left, right] = GENERATE(
+      table<DType, DType>({{e4m3fn, e5m2}, {e5m2, e4m3fn}, {e4m3fnuz, e5m2fnuz}, {e5m2fnuz, e4m3fnuz}}));
+  CAPTURE(name_of(left), name_of(right));
+  const Numbers values = matrix_of(16, 128, [dtype = left](int64_t i, int64_t k) {
+    const auto bits = static_cast<std::uint8_t>(i * 16 + k);
+    return std::isfinite(load_element(dtype, &bits)) ? load_element(dtype, &bits) : 0;
+  });
+  const Numbers identity = matrix_of(128, 128, [](int64_t n, int64_t k) { return n == k ? 1 : 0; });
+  const auto body = [](const View& a, const View& b, const View& out) {
+    out.store({0, 0}, dot(a.load({0, 0}, {16, 128}), b.load({0, 0}, {128, 128}).t()));
+  };
+  const Tensor out = filled(f32, {16, 128}, 77);
+  run(kernel("identity", body)
+          .bind({}, tensor_of(left, {16, 128}, values), tensor_of(right, {128, 128}, identity), out));
+  require_values(out, values);
+}

@@ -45,6 +45,10 @@ TEST_CASE("a bad hint names its value and its line, and the next compile works")
   const auto launch = [&](const LaunchOptions& options) { fill(stream(), options, out); };
   CHECK_THROWS_WITH(launch({.num_warps = 3}), next + ": fill: num_warps is 3; it must be 1, 2, 4, 8 or 16");
   CHECK_THROWS_WITH(launch({.num_stages = 0}), next + ": fill: num_stages is 0; it must be from 1 to 32");
+  CHECK_THROWS_WITH(launch({.waves_per_eu = 9}), next + ": fill: waves_per_eu is 9; it must be from 0 to 8");
+  CHECK_THROWS_WITH(launch({.matrix_instr_nonkdim = 4}),
+                    next + ": fill: matrix_instr_nonkdim is 4; it must be 0, 16 or 32");
+  CHECK_THROWS_WITH(launch({.kpack = -1}), next + ": fill: kpack is -1; it must be 0, 1 or 2");
   CHECK_THROWS_WITH(launch({.grid = {1, 70000}}), Catch::StartsWith(next + ": fill: the grid is 1x70000"));
   launch({});
   require_values(out, {45, 45, 45, 45});
@@ -64,6 +68,8 @@ TEST_CASE("wrong shapes and types are explained") {
   check_refused("dot: both tiles must have two axes", [](const View&) { dot(square(), arange(4)); });
   check_refused("dot: the left tile is f32 and the right is f16",
                 [](const View&) { dot(square(), square().to(f16)); });
+  check_refused("dot: the left tile is e4m3fn and the right is e4m3fnuz; convert one",
+                [](const View&) { dot(square().to(e4m3fn), square().to(e4m3fnuz)); });
   check_refused("dot: takes floats or i8, not i32",
                 [](const View&) { dot(square().to(i32), square().to(i32)); });
 }

@@ -54,7 +54,12 @@ TEST_CASE("The host function runs the nearest entry of its file, which it reads 
                       fmt::format(R"({{"1": {}, "64": {}}})", entry(16), entry(32, R"(, "kpack": 1)")));
   tuner::InputPool pool(stream);
   const tuner::Problem problem(*workload, pool, 37, tuner::Purpose::checking);
-  const Config expected = Config::parse(entry(32, R"(, "num_warps": 4, "num_stages": 3, "unroll": 1)"));
+  Config expected = Config::parse(entry(
+      32, R"(, "num_warps": 4, "num_stages": 3, "unroll": 1, "split_k": 1, "cluster_m": 1, "cluster_n": 1)"));
+  if (stream.device().properties().kind == DeviceKind::hip) {
+    expected.set("num_stages", 2);
+    expected.set("kpack", 1);
+  }
   problem.bind(expected).prepare(stream.device());
 
   const CacheCounters before = cache_counters();

@@ -229,6 +229,23 @@ TEST_CASE("the command finds AMD GPUs through the HIP library", "[hip][cli]") {
   CHECK_THAT(check_on("hip"), Contains("TILEWRIGHT_HIP_LIBRARY cannot be opened (/no/such/library.so"));
 }
 
+TEST_CASE("the command takes the device's own FP8 unless a flag names another", "[hip][cli]") {
+  const auto [target, format] =
+      GENERATE(table<std::string, std::string>({{"gfx942", "e4m3fnuz"}, {"gfx950", "e4m3fn"}}));
+  const ScopedVariable library("TILEWRIGHT_HIP_LIBRARY", stand_in_path());
+  const ScopedVariable gpus("STAND_IN_HIP_GPUS", target);
+  for (const char* verb : {"check", "bench"}) {
+    CHECK_THAT(command({verb, "group_quant", "--M", "1", "--device", "hip", "--json"}),
+               Contains(R"("out-dtype": ")" + format + '"'));
+  }
+  CHECK_THAT(command({"check", "group_quant", "--M", "1", "--out-dtype", "e5m2", "--json"}),
+             Contains(R"("out-dtype": "e5m2")"));
+  CHECK_THAT(command({"tune", "group_quant", "--device", "hip", "--dry-run"}),
+             Contains("_to_" + format + ".json"));
+  CHECK_THAT(command({"compile", "--target", target, "--emit", "gpu"}),
+             Contains("tile_gpu.mma") && !Contains("widened"));
+}
+
 TEST_CASE("with this machine's own HIP, if any, and no card, the command says why and auto moves on",
           "[hip][cli]") {
   const ScopedVariable hidden("HIP_VISIBLE_DEVICES", "-1");

@@ -5,6 +5,7 @@
 #include <list>
 #include <set>
 
+#include "kernels/amd_knobs.h"
 #include "tilewright/cache.h"
 #include "tools/cli/common.h"
 #include "tuner/problem.h"
@@ -40,10 +41,12 @@ struct Row {
 
 /// Each distinct entry of the files and their companions, with the first file that has it.
 std::vector<tuner::ChosenConfig> distinct_entries(const std::vector<std::string>& paths,
-                                                  const tuner::Workload& workload) {
+                                                  const tuner::Workload& workload,
+                                                  const DeviceProperties& device) {
   std::vector<tuner::ChosenConfig> entries;
   std::set<std::string> seen;
-  auto add = [&](const StoredTable& table) {
+  auto add = [&](StoredTable table) {
+    for (ConfigRow& row : table.rows) row.config = kernels::entry_on_device(row.config, device);
     for (const Config& config : configs_in(table, workload)) {
       if (seen.insert(config.to_json()).second) entries.push_back({config, table.path.string()});
     }
@@ -95,7 +98,8 @@ class Run {
 
  private:
   void create_rows() {
-    const std::vector<tuner::ChosenConfig> entries = distinct_entries(options_.files, *workload_);
+    const std::vector<tuner::ChosenConfig> entries =
+        distinct_entries(options_.files, *workload_, device_.properties());
     for (std::int64_t m : batch_sizes_) {
       std::vector<tuner::ChosenConfig> chosen;
       chosen.reserve(options_.configs.size());
@@ -215,10 +219,15 @@ class Run {
   std::vector<Row> rows_;
 };
 
+int run_for(const Options& options, Purpose purpose) {
+  const Device device = from_flags([&] { return Device::parse(options.device); });
+  return Run(for_device(options, device.properties()), purpose).run();
+}
+
 }  // namespace
 
-int check(const Options& options) { return Run(options, Purpose::checking).run(); }
+int check(const Options& options) { return run_for(options, Purpose::checking); }
 
-int bench(const Options& options) { return Run(options, Purpose::timing).run(); }
+int bench(const Options& options) { return run_for(options, Purpose::timing); }
 
 }  // namespace tilewright::cli

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "kernels/fp8.h"
 #include "tuner/problem.h"
 
 namespace tilewright::cli {
@@ -12,6 +13,11 @@ namespace tilewright::cli {
 const kernels::LibraryKernel& chosen_kernel(const Options& options) {
   if (options.kernel.empty()) return kernels::library_kernels().front();
   return *from_flags([&] { return &kernels::library_kernel(options.kernel); });
+}
+
+Options for_device(Options options, const DeviceProperties& device) {
+  options.parameters = kernels::with_device_format(chosen_kernel(options), options.parameters, device);
+  return options;
 }
 
 std::unique_ptr<tuner::Workload> chosen_workload(const Options& options) {

@@ -31,6 +31,8 @@ decltype(auto) from_flags(Function interpret) {
 }
 
 const kernels::LibraryKernel& chosen_kernel(const Options& options);
+/// With the device's own FP8, unless a flag names another.
+Options for_device(Options options, const DeviceProperties& device);
 std::unique_ptr<tuner::Workload> chosen_workload(const Options& options);
 /// Says on stderr which device it is, and refuses batch sizes whose operands it could not hold.
 Device chosen_device(const Options& options, const tuner::Workload& workload,

@@ -30,7 +30,7 @@ void write_output(const std::string& path, const std::string& content) {
 }  // namespace
 
 int compile(const Options& options) {
-  const auto workload = chosen_workload(options);
+  const auto workload = chosen_workload(for_device(options, detail::typical_device(options.target)));
   const Stage stage = stage_named(options.emit);
   const bool to_file = !options.output.empty();
   if (stage == Stage::binary && !to_file && (options.json || isatty(STDOUT_FILENO) != 0)) {

@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<tuner::Job> chosen_jobs(Options options) {
+std::vector<tuner::Job> chosen_jobs(Options options, const DeviceProperties& device) {
   // As upstream's script does when it is given no shape.
   if (options.kernel.empty() && !options.tp_size) options.tp_size = default_tp_size;
   std::set<std::int64_t> batch_sizes(options.batch_sizes.begin(), options.batch_sizes.end());
@@ -28,7 +28,8 @@ std::vector<tuner::Job> chosen_jobs(Options options) {
     batch_sizes.insert(tuner::standard_batch_sizes.begin(), tuner::standard_batch_sizes.end());
 
   std::vector<tuner::Job> jobs;
-  for (const auto& [shape, layers] : chosen_shapes(options)) {
+  for (const auto& [given, layers] : chosen_shapes(options)) {
+    const Options shape = for_device(given, device);
     jobs.push_back({{shape.kernel, shape.parameters},
                     chosen_workload(shape),
                     {batch_sizes.begin(), batch_sizes.end()},
@@ -141,8 +142,7 @@ bool is_searched(const fs::path& directory) {
 }  // namespace
 
 int tune(const Options& options) {
-  const std::vector<tuner::Job> all_jobs = chosen_jobs(options);
-  const std::vector<tuner::Job> jobs = chosen_shard(all_jobs, options.shard);
+  const std::vector<tuner::Job> all_jobs = chosen_jobs(options, {});
   const tuner::RunOptions run{
       .worker_command = {fs::read_symlink("/proc/self/exe"), "worker"},
       .directory = options.save_path.empty() ? config_directories().front() : fs::path(options.save_path),
@@ -152,6 +152,9 @@ int tune(const Options& options) {
       .timeout_seconds = options.timeout_seconds,
       .progress = note};
   const std::vector<Device> devices = chosen_devices(options, all_jobs.front());
+  // Now that there is a device, with its FP8.
+  const std::vector<tuner::Job> jobs =
+      chosen_shard(chosen_jobs(options, devices.front().properties()), options.shard);
   std::vector<tuner::TunedFile> files = tuner::plan_files(jobs, devices, run.directory);
   for (const tuner::TunedFile& file : files) require_tunable(file, run);
   if (files.empty()) note("there are more shards than shapes and batch sizes, and none falls to this one");

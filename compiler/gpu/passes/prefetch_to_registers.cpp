@@ -50,8 +50,10 @@ bool collect_sources(scf::ForOp loop, tile::LoadOp load, const MemoryUse& memory
       continue;
     }
     auto earlier = dyn_cast<tile::LoadOp>(op);
-    if (op->getNumRegions() > 0 || (earlier ? memory.stores_to(earlier.getView()) > 0 : !isPure(op)))
+    // A load with no coordinates could not be switched off.
+    if (earlier && (memory.stores_to(earlier.getView()) > 0 || earlier.getCoordinates().empty()))
       return false;
+    if (!earlier && (op->getNumRegions() > 0 || !isPure(op))) return false;
     add(op->getOperands());
   }
   return true;
@@ -180,9 +182,7 @@ class Prefetcher {
     for (Operation* op : originals) {
       if (in_loop) builder_.setInsertionPoint(next_long_operation(op));
       Operation* copy = builder_.clone(*op, mapping);
-      auto load = dyn_cast<tile::LoadOp>(op);
-      // The only element of a view with no axes is always there to be read.
-      if (load && !load.getCoordinates().empty())
+      if (auto load = dyn_cast<tile::LoadOp>(op))
         switch_off_unless(builder_, cast<tile::LoadOp>(copy), live, moving_axis(load));
     }
     for (auto [value, carried] : llvm::zip(ahead, carried_))
