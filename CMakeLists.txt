@@ -48,7 +48,9 @@ if(TILEWRIGHT_BUILD_TESTS)
     add_subdirectory(${folder})
   endforeach()
   if(TILEWRIGHT_INSTALL)
-    add_test(NAME "the archive works outside the checkout"
-             COMMAND ${PROJECT_SOURCE_DIR}/tools/test-package ${PROJECT_BINARY_DIR} archive)
+    foreach(route IN ITEMS archive wheel)
+      add_test(NAME "the ${route} works outside the checkout"
+               COMMAND ${PROJECT_SOURCE_DIR}/tools/test-package ${PROJECT_BINARY_DIR} ${route})
+    endforeach()
   endif()
 endif()

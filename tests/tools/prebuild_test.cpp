@@ -338,6 +338,9 @@ TEST_CASE("prebuilding takes a model's shapes and all of a target's devices", "[
   CHECK(planned_keys({"matmul", "--device-name", "H20"}).size() ==
         2 * planned_keys({"matmul", "--device-name", "H20", "--b-layout", "row"}).size());
 
+  CHECK(planned_keys({"--K", "256", "--device-name", "MI300X"}) ==
+        planned_keys({"--K", "256", "--device-name", "MI300X", "--dtype", "e4m3fnuz"}));
+
   // The dynamic linker reports each library that is looked for.
   CHECK_THAT(log_of({"LD_DEBUG=libs", command(), "prebuild", "matmul", "--target", "sm_80", "--dry-run"}),
              Contains("libtilewright.so") && !Contains("libcuda") && !Contains("libamdhip"));

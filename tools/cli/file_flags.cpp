@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "kernels/fp8.h"
 #include "tilewright/error.h"
 
 namespace tilewright::cli {
@@ -54,6 +55,7 @@ std::optional<Flags> flags_for_file(const kernels::LibraryKernel& kernel, const 
   for (const kernels::Parameter& parameter : kernel.parameters) {
     if (given.contains(parameter.name)) flags[parameter.name] = given.at(parameter.name);
   }
+  flags = kernels::with_device_format(kernel, flags, device);
   std::vector<std::string> current = words_with(kernel, flags, device);
   for (bool improved = true; improved && current != wanted;) {
     improved = false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kernels/fp8.h"
 #include "kernels/host_calls.h"
 #include "runtime/cache/entry.h"
 #include "runtime/known_devices.h"
@@ -97,6 +98,7 @@ void add_subject(std::vector<Subject>& subjects, Subject subject) {
     }
     return;
   }
+  subject.flags = kernels::with_device_format(*subject.kernel, subject.flags, subject.device.properties());
   subjects.push_back(std::move(subject));
 }
 

@@ -1,0 +1,3 @@
+from tilewright._command import main
+
+main()

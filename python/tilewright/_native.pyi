@@ -1,0 +1,122 @@
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+from tilewright._batch import Array, LoraBatch
+
+class Error(RuntimeError):
+    """The base of Tilewright's exceptions."""
+
+class InputError(Error, ValueError):
+    """A wrong argument, config or file."""
+
+class ResourceError(Error):
+    """The config needs more shared memory, or another resource, than the device has."""
+
+class PlatformError(Error):
+    """A device, driver, tool or file system failed or is missing."""
+
+class CacheMissError(PlatformError):
+    """The kernel is in no cache, and TILEWRIGHT_ON_MISS forbids compiling it."""
+
+def block_fp8_matmul(
+    a: Array,
+    b: Array,
+    a_scale: Array,
+    b_scale: Array,
+    out: Array,
+    *,
+    block_n: int = 128,
+    block_k: int = 128,
+    config: Mapping[str, int] | None = None,
+    batch_invariant: bool = False,
+    dependent_launch: bool = False,
+    constant_weights: bool = False,
+    stream: int | None = None,
+) -> None:
+    """out[M, N] = a[M, K] times b[N, K] transposed, each element multiplied by its block's scale."""
+
+def block_fp8_linear(
+    x: Array,
+    b: Array,
+    b_scale: Array,
+    out: Array,
+    q: Array,
+    scales: Array,
+    *,
+    block_n: int = 128,
+    block_k: int = 128,
+    config: Mapping[str, int] | None = None,
+    batch_invariant: bool = False,
+    dependent_launch: bool = False,
+    constant_weights: bool = False,
+    stream: int | None = None,
+) -> None:
+    """`group_quant`, then `block_fp8_matmul`. `q` and `scales` are scratch."""
+
+def matmul(
+    a: Array, b: Array, out: Array, *, config: Mapping[str, int] | None = None, stream: int | None = None
+) -> None:
+    """out[M, N] = a[M, K] times b[K, N], both float16 or both bfloat16."""
+
+def group_quant(
+    x: Array,
+    q: Array,
+    scales: Array,
+    *,
+    group_size: int = 128,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """Quantises x[M, K] into q[M, K] (FP8 or int8) and scales[M, K / group_size]."""
+
+def grouped_gemm(
+    sizes: Array,
+    addresses: Array,
+    leading_dimensions: Array,
+    dtype: str,
+    *,
+    typical_m: int = 128,
+    typical_n: int = 1024,
+    typical_k: int = 1024,
+    b_is_k_by_n: bool = False,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """One matmul for each row of three [G, 3] tables: M, N and K; where a, b and c are; their strides."""
+
+def lora_shrink(
+    x: Array,
+    weights: Array,
+    batch: LoraBatch,
+    slices: int,
+    out: Array,
+    *,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """out[T, S * R] = x[T, K] times each row's matrix in weights[slots, S * R, K], transposed."""
+
+def lora_expand(
+    x: Array,
+    weights: Array,
+    batch: LoraBatch,
+    slice_offsets: Sequence[int],
+    out: Array,
+    *,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """Adds to each slice of out[T, N] its part of x[T, S * R] times weights[slots, N, R], scaled."""
+
+def cache_counters() -> dict[str, int]:
+    """compiles, disk_hits, memory_hits and refused_misses, since the process started."""
+
+def preload_kernels(device: str = "auto") -> int:
+    """Loads every stored kernel that the device can run, and returns their number."""
+
+def config_directories() -> list[Path]:
+    """The folders searched for config files. The last is the package's own."""
+
+def set_config_directories(directories: Sequence[str | PathLike[str]]) -> None:
+    """Also forgets the files read so far. An empty list goes back to $TILEWRIGHT_CONFIG_DIR."""

@@ -1,0 +1,292 @@
+"""The kernels as PyTorch functions that allocate their results, and as the custom ops `torch.ops.tilewright`.
+
+The functions go through the ops only under `torch.compile`, since the dispatcher costs more than a launch.
+There are no gradients.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tilewright import _native
+from tilewright._batch import LoraBatch
+
+__all__ = [
+    "block_fp8_linear",
+    "block_fp8_matmul",
+    "fp8_format",
+    "group_quant",
+    "lora_expand",
+    "lora_shrink",
+    "matmul",
+]
+
+_MOST_SEGMENTS = 2**31 - 1
+_NO_LIMIT: dict[torch.device, Tensor] = {}
+_LIBRARY = torch.library.Library("tilewright", "DEF")
+_BATCH = "Tensor permutation, Tensor seg_indptr, Tensor weight_indices, Tensor lora_ranks, Tensor scalings"
+
+
+def _register(name: str, schema: str, run: Callable[..., Any], allocate: Callable[..., Any]) -> None:
+    _LIBRARY.define(name + schema)
+    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"tilewright::{name}", allocate, lib=_LIBRARY)
+
+
+def fp8_format(device: torch.device) -> torch.dtype:
+    """The FP8 with four exponent bits that suits the device."""
+    if (
+        torch.version.hip
+        and device.type == "cuda"
+        and "gfx94" in torch.cuda.get_device_properties(device).gcnArchName
+    ):
+        return torch.float8_e4m3fnuz
+    return torch.float8_e4m3fn
+
+
+def _product_like(a: Tensor, columns: int, dtype: torch.dtype) -> Tensor:
+    return a.new_empty((*a.shape[:-1], columns), dtype=dtype)
+
+
+def _extent(name: str, tensor: Tensor, rank: int, axis: int) -> int:
+    if not isinstance(tensor, Tensor) or tensor.dim() != rank:
+        raise _native.InputError(f"{name} must be a tensor with {rank} axes")
+    extent: int = tensor.shape[axis]
+    return extent
+
+
+def _block_fp8_matmul(
+    a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, block_n: int, block_k: int, out_dtype: torch.dtype
+) -> Tensor:
+    out = _product_like(a, _extent("b", b, 2, 0), out_dtype)
+    _native.block_fp8_matmul(a, b, a_scale, b_scale, out, block_n=block_n, block_k=block_k)
+    return out
+
+
+_register(
+    "block_fp8_matmul",
+    "(Tensor a, Tensor b, Tensor a_scale, Tensor b_scale, int block_n, int block_k, ScalarType out_dtype)"
+    " -> Tensor",
+    _block_fp8_matmul,
+    lambda a, b, a_scale, b_scale, block_n, block_k, out_dtype: _product_like(a, b.shape[0], out_dtype),
+)
+
+
+def block_fp8_matmul(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    block_n: int = 128,
+    block_k: int = 128,
+    out_dtype: torch.dtype = torch.bfloat16,
+) -> Tensor:
+    """a[..., K] times b[N, K] transposed, each element multiplied by its block's scale."""
+    run = torch.ops.tilewright.block_fp8_matmul if torch.compiler.is_compiling() else _block_fp8_matmul
+    return run(a, b, a_scale, b_scale, block_n, block_k, out_dtype)
+
+
+def _quantised_like(
+    x: Tensor, group_size: int, dtype: torch.dtype, column_padding: int
+) -> tuple[Tensor, Tensor]:
+    if group_size < 1 or x.dim() < (2 if column_padding else 1):
+        raise _native.InputError(f"x of shape {tuple(x.shape)} cannot be quantised in groups of {group_size}")
+    q = x.new_empty(x.shape, dtype=dtype)
+    groups = x.shape[-1] // group_size
+    if not column_padding:
+        return q, _product_like(x, groups, torch.float32)
+    rows = x.shape[-2]
+    padded = (rows + column_padding - 1) // column_padding * column_padding
+    return q, x.new_empty((*x.shape[:-2], groups, padded), dtype=torch.float32).mT[..., :rows, :]
+
+
+def _group_quant(
+    x: Tensor, group_size: int, dtype: torch.dtype, column_padding: int
+) -> tuple[Tensor, Tensor]:
+    q, scales = _quantised_like(x, group_size, dtype, column_padding)
+    if column_padding and x.dim() > 2:  # No one stride steps through the rows of all these scales.
+        q, by_row = _group_quant(x, group_size, dtype, 0)
+        return q, scales.copy_(by_row)
+    _native.group_quant(x, q, scales, group_size=group_size)
+    return q, scales
+
+
+_register(
+    "group_quant",
+    "(Tensor x, int group_size, ScalarType dtype, int column_padding) -> (Tensor, Tensor)",
+    _group_quant,
+    _quantised_like,
+)
+
+
+def group_quant(
+    x: Tensor, group_size: int = 128, dtype: torch.dtype = torch.float8_e4m3fn, column_padding: int = 0
+) -> tuple[Tensor, Tensor]:
+    """The values and the scales of x[..., K].
+
+    With a `column_padding` the scales are column-major, and their columns start a multiple of it apart.
+    """
+    run = torch.ops.tilewright.group_quant if torch.compiler.is_compiling() else _group_quant
+    q, scales = run(x, group_size, dtype, column_padding)
+    return q, scales
+
+
+def _block_fp8_linear(x: Tensor, b: Tensor, b_scale: Tensor, block_n: int, block_k: int) -> Tensor:
+    out = _product_like(x, _extent("b", b, 2, 0), x.dtype)
+    q, scales = _quantised_like(x, block_k, b.dtype, 0)
+    _native.block_fp8_linear(x, b, b_scale, out, q, scales, block_n=block_n, block_k=block_k)
+    return out
+
+
+_register(
+    "block_fp8_linear",
+    "(Tensor x, Tensor b, Tensor b_scale, int block_n, int block_k) -> Tensor",
+    _block_fp8_linear,
+    lambda x, b, *rest: _product_like(x, b.shape[0], x.dtype),
+)
+
+
+def block_fp8_linear(x: Tensor, b: Tensor, b_scale: Tensor, block_n: int = 128, block_k: int = 128) -> Tensor:
+    """`group_quant` of x[..., K] to the type of `b`, then `block_fp8_matmul`."""
+    run = torch.ops.tilewright.block_fp8_linear if torch.compiler.is_compiling() else _block_fp8_linear
+    return run(x, b, b_scale, block_n, block_k)
+
+
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
+    out = _product_like(a, _extent("b", b, 2, 1), a.dtype)
+    _native.matmul(a, b, out)
+    return out
+
+
+_register(
+    "matmul", "(Tensor a, Tensor b) -> Tensor", _matmul, lambda a, b: _product_like(a, b.shape[1], a.dtype)
+)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """a[..., K] times b[K, N]."""
+    return (torch.ops.tilewright.matmul if torch.compiler.is_compiling() else _matmul)(a, b)
+
+
+def _every_segment(x: Tensor) -> Tensor:
+    """A segment count that leaves none out."""
+    device = x.device
+    if device not in _NO_LIMIT:
+        if x.is_cuda and torch.cuda.is_current_stream_capturing():  # It has no value until a replay.
+            return torch.full((1,), _MOST_SEGMENTS, dtype=torch.int32, device=device)
+        # A copy from the host waits, so any stream may read it afterwards.
+        _NO_LIMIT[device] = torch.tensor([_MOST_SEGMENTS], dtype=torch.int32, device=device)
+    return _NO_LIMIT[device]
+
+
+def _host_offsets(slice_offsets: Tensor) -> list[int]:
+    if slice_offsets.is_cpu:
+        return list(slice_offsets.tolist())
+    if not hasattr(slice_offsets, "tilewright_values"):
+        slice_offsets.tilewright_values = slice_offsets.tolist()
+    return list(slice_offsets.tilewright_values)
+
+
+def _lora_shrink(
+    x: Tensor,
+    weights: Tensor,
+    permutation: Tensor,
+    seg_indptr: Tensor,
+    weight_indices: Tensor,
+    lora_ranks: Tensor,
+    scalings: Tensor,
+    chunk_size: int,
+    slices: int,
+) -> Tensor:
+    out = _product_like(x, _extent("weights", weights, 3, 1), x.dtype)
+    batch = LoraBatch(
+        permutation, seg_indptr, weight_indices, _every_segment(x), lora_ranks, scalings, chunk_size
+    )
+    _native.lora_shrink(x, weights, batch, slices, out)
+    return out
+
+
+_register(
+    "lora_shrink",
+    f"(Tensor x, Tensor weights, {_BATCH}, int chunk_size, int slices) -> Tensor",
+    _lora_shrink,
+    lambda x, weights, *rest: _product_like(x, weights.shape[1], x.dtype),
+)
+
+
+def lora_shrink(
+    x: Tensor,
+    weights: Tensor,
+    permutation: Tensor,
+    seg_indptr: Tensor,
+    weight_indices: Tensor,
+    lora_ranks: Tensor,
+    scalings: Tensor,
+    chunk_size: int,
+    slices: int,
+) -> Tensor:
+    """x[T, K] times each row's matrix in weights[slots, S * R, K]. Columns past S times its rank are not set.
+
+    Every segment is run, so spare ones must be empty.
+    """
+    run = torch.ops.tilewright.lora_shrink if torch.compiler.is_compiling() else _lora_shrink
+    return run(x, weights, permutation, seg_indptr, weight_indices, lora_ranks, scalings, chunk_size, slices)
+
+
+def _lora_expand(
+    x: Tensor,
+    weights: Tensor,
+    permutation: Tensor,
+    seg_indptr: Tensor,
+    weight_indices: Tensor,
+    lora_ranks: Tensor,
+    scalings: Tensor,
+    chunk_size: int,
+    slice_offsets: Tensor,
+    out: Tensor,
+) -> None:
+    batch = LoraBatch(
+        permutation, seg_indptr, weight_indices, _every_segment(x), lora_ranks, scalings, chunk_size
+    )
+    _native.lora_expand(x, weights, batch, _host_offsets(slice_offsets), out)
+
+
+_register(
+    "lora_expand",
+    f"(Tensor x, Tensor weights, {_BATCH}, int chunk_size, Tensor slice_offsets, Tensor(a!) out) -> ()",
+    _lora_expand,
+    lambda *operands: None,
+)
+
+
+def lora_expand(
+    x: Tensor,
+    weights: Tensor,
+    permutation: Tensor,
+    seg_indptr: Tensor,
+    weight_indices: Tensor,
+    lora_ranks: Tensor,
+    scalings: Tensor,
+    chunk_size: int,
+    slice_offsets: Tensor,
+    out: Tensor,
+) -> None:
+    """Adds x[T, S * R] times each row's matrix in weights[slots, N, R], scaled, to out[T, N].
+
+    `slice_offsets` on a GPU are read once, which cannot be in a capture, and must not change afterwards.
+    """
+    run = torch.ops.tilewright.lora_expand if torch.compiler.is_compiling() else _lora_expand
+    run(
+        x,
+        weights,
+        permutation,
+        seg_indptr,
+        weight_indices,
+        lora_ranks,
+        scalings,
+        chunk_size,
+        slice_offsets,
+        out,
+    )
