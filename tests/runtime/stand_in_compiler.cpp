@@ -57,18 +57,16 @@ std::filesystem::path add_index_library() {
 void compile_add_index(const compiler::Request* request, compiler::Result* result) {
   if (request->target.starts_with("gfx")) {
     const compiler::Request real{add_index_tiles, request->target, request->stage};
-    return detail::call_installed_compiler(&real, result);
-  }
-  result->launch = {.symbol = "add_index", .argument_count = 2};
-  result->remarks = {"add.cpp:1: a remark"};
-  if (request->target.starts_with("sm_")) {
-    result->launch.threads = 1;
-    result->launch.shared_bytes = 65536;  // More than a kernel gets without asking.
+    detail::call_installed_compiler(&real, result);
+  } else if (request->target.starts_with("sm_")) {
+    // More shared memory than a kernel gets without asking.
+    result->launch = {.symbol = "add_index", .argument_count = 2, .threads = 1, .shared_bytes = 65536};
     result->output = add_index_ptx;
   } else {
-    result->launch.scratch_bytes = 100;
+    result->launch = {.symbol = "add_index", .argument_count = 2, .scratch_bytes = 100};
     result->output = detail::read_file(add_index_library(), std::size_t{1} << 24);
   }
+  result->remarks = {"add.cpp:1: a remark"};
 }
 
 detail::Trace add_index_trace(int variant) {

@@ -15,11 +15,15 @@ if(TILEWRIGHT_HOST_HAS_AVX2)
 endif()
 target_link_libraries(tilewright-tests PRIVATE tilewright_simulator)
 
-# Each file of language, kernel and lesson tests runs again on each simulated target.
+# Each file of language, kernel and lesson tests runs again on each simulated target. The AMD targets
+# differ only in dots, number formats and atomics, so two of them run only those tests of the language.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../dsl/*_test.cpp ../kernels/*_test.cpp
      ../examples/*_test.cpp)
-foreach(target IN ITEMS sm_90a sm_80)
+foreach(target IN ITEMS sm_90a sm_80 gfx942 gfx950 gfx90a)
   foreach(suite IN LISTS suites)
+    if(target MATCHES "gfx950|gfx90a" AND suite MATCHES "/dsl/" AND NOT suite MATCHES "/(dot|bits|elementwise|atomics)_test")
+      continue()
+    endif()
     add_test(NAME "sim:${target} ${suite}" COMMAND tilewright-tests --source ${suite})
     set_tests_properties("sim:${target} ${suite}" PROPERTIES ENVIRONMENT TILEWRIGHT_TEST_DEVICE=sim:${target}
                          LABELS simulated SKIP_RETURN_CODE 77 TIMEOUT 900)

@@ -11,6 +11,7 @@ namespace tilewright::testing {
 std::string missing_requirement(const std::vector<std::string>& tags) {
   for (const std::string& tag : tags) {
     if (tag == "gpu" && !is_real_gpu(device())) return "a real GPU, named by TILEWRIGHT_TEST_DEVICE";
+    if (tag == "nvidia" && device().properties().kind != DeviceKind::cuda) return "an NVIDIA GPU";
     if (tag == "ptxas" && !detail::cuda::find_ptxas()) return "ptxas";
     if (tag == "upstream-configs" && std::getenv("TILEWRIGHT_TEST_UPSTREAM_CONFIGS") == nullptr)
       return "SGLang's and vLLM's config files, in a folder named by TILEWRIGHT_TEST_UPSTREAM_CONFIGS";

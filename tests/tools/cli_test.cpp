@@ -19,9 +19,14 @@ std::string entry(int block_m, const std::string& more = "") {
       more);
 }
 
+bool is_on_amd() { return testing::device().properties().kind == DeviceKind::hip; }
+
 void check_is_loadable_upstream(const Json& entry) {
   Words keys;
   for (const auto& item : entry.items()) keys.push_back(item.key());
+  if (is_on_amd()) {
+    for (const char* key : {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}) std::erase(keys, key);
+  }
   CHECK(keys ==
         Words{"BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K", "GROUP_SIZE_M", "num_warps", "num_stages"});
   for (const char* key : {"BLOCK_SIZE_M", "BLOCK_SIZE_N"}) {
@@ -106,7 +111,10 @@ TEST_CASE_METHOD(Cli, "Check runs each distinct entry of config files once", "[c
 
 TEST_CASE_METHOD(Cli, "An entry too large for shared memory is listed, and fails only if asked for",
                  "[cli][gpu]") {
-  const std::string huge = entry(128, R"(, "num_stages": 32)");
+  // On AMD, further stages are in registers.
+  const std::string huge =
+      is_on_amd() ? R"({"BLOCK_SIZE_M": 512, "BLOCK_SIZE_N": 256, "BLOCK_SIZE_K": 256, "GROUP_SIZE_M": 1})"
+                  : entry(128, R"(, "num_stages": 32)");
   const Json row =
       result_of({"check", "--config-file", configs().write("a.json", "{\"1\": " + huge + "}")})["results"][0];
   CHECK(row["status"] == "refused");

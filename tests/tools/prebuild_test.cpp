@@ -86,10 +86,12 @@ class Shipment {
   }
   /// With no PATH, no HOME and no variable but these.
   Words serve(const Words& variables, const Words& steps, const std::string& on = served_device()) const {
-    const char* driver_path = std::getenv("LD_LIBRARY_PATH");
-    return Words{"-i",
-                 "PATH=", fmt::format("LD_LIBRARY_PATH={}", driver_path != nullptr ? driver_path : "")} +
-           variables + Words{root() / server, on, "128", "128"} + steps;
+    Words words = {"-i", "PATH="};
+    for (const char* finds_driver : {"LD_LIBRARY_PATH", "ROCM_PATH", "TILEWRIGHT_HIP_LIBRARY"}) {
+      if (const char* value = std::getenv(finds_driver))
+        words.push_back(fmt::format("{}={}", finds_driver, value));
+    }
+    return words + variables + Words{root() / server, on, "128", "128"} + steps;
   }
 
   static constexpr const char* server = "bin/tilewright-test-server";

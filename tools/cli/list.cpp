@@ -38,6 +38,7 @@ int list_devices(const Options& options) {
     devices.push_back({{"id", device.id()},
                        {"name", properties.name},
                        {"name_in_files", device_name_in_files(properties.name)},
+                       {"model", properties.model},
                        {"target", properties.target},
                        {"processors", properties.processors},
                        {"shared_bytes", properties.shared_bytes},
