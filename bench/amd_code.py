@@ -66,7 +66,7 @@ def multiplications(instructions: Iterable[str]) -> int:
 
 
 def ours(program: Path, n: int, k: int, m: int, config: Config) -> Cost:
-    command = [program, "compile", "--target", TARGET, "--emit", "asm", "--json", "--dtype", "e4m3fnuz"]
+    command = [str(program), "compile", "--target", TARGET, "--emit", "asm", "--json", "--dtype", "e4m3fnuz"]
     command += ["--N", str(n), "--K", str(k), "--M", str(m), "--config", json.dumps(config)]
     result = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return Cost.of(result["output"], result["report"]["shared_bytes"], config)

@@ -92,6 +92,9 @@ class Comparison {
         dump(*program, seed, target);
         const Call call = program->call();
         call.prepare(stream.device());
+        // The AMD simulator stops short of LLVM's code generator. The targets take turns to go through it.
+        if (target.starts_with("gfx") && &stream == &streams_[seed % streams_.size()])
+          call.compile(target, Stage::binary);
         const Watchdog on_device(patience_, name + " hangs");
         return program->difference(program->run(stream), expected);
       });

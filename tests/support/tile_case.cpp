@@ -34,6 +34,9 @@ void run(const Call& call) {
     const Stage stage = detail::cuda::find_ptxas() ? Stage::binary : Stage::assembly;
     REQUIRE_FALSE(call.compile("sm_90a", stage).output.empty());
   }
+  // The AMD simulator stops short of LLVM's code generator.
+  if (device().properties().kind == DeviceKind::hip && !is_real_gpu(device()))
+    REQUIRE(call.compile(device().properties().target, Stage::binary).output.starts_with("\177ELF"));
   call.launch(stream());
 }
 
