@@ -1,11 +1,26 @@
 #include "runtime/log.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <mutex>
 #include <set>
 #include <string>
 
 namespace tilewright::detail {
+namespace {
+
+struct History {
+  std::mutex mutex;
+  std::set<std::string> seen;
+  std::set<std::string> muted;
+};
+
+History& history() {
+  static auto& instance = *new History;  // Never destroyed: threads may outlive main.
+  return instance;
+}
+
+}  // namespace
 
 void warn(std::string_view text) {
   // One write, so that lines from different threads do not mix.
@@ -14,10 +29,16 @@ void warn(std::string_view text) {
 }
 
 void warn_once(std::string_view key, std::string_view text) {
-  static std::mutex mutex;
-  static auto& seen = *new std::set<std::string>;  // Never destroyed: threads may outlive main.
-  const std::scoped_lock lock(mutex);
-  if (seen.emplace(key).second) warn(text);
+  const std::scoped_lock lock(history().mutex);
+  if (std::ranges::any_of(history().muted,
+                          [&](const std::string& prefix) { return key.starts_with(prefix); }))
+    return;
+  if (history().seen.emplace(key).second) warn(text);
+}
+
+void mute_warnings(std::string_view key_prefix) {
+  const std::scoped_lock lock(history().mutex);
+  history().muted.emplace(key_prefix);
 }
 
 }  // namespace tilewright::detail

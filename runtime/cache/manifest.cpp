@@ -45,7 +45,7 @@ RecordedVariant parse_line(std::string_view line) {
 
 bool is_torn(std::string_view last_line) {
   const bool starts_as_ours = last_line.starts_with(line_start) || line_start.starts_with(last_line);
-  return starts_as_ours && !Record::accept(last_line);
+  return starts_as_ours && last_line.find('\r') == std::string_view::npos && !Record::accept(last_line);
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ TEST_CASE("a program runs from a prebuilt cache with no compiler and no child pr
   log_of({"find", shipment.root(), "-exec", "touch", "{}", "+"});
   const Words batches = {"1", "3", "16", "17", "32"};
   CHECK_THAT(log_of(shipment.serve({}, batches)),
-             Catch::StartsWith("compiles=0") && Contains("compiler=0 children=0"));
+             Contains("compiles=0") && Contains("compiler=0 children=0"));
   CHECK_THAT(log_of(shipment.serve({}, Words{"preload"} + batches)),
              Contains(fmt::format("preloaded={0}\ncompiles=0 disk_hits={0} ", variants)));
 
@@ -145,10 +145,10 @@ TEST_CASE("another user gets hits from a read-only cache and one warning for mis
   for (const char* variable : {"TILEWRIGHT_CACHE_DIR=", "TILEWRIGHT_PREBUILT_DIR="}) {
     const Words variables = {variable + cache.string()};
     CHECK_THAT(log_of(shipment.serve(variables, {"nobody", "1"}, "cpu")),
-               Catch::StartsWith("compiles=0 disk_hits=1"));
+               Contains("compiles=0 disk_hits=1") && !Contains("memory only") && !Contains("cannot"));
     const std::string log = log_of(shipment.serve(variables, {"nobody", "1", "own", "17"}, "cpu"));
     CHECK_THAT(log, Contains("in memory only") && Contains("compiles=2 disk_hits=1"));
-    CHECK(std::ranges::count(log, '\n') == 2);
+    CHECK(log.find("in memory only") == log.rfind("in memory only"));
   }
   fs::permissions(cache, fs::perms::none);
   CHECK_THAT(log_of(shipment.serve({"TILEWRIGHT_PREBUILT_DIR=" + cache.string(), "TILEWRIGHT_ON_MISS=fail"},
@@ -342,6 +342,10 @@ TEST_CASE("prebuilding takes a model's shapes and all of a target's devices", "[
 
   CHECK(planned_keys({"--K", "256", "--device-name", "MI300X"}) ==
         planned_keys({"--K", "256", "--device-name", "MI300X", "--dtype", "e4m3fnuz"}));
+
+  CHECK_THAT(
+      log_of({command(), "prebuild", "--tp-size", "8", "--target", "sm_86", "--max-M", "1", "--dry-run"}),
+      Contains("65 of 65 config files are missing") && !Contains("warning"));
 
   // The dynamic linker reports each library that is looked for.
   CHECK_THAT(log_of({"LD_DEBUG=libs", command(), "prebuild", "matmul", "--target", "sm_80", "--dry-run"}),

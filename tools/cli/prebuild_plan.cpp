@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "kernels/fp8.h"
 #include "kernels/host_calls.h"
 #include "runtime/cache/entry.h"
 #include "runtime/known_devices.h"
-#include "runtime/targets.h"
+#include "runtime/log.h"
 #include "tools/cli/common.h"
 #include "tools/cli/file_flags.h"
 #include "tools/cli/shapes.h"
@@ -113,9 +114,11 @@ std::vector<ChosenShape> shapes_of(const Options& options) {
   }
   std::vector<ChosenShape> shapes = chosen_shapes({.model = options.model, .tp_size = options.tp_size});
   for (ChosenShape& shape : shapes) {
-    const std::string k = shape.options.parameters.at("K");
-    shape.options = options;
-    shape.options.parameters["K"] = k;
+    const Flags of_matmul = std::exchange(shape.options, options).parameters;
+    shape.options.parameters["K"] = of_matmul.at("K");
+    if (takes("group-size") && of_matmul.contains("block-k")) {
+      shape.options.parameters.emplace("group-size", of_matmul.at("block-k"));
+    }
   }
   return shapes;
 }
@@ -193,6 +196,26 @@ void add_config_files(std::vector<Subject>& subjects, const Options& options,
   }
 }
 
+/// A model on all of a target's devices would get a hundred warnings, so it gets one line.
+void summarise_missing_configs(const std::vector<Subject>& subjects) {
+  constexpr std::size_t most_warned_of = 4;
+  if (subjects.size() <= most_warned_of) return;
+  detail::mute_warnings("no config ");
+  std::set<std::string> sought;
+  std::set<std::string> missing;
+  for (const auto& [kernel, flags, device] : subjects) {
+    const auto workload = kernel->workload(flags);
+    const std::string name = workload->file_name(device.properties());
+    if (sought.insert(name).second && workload->chosen_config(device, 1).source == "cost model")
+      missing.insert(name);
+  }
+  if (missing.empty()) return;
+  note(
+      fmt::format("{} of {} config files are missing, such as {}, so the cost model chooses for those. "
+                  "Prebuild again after tuning.",
+                  missing.size(), sought.size(), *missing.begin()));
+}
+
 std::vector<RecordedVariant> variants_of(const std::vector<Subject>& subjects, const Options& options) {
   const std::set host_options(options.host_options.begin(), options.host_options.end());
   std::vector<std::vector<detail::Trace>> traces(subjects.size());
@@ -256,6 +279,7 @@ std::vector<RecordedVariant> plan_prebuild(const Options& options) {
   } else if (!options.config_folders.empty()) {
     add_config_files(subjects, options, named);
   }
+  summarise_missing_configs(subjects);
   std::vector<RecordedVariant> variants = variants_of(subjects, options);
   for (const std::string& path : options.files) add_manifest(variants, path, named);
 
