@@ -40,7 +40,8 @@ Numbers awkward_numbers() {
   Numbers values = {0,   infinity, std::nan(""), 1e-40,  6e-8,   3e-8,   65504,      65520,
                     1e5, 127.5,    128,          0x1p31, 0x1p63, 3.4e38, 1.00390625, 1.01171875};
   for (const DType format : {e4m3fn, e5m2, e4m3fnuz, e5m2fnuz}) {
-    for (std::uint8_t bits = 0; bits < (format == e5m2 ? 0x7B : format == e4m3fn ? 0x7E : 0x7F); ++bits) {
+    const std::uint8_t largest = format == e5m2 ? 0x7B : format == e4m3fn ? 0x7E : 0x7F;
+    for (std::uint8_t bits = 0; bits < largest; ++bits) {
       const std::uint8_t next = bits + 1;
       const auto middle = static_cast<float>((load_element(format, &bits) + load_element(format, &next)) / 2);
       values.insert(values.end(), {load_element(format, &bits), middle, std::nextafter(middle, 0.F),
