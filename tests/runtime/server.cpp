@@ -27,23 +27,25 @@ tw::Tensor filled(const tw::Stream& stream, const tw::Shape& shape, double value
 }
 
 tw::Tensor fp8_ones(const tw::Stream& stream, std::int64_t count) {
-  tw::Tensor tensor(stream.device(), tw::e4m3fn, {count});
-  tensor.fill_bytes(stream, std::byte{0x38});
+  const tw::DType fp8 = tw::fp8_format(stream.device().properties());
+  tw::Tensor tensor(stream.device(), fp8, {count});
+  tensor.fill_bytes(stream, fp8 == tw::e4m3fn ? std::byte{0x38} : std::byte{0x40});
   return tensor;
 }
 
 /// `offset` moves the activations off their alignment. Odd batches have column-major scales.
 void multiply(const tw::Stream& stream, std::int64_t m, std::int64_t n, std::int64_t k, int offset) {
   const tw::Device device = stream.device();
+  const tw::DType fp8 = tw::fp8_format(device.properties());
   const tw::Tensor a = fp8_ones(stream, (m * k) + offset);
   const tw::Tensor b = fp8_ones(stream, n * k);
   const tw::Tensor a_scale = m % 2 == 1 ? filled(stream, {k / 128, m}, 2) : filled(stream, {m, k / 128}, 2);
   const tw::Tensor b_scale = filled(stream, {n / 128, k / 128}, 1);
   const tw::Tensor out(device, tw::bf16, {m, n});
   out.fill_bytes(stream, std::byte{0});
-  tw::block_fp8_matmul(stream, {device, static_cast<char*>(a.data()) + offset, tw::e4m3fn, {m, k}},
-                       {device, b.data(), tw::e4m3fn, {n, k}},
-                       m % 2 == 1 ? a_scale.t() : tw::TensorView(a_scale), b_scale, out);
+  tw::block_fp8_matmul(stream, {device, static_cast<char*>(a.data()) + offset, fp8, {m, k}},
+                       {device, b.data(), fp8, {n, k}}, m % 2 == 1 ? a_scale.t() : tw::TensorView(a_scale),
+                       b_scale, out);
   std::vector<std::uint16_t> row(n);
   for (const std::int64_t index : {std::int64_t{0}, m / 2, m - 1}) {
     out.read(stream, std::as_writable_bytes(std::span(row)), index * n * 2);
