@@ -32,7 +32,8 @@ class Explorer {
 
   /// Every batch size within a period of `m`.
   void visit_around(std::int64_t m) {
-    for (std::int64_t other = m - alignment_period; other <= m + alignment_period; ++other) variants_at(other);
+    for (std::int64_t other = m - alignment_period; other <= m + alignment_period; ++other)
+      variants_at(other);
   }
 
   /// Halves the range for as long as its ends differ, which finds where configs and offsets' widths change.

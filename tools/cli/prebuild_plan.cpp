@@ -60,6 +60,7 @@ DeviceProperties device_described(const Options& options) {
 /// Empty if no flag names one. Only --device starts a driver.
 std::vector<DeviceProperties> devices_named(const Options& options) {
   std::vector<DeviceProperties> devices;
+  devices.reserve(options.devices.size());
   for (const std::string& id : options.devices) {
     devices.push_back(from_flags([&] { return Device::parse(id).properties(); }));
   }
