@@ -17,7 +17,7 @@ try:
 except ModuleNotFoundError:
     sys.exit("block_fp8.py: needs PyTorch with CUDA; install it with `pip install torch`")
 
-from fp8.cases import BATCH_SIZES, SHAPES, Case, Launcher, MatmulProblem
+from fp8.cases import BATCH_SIZES, SHAPES, UNTUNED_CASES, Case, Launcher, MatmulProblem
 from fp8.contenders import Contender, Cublas, DeepGemm, Tilewright
 from fp8.sglang_triton import SglangTriton
 from harness.command import log, positive, writable_file
@@ -29,14 +29,18 @@ from harness.timing import FULL, use_capturable_stream
 
 PEERS = ("triton", "cublas", "deepgemm")
 COLUMNS_BY_CONTENDER = {
-    "tilewright": {"tilewright": "Ours", "tilewright_column_major": "Ours, column-major scales"},
+    "tilewright": {
+        "tilewright": "Ours",
+        "tilewright_column_major": "Ours, column-major scales",
+        "tilewright_dependent": "Ours, dependent",
+    },
     "triton": {
         "triton_stock": "Triton stock",
         "triton_tuned": "Triton tuned",
         "triton_split_k": "Triton split-K",
     },
     "cublas": {"cublas": "cuBLAS"},
-    "deepgemm": {"deepgemm": "DeepGEMM"},
+    "deepgemm": {"deepgemm": "DeepGEMM", "deepgemm_dependent": "DeepGEMM, dependent"},
 }
 TUNED_TRITON = ("triton_stock", "triton_tuned")
 COMPARISONS = (
@@ -44,9 +48,10 @@ COMPARISONS = (
     Comparison("Ours vs Triton with split-K", "tilewright", (*TUNED_TRITON, "triton_split_k")),
     Comparison("Ours vs DeepGEMM", "tilewright", ("deepgemm",)),
     Comparison("Ours vs better of DeepGEMM and cuBLAS", "tilewright", ("deepgemm", "cublas")),
-    Comparison("Column-major vs DeepGEMM", "tilewright_column_major", ("deepgemm",)),
-    Comparison("Column-major vs the better", "tilewright_column_major", ("deepgemm", "cublas")),
+    Comparison("Ours vs our column-major", "tilewright", ("tilewright_column_major",)),
+    Comparison("Ours vs DeepGEMM, both dependent", "tilewright_dependent", ("deepgemm_dependent",)),
 )
+UNTUNED_GROUP = "No config file"
 BATCH_GROUPS: dict[str, Callable[[int], bool]] = {
     "All": lambda m: True,
     "M <= 16": lambda m: m <= 16,
@@ -66,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--shapes", nargs="+", type=shape, default=SHAPES, metavar="NxK", help="default: DeepSeek-V3's")
     add("--M", nargs="+", type=positive, default=BATCH_SIZES, help="default: %(default)s")
+    add("--untuned", action="store_true", help="also 20 cases that have no config file, without Triton")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all; an empty list times only us")
     add("--build", type=Path, default=Path(__file__).parent.parent / "build", metavar="DIR", help="our build")
     add("--sglang", type=Path, metavar="PATH", help="an unpacked wheel; default: the installed package")
@@ -104,22 +110,27 @@ def shape_group(case: Case) -> str:
     return f"N={case.n}, K={case.k}"
 
 
-def empty_report(contenders: Sequence[Contender], cases: Sequence[Case]) -> Report:
+def empty_report(contenders: Sequence[Contender], cases: Sequence[Case], untuned: bool) -> Report:
     environment = {"GPU": torch.cuda.get_device_name(), "PyTorch": str(torch.__version__)}
     for contender in contenders:
         environment |= contender.versions
     titles = {name: title for columns in COLUMNS_BY_CONTENDER.values() for name, title in columns.items()}
-    groups = [*BATCH_GROUPS, *dict.fromkeys(map(shape_group, cases))]
+    groups = [*BATCH_GROUPS, *dict.fromkeys(map(shape_group, cases)), *([UNTUNED_GROUP] if untuned else [])]
     return Report(environment, "M x N x K", titles, COMPARISONS, groups)
 
 
-def run_case(case: Case, contenders: Sequence[Contender], missing: Mapping[str, Outcome]) -> Row:
+def groups_of(case: Case) -> list[str]:
+    return [name for name, contains in BATCH_GROUPS.items() if contains(case.m)] + [shape_group(case)]
+
+
+def run_case(
+    case: Case, groups: Sequence[str], contenders: Sequence[Contender], missing: Mapping[str, Outcome]
+) -> Row:
     launchers: dict[str, Launcher] = {}
     for contender in contenders:
         launchers |= contender.launchers(case)
     outcomes = run_contest(MatmulProblem(case), launchers, FULL)
     log(f"{case}: " + ", ".join(f"{name} {format_outcome(outcomes[name])}" for name in launchers))
-    groups = [name for name, contains in BATCH_GROUPS.items() if contains(case.m)] + [shape_group(case)]
     return Row(str(case), {"M": case.m, "N": case.n, "K": case.k}, groups, {**missing, **outcomes})
 
 
@@ -129,18 +140,24 @@ def main() -> int:
         sys.exit("block_fp8.py: PyTorch finds no CUDA GPU")
     use_capturable_stream()
     cases = list(dict.fromkeys(Case(m, n, k) for n, k in arguments.shapes for m in arguments.M))
+    untuned = [Case(*sizes) for sizes in UNTUNED_CASES if arguments.untuned]
     contenders, missing = load_contenders(arguments)
+    self_tuning = [each for each in contenders if not isinstance(each, SglangTriton)]
 
     log("compiling the peers")
     # The last contender's jobs are the longest, so they start first.
-    precompile([job for each in reversed(contenders) for job in each.compile_jobs(cases)], arguments.jobs)
+    jobs = [job for each in self_tuning for job in each.compile_jobs(untuned)]
+    jobs += [job for each in reversed(contenders) for job in each.compile_jobs(cases)]
+    precompile(jobs, arguments.jobs)
     log("tuning the peers")
     for contender in contenders:
         contender.tune(cases)
 
-    report = empty_report(contenders, cases)
-    for case in cases:
-        report.rows.append(run_case(case, contenders, missing))
+    report = empty_report(contenders, cases, arguments.untuned)
+    contests = [(case, groups_of(case), contenders) for case in cases]
+    contests += [(case, [UNTUNED_GROUP], self_tuning) for case in untuned]
+    for case, groups, entrants in contests:
+        report.rows.append(run_case(case, groups, entrants, missing))
         # After every case, so that an interrupted run keeps what it measured.
         if arguments.json is not None:
             arguments.json.write_text(json.dumps(report.to_json(), indent=2) + "\n")

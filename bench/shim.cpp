@@ -71,6 +71,20 @@ std::optional<tw::Config> library_config(const char* json) {
   return config == tw::Config() ? std::nullopt : std::optional(config);
 }
 
+/// The key "dependent" is no knob: it asks for a dependent launch with constant weights.
+tw::BlockFp8MatmulOptions fp8_options(const char* json) {
+  tw::BlockFp8MatmulOptions options;
+  for (const auto& [name, value] : tw::Config::parse(json)) {
+    if (name == "dependent") {
+      options.dependent_launch = options.constant_weights = value != 0;
+    } else {
+      if (!options.config) options.config.emplace();
+      options.config->set(name, value);
+    }
+  }
+  return options;
+}
+
 void set_knobs(const char* json, const std::map<std::string, std::variant<int*, bool*>>& knobs) {
   for (const tw::Config::Entry& entry : tw::Config::parse(json)) {
     if (!knobs.contains(entry.first)) throw tw::InputError("this lesson has no knob " + entry.first);
@@ -127,11 +141,21 @@ extern "C" const char* tilewright_bench_block_fp8_matmul(int device_index, void*
                                                          const TensorArgument* a, const TensorArgument* b,
                                                          const TensorArgument* a_scale,
                                                          const TensorArgument* b_scale,
-                                                         const TensorArgument* out) {
-  return error_of([&] {
-    const tw::Device device = tw::Device::cuda(device_index);
-    tw::block_fp8_matmul(tw::Stream::borrow(device, stream), a->on(device), b->on(device),
-                         a_scale->on(device), b_scale->on(device), out->on(device));
+                                                         const TensorArgument* out, const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    tw::block_fp8_matmul(queue, a->on(device), b->on(device), a_scale->on(device), b_scale->on(device),
+                         out->on(device), fp8_options(knobs));
+  });
+}
+
+extern "C" const char* tilewright_bench_block_fp8_linear(int device_index, void* stream,
+                                                         const TensorArgument* x, const TensorArgument* b,
+                                                         const TensorArgument* b_scale,
+                                                         const TensorArgument* out, const TensorArgument* q,
+                                                         const TensorArgument* scales, const char* knobs) {
+  return on_stream(device_index, stream, [&](const tw::Stream& queue, tw::Device device) {
+    tw::block_fp8_linear(queue, x->on(device), b->on(device), b_scale->on(device), out->on(device),
+                         {q->on(device), scales->on(device)}, fp8_options(knobs));
   });
 }
 

@@ -36,10 +36,12 @@ class Tilewright(Contender):
         return {
             "tilewright": lambda operands: self._launch(operands, operands.a_scale),
             "tilewright_column_major": lambda operands: self._launch(operands, operands.a_scale_column_major),
+            "tilewright_dependent": lambda operands: self._launch(operands, operands.a_scale, dependent=True),
         }
 
-    def _launch(self, operands: Operands, a_scale: torch.Tensor) -> None:
-        self._shim.launch("block_fp8_matmul", operands.a, operands.b, a_scale, operands.b_scale, operands.out)
+    def _launch(self, operands: Operands, a_scale: torch.Tensor, dependent: bool = False) -> None:
+        tensors = (operands.a, operands.b, a_scale, operands.b_scale, operands.out)
+        self._shim.launch("block_fp8_matmul", *tensors, knobs={"dependent": int(dependent)})
 
 
 class Cublas(Contender):
@@ -73,8 +75,7 @@ class DeepGemm(Contender):
         import deep_gemm
 
         # Releases without the switch have no dependent launch.
-        if hasattr(deep_gemm, "set_pdl"):
-            deep_gemm.set_pdl(False)
+        self._set_dependent = getattr(deep_gemm, "set_pdl", None)
         self._gemm = deep_gemm.fp8_gemm_nt
         self.versions = {"DeepGEMM": getattr(deep_gemm, "__version__", "of unknown version")}
 
@@ -82,9 +83,12 @@ class DeepGemm(Contender):
         return [functools.partial(DeepGemm._compile, case) for case in cases]
 
     def launchers(self, case: Case) -> dict[str, Launcher]:
-        return {"deepgemm": self._launch}
+        dependent = {"deepgemm_dependent": functools.partial(self._launch, dependent=True)}
+        return {"deepgemm": self._launch, **(dependent if self._set_dependent else {})}
 
-    def _launch(self, operands: Operands) -> None:
+    def _launch(self, operands: Operands, dependent: bool = False) -> None:
+        if self._set_dependent:
+            self._set_dependent(dependent)
         # Constant N and K are DeepGEMM's default, but not that of SGLang's build of it.
         self._gemm(
             (operands.a, operands.a_scale_column_major),
