@@ -54,6 +54,8 @@ constexpr std::array steps = {
          Machines::gpu, Stage::gpu},
     Step{"gpu-prefetch", "Pipeline loads through the registers of the computing warps",
          on_kernels<gpu::prefetch_to_registers>, Machines::gpu, Stage::gpu},
+    Step{"gpu-batch-small-loads", "Load the scales of several steps at once",
+         on_kernels<gpu::batch_small_loads>, Machines::gpu, Stage::gpu},
     Step{"gpu-build-rings", "Pipeline loads, and give producers their own warps",
          on_kernels<gpu::build_rings>, Machines::gpu, Stage::gpu},
     Step{"gpu-assign-layouts", "Decide which thread holds which element", on_kernels<gpu::assign_layouts>,

@@ -5,49 +5,31 @@
 #include <limits>
 
 #include "kernels/matmul_amd.h"
+#include "kernels/matmul_hopper.h"
 #include "kernels/operands.h"
 
 namespace tilewright::kernels {
 namespace {
 
-/// Of one multiprocessor, in a nanosecond. 16-bit operands take twice as long to multiply as FP8 ones.
-struct Rates {
-  double fp8_flops;
-  double loaded_bytes;
-};
-constexpr Rates warp_group_rates{11'000, 55};  // An H100.
-constexpr Rates single_warp_rates{4'000, 30};  // An estimate for GPUs such as the A100.
+// Of one multiprocessor, estimated for GPUs such as the A100. 16-bit operands take twice as long as FP8 ones.
+constexpr double fp8_flops_per_nanosecond = 4'000;
+constexpr double loaded_bytes_per_nanosecond = 30;
 constexpr double stored_bytes_per_nanosecond = 25;
 constexpr double least_step_nanoseconds = 80;
 constexpr double tile_overhead_nanoseconds = 250;
 
-/// A warp group multiplies 64 rows of one operand at a time. The compiler swaps the operands to suit.
-constexpr int warp_group_rows = 64;
-/// A single warp multiplies 16 rows of the left operand.
-constexpr int single_warp_rows = 16;
 /// Tiles with fewer rows serve small batches.
 constexpr int tall_tile_rows = 64;
 constexpr int barrier_and_alignment_bytes = 2048;
 
-struct PaddedTile {
-  int rows = 0;
-  int columns = 0;
-};
-
-PaddedTile padded(const DeviceProperties& device, const MatmulTiling& tiling) {
-  if (!multiplies_in_warp_groups(device)) {
-    return {static_cast<int>(ceil_div(tiling.block_m, single_warp_rows)) * single_warp_rows, tiling.block_n};
-  }
-  PaddedTile tile{std::max(tiling.block_m, 8), tiling.block_n};
-  if (tile.rows < warp_group_rows && tile.columns < warp_group_rows) {
-    (tile.rows <= tile.columns ? tile.rows : tile.columns) = warp_group_rows;
-  }
-  return tile;
+int padded_rows(const MatmulTiling& tiling) {
+  return static_cast<int>(round_up(tiling.block_m, shortest_tile));
 }
 
-int stage_bytes(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
-  const auto [rows, columns] = padded(device, tiling);
-  return (rows + columns) * tiling.block_k * size_in_bytes(shape.input) + (shape.is_scaled() ? 4 * rows : 0);
+int stage_bytes(const MatmulShape& shape, const MatmulTiling& tiling) {
+  const int rows = padded_rows(tiling);
+  return (rows + tiling.block_n) * tiling.block_k * size_in_bytes(shape.input) +
+         (shape.is_scaled() ? 4 * rows : 0);
 }
 
 int output_tile_bytes(const MatmulShape& shape, const MatmulTiling& tiling) {
@@ -59,15 +41,10 @@ std::int64_t tiles_per_processor(const MatmulShape& shape, const DevicePropertie
   return ceil_div(ceil_div(m, tiling.block_m) * ceil_div(shape.n, tiling.block_n), device.processors);
 }
 
-int usual_block_k(const MatmulShape& shape, const DeviceProperties& device) {
-  if (shape.is_scaled()) return shape.scale_k >= 16 && shape.scale_k <= 256 ? shape.scale_k : 128;
-  return device.kind == DeviceKind::cpu ? 128 : 64;
-}
-
 int usual_stages(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                  const MatmulTiling& tiling) {
   const auto limit =
-      std::min<std::int64_t>({stages_that_surely_fit(shape, device, tiling),
+      std::min<std::int64_t>({stages_that_fit(shape, device, tiling),
                               std::max<std::int64_t>(stages_that_fill(shape, device, m, tiling), 2),
                               tiling.block_m < tall_tile_rows ? 12 : 6});
   const auto* beyond = std::ranges::upper_bound(stage_ladder, limit);
@@ -78,20 +55,13 @@ int usual_stages(const MatmulShape& shape, const DeviceProperties& device, std::
 
 bool multiplies_in_warp_groups(const DeviceProperties& device) { return device.target == "sm_90a"; }
 
-int shortest_tile(const DeviceProperties& device) {
-  return multiplies_in_warp_groups(device) ? 8 : single_warp_rows;
+int usual_block_k(const MatmulShape& shape, const DeviceProperties& device) {
+  if (shape.is_scaled()) return shape.scale_k >= 16 && shape.scale_k <= 256 ? shape.scale_k : 128;
+  return device.kind == DeviceKind::cpu ? 128 : 64;
 }
 
-int stages_that_might_fit(const MatmulShape& shape, const DeviceProperties& device,
-                          const MatmulTiling& tiling) {
-  return device.shared_bytes / stage_bytes(shape, device, tiling);
-}
-
-int stages_that_surely_fit(const MatmulShape& shape, const DeviceProperties& device,
-                           const MatmulTiling& tiling) {
-  const int staged_output = multiplies_in_warp_groups(device) ? output_tile_bytes(shape, tiling) : 0;
-  const int spare = device.shared_bytes - staged_output - barrier_and_alignment_bytes;
-  return std::max(spare, 0) / stage_bytes(shape, device, tiling);
+int stages_that_fit(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
+  return std::max(device.shared_bytes - barrier_and_alignment_bytes, 0) / stage_bytes(shape, tiling);
 }
 
 std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
@@ -103,9 +73,9 @@ int accumulators_per_thread(const MatmulKnobs& knobs) {
   return knobs.tiling.block_m * knobs.tiling.block_n / (32 * knobs.num_warps);
 }
 
-int most_accumulators(const DeviceProperties& device, int num_warps) {
-  // Without warp groups the producers keep their registers, which leaves each of 8 computing warps 168.
-  return multiplies_in_warp_groups(device) || num_warps < 8 ? 128 : 64;
+int most_accumulators(int num_warps) {
+  // The producers keep their registers, which leaves each of 8 computing warps 168.
+  return num_warps < 8 ? 128 : 64;
 }
 
 bool lines_up_with_scales(const MatmulShape& shape, int block_n) {
@@ -129,13 +99,11 @@ MatmulKnobs knobs_for_tile(const MatmulShape& shape, const DeviceProperties& dev
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                              const MatmulKnobs& knobs) {
   const MatmulTiling& tiling = knobs.tiling;
-  const auto [rows, columns] = padded(device, tiling);
-  const Rates& rates = multiplies_in_warp_groups(device) ? warp_group_rates : single_warp_rates;
-  // A lone warp group leaves the matrix unit idle while it applies scales.
+  // Few warps leave the matrix unit idle while they apply scales.
   const double busy_share = shape.is_scaled() && knobs.num_warps < 8 ? 0.55 : 0.8;
-  const double multiplying =
-      2.0 * rows * columns * tiling.block_k * size_in_bytes(shape.input) / (rates.fp8_flops * busy_share);
-  const double loading = stage_bytes(shape, device, tiling) / rates.loaded_bytes;
+  const double multiplying = 2.0 * padded_rows(tiling) * tiling.block_n * tiling.block_k *
+                             size_in_bytes(shape.input) / (fp8_flops_per_nanosecond * busy_share);
+  const double loading = stage_bytes(shape, tiling) / loaded_bytes_per_nanosecond;
   const double step = std::max({multiplying, loading, least_step_nanoseconds}) *
                       (lines_up_with_scales(shape, tiling.block_n) ? 1 : 1.3);
   const double tile = static_cast<double>(ceil_div(shape.k, tiling.block_k)) * step +
@@ -152,20 +120,20 @@ bool MatmulShape::keeps_order_of_sums(const DeviceProperties& device, const Knob
 
 MatmulKnobs MatmulShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
   if (device.kind == DeviceKind::hip) return amd::model_choice(*this, device, m);
+  if (multiplies_in_warp_groups(device)) return hopper::model_choice(*this, device, m);
   if (device.kind == DeviceKind::cpu) {
     const auto block_m = std::bit_ceil(static_cast<unsigned>(std::clamp<std::int64_t>(m, 16, 128)));
     return knobs_for_tile(*this, device, m, static_cast<int>(block_m), 128);
   }
 
-  Knobs best = knobs_for_tile(*this, device, m, shortest_tile(device), 64);
+  Knobs best = knobs_for_tile(*this, device, m, shortest_tile, 64);
   double best_time = std::numeric_limits<double>::infinity();
-  for (int block_m : {8, 16, 32, 64, 128}) {
-    if (block_m < shortest_tile(device)) continue;
+  for (int block_m : {16, 32, 64, 128}) {
     for (int block_n : {64, 128, 256}) {
       const Knobs knobs = knobs_for_tile(*this, device, m, block_m, block_n);
       const double time = estimated_nanoseconds(*this, device, m, knobs);
       // A scaled sum holds each step's product beside the total, so it has half the registers.
-      const int room = most_accumulators(device, knobs.num_warps) / (is_scaled() ? 2 : 1);
+      const int room = most_accumulators(knobs.num_warps) / (is_scaled() ? 2 : 1);
       if (knobs.num_stages >= 2 && accumulators_per_thread(knobs) <= room && time < best_time) {
         best = knobs;
         best_time = time;

@@ -1,4 +1,5 @@
-// What a matmul's tile needs and how long it takes, roughly. The compiler has the last word on what fits.
+// What a matmul's tile needs and how long it takes, roughly, on the CPU and on NVIDIA GPUs whose warps
+// multiply alone. The compiler has the last word on what fits.
 #pragma once
 
 #include <array>
@@ -13,21 +14,19 @@ constexpr std::array stage_ladder = {2, 3, 4, 5, 6, 8, 12, 16};
 
 /// Whether four warps multiply together, from shared memory. Otherwise each does so alone, from registers.
 bool multiplies_in_warp_groups(const DeviceProperties& device);
-/// A tile with fewer rows is padded to this many.
-int shortest_tile(const DeviceProperties& device);
+int usual_block_k(const MatmulShape& shape, const DeviceProperties& device);
 
-/// With nothing else in shared memory, and with room left for all that the compiler may put there.
-int stages_that_might_fit(const MatmulShape& shape, const DeviceProperties& device,
-                          const MatmulTiling& tiling);
-int stages_that_surely_fit(const MatmulShape& shape, const DeviceProperties& device,
-                           const MatmulTiling& tiling);
+/// A tile with fewer rows is padded to this many.
+constexpr int shortest_tile = 16;
+
+int stages_that_fit(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling);
 /// All the K steps of all the tiles that one block computes. A deeper ring would stay empty.
 std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                               const MatmulTiling& tiling);
 
 int accumulators_per_thread(const MatmulKnobs& knobs);
 /// For a thread. More spill from the registers.
-int most_accumulators(const DeviceProperties& device, int num_warps);
+int most_accumulators(int num_warps);
 /// Whether each tile has one weight scale, or a few whole ones.
 bool lines_up_with_scales(const MatmulShape& shape, int block_n);
 

@@ -8,6 +8,7 @@
 
 #include "kernels/knobs.h"
 #include "kernels/matmul_cost_model.h"
+#include "kernels/matmul_hopper.h"
 #include "runtime/config_file.h"
 
 namespace tilewright::kernels {
@@ -74,10 +75,17 @@ std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
 
 MatmulKnobs MatmulShape::overridden(const DeviceProperties& device, Knobs knobs,
                                     const Config& overrides) const {
+  // How the model shares a program among blocks suits only its own tile.
+  const auto is_given = [&](const char* name) { return overrides.find(name).has_value(); };
+  if (std::ranges::any_of(std::array{"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n"},
+                          is_given))
+    knobs.tiling.split_k = knobs.tiling.cluster_m = knobs.tiling.cluster_n = knobs.tiling.unroll = 1;
   set_knobs(knobs_of(knobs), overrides);
   if (device.kind == DeviceKind::hip) knobs.amd.set(overrides);
   if (device.kind == DeviceKind::cuda && !overrides.find("num_stages")) {
-    knobs.num_stages = std::clamp(stages_that_surely_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
+    knobs.num_stages = multiplies_in_warp_groups(device)
+                           ? hopper::stages_that_fit(*this, device, knobs)
+                           : std::clamp(stages_that_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
   }
   return knobs;
 }

@@ -5,6 +5,7 @@
 
 #include "kernels/matmul_amd.h"
 #include "kernels/matmul_cost_model.h"
+#include "kernels/matmul_hopper.h"
 #include "kernels/matmul_shape.h"
 #include "kernels/operands.h"
 
@@ -23,11 +24,8 @@ bool is_worth_trying(const MatmulShape& shape, std::int64_t m, const MatmulTilin
 
 bool fits(const MatmulShape& shape, const DeviceProperties& device, const MatmulKnobs& knobs) {
   if (device.kind == DeviceKind::cpu) return true;
-  // Each of two warp groups needs 64 rows of one operand.
-  const bool can_split = !multiplies_in_warp_groups(device) || knobs.num_warps == 4 ||
-                         std::max(knobs.tiling.block_m, knobs.tiling.block_n) >= 128;
-  return can_split && accumulators_per_thread(knobs) <= most_accumulators(device, knobs.num_warps) &&
-         knobs.num_stages <= stages_that_might_fit(shape, device, knobs.tiling);
+  return accumulators_per_thread(knobs) <= most_accumulators(knobs.num_warps) &&
+         knobs.num_stages <= stages_that_fit(shape, device, knobs.tiling);
 }
 
 std::vector<MatmulKnobs> cpu_candidates(const MatmulShape& shape, const DeviceProperties& device,
@@ -47,8 +45,7 @@ std::vector<MatmulKnobs> cpu_candidates(const MatmulShape& shape, const DevicePr
 std::vector<MatmulKnobs> gpu_candidates(const MatmulShape& shape, const DeviceProperties& device,
                                         std::int64_t m) {
   std::vector<MatmulKnobs> candidates;
-  for (int block_m : {8, 16, 32, 64, 128, 192, 256}) {
-    if (block_m < shortest_tile(device)) continue;
+  for (int block_m : {16, 32, 64, 128, 192, 256}) {
     for (int block_n : {16, 32, 64, 96, 128, 192, 256}) {
       MatmulKnobs knobs = knobs_for_tile(shape, device, m, block_m, block_n);
       if (!is_worth_trying(shape, m, knobs.tiling) || !fits(shape, device, knobs)) continue;
@@ -83,12 +80,14 @@ std::vector<int> nearby_stages(int stages, std::int64_t fillable) {
 
 std::vector<MatmulKnobs> MatmulShape::candidates(const DeviceProperties& device, std::int64_t m) const {
   if (device.kind == DeviceKind::hip) return amd::candidates(*this, device, m);
+  if (multiplies_in_warp_groups(device)) return hopper::candidates(*this, device, m);
   return device.kind == DeviceKind::cpu ? cpu_candidates(*this, device, m) : gpu_candidates(*this, device, m);
 }
 
 std::vector<MatmulKnobs> MatmulShape::neighbours(const DeviceProperties& device, std::int64_t m,
                                                  const Knobs& leader) const {
   if (device.kind == DeviceKind::hip) return amd::neighbours(*this, device, m, leader);
+  if (multiplies_in_warp_groups(device)) return hopper::neighbours(*this, device, m, leader);
   std::vector<Knobs> neighbours;
   auto add = [&](auto change) {
     Knobs knobs = leader;

@@ -82,12 +82,8 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   }
 
   Value thread_id() override { return special_register("tid", 0); }
-  Value program_id(int axis) override {
-    return special_register(is_clustered(axis) ? "clusterid" : "ctaid", axis);
-  }
-  Value num_programs(int axis) override {
-    return special_register(is_clustered(axis) ? "nclusterid" : "nctaid", axis);
-  }
+  Value program_id(int axis) override { return in_programs("ctaid", axis); }
+  Value num_programs(int axis) override { return in_programs("nctaid", axis); }
   Value make_uniform(Value word) override { return shuffle("idx", word, 0); }
   Value shuffle_xor(Value word, int lanes) override { return shuffle("bfly", word, lanes); }
 
@@ -228,7 +224,10 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   void wait_for_last_kernel() override { run("griddepcontrol.wait;"); }
 
  private:
-  bool is_clustered(int axis) const { return axis == 0 && threads_.launch.cluster > 1; }
+  /// The assembler would divide for `clusterid` too, and by a number that it does not know.
+  Value in_programs(StringRef blocks, int axis) {
+    return code_.udiv(special_register(blocks, axis), axis == 0 ? threads_.launch.cluster : 1);
+  }
 
   void run(std::string text, Values inputs = {}) {
     Ptx{.text = std::move(text), .inputs = std::move(inputs)}.emit(code_);

@@ -72,9 +72,10 @@ ViewArgument scales_of(const BlockWeights& weights) {
 Call bind_block_fp8_matmul(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& a,
                            const TensorView& a_scale, const BlockWeights& weights, const TensorView& out) {
   static const auto matmul = kernel("block_fp8_matmul", block_matmul);
-  return matmul.bind(options, tiling, weights.scale_n, weights.scale_k, rows_of(a),
-                     rows_of(a_scale).with_any_layout(), values_of(weights), scales_of(weights),
-                     rows_of(out));
+  // A short tile has too few scales for wide copies to matter, so one variant serves every layout.
+  const ViewArgument scales = tiling.block_m < 64 ? rows_of(a_scale).with_any_layout() : rows_of(a_scale);
+  return matmul.bind(options, tiling, weights.scale_n, weights.scale_k, rows_of(a), scales,
+                     values_of(weights), scales_of(weights), rows_of(out));
 }
 
 Call bind_block_fp8_linear(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& x,

@@ -27,7 +27,11 @@ void quantise_groups(int block_m, int group_size, const View& x, const View& q, 
 Quantised quantise_rows(const Tile& x, DType dtype) {
   const Tile values = x.to(f32);
   const Tile scales = maximum(max(abs(values), 1, keep_axis), smallest_magnitude) / largest_value(dtype);
-  return {(values / scales).to(dtype), scales};  // The conversion saturates, so no clamp is needed.
+  // One step of refinement rounds as a division does, at a fraction of its cost.
+  const Tile inverses = 1 / scales;
+  const Tile rough = values * inverses;
+  const Tile quotients = fma(fma(rough, -scales, values), inverses, rough);
+  return {quotients.to(dtype), scales};  // The conversion saturates, so no clamp is needed.
 }
 
 Call bind_group_quant(int block_m, const LaunchOptions& options, int group_size, const TensorView& x,

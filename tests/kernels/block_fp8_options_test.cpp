@@ -46,7 +46,6 @@ TEST_CASE("The matmuls are right with split K, clusters and odd widths", "[block
       {64, 112, 4, "cluster_n", 2},
   }));
   Config config = testing::tile(block_m, block_n, 128);
-  for (const std::string unused : {"split_k", "cluster_m", "cluster_n"}) config.set(unused, 1);
   config.set("num_warps", warps);
   config.set("num_stages", 2);
   config.set(knob, blocks);

@@ -206,8 +206,14 @@ Layout LayoutChoice::for_scan(tile::ScanOp scan) const {
 
 Layout LayoutChoice::for_copy(CopyInOp copy) const {
   const AccessAttr access = copy.getAccess();
-  return Layout::blocked(cast<RankedTensorType>(copy.getTile()).getShape(), access.getMinor(),
-                         access.getVector(), lanes_, warps_);
+  const auto type = cast<RankedTensorType>(copy.getTile());
+  // A thread takes all of a short line, even in several copies, since one address then serves them all.
+  constexpr int64_t short_line_bytes = 16;
+  const int64_t line = type.getDimSize(access.getMinor());
+  const bool is_short = line * tile::element_bytes(type) <= short_line_bytes && llvm::isPowerOf2_64(line) &&
+                        type.getNumElements() >= line * lanes_ * warps_;
+  return Layout::blocked(type.getShape(), access.getMinor(), is_short ? line : access.getVector(), lanes_,
+                         warps_);
 }
 
 }  // namespace tilewright::compiler::gpu

@@ -1,6 +1,5 @@
 #include "compiler/gpu/analysis/prefetch.h"
 
-#include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/architecture.h"
 #include "compiler/tile/passes.h"
 
@@ -70,6 +69,10 @@ llvm::MapVector<Operation*, Prefetch> find_operands(func::FuncOp kernel, const M
   kernel.walk([&](WriteOp write) {
     auto load = write.getSource().getDefiningOp<tile::LoadOp>();
     if (!load || operands.contains(load)) return;
+    if (llvm::any_of(write.getBuffer().getUsers(), llvm::IsaPred<ShiftOp>)) {
+      operands.insert({load, {load, write}});
+      return;
+    }
     if (const char* obstacle = obstacle_to(load, write, memory)) {
       emitRemark(load.getLoc()) << "this load is not pipelined: " << obstacle;
       return;
@@ -81,17 +84,27 @@ llvm::MapVector<Operation*, Prefetch> find_operands(func::FuncOp kernel, const M
           << "this load is copied by threads: the bulk copy engine takes only plain tiles "
              "of an argument, aligned to 16 bytes";
     }
-    operands.insert({load, {load, write, bulk}});
+    operands.insert({load, {load, write, bulk, true}});
   });
   return operands;
 }
+
+/// What is loaded once for a whole inner loop need not be far ahead, and a large one is not doubled. A batch
+/// of steps must reach as far ahead as their operands do.
+int outer_slots(const PrefetchGroup& group, int stages) {
+  if (llvm::any_of(group.loads, [](const Prefetch& fetch) { return fetch.is_operand; })) return 1;
+  const bool batched = llvm::any_of(group.loads, [](const Prefetch& fetch) { return fetch.write; });
+  return 2 + (batched ? std::max(stages - 2, 0) / static_cast<int>(batched_steps) : 0);
+}
+
+}  // namespace
+
+bool can_prefetch(tile::LoadOp load, const MemoryUse& memory) { return obstacle_to(load, memory) == nullptr; }
 
 bool is_small(tile::LoadOp load) {
   return is_float_tile(load) &&
          tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType()) <= max_small_tile_bytes;
 }
-
-}  // namespace
 
 int copied_run(tile::LoadOp load) {
   return load.getMask() ? access_of(load).getWhole() : access_of(load).getVector();
@@ -118,14 +131,13 @@ SmallVector<PrefetchGroup> find_prefetch_groups(func::FuncOp kernel) {
       auto load = dyn_cast<tile::LoadOp>(op);
       if (operands.contains(&op)) {
         group.loads.push_back(operands.lookup(&op));
-      } else if (load && repeats && is_small(load) && obstacle_to(load, memory) == nullptr) {
+      } else if (load && repeats && is_small(load) && can_prefetch(load, memory)) {
         group.loads.push_back({load});
       }
       if (group.loads.empty() || (op.getNumRegions() == 0 && !isa<MmaOp>(op) && &op != &block->back()))
         continue;
-      // What is loaded once for a whole inner loop need not be far ahead, and a large one is not doubled.
-      const bool large = llvm::any_of(group.loads, [](const Prefetch& fetch) { return fetch.write; });
-      if (repeats) group.slots = outer_blocks.contains(block) ? (large ? 1 : 2) : tile::num_stages(kernel);
+      const int stages = tile::num_stages(kernel);
+      if (repeats) group.slots = outer_blocks.contains(block) ? outer_slots(group, stages) : stages;
       groups.push_back(std::exchange(group, {}));
     }
   }

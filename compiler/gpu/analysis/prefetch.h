@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/ir/dialect.h"
 
 namespace tilewright::compiler::gpu {
@@ -7,8 +8,9 @@ namespace tilewright::compiler::gpu {
 /// A load that a producer can make ahead of the computing warps.
 struct Prefetch {
   tile::LoadOp load;
-  WriteOp write;  ///< For an operand of a dot, what puts it in its buffer; else null.
+  WriteOp write;  ///< What puts it in its buffer, if it has one.
   bool bulk = false;
+  bool is_operand = false;
 };
 
 /// The loads that share one ring: those of one block with no dot, loop or branch between them. A loop's own
@@ -17,6 +19,13 @@ struct PrefetchGroup {
   SmallVector<Prefetch> loads;
   int slots = 1;
 };
+
+/// The steps whose small loads are made at once. Four f32 scales are the widest copy.
+constexpr int64_t batched_steps = 4;
+
+bool can_prefetch(tile::LoadOp load, const MemoryUse& memory);
+/// Whether it is a float tile that is small enough to travel in a ring although it is no dot's operand.
+bool is_small(tile::LoadOp load);
 
 /// The elements that a thread copies at once. A copy can stop at a view's edge, but cannot follow a mask.
 int copied_run(tile::LoadOp load);

@@ -92,6 +92,13 @@ def SlotOp : GpuOp<"slot", [Pure, AllTypesMatch<["buffers", "result"]>]> {
   let assemblyFormat = "$buffers `[` $slot `]` attr-dict `:` qualified(type($result))";
 }
 
+def ShiftOp : GpuOp<"shift", [Pure, AllTypesMatch<["buffer", "result"]>]> {
+  let summary = "a buffer with no swizzle, seen from `count` elements further along an axis";
+  let arguments = (ins BufferType:$buffer, Count:$count, I32Attr:$axis);
+  let results = (outs BufferType:$result);
+  let assemblyFormat = "$buffer `by` $count attr-dict `:` qualified(type($result)) `,` type($count)";
+}
+
 def WriteOp : GpuOp<"write"> {
   let summary = "stores a tile in a buffer, at `corner` or else at its start";
   let arguments = (ins Tile:$source, Arg<BufferType, "", [MemWrite]>:$buffer,

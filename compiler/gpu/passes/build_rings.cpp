@@ -38,7 +38,7 @@ int copying_warps_for(ArrayRef<PrefetchGroup> groups) {
   int warps = 0;
   for (const PrefetchGroup& group : groups) {
     for (const Prefetch& fetch : group.loads) {
-      if (!fetch.bulk) warps = std::max(warps, fetch.write ? 2 : 1);
+      if (!fetch.bulk) warps = std::max(warps, fetch.is_operand ? 2 : 1);
     }
   }
   return warps;

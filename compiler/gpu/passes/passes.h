@@ -20,6 +20,9 @@ LogicalResult stage_operands(func::FuncOp kernel);
 /// For a target with no producer warps: has each loop round a dot load its tiles some steps before their use.
 LogicalResult prefetch_to_registers(func::FuncOp kernel);
 
+/// Has a loop round a large dot load its scales for several steps at once.
+LogicalResult batch_small_loads(func::FuncOp kernel);
+
 /// Replaces the loads that can run ahead by copies into rings, and splits the kernel into roles.
 LogicalResult build_rings(func::FuncOp kernel);
 

@@ -192,6 +192,11 @@ void Lowering::lower(Operation* op) {
         threads_.bind(splat, Values(held_count(splat), threads_.scalar(splat.getSource())));
       })
       .Case([&](AllocOp alloc) { define(shared_address(alloc.getOffset())); })
+      .Case([&](ShiftOp shift) {
+        const Value count = code_.resize(threads_.scalar(shift.getCount()), 32);
+        const int64_t stride = plain_strides(shift.getType())[shift.getAxis()];
+        define(code_.add(threads_.scalar(shift.getBuffer()), code_.mul(count, stride)));
+      })
       .Case([&](AcquireOp acquire) { define(take_slot(acquire.getRing(), /*full=*/false)); })
       .Case([&](SlotOp slot) {
         const Value offset = code_.mul(threads_.scalar(slot.getSlot()), slot.getType().bytes());

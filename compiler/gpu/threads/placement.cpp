@@ -19,18 +19,6 @@ int64_t origin_bits(const Layout& layout, int axis, int rank, int64_t scale) {
   return bits;
 }
 
-/// The bytes between neighbours on each axis of a buffer that is not swizzled.
-Position plain_strides(BufferType type) {
-  const RankedTensorType array = type.getArray();
-  Position strides(array.getRank());
-  int64_t stride = tile::element_bytes(array);
-  strides[type.getMinor()] = std::exchange(stride, stride * array.getDimSize(type.getMinor()));
-  for (int64_t axis = array.getRank() - 1; axis >= 0; --axis) {
-    if (axis != type.getMinor()) strides[axis] = std::exchange(stride, stride * array.getDimSize(axis));
-  }
-  return strides;
-}
-
 /// An address in a swizzled buffer is `rows + chunk`, where `chunk` is less than a panel's width.
 struct Swizzled {
   Value rows;
@@ -64,6 +52,17 @@ Value word_of(ValueRange elements) {
 }
 
 }  // namespace
+
+Position plain_strides(BufferType type) {
+  const RankedTensorType array = type.getArray();
+  Position strides(array.getRank());
+  int64_t stride = tile::element_bytes(array);
+  strides[type.getMinor()] = std::exchange(stride, stride * array.getDimSize(type.getMinor()));
+  for (int64_t axis = array.getRank() - 1; axis >= 0; --axis) {
+    if (axis != type.getMinor()) strides[axis] = std::exchange(stride, stride * array.getDimSize(axis));
+  }
+  return strides;
+}
 
 Registers::Registers(RankedTensorType tile) {
   const Layout layout = layout_of(tile);

@@ -53,6 +53,9 @@ struct SharedAddress {
   Value pointer(Code& code) const;
 };
 
+/// The bytes between neighbours on each axis of a buffer that is not swizzled.
+Position plain_strides(BufferType type);
+
 class SharedPlacement {
  public:
   SharedPlacement(Code& code, const Placement& placement, BufferType type, Value buffer);
