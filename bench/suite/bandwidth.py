@@ -112,6 +112,6 @@ def group_quant_cases(ours: Ours) -> list[Case]:
             ),
             reference,
             ours.sweep("group_quant", [{"BLOCK_SIZE_M": rows, "num_warps": warps} for rows, warps in sizes]),
-            target=None,
+            target=0.85,
         )
     ]

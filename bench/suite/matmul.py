@@ -4,16 +4,16 @@ import torch
 
 from suite.case import Case, Operands, Ours, empty, normal
 
-TARGET = 0.88
+TARGET = 0.97
 SIZES = (4096, 8192)
-KNOBS = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K", "GROUP_SIZE_M", "num_warps", "num_stages")
+KNOBS = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "GROUP_SIZE_M", "num_stages", "cluster_m", "cluster_n")
 CHOICES = (
-    (128, 256, 64, 8, 8, 3),
-    (128, 256, 64, 16, 8, 3),
-    (128, 256, 64, 16, 8, 4),
-    (256, 128, 64, 8, 8, 3),
-    (256, 128, 64, 8, 8, 4),
-    (128, 128, 64, 16, 8, 5),
+    (128, 256, 16, 3, 1, 1),
+    (128, 256, 8, 3, 2, 1),
+    (128, 256, 8, 4, 2, 1),
+    (128, 256, 16, 3, 1, 2),
+    (256, 128, 8, 3, 1, 2),
+    (256, 128, 8, 4, 1, 2),
 )
 
 
