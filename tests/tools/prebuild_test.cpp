@@ -129,7 +129,9 @@ TEST_CASE("a program runs from a prebuilt cache with no compiler and no child pr
   CHECK_THAT(log_of(shipment.serve({}, Words{"preload"} + batches)),
              Contains(fmt::format("preloaded={0}\ncompiles=0 disk_hits={0} ", variants)));
 
-  const auto names_the_variant = Contains("block_fp8_matmul(e4m3fn[?,128] aligned to 1,");
+  const DType fp8 = fp8_format(Device::parse(served_device()).properties());
+  const auto names_the_variant =
+      Contains(fmt::format("block_fp8_matmul({}[?,128] aligned to 1,", name_of(fp8)));
   CHECK_THAT(log_of(shipment.serve({"TILEWRIGHT_ON_MISS=fail"}, {"offset", "17"}), false),
              names_the_variant && Contains("forbidden"));
   CHECK_THAT(log_of(shipment.serve({}, {"offset", "17"}), false),
