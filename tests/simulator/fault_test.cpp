@@ -91,13 +91,12 @@ TEST_CASE("The blocks of a simulated cluster exchange data, and are held to the 
   const std::string store = "st.shared::cluster.u32 [%r3+16], %r4;";
   const std::string wait = "again: mbarrier.try_wait.parity.shared.b64 %p1, [%s], 0; @!%p1 bra again;";
   const std::string read = "ld.shared.u32 %r0, [%s+16];";
-  for (const std::string& exchange : {send + expect, store + signal}) {
-    const std::vector<std::uint32_t> words = run(fence + meet + exchange + wait + read);
-    CHECK(std::vector(words.begin(), words.begin() + 6) == std::vector<std::uint32_t>{2, 0, 1, 12, 10, 11});
-    CHECK_THROWS_WITH(run(meet + exchange + wait + read), Contains("race on shared memory at offset 0"));
-    CHECK_THROWS_WITH(run(fence + meet + exchange + read + wait),
-                      Contains("race on shared memory at offset 16"));
-  }
+  const std::string exchange = GENERATE(true, false) ? send + expect : store + signal;
+  const std::vector<std::uint32_t> words = run(fence + meet + exchange + wait + read);
+  CHECK(std::vector(words.begin(), words.begin() + 6) == std::vector<std::uint32_t>{2, 0, 1, 12, 10, 11});
+  CHECK_THROWS_WITH(run(meet + exchange + wait + read), Contains("race on shared memory at offset 0"));
+  CHECK_THROWS_WITH(run(fence + meet + exchange + read + wait),
+                    Contains("race on shared memory at offset 16"));
   CHECK_THROWS_WITH(run(fence + meet + signal), Contains("has ended"));
   CHECK_NOTHROW(run(fence + meet + signal + meet));
   CHECK_THROWS_WITH(run("barrier.cluster.wait.aligned;"), Contains("without having arrived"));
