@@ -1,5 +1,6 @@
 """Times kernels as a server runs them: replayed from a CUDA graph, with the weights coming from memory."""
 
+import gc
 import itertools
 import math
 import random
@@ -49,11 +50,16 @@ class Recording:
         self._graph = torch.cuda.CUDAGraph()
         # Not `torch.cuda.graph`, which empties the allocator's cache on every capture.
         self._graph.capture_begin()
+        # The collector could destroy an earlier graph, which would spoil the capture.
+        gc.disable()
         try:
             for operands in list(sets) * passes:
                 launch(operands)
         finally:
-            self._graph.capture_end()
+            try:
+                self._graph.capture_end()
+            finally:
+                gc.enable()
 
     def replay(self) -> None:
         self._graph.replay()
