@@ -17,7 +17,7 @@ constexpr std::array ring_depths = {2, 3, 4, 5, 6, 7, 8, 12};
 /// Shorter tiles serve small batches, with the operands swapped.
 constexpr int tall_rows = 64;
 constexpr int most_sums_a_thread = 128;
-/// The compiler fetches the scales of this many steps together, and a loop unrolled as far suits that.
+/// The compiler fetches the scales of this many steps together, and overlaps steps that are unrolled.
 constexpr int usual_unroll = 4;
 /// The model is seldom further out than this.
 constexpr double hopeless_ratio = 1.3;
@@ -78,12 +78,13 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
     std::tie(tiling.split_k, tiling.cluster_m, tiling.cluster_n) =
         std::tie(sharing.split_k, sharing.cluster_m, sharing.cluster_n);
     if (!has_work_for_all(shape, device, m, tiling)) continue;
-    const bool is_long =
-        shape.is_scaled() && tiling.block_m >= tall_rows && step_count(shape, tiling) >= usual_unroll;
-    tiling.unroll = is_long ? usual_unroll : 1;
-    const bool crowded =
-        can_share_processor(knobs) && program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
+    // Warp groups that share rows cannot stage a split tile's result, which is then slow to store.
+    if (tiling.split_k > 1 && knobs.num_warps == 8 && tiling.block_m < 128 && tiling.block_n > 128) continue;
+    const bool crowded = program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
     for (int resident = 1; resident <= (crowded ? 2 : 1); ++resident) {
+      tiling.unroll = shape.is_scaled() && step_count(shape, tiling) > 1 ? usual_unroll : 1;
+      if (resident > 1 && !can_share_processor(knobs)) tiling.unroll = 1;
+      if (resident > 1 && !can_share_processor(knobs)) continue;
       const MatmulKnobs sized = with_usual_stages(shape, device, m, knobs, resident);
       if (sized.num_stages == 0 || (!all.empty() && all.back().knobs == sized)) continue;
       all.push_back({sized, hopper::estimated_nanoseconds(shape, device, m, sized)});

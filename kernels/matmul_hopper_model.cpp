@@ -100,7 +100,9 @@ std::int64_t step_count(const MatmulShape& shape, const MatmulTiling& tiling) {
 }
 
 bool can_share_processor(const MatmulKnobs& knobs) {
-  return padded(knobs).elements() <= (knobs.num_warps <= 4 ? 64 * 128 : 32 * 128);
+  // A thread holds its sums and a product, or two products where unrolled steps overlap.
+  const int sums = padded(knobs).elements() / (32 * knobs.num_warps) * (knobs.tiling.unroll > 1 ? 3 : 2);
+  return sums <= (knobs.num_warps <= 4 ? 128 : 48);
 }
 
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,

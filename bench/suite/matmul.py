@@ -6,15 +6,6 @@ from suite.case import Case, Operands, Ours, empty, normal
 
 TARGET = 0.97
 SIZES = (4096, 8192)
-KNOBS = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "GROUP_SIZE_M", "num_stages", "cluster_m", "cluster_n")
-CHOICES = (
-    (128, 256, 16, 3, 1, 1),
-    (128, 256, 8, 3, 2, 1),
-    (128, 256, 8, 4, 2, 1),
-    (128, 256, 16, 3, 1, 2),
-    (256, 128, 8, 3, 1, 2),
-    (256, 128, 8, 4, 1, 2),
-)
 
 
 def _reference(operands: Operands) -> list[tuple[torch.Tensor, torch.Tensor]]:
@@ -24,6 +15,8 @@ def _reference(operands: Operands) -> list[tuple[torch.Tensor, torch.Tensor]]:
 
 
 def matmul_cases(ours: Ours) -> list[Case]:
+    lessons = ours.sweep("lesson_matmul") | ours.sweep("lesson_matmul_with_pointers")
+
     def case(size: int, layout: str) -> Case:
         def make_operands() -> Operands:
             a, b = (normal(size, size, dtype=torch.bfloat16) for _ in range(2))
@@ -33,11 +26,12 @@ def matmul_cases(ours: Ours) -> list[Case]:
             f"matmul, bf16, {size} cubed, weights {layout}",
             make_operands,
             _reference,
-            ours.sweep("matmul", [dict(zip(KNOBS, choice, strict=True)) for choice in CHOICES]),
+            ours.sweep("matmul"),
             TARGET,
             rivals={"cuBLAS": lambda operands: torch.mm(operands[0], operands[1], out=operands[2])},
-            others=ours.sweep("lesson_matmul", [{"num_stages": 4}])
-            | ours.sweep("lesson_matmul_with_pointers"),
+            # At the larger size the GPU is held to its power limit, and a contender that draws less would
+            # lend speed to whichever came next.
+            others=lessons if size == min(SIZES) else {},
             operations=2 * size**3,
         )
 

@@ -16,6 +16,9 @@ using gpu::Values;
 constexpr int warp_size = 32;
 constexpr int group_warps = 4;
 constexpr int registers_a_block = 65536;
+/// About what a loop round a dot needs besides its sums.
+constexpr int other_registers = 40;
+constexpr int reserved_shared_bytes = 1024;
 
 /// Registers are given out in eights.
 int registers_each(int registers, int warps) { return registers / (warps * warp_size) / 8 * 8; }
@@ -37,11 +40,17 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     int warps = llvm::sum_of(roles.getWarps());
     // The copies of an unrolled dot take turns with the same registers.
     DenseMap<Location, int64_t> sums;
-    roles.walk(
-        [&](gpu::MmaOp mma) { sums[mma.getLoc()] = wgmma_for(mma).value_or(WgmmaPlan()).registers(); });
+    DenseMap<Location, int64_t> second_products;
+    roles.walk([&](gpu::MmaOp mma) {
+      const std::optional<WgmmaPlan> plan = wgmma_for(mma);
+      if (!plan) return;
+      const bool is_repeated = !sums.try_emplace(mma.getLoc(), plan->registers()).second;
+      if (is_repeated && can_leave_in_flight(mma)) second_products[mma.getLoc()] = plan->accumulators();
+    });
+    const int64_t at_rest = llvm::sum_of(llvm::make_second_range(sums));
+    const int64_t in_sums = at_rest + llvm::sum_of(llvm::make_second_range(second_products));
     const int equal_share = registers_each(registers_a_block, computing + group_warps);
-    const bool crowded =
-        computing > group_warps && 2 * llvm::sum_of(llvm::make_second_range(sums)) > equal_share;
+    const bool crowded = computing > group_warps && 2 * at_rest > equal_share;
     if (generation_.is_hopper() && warps > computing && crowded) {
       // Threads that copy whole operands hold many addresses.
       producer_registers_ = roles.getWarps().back() > 1 ? 72 : 40;
@@ -52,7 +61,15 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     LLVM::LLVMFuncOp function = threads_.function;
     function->setAttr("nvvm.kernel", code_.getUnitAttr());
     function->setAttr("nvvm.maxntid", code_.getDenseI32ArrayAttr({warps * warp_size}));
-    if (computing_registers_ > 0) function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(1));
+    // Left to itself the assembler may take a few registers too many for a second block to fit.
+    const auto shared_bytes =
+        roles->getParentOp()->getAttrOfType<IntegerAttr>(gpu::shared_bytes_attribute).getInt();
+    const bool two_fit =
+        sums.size() == 1 &&
+        2 * (shared_bytes + reserved_shared_bytes) <= generation_.shared_bytes() + reserved_shared_bytes &&
+        in_sums + other_registers <= registers_each(registers_a_block, 2 * warps);
+    if (computing_registers_ > 0 || two_fit)
+      function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(computing_registers_ > 0 ? 1 : 2));
     return warps * warp_size;
   }
 
@@ -131,6 +148,22 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     // Hopper has no FP8 mma.sync of its own, only a slow imitation.
     return plan ? emit_wgmma(threads_, mma, *plan, last_product_)
                 : emit_mma_sync(threads_, mma, generation_.has_fp8() && !generation_.is_hopper());
+  }
+  bool reads_operands_itself(gpu::MmaOp mma) const override { return wgmma_for(mma).has_value(); }
+  bool can_leave_in_flight(gpu::MmaOp mma) const override {
+    const std::optional<WgmmaPlan> plan = wgmma_for(mma);
+    return plan && plan->promoted && plan->is_one_batch() && plan->has_room_for_two_products() &&
+           !tile::is_tile(mma.getLeft());
+  }
+  Values start_product(gpu::MmaOp mma, const Values& spent) override {
+    return start_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), spent);
+  }
+  Values wait_for_product(const Values& product, int later) override {
+    return Ptx{.text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", later), .initial = product}.emit(
+        code_);
+  }
+  Values add_product(gpu::MmaOp mma, const Values& product) override {
+    return add_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), product);
   }
   void publish_shared_memory() override {
     if (generation_.is_hopper()) run("fence.proxy.async.shared::cta;");

@@ -67,65 +67,80 @@ class Operand {
 
 class Emitter {
  public:
-  Emitter(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, Value group)
+  Emitter(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan)
       : threads_(threads),
         code_(threads.code),
         mma_(mma),
         plan_(plan),
+        passes_(plan.row_passes * plan.column_passes),
         registers_(mma.getType()),
-        rows_(threads, mma, plan.row_axis, code_.mul(code_.urem(group, plan.row_groups), 64)),
+        group_(code_.udiv(threads.role.warp, 4)),
+        rows_(threads, mma, plan.row_axis, code_.mul(code_.urem(group_, plan.row_groups), 64)),
         columns_(threads, mma, 1 - plan.row_axis,
-                 code_.mul(code_.urem(code_.udiv(group, plan.row_groups), plan.column_groups),
+                 code_.mul(code_.urem(code_.udiv(group_, plan.row_groups), plan.column_groups),
                            plan.column_passes * plan.columns)) {}
 
   Values run(Values& last_product) {
     const bool in_place = !plan_.promoted && !tile::is_zero(mma_.getAccumulator());
     const bool tight = plan_.promoted && !plan_.has_room_for_two_products();
     Values result(registers_.count());
-    const int64_t passes = plan_.row_passes * plan_.column_passes;
-    for (int64_t first = 0; first < passes; first += plan_.batch()) {
-      SmallVector<int> indices;
-      const int64_t count = std::min(plan_.batch(), passes - first);
-      for (int64_t pass = first; pass < first + count; ++pass) indices.append(registers_of(pass));
-
+    for (int64_t first = 0; first < passes_; first += plan_.batch()) {
+      const int64_t count = std::min(plan_.batch(), passes_ - first);
+      const SmallVector<int> indices = registers_of(first, count);
       Values sums;
       if (in_place) {
         for (const int index : indices) sums.push_back(threads_.held(mma_.getAccumulator())[index]);
-      } else if (tight && can_overwrite(last_product, indices.size())) {
-        sums.assign(last_product.begin(), last_product.begin() + std::ssize(indices));
+      } else if (tight) {
+        sums = reusable(last_product, indices.size());
       }
-      sums = multiply(first, count, sums, in_place);
+      sums = multiply(first, count, sums, in_place, /*waits=*/true);
       if (tight) last_product = sums;
-      if (!in_place) {
-        for (const auto [index, sum] : llvm::zip(indices, sums))
-          sum = gpu::accumulate(threads_, mma_, index, sum);
-      }
-      // ptxas starts a product before the last one is summed, even if that makes it spill, unless both
-      // name the same registers. LLVM gives them the same only if the sums come first, which this ensures.
-      if (tight) sums = Ptx{.initial = sums}.emit(code_);
-      for (const auto [index, sum] : llvm::zip(indices, sums)) result[index] = sum;
+      gpu::scatter(in_place ? sums : added(sums, indices, tight), indices, result);
     }
     return result;
   }
 
+  Values start(const Values& spent) {
+    return multiply(0, passes_, reusable(spent, registers_.count()), /*adds=*/false, /*waits=*/false);
+  }
+
+  Values add(const Values& product) {
+    const SmallVector<int> indices = registers_of(0, passes_);
+    Values result(registers_.count());
+    gpu::scatter(added(product, indices, /*at_once=*/true), indices, result);
+    return result;
+  }
+
  private:
-  bool can_overwrite(const Values& product, std::size_t registers) const {
-    return product.size() >= registers &&
-           Value(product.front()).getParentBlock() == code_.getInsertionBlock() &&
-           product.front().getType() == getElementTypeOrSelf(mma_->getResult(0));
+  Values added(Values sums, ArrayRef<int> indices, bool at_once) {
+    for (const auto [index, sum] : llvm::zip(indices, sums))
+      sum = gpu::accumulate(threads_, mma_, index, sum);
+    // ptxas starts a product before the last one is summed, even if that makes it spill, unless both
+    // name the same registers. LLVM gives them the same only if the sums come first, which this ensures.
+    return at_once ? Ptx{.initial = sums}.emit(code_) : sums;
+  }
+
+  /// So many of an earlier product's registers, or none if they will not do.
+  Values reusable(const Values& product, std::size_t registers) const {
+    const bool suits = product.size() >= registers &&
+                       Value(product.front()).getParentBlock() == code_.getInsertionBlock() &&
+                       product.front().getType() == getElementTypeOrSelf(mma_->getResult(0));
+    return suits ? Values(ArrayRef(product).take_front(registers)) : Values();
   }
 
   int64_t first_row(int64_t pass) const { return pass / plan_.column_passes * 64 * plan_.row_groups; }
   int64_t first_column(int64_t pass) const { return pass % plan_.column_passes * plan_.columns; }
 
-  /// The tile's registers in the order in which the instruction lists them.
-  SmallVector<int> registers_of(int64_t pass) const {
+  /// The tile's registers in the order in which the instructions of these passes list them.
+  SmallVector<int> registers_of(int64_t first_pass, int64_t count) const {
     SmallVector<int> indices;
     gpu::Position position(2);
-    for (int64_t i = 0; i < plan_.columns / 2; ++i) {
-      position[plan_.row_axis] = first_row(pass) + (8 * (i / 2 % 2));
-      position[1 - plan_.row_axis] = first_column(pass) + (8 * (i / 4)) + (i % 2);
-      indices.push_back(registers_.at(position));
+    for (int64_t pass = first_pass; pass < first_pass + count; ++pass) {
+      for (int64_t i = 0; i < plan_.columns / 2; ++i) {
+        position[plan_.row_axis] = first_row(pass) + (8 * (i / 2 % 2));
+        position[1 - plan_.row_axis] = first_column(pass) + (8 * (i / 4)) + (i % 2);
+        indices.push_back(registers_.at(position));
+      }
     }
     return indices;
   }
@@ -144,8 +159,8 @@ class Emitter {
     return text + ";\n\t";
   }
 
-  /// One statement from the fence to the wait, so that LLVM cannot touch a sum while it is in flight.
-  Values multiply(int64_t first_pass, int64_t count, const Values& initial, bool adds) {
+  /// One statement, so that LLVM cannot touch a sum between the instructions.
+  Values multiply(int64_t first_pass, int64_t count, const Values& initial, bool adds, bool waits) {
     const int64_t steps =
         llvm::divideCeil(mma_.getDepth() * tile::element_bytes(rows_.element()), depth_bytes);
     const int64_t each = plan_.columns / 2;
@@ -159,7 +174,8 @@ class Emitter {
         ptx.text += instruction(i * each, rows, columns, step > 0 || adds);
       }
     }
-    ptx.text += "wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 0;";
+    ptx.text += "wgmma.commit_group.sync.aligned;";
+    if (waits) ptx.text += "\n\twgmma.wait_group.sync.aligned 0;";
     return ptx.emit(code_);
   }
 
@@ -167,7 +183,9 @@ class Emitter {
   Code& code_;
   gpu::MmaOp mma_;
   const WgmmaPlan& plan_;
+  int64_t passes_;
   gpu::Registers registers_;
+  Value group_;
   Operand rows_;
   Operand columns_;
 };
@@ -175,7 +193,15 @@ class Emitter {
 }  // namespace
 
 Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, Values& last_product) {
-  return Emitter(threads, mma, plan, threads.code.udiv(threads.role.warp, 4)).run(last_product);
+  return Emitter(threads, mma, plan).run(last_product);
+}
+
+Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, const Values& spent) {
+  return Emitter(threads, mma, plan).start(spent);
+}
+
+Values add_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, const Values& product) {
+  return Emitter(threads, mma, plan).add(product);
 }
 
 }  // namespace tilewright::compiler::nvidia

@@ -22,6 +22,7 @@ struct WgmmaPlan {
   /// How many passes are in flight together.
   int64_t batch() const;
   int64_t registers() const { return accumulators() + (promoted ? batch() * columns / 2 : 0); }
+  bool is_one_batch() const { return batch() == row_passes * column_passes; }
   bool has_room_for_two_products() const;
   gpu::MatrixPlan describe(const gpu::DotShape& shape) const;
 };
@@ -30,5 +31,10 @@ std::optional<WgmmaPlan> plan_wgmma(const gpu::DotShape& shape);
 /// `last_product` passes temporary registers on from one call to the next.
 gpu::Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
                        gpu::Values& last_product);
+/// The same for a promoted dot of one batch, in two halves. The caller waits for the product between them.
+gpu::Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
+                        const gpu::Values& spent);
+gpu::Values add_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
+                      const gpu::Values& product);
 
 }  // namespace tilewright::compiler::nvidia

@@ -22,7 +22,7 @@ LaunchOptions dependent_if(const BlockFp8MatmulOptions& options, LaunchOptions l
 
 /// Each program of the fused kernel quantises its rows for itself, which pays only if that is little work.
 bool is_worth_fusing(const MatmulShape& shape, const MatmulTiling& tiling, std::int64_t m) {
-  constexpr std::int64_t most_elements = 32768;
+  constexpr std::int64_t most_elements = 2048;
   const std::int64_t steps = ceil_div(ceil_div(shape.k, shape.scale_k), tiling.split_k);
   return tiling.block_k == shape.scale_k && m <= tiling.block_m &&
          tiling.block_m * steps * shape.scale_k <= most_elements;

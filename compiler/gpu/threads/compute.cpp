@@ -116,6 +116,7 @@ void Lowering::lower(tile::ConcatenateOp concatenate) {
 }
 
 void Lowering::lower(MmaOp mma) {
+  if (lower_overlapped(mma)) return;
   if (architecture_of(mma).plan_dot(dot_shape_of(mma))) {
     threads_.bind(mma, target_->multiply(mma));
     return;

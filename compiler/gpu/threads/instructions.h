@@ -96,6 +96,17 @@ class ProducerInstructions : public Instructions {
   /// Waits until the warp's copies out have read their sources.
   virtual void drain_bulk_copies() = 0;
 
+  /// Whether the matrix unit reads this dot's buffers, and no thread does.
+  virtual bool reads_operands_itself(MmaOp mma) const = 0;
+  /// `multiply` in three parts, for a dot whose product is made in registers of its own, if there are enough
+  /// for two.
+  virtual bool can_leave_in_flight(MmaOp mma) const = 0;
+  /// Takes the registers of a `spent` product, if there is one.
+  virtual Values start_product(MmaOp mma, const Values& spent) = 0;
+  /// `later` is how many have been started since.
+  virtual Values wait_for_product(const Values& product, int later) = 0;
+  virtual Values add_product(MmaOp mma, const Values& product) = 0;
+
   virtual Value block_rank() = 0;
   /// The two halves of the one barrier of a whole cluster, after which its signals may be used.
   virtual void arrive_in_cluster() = 0;

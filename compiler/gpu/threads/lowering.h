@@ -20,6 +20,14 @@ class Lowering {
     Value parity;
   };
 
+  /// A dot that has been started, and is waited for after the next has been.
+  struct Flight {
+    MmaOp mma;
+    Values product;
+    Values spent;  ///< The product before, whose registers the next can take.
+    SmallVector<ReleaseOp> releases = {};
+  };
+
   /// Of a bulk copy's rows, those that one warp issues.
   enum class Rows : std::uint8_t { all, of_warp, of_block };
 
@@ -48,6 +56,12 @@ class Lowering {
   void lower(tile::IotaOp iota);
   void lower(tile::ConcatenateOp concatenate);
   void lower(MmaOp mma);
+
+  // overlap.cpp
+  /// False if the dot overlaps with no other, and is still to be lowered.
+  bool lower_overlapped(MmaOp mma);
+  /// Ends the dot in flight, and gives its product.
+  Values land(int later);
 
   // combine.cpp: reductions and scans within a warp.
   Values combine(Operation* op, ValueRange first, ValueRange second);
@@ -98,6 +112,7 @@ class Lowering {
   ProducerInstructions* producers_;
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
+  std::optional<Flight> flight_;
   /// For the sum whose inbox is at each offset, the variable that counts how often it has run.
   DenseMap<int64_t, Value> rounds_;
   /// Where the role's warps can start to fetch a tensor map.

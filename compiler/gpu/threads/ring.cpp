@@ -16,6 +16,19 @@ bool needs_publishing(Value ring) {
   });
 }
 
+bool is_bulk_read_by_threads(Value ring, const ProducerInstructions& target) {
+  const auto by_threads = [&](Operation* reader) {
+    auto mma = dyn_cast<MmaOp>(reader);
+    return mma ? !target.reads_operands_itself(mma) : isa<ReadOp>(reader);
+  };
+  return llvm::any_of(ring.getUsers(), [&](Operation* user) {
+    auto copy = dyn_cast<CopyInOp>(user);
+    return copy && copy.getAccess().getBulk() &&
+           llvm::any_of(allocation_of(copy.getBuffer())->getUsers(),
+                        [&](Operation* slot) { return llvm::any_of(slot->getUsers(), by_threads); });
+  });
+}
+
 }  // namespace
 
 void Lowering::lower(RingOp ring) {
@@ -87,6 +100,12 @@ void Lowering::lower(CommitOp commit) {
 }
 
 void Lowering::lower(ReleaseOp release) {
+  if (flight_) {
+    flight_->releases.push_back(release);
+    return;
+  }
+  // The copy engine could otherwise overwrite what a thread has asked for and not yet got.
+  if (is_bulk_read_by_threads(release.getRing(), *producers_)) target_->publish_shared_memory();
   target_->warp_barrier();  // One lane arrives for all, so all must have finished reading.
   const Value free = signal(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false);
   if (release.getRing().getDefiningOp<RingOp>().getMulticast()) {
