@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "kernels/operands.h"
 #include "tilewright/error.h"
 #include "tilewright/grouped_gemm.h"
 #include "tilewright/kernels.h"
@@ -20,6 +21,15 @@ void require_known(const LibraryKernel& kernel, const Names& given, const Names&
   }
 }
 
+/// Column-major scales as SGLang and vLLM also make them: each column starts on a multiple of 16 bytes.
+TensorView with_aligned_columns(const TensorView& scales) {
+  if (scales.strides()[0] != 1 || scales.shape()[1] == 1) return scales;
+  const std::int64_t rows = scales.shape()[0];
+  return TensorView::placeholder(scales.dtype(), {scales.shape()[1], round_up(rows, 4)})
+      .t()
+      .slice(0, 0, rows);
+}
+
 tuner::HostCall block_fp8_call(const Arguments& arguments, const Names& given) {
   const BlockFp8MatmulOptions options{.block_n = arguments.block_size("block-n"),
                                       .block_k = arguments.block_size("block-k"),
@@ -29,9 +39,14 @@ tuner::HostCall block_fp8_call(const Arguments& arguments, const Names& given) {
   return [options, is_linear = given.contains("linear")](const Stream& stream,
                                                          std::span<const TensorView> views) {
     const TensorView &a = views[0], &b = views[1], &a_scale = views[2], &b_scale = views[3], &out = views[4];
-    if (!is_linear) return block_fp8_matmul(stream, a, b, a_scale, b_scale, out, options);
-    block_fp8_linear(stream, TensorView::placeholder(out.dtype(), a.shape()), b, b_scale, out, {a, a_scale},
-                     options);
+    for (const TensorView& scales : {a_scale, with_aligned_columns(a_scale)}) {
+      if (is_linear) {
+        block_fp8_linear(stream, TensorView::placeholder(out.dtype(), a.shape()), b, b_scale, out,
+                         {a, scales}, options);
+      } else {
+        block_fp8_matmul(stream, a, b, scales, b_scale, out, options);
+      }
+    }
   };
 }
 

@@ -205,11 +205,13 @@ TEST_CASE("a cache prebuilt for a GPU by name serves that GPU's host functions",
     return fake_view(driver.gpu(), ++slot, dtype, shape);
   };
   for (std::int64_t m = 1; m <= 16384; ++m) {
-    block_fp8_matmul(stream, view(e4m3fn, {m, 4096}), view(e4m3fn, {4096, 4096}),
-                     m % 3 == 0 ? view(f32, {32, m}).t() : view(f32, {m, 32}), view(f32, {32, 32}),
-                     view(bf16, {m, 4096}));
+    const TensorView padded = view(f32, {32, (m + 3) / 4 * 4}).t().slice(0, 0, m);
+    for (const TensorView& scales : {view(f32, {m, 32}), view(f32, {32, m}).t(), padded}) {
+      block_fp8_matmul(stream, view(e4m3fn, {m, 4096}), view(e4m3fn, {4096, 4096}), scales,
+                       view(f32, {32, 32}), view(bf16, {m, 4096}));
+    }
   }
-  CHECK(driver.launches.size() == 16384);
+  CHECK(driver.launches.size() == 3 * 16384);
   CHECK(cache_counters().compiles == before.compiles);
   CHECK(cache_counters().disk_hits - before.disk_hits == std::ssize(built.at("variants")));
 }
@@ -366,7 +368,7 @@ TEST_CASE("prebuilding names what it cannot do and keeps the rest", "[prebuild]"
   configs.write("N=512,K=256,device_name=NVIDIA_L4,dtype=fp8_w8a8,block_shape=[128,128].json",
                 fmt::format(R"({{"1": {}, "2": {}}})", entry(16), entry(1024)));
   const fs::path cache = configs.path() / "cache";
-  CHECK_THAT(refusal({"--configs", configs.path(), "--cache-dir", cache}),
+  CHECK_THAT(refusal({"--configs", configs.path(), "--scale-layout", "row", "--cache-dir", cache}),
              Contains("1 compiled, 0 already there, 1 failed") && Contains("stored as PTX"));
   CHECK(detail::list_entries(cache).size() == 1);
   CHECK_THAT(refusal({"--configs", configs.path(), "--max-M", "1", "--cache-dir", configs.write("file", "")}),
