@@ -146,7 +146,11 @@ std::string draw_roofline(const TunedFile& file) {
 
 std::string list_winners(const TunedFile& file) {
   Rows rows = tabulate(file.result.winners);
-  for (std::string& head : rows.front()) head = escape_html(head);
+  for (std::string& head : rows.front()) {
+    head = escape_html(head);
+    // Knobs have long names, and all should fit across the page.
+    if (const std::size_t joint = head.find('_'); joint != std::string::npos) head.insert(joint + 1, "<wbr>");
+  }
   return draw_table(rows);
 }
 
@@ -176,9 +180,10 @@ std::string draw_section(const TunedFile& file, std::size_t index) {
                                  title_of(file), escape_html(file.path.filename().string()));
   if (!file.error.empty()) html += fmt::format(R"(<p class="error">Failed: {}</p>)", escape_html(file.error));
   if (result.winners.empty()) return html;
-  html += fmt::format(
-      R"(<p class="note">{}. {} candidates screened in {:.1f} s, and {} taken from a journal. L2 cache {}.</p>)",
-      escape_html(device.name), result.screened, result.seconds, result.resumed, l2_policy(device.kind));
+  html += fmt::format(R"(<p class="note">{}. {} candidates screened in {:.1f} s{}. L2 cache {}.</p>)",
+                      escape_html(device.name), result.screened, result.seconds,
+                      result.resumed == 0 ? "" : fmt::format(", and {} taken from a journal", result.resumed),
+                      l2_policy(device.kind));
   return html + R"(<div class="charts">)" + draw_times(file) + draw_roofline(file) + "</div>" +
          list_winners(file) + list_rejections(result.rejections);
 }

@@ -87,9 +87,9 @@ class RiggedWorkload : public tuner::Workload {
     } else if (kind == Kind::traps) {
       pointers_at(full({}, 4096, i64), f32).store(1);
     } else {
-      // A chain of 2^31 dependent operations: some seconds on any device, and bounded.
+      // A chain of 2^32 dependent operations: some seconds on any device, and bounded.
       Tile x = out.load({0, 0}, {1, 1});
-      for ([[maybe_unused]] const Index& step : range(0, 1 << 30, 1)) x = (x + 1) * x;
+      for ([[maybe_unused]] const Index& step : range(0, 1 << 30, 1)) x = ((x + 1) * x + 1) * x;
       out.store({0, 0}, x);
     }
   }
