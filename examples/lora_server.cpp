@@ -1,5 +1,6 @@
 // Serves a changing mix of LoRA adapters: more of them than the device has slots, through one captured graph.
 #include <map>
+#include <memory>
 
 #include "lesson.h"
 #include "tilewright/lora_pool.h"
@@ -19,26 +20,29 @@ tw::LoraAdapter fetch_adapter(const std::string& id) {
   const auto seed = static_cast<unsigned>(std::distance(ranks.begin(), ranks.find(id)));
   const tw::Tensor a = random_input(host, tw::f16, {rank, hidden}, 2 * seed, 0.1).tensor;
   const tw::Tensor b = random_input(host, tw::f16, {hidden, rank}, 2 * seed + 1, 0.1).tensor;
-  return {.rank = rank, .scaling = 16.0F / static_cast<float>(rank), .by_layer = {{0, {a, b}}}};
+  return {.by_layer = {{0, {a, b, 16.0F / static_cast<float>(rank)}}},
+          .owner = std::make_shared<std::pair<tw::Tensor, tw::Tensor>>(a, b)};
+}
+
+double element(const tw::TensorView& matrix, std::int64_t row, std::int64_t column) {
+  return tw::load_element(matrix.dtype(), matrix.slice(0, row, row + 1).slice(1, column, column + 1).data());
 }
 
 /// x + scaling * (x A^T) B^T, for each request's rows.
 Numbers reference(const std::vector<tw::LoraPoolRequest>& requests, const Numbers& x) {
-  const tw::Stream host(tw::Device::cpu());
   Numbers out = x;
   std::int64_t end = 0;
   for (const auto& [id, tokens] : requests) {
     end += tokens;
     if (id.empty()) continue;
     const tw::LoraAdapter adapter = fetch_adapter(id);
-    const Numbers a = adapter.by_layer.at(0).a.to_values(host);
-    const Numbers b = adapter.by_layer.at(0).b.to_values(host);
+    const auto& [a, b, scaling] = adapter.by_layer.at(0);
+    const std::int64_t rank = a.shape()[0];
     for (std::int64_t row = end - tokens; row < end; ++row) {
-      for (int r = 0; r < adapter.rank; ++r) {
+      for (int r = 0; r < rank; ++r) {
         double sum = 0;
-        for (int k = 0; k < hidden; ++k) sum += x[row * hidden + k] * a[r * hidden + k];
-        for (int n = 0; n < hidden; ++n)
-          out[row * hidden + n] += adapter.scaling * sum * b[n * adapter.rank + r];
+        for (int k = 0; k < hidden; ++k) sum += x[row * hidden + k] * element(a, r, k);
+        for (int n = 0; n < hidden; ++n) out[row * hidden + n] += scaling * sum * element(b, n, r);
       }
     }
   }

@@ -51,9 +51,10 @@ tuner::HostCall block_fp8_call(const Arguments& arguments, const Names& given) {
 }
 
 /// With each of SGLang's chunk sizes, since a caller's need not be the one that suits its batch.
-tuner::HostCall lora_call(const Arguments& arguments, bool shrinks) {
-  return [shrinks, slices = arguments.block_size("S")](const Stream& stream,
-                                                       std::span<const TensorView> views) {
+tuner::HostCall lora_call(const Arguments& arguments, const Names& given, bool shrinks) {
+  const LoraOptions options{.batch_invariant = given.contains("batch-invariant")};
+  return [shrinks, options, slices = arguments.block_size("S")](const Stream& stream,
+                                                                std::span<const TensorView> views) {
     const TensorView &x = views.front(), &merged = views[1], &out = views.back();
     const std::int64_t columns = out.shape()[1];
     if (columns == 0) return;
@@ -67,9 +68,9 @@ tuner::HostCall lora_call(const Arguments& arguments, bool shrinks) {
     for (const int chunk_size : {16, 32, 64, 128}) {
       const LoraBatchView batch{vector(2), vector(3), vector(4), vector(5), vector(6), vector(7), chunk_size};
       if (shrinks) {
-        lora_shrink(stream, x, weights, batch, slices, out);
+        lora_shrink(stream, x, weights, batch, slices, out, options);
       } else {
-        lora_expand(stream, x, weights, batch, offsets, out);
+        lora_expand(stream, x, weights, batch, offsets, out, options);
       }
     }
   };
@@ -78,7 +79,8 @@ tuner::HostCall lora_call(const Arguments& arguments, bool shrinks) {
 tuner::HostCall grouped_gemm_call(const Arguments& arguments, const Names& given) {
   const GroupedGemmOptions options{.typical_n = arguments.extent("N"),
                                    .typical_k = arguments.extent("K"),
-                                   .b_is_k_by_n = given.contains("b-is-k-by-n")};
+                                   .b_is_k_by_n = given.contains("b-is-k-by-n"),
+                                   .batch_invariant = given.contains("batch-invariant")};
   return [options](const Stream& stream, std::span<const TensorView> views) {
     GroupedGemmOptions sized = options;
     sized.typical_m = views[0].shape()[0] / views[2].shape()[0];
@@ -99,12 +101,14 @@ tuner::HostCall host_call(const LibraryKernel& kernel, const std::map<std::strin
     return block_fp8_call(arguments, options);
   }
   if (kernel.name == "grouped_gemm") {
-    require_known(kernel, options, {"b-is-k-by-n"});
+    require_known(kernel, options, {"b-is-k-by-n", "batch-invariant"});
     return grouped_gemm_call(arguments, options);
   }
+  if (kernel.name == "lora_shrink" || kernel.name == "lora_expand") {
+    require_known(kernel, options, {"batch-invariant"});
+    return lora_call(arguments, options, kernel.name == "lora_shrink");
+  }
   require_known(kernel, options, {});
-  if (kernel.name == "lora_shrink" || kernel.name == "lora_expand")
-    return lora_call(arguments, kernel.name == "lora_shrink");
   return {};
 }
 

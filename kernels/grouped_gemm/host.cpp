@@ -28,9 +28,10 @@ void check_gemm_problems(const GemmProblems& problems) {
 void launch_grouped_gemm(const Stream& stream, const GroupedGemmOperands& operands,
                          const GroupedGemmOptions& options) {
   const std::int64_t count = operands.problems.sizes.shape()[0];
+  constexpr std::uint64_t usual_count = 8;
+  const std::uint64_t groups = options.batch_invariant ? usual_count : std::min(count, max_problems_a_launch);
   const GroupedGemmShape shape{options.typical_n, options.typical_k,
-                               static_cast<std::int64_t>(std::bit_ceil(
-                                   static_cast<std::uint64_t>(std::min(count, max_problems_a_launch))))};
+                               static_cast<std::int64_t>(std::bit_ceil(groups))};
   const GroupedGemmKnobs knobs = choose_knobs(shape, stream.device(), options.typical_m, options.config);
   for (std::int64_t first = 0; first < count; first += max_problems_a_launch) {
     GroupedGemmOperands part = operands;

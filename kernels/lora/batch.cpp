@@ -23,7 +23,9 @@ std::int64_t most_lora_segments(std::int64_t tokens, int slots, int chunk_size) 
 }
 
 LoraSegments segments_of(std::span<const LoraRequest> requests, int slots, int chunk_size) {
-  auto run_of = [&](const LoraRequest& request) { return request.slot == no_adapter ? slots : request.slot; };
+  auto run_of = [&](const LoraRequest& request) {
+    return request.slot == no_lora_slot ? slots : request.slot;
+  };
   std::vector<std::int64_t> starts(slots + 2);
   for (const LoraRequest& request : requests) starts[run_of(request) + 1] += request.tokens;
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
@@ -151,8 +153,8 @@ void LoraBatch::update(const Stream& stream, std::span<const LoraRequest> reques
   std::int64_t room = limits_.max_tokens;
   for (std::size_t i = 0; i < requests.size(); ++i) {
     const auto [slot, tokens] = requests[i];
-    if (slot != no_adapter && (slot < 0 || slot >= std::ssize(slots))) {
-      refuse("request {} uses slot {}, but there are {} slots. For the base model use no_adapter.", i, slot,
+    if (slot != no_lora_slot && (slot < 0 || slot >= std::ssize(slots))) {
+      refuse("request {} uses slot {}, but there are {} slots. For the base model use no_lora_slot.", i, slot,
              slots.size());
     }
     if (tokens < 0) refuse("request {} has {} tokens, but must have at least 0", i, tokens);

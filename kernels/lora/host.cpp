@@ -10,6 +10,8 @@ namespace {
 
 /// Leaves room to step past the last column in 32 bits.
 constexpr std::int64_t max_expand_columns = std::int64_t{1} << 30;
+/// The batch whose config serves all, if they must agree. It is fair for both decoding and prefill.
+constexpr std::int64_t invariant_tokens = 512;
 
 void check_weights(const OperandChecker& checker, const TensorView& weights, DType dtype,
                    std::string_view formula) {
@@ -42,18 +44,15 @@ void check_batch(const OperandChecker& checker, const LoraBatchView& batch, std:
   }
 }
 
-LoraTiling within_chunk(LoraTiling tiling, const LoraBatchView& batch) {
-  tiling.block_m = std::min(tiling.block_m, batch.chunk_size);
-  return tiling;
-}
-
 template <typename Operands>
 void launch(const Stream& stream, const Operands& operands, const LoraOptions& options) {
-  const auto knobs = operands.shape.choose(stream.device(), operands.x.shape()[0], operands.batch->chunk_size,
-                                           options.config);
+  const int chunk_size =
+      options.batch_invariant ? lora_chunk_size(invariant_tokens) : operands.batch->chunk_size;
+  const std::int64_t tokens = options.batch_invariant ? invariant_tokens : operands.x.shape()[0];
+  const auto knobs = operands.shape.choose(stream.device(), tokens, chunk_size, options.config);
   const bool has_work = operands.out.shape().size() != 0 && operands.shape.max_rank != 0 &&
                         operands.weights.shape()[0] != 0 && operands.batch->weight_indices.shape()[0] != 0;
-  if (has_work) operands.bind(knobs).launch(stream);
+  if (has_work) operands.bind(knobs.within(chunk_size)).launch(stream);
 }
 
 }  // namespace
@@ -92,8 +91,7 @@ LoraShrinkOperands LoraShrinkOperands::check(const TensorView& x, const TensorVi
 }
 
 Call LoraShrinkOperands::bind(const LoraKnobs<LoraStep::shrink>& knobs) const {
-  return bind_lora_shrink(within_chunk(knobs.tiling, *batch), knobs.launch_options(), x, weights, *batch,
-                          shape.slices, out);
+  return bind_lora_shrink(knobs.tiling, knobs.launch_options(), x, weights, *batch, shape.slices, out);
 }
 
 LoraExpandOperands LoraExpandOperands::check(const TensorView& x, const TensorView& weights,
@@ -123,8 +121,7 @@ LoraExpandOperands LoraExpandOperands::check(const TensorView& x, const TensorVi
 }
 
 Call LoraExpandOperands::bind(const LoraKnobs<LoraStep::expand>& knobs) const {
-  return bind_lora_expand(within_chunk(knobs.tiling, *batch), knobs.launch_options(), x, weights, *batch,
-                          slice_offsets, out);
+  return bind_lora_expand(knobs.tiling, knobs.launch_options(), x, weights, *batch, slice_offsets, out);
 }
 
 }  // namespace kernels
@@ -135,7 +132,7 @@ void lora_shrink(const Stream& stream, const TensorView& x, const TensorView& we
 }
 
 void lora_expand(const Stream& stream, const TensorView& x, const TensorView& weights,
-                 const LoraBatchView& batch, const std::vector<std::int64_t>& slice_offsets,
+                 const LoraBatchView& batch, std::span<const std::int64_t> slice_offsets,
                  const TensorView& out, const LoraOptions& options) {
   kernels::launch(stream, kernels::LoraExpandOperands::check(x, weights, batch, slice_offsets, out), options);
 }

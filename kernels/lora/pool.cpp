@@ -43,9 +43,23 @@ std::vector<Layer> allocate_layers(Device device, const LoraPoolOptions& options
   return layers;
 }
 
+/// Row by row, each padded to `stride` elements.
+std::vector<std::byte> packed(const TensorView& matrix, std::int64_t stride) {
+  const std::int64_t columns = matrix.shape()[1];
+  const std::int64_t run = matrix.strides()[1] == 1 ? columns : 1;
+  std::vector<std::byte> bytes(matrix.shape()[0] * stride * element_bytes);
+  for (std::int64_t row = 0; row < matrix.shape()[0]; ++row) {
+    for (std::int64_t column = 0; column < columns; column += run) {
+      const std::int64_t from = row * matrix.strides()[0] + column * matrix.strides()[1];
+      std::memcpy(&bytes[(row * stride + column) * element_bytes],
+                  static_cast<const std::byte*>(matrix.data()) + from * element_bytes, run * element_bytes);
+    }
+  }
+  return bytes;
+}
+
 struct Slot {
   std::string id;  ///< Empty if the slot is.
-  LoraSlot adapter = {};
   bool pinned = false;
   bool in_batch = false;
   std::uint64_t stamp = 0;  ///< The least is evicted first. 0 if the slot is empty.
@@ -57,19 +71,29 @@ class LoraPool::State {
  public:
   State(const Stream& stream, const LoraPoolOptions& options, Fetch fetch)
       : eviction_(options.eviction),
+        launch_options_{.batch_invariant = options.batch_invariant},
         fetch_(std::move(fetch)),
         stream_(stream),
         batch_(stream, {options.max_tokens, options.slots, options.max_rank}),
         layers_(allocate_layers(stream.device(), options)),
         low_rank_(stream.device(), options.dtype,
                   {options.max_tokens * kernels::max_lora_slices * options.max_rank}),
+        ranks_(stream.device(), i32, {options.slots, std::ssize(layers_)}),
+        scalings_(stream.device(), f32, ranks_.shape()),
         slots_(options.slots) {
     if (!fetch_) checker.fail("fetch is empty, but must give an adapter for an id");
+    // Spare segments name slot 0, whose entries are then read though it may be empty.
+    ranks_.fill_bytes(stream, std::byte{0});
+    scalings_.fill_bytes(stream, std::byte{0});
   }
 
   Slot* find(const std::string& id) {
     const auto found = std::ranges::find(slots_, id, &Slot::id);
     return id.empty() || found == slots_.end() ? nullptr : &*found;
+  }
+  /// The plan that is being made would undo the change.
+  void require_not_fetching() const {
+    if (is_fetching_) checker.fail("fetch cannot change the pool that called it. Do that afterwards.");
   }
   int index_of(const Slot& slot) const { return static_cast<int>(&slot - slots_.data()); }
 
@@ -85,22 +109,20 @@ class LoraPool::State {
   void set_batch(const Stream& stream, std::span<const LoraPoolRequest> requests) {
     follow(stream, "LoraPool::set_batch");
     std::map<std::string_view, int> indices;
-    for (const LoraPoolRequest& request : requests) indices.emplace(request.adapter, no_adapter);
+    for (const LoraPoolRequest& request : requests) indices.emplace(request.adapter, no_lora_slot);
     indices.erase("");
     Plan plan{slots_};
     for (Slot& slot : plan.slots) slot.in_batch = indices.contains(slot.id);
 
     std::vector<LoraRequest> by_slot;
     for (const auto& [id, tokens] : requests) {
-      if (!id.empty() && indices[id] == no_adapter) {
+      if (!id.empty() && indices[id] == no_lora_slot) {
         indices[id] = place(plan, id);
         plan.slots[indices[id]].in_batch = true;
       }
-      by_slot.push_back({id.empty() ? no_adapter : indices[id], tokens});
+      by_slot.push_back({id.empty() ? no_lora_slot : indices[id], tokens});
     }
-    std::vector<LoraSlot> adapters(slots_.size());
-    std::ranges::transform(plan.slots, adapters.begin(), &Slot::adapter);
-    batch_.update(stream, by_slot, adapters);
+    batch_.update(stream, by_slot, std::vector<LoraSlot>(slots_.size()));
     commit(std::move(plan));
   }
 
@@ -112,9 +134,15 @@ class LoraPool::State {
     if (!RuntimeAccess::backend(stream).is_capturing()) follow(stream, "LoraPool::apply");
     const TensorView low_rank(low_rank_.device(), low_rank_.data(), low_rank_.dtype(),
                               {tokens, layer.a.shape()[1]});
-    const LoraBatchView batch = batch_.view();
-    lora_shrink(stream, x, layer.a, batch, layer.slices(), low_rank);
-    lora_expand(stream, low_rank, layer.b, batch, layer.slice_offsets, out);
+    auto of_layer = [&](const Tensor& table) {
+      return TensorView(table.device(), table.slice(1, index, index + 1).data(), table.dtype(),
+                        {table.shape()[0]}, {table.strides()[0]});
+    };
+    LoraBatchView batch = batch_.view();
+    batch.lora_ranks = of_layer(ranks_);
+    batch.scalings = of_layer(scalings_);
+    lora_shrink(stream, x, layer.a, batch, layer.slices(), low_rank, launch_options_);
+    lora_expand(stream, low_rank, layer.b, batch, layer.slice_offsets, out, launch_options_);
   }
 
  private:
@@ -124,7 +152,20 @@ class LoraPool::State {
     std::map<int, LoraAdapter> uploads = {};
   };
 
+  LoraAdapter fetch(const std::string& id) {
+    is_fetching_ = true;
+    try {
+      LoraAdapter adapter = fetch_(id);
+      is_fetching_ = false;
+      return adapter;
+    } catch (...) {
+      is_fetching_ = false;
+      throw;
+    }
+  }
+
   void follow(const Stream& stream, std::string_view operation) {
+    require_not_fetching();
     detail::check_stream_device(stream, RuntimeAccess::backend(stream_.device()), "the pool");
     detail::check_not_capturing(stream, operation);
     if (stream.native_handle() != stream_.native_handle()) stream_.synchronize();
@@ -139,12 +180,12 @@ class LoraPool::State {
         return std::pair(each.pinned || each.in_batch, each.stamp);
       });
       if (slot->pinned || slot->in_batch) throw_full(plan, id);
-      LoraAdapter adapter = fetch_(id);
+      LoraAdapter adapter = fetch(id);
       check(id, adapter);
-      *slot = {id, {adapter.rank, adapter.scaling}};
+      *slot = {id};
       plan.uploads.emplace(slot - plan.slots.begin(), std::move(adapter));
     }
-    if (is_new || eviction_ == Eviction::least_recently_used) slot->stamp = ++clock_;
+    if (is_new || eviction_ == LoraEviction::least_recently_used) slot->stamp = ++clock_;
     return static_cast<int>(slot - plan.slots.begin());
   }
 
@@ -157,22 +198,21 @@ class LoraPool::State {
   }
 
   void check(const std::string& id, const LoraAdapter& adapter) const {
-    const std::string name = fmt::format("LoraPool: adapter \"{}\"", id);
-    const kernels::OperandChecker its(name);
-    its.require_within("the rank", adapter.rank, 0, batch_.limits().max_rank);
-    if (!std::isfinite(adapter.scaling))
-      its.fail(fmt::format("the scaling is {}, which is not finite", adapter.scaling));
     for (const auto& [index, matrices] : adapter.by_layer) {
-      its.require_within("a layer's number", index, 0, std::ssize(layers_) - 1);
+      const auto& [a, b, scaling] = matrices;
+      const std::string name = fmt::format("LoraPool: adapter \"{}\", layer {}", id, index);
+      const kernels::OperandChecker its(name);
+      its.require_within("the layer's number", index, 0, std::ssize(layers_) - 1);
       const Layer& layer = layers_[index];
-      const std::string a = fmt::format("a of layer {}", index);
-      const std::string b = fmt::format("b of layer {}", index);
-      its.require_shape(a, its.matrix(a, matrices.a, {low_rank_.dtype()}), "[S * rank, K]",
-                        std::int64_t{layer.slices()} * adapter.rank, layer.a.shape()[2]);
-      its.require_shape(b, its.matrix(b, matrices.b, {low_rank_.dtype()}), "[N, rank]", layer.b.shape()[1],
-                        adapter.rank);
-      if (matrices.a.device() != Device::cpu() || matrices.b.device() != Device::cpu()) {
-        its.fail(fmt::format("the matrices of layer {} must be on the CPU", index));
+      const std::int64_t rank = its.matrix("b", b, {low_rank_.dtype()}).shape()[1];
+      its.require_shape("b", b, "[N, rank]", layer.b.shape()[1], rank);
+      its.require_within("the rank", rank, 0, batch_.limits().max_rank);
+      its.require_shape("a", its.matrix("a", a, {low_rank_.dtype()}), "[S * rank, K]", layer.slices() * rank,
+                        layer.a.shape()[2]);
+      if (!std::isfinite(scaling)) its.fail(fmt::format("the scaling is {}, which is not finite", scaling));
+      for (const TensorView& matrix : {a, b}) {
+        if (matrix.device() != Device::cpu() || (rank > 0 && matrix.data() == nullptr))
+          its.fail("a and b must be in the CPU's memory");
       }
     }
   }
@@ -184,33 +224,35 @@ class LoraPool::State {
     slots_ = std::move(plan.slots);
   }
 
-  /// A layer that the adapter leaves alone gets zeros.
+  /// A layer that the adapter leaves alone gets rank 0.
   void upload(std::size_t slot, const LoraAdapter& adapter) const {
-    const std::size_t row_bytes = adapter.rank * element_bytes;
-    for (int index = 0; index < std::ssize(layers_); ++index) {
+    auto write = [&](const Tensor& by_slot, std::span<const std::byte> bytes) {
+      by_slot.write(stream_, bytes, slot * (by_slot.size_in_bytes() / slots_.size()));
+    };
+    std::vector<std::int32_t> ranks(layers_.size());
+    std::vector<float> scalings(layers_.size());
+    for (const auto& [index, matrices] : adapter.by_layer) {
       const Layer& layer = layers_[index];
-      std::vector<std::byte> a(layer.slices() * row_bytes * layer.a.shape()[2]);
-      std::vector<std::byte> b(layer.b.size_in_bytes() / slots_.size());
-      if (const auto given = adapter.by_layer.find(index); given != adapter.by_layer.end()) {
-        std::copy_n(static_cast<const std::byte*>(given->second.a.data()), a.size(), a.begin());
-        const auto* rows = static_cast<const std::byte*>(given->second.b.data());
-        for (std::int64_t row = 0; row < layer.b.shape()[1]; ++row) {
-          std::memcpy(&b[row * layer.b.shape()[2] * element_bytes], rows + row * row_bytes, row_bytes);
-        }
-      }
-      layer.a.write(stream_, a, slot * (layer.a.size_in_bytes() / slots_.size()));
-      layer.b.write(stream_, b, slot * b.size());
+      write(layer.a, packed(matrices.a, layer.a.shape()[2]));
+      write(layer.b, packed(matrices.b, layer.b.shape()[2]));
+      ranks[index] = static_cast<std::int32_t>(matrices.b.shape()[1]);
+      scalings[index] = matrices.scaling;
     }
+    write(ranks_, std::as_bytes(std::span(ranks)));
+    write(scalings_, std::as_bytes(std::span(scalings)));
   }
 
-  Eviction eviction_;
+  LoraEviction eviction_;
+  LoraOptions launch_options_;
   Fetch fetch_;
   Stream stream_;  ///< All work that uses the pool's memory is on this stream, or has ended.
   LoraBatch batch_;
   std::vector<Layer> layers_;
   Tensor low_rank_;
+  Tensor ranks_, scalings_;  ///< [slots, layers], in place of the batch's.
   std::vector<Slot> slots_;
   std::uint64_t clock_ = 0;
+  bool is_fetching_ = false;
 };
 
 LoraPool::LoraPool(const Stream& stream, const LoraPoolOptions& options, Fetch fetch)
@@ -226,10 +268,12 @@ int LoraPool::load(const Stream& stream, const std::string& id) {
 void LoraPool::pin(const Stream& stream, const std::string& id) { state_->load(stream, id).pinned = true; }
 
 void LoraPool::unpin(const std::string& id) {
+  state_->require_not_fetching();
   if (Slot* slot = state_->find(id)) slot->pinned = false;
 }
 
 void LoraPool::unload(const std::string& id) {
+  state_->require_not_fetching();
   Slot* slot = state_->find(id);
   if (slot == nullptr) return;
   if (slot->pinned) checker.fail(fmt::format("\"{}\" is pinned. Unpin it first.", id));

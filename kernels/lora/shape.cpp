@@ -112,9 +112,10 @@ LoraKnobs<Step> LoraShape<Step>::choose(Device device, std::int64_t m, int chunk
   if (config) return choose_knobs(*this, device, m, config);
   const auto& rows = file_choices(*this, device).rows;
   if (rows.empty()) return kernels::model_choice(*this, device, m);
+  // A row tuned for another chunk size is a worse guess than SGLang's for this one.
   const auto& row = *std::ranges::min_element(rows, {}, [&](const auto& each) {
-    const bool by_chunk = each.knobs.is_sglang_entry();
-    return std::pair(by_chunk, std::abs(each.m - (by_chunk ? chunk_size : m)));
+    if (each.knobs.is_sglang_entry()) return std::pair(1, std::abs(each.m - chunk_size));
+    return std::pair(lora_chunk_size(each.m) == lora_chunk_size(m) ? 0 : 2, std::abs(each.m - m));
   });
   return completed(device.properties(), m, chunk_size, row.knobs);
 }
@@ -123,7 +124,7 @@ template <LoraStep Step>
 LoraKnobs<Step> LoraShape<Step>::completed(const DeviceProperties& device, std::int64_t m, int chunk_size,
                                            Knobs knobs) const {
   if (!knobs.is_sglang_entry()) return knobs;
-  knobs.tiling.block_m = std::min(knobs.tiling.block_m, chunk_size);
+  knobs = knobs.within(chunk_size);
   knobs.tiling.spread = spread_for(std::int64_t{programs_a_processor(Step, knobs.tiling)} * device.processors,
                                    tuner::standard_batch_sizes[model_batch_index(m)], knobs.tiling);
   return with_stages_that_fit(device, knobs);
@@ -231,9 +232,7 @@ std::vector<LoraKnobs<Step>> LoraShape<Step>::neighbours(const DeviceProperties&
   auto add = [&](auto change) {
     Knobs knobs = leader;
     change(knobs);
-    Knobs as_run = knobs;
-    as_run.tiling.block_m = std::min(knobs.tiling.block_m, lora_chunk_size(m));
-    if (knobs != leader && is_sensible(device, as_run)) all.push_back(knobs);
+    if (knobs != leader && is_sensible(device, knobs.within(lora_chunk_size(m)))) all.push_back(knobs);
   };
   for (const int halves : {4, 1}) {
     add([&](Knobs& knobs) { knobs.num_warps = knobs.num_warps * halves / 2; });

@@ -1,6 +1,7 @@
 // The knobs, files, search space and default choice of shrink and expand.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -25,6 +26,11 @@ struct LoraKnobs {
   static LoraKnobs from_entry(const Config& entry);
   Config to_config() const;
   LaunchOptions launch_options() const { return {.num_warps = num_warps, .num_stages = num_stages}; }
+  LoraKnobs within(int chunk_size) const {
+    LoraKnobs knobs = *this;
+    knobs.tiling.block_m = std::min(tiling.block_m, chunk_size);
+    return knobs;
+  }
   /// Such an entry's key is a chunk size, and any other's a token count.
   bool is_sglang_entry() const { return tiling.spread == 0; }
 

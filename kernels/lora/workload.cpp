@@ -92,8 +92,10 @@ class LoraWorkload : public ShapeWorkload<LoraShape<Step>> {
   Call bind(const Config& config, std::span<const TensorView> views) const override {
     const LoraBatchView batch = batch_of(views);
     return check(views, batch)
-        .bind(shape().completed(views[x].device().properties(), views[x].shape()[0], batch.chunk_size,
-                                LoraKnobs<Step>::from_entry(config)));
+        .bind(shape()
+                  .completed(views[x].device().properties(), views[x].shape()[0], batch.chunk_size,
+                             LoraKnobs<Step>::from_entry(config))
+                  .within(batch.chunk_size));
   }
 
   tuner::Reference reference(std::span<const tuner::HostMatrix* const> inputs, int /*output*/,

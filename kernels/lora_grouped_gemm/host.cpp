@@ -24,6 +24,8 @@ constexpr std::int64_t max_tokens = (std::int64_t{1} << 30) - 1;
 constexpr std::int64_t max_weight_index = 1 << 20;
 constexpr std::int64_t element_bytes = 2;
 constexpr std::int64_t alignment = 256;
+/// The problems whose config serves all, if they must agree.
+constexpr std::int64_t invariant_rows = 64;
 
 struct Extents {
   std::int64_t tokens, k, modules, max_rank, groups;
@@ -92,7 +94,7 @@ TensorView addressed_matrix(const Stream& stream, std::string_view name, const T
 }
 
 std::vector<TensorView> checked_outputs(const Stream& stream, const TensorView& x,
-                                        const std::vector<TensorView>& outs) {
+                                        std::span<const TensorView> outs) {
   std::vector<TensorView> matrices;
   for (const TensorView& out : outs) {
     const TensorView& matrix = matrices.emplace_back(addressed_matrix(stream, "an output", out, {x.dtype()}));
@@ -103,7 +105,8 @@ std::vector<TensorView> checked_outputs(const Stream& stream, const TensorView& 
 }
 
 void launch_gemms(const Stream& stream, const LoraGemmWorkspace& workspace, std::span<const TensorView> outs,
-                  std::int64_t typical_rows, const std::optional<kernels::RowScatter>& scatter) {
+                  bool batch_invariant, std::int64_t typical_rows,
+                  const std::optional<kernels::RowScatter>& scatter) {
   auto problems = [&](int gemm) {
     auto half = [&](const TensorView& table) {
       return TensorView(table.device(), table.slice(0, gemm, gemm + 1).data(), table.dtype(),
@@ -115,9 +118,15 @@ void launch_gemms(const Stream& stream, const LoraGemmWorkspace& workspace, std:
   const std::int64_t rank = workspace.low_rank.shape()[2];
   std::int64_t columns = 0;
   for (const TensorView& out : outs) columns += out.shape()[1];
-  kernels::launch_grouped_gemm(stream, {problems(0)}, {typical_rows, rank, workspace.sorted_x.shape()[1]});
+  auto sized = [&](std::int64_t n, std::int64_t k) {
+    return GroupedGemmOptions{.typical_m = batch_invariant ? invariant_rows : typical_rows,
+                              .typical_n = n,
+                              .typical_k = k,
+                              .batch_invariant = batch_invariant};
+  };
+  kernels::launch_grouped_gemm(stream, {problems(0)}, sized(rank, workspace.sorted_x.shape()[1]));
   kernels::launch_grouped_gemm(stream, {.problems = problems(1), .scatter = scatter},
-                               {typical_rows, columns / std::ssize(outs), rank});
+                               sized(columns / std::ssize(outs), rank));
 }
 
 /// Neighbouring rows with the same weights.
@@ -128,7 +137,7 @@ struct Run {
 };
 
 std::int64_t rows_of(const LoraGemmRequest& request, const LoraGroupedGemmOptions& options) {
-  if (request.type == RequestType::generation) return 1;
+  if (request.type == LoraRequestType::generation) return 1;
   return options.padded_length > 0 ? options.padded_length : request.context_length;
 }
 
@@ -140,7 +149,7 @@ void check_requests(std::span<const LoraGemmRequest> requests, const Extents& ex
     const LoraGemmRequest& request = requests[i];
     auto refuse = [&](const std::string& text) { checker.fail(fmt::format("request {} {}", i, text)); };
     const std::int64_t longest = options.padded_length > 0 ? options.padded_length : max_tokens;
-    if (request.type == RequestType::context &&
+    if (request.type == LoraRequestType::context &&
         (request.context_length < 0 || request.context_length > longest)) {
       refuse(fmt::format("has length {}, but must have 0 to {}", request.context_length, longest));
     }
@@ -227,13 +236,12 @@ void upload_tables(const Stream& stream, const std::vector<Run>& runs, const Ten
 
 }  // namespace
 
-std::size_t lora_grouped_gemm_workspace_bytes(std::int64_t tokens, std::int64_t k, int modules, int max_rank,
-                                              std::int64_t groups) {
-  return Extents{tokens, k, modules, max_rank, groups}.workspace_bytes();
+std::size_t lora_grouped_gemm_workspace_bytes(const LoraGroupedGemmSizes& sizes) {
+  return Extents{sizes.tokens, sizes.k, sizes.modules, sizes.max_rank, sizes.groups}.workspace_bytes();
 }
 
 void lora_grouped_gemm(const Stream& stream, const TensorView& x, std::span<const LoraGemmRequest> requests,
-                       const std::vector<TensorView>& outs, const TensorView& workspace,
+                       std::span<const TensorView> outs, const TensorView& workspace,
                        const LoraGroupedGemmOptions& options) {
   const TensorView input = addressed_matrix(stream, "x", x, {f16, bf16});
   const std::vector<TensorView> outputs = checked_outputs(stream, input, outs);
@@ -245,12 +253,12 @@ void lora_grouped_gemm(const Stream& stream, const TensorView& x, std::span<cons
   const LoraGemmWorkspace parts = extents.divide(workspace, x.dtype(), std::ssize(runs));
   if (extents.tokens == 0) return;
   upload_tables(stream, runs, input, outputs, options.weight_index, parts);
-  launch_gemms(stream, parts, outputs, ceil_div(extents.tokens * extents.modules, std::ssize(runs)),
-               std::nullopt);
+  launch_gemms(stream, parts, outputs, options.batch_invariant,
+               ceil_div(extents.tokens * extents.modules, std::ssize(runs)), std::nullopt);
 }
 
 void lora_grouped_gemm(const Stream& stream, const TensorView& x, const LoraBatchView& batch,
-                       const LoraWeightTables& weights, const std::vector<TensorView>& outs,
+                       const LoraWeightTables& weights, std::span<const TensorView> outs,
                        const TensorView& workspace, const LoraGroupedGemmOptions& options) {
   const TensorView input = checker.batch("x", x, {f16, bf16});
   const std::vector<TensorView> outputs = checked_outputs(stream, input, outs);
@@ -265,6 +273,10 @@ void lora_grouped_gemm(const Stream& stream, const TensorView& x, const LoraBatc
                              outs.size(), slots));
   }
   kernels::check_lora_segments(checker, batch, tokens);
+  if (batch.max_rank > options.max_rank) {
+    checker.fail(fmt::format("the batch allows rank {}, but max_rank is {}. Raise it in the options.",
+                             batch.max_rank, options.max_rank));
+  }
   if (batch.permutation.shape()[0] < tokens) {
     checker.fail(fmt::format("x has {} rows, but the permutation lists only {}", tokens,
                              batch.permutation.shape()[0]));
@@ -275,7 +287,7 @@ void lora_grouped_gemm(const Stream& stream, const TensorView& x, const LoraBatc
       extents.divide(workspace, x.dtype(), extents.modules * (segments + kernels::problems_beside_segments));
   if (tokens == 0) return;
   kernels::bind_lora_gemm_setup(input, batch, weights, outputs, options.weight_index, parts).launch(stream);
-  launch_gemms(stream, parts, outputs,
+  launch_gemms(stream, parts, outputs, options.batch_invariant,
                std::min<std::int64_t>(batch.chunk_size, kernels::lora_chunk_size(tokens)),
                kernels::RowScatter{parts.first_rows, batch.permutation.slice(0, 0, tokens)});
 }

@@ -124,7 +124,7 @@ class Modules {
       : x_(Numbers::random(choices_, tokens, k)),
         x(x_.on(stream, bf16)),
         workspace(stream.device(), i8,
-                  {static_cast<std::int64_t>(lora_grouped_gemm_workspace_bytes(tokens, k, 2, 16, 600))}) {
+                  {static_cast<std::int64_t>(lora_grouped_gemm_workspace_bytes({tokens, k, 2, 16, 600}))}) {
     for (int module = 0; module < 2; ++module) {
       outs.emplace_back(out_tensors_.emplace_back(stream.device(), bf16, Shape{tokens, widths[module]}));
       for (const int rank : module == 0 ? std::array{16, 5, 0, 8} : std::array{8, 0, 12, 8}) {
@@ -136,7 +136,7 @@ class Modules {
     }
   }
 
-  LoraGemmRequest request(RequestType type, std::int64_t length, int slot) const {
+  LoraGemmRequest request(LoraRequestType type, std::int64_t length, int slot) const {
     return {type, length, {weights[0][slot], weights[1][slot]}};
   }
 
@@ -150,7 +150,7 @@ class Modules {
       std::int64_t row = 0;
       for (const auto& [slot, tokens] : requests) {
         for (const std::int64_t end = row + tokens; row < end; ++row) {
-          if (slot == no_adapter) continue;
+          if (slot == no_lora_slot) continue;
           adapters_[module][slot].shrink(bf16, x_, row, low_rank);
           adapters_[module][slot].expand(bf16, low_rank, row, {0, out.columns}, out);
         }
@@ -184,7 +184,7 @@ class Modules {
 };
 
 TEST_CASE("The LoRA grouped GEMM takes packed and padded requests", "[grouped_gemm][memcheck]") {
-  using enum RequestType;
+  using enum LoraRequestType;
   Modules m(23);
   LoraGroupedGemmOptions options = Modules::options;
   std::vector requests = {m.request(context, 17, 0),   m.request(context, 3, 1),
@@ -194,6 +194,7 @@ TEST_CASE("The LoRA grouped GEMM takes packed and padded requests", "[grouped_ge
   m.check({{0, 17}, {1, 3}, {2, 1}, {3, 2}}, run);
 
   options.padded_length = 11;
+  options.batch_invariant = true;
   requests = {m.request(context, 2, 3), m.request(context, 11, 1), m.request(generation, 0, 0)};
   m.check({{3, 11}, {1, 11}, {0, 1}}, [&] {
     run();
@@ -229,11 +230,14 @@ TEST_CASE("One graph of the LoRA grouped GEMM serves changing batches", "[groupe
   // With the second, the tables take several programs to fill and two launches to run.
   const int max_segments = GENERATE(0, 600);
   LoraBatch batch(m.stream, {.max_tokens = 23, .slots = 4, .max_rank = 16, .max_segments = max_segments});
+  CHECK_THROWS_WITH(lora_grouped_gemm(m.stream, m.x, batch.view(), {ranks, addresses}, m.outs, m.workspace,
+                                      {.max_rank = 8}),
+                    Contains("the batch allows rank 16"));
   const Graph graph = Graph::capture(m.stream, [&] {
     lora_grouped_gemm(m.stream, m.x, batch.view(), {ranks, addresses}, m.outs, m.workspace, Modules::options);
   });
   for (const std::vector<LoraRequest>& requests : std::vector<std::vector<LoraRequest>>{
-           {{3, 1}, {0, 9}, {1, 2}, {no_adapter, 1}, {2, 1}, {0, 9}}, {{1, 3}, {3, 2}}, {}}) {
+           {{3, 1}, {0, 9}, {1, 2}, {no_lora_slot, 1}, {2, 1}, {0, 9}}, {{1, 3}, {3, 2}}, {}}) {
     batch.update(m.stream, requests, std::vector<LoraSlot>(4));
     m.check(requests, [&] { graph.replay(m.stream); });
   }

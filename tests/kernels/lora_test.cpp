@@ -76,7 +76,7 @@ class Layer {
     std::int64_t row = 0;
     for (const auto& [slot, tokens] : requests) {
       for (const std::int64_t end = row + tokens; row < end; ++row) {
-        if (slot == no_adapter) continue;
+        if (slot == no_lora_slot) continue;
         adapters_[slot].shrink(dtype_, x, row, low_rank);
         adapters_[slot].expand(dtype_, low_rank, row, offsets_, out);
       }
@@ -118,7 +118,7 @@ Tensor integers(const Stream& stream, const std::vector<double>& values) {
 }
 
 TEST_CASE("Tokens are sorted stably by slot and cut into chunks", "[lora]") {
-  const std::vector<LoraRequest> requests = {{2, 3}, {no_adapter, 1}, {0, 1}, {2, 2}, {1, 0}};
+  const std::vector<LoraRequest> requests = {{2, 3}, {no_lora_slot, 1}, {0, 1}, {2, 2}, {1, 0}};
   const LoraSegments segments = kernels::segments_of(requests, 3, 2);
   CHECK(segments.permutation == std::vector{4, 0, 1, 2, 5, 6, 3});
   CHECK(segments.seg_indptr == std::vector{0, 1, 3, 5, 6});
@@ -131,7 +131,7 @@ TEST_CASE("Mixed ranks use only their own storage, and rank 0 changes nothing", 
 }
 
 TEST_CASE("LoRA takes odd ranks, odd widths and the greatest rank", "[lora][memcheck]") {
-  Layer(bf16, 37, {0, 33, 33, 70}, {7, 1, 5}, 7).check({{2, 5}, {no_adapter, 2}, {0, 20}, {1, 1}, {2, 1}});
+  Layer(bf16, 37, {0, 33, 33, 70}, {7, 1, 5}, 7).check({{2, 5}, {no_lora_slot, 2}, {0, 20}, {1, 1}, {2, 1}});
   Layer(f16, 64, {0, 40, 72}, {256, 255, 3}, 256).check({{1, 2}, {0, 3}, {2, 1}});
 }
 
@@ -172,7 +172,7 @@ TEST_CASE("Segments past the count, and indices out of range on the device, are 
   const Tensor ranks = integers(stream, {16, 900, 16, 16});
   const Tensor scalings = testing::filled(stream, f32, {4}, layer.slots[1].scaling);
   const Layer::Tensors t = layer.tensors(4);
-  layer.check(t, {{1, 1}, {no_adapter, 1}, {1, 1}},
+  layer.check(t, {{1, 1}, {no_lora_slot, 1}, {1, 1}},
               [&] { layer.launch(t, {permutation, edges, slots, count, ranks, scalings}); });
 }
 
@@ -239,6 +239,31 @@ TEST_CASE("Shrink gives the same bits on every run", "[lora]") {
     }
   };
   CHECK(problem.check(run, tuner::Coverage::all_rows).fault.empty());
+}
+
+TEST_CASE("With batch_invariant a row's bits do not depend on the batch", "[lora]") {
+  const Stream stream(testing::device());
+  constexpr std::int64_t k = 2048;
+  Choices choices(5);
+  // Large terms that cancel leave a result that shows in which order they were added.
+  const Tensor x = testing::matrix_of(stream, bf16, 1, k, [&](auto, auto column) {
+    return column % 256 == 0 ? (column < k / 2 ? 0x1p20 : -0x1p20) : choices.between(-100, 100) / 64.0;
+  });
+  const Tensor a = testing::matrix_of(stream, bf16, 16, k, [&](auto, auto column) {
+    return column % 256 == 0 ? 1 : choices.between(-100, 100) / 1024.0;
+  });
+  auto first_row_of = [&](std::int64_t tokens) {
+    LoraBatch batch(stream, {tokens, 1, 16});
+    batch.update(stream, std::vector<LoraRequest>{{0, std::min<std::int64_t>(tokens, 3)}},
+                 std::vector<LoraSlot>{{16}});
+    const Tensor out(stream.device(), bf16, {tokens, 16});
+    lora_shrink(stream, {x.device(), x.data(), bf16, {tokens, k}, {0, 1}},
+                {a.device(), a.data(), bf16, {1, 16, k}}, batch.view(), 1, out, {.batch_invariant = true});
+    std::vector<double> values = out.to_values(stream);
+    values.resize(16);
+    return values;
+  };
+  CHECK(first_row_of(1) == first_row_of(4096));
 }
 
 TEST_CASE("LoRA operands may have any strides and alignment", "[lora][memcheck]") {
@@ -326,6 +351,12 @@ TEST_CASE("SGLang's LoRA files are keyed by chunk size, and companions by tokens
     const Config best = workload->default_config(device.properties(), m, {{"BLOCK_N", block_n}});
     return tuner::Winners{m, {best, 1}, {{{"BLOCK_N", block_n / 2}, {"BLOCK_K", 16}}, 2}};
   };
+  tuner::save_winners(*workload, device.properties(), {winners(1, 256)},
+                      directory.path() / "csgmv_configs/triton_3_5_1");
+  set_config_directories({directory.path()});
+  CHECK(width_at(8) == 256);
+  CHECK(width_at(4096) == 32);
+
   const auto path =
       tuner::save_winners(*workload, device.properties(),
                           {winners(8, 32), winners(100, 128), winners(4096, 256)}, directory.path());
@@ -341,10 +372,10 @@ TEST_CASE("SGLang's LoRA files are keyed by chunk size, and companions by tokens
 /// layer.
 class Server {
  public:
-  Server(int slots, Eviction eviction)
+  Server(int slots, LoraEviction eviction)
       : pool(stream, {bf16, {{k, {32, 8}}, {k, {32, 8}}}, slots, 16, tokens, eviction},
              [this](const std::string& id) { return fetch(id); }) {
-    for (const int rank : {16, 3, 8, 12, 17})
+    for (const int rank : {16, 3, 8, 12, 17, 1})
       adapters_.push_back(TestAdapter::random(choices_, rank, k, offsets_));
   }
 
@@ -364,8 +395,8 @@ class Server {
     for (const auto& [id, count] : requests_) {
       for (const std::int64_t end = row + count; row < end; ++row) {
         for (int layer = 0; !id.empty() && layer < 2 - std::stoi(id) % 2; ++layer) {
-          adapters_[std::stoi(id)].shrink(bf16, x_, row, low_rank);
-          adapters_[std::stoi(id)].expand(bf16, low_rank, row, offsets_, out_);
+          adapters_[std::stoi(id) + layer].shrink(bf16, x_, row, low_rank);
+          adapters_[std::stoi(id) + layer].expand(bf16, low_rank, row, offsets_, out_);
         }
       }
     }
@@ -388,11 +419,17 @@ class Server {
  private:
   LoraAdapter fetch(const std::string& id) {
     ++fetches;
-    const TestAdapter& given = adapters_.at(std::stoi(id));
+    if (id == "greedy") pool.unpin("0");
     const Stream host(Device::cpu());
-    LoraAdapter adapter{given.rank, given.scaling};
+    const auto tensors = std::make_shared<std::vector<Tensor>>();
+    LoraAdapter adapter{.owner = tensors};
     for (int layer = 0; layer < 2 - std::stoi(id) % 2; ++layer) {
-      adapter.by_layer.emplace(layer, LoraAdapter::Matrices{given.a.on(host, bf16), given.b.on(host, bf16)});
+      const TestAdapter& given = adapters_.at(std::stoi(id) + layer);
+      const Tensor b_by_columns =
+          testing::matrix_of(host, bf16, given.rank, 40, [&](auto r, auto n) { return given.b.at(n, r); });
+      tensors->insert(tensors->end(), {b_by_columns, given.a.on(host, bf16)});
+      adapter.by_layer.emplace(layer,
+                               LoraAdapter::Matrices{tensors->back(), b_by_columns.t(), given.scaling});
     }
     return adapter;
   }
@@ -408,8 +445,8 @@ class Server {
 };
 
 TEST_CASE("A pool fills empty slots, and then evicts in its order", "[lora]") {
-  const auto [eviction, survivors] = GENERATE(table<Eviction, std::string>(
-      {{Eviction::least_recently_used, "023"}, {Eviction::first_in_first_out, "123"}}));
+  const auto [eviction, survivors] = GENERATE(table<LoraEviction, std::string>(
+      {{LoraEviction::least_recently_used, "023"}, {LoraEviction::first_in_first_out, "123"}}));
   Server server(3, eviction);
   for (const char* id : {"0", "1", "2", "0"}) server.pool.load(server.stream, id);
   CHECK(server.fetches == 3);
@@ -422,14 +459,15 @@ TEST_CASE("A pool fills empty slots, and then evicts in its order", "[lora]") {
 }
 
 TEST_CASE("A pool keeps pinned adapters and the batch's, and a refusal changes nothing", "[lora]") {
-  Server server(2, Eviction::least_recently_used);
+  Server server(2, LoraEviction::least_recently_used);
   server.pool.pin(server.stream, "0");
   server.set_batch({{"1", 2}, {"", 1}, {"0", 1}});
   CHECK_THROWS_AS(server.pool.load(server.stream, "2"), ResourceError);
   CHECK_THROWS_WITH(server.set_batch({{"2"}, {"3"}}),
                     Contains("no slot for \"3\"") && Contains("1 are pinned"));
   CHECK_THROWS_WITH(server.set_batch({{"2"}, {"1"}}), Contains("no slot for \"2\""));
-  CHECK_THROWS_WITH(server.set_batch({{"4"}}), Contains("adapter \"4\": the rank is 17"));
+  CHECK_THROWS_WITH(server.set_batch({{"4"}}), Contains("adapter \"4\", layer 0: the rank is 17"));
+  CHECK_THROWS_WITH(server.set_batch({{"greedy"}}), Contains("fetch cannot change the pool"));
   CHECK_THROWS_WITH(server.set_batch({{"2", 7}}), Contains("max_tokens"));
   CHECK_THROWS_AS(server.set_batch({{"9"}}), std::out_of_range);
   CHECK_THROWS_WITH(server.pool.unload("0"), Contains("pinned"));
@@ -448,7 +486,7 @@ TEST_CASE("A pool keeps pinned adapters and the batch's, and a refusal changes n
 
 TEST_CASE("A pool's graph is right while slots change behind launches that were not waited for",
           "[lora][memcheck]") {
-  Server server(2, Eviction::first_in_first_out);
+  Server server(2, LoraEviction::first_in_first_out);
   const Graph graph = Graph::capture(server.stream, [&] { server.apply(); });
   for (const std::vector<LoraPoolRequest>& requests : std::vector<std::vector<LoraPoolRequest>>{
            {{"0", 4}, {"2", 2}}, {{"1", 1}, {"", 2}, {"3", 3}}, {{"3", 2}, {"0", 1}}, {}, {{"2", 6}}}) {

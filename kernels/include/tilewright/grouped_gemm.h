@@ -27,6 +27,8 @@ struct GroupedGemmOptions {
   std::int64_t typical_k = 1024;
   bool b_is_k_by_n = false;  ///< Each b is [K, N], and is not transposed.
   std::optional<Config> config = {};
+  /// The config then does not depend on the number of problems, and so neither do a row's bits.
+  bool batch_invariant = false;
 };
 
 void grouped_gemm(const Stream& stream, const GemmProblems& problems, const GroupedGemmOptions& options = {});
@@ -38,10 +40,10 @@ struct LoraWeights {
   const void* b = nullptr;  ///< [N, rank]
 };
 
-enum class RequestType : std::uint8_t { context, generation };
+enum class LoraRequestType : std::uint8_t { context, generation };
 
 struct LoraGemmRequest {
-  RequestType type = RequestType::generation;
+  LoraRequestType type = LoraRequestType::generation;
   std::int64_t context_length = 0;   ///< A generation request has one token, whatever this is.
   std::vector<LoraWeights> modules;  ///< One for each output.
 };
@@ -51,17 +53,25 @@ struct LoraGroupedGemmOptions {
   int weight_index = 0;  ///< Moves each `a` on by this many times rank * K elements, and `b` by N * rank.
   /// If positive, every context request has this many rows of x, whatever its length.
   std::int64_t padded_length = 0;
+  bool batch_invariant = false;  ///< As in `LoraOptions`.
 };
 
-/// `groups` is the number of requests, or for the graph-safe form the length of `weight_indices`.
-std::size_t lora_grouped_gemm_workspace_bytes(std::int64_t tokens, std::int64_t k, int modules, int max_rank,
-                                              std::int64_t groups);
+struct LoraGroupedGemmSizes {
+  std::int64_t tokens = 0;
+  std::int64_t k = 0;
+  int modules = 1;
+  int max_rank = 64;
+  std::int64_t groups = 0;  ///< The requests, or for the graph-safe form the length of `weight_indices`.
+};
+
+/// Enough for any call that is no larger.
+std::size_t lora_grouped_gemm_workspace_bytes(const LoraGroupedGemmSizes& sizes);
 
 /// For each module i and each request's rows: outs[i][T, N] = (x[T, K] times a transposed) times b
 /// transposed. `workspace` is a vector of i8. Uploads tables, and so waits for the stream and cannot be
 /// captured.
 void lora_grouped_gemm(const Stream& stream, const TensorView& x, std::span<const LoraGemmRequest> requests,
-                       const std::vector<TensorView>& outs, const TensorView& workspace,
+                       std::span<const TensorView> outs, const TensorView& workspace,
                        const LoraGroupedGemmOptions& options = {});
 
 /// `LoraWeights` for each module and slot, in device memory.
@@ -73,7 +83,7 @@ struct LoraWeightTables {
 /// The graph-safe form, for 1 to 4 modules: three launches that read all that changes from the device. The
 /// batch gives each row its slot; its ranks and scalings are not used. Rows in no segment get zeros.
 void lora_grouped_gemm(const Stream& stream, const TensorView& x, const LoraBatchView& batch,
-                       const LoraWeightTables& weights, const std::vector<TensorView>& outs,
+                       const LoraWeightTables& weights, std::span<const TensorView> outs,
                        const TensorView& workspace, const LoraGroupedGemmOptions& options = {});
 
 }  // namespace tilewright

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <vector>
@@ -35,6 +36,9 @@ struct LoraBatchView {
 
 struct LoraOptions {
   std::optional<Config> config = {};
+  /// A row's bits then do not depend on the rest of the batch. One config serves every batch, which is
+  /// slower.
+  bool batch_invariant = false;
 };
 
 /// For each row: out[T, S * R] = x[T, K] times its adapter's matrix in weights[slots, S * R, K], transposed.
@@ -47,14 +51,19 @@ void lora_shrink(const Stream& stream, const TensorView& x, const TensorView& we
 /// of weights[slots, N, R], transposed, scales the product and adds it to out[T, N]. `slice_offsets` are the
 /// S + 1 edges of the slices, from 0 to N.
 void lora_expand(const Stream& stream, const TensorView& x, const TensorView& weights,
-                 const LoraBatchView& batch, const std::vector<std::int64_t>& slice_offsets,
+                 const LoraBatchView& batch, std::span<const std::int64_t> slice_offsets,
                  const TensorView& out, const LoraOptions& options = {});
+inline void lora_expand(const Stream& stream, const TensorView& x, const TensorView& weights,
+                        const LoraBatchView& batch, std::initializer_list<std::int64_t> slice_offsets,
+                        const TensorView& out, const LoraOptions& options = {}) {
+  lora_expand(stream, x, weights, batch, std::span(slice_offsets), out, options);
+}
 
 /// For a request that uses only the base model.
-constexpr int no_adapter = -1;
+constexpr int no_lora_slot = -1;
 
 struct LoraRequest {
-  int slot = no_adapter;
+  int slot = no_lora_slot;
   std::int64_t tokens = 1;
 };
 

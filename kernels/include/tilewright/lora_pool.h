@@ -20,18 +20,19 @@ struct LoraLayer {
   std::vector<std::int64_t> slice_widths;  ///< Those of each of the 1 to 3 slices of its output, N in all.
 };
 
-/// Tensors are on the CPU, and of the pool's type.
 struct LoraAdapter {
+  /// On the CPU, and of the pool's type. Each layer has a rank of its own.
   struct Matrices {
-    Tensor a;  ///< [S * rank, K]
-    Tensor b;  ///< [N, rank]
+    TensorView a;       ///< [S * rank, K]
+    TensorView b;       ///< [N, rank]
+    float scaling = 1;  ///< Alpha over rank.
   };
-  int rank = 0;
-  float scaling = 1;                 ///< Alpha over rank.
   std::map<int, Matrices> by_layer;  ///< It leaves the other layers as they are.
+  /// Whatever keeps the matrices' memory alive. The pool lets go of it once it has copied them.
+  std::shared_ptr<const void> owner = {};
 };
 
-enum class Eviction : std::uint8_t { least_recently_used, first_in_first_out };
+enum class LoraEviction : std::uint8_t { least_recently_used, first_in_first_out };
 
 struct LoraPoolOptions {
   DType dtype = bf16;
@@ -39,7 +40,8 @@ struct LoraPoolOptions {
   int slots = 8;
   int max_rank = 64;
   std::int64_t max_tokens = 4096;
-  Eviction eviction = Eviction::least_recently_used;
+  LoraEviction eviction = LoraEviction::least_recently_used;
+  bool batch_invariant = false;  ///< As in `LoraOptions`.
 };
 
 struct LoraPoolRequest {
@@ -54,7 +56,7 @@ struct LoraPoolRequest {
 /// A call that is refused, or whose `fetch` throws, changes nothing.
 class LoraPool {
  public:
-  /// `fetch` is called for an adapter whenever it is needed and in no slot.
+  /// `fetch` is called for an adapter whenever it is needed and in no slot. It must not change the pool.
   using Fetch = std::function<LoraAdapter(const std::string& id)>;
 
   LoraPool(const Stream& stream, const LoraPoolOptions& options, Fetch fetch);
