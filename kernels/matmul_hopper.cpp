@@ -30,8 +30,10 @@ struct Sharing {
 constexpr std::array<Sharing, 9> sharings = {
     {{1, 1, 1}, {1, 2, 1}, {1, 1, 2}, {2, 1, 1}, {3, 1, 1}, {4, 1, 1}, {6, 1, 1}, {7, 1, 1}, {8, 1, 1}}};
 
-std::vector<int> widths_for(int block_m) {
+std::vector<int> widths_for(const MatmulShape& shape, int block_m) {
   if (block_m < tall_rows) return {32, 64, 128};
+  // Weights that are contiguous along N come in narrow, slow pieces unless the width suits the swizzle.
+  if (!shape.is_scaled()) return {32, 64, 128, 192, 256};
   return {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256};
 }
 
@@ -98,7 +100,7 @@ std::vector<Estimate> ranking(const MatmulShape& shape, const DeviceProperties& 
   for (const int block_m : {8, 16, 32, 64, 128, 256}) {
     if (block_m >= std::max<std::int64_t>(2 * m, 17) || block_m < std::min<std::int64_t>(m / 4, tall_rows))
       continue;
-    for (const int block_n : widths_for(block_m)) {
+    for (const int block_n : widths_for(shape, block_m)) {
       if (block_n > std::max<std::int64_t>(2 * shape.n, 64)) continue;
       for (const int warps : {4, 8}) {
         // Short tiles serve batches of few row tiles, where grouping only adds arithmetic.
@@ -174,8 +176,10 @@ std::vector<MatmulKnobs> neighbours(const MatmulShape& shape, const DeviceProper
     if (std::min<std::int64_t>(group, row_tiles) != std::min<std::int64_t>(leader.tiling.group_m, row_tiles))
       add([&](MatmulKnobs& knobs) { knobs.tiling.group_m = group; });
   }
-  for (const int unroll : {1, usual_unroll}) {
-    if (step_count(shape, leader.tiling) > 1) add([&](MatmulKnobs& knobs) { knobs.tiling.unroll = unroll; });
+  for (const int unroll : {1, usual_unroll, 2 * usual_unroll}) {
+    const std::int64_t steps = step_count(shape, leader.tiling);
+    if (steps > 1 && (unroll <= usual_unroll || steps % unroll == 0))
+      add([&](MatmulKnobs& knobs) { knobs.tiling.unroll = unroll; });
   }
   return found;
 }

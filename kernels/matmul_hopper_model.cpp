@@ -11,24 +11,30 @@ namespace {
 
 // Nanoseconds, and bytes a nanosecond. They are a least-squares fit to an H100's times for block FP8, and
 // so mean less one by one than together. A step is 128 bytes deep.
-constexpr double launch_time = 2310;
-constexpr double cluster_launch_time = 166;
-constexpr double matrix_cycle_time = 0.658;
-constexpr double step_latency = 61;
-constexpr double scaling_time = 0.0028;      // For each element of a warp group.
-constexpr double scale_product_time = 2.65;  // For each run of columns with a scale, in 64 rows.
-constexpr double swapped_time = 0.0047;      // For each element, whose scale then differs by column.
-constexpr double fetch_latency = 340;
-constexpr double tile_time = 228;
-constexpr double store_time = 0.0258;  // For each element.
-constexpr double sum_latency = 140;
-constexpr double sum_time = 0.167;  // For each element.
-constexpr double processor_rate = 107;
-constexpr double cache_rate = 11'800;
-constexpr double memory_rate = 3090;
-constexpr double last_store_rate = 5950;
+constexpr double launch_time = 2250;
+constexpr double cluster_launch_time = 77;
+constexpr double matrix_cycle_time = 0.56;
+constexpr double step_latency = 71;
+constexpr double scaling_time = 0.0014;      // For each element of a warp group.
+constexpr double scale_product_time = 2.95;  // For each run of columns with a scale, in 64 rows.
+constexpr double swapped_time = 0.018;       // For each element, whose scale then differs by column.
+constexpr double overlapped_share = 0.5;     // Of those latencies, what is left where steps overlap.
+// For each line of a step's operands, where blocks wait for one another's multicasts.
+constexpr double shared_weights_time = 1.08;
+constexpr double shared_activations_time = 1.35;
+constexpr double fetch_latency = 708;
+constexpr double tile_time = 27;
+constexpr double store_time = 0.03;  // For each element.
+constexpr double sum_latency = 553;
+constexpr double sum_time = 0.2;  // For each element.
+constexpr double processor_rate = 123;
+constexpr double cache_rate = 18'200;
+constexpr double memory_rate = 2900;
+constexpr double last_store_rate = 5650;
 
 constexpr int group_rows = 64;
+/// What sums and products may take of a thread's registers.
+constexpr int sum_registers = 200;
 /// So few elements of a thread are stored straight from its registers.
 constexpr int unstaged_elements = 16;
 
@@ -119,11 +125,17 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
   const double multiplying = tile.cycles * matrix_cycle_time * depth;
   const double scale_products =
       scale_product_time * scale_runs(shape, tiling) * tile.elements() / tiling.block_n / group_rows;
+  const double multicast_time =
+      (tiling.cluster_m > 1 ? shared_weights_time : 0) + (tiling.cluster_n > 1 ? shared_activations_time : 0);
   const double busy =
-      std::max(multiplying + scale_products + (tile.swapped ? swapped_time * scaled_elements : 0),
-               (rows + tiling.block_n) * step_bytes(shape, tiling) / processor_rate);
-  const double alone = std::max(step_latency + (multiplying + scaling_time * scaled_elements) / groups,
-                                fetch_latency / knobs.num_stages);
+      std::max({multiplying + scale_products + (tile.swapped ? swapped_time * scaled_elements : 0),
+                (rows + tiling.block_n) * step_bytes(shape, tiling) / processor_rate,
+                multicast_time * (tile.rows + tile.columns)});
+  const bool overlaps = tiling.unroll > 1 && 3 * tile.elements() <= sum_registers * 32 * knobs.num_warps;
+  const double alone =
+      std::max(multiplying / groups + (step_latency + scaling_time * scaled_elements / groups) *
+                                          (overlaps ? overlapped_share : 1),
+               fetch_latency / knobs.num_stages);
   const double ending = tile_time +
                         store_time * rows * tiling.block_n / std::min(tiling.split_k, knobs.num_warps) +
                         (tiling.split_k > 1 ? sum_latency + sum_time * tile.elements() : 0);

@@ -195,9 +195,9 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     run("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {signal});
   }
 
-  void copy_in(gpu::SharedAddress to, Value from, int bytes, Value valid_bytes) override {
-    run(llvm::formatv("cp.async.{0}.shared.global [$0+{1}], [$1], {2}, $2;", bytes == 16 ? "cg" : "ca",
-                      to.offset, bytes),
+  void copy_in(gpu::SharedAddress to, Value from, int bytes, Value valid_bytes, bool is_reused) override {
+    run(llvm::formatv("cp.async.{0}.shared.global [$0+{1}], [$1], {2}, $2;",
+                      bytes == 16 && !is_reused ? "cg" : "ca", to.offset, bytes),
         {to.base, from, valid_bytes});
   }
   void finish_copies() override { run("cp.async.wait_all;"); }

@@ -51,6 +51,9 @@ void unroll(scf::ForOp loop, int64_t factor) {
 
 Value count_steps(ImplicitLocOpBuilder& builder, scf::ForOp loop) {
   const Value start = loop.getLowerBound();
+  if (const std::optional<llvm::APInt> steps = loop.getStaticTripCount())
+    return arith::ConstantIntOp::create(builder, start.getType(),
+                                        static_cast<int64_t>(steps->getZExtValue()));
   const Value one = arith::ConstantIntOp::create(builder, start.getType(), 1);
   const Value length = builder.createOrFold<arith::SubIOp>(
       builder.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), start), start);

@@ -90,7 +90,13 @@ scf::ForOp cut_into_batches(scf::ForOp loop) {
     length =
         arith::MinSIOp::create(builder, stride, arith::SubIOp::create(builder, loop.getUpperBound(), first));
   loop.setLowerBound(first);
-  loop.setUpperBound(arith::AddIOp::create(builder, first, length));
+  loop.setUpperBound(arith::AddIOp::create(builder, first, length, arith::IntegerOverflowFlags::nsw));
+  if (auto unroll = loop->getAttrOfType<IntegerAttr>(tile::unroll_attribute);
+      unroll && unroll.getInt() > batched_steps) {
+    loop->setAttr(tile::unroll_attribute, builder.getI32IntegerAttr(batched_steps));
+    batches->setAttr(tile::unroll_attribute,
+                     builder.getI32IntegerAttr(static_cast<int>(unroll.getInt() / batched_steps)));
+  }
   loop.getInitArgsMutable().assign(batches.getRegionIterArgs());
   builder.setInsertionPointAfter(loop);
   if (loop.getNumResults() > 0) scf::YieldOp::create(builder, loop.getResults());

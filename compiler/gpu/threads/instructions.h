@@ -88,7 +88,8 @@ class ProducerInstructions : public Instructions {
   virtual void arrive_after_copies(Value signal) = 0;
 
   /// Copies `valid_bytes`, and fills the rest of `bytes` (4, 8 or 16) with zeros.
-  virtual void copy_in(SharedAddress to, Value from, int bytes, Value valid_bytes) = 0;
+  /// `is_reused` says that later copies may want the rest of the memory's line.
+  virtual void copy_in(SharedAddress to, Value from, int bytes, Value valid_bytes, bool is_reused) = 0;
   virtual void finish_copies() = 0;
   /// A warp issues each bulk copy once.
   virtual void bulk_copy_in(const BulkBox& box, Value signal) = 0;

@@ -169,6 +169,8 @@ void Lowering::copy_by_threads(CopyInOp copy) {
   const AccessAttr access = copy.getAccess();
   const int element = tile::element_bytes(copy.getTile());
   const int bytes = access.getVector() * element;
+  const bool has_short_lines =
+      cast<RankedTensorType>(copy.getTile()).getDimSize(access.getMinor()) == access.getVector();
   const Placement placement(threads_, cast<RankedTensorType>(copy.getTile()));
   SharedPlacement shared(code_, placement, copy.getBuffer().getType(), threads_.scalar(copy.getBuffer()));
   GlobalPlacement memory(threads_, &placement, copy.elements());
@@ -183,7 +185,8 @@ void Lowering::copy_by_threads(CopyInOp copy) {
       valid = code_.select(memory.is_inside(first), valid, 0);
       const Value from = memory.pointer(first);
       const SharedAddress to = shared.at(placement.registers().position(first));
-      code_.when(placement.is_real(first), [&] { producers_->copy_in(to, from, bytes, valid); });
+      code_.when(placement.is_real(first),
+                 [&] { producers_->copy_in(to, from, bytes, valid, has_short_lines); });
     }
   });
 }

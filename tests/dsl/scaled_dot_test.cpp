@@ -1,0 +1,90 @@
+// A sum of scaled dots, whose scales Hopper loads in batches and whose unrolled steps overlap.
+#include <catch2/catch.hpp>
+#include <numeric>
+
+#include "tests/support/tile_case.h"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+using Catch::Contains;
+using std::int64_t;
+
+namespace {
+
+constexpr int step = 32;
+
+void scaled_product(int unroll, int parts, const View& a, const View& b, const View& scales,
+                    const View& out) {
+  for (const auto& [m, n] : tiles_of(out, {64, 32})) {
+    Tile acc = zeros({64, 32}, f32);
+    for (const Index& k : range(0, a.extent(1), step).split(parts).unroll(unroll)) {
+      acc += dot(a.load({m, k}, {64, step}), b.load({n, k}, {32, step}).t()) *
+             scales.load({m, k / step}, {64, 1});
+    }
+    out.store({m, n}, acc);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("each step of a sum of dots takes its own scales", "[memcheck]") {
+  struct Case {
+    int steps, unroll, parts, stages;
+    bool known_depth, scales_by_column;
+  };
+  const Case c = GENERATE(values<Case>({
+      {16, 8, 1, 3, true, false},
+      {11, 4, 1, 2, true, true},
+      {13, 8, 2, 7, false, false},
+      {6, 3, 1, 1, false, true},
+      {1, 4, 1, 3, false, false},
+  }));
+  CAPTURE(c.steps, c.unroll, c.parts, c.stages, c.known_depth, c.scales_by_column);
+  constexpr int64_t rows = 72;
+  constexpr int64_t columns = 64;
+  const int64_t depth = int64_t{c.steps} * step;
+  const Numbers left = small_integers(rows * depth, 1, 2);
+  const Numbers right = small_integers(columns * depth, 2, 2);
+  const Numbers factors = small_integers(rows * c.steps, 3, 8);
+  const Tensor a = tensor_of(bf16, {rows, depth}, left);
+  const Tensor b = tensor_of(bf16, {columns, depth}, right);
+  const Tensor scales =
+      tensor_of(f32, c.scales_by_column ? Shape{c.steps, rows} : Shape{rows, c.steps}, factors);
+  const Tensor out = filled(f32, {rows, columns}, -1);
+
+  const Call call = kernel("scaled", scaled_product)
+                        .bind({.num_stages = c.stages, .grid = {1}}, c.unroll, c.parts,
+                              c.known_depth ? ViewArgument(a).with_constant_extents({1}) : ViewArgument(a), b,
+                              c.scales_by_column ? scales.t() : TensorView(scales), out);
+  CHECK_THAT(call.compile("sm_90a", Stage::gpu).output, Contains("tile_gpu.shift"));
+  // With one stage the next operands have nowhere to go until the dot has ended.
+  CHECK(Contains("wgmma.wait_group.sync.aligned 1").match(call.compile("sm_90a", Stage::assembly).output) ==
+        (c.stages > 1));
+  run(call);
+  require_values(out, matrix_of(rows, columns, [&](int64_t i, int64_t j) {
+                   double total = 0;
+                   for (int64_t k = 0; k < depth; ++k) {
+                     const int64_t scale =
+                         c.scales_by_column ? (k / step * rows) + i : (i * c.steps) + (k / step);
+                     total += left[i * depth + k] * right[j * depth + k] * factors[scale];
+                   }
+                   return total;
+                 }));
+}
+
+TEST_CASE("threads that read what the copy engine wrote fence before they free it") {
+  const auto fences_with = [](int warps) {
+    const auto view = TensorView::placeholder;
+    const auto body = [](const View& a, const View& out) {
+      Tile acc = zeros({64, 64}, f32);
+      for (const Index& k : range(0, a.extent(1), step))
+        acc += dot(a.load({0, k}, {64, step}), a.load({64, k}, {64, step}).t());
+      out.store({0}, sum(acc, 1));
+    };
+    const Call call =
+        kernel("gram", body).bind({.num_warps = warps}, view(bf16, {128, 256}), view(f32, {64}));
+    return Contains("fence.proxy.async").match(call.compile("sm_90a", Stage::assembly).output);
+  };
+  CHECK(fences_with(2));
+  CHECK(!fences_with(4));  // The matrix unit reads for itself.
+}
