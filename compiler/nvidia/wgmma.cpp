@@ -28,27 +28,30 @@ class Operand {
   bool transposed() const { return transposed_; }
 
   /// Adds to `ptx` what one instruction needs of this operand, and returns how the instruction names it.
-  std::string add_to(Ptx& ptx, int64_t line, int64_t step) const {
-    const Values inputs =
-        in_registers() ? left_fragment(threads_, operand_, line, step) : Values{descriptor(line, step)};
+  /// A descriptor is made in the register `name`, within the statement: LLVM would hoist each out of the
+  /// loop.
+  std::string add_to(Ptx& ptx, StringRef name, int64_t line, int64_t step) const {
+    const Values inputs = in_registers() ? left_fragment(threads_, operand_, line, step) : Values{start_};
     const std::string names = operand_list(ptx.results.size() + ptx.inputs.size(), inputs.size());
     ptx.inputs.append(inputs);
-    return in_registers() ? "{" + names + "}" : names;
+    if (in_registers()) return "{" + names + "}";
+    const auto [low, high] = descriptor(line, step);
+    ptx.text += llvm::formatv("add.u32 low, {0}, {1}; mov.b64 {2}, {{low, {3}};\n\t", names, low, name, high);
+    return name.str();
   }
 
  private:
   /// Bits 0-13 hold the address, 16-29 the distance between panels, 32-45 that between groups of 8 rows,
-  /// all in units of 16 bytes; bits 62-63 hold the swizzle.
-  Value descriptor(int64_t line, int64_t step) const {
+  /// all in units of 16 bytes; bits 62-63 hold the swizzle. These are its halves, less the start.
+  std::pair<int64_t, int64_t> descriptor(int64_t line, int64_t step) const {
     const int64_t width = type_.getSwizzle();
     const int64_t byte = step * depth_bytes;
     const int64_t along_depth = transposed_ ? byte / tile::element_bytes(element()) * width
                                             : (byte / width * type_.panel_bytes()) + (byte % width);
     const int64_t low =
         (((line * line_bytes()) + along_depth) >> 4) + (transposed_ ? type_.panel_bytes() >> 4 << 16 : 0);
-    const std::uint64_t mode = 8 - llvm::Log2_64(width);
-    const auto high = static_cast<int64_t>((mode << 62) | (static_cast<std::uint64_t>(8 * width >> 4) << 32));
-    return code_.bit_or(code_.zero_extend(code_.add(start_, low), 64), high);
+    const int64_t mode = 8 - llvm::Log2_64(width);
+    return {low, (mode << 30) | (8 * width >> 4)};
   }
 
   /// A transposed operand is only ever entered at the start of a panel, so this average is exact.
@@ -164,17 +167,17 @@ class Emitter {
     const int64_t steps =
         llvm::divideCeil(mma_.getDepth() * tile::element_bytes(rows_.element()), depth_bytes);
     const int64_t each = plan_.columns / 2;
-    Ptx ptx{.text = "wgmma.fence.sync.aligned;\n\t",
+    Ptx ptx{.text = "{ .reg .b32 low; .reg .b64 rows; .reg .b64 columns;\n\twgmma.fence.sync.aligned;\n\t",
             .results = SmallVector<Type>(count * each, mma_.getType().getElementType()),
             .initial = initial};
     for (int64_t step = 0; step < steps; ++step) {
       for (int64_t i = 0; i < count; ++i) {
-        const std::string rows = rows_.add_to(ptx, first_row(first_pass + i), step);
-        const std::string columns = columns_.add_to(ptx, first_column(first_pass + i), step);
+        const std::string rows = rows_.add_to(ptx, "rows", first_row(first_pass + i), step);
+        const std::string columns = columns_.add_to(ptx, "columns", first_column(first_pass + i), step);
         ptx.text += instruction(i * each, rows, columns, step > 0 || adds);
       }
     }
-    ptx.text += "wgmma.commit_group.sync.aligned;";
+    ptx.text += "wgmma.commit_group.sync.aligned; }";
     if (waits) ptx.text += "\n\twgmma.wait_group.sync.aligned 0;";
     return ptx.emit(code_);
   }

@@ -56,8 +56,11 @@ SmallVector<Stepping> loads_to_batch(scf::ForOp loop, const IntegerFacts& facts,
   }
   SmallVector<Stepping> loads;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
-    if (!tile::is_tile(load) || access_of(load).getBulk() || !can_prefetch(load, memory)) continue;
-    const std::optional<Stepping> stepping = is_small(load) ? stepping_of(load, loop) : std::nullopt;
+    if (!tile::is_tile(load) || !can_prefetch(load, memory)) continue;
+    const bool is_operand = llvm::any_of(load->getUsers(), llvm::IsaPred<WriteOp>);
+    if (is_operand && access_of(load).getBulk()) continue;
+    const std::optional<Stepping> stepping =
+        !is_operand && is_small(load) ? stepping_of(load, loop) : std::nullopt;
     if (!stepping) return {};
     loads.push_back(*stepping);
   }
