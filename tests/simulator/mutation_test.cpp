@@ -13,7 +13,7 @@ using Rewrite = std::function<std::string(std::string)>;
 using Subject = bool (*)(const Stream&);
 
 /// More tiles than blocks and more steps than stages, so that every buffer is used again.
-bool product_is_right(const Stream& stream, int depth) {
+bool product_is_right(const Stream& stream, int depth, int warps = 4) {
   constexpr int rows = 256;
   constexpr int columns = 128;
   static const auto product = kernel("product", [](const View& a, const View& b, const View& out) {
@@ -27,7 +27,7 @@ bool product_is_right(const Stream& stream, int depth) {
   const testing::Numbers a = testing::small_integers(rows * depth, 1, 2);
   const testing::Numbers b = testing::small_integers(columns * depth, 2, 2);
   const Tensor out(stream.device(), f16, {rows, columns});
-  product(stream, {.num_warps = 4, .num_stages = 2}, Tensor::from_values(stream, f16, {rows, depth}, a),
+  product(stream, {.num_warps = warps, .num_stages = 2}, Tensor::from_values(stream, f16, {rows, depth}, a),
           Tensor::from_values(stream, f16, {columns, depth}, b), out);
   return out.to_values(stream) == testing::matrix_of(rows, columns, [&](std::int64_t i, std::int64_t j) {
            return std::inner_product(&a[i * depth], &a[i * depth] + depth, &b[j * depth], 0.0);
@@ -35,6 +35,8 @@ bool product_is_right(const Stream& stream, int depth) {
 }
 
 bool aligned_product(const Stream& stream) { return product_is_right(stream, 160); }
+/// With so few warps, threads read what the copy engine fetched.
+bool narrow_product(const Stream& stream) { return product_is_right(stream, 160, 2); }
 /// Rows that are not a multiple of 16 bytes come by cp.async.
 bool copied_product(const Stream& stream) { return product_is_right(stream, 154); }
 /// Rows that are not a multiple of 4 bytes go through registers.
@@ -69,6 +71,7 @@ TEST_CASE("The simulator notices each kind of missing synchronisation", "[simula
       {"sm_90a", aligned_product, "cp.async.bulk.commit_group", "read by a bulk store"},
       {"sm_90a", aligned_product, "fence.proxy.async", "no proxy fence"},
       {"sm_90a", copied_product, "fence.proxy.async", "no proxy fence lies between the write by a cp.async"},
+      {"sm_90a", narrow_product, "fence.proxy.async", "no proxy fence lies between the read"},
       {"sm_90a", aligned_product, "mbarrier.arrive.shared", "deadlock"},
       {"sm_80", staged_product, "bar.sync", "no barrier or wait"},
       {"sm_80", aligned_product, "cp.async.mbarrier.arrive", "deadlock"},

@@ -70,6 +70,9 @@ std::uint64_t SharedMemory::Access::updated(std::uint64_t history, std::uint32_t
     for (std::uint32_t index = reads; index != 0; index = memory_.records_[index].next) {
       const Record& read = memory_.records_[index];
       if (read.epoch > clock_.seen(read.agent)) report(index, address, "no barrier or wait");
+      if (use_ == Use::unit_write && read.use == Use::read && read.epoch > clock_.published(read.agent)) {
+        report(index, address, "no proxy fence");
+      }
     }
     result = std::uint64_t{memory_.intern({epoch_, 0, line_, agent_, use_})} << 32;
   } else if (use_ != Use::poll) {

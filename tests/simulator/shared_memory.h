@@ -21,7 +21,7 @@ enum class Use : std::uint8_t {
   atomic,      ///< A write that does not race with other atomics.
   poll,        ///< A read that does not race with atomics, and that later writes need not wait for.
   unit_read,   ///< By a matrix or copy unit, which sees threads' writes only after a fence.
-  unit_write,  ///< By a copy unit.
+  unit_write,  ///< By a copy unit, which follows threads' reads only after a fence.
 };
 
 class SharedMemory {
