@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 
 #include "kernels/matmul_cost_model.h"
 #include "kernels/matmul_hopper_model.h"
@@ -68,6 +69,17 @@ MatmulKnobs with_usual_stages(const MatmulShape& shape, DeviceProperties device,
   return knobs;
 }
 
+/// The matrix unit runs dry at a loop's edge, so more unrolling gains a little. It takes too long to compile
+/// for a default, and the assembler takes many seconds over 16 steps of the largest tiles.
+int deep_unroll(const MatmulShape& shape, const MatmulTiling& tiling) {
+  const int most = tiling.block_m * tiling.block_n > 128 * 128 ? 12 : 16;
+  for (const int unroll : {16, 12, 8}) {
+    if (unroll <= most && tiling.block_m >= tall_rows && tiling.split_k == 1 && step_count(shape, tiling) % unroll == 0)
+      return unroll;
+  }
+  return usual_unroll;
+}
+
 struct Estimate {
   MatmulKnobs knobs;
   double nanoseconds;
@@ -85,6 +97,7 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
     const bool crowded = program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
     for (int resident = 1; resident <= (crowded ? 2 : 1); ++resident) {
       tiling.unroll = shape.is_scaled() && step_count(shape, tiling) > 1 ? usual_unroll : 1;
+      
       if (resident > 1 && !can_share_processor(knobs)) tiling.unroll = 1;
       if (resident > 1 && !can_share_processor(knobs)) continue;
       const MatmulKnobs sized = with_usual_stages(shape, device, m, knobs, resident);
@@ -176,10 +189,8 @@ std::vector<MatmulKnobs> neighbours(const MatmulShape& shape, const DeviceProper
     if (std::min<std::int64_t>(group, row_tiles) != std::min<std::int64_t>(leader.tiling.group_m, row_tiles))
       add([&](MatmulKnobs& knobs) { knobs.tiling.group_m = group; });
   }
-  for (const int unroll : {1, usual_unroll, 2 * usual_unroll}) {
-    const std::int64_t steps = step_count(shape, leader.tiling);
-    if (steps > 1 && (unroll <= usual_unroll || steps % unroll == 0))
-      add([&](MatmulKnobs& knobs) { knobs.tiling.unroll = unroll; });
+  for (const int unroll : std::set{1, usual_unroll, deep_unroll(shape, leader.tiling)}) {
+    if (step_count(shape, leader.tiling) > 1) add([&](MatmulKnobs& knobs) { knobs.tiling.unroll = unroll; });
   }
   return found;
 }
