@@ -17,9 +17,10 @@ try:
 except ModuleNotFoundError:
     sys.exit("block_fp8.py: needs PyTorch with CUDA; install it with `pip install torch`")
 
-from fp8.cases import BATCH_SIZES, SHAPES, UNTUNED_CASES, Case, Launcher, MatmulProblem
+from fp8.cases import Case, Launcher, MatmulProblem
 from fp8.contenders import Contender, Cublas, DeepGemm, Tilewright
 from fp8.sglang_triton import SglangTriton
+from fp8.sizes import BATCH_SIZES, SHAPES, UNTUNED_CASES
 from harness.command import log, positive, writable_file
 from harness.contest import run_contest
 from harness.outcome import Outcome, Status, describe

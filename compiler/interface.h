@@ -15,8 +15,8 @@ enum class Stage : std::uint8_t {
   tile,      ///< The simplified `tile` dialect.
   gpu,       ///< The `tile_gpu` dialect. GPU targets only.
   llvm,      ///< Optimised LLVM IR.
-  assembly,  ///< PTX, or the CPU's assembly.
-  loadable,  ///< What the runtime takes: PTX, or a shared object for the CPU.
+  assembly,  ///< PTX, AMDGCN or the CPU's assembly.
+  loadable,  ///< What the runtime takes: PTX, an AMD code object, or a shared object for the CPU.
 };
 
 struct Request {

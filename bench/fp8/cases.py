@@ -1,4 +1,4 @@
-"""The problem sizes, their operands and the reference result."""
+"""A problem, its operands and the reference result."""
 
 import math
 from collections.abc import Callable
@@ -8,41 +8,6 @@ import torch
 
 from harness.timing import operand_set_count
 
-# (N, K) of DeepSeek-V3's weights under tensor parallelism.
-SHAPES = (
-    (7168, 256),
-    (7168, 2048),
-    (7168, 2304),
-    (4608, 7168),
-    (1536, 7168),
-    (576, 7168),
-    (3072, 1536),
-    (4096, 512),
-)
-BATCH_SIZES = (1, 16, 64, 256, 1024, 4096)
-# (M, N, K) from Qwen3 and Llama layers, whole or split, for which no config file is shipped.
-UNTUNED_CASES = (
-    (3, 6144, 4096),
-    (100, 6144, 4096),
-    (777, 6144, 4096),
-    (8192, 6144, 4096),
-    (3, 4096, 14336),
-    (100, 4096, 14336),
-    (777, 4096, 14336),
-    (8192, 4096, 14336),
-    (3, 1280, 8192),
-    (100, 1280, 8192),
-    (777, 1280, 8192),
-    (8192, 1280, 8192),
-    (3, 12800, 5120),
-    (100, 12800, 5120),
-    (777, 12800, 5120),
-    (8192, 12800, 5120),
-    (3, 5120, 2048),
-    (100, 5120, 2048),
-    (777, 5120, 2048),
-    (8192, 5120, 2048),
-)
 SCALE_BLOCK = 128
 DEVICE = "cuda"
 

@@ -11,8 +11,8 @@ enum class Stage : std::uint8_t {
   tile,      ///< The simplified `tile` dialect.
   gpu,       ///< The `tile_gpu` dialect, with layouts, rings and barriers. GPU targets only.
   llvm,      ///< Optimised LLVM IR.
-  assembly,  ///< PTX, or the CPU's assembly.
-  binary,    ///< A cubin (which needs `ptxas`), or a shared object for the CPU.
+  assembly,  ///< PTX, AMDGCN or the CPU's assembly.
+  binary,    ///< A cubin (which needs `ptxas`), an AMD code object, or a shared object for the CPU.
 };
 
 struct KernelReport {

@@ -1,0 +1,49 @@
+#!/usr/bin/env python3
+"""Draws the README's chart from the JSON that block_fp8.py writes."""
+
+import argparse
+import json
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+from fp8.sizes import SHAPES
+
+RIVALS = ("deepgemm", "cublas")
+
+
+def ratios_by_batch_size(results: Path) -> dict[int, list[float]]:
+    ratios: dict[int, list[float]] = defaultdict(list)
+    for case in json.loads(results.read_text())["cases"]:
+        times = {name: outcome["microseconds"] for name, outcome in case["outcomes"].items()}
+        if (case["N"], case["K"]) in SHAPES:
+            ratios[case["M"]].append(min(filter(None, map(times.get, RIVALS))) / times["tilewright"])
+    return ratios
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("chart", type=Path, help="an .svg or .png file to write")
+    arguments = parser.parse_args()
+    ratios = ratios_by_batch_size(arguments.results)
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart"})
+    figure, axes = plt.subplots(figsize=(7, 3.2), layout="constrained")
+    axes.axhline(1, color="0.4", linewidth=1)
+    means = [statistics.geometric_mean(values) for values in ratios.values()]
+    bars = axes.bar(list(map(str, ratios)), means, color="#9ecae1", width=0.6, label="geometric mean")
+    axes.bar_label(bars, fmt="%.2f", label_type="center")
+    dots = [(place + 0.2, value) for place, values in enumerate(ratios.values()) for value in values]
+    axes.scatter(*zip(*dots, strict=True), s=10, color="#08519c", zorder=3, label="one weight shape")
+    axes.set(xlabel="Batch size, M", ylabel="Times as fast")
+    axes.set_title("Block FP8 matmul against the better of DeepGEMM and cuBLAS", fontsize=11)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(arguments.chart, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    main()
