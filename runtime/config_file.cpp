@@ -13,6 +13,7 @@
 #include "runtime/config_json.h"
 #include "runtime/files.h"
 #include "runtime/hash.h"
+#include "runtime/log.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -67,7 +68,23 @@ detail::File lock_directory(const fs::path& directory) {
 
 ConfigFile read_existing(const fs::path& directory, const std::string& name) {
   std::optional<fs::path> path = find_config_file(directory, name);
-  return path ? read_config_file(*path) : ConfigFile{};
+  ConfigFile file = path ? read_config_file(*path) : ConfigFile{};
+  if (!file.companion_error.empty()) {
+    throw InputError(fmt::format("saving would lose what a companion holds. Mend or delete it first: {}",
+                                 file.companion_error));
+  }
+  return file;
+}
+
+/// Its winners no longer count, but they were measured and may be wanted again.
+void set_aside_companion(const fs::path& file) {
+  const fs::path companion = companion_path(file);
+  const fs::path old = companion.string() + ".old";
+  detail::write_file_atomically(old, detail::read_file(companion, max_config_bytes));
+  detail::warn(
+      fmt::format("{} was edited after it was tuned, so its entries take the place of the earlier winners. "
+                  "Those are kept in {}",
+                  file.string(), old.string()));
 }
 
 ConfigTable merged(const ConfigTable& older, const ConfigTable& newer) {
@@ -132,6 +149,7 @@ void merge_into_config_file(const fs::path& directory, const std::string& name, 
   check_config_file_writable(directory, name);
   const detail::File lock = lock_directory(directory);
   ConfigFile existing = read_existing(directory, name);
+  if (existing.edited_since_tuning) set_aside_companion(existing.own.path);
   ConfigTable table = merged(existing.own.rows, portable);
   Companion companion{content_hash(table), merged(existing.preferred().rows, best)};
   // Wherever this is cut short, one of the two companions matches the sibling, so no row is lost.

@@ -21,6 +21,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// In a cache.
+constexpr std::string_view tuned_folder = "tuned";
+
 /// Short and safe in a file's name, and different for different texts.
 std::string in_file_name(std::string_view text) {
   constexpr std::size_t longest = 60;
@@ -147,13 +150,15 @@ class Autotuner::State {
   fs::path directory() const {
     if (!options_.directory.empty()) return options_.directory;
     const fs::path cache = cache_directory();
-    return cache.empty() ? cache : cache / "tuned";
+    return cache.empty() ? cache : cache / tuned_folder;
   }
 
   /// A winner among other configs than today's does not count.
   const Config* read_stored(const std::string& name) const {
     std::vector<fs::path> directories = config_directories();
     if (const fs::path first = directory(); !first.empty()) directories.insert(directories.begin(), first);
+    for (const fs::path& prebuilt : cache_options().prebuilt_directories)
+      directories.push_back(prebuilt / tuned_folder);
     for (const fs::path& folder : directories) {
       const std::optional<fs::path> path = find_config_file(folder, name);
       if (!path) continue;

@@ -108,6 +108,22 @@ TEST_CASE("Saving does not revive companion entries that an edit overruled", "[c
   CHECK(found() == "1:12 2:21");
 }
 
+TEST_CASE("Saving never destroys a companion that it cannot use", "[config]") {
+  const ConfigDirectory directory;
+  merge_into_config_file(directory.path(), name, {row(1, 10)}, {row(1, 11)});
+  const std::filesystem::path companion = companion_path(directory.path() / name);
+  directory.write(name, R"({"1": {"knob": 12}})");
+  auto save = [&] { merge_into_config_file(directory.path(), name, {row(2, 20)}, {row(2, 21)}); };
+  CHECK_THAT(testing::capture_stderr(save), Contains(companion.string() + ".old"));
+  CHECK(summary(read_config_file(companion.string() + ".old").own.rows) == "1:11");
+
+  const std::string newer = R"({"format_version": 2})";
+  directory.write(companion, newer);
+  CHECK_THROWS_WITH(check_config_file_writable(directory.path(), name), Contains(companion.string()));
+  CHECK_THROWS_WITH(save(), Contains("Mend or delete"));
+  CHECK(std::filesystem::file_size(companion) == newer.size());
+}
+
 TEST_CASE("A save that is cut short at any step loses no row of the companion", "[config]") {
   const ConfigDirectory directory;
   merge_into_config_file(directory.path(), name, {row(1, 10)}, {row(1, 11)});

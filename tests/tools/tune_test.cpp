@@ -133,6 +133,29 @@ TEST_CASE_METHOD(Cli, "Export names an AMD card by its model for vLLM alone", "[
   CHECK_THAT(exported("sglang"), Contains("device_name=AMD_Radeon_Graphics,dtype"));
 }
 
+TEST_CASE_METHOD(Cli, "Merge and export pass over a stale file in vLLM's spelling", "[cli][tuner]") {
+  const std::string stem = "N=8,K=8,device_name=Test,dtype=fp8_w8a8,block_shape=[128,";
+  auto table = [](int rows) {
+    return print_config_table(
+        {{1, {{"BLOCK_SIZE_M", rows}, {"BLOCK_SIZE_N", 32}, {"BLOCK_SIZE_K", 128}, {"GROUP_SIZE_M", 1}}}});
+  };
+  configs().write(stem + " 128].json", table(16));
+  configs().write(stem + "128].json", table(32));
+  const fs::path out = configs().path() / "out";
+  succeed({"config", "merge", configs().path(), "-o", out});
+  CHECK(read(out / (stem + " 128].json")) == table(16));
+  succeed({"config", "export", configs().path(), "--engine", "vllm", "-o", out});
+  CHECK(read(out / (stem + "128].json")) == table(16));
+}
+
+TEST_CASE_METHOD(Cli, "A partial file that would hide a fuller one is warned of", "[cli][tuner]") {
+  const Words tune = joined(small_tune, {"--device", "cpu"});
+  CHECK_THAT(succeed(joined(tune, {"--batch-sizes", "1,2,3"})).err, !Contains("hides"));
+  const Words elsewhere = joined(tune, {"--save-path", configs().path() / "mine", "--batch-sizes"});
+  CHECK_THAT(succeed(joined(elsewhere, {"1"})).err, Contains("lacks 2 of its batch sizes"));
+  CHECK_THAT(succeed(joined(elsewhere, {"2,3"})).err, !Contains("hides"));
+}
+
 /// The command in the background.
 class Background {
  public:

@@ -133,6 +133,15 @@ TEST_CASE_METHOD(Ones, "A config that disagrees, writes too little or does not c
   CHECK_THROWS_WITH(tuner_of().tune(stream, "", {call.bind}), Contains("list the tensors"));
 }
 
+TEST_CASE_METHOD(Ones, "Winners that are shipped in a prebuilt cache are found", "[tuner]") {
+  const std::vector<Config> configs = {{{"block", 128}}};
+  const Tensor y = ones(1000);
+  Autotuner("shipped", configs, {.directory = directory.path() / "tuned"}).tune(stream, "", increment(y));
+  CHECK(!Autotuner("shipped", configs).winner(stream.device(), ""));
+  const testing::ScopedVariable prebuilt("TILEWRIGHT_PREBUILT_DIR", directory.path());
+  CHECK(Autotuner("shipped", configs).winner(stream.device(), "") == configs[0]);
+}
+
 TEST_CASE_METHOD(Ones, "An untuned call in a capture records the default", "[tuner]") {
   const Autotuner tuner = tuner_of();
   const Tensor y = ones(1024);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 
 #include "runtime/config_names.h"
@@ -55,6 +56,21 @@ std::vector<std::filesystem::path> files_named(const std::vector<std::string>& p
   return files;
 }
 
+std::vector<std::filesystem::path> without_shadowed(const std::vector<std::filesystem::path>& files) {
+  std::vector<std::filesystem::path> kept;
+  for (const std::filesystem::path& file : files) {
+    const std::filesystem::path preferred = file.parent_path() / sglang_spelling(file.filename().string());
+    if (preferred != file && std::ranges::count(files, preferred) > 0) {
+      note(fmt::format(
+          "passing over {}, since the file beside it in SGLang's spelling is the one that is used",
+          file.string()));
+    } else {
+      kept.push_back(file);
+    }
+  }
+  return kept;
+}
+
 int config_show(const Options& options) {
   const ConfigFile file = read_valid_file(options.files.front());
   if (!file.companion_error.empty()) note("ignoring the companion: " + file.companion_error);
@@ -98,7 +114,7 @@ int config_check(const Options& options) {
 int config_merge(const Options& options) {
   // All are read before any is written, so that a bad one changes nothing.
   std::map<std::string, std::vector<ConfigFile>> by_name;
-  for (const std::filesystem::path& path : files_named(options.files)) {
+  for (const std::filesystem::path& path : without_shadowed(files_named(options.files))) {
     ConfigFile file = read_valid_file(path);
     if (!file.companion_error.empty()) throw InputError(file.companion_error);
     if (is_companion(detail::read_file(path, max_config_bytes))) {

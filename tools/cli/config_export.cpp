@@ -126,7 +126,7 @@ int config_export(const Options& options) {
   const Engine& engine = options.engine == "vllm" ? vllm : sglang;
   std::map<fs::path, std::string> texts;
   int timed_on_ours = 0;
-  for (const fs::path& path : files_named(options.files)) {
+  for (const fs::path& path : without_shadowed(files_named(options.files))) {
     if (!reads(engine, path.filename().string())) {
       note(fmt::format("passing over {}, since {} reads no file of that kind", path.string(), engine.name));
       continue;

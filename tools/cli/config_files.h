@@ -15,4 +15,8 @@ ConfigFile read_valid_file(const std::filesystem::path& path);
 /// Each file, and the config files in each folder. Throws `InputError` if that comes to none.
 std::vector<std::filesystem::path> files_named(const std::vector<std::string>& paths);
 
+/// Without a file in vLLM's spelling whose neighbour in SGLang's is there too, since a look-up takes the
+/// latter.
+std::vector<std::filesystem::path> without_shadowed(const std::vector<std::filesystem::path>& files);
+
 }  // namespace tilewright::cli

@@ -139,6 +139,35 @@ bool is_searched(const fs::path& directory) {
   });
 }
 
+/// A launch reads only the first file that it finds. The other's rows are not copied unasked, or a shard's
+/// would later be merged over fresh ones.
+void warn_if_hiding(const fs::path& file) {
+  std::vector<fs::path> behind = config_directories();
+  const auto own = std::ranges::find_if(behind, [&](const fs::path& directory) {
+    std::error_code missing;
+    return fs::equivalent(directory, file.parent_path(), missing);
+  });
+  if (own != behind.end()) behind.erase(behind.begin(), own + 1);
+  for (const fs::path& directory : behind) {
+    const std::optional<fs::path> other = find_config_file(directory, file.filename());
+    if (!other) continue;
+    try {
+      const ConfigTable ours = read_config_file(file).own.rows;
+      const auto lacking = std::ranges::count_if(
+          read_config_file(*other).own.rows,
+          [&](const ConfigRow& row) { return std::ranges::count(ours, row.m, &ConfigRow::m) == 0; });
+      if (lacking == 0) return;
+      note(
+          fmt::format("warning: ahead of it on the search path, the new file hides {0}, and lacks {1} of its "
+                      "batch sizes. To keep them: tilewright config merge '{0}' '{2}' --save-path '{3}'",
+                      other->string(), lacking, file.string(), file.parent_path().string()));
+    } catch (const Error& error) {
+      note(fmt::format("warning: {}", error.what()));
+    }
+    return;
+  }
+}
+
 }  // namespace
 
 int tune(const Options& options) {
@@ -186,6 +215,7 @@ int tune(const Options& options) {
   }
   int status = exit_done;
   for (const tuner::TunedFile& file : files) {
+    if (!file.result.winners.empty() && options.shard.empty()) warn_if_hiding(file.path);
     if (file.error.empty()) continue;
     note(fmt::format("tilewright: {}: {}", file.path.filename().string(), file.error));
     status = exit_failed;
