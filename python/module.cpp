@@ -106,7 +106,11 @@ void add_matmuls(nb::module_& module) {
                                     arrays.input("addresses", addresses),
                                     arrays.input("leading_dimensions", leading_dimensions)};
         launch(grouped_gemm, arrays, stream, problems,
-               GroupedGemmOptions{typical_m, typical_n, typical_k, b_is_k_by_n, config_of(config)});
+               GroupedGemmOptions{.typical_m = typical_m,
+                                  .typical_n = typical_n,
+                                  .typical_k = typical_k,
+                                  .b_is_k_by_n = b_is_k_by_n,
+                                  .config = config_of(config)});
       },
       "sizes"_a, "addresses"_a, "leading_dimensions"_a, "dtype"_a, nb::kw_only(), "typical_m"_a = 128,
       "typical_n"_a = 1024, "typical_k"_a = 1024, "b_is_k_by_n"_a = false, "config"_a = nb::none(),
@@ -142,7 +146,8 @@ void add_lora(nb::module_& module) {
          Array out, const Knobs& config, StreamHandle stream) {
         Arrays arrays;
         const TensorView first = arrays.input("x", x);
-        launch(lora_expand, arrays, stream, first, arrays.input("weights", weights), batch_of(arrays, batch),
+        const auto expand = [](const auto&... arguments) { lora_expand(arguments...); };  // It is overloaded.
+        launch(expand, arrays, stream, first, arrays.input("weights", weights), batch_of(arrays, batch),
                slice_offsets, arrays.output("out", out), LoraOptions{.config = config_of(config)});
       },
       "x"_a, "weights"_a, "batch"_a, "slice_offsets"_a, "out"_a, nb::kw_only(), "config"_a = nb::none(),

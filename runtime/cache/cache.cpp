@@ -66,6 +66,15 @@ void set_cache_options(const CacheOptions& options) {
   if (options.max_bytes < 0) {
     throw InputError(fmt::format("CacheOptions::max_bytes is {}, but must be 0 or more", options.max_bytes));
   }
+  const bool stores_nothing = options.directory.empty() && options.max_bytes > 0;
+  const bool drops_layers =
+      options.prebuilt_directories.empty() && !detail::default_prebuilt_directories().empty();
+  if (stores_nothing || drops_layers) {
+    detail::warn(
+        fmt::format("set_cache_options replaces every setting, and was given no {}. To change only some, "
+                    "start from what cache_options() returns.",
+                    stores_nothing ? "directory, so nothing is stored" : "prebuilt_directories"));
+  }
   ProcessCache& cache = process_cache();
   const std::scoped_lock lock(cache.mutex);
   cache.chosen_options = options;

@@ -38,6 +38,8 @@ MissPolicy default_miss_policy() {
   throw InputError(fmt::format("TILEWRIGHT_ON_MISS is \"{}\", but must be compile, warn or fail", text));
 }
 
+}  // namespace
+
 std::vector<fs::path> default_prebuilt_directories() {
   std::vector<fs::path> directories;
   std::istringstream list(text_in("TILEWRIGHT_PREBUILT_DIR"));
@@ -51,8 +53,6 @@ std::vector<fs::path> default_prebuilt_directories() {
   }
   return directories;
 }
-
-}  // namespace
 
 fs::path default_cache_directory() {
   if (fs::path named = text_in("TILEWRIGHT_CACHE_DIR"); !named.empty()) return named;

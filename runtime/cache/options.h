@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
+#include <vector>
 
 #include "tilewright/cache.h"
 
@@ -11,6 +12,7 @@ namespace tilewright::detail {
 
 /// Empty if the environment names none.
 std::filesystem::path default_cache_directory();
+std::vector<std::filesystem::path> default_prebuilt_directories();
 /// Throws `InputError`, naming the variable, if one makes no sense.
 CacheOptions default_cache_options();
 

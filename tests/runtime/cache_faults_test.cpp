@@ -450,6 +450,23 @@ TEST_CASE("the cache's options come from the environment and nonsense is named",
   CHECK_THROWS_AS(set_cache_options({.max_bytes = -1}), InputError);
 }
 
+TEST_CASE("options that drop the cache's directories get a warning", "[cache]") {
+  const ScopedVariable prebuilt("TILEWRIGHT_PREBUILT_DIR", "/prebuilt");
+  const auto warnings_for = [](const CacheOptions& options) {
+    return capture_stderr([&] {
+      // In a child, since a process cannot go back to its environment.
+      wait_for(start_child([&] {
+        set_cache_options(options);
+        return true;
+      }));
+    });
+  };
+  CHECK_THAT(warnings_for({.on_miss = MissPolicy::fail}),
+             Contains("no directory") && Contains("cache_options()"));
+  CHECK_THAT(warnings_for({.directory = "/own"}), Contains("no prebuilt_directories"));
+  CHECK(warnings_for(cache_options()).empty());
+}
+
 const auto& pooled_kernel() {
   static const auto instance =
       kernel("pooled", [](int value, const View& out) { out.store({0}, full({16}, value, i32)); });

@@ -104,12 +104,12 @@ void add_subject(std::vector<Subject>& subjects, Subject subject) {
   subjects.push_back(std::move(subject));
 }
 
-/// A kernel that takes no --N, such as a quantiser, gets the width of each of a model's inputs.
+/// A quantiser gets the width of each of a model's inputs. `chosen_shapes` refuses other kernels with no --N.
 std::vector<ChosenShape> shapes_of(const Options& options) {
   const auto takes = [&](std::string_view flag) {
     return std::ranges::count(chosen_kernel(options).parameters, flag, &kernels::Parameter::name) > 0;
   };
-  if ((options.model.empty() && !options.tp_size) || takes("N") || !takes("K") ||
+  if ((options.model.empty() && !options.tp_size) || takes("N") || !takes("group-size") ||
       options.parameters.contains("K")) {
     return chosen_shapes(options);
   }
@@ -117,7 +117,7 @@ std::vector<ChosenShape> shapes_of(const Options& options) {
   for (ChosenShape& shape : shapes) {
     const Flags of_matmul = std::exchange(shape.options, options).parameters;
     shape.options.parameters["K"] = of_matmul.at("K");
-    if (takes("group-size") && of_matmul.contains("block-k")) {
+    if (of_matmul.contains("block-k")) {
       shape.options.parameters.emplace("group-size", of_matmul.at("block-k"));
     }
   }
