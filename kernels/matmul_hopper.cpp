@@ -74,7 +74,8 @@ MatmulKnobs with_usual_stages(const MatmulShape& shape, DeviceProperties device,
 int deep_unroll(const MatmulShape& shape, const MatmulTiling& tiling) {
   const int most = tiling.block_m * tiling.block_n > 128 * 128 ? 12 : 16;
   for (const int unroll : {16, 12, 8}) {
-    if (unroll <= most && tiling.block_m >= tall_rows && tiling.split_k == 1 && step_count(shape, tiling) % unroll == 0)
+    if (unroll <= most && tiling.block_m >= tall_rows && tiling.split_k == 1 &&
+        step_count(shape, tiling) % unroll == 0)
       return unroll;
   }
   return usual_unroll;
@@ -97,7 +98,7 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
     const bool crowded = program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
     for (int resident = 1; resident <= (crowded ? 2 : 1); ++resident) {
       tiling.unroll = shape.is_scaled() && step_count(shape, tiling) > 1 ? usual_unroll : 1;
-      
+
       if (resident > 1 && !can_share_processor(knobs)) tiling.unroll = 1;
       if (resident > 1 && !can_share_processor(knobs)) continue;
       const MatmulKnobs sized = with_usual_stages(shape, device, m, knobs, resident);

@@ -20,8 +20,10 @@ constexpr int registers_a_block = 65536;
 constexpr int other_registers = 40;
 constexpr int reserved_shared_bytes = 1024;
 
-/// Registers are given out in eights.
-int registers_each(int registers, int warps) { return registers / (warps * warp_size) / 8 * 8; }
+/// Registers are given out in eights, and from four files that each serve every fourth warp.
+int registers_each(int registers, int warps) {
+  return registers / (static_cast<int>(llvm::alignTo(warps, group_warps)) * warp_size) / 8 * 8;
+}
 
 std::string packet_type(const Values& packet) {
   const std::string word = ".b" + std::to_string(packet.front().getType().getIntOrFloatBitWidth());

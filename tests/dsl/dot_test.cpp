@@ -45,6 +45,7 @@ TEST_CASE("dot is exact on small integers for any tile, type and storage order",
       {bf16, 64, 64, 64, 4},
       {f16, 128, 256, 64, 8},
       {bf16, 128, 112, 32, 8},
+      {bf16, 128, 144, 32, 8},  // Two blocks fit in shared memory, but not quite in the registers.
       {f16, 16, 128, 16, 4},
       {f16, 8, 8, 48, 8},
       {bf16, 192, 96, 64, 16},

@@ -15,7 +15,7 @@ using std::int64_t;
 struct Layer {
   int64_t m, n, k;
   Stream stream{testing::device()};
-  std::mt19937 random{1};
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed)
   Tensor x = uniform(bf16, m, k, -3, 3);
   Tensor b = uniform(e4m3fn, n, k, -200, 200);
   Tensor b_scale = uniform(f32, (n + 127) / 128, k / 128, 0.5, 2);
@@ -51,9 +51,10 @@ TEST_CASE("The matmuls are right with split K, clusters and odd widths", "[block
   config.set(knob, blocks);
   CAPTURE(config.to_json());
   testing::KernelCase test{"block_fp8_matmul", block_m + 5, {{"N", "304"}, {"K", "896"}}, config};
-  CHECK(test.fault().empty());
+  CHECK_THAT(test.fault(), Catch::Equals(""));
   config.set("BLOCK_SIZE_K", 32);
-  CHECK(testing::KernelCase{"matmul", block_m + 5, {{"N", "304"}, {"K", "200"}}, config}.fault().empty());
+  const testing::KernelCase dense{"matmul", block_m + 5, {{"N", "304"}, {"K", "200"}}, config};
+  CHECK_THAT(dense.fault(), Catch::Equals(""));
 }
 
 TEST_CASE("Split sums have the same bits on every run", "[block_fp8]") {

@@ -42,7 +42,7 @@ void Lowering::lower(SumPartsOp sum) {
   const Value free = code_.add(full, role.warps * signal_bytes);
   const Value data = code_.add(code_.add(code_.add(base, inbox.signals), code_.mul(role.lane, Inbox::packet)),
                                code_.mul(code_.udiv(role.warp, owners), (parts - 1) * inbox.part));
-  const Values own = threads_.held(sum.getSource());
+  Values own = threads_.held(sum.getSource());
   const Type element = own.front().getType();
   constexpr std::size_t words = Inbox::packet / 4;
   const auto place_of = [&](std::size_t index) { return static_cast<int64_t>(index) * 4 * lanes_; };

@@ -23,7 +23,7 @@ class CacheMissError : public SystemError {
   using SystemError::SystemError;
 };
 
-/// Each member starts as the environment variable beside it says.
+/// Start from `cache_options()`, whose members come from the environment variables named here.
 struct CacheOptions {
   /// Searched first, and the only one written. If it is empty, nothing is stored.
   /// $TILEWRIGHT_CACHE_DIR, else `tilewright` in the XDG cache folder.
