@@ -5,8 +5,7 @@ import importlib
 import torch
 from torch import Tensor
 
-from tilewright import _engines
-from tilewright import torch as kernels
+from tilewright import _engines, sglang
 from tilewright._native import InputError
 from tilewright.sglang import w8a8_block_fp8_matmul_triton as w8a8_triton_block_scaled_mm
 
@@ -26,9 +25,14 @@ def per_token_group_quant_fp8(
     _engines.require_quantising(eps, use_ue8m0=use_ue8m0)
     if out_q is not None and out_q.shape != x.shape:
         raise InputError(f"out_q is {tuple(out_q.shape)}, but x is {tuple(x.shape)}")
-    dtype = out_q.dtype if out_q is not None else dtype or kernels.fp8_format(x.device)
-    padding = (4 if tma_aligned_scales else 1) if column_major_scales else 0
-    q, scales = kernels.group_quant(x, group_size, dtype, padding)
+    dtype = dtype if out_q is None else out_q.dtype
+    q, scales = sglang.per_token_group_quant_fp8(
+        x,
+        group_size,
+        dtype=dtype,
+        column_major_scales=column_major_scales,
+        scale_tma_aligned=tma_aligned_scales,
+    )
     return q if out_q is None else out_q.copy_(q), scales
 
 
