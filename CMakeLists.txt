@@ -30,6 +30,7 @@ add_library(Tilewright::tilewright ALIAS tilewright)
 set_target_properties(tilewright PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(tilewright PUBLIC cxx_std_20)
 target_include_directories(tilewright PRIVATE ${PROJECT_SOURCE_DIR})
+target_precompile_headers(tilewright PRIVATE <fmt/format.h> ${TILEWRIGHT_COMMON_HEADERS})
 target_link_libraries(tilewright PRIVATE tilewright_fmt nlohmann_json::nlohmann_json Threads::Threads
                                          ${CMAKE_DL_LIBS})
 

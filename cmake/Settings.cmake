@@ -15,10 +15,16 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tilewright)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/share/tilewright/configs SYMBOLIC)
 
+# Parsing these takes half the time of compiling or linting most files.
+set(TILEWRIGHT_COMMON_HEADERS <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <mutex> <numeric> <set>
+    <shared_mutex> <span> <thread>)
+
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(TILEWRIGHT_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
+  # Lets ccache serve files that use precompiled headers.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()

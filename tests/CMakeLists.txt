@@ -16,7 +16,7 @@ target_link_libraries(tilewright-tests PRIVATE tilewright tilewright_catch tilew
                                                nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 # Optimising assertion macros costs more time than it saves.
 target_compile_options(tilewright-tests PRIVATE -O1)
-target_precompile_headers(tilewright-tests PRIVATE <catch2/catch.hpp> <fmt/format.h> <filesystem> <thread>)
+target_precompile_headers(tilewright-tests PRIVATE <catch2/catch.hpp> <fmt/format.h> ${TILEWRIGHT_COMMON_HEADERS})
 foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli)
   if(TARGET ${needed_at_run_time})
     add_dependencies(tilewright-tests ${needed_at_run_time})

@@ -3,6 +3,7 @@
 #include "kernels/lora/reference.h"
 #include "kernels/operands.h"
 #include "kernels/shape_workload.h"
+#include "kernels/workload_operands.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -20,19 +21,6 @@ enum Position : std::uint8_t {
   scalings,
   out
 };
-
-template <typename T>
-tuner::Operand index_operand(const std::string& name, const std::vector<T>& values) {
-  return {.name = name,
-          .dtype = i32,
-          .rows = 1,
-          .columns = std::ssize(values),
-          .content = std::vector<double>(values.begin(), values.end())};
-}
-
-TensorView only_row(const TensorView& matrix) {
-  return {matrix.device(), matrix.data(), matrix.dtype(), {matrix.shape()[1]}, {matrix.strides()[1]}};
-}
 
 /// Tokens are dealt in turn to adapters of the greatest rank, and the batch is what `LoraBatch` makes of
 /// them.
@@ -128,11 +116,7 @@ class LoraWorkload : public ShapeWorkload<LoraShape<Step>> {
   }
 
   auto check(std::span<const TensorView> views, const LoraBatchView& batch) const {
-    const TensorView& merged = views[weights];
-    const std::int64_t rows = merged.shape()[0] / slots_;
-    const TensorView by_slot(merged.device(), merged.data(), merged.dtype(),
-                             {slots_, rows, merged.shape()[1]},
-                             {rows * merged.strides()[0], merged.strides()[0], merged.strides()[1]});
+    const TensorView by_slot = with_rows_parted(views[weights], slots_);
     if constexpr (Step == shrink) {
       return LoraShrinkOperands::check(views[x], by_slot, batch, shape().slices, views[out]);
     } else {

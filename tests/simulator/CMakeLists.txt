@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
 add_library(tilewright_simulator STATIC ${sources})
 target_include_directories(tilewright_simulator PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright_simulator PRIVATE tilewright tilewright_fmt)
-target_precompile_headers(tilewright_simulator PRIVATE <fmt/format.h> <algorithm> <deque> <functional> <map> <mutex>)
+target_precompile_headers(tilewright_simulator PRIVATE <fmt/format.h> <deque> ${TILEWRIGHT_COMMON_HEADERS})
 # Optimised in every build type. A product and a sum must round as the simulated code says, not be fused.
 target_compile_options(tilewright_simulator PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasing)
 
