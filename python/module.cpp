@@ -1,11 +1,8 @@
 // tilewright._native. Its types and descriptions are in tilewright/_native.pyi.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "arrays.h"
+#include "binding.h"
 #include "tilewright/cache.h"
 #include "tilewright/grouped_gemm.h"
 #include "tilewright/kernels.h"
@@ -13,27 +10,6 @@
 
 namespace tilewright::python {
 namespace {
-
-namespace nb = nanobind;
-using namespace nb::literals;
-using Array = nb::handle;
-using Knobs = std::optional<std::map<std::string, std::int64_t>>;
-using StreamHandle = std::optional<std::uintptr_t>;
-
-std::optional<Config> config_of(const Knobs& knobs) {
-  if (!knobs) return std::nullopt;
-  Config config;
-  for (const auto& [name, value] : *knobs) config.set(name, value);
-  return config;
-}
-
-/// Other Python threads run meanwhile, since it may compile, or compute on the CPU.
-template <typename Function, typename... Arguments>
-void launch(Function function, const Arrays& arrays, StreamHandle given, const Arguments&... arguments) {
-  const Stream stream = arrays.stream(given);
-  const nb::gil_scoped_release unlocked;
-  function(stream, arguments...);
-}
 
 void add_errors(nb::module_& module) {
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
