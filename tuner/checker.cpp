@@ -61,6 +61,15 @@ std::vector<std::int64_t> sample_indices(std::int64_t extent, std::int64_t count
   return indices;
 }
 
+std::string damaged_guard(const Stream& stream, const GuardedTensor& tensor) {
+  const Operand& operand = tensor.operand();
+  if (!is_all(tensor.read_guard_before(stream), operand.poison()))
+    return fmt::format("memory before {} was overwritten", operand.name);
+  if (!is_all(tensor.read_guard_after(stream), operand.poison()))
+    return fmt::format("memory after {} was overwritten", operand.name);
+  return "";
+}
+
 OutputChecker::OutputChecker(const Operand& output, std::int64_t elements,
                              const std::function<Reference(const Sample&)>& compute_reference)
     : output_(output) {
@@ -110,12 +119,7 @@ void OutputChecker::set_frobenius_limit(double tolerance) {
 }
 
 Verdict OutputChecker::check(const Stream& stream, const GuardedTensor& tensor, Coverage coverage) const {
-  if (!is_all(tensor.read_guard_before(stream), output_.poison())) {
-    return {fmt::format("memory before {} was overwritten", output_.name)};
-  }
-  if (!is_all(tensor.read_guard_after(stream), output_.poison())) {
-    return {fmt::format("memory after {} was overwritten", output_.name)};
-  }
+  if (std::string fault = damaged_guard(stream, tensor); !fault.empty()) return {fault};
   if (expected_.empty()) return {};
 
   const bool read_all = coverage == Coverage::all_rows || output_.layout.column_major ||

@@ -38,9 +38,10 @@ struct Operand {
   Layout layout = {};
   std::optional<std::vector<double>> content = {};  ///< Row by row, for an input that cannot be random.
   bool in_place = false;                            ///< An output that is also an input.
+  bool is_scratch = false;                          ///< Starts as poison, and only its guards are checked.
 
   bool is_input() const { return values || content; }
-  bool is_output() const { return in_place || !is_input(); }
+  bool is_output() const { return in_place || (!is_input() && !is_scratch); }
   std::int64_t row_stride() const { return layout.column_major ? 1 : columns + layout.padding; }
   std::int64_t column_stride() const { return layout.column_major ? rows + layout.padding : 1; }
   /// A line is a row, or a column if column-major: elements that are neighbours in memory.

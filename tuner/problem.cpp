@@ -13,9 +13,21 @@
 namespace tilewright::tuner {
 namespace {
 
+/// In floating point, because the sizes are not yet known to be sane.
+double total_bytes(const std::vector<Operand>& operands) {
+  double bytes = 0;
+  for (const Operand& operand : operands) {
+    bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
+             size_in_bytes(operand.dtype) * (operand.in_place ? 2 : 1);
+  }
+  return bytes;
+}
+
 /// Sets totalling three times an H100's L2 cache, so that weights come from memory as they do in serving.
-int rotating_set_count(double set_bytes) {
-  return static_cast<int>(std::clamp(std::ceil(150e6 / std::max(set_bytes, 1.0)), 2.0, 100.0));
+int rotating_set_count(double moved_bytes, double set_bytes, const DeviceProperties& device) {
+  const double fitting = static_cast<double>(device.memory_bytes) / 4 / std::max(set_bytes, 1.0);
+  return static_cast<int>(
+      std::clamp(std::min(std::ceil(150e6 / std::max(moved_bytes, 1.0)), fitting), 2.0, 100.0));
 }
 
 /// As many as a fixed amount of arithmetic pays for.
@@ -44,13 +56,10 @@ const InputPool::Input& InputPool::input(const Operand& operand, int copies) {
   return *input;
 }
 
-double total_bytes(const std::vector<Operand>& operands) {
-  double bytes = 0;
-  for (const Operand& operand : operands) {
-    bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
-             size_in_bytes(operand.dtype) * (operand.in_place ? 2 : 1);
-  }
-  return bytes;
+double Workload::bytes_moved(std::int64_t m) const {
+  std::vector<Operand> moved = operands(m);
+  std::erase_if(moved, [](const Operand& operand) { return operand.is_scratch; });
+  return total_bytes(moved);
 }
 
 void require_operands_fit(const std::vector<Operand>& operands, const DeviceProperties& device) {
@@ -64,17 +73,22 @@ void require_operands_fit(const std::vector<Operand>& operands, const DeviceProp
 
 Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purpose purpose,
                  const std::vector<Operand>& operands)
-    : workload_(&workload), stream_(pool.stream()), m_(m), bytes_(total_bytes(operands)) {
+    : workload_(&workload), stream_(pool.stream()), m_(m), bytes_(workload.bytes_moved(m)) {
   const DeviceProperties& device = stream_.device().properties();
   require_operands_fit(operands, device);
-  sets_.resize(purpose == Purpose::timing && device.kind != DeviceKind::cpu ? rotating_set_count(bytes_) : 1);
+  sets_.resize(purpose == Purpose::timing && device.kind != DeviceKind::cpu
+                   ? rotating_set_count(bytes_, total_bytes(operands), device)
+                   : 1);
   auto add_to_sets = [&](const std::vector<GuardedTensor>& copies) {
     for (int set = 0; set < set_count(); ++set) sets_[set].push_back(copies[set].view());
   };
 
   std::vector<const HostMatrix*> inputs;
   for (const Operand& operand : operands) {
-    if (operand.is_output()) {
+    if (operand.is_scratch) {
+      scratch_.emplace_back(stream_.device(), operand, pool.guard_bytes());
+      for (std::vector<TensorView>& set : sets_) set.push_back(scratch_.back().view());
+    } else if (operand.is_output()) {
       const auto index = static_cast<int>(outputs_.size());
       const InputPool::Input* initial = operand.in_place ? &pool.input(operand, 1) : nullptr;
       if (initial != nullptr) inputs.push_back(&initial->host);
@@ -101,8 +115,8 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
 
 Verdict Problem::check(const Config& config, Coverage coverage, double* seconds) const {
   auto launch = [&](std::span<const TensorView> operands) {
-    const Call call = workload_->bind(config, operands);
-    const double elapsed = stream_.time([&] { call.launch(stream_); });
+    const Launches launches = workload_->bind(config, operands);
+    const double elapsed = stream_.time([&] { launches.launch(stream_); });
     if (seconds != nullptr) *seconds = elapsed;
   };
   try {
@@ -122,7 +136,11 @@ Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& r
       output.copies.front().poison(stream_);
     }
   }
+  for (const GuardedTensor& scratch : scratch_) scratch.poison(stream_);
   run(sets_.front());
+  for (const GuardedTensor& scratch : scratch_) {
+    if (std::string fault = damaged_guard(stream_, scratch); !fault.empty()) return {fault};
+  }
   Verdict overall;
   for (const Output& output : outputs_) {
     Verdict verdict = output.checker.check(stream_, output.copies.front(), coverage);
@@ -150,7 +168,7 @@ std::optional<std::string> Problem::damaged_input() const {
   return std::nullopt;
 }
 
-Preparation prepare(Device device, const std::function<Call()>& bind) {
+Preparation prepare(Device device, const std::function<Launches()>& bind) {
   try {
     return {.report = bind().prepare(device)};
   } catch (const SystemError&) {

@@ -59,10 +59,10 @@ class Problem {
 
   const Stream& stream() const { return stream_; }
   std::int64_t m() const { return m_; }
-  /// Of one set of operands: the least that a launch must move.
+  /// The least that a launch must move.
   double bytes() const { return bytes_; }
   int set_count() const { return static_cast<int>(sets_.size()); }
-  Call bind(const Config& config, int set = 0) const { return workload_->bind(config, sets_[set]); }
+  Launches bind(const Config& config, int set = 0) const { return workload_->bind(config, sets_[set]); }
 
   /// Poisons the outputs (or restores those updated in place), runs the kernel once and judges what it wrote.
   /// A fault on a GPU leaves it unusable, and so is thrown. `seconds` gets the time of the launch.
@@ -85,11 +85,10 @@ class Problem {
   double bytes_;
   std::vector<const InputPool::Input*> inputs_;
   std::vector<Output> outputs_;
+  std::vector<GuardedTensor> scratch_;  ///< Shared by the sets, as it is by a server's layers.
   std::vector<std::vector<TensorView>> sets_;
 };
 
-/// The least that a launch must move. In floating point, because the sizes are not yet known to be sane.
-double total_bytes(const std::vector<Operand>& operands);
 /// Throws `InputError` if one set of these operands is over `max_operand_bytes` or the device's memory.
 void require_operands_fit(const std::vector<Operand>& operands, const DeviceProperties& device);
 
@@ -106,7 +105,7 @@ struct Trial {
 };
 
 /// Binds and compiles. A `SystemError`, which is no config's fault, is thrown; others are returned.
-Preparation prepare(Device device, const std::function<Call()>& bind);
+Preparation prepare(Device device, const std::function<Launches()>& bind);
 Outcome outcome_of(const Preparation& preparation);
 /// Likewise, on all cores.
 std::vector<Preparation> prepare_all(std::span<const Trial> trials);

@@ -111,8 +111,7 @@ std::string draw_times(const TunedFile& file) {
 std::string draw_roofline(const TunedFile& file) {
   const Workload& workload = *file.job.workload;
   std::vector<Series> all = draw_winners(file, [&](std::int64_t m, double microseconds) {
-    return Point{workload.flops(m) / total_bytes(workload.operands(m)),
-                 workload.flops(m) / microseconds / 1e6};
+    return Point{workload.flops(m) / workload.bytes_moved(m), workload.flops(m) / microseconds / 1e6};
   });
   double teraflops = 0;
   double terabytes = 0;

@@ -25,7 +25,7 @@ namespace tilewright::tuner {
 namespace {
 
 /// The operands of several batch sizes are kept up to this size, and half of a GPU's memory.
-constexpr double host_bytes_kept = 1.5 * (1 << 30);
+constexpr double host_bytes_kept = 2.0 * (1 << 30);
 
 /// The compiled variants of the configs that were used last.
 class LoadedConfigs {
@@ -65,10 +65,11 @@ class Problems {
     const DeviceProperties& device = pool_.stream().device().properties();
     const std::vector<Operand> operands = workload_.operands(m);
     double added = 0;
+    double added_to_a_set = 0;
     for (const Operand& operand : operands) {
-      const bool is_on_host = operand.is_input() || device.kind == DeviceKind::cpu;
-      if (is_on_host && std::ranges::count(held_, operand) == 0)
-        added += static_cast<double>(operand.bytes());
+      if (operand.is_input() && std::ranges::count(held_, operand) > 0) continue;
+      added_to_a_set += static_cast<double>(operand.bytes());
+      if (operand.is_input() || device.kind == DeviceKind::cpu) added += static_cast<double>(operand.bytes());
     }
     // A copy of the inputs stays on the host for the reference, besides the device's.
     if (device.kind == DeviceKind::cpu) added *= 2;
@@ -79,7 +80,7 @@ class Problems {
     const Problem& problem = problems_.try_emplace(m, workload_, pool_, m, Purpose::timing).first->second;
     held_.insert(held_.end(), operands.begin(), operands.end());
     host_bytes_ += added;
-    if (device.kind != DeviceKind::cpu) device_bytes_ += problem.bytes() * problem.set_count();
+    if (device.kind != DeviceKind::cpu) device_bytes_ += added_to_a_set * problem.set_count();
     return problem;
   }
 
@@ -97,7 +98,7 @@ class Problems {
   std::map<std::int64_t, Problem> problems_;
   std::vector<Operand> held_;
   double host_bytes_ = 0;
-  double device_bytes_ = 0;  ///< Too high, since batch sizes share their weights.
+  double device_bytes_ = 0;
 };
 
 /// One subject on one device.

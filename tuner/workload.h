@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "tilewright/call.h"
 #include "tilewright/config.h"
 #include "tuner/host_matrix.h"
+#include "tuner/launches.h"
 
 namespace tilewright::tuner {
 
@@ -44,13 +44,15 @@ class Workload {
  public:
   virtual ~Workload() = default;
 
-  /// The inputs, then the outputs.
+  /// The inputs, then the outputs and any scratch.
   virtual std::vector<Operand> operands(std::int64_t m) const = 0;
   virtual double flops(std::int64_t m) const = 0;
+  /// The least that a run must move: all of its inputs and outputs, unless it touches only some.
+  virtual double bytes_moved(std::int64_t m) const;
   /// Throws `InputError` if the kernel would refuse these operands.
   virtual void validate(std::span<const TensorView> operands) const = 0;
   /// Called from several threads at once, as `reference` is.
-  virtual Call bind(const Config& config, std::span<const TensorView> operands) const = 0;
+  virtual Launches bind(const Config& config, std::span<const TensorView> operands) const = 0;
   /// `output` counts from the first output. `inputs` end with what the outputs updated in place held before.
   /// Plain C++ that shares no code with the kernel.
   virtual Reference reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,

@@ -33,7 +33,7 @@ class BlockFp8Workload : public ShapeWorkload<MatmulShape> {
 
   void validate(std::span<const TensorView> views) const override { check(views); }
 
-  Call bind(const Config& config, std::span<const TensorView> views) const override {
+  tuner::Launches bind(const Config& config, std::span<const TensorView> views) const override {
     return check(views).bind(Knobs::from_entry(config));
   }
 

@@ -49,7 +49,7 @@ class GroupedGemmWorkload : public ShapeWorkload<GroupedGemmShape> {
 
   void validate(std::span<const TensorView> views) const override { check_gemm_problems(problems_in(views)); }
 
-  Call bind(const Config& config, std::span<const TensorView> views) const override {
+  tuner::Launches bind(const Config& config, std::span<const TensorView> views) const override {
     auto origin = [&](int index) { return reinterpret_cast<std::int64_t>(views[index].data()); };
     const Knobs knobs = Knobs::from_entry(config);
     return bind_grouped_gemm(knobs.tiling, knobs.launch_options(),

@@ -77,7 +77,7 @@ class LoraWorkload : public ShapeWorkload<LoraShape<Step>> {
 
   void validate(std::span<const TensorView> views) const override { check(views, batch_of(views)); }
 
-  Call bind(const Config& config, std::span<const TensorView> views) const override {
+  tuner::Launches bind(const Config& config, std::span<const TensorView> views) const override {
     const LoraBatchView batch = batch_of(views);
     return check(views, batch)
         .bind(shape()

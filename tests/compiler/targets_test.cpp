@@ -27,7 +27,7 @@ std::unique_ptr<tuner::Workload> large_workload(const kernels::LibraryKernel& ke
 
 Compiled compile(const tuner::Workload& workload, const Config& config, std::string_view target,
                  Stage stage) {
-  return workload.bind(config, workload.placeholders(64)).compile(target, stage);
+  return workload.bind(config, workload.placeholders(64)).calls.at(0).compile(target, stage);
 }
 
 TEST_CASE("Every default config fits its target", "[targets]") {

@@ -38,7 +38,7 @@ class RiggedWorkload : public tuner::Workload {
   double flops(std::int64_t m) const override { return 2.0 * 384 * 64 * static_cast<double>(m); }
   void validate(std::span<const TensorView> /*operands*/) const override {}
 
-  Call bind(const Config& config, std::span<const TensorView> v) const override {
+  tuner::Launches bind(const Config& config, std::span<const TensorView> v) const override {
     const auto kind = static_cast<Kind>(config.find("kind").value());
     if (kind == Kind::too_large) throw ResourceError("needs 2 B and there is 1 B");
     if (kind == Kind::uncompilable) throw InternalError("a pass failed on <b>this</b>");

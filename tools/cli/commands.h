@@ -41,6 +41,7 @@ struct Options {
   bool force = false;
   std::string target = "sm_90a";
   std::string emit = "asm";
+  std::size_t launch = 1;
   std::string output;
   std::vector<std::string> targets;
   std::vector<std::string> device_names;

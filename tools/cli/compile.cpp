@@ -38,9 +38,14 @@ int compile(const Options& options) {
   }
   const Config config = config_from_flag(options.configs.empty() ? "{}" : options.configs.front(), *workload,
                                          detail::typical_device(options.target), options.m);
-  const Compiled compiled = from_flags([&] {
-    return workload->bind(config, workload->placeholders(options.m)).compile(options.target, stage);
-  });
+  const std::vector<Call> calls =
+      from_flags([&] { return workload->bind(config, workload->placeholders(options.m)); }).calls;
+  if (options.launch < 1 || options.launch > calls.size())
+    throw UsageError(
+        fmt::format("--launch is {}, but must be from 1 to {} here", options.launch, calls.size()));
+  if (calls.size() > 1) note(fmt::format("launch {} of {}; --launch chooses", options.launch, calls.size()));
+  const Compiled compiled =
+      from_flags([&] { return calls[options.launch - 1].compile(options.target, stage); });
 
   note(fmt::format("config: {}", config.to_json()));
   if (compiled.report.threads > 0) {

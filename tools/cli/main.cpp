@@ -152,6 +152,8 @@ class CommandLine {
     app.add_option("--emit", options_.emit, "The stage to stop at")
         ->check(CLI::IsMember({"tile", "gpu", "llvm", "asm", "binary"}))
         ->capture_default_str();
+    app.add_option("--launch", options_.launch, "Which to compile, if the kernel takes several launches")
+        ->capture_default_str();
     app.add_option("--config", options_.configs, "Knobs as a JSON object; may be partial")
         ->expected(1)
         ->allow_extra_args(false);
