@@ -9,6 +9,7 @@ from functools import cached_property
 
 import torch
 
+from harness.floor import memory_floor
 from harness.timing import Method, operand_set_count
 
 DEVICE = "cuda"
@@ -21,9 +22,6 @@ EVEN_ADAPTERS = 8
 SKEWED_ADAPTERS = 64
 SKEWED_RANKS = (8, 16, 32, 64)
 
-# A launch that does nothing but wait for one load, and the rate of an H100's memory.
-FLOOR_MICROSECONDS = 1.7
-BYTES_PER_MICROSECOND = 3.0e6
 RELATIVE_TOLERANCE = 2**-7
 
 
@@ -84,7 +82,7 @@ class Case:
         return 2 * (narrow + (2 * self.tokens + weight_ranks) * self.slice_offsets[-1])
 
     def floor_microseconds(self) -> float:
-        return FLOOR_MICROSECONDS + self.bytes_moved() / BYTES_PER_MICROSECOND
+        return memory_floor(self.bytes_moved())
 
 
 def random_tensor(*shape: int, scale: float = 1) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Checks several implementations of one problem, and times those that are right."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
@@ -54,4 +55,28 @@ def run_contest(
     times = time_interleaved(list(recordings.values()), method)
     for name, microseconds in zip(recordings, times, strict=True):
         outcomes[name] = Outcome(Status.TIMED, microseconds)
+    return outcomes
+
+
+def rehearse(
+    problem: Problem[Operands],
+    launchers: Mapping[Name, Callable[[Operands], None]],
+    announce: Callable[[Name | None], None],
+) -> dict[Name, Outcome]:
+    """`run_contest` for the CPU, to try a benchmark's own code. It times one launch by the wall clock."""
+    outcomes: dict[Name, Outcome] = {}
+    for name, launch in launchers.items():
+        announce(name)
+        try:
+            launch(problem.operand_sets[-1])
+            problem.reset_outputs()
+            start = time.perf_counter()
+            launch(problem.operand_sets[-1])
+        except Exception as error:
+            outcomes[name] = Outcome(Status.REFUSED, reason=describe(error))
+            continue
+        timed = Outcome(Status.TIMED, 1e6 * (time.perf_counter() - start))
+        mistake = problem.find_mistake()
+        outcomes[name] = Outcome(Status.WRONG, reason=mistake) if mistake else timed
+    announce(None)
     return outcomes

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerContext
 from typing import Any
@@ -23,7 +23,7 @@ def worker_context() -> ForkServerContext:
     return context
 
 
-def messages_from(work: Callable[[Send], None], patience: float) -> Iterator[Any]:
+def messages_from(work: Callable[[Send], None], patience: float) -> Generator[Any, None, None]:
     """Yields what the picklable `work` sends, which must not be None.
 
     Raises WorkerError if it raises, dies, or sends nothing for `patience` seconds.

@@ -48,6 +48,10 @@ class Summary:
     compared_cases: int
     cases: int
 
+    @staticmethod
+    def of(ratios: Sequence[float], cases: int) -> "Summary | None":
+        return Summary(statistics.geometric_mean(ratios), min(ratios), len(ratios), cases) if ratios else None
+
     def __str__(self) -> str:
         coverage = "" if self.compared_cases == self.cases else f" on {self.compared_cases} of {self.cases}"
         return f"{self.geometric_mean:.2f} ({self.minimum:.2f}){coverage}"
@@ -101,10 +105,7 @@ class Report:
 
     def _summarise(self, comparison: Comparison, group: str) -> Summary | None:
         rows = [row for row in self.rows if group in row.groups]
-        ratios = [ratio for row in rows if (ratio := comparison.ratio(row)) is not None]
-        if not ratios:
-            return None
-        return Summary(statistics.geometric_mean(ratios), min(ratios), len(ratios), len(rows))
+        return Summary.of([ratio for row in rows if (ratio := comparison.ratio(row)) is not None], len(rows))
 
     def _case_table(self) -> str:
         columns, comparisons = self._columns_run(), self._comparisons_made()
@@ -147,4 +148,8 @@ def format_outcome(outcome: Outcome | None) -> str:
 
 def markdown_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
     rule = ["---"] + ["---:"] * (len(headings) - 1)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, rule, *lines])
+    return "\n".join(map(markdown_row, [headings, rule, *lines]))
+
+
+def markdown_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"

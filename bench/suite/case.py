@@ -1,13 +1,13 @@
 """A problem, who competes on it, and how results are judged."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
+from harness.checking import first_mistake, spoil
 from harness.shim import Shim
 from harness.timing import operand_set_count
 
@@ -79,17 +79,7 @@ class CaseProblem:
         self._outputs = self.operand_sets[-1][-len(self._expected) :]
 
     def reset_outputs(self) -> None:
-        for output in self._outputs:
-            output.fill_(math.nan)
+        spoil(self._outputs)
 
     def find_mistake(self) -> str | None:
-        for output, (expected, tolerance) in zip(self._outputs, self._expected, strict=True):
-            actual = output.float()
-            close = (actual - expected).abs_() <= tolerance
-            if not close.all():
-                first = int(close.byte().argmin())
-                return (
-                    f"{int((~close).sum())} of {close.numel()} elements differ; element {first} is "
-                    f"{float(actual.flatten()[first]):.6g}, not {float(expected.flatten()[first]):.6g}"
-                )
-        return None
+        return first_mistake(self._outputs, self._expected)

@@ -1,0 +1,34 @@
+"""Compares outputs with a reference, element by element."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+# For each output, the expected value and the tolerance of each element.
+Expected = Sequence[tuple[torch.Tensor, "torch.Tensor | float"]]
+
+
+def within(expected: torch.Tensor, relative: float) -> tuple[torch.Tensor, torch.Tensor]:
+    """For sums, whose error follows the typical element as well as their own size."""
+    return expected, relative * (expected.abs() + expected.square().mean().sqrt())
+
+
+def spoil(outputs: Sequence[torch.Tensor]) -> None:
+    for output in outputs:
+        output.fill_(math.nan if output.is_floating_point() else torch.iinfo(output.dtype).max)
+
+
+def first_mistake(outputs: Sequence[torch.Tensor], reference: Expected) -> str | None:
+    for output, (expected, tolerance) in zip(outputs, reference, strict=True):
+        if output.shape != expected.shape:
+            return f"the shape is {tuple(output.shape)}, not {tuple(expected.shape)}"
+        actual = output.float()
+        close = (actual - expected).abs_() <= tolerance
+        if not close.all():
+            first = int(close.byte().argmin())
+            return (
+                f"{int((~close).sum())} of {close.numel()} elements differ; element {first} is "
+                f"{float(actual.flatten()[first]):.6g}, not {float(expected.flatten()[first]):.6g}"
+            )
+    return None

@@ -1,0 +1,1 @@
+"""The sections of serving.py, one module for each kernel. section.py says how to write one."""
