@@ -78,7 +78,8 @@ class Workload {
   /// What an entry of that file means. Throws `InputError` if it is invalid.
   virtual Config config_from_entry(const Config& entry) const = 0;
 
-  std::vector<TensorView> placeholders(std::int64_t m) const {
+  /// Prebuilding asks for many, up to a large `m`, so a workload whose contents are slow to make skips them.
+  virtual std::vector<TensorView> placeholders(std::int64_t m) const {
     std::vector<TensorView> views;
     for (const Operand& operand : operands(m)) views.push_back(operand.placeholder());
     return views;
