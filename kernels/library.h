@@ -59,6 +59,7 @@ const LibraryKernel& kernel_of_config_file(std::string_view file_name);
 LibraryKernel describe_block_fp8_matmul();
 LibraryKernel describe_matmul();
 LibraryKernel describe_group_quant();
+LibraryKernel describe_token_quant();
 LibraryKernel describe_lora_shrink();
 LibraryKernel describe_lora_expand();
 LibraryKernel describe_grouped_gemm();

@@ -24,9 +24,16 @@ void quantise_groups(int block_m, int group_size, const View& x, const View& q, 
 
 }  // namespace
 
+Tile row_magnitudes(const Tile& x) { return maximum(max(abs(x.to(f32)), 1, keep_axis), smallest_magnitude); }
+
 Quantised quantise_rows(const Tile& x, DType dtype) {
   const Tile values = x.to(f32);
-  const Tile scales = maximum(max(abs(values), 1, keep_axis), smallest_magnitude) / largest_value(dtype);
+  return quantise_rows(values, row_magnitudes(values), dtype);
+}
+
+Quantised quantise_rows(const Tile& x, const Tile& magnitudes, DType dtype) {
+  const Tile values = x.to(f32);
+  const Tile scales = magnitudes / largest_value(dtype);
   // One step of refinement rounds as a division does, at a fraction of its cost.
   const Tile inverses = 1 / scales;
   const Tile rough = values * inverses;

@@ -13,6 +13,10 @@ struct Quantised {
 
 /// For use in a kernel: gives each row of `x` a scale.
 Quantised quantise_rows(const Tile& x, DType dtype);
+/// The same for a part of each row. `magnitudes` is the greatest `row_magnitudes` of all the parts.
+Quantised quantise_rows(const Tile& x, const Tile& magnitudes, DType dtype);
+/// The largest magnitude in each row, as a column of f32. It is never zero.
+Tile row_magnitudes(const Tile& x);
 
 /// Quantises each run of `group_size` columns of x[M, K] into q, and writes its scale. A program takes
 /// `block_m` rows of one group at a time. The operands are taken to have been checked.

@@ -2,42 +2,14 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
-#include "kernels/knobs.h"
 #include "kernels/operands.h"
 #include "runtime/config_file.h"
 
 namespace tilewright::kernels {
-namespace {
-
-std::array<Knob, 3> knobs_of(GroupQuantKnobs& knobs) {
-  return {Knob{"BLOCK_SIZE_M", &knobs.block_m, 1024, true}, warps_knob(knobs.num_warps),
-          stages_knob(knobs.num_stages)};
-}
-
-}  // namespace
-
-GroupQuantKnobs GroupQuantKnobs::from_entry(const Config& entry) {
-  GroupQuantKnobs knobs;
-  set_knobs_from_entry(knobs_of(knobs), entry);
-  return knobs;
-}
-
-Config GroupQuantKnobs::to_config() const {
-  GroupQuantKnobs copy = *this;
-  return knobs_to_config(knobs_of(copy));
-}
 
 std::string GroupQuantShape::file_name(const DeviceProperties& device) const {
   return fmt::format("group_quant,K={},group_size={},device_name={},dtype={}_to_{}.json", k, group_size,
                      device_name_in_files(device.name), name_of(input), name_of(output));
-}
-
-GroupQuantKnobs GroupQuantShape::overridden(const DeviceProperties& /*device*/, Knobs knobs,
-                                            const Config& overrides) {
-  set_knobs(knobs_of(knobs), overrides);
-  return knobs;
 }
 
 /// The tallest tile that gives a thread at most 32 elements and leaves every processor several tiles.
@@ -61,7 +33,8 @@ std::vector<GroupQuantKnobs> GroupQuantShape::candidates(const DeviceProperties&
   for (int block_m = 1; block_m <= 128 && block_m < 2 * m; block_m *= 2) {
     for (int warps : warp_counts) {
       const std::int64_t per_thread = ceil_div(std::int64_t{block_m} * group_size, std::int64_t{32} * warps);
-      if (per_thread <= 64 && (per_thread >= 4 || warps == 4)) candidates.push_back({block_m, warps});
+      if (per_thread <= 64 && (per_thread >= 4 || warps == 4))
+        candidates.push_back({.block_m = block_m, .num_warps = warps});
     }
   }
   return candidates;
@@ -70,7 +43,7 @@ std::vector<GroupQuantKnobs> GroupQuantShape::candidates(const DeviceProperties&
 std::vector<GroupQuantKnobs> GroupQuantShape::neighbours(const DeviceProperties& device, std::int64_t /*m*/,
                                                          const Knobs& leader) {
   if (device.kind == DeviceKind::cpu) return {};
-  return {{leader.block_m, leader.num_warps, 2}, {leader.block_m, leader.num_warps, 4}};
+  return {{{}, leader.block_m, leader.num_warps, 2}, {{}, leader.block_m, leader.num_warps, 4}};
 }
 
 }  // namespace tilewright::kernels

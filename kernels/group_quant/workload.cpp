@@ -9,15 +9,18 @@ namespace {
 class GroupQuantWorkload : public ShapeWorkload<GroupQuantShape> {
  public:
   explicit GroupQuantWorkload(const Arguments& arguments)
-      : ShapeWorkload({arguments.extent("K"), arguments.block_size("group-size"), arguments.dtype("dtype"),
+      : ShapeWorkload({{},
+                       arguments.extent("K"),
+                       arguments.block_size("group-size"),
+                       arguments.dtype("dtype"),
                        arguments.dtype("out-dtype")}),
         scale_layout_(arguments.layout("scale-layout")) {}
 
   std::vector<tuner::Operand> operands(std::int64_t m) const override {
-    const auto& [k, group_size, input, output] = shape();
-    return {{"x", input, m, k, tuner::RandomValues{0.001, 8}},
-            {"q", output, m, k},
-            {"scales", f32, m, k / group_size, std::nullopt, scale_layout_}};
+    const std::int64_t k = shape().k;
+    return {{"x", shape().input, m, k, tuner::RandomValues{0.001, 8}},
+            {"q", shape().output, m, k},
+            {"scales", f32, m, k / shape().group_size, std::nullopt, scale_layout_}};
   }
 
   /// A comparison and a division for each element.

@@ -1,0 +1,52 @@
+#include "kernels/token_quant/kernel.h"
+
+#include <algorithm>
+
+#include "tilewright/tilewright.h"
+
+namespace tilewright::kernels {
+namespace {
+
+/// As `Rounding::nearest_away` for values that fit, in a third of the instructions. Setting the last bit
+/// moves a tie outwards and makes no new one, and the addition leaves the nearest integer in the low bits.
+Tile nearest_int8(const Tile& x) {
+  const Tile untied = (select(is_nan(x), 0, x).bitcast(i32) | 1).bitcast(f32);
+  return (untied + 0x1.8p23F).bitcast(i32).to(i8);
+}
+
+void quantise_whole_rows(int block_m, int block_k, const View& x, const View& q, const View& scales) {
+  const std::int64_t length = x.constant_extent(1).value_or(0);
+  const Shape part = {block_m, std::clamp<std::int64_t>(length, 1, block_k)};
+  for (const auto& [m] : tiles_of({x.extent(0)}, {block_m})) {
+    const Tile first = x.load({m, 0}, part);
+    Tile magnitudes = row_magnitudes(first);
+    if (length > block_k) {
+      for (const Index& k : range(block_k, x.extent(1), block_k))
+        magnitudes = maximum(magnitudes, row_magnitudes(x.load({m, k}, part)));
+      for (const Index& k : range(block_k, x.extent(1), block_k))
+        q.store({m, k}, quantise_tokens(x.load({m, k}, part), magnitudes, q.dtype()).values);
+    }
+    const Quantised head = quantise_tokens(first, magnitudes, q.dtype());
+    q.store({m, 0}, head.values);
+    scales.store({m, 0}, head.scales);
+  }
+}
+
+}  // namespace
+
+Quantised quantise_tokens(const Tile& x, DType dtype) { return quantise_tokens(x, row_magnitudes(x), dtype); }
+
+Quantised quantise_tokens(const Tile& x, const Tile& magnitudes, DType dtype) {
+  if (dtype != i8) return quantise_rows(x, magnitudes, dtype);
+  return {nearest_int8(x.to(f32) * (127 / magnitudes)), magnitudes / 127};
+}
+
+Call bind_token_quant(int block_m, int block_k, const LaunchOptions& options, const TensorView& x,
+                      const TensorView& q, const TensorView& scales) {
+  static const auto quantise = kernel("token_quant", quantise_whole_rows);
+  return quantise.bind(options, block_m, block_k, ViewArgument(x).with_constant_extents({1}),
+                       ViewArgument(q).with_constant_extents({1}),
+                       ViewArgument(scales).with_constant_extents({1}).with_any_layout());
+}
+
+}  // namespace tilewright::kernels
