@@ -42,11 +42,13 @@ DType Arguments::dtype(const std::string& name) const {
 }
 
 tuner::Layout Arguments::layout(const std::string& name) const {
+  return {.column_major = choice(name, {"row", "column"}) == "column"};
+}
+
+std::string Arguments::choice(const std::string& name, std::initializer_list<std::string_view> words) const {
   const std::string& text = values_.at(name);
-  if (text != "row" && text != "column") {
-    throw InputError(fmt::format("--{} is \"{}\", but must be row or column", name, text));
-  }
-  return {.column_major = text == "column"};
+  if (std::ranges::count(words, text) > 0) return text;
+  throw InputError(fmt::format("--{} is \"{}\", but must be {}", name, text, fmt::join(words, " or ")));
 }
 
 std::unique_ptr<tuner::Workload> LibraryKernel::workload(

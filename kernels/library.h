@@ -22,6 +22,7 @@ class Arguments {
   int block_size(const std::string& name) const { return integer(name, 1); }
   DType dtype(const std::string& name) const;
   tuner::Layout layout(const std::string& name) const;
+  std::string choice(const std::string& name, std::initializer_list<std::string_view> words) const;
 
  private:
   int integer(const std::string& name, int least) const;
@@ -33,6 +34,7 @@ struct Parameter {
   std::string name;  ///< The flag, without its dashes.
   std::string default_value;
   std::string help;
+  std::string tuning_default = {};  ///< If `tune` has another.
 };
 
 struct LibraryKernel {
@@ -40,6 +42,8 @@ struct LibraryKernel {
   std::string summary;
   std::vector<Parameter> parameters;
   std::unique_ptr<tuner::Workload> (*create)(const Arguments&) = nullptr;
+  /// The flags that the name of one of its config files implies, but does not spell as a flag's value.
+  std::map<std::string, std::string> (*flags_in_name)(std::string_view file_name) = nullptr;
 
   /// Parameters that are not given take their defaults.
   std::unique_ptr<tuner::Workload> workload(const std::map<std::string, std::string>& given = {}) const;

@@ -100,6 +100,17 @@ void OperandChecker::require_distinct_elements(std::string_view name, const Tens
   }
 }
 
+void OperandChecker::require_scratch(const TensorView& scratch, std::int64_t bytes,
+                                     std::string_view sizer) const {
+  if (scratch.dtype() != i8 || scratch.rank() != 1 || scratch.shape()[0] < bytes) {
+    fail(fmt::format("scratch is {} of {}, but must be a vector of at least {} i8. {} gives the size.",
+                     scratch.shape().to_string(), name_of(scratch.dtype()), bytes, sizer));
+  }
+  if (bytes > 0 && (scratch.strides()[0] != 1 || reinterpret_cast<std::uintptr_t>(scratch.data()) % 16 != 0))
+    fail(
+        "scratch must be contiguous, and start on a multiple of 16 bytes. Give it an allocation of its own.");
+}
+
 void OperandChecker::require_positive(std::string_view name, int value) const {
   if (value < 1) fail(fmt::format("{} is {}, but must be at least 1", name, value));
 }

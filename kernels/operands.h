@@ -37,6 +37,8 @@ class OperandChecker {
                      std::int64_t rows, std::int64_t columns) const;
   /// Two elements of an output must not share an address.
   void require_distinct_elements(std::string_view name, const TensorView& matrix) const;
+  /// A contiguous vector of i8, aligned to 16 bytes. `sizer` is the function that gives `bytes`.
+  void require_scratch(const TensorView& scratch, std::int64_t bytes, std::string_view sizer) const;
   void require_positive(std::string_view name, int value) const;
   void require_within(std::string_view name, std::int64_t value, std::int64_t least,
                       std::int64_t greatest) const;

@@ -80,24 +80,28 @@ OutputChecker::OutputChecker(const Operand& output, std::int64_t elements,
   columns_ = sample_indices(output.columns, elements / std::ssize(rows_));
   expected_.resize(rows_.size() * columns_.size());
 
-  std::vector<double> tolerances((columns_.size() + columns_per_job - 1) / columns_per_job);
+  const std::size_t job_rows = output.is_judged_by_rows ? 1 : rows_.size();
+  const std::size_t job_columns = output.is_judged_by_rows ? columns_.size() : columns_per_job;
+  const std::size_t jobs_across = (columns_.size() + job_columns - 1) / job_columns;
+  std::vector<double> tolerances(rows_.size() / job_rows * jobs_across);
   parallel_for(tolerances.size(), [&](std::size_t job) {
-    std::size_t first = job * columns_per_job;
-    std::size_t count = std::min(columns_per_job, columns_.size() - first);
-    Reference reference = compute_reference({rows_, std::span(columns_).subspan(first, count)});
-    set_expected(reference, first, count);
+    const std::size_t row = job / jobs_across * job_rows;
+    const std::size_t column = job % jobs_across * job_columns;
+    const Sample sample{std::span(rows_).subspan(row, job_rows),
+                        std::span(columns_).subspan(column, std::min(job_columns, columns_.size() - column))};
+    const Reference reference = compute_reference(sample);
+    set_expected(reference, sample, (row * columns_.size()) + column);
     tolerances[job] = reference.frobenius_tolerance;
   });
   set_frobenius_limit(std::ranges::max(tolerances));
 }
 
-void OutputChecker::set_expected(const Reference& reference, std::size_t first_column,
-                                 std::size_t column_count) {
-  for (std::size_t row = 0; row < rows_.size(); ++row) {
-    for (std::size_t column = 0; column < column_count; ++column) {
-      auto [value, tolerance] = reference.elements.at(row * column_count + column);
-      expected_[row * columns_.size() + first_column + column] = {
-          value, rounded(output_.dtype, value - tolerance), rounded(output_.dtype, value + tolerance)};
+void OutputChecker::set_expected(const Reference& reference, const Sample& sample, std::size_t first) {
+  for (std::size_t row = 0; row < sample.rows.size(); ++row) {
+    for (std::size_t column = 0; column < sample.columns.size(); ++column) {
+      auto [value, tolerance] = reference.elements.at(row * sample.columns.size() + column);
+      expected_[first + row * columns_.size() + column] = {value, rounded(output_.dtype, value - tolerance),
+                                                           rounded(output_.dtype, value + tolerance)};
     }
   }
 }

@@ -46,7 +46,7 @@ class OutputChecker {
     double greatest = 0;
   };
 
-  void set_expected(const Reference& reference, std::size_t first_column, std::size_t column_count);
+  void set_expected(const Reference& reference, const Sample& sample, std::size_t first);
   void set_frobenius_limit(double tolerance);
   std::string find_poison(std::span<const std::byte> lines, std::int64_t first_line) const;
   Verdict compare(const std::vector<double>& actual) const;

@@ -39,6 +39,8 @@ struct Operand {
   std::optional<std::vector<double>> content = {};  ///< Row by row, for an input that cannot be random.
   bool in_place = false;                            ///< An output that is also an input.
   bool is_scratch = false;                          ///< Starts as poison, and only its guards are checked.
+  /// Its reference is asked for whole rows of the sample, since a row's elements share most of their work.
+  bool is_judged_by_rows = false;
 
   bool is_input() const { return values || content; }
   bool is_output() const { return in_place || (!is_input() && !is_scratch); }

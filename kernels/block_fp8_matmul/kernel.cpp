@@ -1,28 +1,13 @@
 #include "kernels/block_fp8_matmul/kernel.h"
 
 #include <functional>
-#include <numeric>
 
+#include "kernels/block_scales.h"
 #include "kernels/group_quant/kernel.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
 namespace {
-
-/// The longest step, up to `block_k`, that never straddles two scale groups.
-int step_within_groups(int block_k, int scale_k, const View& b) {
-  if (const auto k = b.constant_extent(1); k && *k <= scale_k) return block_k;
-  while (scale_k % block_k != 0) --block_k;
-  return block_k;
-}
-
-/// The weight scales of `count` columns from `n` on, in a tile that broadcasts to 1 x count.
-Tile column_scales(const View& b_scale, const Index& n, const Index& group, int count, int scale_n) {
-  const int run = std::gcd(count, scale_n);  // No scale block ends within a run.
-  if (run == count) return b_scale.load({n / scale_n, group}, {1, 1});
-  const Tile blocks = (n + arange(count / run) * run) / scale_n;
-  return repeat(b_scale.load({blocks, group}, {count / run, 1}), 0, run).t();
-}
 
 using Activations = std::function<Quantised(const Index& m, const Index& k, int step)>;
 
@@ -33,7 +18,7 @@ void multiply(const MatmulTiling& c, int scale_n, int scale_k, const Activations
     Tile acc = zeros({c.block_m, c.block_n}, f32);
     for (const Index& k : range(0, b.extent(1), step).split(c.split_k).unroll(c.unroll)) {
       const Quantised a = activations(m, k, step);
-      const Tile scale = a.scales * column_scales(b_scale, n, k / scale_k, c.block_n, scale_n);
+      const Tile scale = a.scales * column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
       acc += dot(a.values, b.load({n, k}, {c.block_n, step}).t()) * scale;
     }
     out.store({m, n}, acc.to(out.dtype()));

@@ -51,7 +51,7 @@ int words_alike(const std::vector<std::string>& first, const std::vector<std::st
 std::optional<Flags> flags_for_file(const kernels::LibraryKernel& kernel, const std::string& file_name,
                                     const DeviceProperties& device, const Flags& given) {
   const std::vector<std::string> wanted = words_from_end(file_name);
-  Flags flags;
+  Flags flags = kernel.flags_in_name != nullptr ? kernel.flags_in_name(file_name) : Flags();
   for (const kernels::Parameter& parameter : kernel.parameters) {
     if (given.contains(parameter.name)) flags[parameter.name] = given.at(parameter.name);
   }

@@ -29,7 +29,11 @@ std::vector<tuner::Job> chosen_jobs(Options options, const DeviceProperties& dev
 
   std::vector<tuner::Job> jobs;
   for (const auto& [given, layers] : chosen_shapes(options)) {
-    const Options shape = for_device(given, device);
+    Options shape = for_device(given, device);
+    for (const kernels::Parameter& parameter : chosen_kernel(shape).parameters) {
+      if (!parameter.tuning_default.empty())
+        shape.parameters.emplace(parameter.name, parameter.tuning_default);
+    }
     jobs.push_back({{shape.kernel, shape.parameters},
                     chosen_workload(shape),
                     {batch_sizes.begin(), batch_sizes.end()},
