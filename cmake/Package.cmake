@@ -8,6 +8,8 @@ install(TARGETS tilewright EXPORT Tilewright
   INCLUDES DESTINATION include)
 install(TARGETS tilewright-cli EXPORT Tilewright RUNTIME DESTINATION bin COMPONENT compiler)
 install(DIRECTORY configs DESTINATION share/tilewright COMPONENT runtime FILES_MATCHING PATTERN "*.json")
+install(DIRECTORY tuner/python DESTINATION share/tilewright COMPONENT compiler FILES_MATCHING PATTERN "*.py"
+  PATTERN __pycache__ EXCLUDE)
 if(TILEWRIGHT_BUILD_COMPILER)
   install(TARGETS tilewright_compiler LIBRARY DESTINATION lib COMPONENT compiler)
 else()

@@ -14,6 +14,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tilewright)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/share/tilewright/configs SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tuner/python ${PROJECT_BINARY_DIR}/share/tilewright/python SYMBOLIC)
 
 # Parsing these takes half the time of compiling or linting most files.
 set(TILEWRIGHT_COMMON_HEADERS <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <mutex> <numeric> <set>

@@ -151,9 +151,13 @@ void merge_into_config_file(const fs::path& directory, const std::string& name, 
   ConfigFile existing = read_existing(directory, name);
   if (existing.edited_since_tuning) set_aside_companion(existing.own.path);
   ConfigTable table = merged(existing.own.rows, portable);
-  Companion companion{content_hash(table), merged(existing.preferred().rows, best)};
-  // Wherever this is cut short, one of the two companions matches the sibling, so no row is lost.
   const fs::path file = directory / name;
+  if (best.empty() && !is_present(companion_path(file)) && !existing.companion) {
+    detail::write_file_atomically(file, print_config_table(table));
+    return;
+  }
+  Companion companion{content_hash(table), merged(existing.preferred().rows, best.empty() ? portable : best)};
+  // Wherever this is cut short, one of the two companions matches the sibling, so no row is lost.
   if (existing.companion && existing.companion->path == pending_path(file)) {
     replace_companion(pending_path(file), companion_path(file));
   }

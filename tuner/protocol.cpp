@@ -54,6 +54,7 @@ std::string encode(const Request& request) {
                    {"device", setup.device},
                    {"threads", setup.threads},
                    {"configs_kept", setup.configs_kept}});
+    if (!setup.subject.engine.empty()) object["engine"] = setup.subject.engine;
   } else {
     object.update(to_json(request.candidate));
   }

@@ -19,6 +19,7 @@ constexpr int worker_descriptor = 3;
 struct Subject {
   std::string kernel;
   std::map<std::string, std::string> parameters = {};
+  std::string engine = {};  ///< Whose Triton kernel for the same job is meant. Empty for our own.
 };
 
 struct WorkerSetup {

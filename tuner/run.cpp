@@ -60,6 +60,7 @@ std::string describe_search(const Job& job, const fs::path& file, const RunOptio
   std::string space;
   for (const Config& config : options.space) space += config.to_json();
   if (!space.empty()) text += " --space " + detail::hash_hex(space);
+  if (!job.subject.engine.empty()) return fmt::format("{}; {}", text, job.engine_release);
   return fmt::format("{}; compiler {}", text, compiler::identity());
 }
 
@@ -166,7 +167,7 @@ class Run {
     say(device, fmt::format("tuning {} for {}", job.subject.kernel, file.string()));
 
     const std::string description = describe_search(job, file, options_);
-    const fs::path path = companion_path(file).parent_path() / (detail::hash_hex(description) + ".journal");
+    const fs::path path = companion_path(options_.directory / (detail::hash_hex(description) + ".journal"));
     std::error_code missing;
     if (fs::exists(path, missing)) say(device, fmt::format("resuming from {}", path.string()));
     Journal journal(path, description,
@@ -186,7 +187,11 @@ class Run {
       discard(path);  // Or the next run would only repeat these failures, even once their cause is gone.
       throw;
     }
-    save_winners(*job.workload, properties, result.winners, options_.directory);
+    if (job.subject.engine.empty()) {
+      save_winners(*job.workload, properties, result.winners, options_.directory);
+    } else {
+      save_portable_winners(*job.workload, result.winners, file);
+    }
     const std::scoped_lock lock(mutex_);
     journals_.push_back(path);
     return result;
@@ -244,7 +249,9 @@ std::vector<TunedFile> plan_files(const std::vector<Job>& jobs, const std::vecto
 
 void tune_files(std::vector<TunedFile>& files, const std::vector<Device>& devices,
                 const RunOptions& options) {
-  for (const TunedFile& file : files) check_config_file_writable(options.directory, file.path.filename());
+  for (const TunedFile& file : files)
+    check_config_file_writable(file.path.parent_path(), file.path.filename());
+  if (!files.empty()) create_config_directory(companion_path(options.directory / "journal").parent_path());
   Run(files, devices, options).run();
 }
 

@@ -24,6 +24,7 @@ struct Job {
   std::shared_ptr<const Workload> workload;
   std::vector<std::int64_t> batch_sizes;  ///< Ascending.
   std::string layers = {};                ///< Of the model, if there is one.
+  std::string engine_release = {};        ///< With Triton's, if the subject is an engine's.
 };
 
 struct RunOptions {

@@ -45,19 +45,31 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
   return measurement;
 }
 
+ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners) {
+  ConfigTable table;
+  for (const Winners& row : winners)
+    table.push_back({workload.portable_key(row.m), workload.portable_entry(row.portable.config).value()});
+  return table;
+}
+
 }  // namespace
+
+void save_portable_winners(const Workload& workload, const std::vector<Winners>& winners,
+                           const std::filesystem::path& file) {
+  merge_into_config_file(file.parent_path(), file.filename(), portable_table(workload, winners), {});
+  std::error_code not_empty;
+  std::filesystem::remove(companion_path(file).parent_path(), not_empty);
+}
 
 std::filesystem::path save_winners(const Workload& workload, const DeviceProperties& device,
                                    const std::vector<Winners>& winners,
                                    const std::filesystem::path& directory) {
-  ConfigTable portable;
   ConfigTable best;
   for (const Winners& row : winners) {
-    portable.push_back({workload.portable_key(row.m), workload.portable_entry(row.portable.config).value()});
     best.push_back({row.m, row.best.config, measurement_of(row, workload, device)});
   }
   const std::string name = workload.file_name(device);
-  merge_into_config_file(directory, name, portable, best);
+  merge_into_config_file(directory, name, portable_table(workload, winners), best);
   return directory / name;
 }
 

@@ -13,4 +13,8 @@ std::filesystem::path save_winners(const Workload& workload, const DevicePropert
                                    const std::vector<Winners>& winners,
                                    const std::filesystem::path& directory);
 
+/// With no companion, which would claim that they had been timed on our kernel.
+void save_portable_winners(const Workload& workload, const std::vector<Winners>& winners,
+                           const std::filesystem::path& file);
+
 }  // namespace tilewright::tuner

@@ -13,7 +13,7 @@ namespace tilewright::tuner {
 
 class WorkerProcess {
  public:
-  /// `command` is a program's path, then its arguments. What it prints goes to this process's stderr.
+  /// `command` is a program, then its arguments. What it prints goes to this process's stderr.
   explicit WorkerProcess(const std::vector<std::string>& command);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;

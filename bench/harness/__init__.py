@@ -1,1 +1,7 @@
 """What every GPU benchmark shares: timing, checking, loading the contenders and reporting."""
+
+import sys
+from pathlib import Path
+
+# The tuner's Python side, which loads and times the engines' kernels too.
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tuner" / "python"))

@@ -1,6 +1,6 @@
 """Times kernels as a server runs them: replayed from a CUDA graph, with the weights coming from memory."""
 
-import gc
+import functools
 import itertools
 import math
 import random
@@ -11,12 +11,20 @@ from typing import TypeVar
 
 import torch
 
-Operands = TypeVar("Operands")
+from tilewright_tuner.timing import MIN_OPERAND_SETS, capture, operand_set_count, use_capturable_stream
 
-# Three times an H100's L2 cache, so an operand has left the cache before it is used again.
-ROTATED_BYTES = 150_000_000
-MIN_OPERAND_SETS = 2
-MAX_OPERAND_SETS = 100
+__all__ = [
+    "FULL",
+    "MIN_OPERAND_SETS",
+    "SCREENING",
+    "Method",
+    "Recording",
+    "operand_set_count",
+    "time_interleaved",
+    "use_capturable_stream",
+]
+
+Operands = TypeVar("Operands")
 
 
 @dataclass(frozen=True)
@@ -30,15 +38,6 @@ FULL = Method(min_launches=12, warm_up_replays=2, timed_replays=5)
 SCREENING = Method(min_launches=4, warm_up_replays=1, timed_replays=2)
 
 
-def operand_set_count(bytes_per_set: int) -> int:
-    return min(max(math.ceil(ROTATED_BYTES / bytes_per_set), MIN_OPERAND_SETS), MAX_OPERAND_SETS)
-
-
-def use_capturable_stream() -> None:
-    """Makes a new stream current, because the default one cannot be captured."""
-    torch.cuda.set_stream(torch.cuda.Stream())
-
-
 class Recording:
     """A graph of launches that goes through the operand sets a whole number of times."""
 
@@ -47,19 +46,7 @@ class Recording:
         launch(sets[0])
         passes = math.ceil(method.min_launches / len(sets))
         self.launches = passes * len(sets)
-        self._graph = torch.cuda.CUDAGraph()
-        # Not `torch.cuda.graph`, which empties the allocator's cache on every capture.
-        self._graph.capture_begin()
-        # The collector could destroy an earlier graph, which would spoil the capture.
-        gc.disable()
-        try:
-            for operands in list(sets) * passes:
-                launch(operands)
-        finally:
-            try:
-                self._graph.capture_end()
-            finally:
-                gc.enable()
+        self._graph = capture(functools.partial(launch, operands) for operands in list(sets) * passes)
 
     def replay(self) -> None:
         self._graph.replay()

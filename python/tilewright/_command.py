@@ -22,7 +22,7 @@ def main() -> NoReturn:
     # Python ignores these, and a program that it becomes would go on doing so.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]])
+    os.execve(_PROGRAM, [str(_PROGRAM), *sys.argv[1:]], _environment())
 
 
 def tune(kernel: str | None = None, **flags: Flag) -> Any:
@@ -38,6 +38,11 @@ def tune(kernel: str | None = None, **flags: Flag) -> Any:
 def prebuild(kernel: str | None = None, **flags: Flag) -> Any:
     """Runs `tilewright prebuild`, and returns its JSON: prebuild(model="config.json", device_name="H200")."""
     return _run("prebuild", kernel, flags)
+
+
+def _environment() -> dict[str, str]:
+    """The engines and Ray are sought where this package is."""
+    return {"TILEWRIGHT_PYTHON": sys.executable} | dict(os.environ)
 
 
 def _words(name: str, value: Flag) -> list[str]:
@@ -58,7 +63,7 @@ def _run(command: str, kernel: str | None, flags: Mapping[str, Flag]) -> Any:
     folders = ":".join(map(str, _native.config_directories()[:-1]))
     result = subprocess.run(
         [str(_PROGRAM), command, *([kernel] if kernel else []), *words, "--json"],
-        env=os.environ | {"TILEWRIGHT_CONFIG_DIR": folders},
+        env=_environment() | {"TILEWRIGHT_CONFIG_DIR": folders},
         capture_output=True,
         encoding="utf-8",
         errors="replace",

@@ -38,6 +38,7 @@ struct Options {
   bool dry_run = false;
   std::string report;
   std::string engine;
+  bool install = false;
   bool force = false;
   std::string target = "sm_90a";
   std::string emit = "asm";

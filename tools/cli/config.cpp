@@ -133,6 +133,9 @@ int config_merge(const Options& options) {
       portable.insert(portable.end(), file.own.rows.begin(), file.own.rows.end());
       best.insert(best.end(), file.preferred().rows.begin(), file.preferred().rows.end());
     }
+    // A companion would pass off an engine's file as timed on our kernel.
+    if (std::ranges::none_of(files, [](const ConfigFile& file) { return file.companion.has_value(); }))
+      best.clear();
     merge_into_config_file(options.save_path, name, portable, best);
     const std::filesystem::path path = std::filesystem::path(options.save_path) / name;
     const std::size_t entries = read_config_file(path).own.rows.size();

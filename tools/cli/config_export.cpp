@@ -9,6 +9,8 @@
 #include "runtime/files.h"
 #include "tools/cli/common.h"
 #include "tools/cli/config_files.h"
+#include "tools/cli/engine.h"
+#include "tools/cli/python.h"
 
 namespace tilewright::cli {
 namespace {
@@ -51,28 +53,15 @@ bool reads(const Engine& engine, const std::string& name) {
   return is_dense(name) || (is_lora(name) && engine.lora_advice != nullptr);
 }
 
-/// vLLM names an AMD card by the model that its PCI id gives, which the tuner noted.
-std::string named_by_model(std::string name, const ConfigFile& file) {
-  const std::optional<std::string> device = field_of_name(name, "device_name");
+/// Of an AMD card, which the tuner noted. Else empty.
+std::string model_of(const ConfigFile& file) {
   for (const ConfigRow& row : file.preferred().rows) {
-    if (!row.measurement || !device) continue;
+    if (!row.measurement) continue;
     for (const auto& [key, model] : row.measurement->provenance) {
-      if (key != "model") continue;
-      return name.replace(name.find("device_name=") + std::string_view("device_name=").size(), device->size(),
-                          device_name_in_files(model));
+      if (key == "model") return model;
     }
   }
-  return name;
-}
-
-std::vector<std::string> names_for(const Engine& engine, const ConfigFile& file) {
-  std::string name = file.own.path.filename().string();
-  if (&engine == &sglang) return {sglang_spelling(name)};
-  std::erase(name, ' ');
-  name = named_by_model(name, file);
-  // vLLM's int8 loader asks for the space, though the files that it ships have none.
-  return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, sglang_spelling(name)}
-                                                     : std::vector{name};
+  return "";
 }
 
 /// What is portable depends on the scale block, which is in the name.
@@ -112,6 +101,15 @@ std::string portable_text(const StoredTable& table) {
   return print_config_table(rows);
 }
 
+/// Nothing, after saying so, if the installed release has no loader for such a file.
+std::optional<fs::path> installed_folder(Python& python, const std::string& engine, const fs::path& file) {
+  const Json reply =
+      python.ask({{"action", "locate"}, {"engine", engine}, {"file", file.filename().string()}});
+  if (reply.contains("folder")) return reply["folder"].get<std::string>();
+  note(fmt::format("passing over {}, since {}", file.string(), reply.at("unread").get<std::string>()));
+  return std::nullopt;
+}
+
 void require_replaceable(const fs::path& target, const std::string& text) {
   std::error_code missing;
   if (fs::exists(target, missing) && detail::read_file(target, max_config_bytes) != text) {
@@ -124,6 +122,10 @@ void require_replaceable(const fs::path& target, const std::string& text) {
 
 int config_export(const Options& options) {
   const Engine& engine = options.engine == "vllm" ? vllm : sglang;
+  if (options.save_path.empty() && !options.install)
+    throw UsageError("give --save-path, or --install to write where the installed engine looks");
+  std::optional<Python> python;
+  if (options.install) python.emplace();
   std::map<fs::path, std::string> texts;
   int timed_on_ours = 0;
   for (const fs::path& path : without_shadowed(files_named(options.files))) {
@@ -131,11 +133,14 @@ int config_export(const Options& options) {
       note(fmt::format("passing over {}, since {} reads no file of that kind", path.string(), engine.name));
       continue;
     }
+    const std::optional<fs::path> folder =
+        python ? installed_folder(*python, options.engine, path) : options.save_path;
+    if (!folder) continue;
     const ConfigFile file = read_valid_file(path);
     timed_on_ours += file.companion || file.edited_since_tuning ? 1 : 0;
     const std::string text = portable_text(file.own);
-    for (const std::string& name : names_for(engine, file)) {
-      const auto [entry, is_new] = texts.emplace(fs::path(options.save_path) / name, text);
+    for (const std::string& name : engine_file_names(options.engine, path.filename(), model_of(file))) {
+      const auto [entry, is_new] = texts.emplace(*folder / name, text);
       if (entry->second != text)
         throw InputError(fmt::format("two different files would become {}. Merge them first.", name));
     }
@@ -145,7 +150,7 @@ int config_export(const Options& options) {
     if (!options.force) require_replaceable(target, text);
   }
 
-  create_config_directory(options.save_path);
+  for (const auto& [target, text] : texts) create_config_directory(target.parent_path());
   Json written = Json::array();
   for (const auto& [target, text] : texts) {
     detail::write_file_atomically(target, text);

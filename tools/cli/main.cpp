@@ -123,6 +123,8 @@ class CommandLine {
         ->allow_extra_args(false)
         ->excludes("--device");
     app.add_option("--shard", options_.shard, "i/n: do part i, from 0, of n");
+    app.add_option("--subject", options_.engine, "Tune this installed engine's Triton kernel instead of ours")
+        ->check(CLI::IsMember({"sglang", "vllm"}));
     app.add_option("--report", options_.report, "Write the results to this HTML file too");
     add_command(app_, "worker", "Compile and time candidates for `tune`", work).group("");
   }
@@ -213,9 +215,10 @@ class CommandLine {
     for (CLI::App* app : {&checking, &merging, &exporting}) {
       app->add_option("FILE", options_.files, "Files, or folders of them")->required();
     }
-    for (CLI::App* app : {&merging, &exporting}) {
-      app->add_option("-o,--save-path", options_.save_path, "The folder to write in")->required();
-    }
+    merging.add_option("-o,--save-path", options_.save_path, "The folder to write in")->required();
+    exporting.add_option("-o,--save-path", options_.save_path, "The folder to write in");
+    exporting.add_flag("--install", options_.install, "Write where the installed engine looks instead")
+        ->excludes("--save-path");
     exporting.add_option("--engine", options_.engine)->required()->check(CLI::IsMember({"sglang", "vllm"}));
     exporting.add_flag("--force", options_.force, "Replace files that differ");
   }

@@ -8,6 +8,8 @@
 
 #include "runtime/files.h"
 #include "tools/cli/common.h"
+#include "tools/cli/engine.h"
+#include "tools/cli/python.h"
 #include "tools/cli/shapes.h"
 #include "tools/cli/tune_output.h"
 #include "tuner/problem.h"
@@ -143,6 +145,15 @@ bool is_searched(const fs::path& directory) {
   });
 }
 
+void explain_use(const fs::path& directory, const std::string& engine) {
+  if (!engine.empty()) {
+    note(fmt::format("to use the results: tilewright config export '{}' --engine {} --install",
+                     (directory / engine).string(), engine));
+  } else if (!is_searched(directory)) {
+    note(fmt::format("to use the results, set TILEWRIGHT_CONFIG_DIR to {}", directory.string()));
+  }
+}
+
 /// A launch reads only the first file that it finds. The other's rows are not copied unasked, or a shard's
 /// would later be merged over fresh ones.
 void warn_if_hiding(const fs::path& file) {
@@ -177,7 +188,9 @@ void warn_if_hiding(const fs::path& file) {
 int tune(const Options& options) {
   const std::vector<tuner::Job> all_jobs = chosen_jobs(options, {});
   const tuner::RunOptions run{
-      .worker_command = {fs::read_symlink("/proc/self/exe"), "worker"},
+      .worker_command = options.engine.empty()
+                            ? std::vector<std::string>{fs::read_symlink("/proc/self/exe"), "worker"}
+                            : python_command(),
       .directory = options.save_path.empty() ? config_directories().front() : fs::path(options.save_path),
       .exhaustive = options.exhaustive,
       .space = chosen_space(options.space),
@@ -189,6 +202,7 @@ int tune(const Options& options) {
   const std::vector<tuner::Job> jobs =
       chosen_shard(chosen_jobs(options, devices.front().properties()), options.shard);
   std::vector<tuner::TunedFile> files = tuner::plan_files(jobs, devices, run.directory);
+  if (!options.engine.empty()) plan_for_engine(files, options.engine);
   for (const tuner::TunedFile& file : files) require_tunable(file, run);
   if (files.empty()) note("there are more shards than shapes and batch sizes, and none falls to this one");
   if (options.dry_run) {
@@ -219,14 +233,13 @@ int tune(const Options& options) {
   }
   int status = exit_done;
   for (const tuner::TunedFile& file : files) {
-    if (!file.result.winners.empty() && options.shard.empty()) warn_if_hiding(file.path);
+    if (!file.result.winners.empty() && options.shard.empty() && options.engine.empty())
+      warn_if_hiding(file.path);
     if (file.error.empty()) continue;
     note(fmt::format("tilewright: {}: {}", file.path.filename().string(), file.error));
     status = exit_failed;
   }
-  if (status == exit_done && !files.empty() && !is_searched(run.directory)) {
-    note(fmt::format("to use the results, set TILEWRIGHT_CONFIG_DIR to {}", run.directory.string()));
-  }
+  if (status == exit_done && !files.empty()) explain_use(run.directory, options.engine);
   return status;
 }
 

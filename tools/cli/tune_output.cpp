@@ -20,7 +20,11 @@ Json describe(const tuner::TunedFile& file) {
   Json object = describe_run(options, file.device);
   if (!file.job.layers.empty()) object["layers"] = file.job.layers;
   object["file"] = file.path.string();
-  object["companion"] = companion_path(file.path).string();
+  if (file.job.subject.engine.empty()) {
+    object["companion"] = companion_path(file.path).string();
+  } else {
+    object["subject"] = file.job.engine_release;
+  }
   object["batch_sizes"] = file.job.batch_sizes;
   return object;
 }
@@ -94,7 +98,8 @@ void print_results(const std::vector<tuner::TunedFile>& files) {
     }
     fmt::print("configs rejected: {}\nL2 cache {}\n", fmt::join(counts, ", "),
                tuner::l2_policy(file.device.properties().kind));
-    fmt::print("wrote {}\nwrote {}\n", file.path.string(), companion_path(file.path).string());
+    fmt::print("wrote {}\n", file.path.string());
+    if (file.job.subject.engine.empty()) fmt::print("wrote {}\n", companion_path(file.path).string());
   }
 }
 

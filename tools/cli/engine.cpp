@@ -1,0 +1,143 @@
+#include "tools/cli/engine.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/knobs.h"
+#include "runtime/config_names.h"
+#include "tools/cli/common.h"
+#include "tools/cli/python.h"
+
+namespace tilewright::cli {
+namespace {
+
+/// It does the job of one of our workloads, with the configs that the Python side described. That side also
+/// runs them.
+class EngineWorkload final : public tuner::Workload {
+ public:
+  EngineWorkload(std::shared_ptr<const Workload> ours, std::string file_name, const Json& spaces)
+      : ours_(std::move(ours)), file_name_(std::move(file_name)) {
+    for (const Json& space : spaces) spaces_[space.at("M")] = space;
+  }
+
+  std::vector<tuner::Operand> operands(std::int64_t m) const override { return ours_->operands(m); }
+  double flops(std::int64_t m) const override { return ours_->flops(m); }
+  void validate(std::span<const TensorView> views) const override { ours_->validate(views); }
+  tuner::Launches bind(const Config& /*config*/, std::span<const TensorView> /*operands*/) const override {
+    throw InternalError("an engine's kernel runs only in Python");
+  }
+  tuner::Reference reference(std::span<const tuner::HostMatrix* const> inputs, int output,
+                             const tuner::Sample& sample, DeviceKind device) const override {
+    return ours_->reference(inputs, output, sample, device);
+  }
+
+  Config default_config(const DeviceProperties& /*device*/, std::int64_t m,
+                        const Config& overrides) const override {
+    Config config = config_from_json(spaces_.at(m).at("default"));
+    for (const auto& [knob, value] : overrides) {
+      if (!config.find(knob) && !kernels::is_triton_hint(knob)) {
+        throw InputError(
+            fmt::format("the engine's kernel has no knob \"{}\". Its default is {}", knob, config.to_json()));
+      }
+      config.set(knob, value);
+    }
+    return config_from_entry(config);
+  }
+
+  tuner::ChosenConfig chosen_config(Device device, std::int64_t m) const override {
+    return {default_config(device.properties(), m, {}), "the engine"};
+  }
+
+  std::vector<Config> candidates(const DeviceProperties& /*device*/, std::int64_t m) const override {
+    std::vector<Config> configs;
+    for (const Json& entry : spaces_.at(m).at("candidates"))
+      add_if_portable(configs, config_from_json(entry));
+    return configs;
+  }
+
+  std::vector<Config> neighbours(const DeviceProperties& /*device*/, std::int64_t m,
+                                 const Config& leader) const override {
+    std::vector<Config> configs;
+    for (const auto& knob : spaces_.at(m).at("values").items()) {
+      auto add = [&](std::int64_t value) {
+        Config changed = leader;
+        changed.set(knob.key(), value);
+        add_if_portable(configs, changed);
+      };
+      const auto values = knob.value().get<std::vector<std::int64_t>>();
+      const auto [below, above] = std::ranges::equal_range(values, leader.find(knob.key()).value_or(0));
+      if (below != values.begin()) add(*std::prev(below));
+      if (above != values.end()) add(*above);
+    }
+    return configs;
+  }
+
+  std::string file_name(const DeviceProperties& /*device*/) const override { return file_name_; }
+
+  /// As for our own files, so that one outlives an upgrade of the engine.
+  std::optional<Config> portable_entry(const Config& config) const override {
+    return ours_->portable_entry(ours_->config_from_entry(config)) ? std::optional(config) : std::nullopt;
+  }
+
+  Config config_from_entry(const Config& entry) const override {
+    ours_->config_from_entry(entry);
+    return entry;
+  }
+
+ private:
+  void add_if_portable(std::vector<Config>& configs, const Config& config) const {
+    if (portable_entry(config) && std::ranges::count(configs, config) == 0) configs.push_back(config);
+  }
+
+  std::shared_ptr<const Workload> ours_;
+  std::string file_name_;
+  std::map<std::int64_t, Json> spaces_;
+};
+
+}  // namespace
+
+std::vector<std::string> engine_file_names(const std::string& engine, std::string name,
+                                           const std::string& model) {
+  if (engine == "sglang") return {sglang_spelling(name)};
+  std::erase(name, ' ');
+  // vLLM names an AMD card by the model that its PCI id gives.
+  if (const std::optional<std::string> device = field_of_name(name, "device_name");
+      device && !model.empty()) {
+    name.replace(name.find("device_name=") + std::string_view("device_name=").size(), device->size(),
+                 device_name_in_files(model));
+  }
+  // vLLM's int8 loader asks for the space, though the files that it ships have none.
+  return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, sglang_spelling(name)}
+                                                     : std::vector{name};
+}
+
+void plan_for_engine(std::vector<tuner::TunedFile>& files, const std::string& engine) {
+  Python python;
+  for (tuner::TunedFile& file : files) {
+    tuner::Job& job = file.job;
+    const std::string name =
+        engine_file_names(engine, file.path.filename(), file.device.properties().model).back();
+    for (const kernels::Parameter& parameter : kernels::library_kernel(job.subject.kernel).parameters)
+      job.subject.parameters.emplace(parameter.name, parameter.default_value);
+    const Json reply = python.ask({{"action", "describe"},
+                                   {"engine", engine},
+                                   {"kernel", job.subject.kernel},
+                                   {"parameters", job.subject.parameters},
+                                   {"device", file.device.id()},
+                                   {"batch_sizes", job.batch_sizes},
+                                   {"file", name}});
+    if (name.starts_with(job.subject.kernel))
+      throw UsageError(fmt::format("{} reads no config file for this kernel with these flags", engine));
+    job.subject.engine = engine;
+    job.engine_release = reply.at("release");
+    job.workload = std::make_shared<EngineWorkload>(job.workload, name, reply.at("spaces"));
+    file.path = file.path.parent_path() / engine / name;
+    if (&file == files.data()) note("subject: " + job.engine_release);
+    if (const std::string shipped = reply.at("shipped"); !shipped.empty())
+      note("the defaults are from " + shipped);
+  }
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,43 @@
+#include "tools/cli/python.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "tilewright/error.h"
+
+namespace tilewright::cli {
+namespace {
+
+constexpr const char* remedy = "Set TILEWRIGHT_PYTHON to the interpreter to use, of Python 3.10 or later.";
+
+}  // namespace
+
+std::vector<std::string> python_command() {
+  const char* chosen = std::getenv("TILEWRIGHT_PYTHON");
+  const std::filesystem::path root =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+  return {chosen != nullptr && *chosen != '\0' ? chosen : "python3",
+          root / "share/tilewright/python/serve.py"};
+}
+
+Python::Python() {
+  try {
+    process_.emplace(python_command());
+  } catch (const SystemError& error) {
+    throw SystemError(fmt::format("{}. {}", error.what(), remedy));
+  }
+}
+
+void Python::send(const Json& request) { process_->channel().send(to_one_line(request)); }
+
+Json Python::receive() {
+  const std::optional<std::string> line = process_->channel().receive();
+  if (!line) throw SystemError(fmt::format("{} {}. {}", python_command().front(), process_->stop(), remedy));
+  Json reply = parse_config_json(*line);
+  if (reply.contains("error")) throw SystemError(reply["error"].get<std::string>());
+  return reply;
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,32 @@
+// The tuner's Python side, which is installed under share/tilewright/python.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/config_json.h"
+#include "tuner/worker_process.h"
+
+namespace tilewright::cli {
+
+/// With the interpreter that $TILEWRIGHT_PYTHON names, or else python3.
+std::vector<std::string> python_command();
+
+/// For the questions that come before, or in place of, a search.
+class Python {
+ public:
+  Python();
+
+  void send(const Json& request);
+  /// Throws `SystemError` if the answer is an error, or the process has gone.
+  Json receive();
+  Json ask(const Json& request) {
+    send(request);
+    return receive();
+  }
+
+ private:
+  std::optional<tuner::WorkerProcess> process_;
+};
+
+}  // namespace tilewright::cli

@@ -1,0 +1,64 @@
+"""What the search is told of a subject: where to start, and which values each knob can take."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+Config = dict[str, int]
+
+_AMD_OPTIONS = ("waves_per_eu", "kpack", "matrix_instr_nonkdim")
+_SHIPPED_ENTRIES_TRIED = 3
+
+
+class Space(Protocol):
+    def default_config(self, m: int) -> Config:
+        """What the engine uses when it has no file."""
+
+    def likely_configs(self, m: int) -> list[Config]: ...
+
+    def knob_values(self, m: int) -> Mapping[str, Sequence[int]]:
+        """Ascending. The search steps a leader's knobs to the values next to theirs."""
+
+    def triton_defaults(self) -> Config:
+        """The options that an entry may leave out."""
+
+
+def describe(space: Space, batch_sizes: Sequence[int], shipped: Path | None) -> list[dict[str, Any]]:
+    """The default at each batch size is what the engine would use now, so only a gain on that displaces it."""
+    entries = _read_entries(shipped) if shipped else {}
+    rows = []
+    foreign = set()
+    for m in batch_sizes:
+        values = space.knob_values(m)
+        seeds = []
+        for key in sorted(entries, key=lambda key: abs(key - m))[:_SHIPPED_ENTRIES_TRIED]:
+            unknown = entries[key].keys() - {*values, *_AMD_OPTIONS}
+            foreign |= {knob for knob in unknown if not _is_idle(knob, entries[key][knob])}
+            seeds.append({knob: value for knob, value in entries[key].items() if knob not in unknown})
+        default = {knob: value for knob, value in space.default_config(m).items() if knob in values}
+        configs = [_completed(space, config) for config in (*seeds, default, *space.likely_configs(m))]
+        rows.append({"M": m, "default": configs[0], "candidates": configs, "values": values})
+    if foreign:
+        print(
+            f"warning: {shipped} also sets {', '.join(sorted(foreign))}, which other releases fail on. Its "
+            "entries are timed without, so the new file may be slower than that one.",
+            file=sys.stderr,
+        )
+    return rows
+
+
+def _read_entries(file: Path) -> dict[int, Config]:
+    try:
+        return {int(m): dict(entry) for m, entry in json.loads(file.read_bytes()).items() if m.isdecimal()}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"{file} is not a config file ({error}). Mend or delete it.") from error
+
+
+def _is_idle(knob: str, value: int) -> bool:
+    return not value or (knob in ("SPLIT_K", "num_ctas") and value == 1)
+
+
+def _completed(space: Space, config: Config) -> Config:
+    return config | {knob: value for knob, value in space.triton_defaults().items() if knob not in config}
