@@ -68,9 +68,10 @@ std::unique_ptr<tuner::Workload> LibraryKernel::workload(
 }
 
 std::span<const LibraryKernel> library_kernels() {
-  static const std::vector kernels = {
-      describe_block_fp8_matmul(), describe_matmul(),      describe_group_quant(), describe_token_quant(),
-      describe_lora_shrink(),      describe_lora_expand(), describe_grouped_gemm()};
+  static const std::vector kernels = {describe_block_fp8_matmul(), describe_matmul(),
+                                      describe_group_quant(),      describe_token_quant(),
+                                      describe_lora_shrink(),      describe_lora_expand(),
+                                      describe_grouped_gemm(),     describe_decode_attention()};
   return kernels;
 }
 

@@ -67,5 +67,6 @@ LibraryKernel describe_token_quant();
 LibraryKernel describe_lora_shrink();
 LibraryKernel describe_lora_expand();
 LibraryKernel describe_grouped_gemm();
+LibraryKernel describe_decode_attention();
 
 }  // namespace tilewright::kernels

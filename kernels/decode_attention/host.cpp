@@ -1,0 +1,117 @@
+#include "kernels/decode_attention/host.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "kernels/choice.h"
+#include "kernels/operands.h"
+
+namespace tilewright {
+namespace kernels {
+namespace {
+
+constexpr OperandChecker checker("decode_attention");
+constexpr std::int64_t max_heads = 1024;
+constexpr std::int64_t max_head_size = 1024;
+
+void require_three_axes(std::string_view name, const TensorView& operand, DType dtype,
+                        std::string_view formula) {
+  if (operand.dtype() != dtype)
+    checker.fail(
+        fmt::format("{} is {}, but must be {} as q is", name, name_of(operand.dtype()), name_of(dtype)));
+  if (operand.rank() != 3)
+    checker.fail(fmt::format("{} is {}, but must be {}", name, operand.shape().to_string(), formula));
+}
+
+void require_shape(std::string_view name, const TensorView& operand, std::string_view formula,
+                   const Shape& shape) {
+  if (operand.shape() == shape) return;
+  checker.fail(fmt::format("{} is {}, but must be {} = {}", name, operand.shape().to_string(), formula,
+                           shape.to_string()));
+}
+
+/// Each two of its axes are looked at together.
+void require_distinct_elements(const TensorView& out) {
+  for (int first = 0; first < 3; ++first) {
+    const int second = (first + 1) % 3;
+    checker.require_distinct_elements("out", {out.device(),
+                                              out.data(),
+                                              out.dtype(),
+                                              {out.shape()[first], out.shape()[second]},
+                                              {out.strides()[first], out.strides()[second]}});
+  }
+}
+
+bool values_lie_in_keys(const PagedKv& cache) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (cache.v.shape()[axis] > 1 && cache.v.strides()[axis] != cache.k.strides()[axis]) return false;
+  }
+  return cache.v.data() == cache.k.data() && cache.v.shape()[2] <= cache.k.shape()[2];
+}
+
+}  // namespace
+
+AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cache, const TensorView& out,
+                                         const TensorView& scratch, const DecodeAttentionOptions& options) {
+  const DType dtype = q.dtype();
+  if (dtype != f16 && dtype != bf16)
+    checker.fail(fmt::format("q is {}, but must be f16 or bf16", name_of(dtype)));
+  require_three_axes("q", q, dtype, "[batch, heads, key size]");
+  require_three_axes("k", cache.k, dtype, "[slots, KV heads, key size]");
+  require_three_axes("v", cache.v, dtype, "[slots, KV heads, value size]");
+  require_three_axes("out", out, dtype, "[batch, heads, value size]");
+  const std::int64_t batch = q.shape()[0];
+  const std::int64_t heads = q.shape()[1];
+  const std::int64_t key_size = q.shape()[2];
+  const std::int64_t slots = cache.k.shape()[0];
+  const std::int64_t kv_heads = cache.k.shape()[1];
+  const std::int64_t value_size = cache.v.shape()[2];
+  require_shape("k", cache.k, "[slots, KV heads, key size]", {slots, kv_heads, key_size});
+  require_shape("v", cache.v, "[slots, KV heads, value size]", {slots, kv_heads, value_size});
+  require_shape("out", out, "[batch, heads, value size]", {batch, heads, value_size});
+  const std::int64_t scratch_size = decode_attention_scratch_size(heads, value_size);
+  checker.require_within("the key size", key_size, 1, max_head_size);
+  checker.require_within("the batch", batch, 0, max_attention_batch);
+  checker.require_within("the number of slots", slots, 0, max_attention_tokens);
+  if (kv_heads == 0 || heads % kv_heads != 0)
+    checker.fail(fmt::format("q has {} heads, which is not a multiple of the {} of k", heads, kv_heads));
+  require_distinct_elements(out);
+
+  checker.require_vector("kv_indptr", cache.kv_indptr, i32, "[batch + 1]", batch + 1);
+  const std::int64_t tokens =
+      checker.vector("kv_indices", cache.kv_indices, cache.kv_indices.dtype() == i64 ? i64 : i32);
+  checker.require_within("the length of kv_indices", tokens, 0, max_attention_tokens);
+  if (checker.vector("scratch", scratch, f32) < scratch_size || scratch.strides()[0] != 1) {
+    checker.fail(
+        fmt::format("scratch has {} elements, {} apart, but needs {} contiguous ones. See "
+                    "decode_attention_scratch_size.",
+                    scratch.shape()[0], scratch.strides()[0], scratch_size));
+  }
+  const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(key_size)));
+  if (!std::isfinite(scale)) checker.fail(fmt::format("scale is {}, but must be finite", scale));
+  if (!std::isfinite(options.logit_cap) || options.logit_cap < 0)
+    checker.fail(
+        fmt::format("logit_cap is {}, but must be finite and positive, or 0 for none", options.logit_cap));
+  return {q, cache, out, scratch, values_lie_in_keys(cache), scale, options.logit_cap};
+}
+
+}  // namespace kernels
+
+std::int64_t decode_attention_scratch_size(std::int64_t heads, std::int64_t value_size) {
+  kernels::checker.require_within("the number of heads", heads, 1, kernels::max_heads);
+  kernels::checker.require_within("the value size", value_size, 1, kernels::max_head_size);
+  return 2 * kernels::most_attention_parts(heads) * heads * (value_size + 1);
+}
+
+void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& cache, const TensorView& out,
+                      const TensorView& scratch, const DecodeAttentionOptions& options) {
+  const kernels::AttentionOperands operands =
+      kernels::check_decode_attention(q, cache, out, scratch, options);
+  const kernels::AttentionShape shape{{},           q.shape()[1],   cache.k.shape()[1],
+                                      q.shape()[2], out.shape()[2], operands.values_in_keys};
+  const auto knobs = kernels::choose_knobs(shape, stream.device(), q.shape()[0], options.config);
+  if (q.shape()[0] > 0) kernels::bind_decode_attention(knobs, operands).launch(stream);
+}
+
+}  // namespace tilewright

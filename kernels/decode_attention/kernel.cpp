@@ -1,0 +1,223 @@
+// The tokens of all requests are laid end to end and cut into equal parts, so programs have equal work
+// however ragged the batch is. A request that lies within one part is finished there. The others are merged
+// afterwards.
+#include "kernels/decode_attention/kernel.h"
+
+#include <bit>
+#include <limits>
+#include <numbers>
+
+#include "kernels/operands.h"
+#include "tilewright/tilewright.h"
+
+namespace tilewright::kernels {
+namespace {
+
+using Int = Scalar<std::int32_t>;
+using Float = Scalar<float>;
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// The line of tokens. A gap of one step follows each request, and stands for the cost of starting it.
+struct Line {
+  Line(const View& kv_indptr, const Tile& tokens, const Tile& parts, const Tile& least_steps, int step)
+      : indptr(kv_indptr), limit(tokens), gap(step), origin(start_of(0, {})) {
+    const Tile batch = indptr.extent(0) - 1;
+    const Tile steps = (place_of(batch, start_of(batch, {})) + (step - 1)) / step;
+    part_size = maximum((steps + parts - 1) / parts, least_steps) * step;
+  }
+
+  Tile start_of(const Operand& request, const Shape& shape) const {
+    return clamp(indptr.load({request}, shape), 0, limit);
+  }
+  Tile place_of(const Tile& request, const Tile& start) const { return start - origin + request * gap; }
+
+  /// The first request that may reach into a part, and the first that lies beyond it.
+  std::pair<Tile, Tile> requests_in(const Index& part) const {
+    constexpr int block = 256;
+    Tile begun = zeros({block}, i32);
+    Tile reached = zeros({block}, i32);
+    for (const Index& first : range(0, indptr.extent(0) - 1, block)) {
+      const Tile request = first + arange(block);
+      const Tile place = select(request < indptr.extent(0) - 1, place_of(request, start_of(first, {block})),
+                                std::numeric_limits<std::int32_t>::max());
+      begun += place <= part * part_size;
+      reached += place < (part + 1) * part_size;
+    }
+    return {sum(begun, 0) - 1, sum(reached, 0)};
+  }
+
+  View indptr;
+  Tile limit;
+  int gap;
+  Tile origin, part_size;
+};
+
+struct Request {
+  Request(const Line& line, const Index& request)
+      : start(line.start_of(request, {})),
+        length(maximum(line.start_of(request + 1, {}) - start, 0)),
+        place(line.place_of(request, start)),
+        first_part(place / line.part_size),
+        last_part((place + maximum(length - 1, 0)) / line.part_size) {}
+
+  /// Its row of the scratch. Only the first and the last request in a part can reach beyond it.
+  Tile row_for(const Tile& part) const { return 2 * part + (part == first_part); }
+
+  Tile start, length, place, first_part, last_part;
+};
+
+/// To a whole number of the matrix unit's steps.
+std::int64_t padded_columns(const View& view) {
+  return round_up(view.constant_extent(view.rank() - 1).value_or(0), 16);
+}
+
+/// Heads are [KV head, head in its group], and the cache is [KV head, slot, column]. Logarithms are to
+/// base 2.
+void attend(int block_h, int block_n, bool values_in_keys, const View& q, const View& k, const View& v,
+            const View& kv_indptr, const View& kv_indices, const Int& least_steps, const Float& scale,
+            const Float& cap, const View& out, const View& partial, const View& log_totals) {
+  const Index head = program_id(0) * block_h;
+  const Index kv_head = program_id(1);
+  const Index part = program_id(2);
+  const std::int64_t width = padded_columns(v);
+  // Columns that are values too get a tile of their own, which both dots use.
+  const std::int64_t front = values_in_keys ? width : padded_columns(k);
+  const std::int64_t rest = padded_columns(k) - front;
+  const Line line(kv_indptr, kv_indices.extent(0), num_programs(2), least_steps, block_n);
+  const auto [first_request, end_request] = line.requests_in(part);
+
+  for (const Index& b : range(first_request, end_request)) {
+    const Request request(line, b);
+    continue_if(part > request.last_part);
+    const Tile skipped = part * line.part_size - request.place;
+    const Tile begin = request.start + maximum(skipped, 0);
+    const Tile end = request.start + minimum(skipped + line.part_size, request.length);
+    const View pages = kv_indices.pointer().view({end}, {kv_indices.stride(0)});
+
+    Tile next_slots = pages.load({begin}, {block_n}, -1);
+    const Tile queries = q.load({b, kv_head, head, 0}, {block_h, front});
+    const Tile other_queries = rest > 0 ? q.load({b, kv_head, head, front}, {block_h, rest}) : queries;
+    Tile largest = full({block_h, 1}, -infinity, f32);
+    Tile totals = zeros({block_h, block_n}, f32);  // Summing each row can wait until the end.
+    Tile acc = zeros({block_h, width}, f32);
+    for (const Index& n : range(begin, end, block_n)) {
+      // Slots are loaded a step ahead, so that no fetch waits for them.
+      const Tile slots = next_slots;
+      next_slots = pages.load({n + block_n}, {block_n}, -1);
+      const Tile keys = k.load({kv_head, slots, 0}, {block_n, front});
+      const Tile other_keys = rest > 0 ? k.load({kv_head, slots, front}, {block_n, rest}) : keys;
+      Tile scores = dot(queries, keys.t());
+      if (rest > 0) scores += dot(other_queries, other_keys.t());
+      when(cap > 0, [&] { scores = tanh(scores * (scale / cap)); });
+      scores *= select(cap > 0, cap, scale) * std::numbers::log2e;
+      scores = select(n + arange(block_n) < end, scores, -infinity);
+
+      const Tile new_largest = maximum(largest, max(scores, 1, keep_axis));
+      const Tile weights = exp2(scores - new_largest);
+      const Tile correction = exp2(largest - new_largest);
+      largest = new_largest;
+      totals = totals * correction + weights;
+      const Tile values = values_in_keys ? keys : v.load({kv_head, slots, 0}, {block_n, width});
+      acc = acc * correction + dot(weights.to(v.dtype()), values);
+    }
+    const Tile total = sum(totals, 1, keep_axis);
+    const Tile mean = acc * select(request.length > 0, 1 / total, 0);
+    when(
+        request.first_part == request.last_part,
+        [&] { out.store({b, kv_head, head, 0}, mean.to(out.dtype())); },
+        [&] {
+          partial.store({request.row_for(part), kv_head, head, 0}, mean);
+          log_totals.store({request.row_for(part), kv_head, head, 0}, largest + log2(total));
+        });
+  }
+}
+
+/// `tile` is parts by heads by columns.
+void merge(const Shape& tile, int block_n, const View& partial, const View& log_totals, const View& kv_indptr,
+           const Int& tokens, const Int& parts, const Int& least_steps, const View& out) {
+  const Line line(kv_indptr, tokens, parts, least_steps, block_n);
+  for (const auto& [b, head, column] : tiles_of(out, {1, tile[1], tile[2]})) {
+    const Request request(line, b);
+    continue_if(request.first_part == request.last_part);
+    Tile largest = full({1, tile[1], 1}, -infinity, f32);
+    Tile total = zeros({1, tile[1], 1}, f32);
+    Tile acc = zeros({1, tile[1], tile[2]}, f32);
+    for (const Index& first : range(request.first_part, request.last_part + 1, tile[0])) {
+      const Tile part = first + arange(tile[0]);
+      const Tile rows = select(part <= request.last_part, request.row_for(part), -1);
+      const Tile logs = log_totals.load({rows, head, 0}, {tile[0], tile[1], 1}, -infinity);
+      const Tile means = partial.load({rows, head, column}, tile);
+      const Tile new_largest = maximum(largest, max(logs, 0, keep_axis));
+      const Tile weights = exp2(logs - new_largest);
+      const Tile correction = exp2(largest - new_largest);
+      largest = new_largest;
+      total = total * correction + sum(weights, 0, keep_axis);
+      acc = acc * correction + sum(weights * means, 0, keep_axis);
+    }
+    out.store({b, head, column}, (acc * (1 / total)).to(out.dtype()));
+  }
+}
+
+/// [rows, heads, columns] as [rows, KV heads, group, columns].
+ViewArgument by_group(const TensorView& x, std::int64_t kv_heads) {
+  const std::int64_t group = x.shape()[1] / kv_heads;
+  const Shape& strides = x.strides();
+  return ViewArgument({x.device(),
+                       x.data(),
+                       x.dtype(),
+                       {x.shape()[0], kv_heads, group, x.shape()[2]},
+                       {strides[0], group * strides[1], strides[1], strides[2]}})
+      .with_constant_extents({1, 2, 3});
+}
+
+ViewArgument by_head(const TensorView& pool) {
+  const auto swapped = [](const Shape& axes) { return Shape{axes[1], axes[0], axes[2]}; };
+  return ViewArgument(
+             {pool.device(), pool.data(), pool.dtype(), swapped(pool.shape()), swapped(pool.strides())})
+      .with_constant_extents({0, 2});
+}
+
+Shape merge_tile(int parts, std::int64_t heads, std::int64_t value_size) {
+  constexpr std::uint64_t elements = 4096;
+  const auto each_part = static_cast<std::int64_t>(std::bit_floor(elements / parts));
+  const std::int64_t columns = std::min(each_part, round_up(value_size, 16));
+  return {parts, std::min(each_part / columns, heads), columns};
+}
+
+}  // namespace
+
+tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const AttentionOperands& operands) {
+  static const auto attending = kernel("decode_attention", attend);
+  static const auto merging = kernel("decode_attention_merge", merge);
+  const auto& [q, cache, out, scratch, values_in_keys, scale, logit_cap] = operands;
+  const std::int64_t heads = q.shape()[1];
+  const std::int64_t kv_heads = cache.k.shape()[1];
+  const std::int64_t value_size = out.shape()[2];
+  const std::int64_t parts = std::min<std::int64_t>(knobs.parts, most_attention_parts(heads));
+  const std::int64_t row = heads * value_size;
+  const std::int64_t logs_start = 2 * most_attention_parts(heads) * row;
+  const TensorView partial(scratch.device(), scratch.data(), f32, {2 * parts, heads, value_size});
+  const TensorView log_totals(scratch.device(), scratch.slice(0, logs_start, scratch.shape()[0]).data(), f32,
+                              {2 * parts, heads, 1});
+  const ViewArgument kv_indptr = ViewArgument(cache.kv_indptr).with_any_layout();
+
+  tuner::Launches launches = attending.bind(
+      {.num_warps = knobs.num_warps,
+       .num_stages = knobs.num_stages,
+       .grid = {ceil_div(heads / kv_heads, knobs.block_h), kv_heads, q.shape()[0] > 0 ? parts : 0},
+       .dependent_launch = true},
+      knobs.block_h, knobs.block_n, values_in_keys, by_group(q, kv_heads), by_head(cache.k), by_head(cache.v),
+      kv_indptr, ViewArgument(cache.kv_indices).with_any_layout(), knobs.least_steps, scale, logit_cap,
+      by_group(out, kv_heads), by_group(partial, kv_heads), by_group(log_totals, kv_heads).with_any_layout());
+  if (parts == 1) return launches;
+  launches.calls.push_back(
+      merging.bind({.dependent_launch = true}, merge_tile(knobs.merge_parts, heads, value_size),
+                   knobs.block_n, ViewArgument(partial).with_constant_extents({1, 2}),
+                   ViewArgument(log_totals).with_constant_extents({1, 2}).with_any_layout(), kv_indptr,
+                   static_cast<std::int32_t>(cache.kv_indices.shape()[0]), static_cast<std::int32_t>(parts),
+                   knobs.least_steps, ViewArgument(out).with_constant_extents({1, 2})));
+  return launches;
+}
+
+}  // namespace tilewright::kernels
