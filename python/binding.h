@@ -31,4 +31,6 @@ void launch(Function function, const Arrays& arrays, StreamHandle given, const A
   function(stream, arguments...);
 }
 
+void add_attention(nb::module_& module);
+
 }  // namespace tilewright::python

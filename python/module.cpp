@@ -153,5 +153,6 @@ NB_MODULE(_native, module) {
   add_errors(module);
   add_matmuls(module);
   add_lora(module);
+  add_attention(module);
   add_settings(module);
 }

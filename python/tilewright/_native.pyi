@@ -109,6 +109,25 @@ def lora_expand(
 ) -> None:
     """Adds to each slice of out[T, N] its part of x[T, S * R] times weights[slots, N, R], scaled."""
 
+def decode_attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    kv_indptr: Array,
+    kv_indices: Array,
+    out: Array,
+    scratch: Array,
+    *,
+    scale: float | None = None,
+    logit_cap: float = 0.0,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """out[B, H, Dv] from q[B, H, Dk], and each request's slots of k[S, Hkv, Dk] and v[S, Hkv, Dv]."""
+
+def decode_attention_scratch_size(heads: int, value_size: int) -> int:
+    """The float32 elements of scratch that serve any batch."""
+
 def cache_counters() -> dict[str, int]:
     """compiles, disk_hits, memory_hits and refused_misses, since the process started."""
 

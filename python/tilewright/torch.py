@@ -16,6 +16,7 @@ from tilewright._batch import LoraBatch
 __all__ = [
     "block_fp8_linear",
     "block_fp8_matmul",
+    "decode_attention",
     "fp8_format",
     "group_quant",
     "lora_expand",
@@ -168,6 +169,43 @@ _register(
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """a[..., K] times b[K, N]."""
     return (torch.ops.tilewright.matmul if torch.compiler.is_compiling() else _matmul)(a, b)
+
+
+def _attention_like(q: Tensor, v: Tensor) -> Tensor:
+    return _product_like(q, _extent("v", v, 3, 2), q.dtype)
+
+
+def _decode_attention(
+    q: Tensor, k: Tensor, v: Tensor, kv_indptr: Tensor, kv_indices: Tensor, scale: float | None, logit_cap: float
+) -> Tensor:
+    out = _attention_like(q, v)
+    size = _native.decode_attention_scratch_size(_extent("q", q, 3, 1), v.shape[2])
+    scratch = q.new_empty(size, dtype=torch.float32)
+    _native.decode_attention(q, k, v, kv_indptr, kv_indices, out, scratch, scale=scale, logit_cap=logit_cap)
+    return out
+
+
+_register(
+    "decode_attention",
+    "(Tensor q, Tensor k, Tensor v, Tensor kv_indptr, Tensor kv_indices, float? scale, float logit_cap)"
+    " -> Tensor",
+    _decode_attention,
+    lambda q, k, v, *rest: _attention_like(q, v),
+)
+
+
+def decode_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    kv_indptr: Tensor,
+    kv_indices: Tensor,
+    scale: float | None = None,
+    logit_cap: float = 0.0,
+) -> Tensor:
+    """q[B, H, Dk] attends to each request's slots of k[S, Hkv, Dk] and v[S, Hkv, Dv]."""
+    run = torch.ops.tilewright.decode_attention if torch.compiler.is_compiling() else _decode_attention
+    return run(q, k, v, kv_indptr, kv_indices, scale, logit_cap)
 
 
 def _every_segment(x: Tensor) -> Tensor:

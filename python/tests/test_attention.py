@@ -1,0 +1,66 @@
+"""Decode attention against plain PyTorch."""
+
+import itertools
+
+import pytest
+
+pytest.importorskip("torch")
+pytestmark = pytest.mark.usefixtures("torch")
+
+import torch
+
+import tilewright as tw
+from tilewright import torch as kernels
+
+
+def operands(device, lengths, mla=False, index_type=torch.int32):
+    q, k, v = (torch.randn(shape, device=device).half() for shape in ((3, 6, 48), (300, 2, 48), (300, 2, 32)))
+    indptr = torch.tensor([0, *itertools.accumulate(lengths)], dtype=torch.int32, device=device)
+    return q, k, k[..., :32] if mla else v, indptr, torch.randperm(300, device=device).to(index_type)
+
+
+def attention(q, k, v, indptr, indices, scale=48**-0.5, logit_cap=0):
+    rows = []
+    for query, (begin, end) in zip(q.double(), itertools.pairwise(indptr.tolist()), strict=True):
+        keys, values = (pool[indices[begin:end]].double().repeat_interleave(3, 1) for pool in (k, v))
+        scores = torch.einsum("hd,thd->ht", query, keys) * scale
+        scores = logit_cap * torch.tanh(scores / logit_cap) if logit_cap else scores
+        rows.append(torch.einsum("ht,thd->hd", scores.softmax(-1), values))
+    return torch.stack(rows)
+
+
+def assert_near(actual, expected):
+    torch.testing.assert_close(actual.double(), expected, rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": 0.5, "logit_cap": 2.0}])
+@pytest.mark.parametrize(("mla", "index_type"), [(False, torch.int32), (True, torch.int64)])
+def test_it_matches_pytorch(device, mla, index_type, options):
+    inputs = operands(device, (5, 0, 290), mla, index_type)
+    assert_near(kernels.decode_attention(*inputs, **options), attention(*inputs, **options))
+
+
+def test_one_graph_serves_other_lengths(device, record):
+    inputs = operands(device, (1, 1, 1))
+    replay = record(lambda: kernels.decode_attention(*inputs))
+    inputs[3].copy_(torch.tensor([0, 200, 200, 299]))
+    assert_near(replay(), attention(*inputs))
+
+
+def test_it_takes_the_callers_memory_and_knobs(device):
+    inputs = operands(device, (100, 70, 130))
+    out = torch.empty(3, 6, 32, device=device).half()
+    scratch = torch.full((tw.decode_attention_scratch_size(6, 32),), torch.nan, device=device)
+    tw.decode_attention(*inputs, out, scratch, config={"PARTS": 7})
+    assert_near(out, attention(*inputs))
+    with pytest.raises(tw.InputError, match="decode_attention_scratch_size"):
+        tw.decode_attention(*inputs, out, scratch[1:])
+
+
+def test_torch_compile_takes_it_whole(device):
+    inputs = operands(device, (5, 0, 290))
+    torch.library.opcheck(
+        torch.ops.tilewright.decode_attention, (*inputs, None, 0.0), test_utils=("test_schema", "test_faketensor")
+    )
+    compiled = torch.compile(kernels.decode_attention, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert torch.equal(compiled(*inputs), kernels.decode_attention(*inputs))

@@ -1,0 +1,212 @@
+#include <catch2/catch.hpp>
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/kernel_case.h"
+#include "tilewright/attention.h"
+#include "tilewright/error.h"
+
+namespace tilewright {
+namespace {
+
+using Catch::Contains;
+using Catch::Equals;
+using testing::filled;
+using testing::KernelCase;
+using Flags = std::map<std::string, std::string>;
+
+Flags sizes(int heads, int kv_heads, int key_size, int value_size, Flags more = {}) {
+  more.insert({{"heads", std::to_string(heads)},
+               {"kv-heads", std::to_string(kv_heads)},
+               {"key-size", std::to_string(key_size)},
+               {"value-size", std::to_string(value_size)}});
+  return more;
+}
+
+/// Requests of just these lengths, which must add up to a multiple of their number.
+std::string fault_with(Flags flags, const std::vector<double>& lengths, const Config& config) {
+  const std::int64_t m = std::ssize(lengths);
+  std::vector<double> starts(m + 1);
+  std::partial_sum(lengths.begin(), lengths.end(), starts.begin() + 1);
+  flags["length"] = std::to_string(static_cast<std::int64_t>(starts.back()) / m);
+  const auto workload = kernels::library_kernel("decode_attention").workload(flags);
+  std::vector<tuner::Operand> operands = workload->operands(m);
+  std::ranges::find(operands, "kv_indptr", &tuner::Operand::name)->content = starts;
+  tuner::InputPool pool{Stream(testing::device())};
+  return tuner::Problem(*workload, pool, m, tuner::Purpose::checking, operands)
+      .check(workload->default_config(testing::device().properties(), m, config), tuner::Coverage::all_rows)
+      .fault;
+}
+
+/// Two requests, with two heads of 16. Every key is the same, and each value is its slot's number.
+struct SmallCase {
+  static constexpr std::int64_t slots = 200;
+
+  static Tensor numbered(const Stream& stream) {
+    std::vector<double> values(slots * 16);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i >> 4);
+    return Tensor::from_values(stream, f16, {slots, 1, 16}, values);
+  }
+  Tensor integers(const std::vector<double>& values) const {
+    return Tensor::from_values(stream, i32, {std::ssize(values)}, values);
+  }
+  /// One element of each request's result.
+  std::vector<double> means(const std::vector<double>& indptr, const std::vector<double>& indices) const {
+    out.fill_bytes(stream, std::byte{0xff});
+    const Tensor starts = integers(indptr);
+    const Tensor pages = integers(indices);
+    decode_attention(stream, q, {k, v, starts, pages}, out, scratch, {.config = Config{{"PARTS", 3}}});
+    const std::vector<double> values = out.to_values(stream);
+    return {values.front(), values.back()};
+  }
+
+  Stream stream{testing::device()};
+  Tensor q = filled(stream, f16, {2, 2, 16}, 0);
+  Tensor k = filled(stream, f16, {slots, 1, 16}, 1);
+  Tensor v = numbered(stream);
+  Tensor out{stream.device(), f16, {2, 2, 16}};
+  Tensor scratch{stream.device(), f32, {decode_attention_scratch_size(2, 16)}};
+};
+
+TEST_CASE("Decode attention is right wherever the parts cut the requests", "[attention][memcheck]") {
+  const Flags flags = sizes(4, 2, 32, 32);
+  for (const int parts : {1, 2, 5, 40}) {
+    CAPTURE(parts);
+    const Config config = {{"PARTS", parts}, {"MERGE_PARTS", 4}};
+    CHECK_THAT(fault_with(flags, {0, 1, 500, 0, 0, 64, 128, 3}, config), Equals(""));
+  }
+  CHECK_THAT(fault_with(flags, {700, 20}, {{"PARTS", 40}, {"MERGE_PARTS", 4}, {"LEAST_STEPS", 3}}),
+             Equals(""));
+}
+
+TEST_CASE("Decode attention finds its requests among hundreds", "[attention]") {
+  std::vector<double> lengths(260);
+  lengths[255] = 60;
+  lengths[258] = 200;
+  CHECK_THAT(fault_with(sizes(2, 1, 16, 16), lengths, {{"PARTS", 3}}), Equals(""));
+}
+
+TEST_CASE("Decode attention takes any group and head size", "[attention][memcheck]") {
+  const Flags flags =
+      GENERATE(sizes(2, 2, 64, 64, {{"dtype", "f16"}, {"logit-cap", "2"}}),
+               sizes(20, 1, 13, 13, {{"index-dtype", "i64"}}), sizes(6, 2, 80, 40, {{"mla", "1"}}));
+  CAPTURE(flags);
+  CHECK_THAT(fault_with(flags, {5, 145}, {{"PARTS", 3}}), Equals(""));
+}
+
+TEST_CASE("MLA's default config fits the device", "[attention][memcheck]") {
+  const int heads = GENERATE(16, 64);
+  CHECK_THAT(fault_with(sizes(heads, 1, 576, 512, {{"mla", "1"}}), {5, 135}, {{"PARTS", 2}}), Equals(""));
+}
+
+TEST_CASE("Decode attention takes strided and unaligned operands", "[attention][memcheck]") {
+  const KernelCase strided{"decode_attention",
+                           2,
+                           sizes(4, 2, 32, 32, {{"length", "70"}}),
+                           {{"PARTS", 3}},
+                           {{"q", {.column_major = true}},
+                            {"k", {.padding = 2, .offset = 2}},
+                            {"v", {.padding = 1}},
+                            {"kv_indices", {.column_major = true, .padding = 1}},
+                            {"out", {.padding = 3, .offset = 1}}}};
+  CHECK_THAT(strided.fault(), Equals(""));
+}
+
+TEST_CASE("Decode attention takes no requests, and no tokens", "[attention][memcheck]") {
+  CHECK_THAT((KernelCase{"decode_attention", 0}.fault()), Equals(""));
+  CHECK(SmallCase().means({0, 0, 0}, {}) == std::vector{0.0, 0.0});
+}
+
+TEST_CASE("Wild page tables cause no stray access", "[attention][memcheck]") {
+  const SmallCase small;
+  // A slot outside the pool holds zeros, and a request ends where kv_indices does.
+  CHECK(small.means({1, 3, 2e9}, {99, 10, -5, 2e9, 8, 200, 16}) == std::vector{5.0, 6.0});
+  CHECK(small.means({-2e9, 2, 2}, {3, 5}) == std::vector{4.0, 0.0});
+  CHECK_NOTHROW(small.means({190, 0, 150}, std::vector(200, 1.0)));
+}
+
+TEST_CASE("Decode attention gives the same bits on every run", "[attention]") {
+  const Stream stream(testing::device());
+  const auto workload = kernels::library_kernel("decode_attention").workload(sizes(4, 2, 32, 32));
+  tuner::InputPool pool(stream);
+  const tuner::Problem problem(*workload, pool, 1, tuner::Purpose::checking);
+  const Config config =
+      workload->default_config(stream.device().properties(), 1, {{"PARTS", 5}, {"MERGE_PARTS", 4}});
+  const Tensor out(stream.device(), bf16, {4, 32});
+  std::vector<std::vector<double>> results;
+  const auto run = [&](std::span<const TensorView> given) {
+    workload->bind(config, given).launch(stream);
+    std::vector<TensorView> views(given.begin(), given.end());
+    views[views.size() - 2] = out;
+    workload->bind(config, views).launch(stream);
+    results.push_back(out.to_values(stream));
+  };
+  for (int i = 0; i < 3; ++i) CHECK(problem.check(run, tuner::Coverage::all_rows).passed());
+  CHECK(std::ranges::count(results, results.front()) == 3);
+}
+
+TEST_CASE("Decode attention says what is wrong with its operands", "[attention]") {
+  const SmallCase s;
+  const Tensor indptr = s.integers({0, 0, 0});
+  const PagedKv cache{s.k, s.v, indptr, indptr};
+  const auto refusal = [&](const TensorView& q, const PagedKv& given, const TensorView& out,
+                           const DecodeAttentionOptions& options = {}) -> std::string {
+    try {
+      decode_attention(s.stream, q, given, out, s.scratch, options);
+    } catch (const InputError& error) {
+      return error.what();
+    }
+    return "";
+  };
+  const auto like = [](const Shape& shape, DType dtype = f16) {
+    return TensorView::placeholder(dtype, shape);
+  };
+  CHECK_THAT(refusal(like({2, 2, 16}, f32), cache, s.out), Contains("must be f16 or bf16"));
+  CHECK_THAT(refusal(like({2, 2, 16}, bf16), cache, s.out), Contains("k is f16, but must be bf16"));
+  CHECK_THAT(refusal(like({2, 32}), cache, s.out), Contains("[batch, heads, key size]"));
+  CHECK_THAT(refusal(like({2, 2, 8}), cache, s.out), Contains("k is 200x1x16"));
+  CHECK_THAT(refusal(s.q, cache, like({2, 2, 8})), Contains("= 2x2x16"));
+  CHECK_THAT(refusal(s.q, {like({9, 3, 16}), like({9, 3, 16}), indptr, indptr}, s.out),
+             Contains("not a multiple"));
+  CHECK_THAT(refusal(s.q, {s.k, s.v, like({2}, i32), indptr}, s.out), Contains("[batch + 1] = 3"));
+  CHECK_THAT(refusal(s.q, {s.k, s.v, indptr, like({1 << 30}, i32)}, s.out), Contains("length of kv_indices"));
+  CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("decode_attention_scratch_size"));
+  CHECK_THAT(refusal(s.q, cache, {s.out.device(), s.out.data(), f16, {2, 2, 16}, {16, 16, 1}}),
+             Contains("overlap"));
+  CHECK_THAT(refusal(s.q, cache, s.q), Contains("overlap"));
+  CHECK_THAT(refusal(s.q, cache, s.out, {.scale = NAN}), Contains("scale is nan"));
+  CHECK_THAT(refusal(s.q, cache, s.out, {.logit_cap = -1}), Contains("logit_cap is -1"));
+  CHECK_THROWS_WITH(decode_attention_scratch_size(5000, 128), Contains("from 1 to 1024"));
+}
+
+TEST_CASE("Decode attention is right at models' sizes", "[attention][gpu]") {
+  const Flags flags =
+      GENERATE(sizes(16, 16, 64, 64), sizes(64, 1, 13, 13), sizes(128, 1, 80, 80), sizes(128, 2, 512, 512),
+               sizes(32, 8, 128, 128, {{"logit-cap", "30"}}), sizes(16, 1, 576, 512, {{"mla", "1"}}),
+               sizes(128, 1, 576, 512, {{"mla", "1"}}));
+  CAPTURE(flags);
+  CHECK_THAT(fault_with(flags, {5, 100, 0, 128, 500, 5267}, {}), Equals(""));
+}
+
+TEST_CASE("Decode attention reaches slots past 2^31 elements", "[attention][gpu]") {
+  const Stream stream(testing::device());
+  constexpr std::int64_t slots = 3'800'000;
+  const Tensor pool(stream.device(), bf16, {slots, 1, 576});
+  pool.fill_bytes(stream, std::byte{0});
+  const Tensor ones = filled(stream, bf16, {576}, 1);
+  std::vector<std::byte> row(ones.size_in_bytes());
+  ones.read(stream, row);
+  pool.write(stream, row, (slots - 1) * row.size());
+  std::vector<double> last_slots(256);
+  std::iota(last_slots.begin(), last_slots.end(), slots - 256);
+  const Tensor indices = Tensor::from_values(stream, i32, {256}, last_slots);
+  const Tensor indptr = Tensor::from_values(stream, i32, {2}, std::vector{0.0, 256.0});
+  const Tensor q = filled(stream, bf16, {1, 16, 576}, 0);
+  const Tensor out(stream.device(), bf16, {1, 16, 512});
+  const Tensor scratch(stream.device(), f32, {decode_attention_scratch_size(16, 512)});
+  decode_attention(stream, q, {pool, pool.slice(2, 0, 512), indptr, indices}, out, scratch);
+  CHECK(out.to_values(stream) == std::vector(out.shape().size(), 1.0 / 256));
+}
+
+}  // namespace
+}  // namespace tilewright
