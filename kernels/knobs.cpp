@@ -13,8 +13,8 @@ namespace tilewright::kernels {
 namespace {
 
 /// Hints to Triton's AMD and NVIDIA back ends that files may carry. None of them changes a result.
-constexpr std::array<std::string_view, 5> ignored_names = {"waves_per_eu", "kpack", "matrix_instr_nonkdim",
-                                                           "num_ctas", "maxnreg"};
+constexpr std::array<std::string_view, 6> ignored_names = {"waves_per_eu", "kpack",   "matrix_instr_nonkdim",
+                                                           "num_ctas",     "maxnreg", "USE_TMA"};
 
 [[noreturn]] void reject_name(std::span<const Knob> knobs, std::string_view name) {
   std::vector<std::string_view> names(knobs.size());

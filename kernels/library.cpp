@@ -68,10 +68,10 @@ std::unique_ptr<tuner::Workload> LibraryKernel::workload(
 }
 
 std::span<const LibraryKernel> library_kernels() {
-  static const std::vector kernels = {describe_block_fp8_matmul(), describe_matmul(),
-                                      describe_group_quant(),      describe_token_quant(),
-                                      describe_lora_shrink(),      describe_lora_expand(),
-                                      describe_grouped_gemm(),     describe_decode_attention()};
+  static const std::vector kernels = {
+      describe_block_fp8_matmul(), describe_matmul(),           describe_group_quant(),
+      describe_token_quant(),      describe_lora_shrink(),      describe_lora_expand(),
+      describe_grouped_gemm(),     describe_decode_attention(), describe_fused_moe()};
   return kernels;
 }
 
@@ -86,6 +86,7 @@ const LibraryKernel& library_kernel(std::string_view name) {
 }
 
 const LibraryKernel& kernel_of_config_file(std::string_view file_name) {
+  if (file_name.starts_with("E=")) return library_kernel("fused_moe");
   const std::span<const LibraryKernel> kernels = library_kernels();
   auto found = std::ranges::find(kernels, file_name.substr(0, file_name.find(',')), &LibraryKernel::name);
   return found != kernels.end() ? *found : kernels.front();

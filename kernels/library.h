@@ -57,7 +57,7 @@ std::unique_ptr<tuner::Workload> create_workload(const Arguments& arguments) {
 /// The first is the default.
 std::span<const LibraryKernel> library_kernels();
 const LibraryKernel& library_kernel(std::string_view name);
-/// A file's name begins with its kernel's and a comma, unless it is the default kernel's.
+/// A file's name begins with its kernel's and a comma, unless upstream names it.
 const LibraryKernel& kernel_of_config_file(std::string_view file_name);
 
 LibraryKernel describe_block_fp8_matmul();
@@ -68,5 +68,6 @@ LibraryKernel describe_lora_shrink();
 LibraryKernel describe_lora_expand();
 LibraryKernel describe_grouped_gemm();
 LibraryKernel describe_decode_attention();
+LibraryKernel describe_fused_moe();
 
 }  // namespace tilewright::kernels

@@ -93,6 +93,11 @@ Config config_from_json(const Json& object) {
   }
   Config config;
   for (const auto& item : object.items()) {
+    // The one switch in SGLang's files. It changes no result.
+    if (item.key() == "USE_TMA" && item.value().is_boolean()) {
+      config.set(item.key(), item.value().get<bool>() ? 1 : 0);
+      continue;
+    }
     if (!fits_int64(item.value())) {
       throw InputError(
           fmt::format("\"{}\" is {}. Write a 64-bit integer, with no quotes, decimal point or exponent.",

@@ -36,6 +36,7 @@ ConfigTable read_rows(const Json& object, ReadRow read_row) {
   ConfigTable table;
   std::set<std::int64_t> seen;
   for (const auto& item : object.items()) {
+    if (item.key() == "triton_version") continue;  // vLLM's MoE tuner writes it.
     try {
       std::int64_t m = parse_batch_size(item.key());
       if (!seen.insert(m).second)

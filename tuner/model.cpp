@@ -110,8 +110,9 @@ class Splitter {
   }
 
   void add_feed_forward() {
-    const bool has_experts =
-        optional("n_routed_experts") + optional("num_experts") + optional("num_local_experts") > 0;
+    const std::int64_t experts =
+        std::max({optional("n_routed_experts"), optional("num_experts"), optional("num_local_experts")});
+    const bool has_experts = experts > 0;
     const bool has_dense_layers = !has_experts || optional("first_k_dense_replace") > 0 ||
                                   optional("moe_layer_freq") > 1 || optional("decoder_sparse_step") > 1 ||
                                   !config_.value("mlp_only_layers", Json()).empty();
@@ -124,6 +125,7 @@ class Splitter {
       add_mlp("shared ", share_of("shared_expert_intermediate_size"));
     }
     add_mlp("expert ", share_of(width));
+    model_.experts = {experts, share_of(width), hidden_, optional("num_experts_per_tok")};
   }
 
   const Json& config_;
@@ -175,7 +177,7 @@ Model read_model(const std::filesystem::path& path, std::int64_t tp_size) {
 
 Model upstream_model(std::int64_t tp_size) {
   using Shapes = std::initializer_list<std::pair<std::int64_t, std::int64_t>>;
-  Model model;
+  Model model{.scale_block = ScaleBlock{128, 128}, .experts = Experts{256, 2048 / tp_size, 7168, 8}};
   for (auto [n, k] : Shapes{{576, 7168}, {24576, 7168}, {32768, 512}, {7168, 16384}, {7168, 18432}}) {
     add_weight(model, "not split", n, k);
   }

@@ -20,9 +20,18 @@ struct ScaleBlock {
   std::int64_t k = 0;
 };
 
+/// A layer's routed experts, each split among the GPUs.
+struct Experts {
+  std::int64_t count = 0;
+  std::int64_t intermediate = 0;  ///< One GPU's share.
+  std::int64_t hidden = 0;
+  std::int64_t top_k = 0;  ///< 0 if the model does not say.
+};
+
 struct Model {
   std::vector<WeightShape> weights;            ///< No two have the same shape.
   std::optional<ScaleBlock> scale_block = {};  ///< If the checkpoint is quantised by blocks.
+  std::optional<Experts> experts = {};
 };
 
 /// `path` is a Hugging Face `config.json`, or its folder. Errors name the file and the key.

@@ -20,6 +20,7 @@ namespace fs = std::filesystem;
 struct Engine {
   const char* name;
   const char* dense_advice;
+  const char* moe_advice;
   const char* lora_advice;  ///< Null if it reads no such files.
 };
 
@@ -29,28 +30,34 @@ constexpr Engine sglang = {
     "0.5.15, and "
     "kernels/ops/quantization/configs from 0.5.16. They count only for its Triton kernel, so start it with "
     "--fp8-gemm-backend triton, or in older releases with SGLANG_ENABLE_JIT_DEEPGEMM=0.",
+    "SGLang reads MoE files from $SGLANG_MOE_CONFIG_DIR/configs/triton_X_Y_Z, named for its release of "
+    "Triton, "
+    "in place of its own. They count only with --moe-runner-backend triton.",
     "SGLang reads LoRA files from $SGLANG_LORA_CONFIG_DIR/csgmv_configs/triton_X_Y_Z, named for its release "
     "of Triton. "
     "They count only with --lora-backend csgmv."};
 
-constexpr Engine vllm = {"vLLM",
-                         "vLLM reads block matmul files only from its own package: "
-                         "model_executor/layers/quantization/utils/configs. They "
-                         "count only for its Triton kernel, so start it with --linear-backend triton. "
-                         "Releases without that flag take "
-                         "CUTLASS or AITER wherever those run.",
-                         nullptr};
+constexpr Engine vllm = {
+    "vLLM",
+    "vLLM reads block matmul files only from its own package: "
+    "model_executor/layers/quantization/utils/configs. They "
+    "count only for its Triton kernel, so start it with --linear-backend triton. "
+    "Releases without that flag take "
+    "CUTLASS or AITER wherever those run.",
+    "vLLM reads MoE files from $VLLM_TUNED_CONFIG_FOLDER. They count only for its Triton kernel.", nullptr};
 
 bool is_dense(const std::string& name) {
   return name.starts_with("N=") && field_of_name(name, "block_shape");
 }
+
+bool is_moe(const std::string& name) { return name.starts_with("E="); }
 
 bool is_lora(const std::string& name) {
   return name.starts_with("lora_shrink,") || name.starts_with("lora_expand,");
 }
 
 bool reads(const Engine& engine, const std::string& name) {
-  return is_dense(name) || (is_lora(name) && engine.lora_advice != nullptr);
+  return is_dense(name) || is_moe(name) || (is_lora(name) && engine.lora_advice != nullptr);
 }
 
 /// Of an AMD card, which the tuner noted. Else empty.
@@ -73,14 +80,16 @@ std::unique_ptr<tuner::Workload> workload_of(const fs::path& path) {
     parameters = {{"block-n", block->substr(1, comma - 1)},
                   {"block-k", block->substr(comma + 1, block->size() - comma - 2)}};
   }
+  const kernels::LibraryKernel& kernel = kernels::kernel_of_config_file(name);
+  if (kernel.flags_in_name != nullptr) parameters.merge(kernel.flags_in_name(name));
   try {
-    return kernels::kernel_of_config_file(name).workload(parameters);
+    return kernel.workload(parameters);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: its name does not give a shape: {}", path.string(), error.what()));
   }
 }
 
-std::string portable_text(const StoredTable& table) {
+std::string portable_text(const Engine& engine, const StoredTable& table) {
   const auto workload = workload_of(table.path);
   ConfigTable rows;
   for (const ConfigRow& row : table.rows) {
@@ -94,7 +103,8 @@ std::string portable_text(const StoredTable& table) {
     // Nothing is added, since what an absent key means is up to the engine's back end.
     Config entry;
     for (const auto& [knob, value] : row.config) {
-      if (portable->find(knob) || kernels::is_triton_hint(knob)) entry.set(knob, value);
+      const bool is_known = knob != "USE_TMA" || &engine == &sglang;
+      if (portable->find(knob) || (is_known && kernels::is_triton_hint(knob))) entry.set(knob, value);
     }
     rows.push_back({row.m, entry});
   }
@@ -138,7 +148,7 @@ int config_export(const Options& options) {
     if (!folder) continue;
     const ConfigFile file = read_valid_file(path);
     timed_on_ours += file.companion || file.edited_since_tuning ? 1 : 0;
-    const std::string text = portable_text(file.own);
+    const std::string text = portable_text(engine, file.own);
     for (const std::string& name : engine_file_names(options.engine, path.filename(), model_of(file))) {
       const auto [entry, is_new] = texts.emplace(*folder / name, text);
       if (entry->second != text)
@@ -169,6 +179,7 @@ int config_export(const Options& options) {
                                [&](const auto& entry) { return is_kind(entry.first.filename().string()); });
   };
   if (has(is_dense)) note(engine.dense_advice);
+  if (has(is_moe)) note(engine.moe_advice);
   if (has(is_lora)) note(engine.lora_advice);
   return exit_done;
 }

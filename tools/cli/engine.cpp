@@ -108,6 +108,11 @@ std::vector<std::string> engine_file_names(const std::string& engine, std::strin
     name.replace(name.find("device_name=") + std::string_view("device_name=").size(), device->size(),
                  device_name_in_files(model));
   }
+  if (name.starts_with("E=")) {
+    constexpr std::string_view unknown_to_vllm = ",per_channel_quant=True";
+    const std::size_t at = name.find(unknown_to_vllm);
+    return {at == std::string::npos ? name : name.erase(at, unknown_to_vllm.size())};
+  }
   // vLLM's int8 loader asks for the space, though the files that it ships have none.
   return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, sglang_spelling(name)}
                                                      : std::vector{name};

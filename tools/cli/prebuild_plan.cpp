@@ -163,6 +163,11 @@ bool add_config_file(std::vector<Subject>& subjects, const Options& options, con
     if (spelling.empty() || name.find(device_name_in_files(spelling)) == std::string::npos) continue;
     as_named.name = spelling;
     if (std::optional<Flags> flags = flags_for_file(kernel, name, as_named, options.parameters)) {
+      if (name.starts_with("E=") && !(flags->contains("H") && flags->contains("top-k"))) {
+        note(fmt::format("passing over {}: its name does not say what --H and --top-k are, so give them",
+                         name));
+        return false;
+      }
       add_subject(subjects, {&kernel, std::move(*flags), device});
       return true;
     }

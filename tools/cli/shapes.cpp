@@ -28,6 +28,20 @@ bool has_flag(const kernels::LibraryKernel& kernel, std::string_view flag) {
   return std::ranges::count(kernel.parameters, flag, &kernels::Parameter::name) > 0;
 }
 
+/// Flags that were given stay, since an engine may add a shared expert to the routed ones.
+ChosenShape with_experts(Options options, const tuner::Model& model) {
+  if (!model.experts)
+    throw UsageError(fmt::format("{} has no experts, so leave out {}", options.model, options.kernel));
+  const auto& [count, intermediate, hidden, top_k] = *model.experts;
+  if (top_k == 0 && !options.parameters.contains("top-k"))
+    throw UsageError(fmt::format("{} has no \"num_experts_per_tok\", so give --top-k", options.model));
+  for (const auto& [flag, value] :
+       {std::pair{"E", count}, {"N", intermediate}, {"H", hidden}, {"top-k", top_k}})
+    options.parameters.emplace(flag, std::to_string(value));
+  if (model.scale_block) options.parameters.emplace("scales", "block");
+  return {options, "experts"};
+}
+
 }  // namespace
 
 std::vector<ChosenShape> chosen_shapes(const Options& options) {
@@ -38,7 +52,8 @@ std::vector<ChosenShape> chosen_shapes(const Options& options) {
   if (has_dimensions) throw UsageError("--model gives the shapes, so leave out --N and --K");
 
   const kernels::LibraryKernel& kernel = chosen_kernel(common);
-  if (!has_flag(kernel, "N") || !has_flag(kernel, "K")) {
+  const bool takes_experts = has_flag(kernel, "E");
+  if (!takes_experts && (!has_flag(kernel, "N") || !has_flag(kernel, "K"))) {
     throw UsageError(
         fmt::format("--model and --tp-size give --N and --K, and {} does not take both", kernel.name));
   }
@@ -49,6 +64,7 @@ std::vector<ChosenShape> chosen_shapes(const Options& options) {
     common.parameters.emplace("block-n", std::to_string(model.scale_block->n));
     common.parameters.emplace("block-k", std::to_string(model.scale_block->k));
   }
+  if (takes_experts) return {with_experts(common, model)};
   std::vector<ChosenShape> shapes;
   for (const tuner::WeightShape& weight : model.weights) {
     common.parameters["N"] = std::to_string(weight.n);

@@ -1,0 +1,36 @@
+// The two products of a layer, over pairs sorted as routing.h says.
+#pragma once
+
+#include <optional>
+
+#include "kernels/fused_moe/routing.h"
+#include "kernels/matmul_tiling.h"
+
+namespace tilewright::kernels {
+
+struct MoeScaling {
+  enum class Kind : std::uint8_t { none, block, channel };
+  Kind kind = Kind::none;
+  int block_n = 0;  ///< Both are 0 unless it is by blocks.
+  int block_k = 0;
+
+  auto operator<=>(const MoeScaling&) const = default;
+};
+
+/// Rows, or a stack of weights, with their scales if they are quantised.
+struct Scaled {
+  TensorView values;
+  std::optional<TensorView> scales = {};
+};
+
+/// Each row of `out` is the activation of its token's product with the gate, times that with the other half
+/// of `w1`. A tile takes `block_n` / 2 rows of each half. If `out` has scales, that must be the scale block.
+Call bind_gate_up(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
+                  MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const Scaled& w1,
+                  const Scaled& out);
+
+/// Each row of `out` is that of `hidden` times its expert's matrix in `w2`, transposed.
+Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
+               const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out);
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,40 @@
+// The launches that sort a layer's work by expert, and that bring it back to the tokens.
+//
+// A pair is a token with one of its experts. Sorted by expert, with no padding, pairs are the rows of both
+// products. A block is a run of one expert's rows that one tile takes.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "tilewright/call.h"
+#include "tilewright/moe.h"
+
+namespace tilewright::kernels {
+
+/// The columns of a table of blocks. Its first row holds only the number of rows that follow.
+enum BlockColumn : std::uint8_t { block_expert, block_begin, block_end, block_columns = 4 };
+
+/// All i32.
+struct SortedPairs {
+  TensorView counts;  ///< [E]
+  TensorView tokens;  ///< [T k]: of each row.
+  TensorView rows;    ///< [T, k]: of each pair.
+  TensorView blocks;  ///< [2, T k + 1, block_columns]: a table for each product.
+};
+
+/// Quantising x needs nothing of the sort, and so shares its launch.
+struct QuantisingJob {
+  TensorView x, q, scales;
+  int group_size;  ///< 0 for a scale for each token.
+};
+
+/// One or two launches. `block_rows` are the longest blocks of the two tables.
+std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_rows,
+                            const std::optional<QuantisingJob>& job, const SortedPairs& sorted);
+
+/// out[T, H] = `scaling` times the weighted sum of each token's rows of `products`.
+Call bind_weighted_sum(const TensorView& products, const MoeRouting& routing, const SortedPairs& sorted,
+                       float scaling, const TensorView& out);
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,155 @@
+#include <catch2/catch.hpp>
+
+#include "tests/support/kernel_case.h"
+#include "tilewright/kernels.h"
+#include "tilewright/moe.h"
+
+namespace tilewright {
+namespace {
+
+using Catch::Contains;
+using Flags = std::map<std::string, std::string>;
+using testing::filled;
+using testing::KernelCase;
+
+std::string fp8() { return std::string(name_of(fp8_format(testing::device().properties()))); }
+
+TEST_CASE("MoE is right with each kind of scales, and widths that end within a block",
+          "[fused_moe][memcheck]") {
+  Flags flags =
+      GENERATE(Flags{{"scales", "none"}, {"dtype", "f16"}, {"activation", "gelu"}},
+               Flags{{"scales", "block"}, {"weight-dtype", fp8()}, {"routing", "both"}},
+               Flags{{"scales", "block"}, {"weight-dtype", "i8"}, {"block-n", "32"}, {"block-k", "64"}},
+               Flags{{"scales", "channel"}, {"weight-dtype", "i8"}});
+  flags.insert({{"E", "4"}, {"top-k", "2"}, {"N", "192"}, {"H", "320"}});
+  CAPTURE(flags);
+  CHECK_THAT((KernelCase{"fused_moe", 7, flags}.fault()), Catch::Equals(""));
+}
+
+TEST_CASE("MoE takes many skewed tokens, odd sizes and strided operands", "[fused_moe][memcheck]") {
+  KernelCase test{
+      "fused_moe", 300, {{"E", "19"}, {"top-k", "3"}, {"N", "21"}, {"H", "40"}, {"routing", "skewed"}}};
+  test.config = {{"BLOCK_SIZE_M", 16}, {"BLOCK_SIZE_N", 32}, {"down_block_m", 32}};
+  for (const char* name : {"x", "w2", "experts", "weights", "out"})
+    test.layouts[name] = {.padding = 3, .offset = 1};
+  CHECK_THAT(test.fault(), Catch::Equals(""));
+  test.m = 0;
+  CHECK_THAT(test.fault(), Catch::Equals(""));
+}
+
+TEST_CASE("MoE is right at a real model's sizes, from decode to a long prompt", "[fused_moe][gpu]") {
+  Flags flags = GENERATE(Flags{{"scales", "none"}}, Flags{{"scales", "block"}, {"weight-dtype", fp8()}},
+                         Flags{{"scales", "block"}, {"weight-dtype", "i8"}},
+                         Flags{{"scales", "channel"}, {"weight-dtype", "i8"}});
+  flags.insert({{"E", "32"}, {"top-k", "8"}, {"N", "256"}, {"H", "7168"}, {"routing", "skewed"}});
+  const int m = GENERATE(1, 50, 1000);
+  CAPTURE(flags, m);
+  CHECK_THAT((KernelCase{"fused_moe", m, flags}.fault()), Catch::Equals(""));
+}
+
+/// All-ones tokens, and experts for which every element of the result is 128 * 128 * 128 * (e + 1).
+struct Layer {
+  explicit Layer(std::int64_t tokens) : tokens(tokens) { scratch.fill_bytes(stream, std::byte{0xff}); }
+
+  static constexpr int width = 128;
+  std::int64_t tokens;
+  Stream stream{testing::device()};
+  Tensor w1 = filled(stream, bf16, {4, 2 * width, width}, 1);
+  Tensor w2 =
+      testing::matrix_of(stream, bf16, 4 * width, width, [](auto row, auto) { return 1 + (row / width); });
+  MoeWeights weights{w1, {w2.device(), w2.data(), bf16, {4, width, width}}};
+  Tensor x = filled(stream, bf16, {tokens, width}, 1);
+  Tensor experts{stream.device(), i64, {tokens, 2}};
+  Tensor shares = filled(stream, f32, {tokens, 2}, 0x1p-21);
+  Tensor out = filled(stream, bf16, {tokens, width}, -1);
+  Tensor scratch{stream.device(), i8, {fused_moe_scratch_bytes(weights, tokens, 2)}};
+
+  void route(const std::vector<double>& ids) const {
+    experts.copy_from(stream, Tensor::from_values(stream, i64, experts.shape(), ids));
+  }
+  void run(const TensorView& into) const {
+    fused_moe(stream, x, weights, {experts, shares}, into, scratch, {.routed_scaling = 2});
+  }
+  std::vector<double> rows_of(const std::vector<double>& values) const {
+    std::vector<double> all;
+    for (const double value : values) all.insert(all.end(), width, value);
+    return all;
+  }
+};
+
+TEST_CASE("An expert id out of range adds nothing, and one graph serves any routing",
+          "[fused_moe][memcheck]") {
+  const Layer layer(3);
+  layer.route({0, -1, -1, -1, 3, 2});
+  layer.run(layer.out);
+  CHECK(layer.out.to_values(layer.stream) == layer.rows_of({2, 0, 14}));
+
+  const Graph graph = Graph::capture(layer.stream, [&] { layer.run(layer.out); });
+  layer.route({1, 1, 4, 2, 0x1p32, 0});
+  graph.replay(layer.stream);
+  CHECK(layer.out.to_values(layer.stream) == layer.rows_of({8, 6, 2}));
+  layer.route({-1, -1, -1, -1, -1, -1});
+  graph.replay(layer.stream);
+  CHECK(layer.out.to_values(layer.stream) == layer.rows_of({0, 0, 0}));
+
+  layer.route({0, 1, 2, 3, 3, 3});
+  layer.run(layer.x);
+  CHECK(layer.x.to_values(layer.stream) == layer.rows_of({6, 14, 16}));
+}
+
+TEST_CASE("MoE takes a prompt whose products have over 2^31 elements", "[fused_moe][gpu]") {
+  const KernelCase test{"fused_moe",
+                        56'000,
+                        {{"E", "16"},
+                         {"top-k", "8"},
+                         {"N", "128"},
+                         {"H", "5120"},
+                         {"scales", "block"},
+                         {"weight-dtype", fp8()}}};
+  CHECK_THAT(test.fault(), Catch::Equals(""));
+}
+
+TEST_CASE("MoE reaches an expert that lies 2^31 elements from the first", "[fused_moe][memcheck]") {
+  const Stream stream(testing::device());
+  const DType type = parse_dtype(fp8());
+  constexpr std::int64_t stride = 1 << 30;
+  constexpr std::int64_t matrix = 128 * 128;
+  const Tensor memory(stream.device(), type, {(2 * stride) + (3 * matrix)});
+  std::vector<std::byte> ones(3 * matrix);
+  for (std::byte& one : ones) store_element(type, &one, 1);
+  memory.write(stream, ones, 2 * stride);
+  const auto stack = [&](std::int64_t offset, std::int64_t rows) {
+    return TensorView(stream.device(), memory.slice(0, offset, offset + 1).data(), type, {3, rows, 128},
+                      {stride, 128, 1});
+  };
+  const Tensor w1_scale = filled(stream, f32, {3, 2, 1}, 1), w2_scale = filled(stream, f32, {3, 1, 1}, 1);
+  const MoeWeights weights{stack(0, 256), stack(2 * matrix, 128), w1_scale, w2_scale};
+  const Tensor x = filled(stream, bf16, {1, 128}, 1), out = filled(stream, bf16, {1, 128}, 0);
+  const Tensor expert = filled(stream, i32, {1, 1}, 2), share = filled(stream, f32, {1, 1}, 0x1p-14);
+  const Tensor scratch(stream.device(), i8, {fused_moe_scratch_bytes(weights, 1, 1)});
+  fused_moe(stream, x, weights, {expert, share}, out, scratch);
+  CHECK(out.to_values(stream) == std::vector(128, 128.0));
+}
+
+TEST_CASE("MoE says what is wrong with its operands", "[fused_moe]") {
+  const Stream stream(testing::device());
+  const auto view = TensorView::placeholder;
+  const TensorView x = view(bf16, {5, 256}), scratch = view(i8, {1 << 20});
+  const MoeRouting routing{view(i32, {5, 2}), view(f32, {5, 2})};
+  MoeWeights weights{view(i8, {4, 128, 256}), view(i8, {4, 256, 64})};
+  CHECK_THROWS_WITH(fused_moe(stream, x, weights, routing, x, scratch),
+                    Contains("give both w1_scale and w2_scale"));
+  weights.w1_scale = view(f32, {4, 1, 2});
+  weights.w2_scale = view(f32, {4, 1, 2});
+  CHECK_THROWS_WITH(fused_moe(stream, x, weights, routing, x, scratch),
+                    Contains("w2_scale is 4x1x2") && Contains("= 4x2x1"));
+  weights.w2_scale = view(f32, {4, 2, 1});
+  CHECK_THROWS_WITH(fused_moe(stream, x, weights, routing, x, view(i8, {100})),
+                    Contains("fused_moe_scratch_bytes"));
+  CHECK_THROWS_WITH(fused_moe(stream, view(bf16, {5, 128}), weights, routing, x, scratch),
+                    Contains("[T, H] = 5x256"));
+  CHECK_THROWS_WITH(fused_moe_scratch_bytes(weights, 5, 65), Contains("k is 65, but must be from 1 to 64"));
+}
+
+}  // namespace
+}  // namespace tilewright
