@@ -152,6 +152,7 @@ NB_MODULE(_native, module) {
   using namespace tilewright::python;
   add_errors(module);
   add_matmuls(module);
+  add_moe(module);
   add_lora(module);
   add_attention(module);
   add_settings(module);

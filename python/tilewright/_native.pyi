@@ -85,6 +85,39 @@ def grouped_gemm(
 ) -> None:
     """One matmul for each row of three [G, 3] tables: M, N and K; where a, b and c are; their strides."""
 
+def fused_moe_scratch_bytes(
+    w1: Array,
+    w2: Array,
+    tokens: int,
+    top_k: int,
+    *,
+    w1_scale: Array | None = None,
+    w2_scale: Array | None = None,
+    block_n: int = 128,
+    block_k: int = 128,
+) -> int:
+    """The length of an int8 `scratch` that serves `fused_moe` with these weights, for up to so many tokens."""
+
+def fused_moe(
+    x: Array,
+    w1: Array,
+    w2: Array,
+    experts: Array,
+    weights: Array,
+    out: Array,
+    scratch: Array,
+    *,
+    w1_scale: Array | None = None,
+    w2_scale: Array | None = None,
+    block_n: int = 128,
+    block_k: int = 128,
+    activation: str = "silu",
+    routed_scaling: float = 1.0,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """out[T, H] = x[T, H] through the gated MLPs that experts[T, k] names, summed with weights[T, k]."""
+
 def lora_shrink(
     x: Array,
     weights: Array,
