@@ -197,10 +197,13 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     run("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {signal});
   }
 
-  void copy_in(gpu::SharedAddress to, Value from, int bytes, Value valid_bytes, bool is_reused) override {
+  void copy_in(gpu::SharedAddress to, Value from, int bytes, Value valid, bool is_reused) override {
+    // A predicate says to ignore the source. The assembler takes three more instructions to make one of a
+    // size.
+    if (valid.getType().isInteger(1)) valid = code_.bit_xor(valid, code_.truth(true));
     run(llvm::formatv("cp.async.{0}.shared.global [$0+{1}], [$1], {2}, $2;",
                       bytes == 16 && !is_reused ? "cg" : "ca", to.offset, bytes),
-        {to.base, from, valid_bytes});
+        {to.base, from, valid});
   }
   void finish_copies() override { run("cp.async.wait_all;"); }
 

@@ -139,6 +139,13 @@ TEST_CASE("The simulator completes only the groups that are waited for", "[simul
   CHECK(PtxCase{two_copies + "ld.shared.u32 %r0, [%r1];"}.run()[0] == 0x223344);
   CHECK_THROWS_WITH(PtxCase{two_copies + "ld.shared.u32 %r0, [%r1+4];"}.run(),
                     Contains("write by a cp.async"));
+
+  const auto odd_lanes_ignore = PtxCase{R"(
+      st.global.u32 [%out+512], 7; mad.lo.u32 %r1, %t, 4, %s; and.b32 %r2, %t, 1; setp.ne.u32 %p1, %r2, 0;
+      cp.async.ca.shared.global [%r1], [%out+512], 4, %p1; cp.async.wait_all; ld.shared.u32 %r0, [%r1];)"}
+                                    .run();
+  CHECK(odd_lanes_ignore[0] == 7);
+  CHECK(odd_lanes_ignore[1] == 0);
 }
 
 TEST_CASE("The simulator refuses what it or the target does not have", "[simulator]") {

@@ -87,9 +87,9 @@ class ProducerInstructions : public Instructions {
   /// One arrival for each thread, made when its copies have landed.
   virtual void arrive_after_copies(Value signal) = 0;
 
-  /// Copies `valid_bytes`, and fills the rest of `bytes` (4, 8 or 16) with zeros.
+  /// Copies `valid` bytes, and fills the rest of `bytes` (4, 8 or 16) with zeros. An i1 means all or none.
   /// `is_reused` says that later copies may want the rest of the memory's line.
-  virtual void copy_in(SharedAddress to, Value from, int bytes, Value valid_bytes, bool is_reused) = 0;
+  virtual void copy_in(SharedAddress to, Value from, int bytes, Value valid, bool is_reused) = 0;
   virtual void finish_copies() = 0;
   /// A warp issues each bulk copy once.
   virtual void bulk_copy_in(const BulkBox& box, Value signal) = 0;

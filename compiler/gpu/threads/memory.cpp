@@ -177,12 +177,11 @@ void Lowering::copy_by_threads(CopyInOp copy) {
   code_.when(placement.is_first_copy(), [&] {
     for (const auto& run : placement.registers().runs(access.getMinor(), access.getVector())) {
       const int first = run.front();
-      Value valid = code_.i32(bytes);
+      Value valid = memory.is_inside(first);
       if (access.getWhole() < access.getVector()) {
         const Value room = code_.clamp(memory.room_after(first, access.getMinor()), 0, access.getVector());
-        valid = code_.mul(code_.resize(room, 32), element);
+        valid = code_.select(valid, code_.mul(code_.resize(room, 32), element), 0);
       }
-      valid = code_.select(memory.is_inside(first), valid, 0);
       const Value from = memory.pointer(first);
       const SharedAddress to = shared.at(placement.registers().position(first));
       code_.when(placement.is_real(first),

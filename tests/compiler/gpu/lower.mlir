@@ -32,7 +32,7 @@ module attributes {tile.target = "sm_80"} {
 // CHECK-LABEL: llvm.func @ampere
 // CHECK-DAG: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
 // CHECK-DAG: ldmatrix
-// CHECK-DAG: cp.async.cg
+// CHECK-DAG: cp.async.cg{{.*}} : (i32, !llvm.ptr<1>, i1)
 func.func @ampere(
     %a_base: !tile.ptr {tile.multiple_of = 16}, %b_base: !tile.ptr {tile.multiple_of = 16},
     %out_base: !tile.ptr {tile.multiple_of = 16}, %n: i32 {tile.multiple_of = 16, tile.positive}) {

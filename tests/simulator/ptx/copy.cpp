@@ -42,13 +42,15 @@ Action decode_thread_copy(Decoder& decoder) {
   if (bytes != 16 && (bypasses_cache || (bytes != 4 && bytes != 8)))
     decoder.reject("it cannot copy that size");
   const bool has_size = decoder.operand_count() > (has_policy ? 4U : 3U);
-  if (has_size && decoder.operand(3).name.starts_with("%p")) decoder.reject("only a source size is modelled");
-  return [bytes, to = decoder.address(0, Space::shared), from = decoder.address(1, Space::global),
+  // In place of the size, a predicate may say to ignore the source.
+  const bool may_ignore = has_size && decoder.operand(3).name.starts_with("%p");
+  return [bytes, may_ignore, to = decoder.address(0, Space::shared), from = decoder.address(1, Space::global),
           size = has_size ? decoder.reg(3) : decoder.constant(bytes)](Warp& warp, Mask lanes) {
     SharedMemory::Access access = warp.access(Use::write, warp.copies.agent(), warp.copies.next_epoch());
     std::array<Piece, warp_size> pieces{};
     for_each_lane(lanes, [&](int lane) {
-      const std::size_t valid = static_cast<std::uint32_t>(warp[size][lane]);
+      std::size_t valid = static_cast<std::uint32_t>(warp[size][lane]);
+      if (may_ignore) valid = (valid & 1) != 0 ? 0 : bytes;
       if (valid > bytes) fault("the source size is {}, but the copy has only {} bytes", valid, bytes);
       const Bits source = from.of(warp, lane);
       if (valid > 0) check_alignment(source, bytes);
