@@ -5,7 +5,7 @@
 namespace tilewright::python {
 
 void add_attention(nb::module_& module) {
-  module.def("decode_attention_scratch_size", decode_attention_scratch_size, "heads"_a, "value_size"_a);
+  module.def("decode_attention_scratch_bytes", decode_attention_scratch_bytes, "heads"_a, "value_size"_a);
   module.def(
       "decode_attention",
       [](Array q, Array k, Array v, Array kv_indptr, Array kv_indices, Array out, Array scratch,

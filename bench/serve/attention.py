@@ -90,8 +90,8 @@ SHIPPED = Tile(16, 32, 4, 2)
 
 @functools.cache
 def _scratch(setup: Setup, model: Model) -> torch.Tensor:
-    size = tilewright.decode_attention_scratch_size(model.heads, model.value_size)
-    return setup.empty(size, dtype=torch.float32)
+    size = tilewright.decode_attention_scratch_bytes(model.heads, model.value_size)
+    return setup.empty(size, dtype=torch.int8)
 
 
 def _make_operands(setup: Setup, model: Model, lengths: Sequence[int]) -> Operands:

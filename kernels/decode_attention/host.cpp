@@ -70,7 +70,7 @@ AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cac
   require_shape("k", cache.k, "[slots, KV heads, key size]", {slots, kv_heads, key_size});
   require_shape("v", cache.v, "[slots, KV heads, value size]", {slots, kv_heads, value_size});
   require_shape("out", out, "[batch, heads, value size]", {batch, heads, value_size});
-  const std::int64_t scratch_size = decode_attention_scratch_size(heads, value_size);
+  const std::int64_t scratch_bytes = decode_attention_scratch_bytes(heads, value_size);
   checker.require_within("the key size", key_size, 1, max_head_size);
   checker.require_within("the batch", batch, 0, max_attention_batch);
   checker.require_within("the number of slots", slots, 0, max_attention_tokens);
@@ -82,12 +82,7 @@ AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cac
   const std::int64_t tokens =
       checker.vector("kv_indices", cache.kv_indices, cache.kv_indices.dtype() == i64 ? i64 : i32);
   checker.require_within("the length of kv_indices", tokens, 0, max_attention_tokens);
-  if (checker.vector("scratch", scratch, f32) < scratch_size || scratch.strides()[0] != 1) {
-    checker.fail(
-        fmt::format("scratch has {} elements, {} apart, but needs {} contiguous ones. See "
-                    "decode_attention_scratch_size.",
-                    scratch.shape()[0], scratch.strides()[0], scratch_size));
-  }
+  checker.require_scratch(scratch, scratch_bytes, "decode_attention_scratch_bytes");
   const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(key_size)));
   if (!std::isfinite(scale)) checker.fail(fmt::format("scale is {}, but must be finite", scale));
   if (!std::isfinite(options.logit_cap) || options.logit_cap < 0)
@@ -98,10 +93,10 @@ AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cac
 
 }  // namespace kernels
 
-std::int64_t decode_attention_scratch_size(std::int64_t heads, std::int64_t value_size) {
+std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t value_size) {
   kernels::checker.require_within("the number of heads", heads, 1, kernels::max_heads);
   kernels::checker.require_within("the value size", value_size, 1, kernels::max_head_size);
-  return 2 * kernels::most_attention_parts(heads) * heads * (value_size + 1);
+  return 2 * kernels::most_attention_parts(heads) * heads * (value_size + 1) * size_in_bytes(f32);
 }
 
 void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& cache, const TensorView& out,

@@ -58,14 +58,13 @@ struct Request {
       : start(line.start_of(request, {})),
         length(maximum(line.start_of(request + 1, {}) - start, 0)),
         place(line.place_of(request, start)),
-        first_part(place / line.part_size),
-        last_part((place + maximum(length - 1, 0)) / line.part_size) {}
+        last_place(place + maximum(length - 1, 0)) {}
 
-  /// Its row of the scratch. Only the first and the last request in a part can reach beyond it.
-  Tile row_for(const Tile& part) const { return 2 * part + (part == first_part); }
-
-  Tile start, length, place, first_part, last_part;
+  Tile start, length, place, last_place;
 };
+
+/// Only two requests can reach beyond a part: one that began before it, and one that begins in it.
+Tile scratch_row(const Tile& part, const Tile& begins_in_it) { return 2 * part + begins_in_it; }
 
 /// To a whole number of the matrix unit's steps.
 std::int64_t padded_columns(const View& view) {
@@ -89,7 +88,7 @@ void attend(int block_h, int block_n, bool values_in_keys, const View& q, const 
 
   for (const Index& b : range(first_request, end_request)) {
     const Request request(line, b);
-    continue_if(part > request.last_part);
+    continue_if(request.last_place < part * line.part_size);
     const Tile skipped = part * line.part_size - request.place;
     const Tile begin = request.start + maximum(skipped, 0);
     const Tile end = request.start + minimum(skipped + line.part_size, request.length);
@@ -123,12 +122,12 @@ void attend(int block_h, int block_n, bool values_in_keys, const View& q, const 
     }
     const Tile total = sum(totals, 1, keep_axis);
     const Tile mean = acc * select(request.length > 0, 1 / total, 0);
+    const Tile row = scratch_row(part, skipped <= 0);
     when(
-        request.first_part == request.last_part,
-        [&] { out.store({b, kv_head, head, 0}, mean.to(out.dtype())); },
+        end - begin == request.length, [&] { out.store({b, kv_head, head, 0}, mean.to(out.dtype())); },
         [&] {
-          partial.store({request.row_for(part), kv_head, head, 0}, mean);
-          log_totals.store({request.row_for(part), kv_head, head, 0}, largest + log2(total));
+          partial.store({row, kv_head, head, 0}, mean);
+          log_totals.store({row, kv_head, head, 0}, largest + log2(total));
         });
   }
 }
@@ -139,13 +138,15 @@ void merge(const Shape& tile, int block_n, const View& partial, const View& log_
   const Line line(kv_indptr, tokens, parts, least_steps, block_n);
   for (const auto& [b, head, column] : tiles_of(out, {1, tile[1], tile[2]})) {
     const Request request(line, b);
-    continue_if(request.first_part == request.last_part);
+    const Tile first_part = request.place / line.part_size;
+    const Tile last_part = request.last_place / line.part_size;
+    continue_if(first_part == last_part);
     Tile largest = full({1, tile[1], 1}, -infinity, f32);
     Tile total = zeros({1, tile[1], 1}, f32);
     Tile acc = zeros({1, tile[1], tile[2]}, f32);
-    for (const Index& first : range(request.first_part, request.last_part + 1, tile[0])) {
+    for (const Index& first : range(first_part, last_part + 1, tile[0])) {
       const Tile part = first + arange(tile[0]);
-      const Tile rows = select(part <= request.last_part, request.row_for(part), -1);
+      const Tile rows = select(part <= last_part, scratch_row(part, part == first_part), -1);
       const Tile logs = log_totals.load({rows, head, 0}, {tile[0], tile[1], 1}, -infinity);
       const Tile means = partial.load({rows, head, column}, tile);
       const Tile new_largest = maximum(largest, max(logs, 0, keep_axis));
@@ -180,8 +181,9 @@ ViewArgument by_head(const TensorView& pool) {
 
 Shape merge_tile(int parts, std::int64_t heads, std::int64_t value_size) {
   constexpr std::uint64_t elements = 4096;
+  constexpr std::int64_t columns_a_warp = 128;
   const auto each_part = static_cast<std::int64_t>(std::bit_floor(elements / parts));
-  const std::int64_t columns = std::min(each_part, round_up(value_size, 16));
+  const std::int64_t columns = std::min({each_part, round_up(value_size, 16), columns_a_warp});
   return {parts, std::min(each_part / columns, heads), columns};
 }
 
@@ -195,8 +197,7 @@ tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const Attenti
   const std::int64_t kv_heads = cache.k.shape()[1];
   const std::int64_t value_size = out.shape()[2];
   const std::int64_t parts = std::min<std::int64_t>(knobs.parts, most_attention_parts(heads));
-  const std::int64_t row = heads * value_size;
-  const std::int64_t logs_start = 2 * most_attention_parts(heads) * row;
+  const std::int64_t logs_start = 2 * parts * heads * value_size * size_in_bytes(f32);
   const TensorView partial(scratch.device(), scratch.data(), f32, {2 * parts, heads, value_size});
   const TensorView log_totals(scratch.device(), scratch.slice(0, logs_start, scratch.shape()[0]).data(), f32,
                               {2 * parts, heads, 1});

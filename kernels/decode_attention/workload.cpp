@@ -109,8 +109,9 @@ class AttentionWorkload : public ShapeWorkload<AttentionShape> {
     if (!s.values_in_keys) all.push_back({"v", dtype_, slot_count(m) * s.kv_heads, s.value_size, values});
     all.push_back({"out", dtype_, m * s.heads, s.value_size});
     all.push_back({.name = "scratch",
+                   .dtype = i8,
                    .rows = 1,
-                   .columns = decode_attention_scratch_size(s.heads, s.value_size),
+                   .columns = decode_attention_scratch_bytes(s.heads, s.value_size),
                    .is_scratch = true});
     return all;
   }

@@ -50,11 +50,11 @@ def test_one_graph_serves_other_lengths(device, record):
 def test_it_takes_the_callers_memory_and_knobs(device):
     inputs = operands(device, (100, 70, 130))
     out = torch.empty(3, 6, 32, device=device).half()
-    scratch = torch.full((tw.decode_attention_scratch_size(6, 32),), torch.nan, device=device)
+    scratch = torch.full((tw.decode_attention_scratch_bytes(6, 32),), -1, dtype=torch.int8, device=device)
     tw.decode_attention(*inputs, out, scratch, config={"PARTS": 7})
     assert_near(out, attention(*inputs))
-    with pytest.raises(tw.InputError, match="decode_attention_scratch_size"):
-        tw.decode_attention(*inputs, out, scratch[1:])
+    with pytest.raises(tw.InputError, match="decode_attention_scratch_bytes"):
+        tw.decode_attention(*inputs, out, scratch[:-1])
 
 
 def test_torch_compile_takes_it_whole(device):

@@ -158,8 +158,8 @@ def decode_attention(
 ) -> None:
     """out[B, H, Dv] from q[B, H, Dk], and each request's slots of k[S, Hkv, Dk] and v[S, Hkv, Dv]."""
 
-def decode_attention_scratch_size(heads: int, value_size: int) -> int:
-    """The float32 elements of scratch that serve any batch."""
+def decode_attention_scratch_bytes(heads: int, value_size: int) -> int:
+    """The length of an int8 scratch that serves any batch."""
 
 def cache_counters() -> dict[str, int]:
     """compiles, disk_hits, memory_hits and refused_misses, since the process started."""

@@ -179,8 +179,8 @@ def _decode_attention(
     q: Tensor, k: Tensor, v: Tensor, kv_indptr: Tensor, kv_indices: Tensor, scale: float | None, logit_cap: float
 ) -> Tensor:
     out = _attention_like(q, v)
-    size = _native.decode_attention_scratch_size(_extent("q", q, 3, 1), v.shape[2])
-    scratch = q.new_empty(size, dtype=torch.float32)
+    size = _native.decode_attention_scratch_bytes(_extent("q", q, 3, 1), v.shape[2])
+    scratch = q.new_empty(size, dtype=torch.int8)
     _native.decode_attention(q, k, v, kv_indptr, kv_indices, out, scratch, scale=scale, logit_cap=logit_cap)
     return out
 

@@ -65,7 +65,7 @@ struct SmallCase {
   Tensor k = filled(stream, f16, {slots, 1, 16}, 1);
   Tensor v = numbered(stream);
   Tensor out{stream.device(), f16, {2, 2, 16}};
-  Tensor scratch{stream.device(), f32, {decode_attention_scratch_size(2, 16)}};
+  Tensor scratch{stream.device(), i8, {decode_attention_scratch_bytes(2, 16)}};
 };
 
 TEST_CASE("Decode attention is right wherever the parts cut the requests", "[attention][memcheck]") {
@@ -170,13 +170,13 @@ TEST_CASE("Decode attention says what is wrong with its operands", "[attention]"
              Contains("not a multiple"));
   CHECK_THAT(refusal(s.q, {s.k, s.v, like({2}, i32), indptr}, s.out), Contains("[batch + 1] = 3"));
   CHECK_THAT(refusal(s.q, {s.k, s.v, indptr, like({1 << 30}, i32)}, s.out), Contains("length of kv_indices"));
-  CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("decode_attention_scratch_size"));
+  CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("decode_attention_scratch_bytes"));
   CHECK_THAT(refusal(s.q, cache, {s.out.device(), s.out.data(), f16, {2, 2, 16}, {16, 16, 1}}),
              Contains("overlap"));
   CHECK_THAT(refusal(s.q, cache, s.q), Contains("overlap"));
   CHECK_THAT(refusal(s.q, cache, s.out, {.scale = NAN}), Contains("scale is nan"));
   CHECK_THAT(refusal(s.q, cache, s.out, {.logit_cap = -1}), Contains("logit_cap is -1"));
-  CHECK_THROWS_WITH(decode_attention_scratch_size(5000, 128), Contains("from 1 to 1024"));
+  CHECK_THROWS_WITH(decode_attention_scratch_bytes(5000, 128), Contains("from 1 to 1024"));
 }
 
 TEST_CASE("Decode attention is right at models' sizes", "[attention][gpu]") {
@@ -203,7 +203,7 @@ TEST_CASE("Decode attention reaches slots past 2^31 elements", "[attention][gpu]
   const Tensor indptr = Tensor::from_values(stream, i32, {2}, std::vector{0.0, 256.0});
   const Tensor q = filled(stream, bf16, {1, 16, 576}, 0);
   const Tensor out(stream.device(), bf16, {1, 16, 512});
-  const Tensor scratch(stream.device(), f32, {decode_attention_scratch_size(16, 512)});
+  const Tensor scratch(stream.device(), i8, {decode_attention_scratch_bytes(16, 512)});
   decode_attention(stream, q, {pool, pool.slice(2, 0, 512), indptr, indices}, out, scratch);
   CHECK(out.to_values(stream) == std::vector(out.shape().size(), 1.0 / 256));
 }

@@ -24,11 +24,11 @@ struct DecodeAttentionOptions {
   std::optional<Config> config = {};
 };
 
-/// The f32 elements of scratch that serve any batch, on any device.
-std::int64_t decode_attention_scratch_size(std::int64_t heads, std::int64_t value_size);
+/// Enough for any batch, on any device.
+std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t value_size);
 
 /// out[batch, heads, value size] from q[batch, heads, key size], all f16 or all bf16, in two launches.
-/// `scratch` is a contiguous f32 vector, whose contents do not matter. A request of length 0 gives zeros.
+/// `scratch` is a contiguous i8 vector, whose contents do not matter. A request of length 0 gives zeros.
 void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& cache, const TensorView& out,
                       const TensorView& scratch, const DecodeAttentionOptions& options = {});
 
