@@ -194,7 +194,7 @@ def _our_configs(model: Model, batch: int) -> list[Config]:
     if not model.is_mla:
         tiles = [(8, 64, 4, 2, 2), (8, 64, 4, 2, 3), (8, 64, 4, 3, 1), (8, 128, 4, 3, 1), (16, 32, 2, 3, 3)]
     elif model.heads <= 16:
-        tiles = [(16, 32, 2, 2, 2), (16, 32, 2, 4, 1), (16, 64, 4, 1, 2), (8, 64, 4, 2, 1)]
+        tiles = [(16, 32, 2, 4, 1), (16, 64, 4, 2, 2), (8, 64, 4, 2, 1)]
     else:
         tiles = [(64, 64, 8, 2, 1), (64, 32, 8, 4, 1), (32, 64, 4, 2, 1), (16, 64, 4, 2, 1)]
     small = [{"LEAST_STEPS": 2}, {"LEAST_STEPS": 4}, {"MERGE_PARTS": 32}] if batch <= 8 else []
