@@ -75,6 +75,7 @@ Status compile(const Request& request, Result& result) {
   if (!module) return Status::internal;
   (*module)->setAttr(target_attribute, StringAttr::get(&context, target->name));
   PassManager passes(&context);
+  passes.enableVerifier(false);  // Our own passes verify what they leave. For MLIR's it costs too much.
   build_pipeline(passes, target->gpu != nullptr, request.stage);
   const auto wants_lines = [](func::FuncOp kernel) { return kernel->hasAttr(tile::line_info_attribute); };
   if (request.stage >= Stage::llvm && llvm::any_of(module->getOps<func::FuncOp>(), wants_lines)) {

@@ -8,6 +8,7 @@
 #include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
 #include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
 #include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h>
+#include <mlir/IR/Verifier.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
@@ -93,7 +94,7 @@ class StepPass : public PassWrapper<StepPass, OperationPass<ModuleOp>> {
       emitError(getOperation().getLoc()) << step_.name << " needs a module whose " << target_attribute
                                          << " names a " << (step_.machines == Machines::gpu ? "GPU" : "CPU");
       signalPassFailure();
-    } else if (failed(step_.run(getOperation()))) {
+    } else if (failed(step_.run(getOperation())) || failed(verify(getOperation()))) {
       signalPassFailure();
     }
   }

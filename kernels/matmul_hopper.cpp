@@ -69,6 +69,14 @@ MatmulKnobs with_usual_stages(const MatmulShape& shape, DeviceProperties device,
   return knobs;
 }
 
+/// A default must compile quickly. That takes longest where a thread has too many sums for steps to overlap,
+/// which is also where unrolling gains least, and where a tall tile's split loop has steps left over.
+int quick_unroll(const MatmulKnobs& knobs) {
+  const MatmulTiling& tiling = knobs.tiling;
+  const bool has_many_sums = tiling.block_m * tiling.block_n > most_sums_a_thread / 2 * 32 * knobs.num_warps;
+  return has_many_sums || (tiling.split_k > 1 && tiling.block_m >= tall_rows) ? 2 : usual_unroll;
+}
+
 /// The matrix unit runs dry at a loop's edge, so more unrolling gains a little. It takes too long to compile
 /// for a default, and the assembler takes many seconds over 16 steps of the largest tiles.
 int deep_unroll(const MatmulShape& shape, const MatmulTiling& tiling) {
@@ -97,8 +105,7 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
     if (tiling.split_k > 1 && knobs.num_warps == 8 && tiling.block_m < 128 && tiling.block_n > 128) continue;
     const bool crowded = program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
     for (int resident = 1; resident <= (crowded ? 2 : 1); ++resident) {
-      tiling.unroll = shape.is_scaled() && step_count(shape, tiling) > 1 ? usual_unroll : 1;
-
+      tiling.unroll = shape.is_scaled() && step_count(shape, tiling) > 1 ? quick_unroll(knobs) : 1;
       if (resident > 1 && !can_share_processor(knobs)) tiling.unroll = 1;
       if (resident > 1 && !can_share_processor(knobs)) continue;
       const MatmulKnobs sized = with_usual_stages(shape, device, m, knobs, resident);
