@@ -313,7 +313,12 @@ TEST_CASE("a folder of configs stands for the shapes and devices in its names", 
     for (const auto& [flag, value] : flags) words = words + Words{"--" + flag, value};
     expected.merge(planned_keys(words));
   };
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) add(kernel, {{"K", "768"}});
+  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+    if (std::ranges::count(kernel.parameters, "K", &kernels::Parameter::name) > 0)
+      add(kernel, {{"K", "768"}});
+  }
+  add(kernels::library_kernel("decode_attention"),
+      {{"heads", "16"}, {"kv-heads", "1"}, {"key-size", "576"}, {"value-size", "512"}, {"mla", "1"}});
   add(kernels::library_kernel("block_fp8_matmul"),
       {{"N", "48"}, {"K", "96"}, {"block-n", "16"}, {"block-k", "48"}});
   add(kernels::library_kernel("matmul"), {{"N", "40"}, {"dtype", "f16"}});
