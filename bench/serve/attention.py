@@ -1,4 +1,4 @@
-"""Decode attention beside SGLang's Triton kernels, with the number of splits and the tile that suit them best."""
+"""Decode attention beside SGLang's Triton kernels, with the splits and the tile that suit them best."""
 
 import functools
 import inspect
@@ -19,7 +19,10 @@ from harness import sglang_files
 from harness.checking import Expected
 from serve.section import AGAINST_SGLANG, Case, Config, Launcher, Section, Setup
 
-LOCATIONS = ("kernels/ops/attention/decode_attention.py", "srt/layers/attention/triton_ops/decode_attention.py")
+LOCATIONS = (
+    "kernels/ops/attention/decode_attention.py",
+    "srt/layers/attention/triton_ops/decode_attention.py",
+)
 MULTIPROCESSORS = 132
 SPLIT_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
 
@@ -153,7 +156,9 @@ def _run_sglang(package: Path, model: Model, tile: Tile, splits: int, o: Operand
     module = _sglang(package)
     forward = module.decode_attention_fwd_grouped
     later_options = {"v_scale": 1.0, "has_mla": model.is_mla, "use_pdl": o.q.is_cuda}
-    options = {name: value for name, value in later_options.items() if name in inspect.signature(forward).parameters}
+    options = {
+        name: value for name, value in later_options.items() if name in inspect.signature(forward).parameters
+    }
     parts = o.q.new_empty((len(o.q), model.heads, splits, model.value_size), dtype=torch.float32)
     logs = parts.new_empty(parts.shape[:-1])
     tensors = (o.q, o.k, o.v, o.out, o.kv_indptr, o.kv_indices, parts, logs, o.splits[splits])
@@ -174,7 +179,9 @@ def _sglang_variants(package: Path, model: Model, lengths: Sequence[int]) -> dic
         programs = model.head_tiles(tile.BLOCK_H) * sum(lengths) / max(lengths)
         most = min(max(16 * MULTIPROCESSORS / programs, 2), max(lengths) / 32)
         for splits in [count for count in SPLIT_COUNTS if count <= most][-5:]:
-            name = f"{splits} splits, " + " ".join(f"{knob}={value}" for knob, value in tile._asdict().items())
+            name = f"{splits} splits, " + " ".join(
+                f"{knob}={value}" for knob, value in tile._asdict().items()
+            )
             variants[name] = functools.partial(_run_sglang, package, model, tile, splits)
     return variants
 
@@ -226,4 +233,6 @@ def _case(setup: Setup, model: Model, batch: int, length: int, ragged: bool) -> 
 
 
 def section(setup: Setup) -> Section:
-    return Section([_case(setup, *batch) for batch in (REHEARSED if setup.rehearsal else BATCHES)], AGAINST_SGLANG)
+    return Section(
+        [_case(setup, *batch) for batch in (REHEARSED if setup.rehearsal else BATCHES)], AGAINST_SGLANG
+    )

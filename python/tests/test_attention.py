@@ -60,7 +60,9 @@ def test_it_takes_the_callers_memory_and_knobs(device):
 def test_torch_compile_takes_it_whole(device):
     inputs = operands(device, (5, 0, 290))
     torch.library.opcheck(
-        torch.ops.tilewright.decode_attention, (*inputs, None, 0.0), test_utils=("test_schema", "test_faketensor")
+        torch.ops.tilewright.decode_attention,
+        (*inputs, None, 0.0),
+        test_utils=("test_schema", "test_faketensor"),
     )
     compiled = torch.compile(kernels.decode_attention, fullgraph=True, dynamic=True, backend="aot_eager")
     assert torch.equal(compiled(*inputs), kernels.decode_attention(*inputs))

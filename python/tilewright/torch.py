@@ -176,7 +176,13 @@ def _attention_like(q: Tensor, v: Tensor) -> Tensor:
 
 
 def _decode_attention(
-    q: Tensor, k: Tensor, v: Tensor, kv_indptr: Tensor, kv_indices: Tensor, scale: float | None, logit_cap: float
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    kv_indptr: Tensor,
+    kv_indices: Tensor,
+    scale: float | None,
+    logit_cap: float,
 ) -> Tensor:
     out = _attention_like(q, v)
     size = _native.decode_attention_scratch_bytes(_extent("q", q, 3, 1), v.shape[2])
