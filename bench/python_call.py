@@ -57,6 +57,9 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     for name, each in times.items():
         print(f"{name:32}{each:7.2f} us")
+    call, launch, drop_in, function = times.values()
+    print(f"our call takes {call / launch:.2f} of Triton's launch")
+    print(f"our drop-in takes {drop_in / function:.2f} of SGLang's function")
 
 
 if __name__ == "__main__":

@@ -27,4 +27,7 @@ nanobind_add_module(_native NB_STATIC NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE Tilewright::tilewright)
 target_compile_options(_native PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+# With a RUNPATH instead, the interpreter's own RPATH would be ignored. A conda environment would then get the system's
+# older libstdc++, and a later `import torch` would fail.
+target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _native LIBRARY DESTINATION .)

@@ -190,7 +190,7 @@ class Run {
     if (job.subject.engine.empty()) {
       save_winners(*job.workload, properties, result.winners, options_.directory);
     } else {
-      save_portable_winners(*job.workload, result.winners, file);
+      save_without_companion(portable_table(*job.workload, result.winners), file);
     }
     const std::scoped_lock lock(mutex_);
     journals_.push_back(path);

@@ -45,6 +45,8 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
   return measurement;
 }
 
+}  // namespace
+
 ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners) {
   ConfigTable table;
   for (const Winners& row : winners)
@@ -52,11 +54,8 @@ ConfigTable portable_table(const Workload& workload, const std::vector<Winners>&
   return table;
 }
 
-}  // namespace
-
-void save_portable_winners(const Workload& workload, const std::vector<Winners>& winners,
-                           const std::filesystem::path& file) {
-  merge_into_config_file(file.parent_path(), file.filename(), portable_table(workload, winners), {});
+void save_without_companion(const ConfigTable& rows, const std::filesystem::path& file) {
+  merge_into_config_file(file.parent_path(), file.filename(), rows, {});
   std::error_code not_empty;
   std::filesystem::remove(companion_path(file).parent_path(), not_empty);
 }

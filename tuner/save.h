@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "runtime/config_table.h"
 #include "tuner/result.h"
 #include "tuner/workload.h"
 
@@ -13,8 +14,8 @@ std::filesystem::path save_winners(const Workload& workload, const DevicePropert
                                    const std::vector<Winners>& winners,
                                    const std::filesystem::path& directory);
 
-/// With no companion, which would claim that they had been timed on our kernel.
-void save_portable_winners(const Workload& workload, const std::vector<Winners>& winners,
-                           const std::filesystem::path& file);
+/// For an engine's kernel: a companion would claim that the rows had been timed on ours.
+void save_without_companion(const ConfigTable& rows, const std::filesystem::path& file);
+ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners);
 
 }  // namespace tilewright::tuner

@@ -1,6 +1,12 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
+
+import tilewright
+
+sys.path.append(str(Path(tilewright.__file__).parent / "share" / "tilewright" / "python"))
 
 DEVICE = "cuda" if os.environ.get("TILEWRIGHT_TEST_DEVICE") == "cuda" else "cpu"
 if DEVICE == "cpu":

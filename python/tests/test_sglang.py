@@ -1,7 +1,7 @@
 """SGLang's own linear function and LoRA backend, before and after the switch.
 
-TILEWRIGHT_TEST_SGLANG names unpacked wheels, separated by colons. Only the files below are run from them: the
-rest of the engine is stubbed. On the CPU its kernels run in Triton's interpreter.
+Only the files below are run: the rest of the engine is stubbed. On the CPU its kernels run in Triton's
+interpreter.
 """
 
 import functools
@@ -10,48 +10,18 @@ import importlib.machinery
 import importlib.metadata
 import importlib.util
 import inspect
-import os
 import re
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-
-WHEELS = [each for each in os.environ.get("TILEWRIGHT_TEST_SGLANG", "").split(":") if each]
-if not WHEELS:
-    pytest.skip("needs TILEWRIGHT_TEST_SGLANG", allow_module_level=True)
+from engines import lora_batch, releases
+from tilewright_tuner.engine_files import Stub
 
 REAL = re.compile(
     r".*\.(layers\.quantization\.fp8_utils|fp8_kernel|(chunked|base)_backend|lmhead_mixing|lora\.utils"
     r"|chunked_sgmv_(shrink|expand)|lora_tuning_config)"
 )
-
-
-class Stub:
-    """Any other part of the engine. It answers every question with no."""
-
-    def __getattr__(self, name):
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self
-
-    def __call__(self, *arguments, **keywords):
-        return self
-
-    def __bool__(self):
-        return False
-
-    def __iter__(self):
-        return iter(())
-
-    def __mro_entries__(self, bases):
-        return ()
-
-    def __or__(self, other):
-        return self
-
-    __ror__ = __or__
 
 
 def stubbed(name):
@@ -66,7 +36,7 @@ def stubbed(name):
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, wheel):
-        self.wheel = Path(wheel)
+        self.wheel = wheel
 
     def find_spec(self, name, path, target=None):
         if name.partition(".")[0] not in ("sglang", "sgl_kernel"):
@@ -80,7 +50,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         module.__getattr__ = stubbed
 
 
-@pytest.fixture(params=WHEELS)
+@pytest.fixture(params=releases("sglang"))
 def engine(request, monkeypatch, torch, device):
     def unpinned(make, *arguments, pin_memory=False, **keywords):
         return make(*arguments, **keywords)
@@ -96,7 +66,7 @@ def engine(request, monkeypatch, torch, device):
     if device == "cpu":
         for name in ("tensor", "empty", "zeros", "arange"):
             monkeypatch.setattr(torch, name, functools.partial(unpinned, getattr(torch, name)))
-    monkeypatch.setattr(sys, "meta_path", [Finder(request.param), *sys.meta_path])
+    monkeypatch.setattr(sys, "meta_path", [Finder(request.param.package.parent), *sys.meta_path])
     linear = importlib.import_module("sglang.srt.layers.quantization.fp8_utils")
     lora = importlib.import_module("sglang.srt.lora.backend.chunked_backend")
     yield SimpleNamespace(linear=linear, lora=lora, switch=switch)
@@ -108,6 +78,13 @@ def assert_near(actual, expected, bound):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     assert expected.any()
     assert (actual.double() - expected.double()).norm() <= bound * expected.double().norm()
+
+
+def whole_numbers(torch, device, *shape):
+    """Groups of small ones with a 7 quantise exactly, however the two round."""
+    values = torch.randint(-7, 8, shape, device=device).half()
+    values[..., ::128] = 7
+    return values
 
 
 def test_the_drop_ins_have_its_signatures(engine):
@@ -128,10 +105,52 @@ def test_the_drop_ins_have_its_signatures(engine):
         assert ours[: len(theirs)] == theirs
 
 
+@pytest.mark.parametrize("shape", [(83,), (2, 3), (0,)], ids=str)
+def test_the_drop_ins_agree_with_its_kernels_on_strided_and_empty_inputs(engine, torch, device, shape):
+    """Its own functions need contiguous copies."""
+    from tilewright import sglang
+
+    x = whole_numbers(torch, device, *shape, 768)[..., 128:640]
+    weight = torch.randn(200, 640, device=device).to(torch.float8_e4m3fn)[:, 128:]
+    scale = torch.rand(4, 2, device=device).T
+
+    their_q, their_scales = engine.linear.per_token_group_quant_fp8(x.contiguous(), 128)
+    q, scales = sglang.per_token_group_quant_fp8(x, 128)
+    torch.testing.assert_close(scales, their_scales)
+    assert torch.equal(q.float(), their_q.float())
+
+    expected = engine.linear.w8a8_block_fp8_matmul_triton(q, weight.contiguous(), scales, scale, [128, 128])
+    strided = torch.cat([q.view(torch.uint8)] * 2, -1).view(q.dtype)[..., 512:]
+    actual = sglang.w8a8_block_fp8_matmul_triton(strided, weight, scales, scale, [128, 128])
+    if x.numel() > 0:
+        assert_near(actual, expected, 2e-3)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+
+
+@pytest.mark.parametrize("slots", [[1, 0, 1, 1, 0], []], ids=["strided", "empty"])
+def test_the_lora_drop_ins_agree_with_its_kernels(engine, torch, device, slots):
+    from tilewright import sglang
+
+    tokens = len(slots)
+    batch = lora_batch(torch, device, slots, rank=16, chunk=16)
+    x, a, b = (
+        torch.randn(shape, device=device).half() / 4 for shape in ((tokens, 512), (2, 32, 256), (2, 192, 16))
+    )
+    x, base = x[:, 256:], torch.randn(tokens, 256, device=device).half()
+    offsets = torch.tensor([0, 128, 192], dtype=torch.int32, device=device)
+
+    their_narrow = engine.lora.chunked_sgmv_lora_shrink_forward(x.contiguous(), a, batch, 2)
+    narrow = sglang.chunked_sgmv_lora_shrink_forward(x, a, batch, 2)
+    expected = engine.lora.chunked_sgmv_lora_expand_forward(narrow, b, batch, offsets, 128, base[:, 64:].clone())
+    actual = sglang.chunked_sgmv_lora_expand_forward(narrow, b, batch, offsets, 128, base[:, 64:])
+    assert (narrow.shape, actual.shape) == (their_narrow.shape, expected.shape)
+    if tokens > 0:
+        assert_near(narrow, their_narrow, 2e-3)
+        assert_near(actual, expected, 2e-3)
+
+
 def test_its_fp8_linear_gives_the_same(engine, torch, device, record):
-    # Groups of small whole numbers with a 7 quantise exactly, however the two round.
-    inputs = torch.randint(-7, 8, (2, 2, 3, 256), device=device).half()
-    inputs[..., ::128] = 7
+    inputs = whole_numbers(torch, device, 2, 2, 3, 256)
     weight = torch.randn(256, 256, device=device).to(torch.float8_e4m3fn)
     scale, bias = torch.rand(2, 2, device=device), torch.randn(256, device=device).half()
     x = inputs[0].clone()

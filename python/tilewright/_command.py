@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from tilewright import _native
 
-Flag = bool | int | float | str | os.PathLike[str] | Mapping[str, Any] | Sequence[int] | Sequence[str] | None
+Flag = bool | int | float | str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any] | None
 
 _PROGRAM = Path(_native.__file__).parent / "bin" / "tilewright"
 _BAD_USAGE = 2
@@ -51,6 +51,8 @@ def _words(name: str, value: Flag) -> list[str]:
         return [flag] if value else []
     if isinstance(value, Mapping):
         return [f"{flag}={json.dumps(dict(value))}"]
+    if name == "space" and isinstance(value, list | tuple):
+        return [f"{flag}={json.dumps(value)}"]
     if isinstance(value, str) or not isinstance(value, Sequence):
         return [f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}"]
     if name in _COMMA_SEPARATED:

@@ -35,6 +35,7 @@ struct Options {
   std::string space;
   std::vector<std::string> devices;
   std::string shard;
+  std::optional<std::string> ray;  ///< The cluster's address, or empty to find it.
   bool dry_run = false;
   std::string report;
   std::string engine;

@@ -126,6 +126,13 @@ class CommandLine {
     app.add_option("--subject", options_.engine, "Tune this installed engine's Triton kernel instead of ours")
         ->check(CLI::IsMember({"sglang", "vllm"}));
     app.add_option("--report", options_.report, "Write the results to this HTML file too");
+    app.add_option_function<std::string>(
+           "--ray", [this](const std::string& address) { options_.ray = address; },
+           "Spread the shapes over a Ray cluster's GPUs. Default: $RAY_ADDRESS, or the cluster that was "
+           "started here")
+        ->expected(0, 1)
+        ->type_name("[ADDRESS]")
+        ->excludes("--devices", "--shard", "--dry-run", "--report");
     add_command(app_, "worker", "Compile and time candidates for `tune`", work).group("");
   }
 

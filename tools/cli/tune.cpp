@@ -7,6 +7,7 @@
 #include <set>
 
 #include "runtime/files.h"
+#include "tools/cli/cluster.h"
 #include "tools/cli/common.h"
 #include "tools/cli/engine.h"
 #include "tools/cli/python.h"
@@ -138,6 +139,12 @@ void explain_interruption(int signal) {
   std::raise(signal);
 }
 
+void explain_interruptions() {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (std::signal(signal, explain_interruption) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
+
 bool is_searched(const fs::path& directory) {
   return std::ranges::any_of(config_directories(), [&](const fs::path& searched) {
     std::error_code missing;
@@ -197,6 +204,12 @@ int tune(const Options& options) {
       .budget_seconds = options.budget_seconds,
       .timeout_seconds = options.timeout_seconds,
       .progress = note};
+  if (options.ray) {
+    explain_interruptions();
+    const int status = tune_on_cluster(options, all_jobs, run);
+    if (status == exit_done) explain_use(run.directory, options.engine);
+    return status;
+  }
   const std::vector<Device> devices = chosen_devices(options, all_jobs.front());
   // Now that there is a device, with its FP8.
   const std::vector<tuner::Job> jobs =
@@ -215,9 +228,7 @@ int tune(const Options& options) {
     note(fmt::format("{} files to tune in {}:", files.size(), run.directory.string()));
     for (const tuner::TunedFile& file : files) note("  " + file.path.filename().string());
   }
-  for (const int signal : {SIGINT, SIGTERM}) {
-    if (std::signal(signal, explain_interruption) == SIG_IGN) std::signal(signal, SIG_IGN);
-  }
+  explain_interruptions();
   tuner::tune_files(files, devices, run);
 
   const bool is_one_file =

@@ -18,15 +18,18 @@ from tilewright_tuner.subject import Subject, Tensors
 
 
 class TritonBench:
-    # All the shapes of a worker are for one kernel, and most of its variants serve several.
-    _compilers: ClassVar[Compilers | None] = None
+    # They outlive a shape, since forking is best done before the GPU is in use.
+    _compilers_by_file: ClassVar[dict[str | None, Compilers]] = {}
 
     def __init__(self, subject: Subject, device: str, threads: int) -> None:
         self._subject = subject
         self._is_on_gpu = device != "cpu"
         self._device = torch.device("cpu")
+        self._compilers = None
         if self._is_on_gpu:
-            TritonBench._compilers = self._compilers or Compilers(subject.module, threads)
+            if (file := subject.module.__file__) not in self._compilers_by_file:
+                self._compilers_by_file[file] = Compilers(subject.module, threads)
+            self._compilers = self._compilers_by_file[file]
             self._use_gpu(int(device.partition(":")[2]))
         torch.manual_seed(0)
         self._problems: dict[int, Problem] = {}

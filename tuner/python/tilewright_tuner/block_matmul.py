@@ -48,7 +48,7 @@ class BlockMatmul(Subject):
 
     def launch(self, operands: Tensors, config: Config | None) -> None:
         a, out = operands["a"], operands["out"]
-        setattr(self.module, self._loader, lambda *_, **__: config and {len(a): config})
+        setattr(self.module, self._loader, lambda *_, **__: {len(a): config} if config else None)
 
         def allocate(*_: object, **__: object) -> torch.Tensor:
             del a.new_empty

@@ -1,6 +1,5 @@
 """Notes what a host function launches, and compiles that in other processes, into Triton's disk cache."""
 
-import contextlib
 import functools
 import gc
 import io
@@ -16,7 +15,7 @@ from typing import Any
 import torch
 import triton
 
-from tilewright_tuner.server import DESCRIPTOR, Rejected
+from tilewright_tuner.server import Rejected
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,6 @@ _kernels_to_compile: dict[str, Any] = {}
 def _start(module: ModuleType) -> None:
     gc.freeze()  # Whatever is inherited belongs to the worker.
     os.nice(5)  # Below the process that times.
-    with contextlib.suppress(OSError):
-        os.close(DESCRIPTOR)  # Or the tuner would not notice the worker's death.
     _kernels_to_compile.update(_kernels_of(module))
 
 

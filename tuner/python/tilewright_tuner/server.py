@@ -63,6 +63,8 @@ class Server:
         self._subjects = subjects
         self._socket = socket.socket(fileno=DESCRIPTOR)
         self._socket.set_inheritable(False)
+        # A compiler process that held on to it would keep the tuner from noticing this one's death.
+        os.register_at_fork(after_in_child=lambda: os.dup2(sys.stderr.fileno(), DESCRIPTOR))
         self._sending = threading.Lock()
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._bench: Bench

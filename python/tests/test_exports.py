@@ -1,0 +1,134 @@
+"""The shipped config files, exported into each engine: its own loaders read them, and its kernels are right."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from engines import command, copy_of, lora_batch, releases
+from tilewright_tuner import engine_files
+
+import tilewright as tw
+
+SHIPPED = Path(tw.config_directories()[-1])
+DEVICE_NAME = "NVIDIA H100 80GB HBM3"
+
+
+def shipped(prefix, dtype=""):
+    files = sorted(SHIPPED.glob(f"{prefix}*={DEVICE_NAME.replace(' ', '_')}*{dtype}?*json"))
+    assert files
+    return files
+
+
+def sizes(file):
+    return {field: int(value) for field, value in re.findall(r"\b([A-Z])=(\d+)", file.name)}
+
+
+def entries(file):
+    return {int(m): entry for m, entry in json.loads(file.read_text()).items()}
+
+
+def on_an_h100(engine, monkeypatch):
+    """What the engine's loaders learn of the device."""
+    if engine.name == "sglang":
+        return {"get_device_name": lambda: DEVICE_NAME}
+    monkeypatch.setitem(sys.modules, "regex", re)
+    platform = engine_files.Stub({"get_device_name": lambda *_: DEVICE_NAME})
+    function = "get_device_name_as_file_name"
+    names = engine_files.load_module(
+        engine.package, function, ["utils/platform_utils.py"], {"current_platform": platform}
+    )
+    return {function: getattr(names, function)}
+
+
+@pytest.fixture
+def export(tmp_path, monkeypatch, torch):
+    """Gives a function that returns a copy of the engine with our files in it, and its loader of this name."""
+
+    def install(engine, loader):
+        copy = copy_of(engine, tmp_path, monkeypatch)
+        try:
+            copy.file_of(loader)
+        except LookupError as missing:
+            pytest.skip(str(missing))
+        command("config", "export", SHIPPED, "--engine", engine.name, "--install")
+        return copy, copy.load(loader, on_an_h100(engine, monkeypatch))
+
+    return install
+
+
+@pytest.mark.parametrize("engine", releases("sglang", "vllm"))
+def test_its_loader_reads_the_block_matmul_files(engine, export):
+    _, module = export(engine, "get_w8a8_block_fp8_configs")
+    for file in shipped("N=", "fp8_w8a8"):
+        assert module.get_w8a8_block_fp8_configs(*sizes(file).values(), 128, 128) == entries(file)
+    assert module.get_w8a8_block_fp8_configs(7168, 384, 128, 128) is None
+
+
+@pytest.mark.parametrize("engine", releases("sglang"))
+def test_its_loader_reads_the_lora_files(engine, export):
+    _, module = export(engine, "get_lora_configs")
+    for step in ("shrink", "expand"):
+        for file in shipped(f"lora_{step},"):
+            assert module.get_lora_configs(step, *sizes(file).values()) == entries(file)
+
+
+@pytest.mark.parametrize("engine", releases("sglang"))
+def test_its_block_matmul_is_right_with_every_entry(engine, export, device):
+    """On a GPU at each entry's own shape. The interpreter has time only for each distinct tiling, on a small one."""
+    from tilewright_tuner import subjects
+
+    copy, module = export(engine, "get_w8a8_block_fp8_configs")
+    cases = {}
+    for file in shipped("N=", "fp8_w8a8"):
+        n, k = sizes(file).values()
+        cases[n, k] = list(module.get_w8a8_block_fp8_configs(n, k, 128, 128).items())
+    if device == "cpu":
+        tilings = {tuple(each.values())[:4]: each for rows in cases.values() for _, each in rows}
+        cases = {(160, 256): [(70, each) for each in tilings.values()]}
+
+    where = "cuda:0" if device == "cuda" else "cpu"
+    for (n, k), rows in cases.items():
+        flags = {"N": n, "K": k, "block-n": 128, "block-k": 128, "dtype": "e4m3fn", "out-dtype": "bf16"}
+        bench = subjects.make_bench(copy, "block_fp8_matmul", flags, where, len(os.sched_getaffinity(0)))
+        for compiled in [bench.compile(m, entry) for m, entry in rows]:
+            compiled.result()
+        for m, entry in rows:
+            bench.verify(m, entry)
+
+
+@pytest.mark.parametrize("engine", releases("sglang"))
+@pytest.mark.parametrize("step", ["shrink", "expand"])
+def test_its_lora_kernels_are_right_with_every_entry(engine, step, export, torch, device):
+    _, choosers = export(engine, "get_lora_configs")
+    chooser, function = f"get_lora_{step}_config", f"chunked_sgmv_lora_{step}_forward"
+    folder = engine.file_of("get_lora_configs").parent.relative_to(engine.package)
+    provided = {
+        "cached_triton_kernel": lambda key: lambda kernel: kernel,
+        "csgmv_segment_grid_size": lambda batch, num_tokens: batch.num_segments,
+    }
+    module = engine_files.load_module(engine.package, function, [f"{folder}/chunked_sgmv_{step}.py"], provided)
+
+    for file in shipped(f"lora_{step},"):
+        k, rank, slices = sizes(file).values()
+        for chunk in entries(file):
+            entry = getattr(choosers, chooser)(k, rank, slices, chunk)
+            assert entry == entries(file)[chunk]
+            setattr(module, chooser, lambda entry=entry, **_: entry)
+            width = k if device == "cuda" else 384
+            slots = [1] + [0] * (chunk + 1)
+            batch = lora_batch(torch, device, slots, rank, chunk)
+            if step == "shrink":
+                x, a = (torch.randn(shape, device=device).half() for shape in ((len(slots), width), (2, slices * rank, width)))
+                actual = getattr(module, function)(x, a, batch, slices)
+                both = x.float() @ a.float().mT
+            else:
+                x, b = (torch.randn(shape, device=device).half() for shape in ((len(slots), slices * rank), (2, width, rank)))
+                offsets = torch.arange(slices + 1, dtype=torch.int32, device=device) * (width // slices)
+                actual = getattr(module, function)(x, b, batch, offsets, width // slices, None)
+                parts = zip(x.float().chunk(slices, 1), b.float().chunk(slices, 1), strict=True)
+                both = torch.cat([left @ right.mT for left, right in parts], -1)
+            expected = both[slots, range(len(slots))]
+            assert (actual - expected).norm() <= 2e-3 * expected.norm(), (file.name, chunk)

@@ -1,0 +1,72 @@
+"""A Ray actor, which runs the `tilewright` command on one device. Ray sends this code to the nodes."""
+
+import ctypes
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+class NodeWorker:
+    def __init__(self, program: str, on_cpu: bool, place: int, places: int) -> None:
+        """`program` is for a node that has no `tilewright` of its own. `places` workers share this node."""
+        path = os.pathsep.join((os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)))
+        self._program = shutil.which("tilewright", path=path) or program
+        self._on_cpu = on_cpu
+        cores = sorted(os.sched_getaffinity(0))
+        self._cores = cores[place * len(cores) // places : (place + 1) * len(cores) // places] or cores
+        self._device = ""
+
+    def introduce(self) -> dict[str, str]:
+        devices = json.loads(self._run("devices", "--json").stdout)
+        device = next((each for each in devices if (each["id"] == "cpu") == self._on_cpu), None)
+        if device is None:
+            raise RuntimeError(f"Tilewright finds no GPU on {socket.gethostname()}")
+        self._device = device["id"]
+        return {
+            "device_name": device["name"],
+            "version": self._run("--version").stdout.strip(),
+            "label": f"{socket.gethostname()}, process {os.getpid()}",
+        }
+
+    def tune(self, words: list[str], space: list[object]) -> dict[str, Any]:
+        """The command's results, each with the text of its file and companion. Raises if it was killed."""
+        with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
+            if space:
+                Path(folder, "space").write_text(json.dumps(space))
+                words = [*words, f"--space={folder}/space"]
+            done = self._run("tune", *words, f"--device={self._device}", f"--save-path={folder}", "--json")
+            if done.returncode < 0:
+                raise RuntimeError(f"tilewright died of signal {-done.returncode}")
+            if done.returncode != 0:
+                return {"failure": (done.stderr.strip().splitlines() or ["it gave no reason"])[-1]}
+            (result,) = json.loads(done.stdout)["files"]
+            del result["screenings"]
+            texts = {f"{key}_text": Path(result[key]).read_text() for key in ("file", "companion") if key in result}
+            return {"result": result} | texts
+
+    def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
+        set_option = ctypes.CDLL(None).prctl
+
+        def confine() -> None:
+            # A tuner that outlived this worker would spoil the timings of the next one on this device.
+            set_option(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
+            os.sched_setaffinity(0, self._cores)
+
+        return subprocess.run(
+            [self._program, *words],
+            env=os.environ | {"TILEWRIGHT_PYTHON": sys.executable},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            preexec_fn=confine,
+            check=False,
+        )
