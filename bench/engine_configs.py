@@ -34,18 +34,27 @@ def main() -> None:
     if name is None or shipped is None:
         parser.error(f"{engine} ships no block matmul file of that name")
 
-    flags = name.groupdict() | {"block-n": name[4], "block-k": name[5], "dtype": "e4m3fn", "out-dtype": "bf16"}
+    flags = name.groupdict() | {
+        "block-n": name[4],
+        "block-k": name[5],
+        "dtype": "e4m3fn",
+        "out-dtype": "bf16",
+    }
     subject = BlockMatmul(name["kind"], engine, flags)
     device = torch.device("cuda")
     use_capturable_stream()
     weights, theirs = Weights(subject, device), read_entries(shipped)
-    print(f"{torch.cuda.get_device_name()}, {engine}\n{'M':>6}{'shipped us':>12}{'ours us':>10}{'speed-up':>10}")
+    print(
+        f"{torch.cuda.get_device_name()}, {engine}\n{'M':>6}{'shipped us':>12}{'ours us':>10}{'speed-up':>10}"
+    )
     speed_ups = []
     for m, ours in read_entries(arguments.file).items():
         problem = Problem(subject, weights, m, device)
         recordings = []
         for config in (theirs[min(theirs, key=lambda key: abs(key - m))], ours):
-            recordings.append(Recording(functools.partial(subject.launch, config=config), problem.sets, METHOD))
+            recordings.append(
+                Recording(functools.partial(subject.launch, config=config), problem.sets, METHOD)
+            )
             problem.poison_outputs()
             recordings[-1].replay()
             if mistake := problem.find_mistake():

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
 from tilewright_tuner.engine import LOCATIONS, Engine
 
 
@@ -26,7 +27,9 @@ def releases(*names):
             engines = [Engine(name)]
         parameters += [pytest.param(engine, id=str(engine).replace(" ", "-")) for engine in engines]
         if not engines:
-            parameters.append(pytest.param(None, id=name, marks=pytest.mark.skip(f"needs {name}, or {variable}")))
+            parameters.append(
+                pytest.param(None, id=name, marks=pytest.mark.skip(f"needs {name}, or {variable}"))
+            )
     return parameters
 
 
@@ -48,7 +51,9 @@ def install(name, folder, monkeypatch):
 
 
 def command(*words, status=0):
-    done = subprocess.run([sys.executable, "-m", "tilewright", *map(str, words)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "tilewright", *map(str, words)], capture_output=True, text=True
+    )
     assert done.returncode == status, done.stderr
     return done
 

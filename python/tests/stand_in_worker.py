@@ -30,12 +30,19 @@ class StandIn:
         return {"num_warps": 4, "num_stages": 2}
 
     def likely_configs(self, m):
-        return [DEFAULT | {"BLOCK_SIZE_M": 32, "BLOCK_SIZE_N": 64, "num_stages": stages} for stages in (2, 4, 5)]
+        return [
+            DEFAULT | {"BLOCK_SIZE_M": 32, "BLOCK_SIZE_N": 64, "num_stages": stages} for stages in (2, 4, 5)
+        ]
 
     def knob_values(self, m):
         values = {knob: [value] for knob, value in DEFAULT.items()}
         sizes = [16, 32, 64, 128]
-        return values | {"BLOCK_SIZE_M": sizes, "BLOCK_SIZE_N": sizes, "num_warps": [4, 8], "num_stages": [2, 3]}
+        return values | {
+            "BLOCK_SIZE_M": sizes,
+            "BLOCK_SIZE_N": sizes,
+            "num_warps": [4, 8],
+            "num_stages": [2, 3],
+        }
 
     def load(self, m):
         pass

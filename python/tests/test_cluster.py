@@ -34,8 +34,8 @@ def cluster():
     """Gives its address, and the folder of the second node's command."""
     # Ray's sockets need a short path.
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        # Even with its statistics off, Ray reports that they are, and asks the clouds' metadata servers where it
-        # runs unless it finds this file. The last variable keeps it to loopback.
+        # Even with its statistics off, Ray reports that they are, and asks the clouds' metadata servers
+        # where it runs unless it finds this file. The last variable keeps it to loopback.
         Path(folder, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         for name, value in {
             "HOME": folder,
@@ -67,7 +67,10 @@ def tune(address, folder, *flags):
     shape = ["--N=128", "--K=128", "--batch-sizes=1,2,16,64", '--space={"BLOCK_SIZE_N": [32, 64]}']
     words = ["tune", *shape, f"--ray={address}", f"--save-path={folder}", "--json", *flags]
     return subprocess.Popen(
-        [sys.executable, "-m", "tilewright", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "tilewright", *words],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     )
 
 

@@ -1,16 +1,17 @@
-"""The shipped config files, exported into each engine: its own loaders read them, and its kernels are right."""
+"""Our config files, exported into each engine: its own loaders read them, and its kernels are right."""
 
 import json
 import os
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from engines import command, copy_of, lora_batch, releases
-from tilewright_tuner import engine_files
 
 import tilewright as tw
+from engines import command, copy_of, lora_batch, releases
+from tilewright_tuner import engine_files
 
 SHIPPED = Path(tw.config_directories()[-1])
 DEVICE_NAME = "NVIDIA H100 80GB HBM3"
@@ -36,32 +37,33 @@ def on_an_h100(engine, monkeypatch):
         return {"get_device_name": lambda: DEVICE_NAME}
     monkeypatch.setitem(sys.modules, "regex", re)
     platform = engine_files.Stub({"get_device_name": lambda *_: DEVICE_NAME})
+    settings = SimpleNamespace(VLLM_BATCH_INVARIANT=False, VLLM_TUNED_CONFIG_FOLDER=None)
     function = "get_device_name_as_file_name"
     names = engine_files.load_module(
         engine.package, function, ["utils/platform_utils.py"], {"current_platform": platform}
     )
-    return {function: getattr(names, function)}
+    return {function: getattr(names, function), "envs": settings}
 
 
 @pytest.fixture
 def export(tmp_path, monkeypatch, torch):
-    """Gives a function that returns a copy of the engine with our files in it, and its loader of this name."""
+    """Gives a function that installs files into a copy of the engine, and returns its loader's module."""
 
-    def install(engine, loader):
+    def install(engine, loader, files=SHIPPED):
         copy = copy_of(engine, tmp_path, monkeypatch)
         try:
             copy.file_of(loader)
         except LookupError as missing:
             pytest.skip(str(missing))
-        command("config", "export", SHIPPED, "--engine", engine.name, "--install")
-        return copy, copy.load(loader, on_an_h100(engine, monkeypatch))
+        command("config", "export", files, "--engine", engine.name, "--install")
+        return copy.load(loader, on_an_h100(engine, monkeypatch))
 
     return install
 
 
 @pytest.mark.parametrize("engine", releases("sglang", "vllm"))
 def test_its_loader_reads_the_block_matmul_files(engine, export):
-    _, module = export(engine, "get_w8a8_block_fp8_configs")
+    module = export(engine, "get_w8a8_block_fp8_configs")
     for file in shipped("N=", "fp8_w8a8"):
         assert module.get_w8a8_block_fp8_configs(*sizes(file).values(), 128, 128) == entries(file)
     assert module.get_w8a8_block_fp8_configs(7168, 384, 128, 128) is None
@@ -69,18 +71,35 @@ def test_its_loader_reads_the_block_matmul_files(engine, export):
 
 @pytest.mark.parametrize("engine", releases("sglang"))
 def test_its_loader_reads_the_lora_files(engine, export):
-    _, module = export(engine, "get_lora_configs")
+    module = export(engine, "get_lora_configs")
     for step in ("shrink", "expand"):
         for file in shipped(f"lora_{step},"):
             assert module.get_lora_configs(step, *sizes(file).values()) == entries(file)
 
 
+@pytest.mark.parametrize("engine", releases("sglang", "vllm"))
+def test_its_loader_reads_moe_files(engine, export, tmp_path):
+    entry = {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 64, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 1}
+    kinds = {
+        "": (None,),
+        ",dtype=fp8_w8a8,block_shape=[128, 128]": ("fp8_w8a8", 128, 128),
+        ",dtype=int8_w8a8,block_shape=[128, 128]": ("int8_w8a8", 128, 128),
+    }
+    (ours := tmp_path / "ours").mkdir()
+    for m, suffix in enumerate(kinds, 1):
+        name = f"E=256,N=256,device_name={DEVICE_NAME.replace(' ', '_')}{suffix}.json"
+        (ours / name).write_text(json.dumps({m: entry}))
+    module = export(engine, "get_moe_configs", ours)
+    for m, arguments in enumerate(kinds.values(), 1):
+        assert module.get_moe_configs(256, 256, *arguments) == {m: entry}
+
+
 @pytest.mark.parametrize("engine", releases("sglang"))
 def test_its_block_matmul_is_right_with_every_entry(engine, export, device):
-    """On a GPU at each entry's own shape. The interpreter has time only for each distinct tiling, on a small one."""
+    """On a GPU at each entry's own shape. The interpreter runs each distinct tiling on a small one."""
     from tilewright_tuner import subjects
 
-    copy, module = export(engine, "get_w8a8_block_fp8_configs")
+    module = export(engine, "get_w8a8_block_fp8_configs")
     cases = {}
     for file in shipped("N=", "fp8_w8a8"):
         n, k = sizes(file).values()
@@ -92,7 +111,7 @@ def test_its_block_matmul_is_right_with_every_entry(engine, export, device):
     where = "cuda:0" if device == "cuda" else "cpu"
     for (n, k), rows in cases.items():
         flags = {"N": n, "K": k, "block-n": 128, "block-k": 128, "dtype": "e4m3fn", "out-dtype": "bf16"}
-        bench = subjects.make_bench(copy, "block_fp8_matmul", flags, where, len(os.sched_getaffinity(0)))
+        bench = subjects.make_bench(engine, "block_fp8_matmul", flags, where, len(os.sched_getaffinity(0)))
         for compiled in [bench.compile(m, entry) for m, entry in rows]:
             compiled.result()
         for m, entry in rows:
@@ -102,14 +121,16 @@ def test_its_block_matmul_is_right_with_every_entry(engine, export, device):
 @pytest.mark.parametrize("engine", releases("sglang"))
 @pytest.mark.parametrize("step", ["shrink", "expand"])
 def test_its_lora_kernels_are_right_with_every_entry(engine, step, export, torch, device):
-    _, choosers = export(engine, "get_lora_configs")
+    choosers = export(engine, "get_lora_configs")
     chooser, function = f"get_lora_{step}_config", f"chunked_sgmv_lora_{step}_forward"
     folder = engine.file_of("get_lora_configs").parent.relative_to(engine.package)
     provided = {
         "cached_triton_kernel": lambda key: lambda kernel: kernel,
         "csgmv_segment_grid_size": lambda batch, num_tokens: batch.num_segments,
     }
-    module = engine_files.load_module(engine.package, function, [f"{folder}/chunked_sgmv_{step}.py"], provided)
+    module = engine_files.load_module(
+        engine.package, function, [f"{folder}/chunked_sgmv_{step}.py"], provided
+    )
 
     for file in shipped(f"lora_{step},"):
         k, rank, slices = sizes(file).values()
@@ -121,11 +142,17 @@ def test_its_lora_kernels_are_right_with_every_entry(engine, step, export, torch
             slots = [1] + [0] * (chunk + 1)
             batch = lora_batch(torch, device, slots, rank, chunk)
             if step == "shrink":
-                x, a = (torch.randn(shape, device=device).half() for shape in ((len(slots), width), (2, slices * rank, width)))
+                x, a = (
+                    torch.randn(shape, device=device).half()
+                    for shape in ((len(slots), width), (2, slices * rank, width))
+                )
                 actual = getattr(module, function)(x, a, batch, slices)
                 both = x.float() @ a.float().mT
             else:
-                x, b = (torch.randn(shape, device=device).half() for shape in ((len(slots), slices * rank), (2, width, rank)))
+                x, b = (
+                    torch.randn(shape, device=device).half()
+                    for shape in ((len(slots), slices * rank), (2, width, rank))
+                )
                 offsets = torch.arange(slices + 1, dtype=torch.int32, device=device) * (width // slices)
                 actual = getattr(module, function)(x, b, batch, offsets, width // slices, None)
                 parts = zip(x.float().chunk(slices, 1), b.float().chunk(slices, 1), strict=True)

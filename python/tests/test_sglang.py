@@ -15,6 +15,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+
 from engines import lora_batch, releases
 from tilewright_tuner.engine_files import Stub
 
@@ -141,7 +142,9 @@ def test_the_lora_drop_ins_agree_with_its_kernels(engine, torch, device, slots):
 
     their_narrow = engine.lora.chunked_sgmv_lora_shrink_forward(x.contiguous(), a, batch, 2)
     narrow = sglang.chunked_sgmv_lora_shrink_forward(x, a, batch, 2)
-    expected = engine.lora.chunked_sgmv_lora_expand_forward(narrow, b, batch, offsets, 128, base[:, 64:].clone())
+    expected = engine.lora.chunked_sgmv_lora_expand_forward(
+        narrow, b, batch, offsets, 128, base[:, 64:].clone()
+    )
     actual = sglang.chunked_sgmv_lora_expand_forward(narrow, b, batch, offsets, 128, base[:, 64:])
     assert (narrow.shape, actual.shape) == (their_narrow.shape, expected.shape)
     if tokens > 0:

@@ -1,16 +1,17 @@
 """`tune --subject`, on a stand-in and on the engines' own kernels."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from engines import command, copy_of, install, releases
-from tilewright_tuner.engine import LOCATIONS, Engine
 
 import tilewright as tw
+from engines import command, copy_of, install, releases
+from tilewright_tuner.engine import LOCATIONS, Engine
 
 SHAPE = {"N": 160, "K": 256}
 
@@ -36,7 +37,9 @@ def stand_in(tmp_path, monkeypatch):
 
 
 def tune_stand_in(folder, engine="sglang", **flags):
-    return tw.tune(subject=engine, device="cpu", save_path=folder, **(SHAPE | {"batch_sizes": [16, 64]} | flags))
+    return tw.tune(
+        subject=engine, device="cpu", save_path=folder, **(SHAPE | {"batch_sizes": [16, 64]} | flags)
+    )
 
 
 def entries(file):
@@ -44,7 +47,9 @@ def entries(file):
 
 
 @pytest.mark.parametrize(("engine", "block"), [("sglang", "[128, 128]"), ("vllm", "[128,128]")])
-def test_the_search_finds_the_best_right_config_and_writes_the_engines_file(stand_in, tmp_path, engine, block):
+def test_the_search_finds_the_best_right_config_and_writes_the_engines_file(
+    stand_in, tmp_path, engine, block
+):
     result = tune_stand_in(tmp_path / "out", engine)
     file = Path(result["file"])
     assert [each for each in (tmp_path / "out").rglob("*") if each.is_file()] == [file]
@@ -53,7 +58,11 @@ def test_the_search_finds_the_best_right_config_and_writes_the_engines_file(stan
     assert file.name.endswith(f",dtype=fp8_w8a8,block_shape={block}.json")
     best = {"BLOCK_SIZE_N": 32, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 32, "num_warps": 4, "num_stages": 3}
     assert entries(file) == {str(m): best | {"BLOCK_SIZE_M": m} for m in (16, 64)}
-    assert {each["reason"] for each in result["rejections"]} == {"wrong_output", "crashed", "failed_to_compile"}
+    assert {each["reason"] for each in result["rejections"]} == {
+        "wrong_output",
+        "crashed",
+        "failed_to_compile",
+    }
 
     tune_stand_in(tmp_path / "out", engine, batch_sizes=[32])
     assert list(entries(file)) == ["16", "32", "64"]
@@ -62,7 +71,13 @@ def test_the_search_finds_the_best_right_config_and_writes_the_engines_file(stan
 def test_the_engines_own_file_is_the_default_to_beat(stand_in, tmp_path):
     name = Path(tune_stand_in(tmp_path, dry_run=True)["files"][0]["file"]).name
     # The search would never come upon this group size.
-    shipped = {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 32, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 8, "num_stages": 3}
+    shipped = {
+        "BLOCK_SIZE_M": 16,
+        "BLOCK_SIZE_N": 32,
+        "BLOCK_SIZE_K": 128,
+        "GROUP_SIZE_M": 8,
+        "num_stages": 3,
+    }
     stand_in["sglang"].mkdir()
     (stand_in["sglang"] / name).write_text(json.dumps({"1": shipped}))
     small, large = tune_stand_in(tmp_path)["winners"]
@@ -134,6 +149,17 @@ def test_its_block_matmul_is_tuned(engine, kind, tmp_path, monkeypatch, torch, d
     assert entries(result["file"]) == {"20": result["winners"][0]["best"]["config"]}
 
 
+@pytest.mark.parametrize("engine", releases("sglang", "vllm"))
+@pytest.mark.parametrize(("scales", "weights"), [("none", "e4m3fn"), ("block", "e4m3fn"), ("channel", "i8")])
+def test_its_fused_moe_is_tuned(engine, scales, weights, tmp_path, monkeypatch, torch, device):
+    engine = copy_of(engine, tmp_path, monkeypatch)
+    shape = {"E": 3, "N": 128, "H": 128, "dtype": "f16", "scales": scales, "weight_dtype": weights}
+    result = tune_kernel(engine, tmp_path / "out", device, "fused_moe", shape)
+    assert (result["rejections"], result["screened"]) == ([], 3)
+    assert Path(result["file"]).name.startswith("E=3,N=128,device_name=")
+    assert entries(result["file"]) == {"20": result["winners"][0]["best"]["config"]}
+
+
 @pytest.mark.parametrize("engine", releases("sglang"))
 @pytest.mark.parametrize(
     ("mistake", "message"),
@@ -144,11 +170,15 @@ def test_its_block_matmul_is_tuned(engine, kind, tmp_path, monkeypatch, torch, d
     ],
     ids=["gap", "overrun", "input"],
 )
-def test_a_config_that_it_gets_wrong_is_rejected(engine, mistake, message, tmp_path, monkeypatch, torch, device):
+def test_a_config_that_it_gets_wrong_is_rejected(
+    engine, mistake, message, tmp_path, monkeypatch, torch, device
+):
     engine = copy_of(engine, tmp_path, monkeypatch)
     file = engine.file_of("get_w8a8_block_fp8_configs")
     store = "\n    tl.store(c_ptrs, c, mask=c_mask)"
-    file.write_text(file.read_text().replace(store, f"\n    if BLOCK_SIZE_N == 32:\n        {mistake}{store}"))
+    file.write_text(
+        file.read_text().replace(store, f"\n    if BLOCK_SIZE_N == 32:\n        {mistake}{store}")
+    )
     result = tune_kernel(engine, tmp_path / "out", device)
     (rejection,) = result["rejections"]
     assert (rejection["reason"], rejection["config"]["BLOCK_SIZE_N"]) == ("wrong_output", 32)
@@ -156,30 +186,10 @@ def test_a_config_that_it_gets_wrong_is_rejected(engine, mistake, message, tmp_p
 
 
 @pytest.mark.parametrize("engine", releases("sglang", "vllm"))
-def test_what_other_processes_compile_is_what_the_launch_needs(engine, tmp_path, monkeypatch, torch):
-    """For an H100, with no GPU."""
+@pytest.mark.parametrize("kernel", ["block_fp8_matmul", "fused_moe"])
+def test_what_other_processes_compile_is_what_the_launch_needs(engine, kernel, tmp_path, monkeypatch, torch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    script = f"""
-import sys
-sys.path = {sys.path!r}
-from pathlib import Path
-from triton.backends.compiler import GPUTarget
-from tilewright_tuner import engine, launches, subjects
-
-flags = {{"N": "256", "K": "256", "block-n": "128", "block-k": "128", "dtype": "e4m3fn", "out-dtype": "bf16"}}
-subject = subjects.make_space(engine.Engine({engine.name!r}, Path({str(engine.package.parent)!r})), "block_fp8_matmul", flags)
-compilers = launches.Compilers(subject.module, 2)
-target = GPUTarget("cuda", 90, 32)
-operands = subject.weights() | subject.inputs(3) | subject.outputs(3)
-config = subject.likely_configs(3)[0]
-good, bad = (
-    launches.record_launches(subject.module, lambda: subject.launch(operands, each))
-    for each in (config, config | {{"BLOCK_SIZE_N": 48}})
-)
-compilers.compile(good, target).result()
-assert compilers.compile(bad, target).exception().reason == "failed_to_compile"
-launches.use_no_device(target)
-assert {{good[0].kernel.warmup(*good[0].arguments, grid=(1,), **good[0].keywords).hash}} == compilers.variants
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    script = Path(__file__).with_name("compile_for_h100.py")
+    subprocess.run([sys.executable, script, engine.package, kernel], check=True)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <regex>
 
 #include "kernels/knobs.h"
 #include "runtime/config_names.h"
@@ -109,6 +110,9 @@ std::vector<std::string> engine_file_names(const std::string& engine, std::strin
                  device_name_in_files(model));
   }
   if (name.starts_with("E=")) {
+    // The H200 family shares its files.
+    name = std::regex_replace(name, std::regex("device_name=([^,]*_)?H200(_[^,.]*)?(?=[,.])"),
+                              "device_name=NVIDIA_H200");
     constexpr std::string_view unknown_to_vllm = ",per_channel_quant=True";
     const std::size_t at = name.find(unknown_to_vllm);
     return {at == std::string::npos ? name : name.erase(at, unknown_to_vllm.size())};

@@ -89,7 +89,7 @@ class TritonBench:
         self._target = triton.runtime.driver.active.get_current_target()
 
     def _try_one_config(self) -> None:
-        """If Triton cannot run here at all, that must stop the search instead of counting against each config."""
+        """If Triton cannot run here at all, that must stop the search and not count against each config."""
         with contextlib.suppress(Rejected):
             self.load(1)
             self.verify(1, self._subject.likely_configs(1)[0])

@@ -95,7 +95,9 @@ class _Spread:
             _say(f"{count} {'worker' if count == 1 else 'workers'} with {name}")
             parts = min(self._request["batch_size_count"], math.ceil(count / len(shapes)))
             self._waiting[name] = deque()
-            for share in (_Share([*words, f"--shard={i}/{parts}"], name) for words in shapes for i in range(parts)):
+            for share in (
+                _Share([*words, f"--shard={i}/{parts}"], name) for words in shapes for i in range(parts)
+            ):
                 try:
                     self._report(json.loads(self._receipt(share).read_text()) | {"resumed": True})
                 except (FileNotFoundError, ValueError):

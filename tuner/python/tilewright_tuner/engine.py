@@ -42,6 +42,7 @@ class Engine:
         self.name = name
         self.package = engine_files.find_package(unpacked_wheel, name)
         self._may_import = may_import
+        self._modules: dict[str, ModuleType] = {}
 
     def __str__(self) -> str:
         return f"{self.name} {engine_files.read_version(self.package)}"
@@ -60,7 +61,12 @@ class Engine:
         return engine_files.find_file(self.package, self.first_defined(function), LOCATIONS[self.name])
 
     def load(self, function: str, provided: Mapping[str, object] | None = None) -> ModuleType:
-        """The module that defines `function`. `provided` stands in for the engine's other parts, if need be."""
+        """The module that defines `function`. `provided` stands in for the rest, if that is missing."""
+        if function not in self._modules:
+            self._modules[function] = self._load(function, provided)
+        return self._modules[function]
+
+    def _load(self, function: str, provided: Mapping[str, object] | None) -> ModuleType:
         file = self.file_of(function)
         if self._may_import:
             parts = file.relative_to(self.package).with_suffix("").parts

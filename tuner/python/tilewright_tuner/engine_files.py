@@ -116,6 +116,7 @@ def _facts() -> dict[str, object]:
     platform = {
         "is_cuda": lambda: not is_hip,
         "is_rocm": lambda: is_hip,
+        "is_device_capability": lambda capability: capability == 10 * generation(),
         "is_device_capability_family": lambda family: family // 10 == generation(),
     }
     return {

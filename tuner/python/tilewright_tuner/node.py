@@ -50,7 +50,9 @@ class NodeWorker:
                 return {"failure": (done.stderr.strip().splitlines() or ["it gave no reason"])[-1]}
             (result,) = json.loads(done.stdout)["files"]
             del result["screenings"]
-            texts = {f"{key}_text": Path(result[key]).read_text() for key in ("file", "companion") if key in result}
+            texts = {
+                f"{key}_text": Path(result[key]).read_text() for key in ("file", "companion") if key in result
+            }
             return {"result": result} | texts
 
     def _run(self, *words: str) -> subprocess.CompletedProcess[str]:

@@ -10,8 +10,8 @@ from tilewright_tuner.timing import ROTATED_BYTES, operand_set_count
 
 _GUARD_BYTES = 4096
 _POISON = 0xFF  # A NaN in every type of output.
-# FP8 matrix units drop low bits of their partial sums, an error that goes with the typical output and not with
-# the element. These come on top of rounding to the output's type, and allow several times the usual loss.
+# FP8 matrix units drop low bits of their partial sums, an error that goes with the typical output and not
+# with the element. These come on top of rounding to the output's type, and are several times the usual loss.
 _ELEMENT_TOLERANCE = 2e-2
 _NORM_TOLERANCE = 2e-3
 
@@ -28,7 +28,9 @@ class Weights:
             first = subject.weights()
         self.bytes = _bytes_of(first)
         count = operand_set_count(self.bytes) if device.type != "cpu" and self.bytes < ROTATED_BYTES else 1
-        self.copies = [first] + [{name: each.clone() for name, each in first.items()} for _ in range(1, count)]
+        self.copies = [first] + [
+            {name: each.clone() for name, each in first.items()} for _ in range(1, count)
+        ]
 
 
 class Problem:

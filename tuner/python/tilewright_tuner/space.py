@@ -26,7 +26,7 @@ class Space(Protocol):
 
 
 def describe(space: Space, batch_sizes: Sequence[int], shipped: Path | None) -> list[dict[str, Any]]:
-    """The default at each batch size is what the engine would use now, so only a gain on that displaces it."""
+    """The default is what the engine would use now, so that only a gain on that displaces it."""
     entries = _read_entries(shipped) if shipped else {}
     rows = []
     foreign = set()

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from tilewright_tuner.bench import TritonBench
 from tilewright_tuner.block_matmul import BlockMatmul
 from tilewright_tuner.engine import Engine
+from tilewright_tuner.fused_moe import FusedMoe
 from tilewright_tuner.subject import Subject
 
 SUBJECTS: dict[str, Callable[[Engine, dict[str, str]], Subject]] = {
     "block_fp8_matmul": functools.partial(BlockMatmul, "fp8"),
     "block_int8_matmul": functools.partial(BlockMatmul, "int8"),
+    "fused_moe": FusedMoe,
 }
 
 
