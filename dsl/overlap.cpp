@@ -34,6 +34,18 @@ bool interleave(const TensorView& first, const TensorView& second, std::int64_t 
   return gap >= a.size && gap + b.size <= period;
 }
 
+/// Column slices of a 3-axis array with padded rows interleave only once the padded axis is set aside. It can
+/// be if both tensors step along it alike, and their parts of one step together end before the next step.
+bool interleave_within_steps(const TensorView& first, const TensorView& second, int axis) {
+  const std::int64_t stride = first.strides()[axis];
+  if (stride != second.strides()[axis] || first.shape()[axis] < 2 || second.shape()[axis] < 2) return false;
+  const TensorView first_step = first.slice(axis, 0, 1), second_step = second.slice(axis, 0, 1);
+  const Footprint a = footprint(first_step, 0);
+  const Footprint b = footprint(second_step, 0);
+  const std::int64_t both = std::max(a.begin + a.size, b.begin + b.size) - std::min(a.begin, b.begin);
+  return both <= std::abs(stride) * size_in_bytes(first.dtype()) && !may_overlap(first_step, second_step);
+}
+
 }  // namespace
 
 bool may_overlap(const TensorView& first, const TensorView& second) {
@@ -45,6 +57,10 @@ bool may_overlap(const TensorView& first, const TensorView& second) {
       const std::int64_t period = std::abs(stride) * size_in_bytes(tensor->dtype());
       if (period != 0 && interleave(first, second, period)) return false;
     }
+  }
+  if (first.rank() != second.rank() || first.dtype() != second.dtype()) return true;
+  for (int axis = 0; axis < first.rank(); ++axis) {
+    if (interleave_within_steps(first, second, axis)) return false;
   }
   return true;
 }

@@ -105,6 +105,19 @@ TEST_CASE("a written argument may overlap another only if the launch says so") {
   require_values(x, {1, 1, 2, 2, 5, 5, 6, 6});
 }
 
+TEST_CASE("column slices of three axes do not overlap for having padded rows") {
+  const auto copy = kernel(
+      "copy", [](const View& from, const View& to) { to.store({0, 0, 0}, from.load({0, 0, 0}, {2, 2, 2})); });
+  const Tensor x = filled(f32, {32}, 0);
+  const auto bind = [&](int64_t start, int64_t row_stride) {
+    const TensorView heads(x.device(), x.data(), f32, {2, 2, 4}, {row_stride, 4, 1});
+    copy.bind({}, heads.slice(2, 0, 2), heads.slice(2, start, start + 2));
+  };
+  CHECK_NOTHROW(bind(2, 9));
+  CHECK_THROWS_WITH(bind(1, 9), Catch::Contains("overlaps"));
+  CHECK_THROWS_WITH(bind(2, 7), Catch::Contains("overlaps"));
+}
+
 TEST_CASE("a kernel's name stays text") {
   const Tensor out = filled(i32, {1}, 0);
   run(kernel("a\") { \n../é $0", [](const View& x) { x.store({0}, Index(5)); }).bind({}, out));
