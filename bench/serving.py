@@ -25,7 +25,7 @@ from serve.runner import Plan, compile_jobs, run_sections
 from serve.section import Setup
 
 # Modules of serve/.
-SECTIONS: list[str] = ["fused_moe", "attention"]
+SECTIONS: list[str] = ["fused_moe", "attention", "rope_concat", "token_logprobs"]
 
 
 def parse_arguments() -> argparse.Namespace:

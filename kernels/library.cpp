@@ -71,7 +71,8 @@ std::span<const LibraryKernel> library_kernels() {
   static const std::vector kernels = {
       describe_block_fp8_matmul(), describe_matmul(),           describe_group_quant(),
       describe_token_quant(),      describe_lora_shrink(),      describe_lora_expand(),
-      describe_grouped_gemm(),     describe_decode_attention(), describe_fused_moe()};
+      describe_grouped_gemm(),     describe_decode_attention(), describe_fused_moe(),
+      describe_rope_concat(),      describe_token_logprobs()};
   return kernels;
 }
 

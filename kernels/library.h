@@ -69,5 +69,7 @@ LibraryKernel describe_lora_expand();
 LibraryKernel describe_grouped_gemm();
 LibraryKernel describe_decode_attention();
 LibraryKernel describe_fused_moe();
+LibraryKernel describe_rope_concat();
+LibraryKernel describe_token_logprobs();
 
 }  // namespace tilewright::kernels

@@ -155,5 +155,6 @@ NB_MODULE(_native, module) {
   add_moe(module);
   add_lora(module);
   add_attention(module);
+  add_rope_and_logprobs(module);
   add_settings(module);
 }

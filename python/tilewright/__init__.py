@@ -22,7 +22,10 @@ from tilewright._native import (
     lora_shrink,
     matmul,
     preload_kernels,
+    rope_concat,
     set_config_directories,
+    token_logprobs,
+    token_logprobs_scratch_bytes,
 )
 
 __all__ = [
@@ -47,6 +50,9 @@ __all__ = [
     "matmul",
     "prebuild",
     "preload_kernels",
+    "rope_concat",
     "set_config_directories",
+    "token_logprobs",
+    "token_logprobs_scratch_bytes",
     "tune",
 ]

@@ -161,6 +161,41 @@ def decode_attention(
 def decode_attention_scratch_bytes(heads: int, value_size: int) -> int:
     """The length of an int8 scratch that serves any batch."""
 
+def rope_concat(
+    positions: Array,
+    cos_sin: Array,
+    q_nope: Array | None,
+    q_pe: Array,
+    k_nope: Array | None,
+    k_pe: Array,
+    q_out: Array,
+    k_out: Array,
+    *,
+    interleaved: bool = False,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """For q and k, out[T, H, D + R] = nope[T, H, D], then pe[T, H or 1, R] rotated by cos_sin[positions]."""
+
+def token_logprobs_scratch_bytes(rows: int, vocabulary: int) -> int:
+    """The length of the int8 scratch of `token_logprobs`, for any call that is no larger."""
+
+def token_logprobs(
+    logits: Array,
+    temperatures: Array,
+    indptr: Array,
+    ids: Array,
+    requested: Array,
+    top_logprobs: Array,
+    top_ids: Array,
+    had_nan: Array,
+    scratch: Array,
+    *,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """The log-softmax of logits[M, V] / temperatures[M], at ids[indptr[m] : indptr[m + 1]] and the top k."""
+
 def cache_counters() -> dict[str, int]:
     """compiles, disk_hits, memory_hits and refused_misses, since the process started."""
 

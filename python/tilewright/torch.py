@@ -22,6 +22,8 @@ __all__ = [
     "lora_expand",
     "lora_shrink",
     "matmul",
+    "rope_concat",
+    "token_logprobs",
 ]
 
 _MOST_SEGMENTS = 2**31 - 1
@@ -334,3 +336,93 @@ def lora_expand(
         slice_offsets,
         out,
     )
+
+
+def _joined_like(nope: Tensor | None, pe: Tensor) -> Tensor:
+    width = _extent("a positional part", pe, 3, 2)
+    if nope is None:
+        return pe.new_empty(pe.shape)
+    return _product_like(nope, _extent("a part that is copied", nope, 3, 2) + width, pe.dtype)
+
+
+def _rope_concat(
+    positions: Tensor,
+    cos_sin: Tensor,
+    q_nope: Tensor | None,
+    q_pe: Tensor,
+    k_nope: Tensor | None,
+    k_pe: Tensor,
+    interleaved: bool,
+) -> tuple[Tensor, Tensor]:
+    q, k = _joined_like(q_nope, q_pe), _joined_like(k_nope, k_pe)
+    _native.rope_concat(positions, cos_sin, q_nope, q_pe, k_nope, k_pe, q, k, interleaved=interleaved)
+    return q, k
+
+
+_register(
+    "rope_concat",
+    "(Tensor positions, Tensor cos_sin, Tensor? q_nope, Tensor q_pe, Tensor? k_nope, Tensor k_pe,"
+    " bool interleaved) -> (Tensor, Tensor)",
+    _rope_concat,
+    lambda positions, cos_sin, q_nope, q_pe, k_nope, k_pe, interleaved: (
+        _joined_like(q_nope, q_pe),
+        _joined_like(k_nope, k_pe),
+    ),
+)
+
+
+def rope_concat(
+    positions: Tensor,
+    cos_sin: Tensor,
+    q_nope: Tensor | None,
+    q_pe: Tensor,
+    k_nope: Tensor | None,
+    k_pe: Tensor,
+    interleaved: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """q and k: each is nope[T, H, D], if there is one, followed by pe[T, H or 1, R] rotated."""
+    run = torch.ops.tilewright.rope_concat if torch.compiler.is_compiling() else _rope_concat
+    q, k = run(positions, cos_sin, q_nope, q_pe, k_nope, k_pe, interleaved)
+    return q, k
+
+
+def _logprobs_like(logits: Tensor, ids: Tensor, top_k: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    rows = _extent("logits", logits, 2, 0)
+    if not 0 <= top_k <= logits.shape[1]:
+        raise _native.InputError(f"top_k is {top_k}, and the vocabulary has {logits.shape[1]} tokens")
+    return (
+        logits.new_empty(_extent("ids", ids, 1, 0), dtype=torch.float32),
+        _product_like(logits, top_k, torch.float32),
+        _product_like(logits, top_k, torch.int32),
+        logits.new_empty(rows, dtype=torch.int32),
+    )
+
+
+def _token_logprobs(
+    logits: Tensor, temperatures: Tensor, indptr: Tensor, ids: Tensor, top_k: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    results = _logprobs_like(logits, ids, top_k)
+    scratch = logits.new_empty(_native.token_logprobs_scratch_bytes(*logits.shape), dtype=torch.int8)
+    _native.token_logprobs(logits, temperatures, indptr, ids, *results, scratch)
+    return results
+
+
+_register(
+    "token_logprobs",
+    "(Tensor logits, Tensor temperatures, Tensor indptr, Tensor ids, int top_k)"
+    " -> (Tensor, Tensor, Tensor, Tensor)",
+    _token_logprobs,
+    lambda logits, temperatures, indptr, ids, top_k: _logprobs_like(logits, ids, top_k),
+)
+
+
+def token_logprobs(
+    logits: Tensor, temperatures: Tensor, indptr: Tensor, ids: Tensor, top_k: int = 0
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The log-probabilities of `ids`; those of each row's top k, and their ids; and which rows had a NaN.
+
+    Row m of logits[M, V] asks for `ids[indptr[m] : indptr[m + 1]]`. Both are int32, and both may be empty.
+    """
+    run = torch.ops.tilewright.token_logprobs if torch.compiler.is_compiling() else _token_logprobs
+    requested, top_logprobs, top_ids, had_nan = run(logits, temperatures, indptr, ids, top_k)
+    return requested, top_logprobs, top_ids, had_nan

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+
+#include "kernels/token_logprobs/shape.h"
+#include "tilewright/call.h"
+#include "tilewright/serving.h"
+
+namespace tilewright::kernels {
+
+/// Operands whose types and shapes agree.
+struct LogprobsOperands {
+  TensorView logits, temperatures;
+  TokenRequests requests;
+  TokenLogprobs out;
+  TensorView scratch;
+  LogprobsShape shape;
+
+  static LogprobsOperands check(const TensorView& logits, const TensorView& temperatures,
+                                const TokenRequests& requests, const TokenLogprobs& out,
+                                const TensorView& scratch);
+  std::array<Call, 2> bind(const LogprobsKnobs& knobs) const;
+};
+
+}  // namespace tilewright::kernels
