@@ -9,7 +9,8 @@ namespace fs = std::filesystem;
 using Catch::Contains;
 using testing::cli::Cli;
 
-TEST_CASE_METHOD(Cli, "A model's MoE file is named for one GPU's share, before any tuning", "[cli][fused_moe]") {
+TEST_CASE_METHOD(Cli, "A model's MoE file is named for one GPU's share, before any tuning",
+                 "[cli][fused_moe]") {
   const fs::path model = configs().write("config.json", R"({"model_type": "qwen3_moe", "hidden_size": 2048,
     "num_attention_heads": 32, "num_experts": 256, "num_experts_per_tok": 6, "moe_intermediate_size": 512,
     "quantization_config": {"weight_block_size": [128, 128]}})");
@@ -34,14 +35,19 @@ TEST_CASE_METHOD(Cli, "A MoE tune keeps the default unless it is beaten, and its
                                "channel", "--weight-dtype", "i8"});
     return words;
   };
-  const Json tuned = result_of(with_shape({"tune", "--batch-size=32", R"(--space={"BLOCK_SIZE_N": [32, 64]})"}));
+  const Json tuned =
+      result_of(with_shape({"tune", "--batch-size=32", R"(--space={"BLOCK_SIZE_N": [32, 64]})"}));
   const Json winners = tuned["files"][0]["winners"][0];
   REQUIRE(winners["default"]["microseconds"].is_number());
   CHECK(winners["best"]["microseconds"] <= winners["default"]["microseconds"]);
-  CHECK(result_of(with_shape({"check", "--M=32", "--routing=skewed"}))["rows"][0]["config"] == winners["best"]["config"]);
+  CHECK(result_of(with_shape({"check", "--M=32", "--routing=skewed"}))["results"][0]["config"] ==
+        winners["best"]["config"]);
 
-  const std::string stem = "E=16,N=32,device_name=" + device_name_in_files(testing::device().properties().name) + ",dtype=int8_w8a8";
-  for (const auto& [engine, ending] : {std::pair{"sglang", ",per_channel_quant=True.json"}, {"vllm", ".json"}}) {
+  const std::string stem =
+      "E=16,N=32,device_name=" + device_name_in_files(testing::device().properties().name) +
+      ",dtype=int8_w8a8";
+  for (const auto& [engine, ending] :
+       {std::pair{"sglang", ",per_channel_quant=True.json"}, {"vllm", ".json"}}) {
     const fs::path out = configs().path() / engine;
     succeed({"config", "export", configs().path(), "--engine", engine, "--save-path", out});
     REQUIRE(config_files_in(out) == std::vector{out / (stem + ending)});
@@ -49,16 +55,19 @@ TEST_CASE_METHOD(Cli, "A MoE tune keeps the default unless it is beaten, and its
   }
 }
 
-TEST_CASE_METHOD(Cli, "A MoE file may carry the engines' own notes, and prebuilding it needs what its name lacks",
+TEST_CASE_METHOD(Cli,
+                 "A MoE file may carry the engines' own notes, and prebuilding it needs what its name lacks",
                  "[cli][fused_moe]") {
   const fs::path file = configs().write(
       "E=4,N=128,device_name=NVIDIA_H200,dtype=int8_w8a8,block_shape=[64,64].json",
       R"({"triton_version": "3.5.0", "1": {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 64, "BLOCK_SIZE_K": 256,
           "GROUP_SIZE_M": 1, "USE_TMA": true}})");
-  CHECK(result_of({"check", "fused_moe", "--M", "3", "--scales", "block", "--config-file", file})["rows"][0]["status"] == "ok");
+  CHECK(result_of({"check", "fused_moe", "--M", "3", "--scales", "block", "--config-file",
+                   file})["results"][0]["status"] == "ok");
   CHECK_THAT(run({"prebuild", "--configs", configs().path(), "--dry-run"}).err, Contains("--H and --top-k"));
-  CHECK_THAT(succeed({"prebuild", "--configs", configs().path(), "--H", "256", "--top-k", "2", "--dry-run"}).out,
-             Contains("moe_gate_up") && Contains("i8"));
+  CHECK_THAT(
+      succeed({"prebuild", "--configs", configs().path(), "--H", "256", "--top-k", "2", "--dry-run"}).out,
+      Contains("moe_gate_up") && Contains("i8"));
 }
 
 TEST_CASE_METHOD(Cli, "Upstream's MoE files are valid", "[cli][fused_moe][upstream-configs]") {
