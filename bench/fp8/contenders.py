@@ -29,8 +29,12 @@ class Contender(ABC):
 
 class Tilewright(Contender):
     def __init__(self, build: Path) -> None:
+        self._build = build
         self._shim = Shim(build)
         self.versions = {"Tilewright": self._shim.version()}
+
+    def compile_jobs(self, cases: Sequence[Case]) -> list[Job]:
+        return [functools.partial(Tilewright._compile, self._build, case) for case in cases]
 
     def launchers(self, case: Case) -> dict[str, Launcher]:
         return {
@@ -42,6 +46,12 @@ class Tilewright(Contender):
     def _launch(self, operands: Operands, a_scale: torch.Tensor, dependent: bool = False) -> None:
         tensors = (operands.a, operands.b, a_scale, operands.b_scale, operands.out)
         self._shim.launch("block_fp8_matmul", *tensors, knobs={"dependent": int(dependent)})
+
+    @staticmethod
+    def _compile(build: Path, case: Case) -> None:
+        operands = Operands.random(case)
+        for launch in Tilewright(build).launchers(case).values():
+            launch(operands)
 
 
 class Cublas(Contender):
