@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,11 +30,10 @@ def entries(file):
     return {int(m): entry for m, entry in json.loads(file.read_text()).items()}
 
 
-def on_an_h100(engine, monkeypatch):
+def on_an_h100(engine):
     """What the engine's loaders learn of the device."""
     if engine.name == "sglang":
         return {"get_device_name": lambda: DEVICE_NAME}
-    monkeypatch.setitem(sys.modules, "regex", re)
     platform = engine_files.Stub({"get_device_name": lambda *_: DEVICE_NAME})
     settings = SimpleNamespace(VLLM_BATCH_INVARIANT=False, VLLM_TUNED_CONFIG_FOLDER=None)
     function = "get_device_name_as_file_name"
@@ -56,7 +54,7 @@ def export(tmp_path, monkeypatch, torch):
         except LookupError as missing:
             pytest.skip(str(missing))
         command("config", "export", files, "--engine", engine.name, "--install")
-        return copy.load(loader, on_an_h100(engine, monkeypatch))
+        return copy.load(loader, on_an_h100(engine))
 
     return install
 

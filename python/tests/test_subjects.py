@@ -128,7 +128,7 @@ def test_an_engine_is_imported_whole_if_it_can_be(tmp_path, monkeypatch, torch):
 
 
 def tune_kernel(engine, folder, device, kernel="block_fp8_matmul", shape=SHAPE):
-    space = [{"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 64}, {"BLOCK_SIZE_M": 32, "BLOCK_SIZE_N": 32}]
+    space = [{"BLOCK_SIZE_M": 32, "BLOCK_SIZE_N": 64}, {"BLOCK_SIZE_M": 32, "BLOCK_SIZE_N": 32}]
     return tw.tune(
         kernel, subject=engine.name, device=device, save_path=folder, batch_sizes=[20], space=space, **shape
     )

@@ -62,6 +62,8 @@ def load_module(
 class Stub:
     """Any part of an engine. It has the given attributes, and answers every other question with no."""
 
+    __triton_builtin__ = True  # Or Triton refuses a kernel that names it, even in a branch that is not taken.
+
     def __init__(self, attributes: Mapping[str, object] | None = None) -> None:
         vars(self).update(attributes or {})
 
@@ -91,7 +93,8 @@ class Stub:
 def _import_without_engine(engine: object, name: str, *arguments: Any, **keywords: Any) -> object:
     if name.partition(".")[0] in ENGINE_PACKAGES:
         return engine
-    return builtins.__import__(name, *arguments, **keywords)
+    # vLLM uses that package as it would the standard one.
+    return builtins.__import__("re" if name == "regex" else name, *arguments, **keywords)
 
 
 @functools.cache
