@@ -43,7 +43,8 @@ TEST_CASE("RoPE takes DeepSeek's and Llama's heads, in ragged and empty batches"
                            {"nope-dim", "0"},
                            {"rope-dim", "128"},
                            {"pairs", "neox"},
-                           {"table-dtype", "bf16"}}});
+                           {"table-dtype", "bf16"}},
+                          {{"BLOCK_SIZE_M", 32}, {"num_warps", 4}}});
   CAPTURE(test.m);
   CHECK_THAT(test.fault(), Catch::Equals(""));
   test.m = 0;

@@ -117,6 +117,10 @@ TEST_CASE("Log-probabilities take empty, ragged and strided operands", "[token_l
   const KernelCase test = GENERATE(
       KernelCase{"token_logprobs", 0}, KernelCase{"token_logprobs", 6},
       KernelCase{"token_logprobs",
+                 2,
+                 {{"vocab", "9000"}, {"top-k", "20"}, {"dtype", "bf16"}},
+                 {{"BLOCK_SIZE_N", 8192}}},
+      KernelCase{"token_logprobs",
                  3,
                  {{"vocab", "5003"}, {"top-k", "0"}, {"dtype", "bf16"}},
                  {{"BLOCK_SIZE_N", 4096}},
