@@ -296,10 +296,12 @@ Values emit_mfma(const Generation& generation, gpu::Threads& threads, gpu::MmaOp
     return multiply(right.at(square.column, step), from_left, sums);
   };
   if (mma.getScale()) {
+    const Type sum_type = dot_shape_of(mma).element.isInteger() ? Type(code.getI32Type()) : code.getF32Type();
     // Each square is finished and scaled before the next, so that few products are live at once.
     for (Square& square : squares) {
-      Value product = code.integer(square.sums.getType(), 0);
+      Value product = code.integer(Code::like(square.sums, sum_type), 0);
       for (int64_t step = 0; step < mfma.steps(); ++step) product = add_step(square, step, product);
+      product = convert(code, product, sum_type, code.getF32Type());
       square.sums = code.multiply_add(product, part_of(mma.getScale(), square), square.sums);
     }
   } else {

@@ -12,7 +12,8 @@ constexpr int64_t block_vectors = 2;
 }  // namespace
 
 void Lowering::lower_dot(tile::DotOp dot) {
-  const Type element = dot.getType().getElementType();
+  const Type total = dot.getType().getElementType();
+  const Type element = getElementTypeOrSelf(dot.getLeft()).isInteger() ? code_.getI32Type() : total;
   const int64_t rows = dot.getType().getDimSize(0);
   const int64_t columns = padded(dot.getType().getDimSize(1));
   const int64_t depth = tile::shape_of(dot.getLeft())[1];
@@ -54,7 +55,8 @@ void Lowering::lower_dot(tile::DotOp dot) {
     const Code::Values zeros(height * vectors, code_.integer(vector_of(element), 0));
     const Code::Values sums = code_.loop(code_.i32(0), code_.i32(depth), code_.i32(1), zeros, step);
     for (int64_t i = 0; i < height * vectors; ++i) {
-      store_element(sums[i], result, {code_.add(row, i / vectors), code_.add(column, i % vectors * lanes_)});
+      store_element(convert(code_, sums[i], element, total), result,
+                    {code_.add(row, i / vectors), code_.add(column, i % vectors * lanes_)});
     }
   };
   const auto sum_panel = [&](Value column, int64_t vectors) {

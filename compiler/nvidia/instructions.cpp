@@ -70,8 +70,14 @@ class PtxInstructions final : public gpu::ProducerInstructions {
         sums.size() == 1 &&
         2 * (shared_bytes + reserved_shared_bytes) <= generation_.shared_bytes() + reserved_shared_bytes &&
         in_sums + other_registers <= registers_each(registers_a_block, 2 * warps);
-    if (computing_registers_ > 0 || two_fit)
-      function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(computing_registers_ > 0 ? 1 : 2));
+    // Nor does it know when shared memory admits so few warps that saving registers gains nothing, and it may
+    // spill for that.
+    const auto blocks =
+        (generation_.shared_bytes() + reserved_shared_bytes) / (shared_bytes + reserved_shared_bytes);
+    const bool has_spare_registers =
+        generation_.is_hopper() && sums.empty() && blocks * warps <= 2 * group_warps;
+    const bool is_alone = computing_registers_ > 0 || has_spare_registers;
+    if (is_alone || two_fit) function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(is_alone ? 1 : 2));
     return warps * warp_size;
   }
 

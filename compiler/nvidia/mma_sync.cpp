@@ -1,5 +1,7 @@
 #include "compiler/nvidia/mma_sync.h"
 
+#include <bit>
+
 #include "compiler/nvidia/fragments.h"
 #include "compiler/nvidia/ptx.h"
 #include "compiler/scalar/convert.h"
@@ -11,6 +13,15 @@ using gpu::Values;
 
 /// One ldmatrix fetches this many rows of the left operand, or columns of the right.
 constexpr int64_t fetched_lines = 16;
+
+/// An f32 whose last place is 1, and stays so if up to 2^22 is added to its bits or taken from them.
+constexpr float sum_bias = 0x1.8p23F;
+constexpr int64_t deepest_biased_sum = (1 << 22) / (128 * 128);
+
+Value without_bias(Code& code, Value sum) {
+  const Type f32 = code.getF32Type();
+  return code.binary<arith::SubFOp>(code.bitcast(sum, f32), code.real(f32, sum_bias));
+}
 
 /// The part of the result that each warp has, when `row_warps` of them share the rows.
 std::array<int64_t, 2> warp_tile(const gpu::DotShape& shape, int64_t row_warps) {
@@ -124,7 +135,7 @@ Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8) {
   const bool widen = shape.element.isFloat(8) && !has_fp8;
   Fragments left(threads, mma, 0, widen);
   Fragments right(threads, mma, 1, widen);
-  const Type sum_type = mma.getType().getElementType();
+  const Type sum_type = shape.element.isInteger() ? Type(code.getI32Type()) : code.getF32Type();
   const std::string instruction = llvm::formatv(
       "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {{$0, $1, $2, $3}, {{$4, $5, $6, $7}, {{$8, $9}, "
       "{{$0, $1, $2, $3};",
@@ -137,8 +148,11 @@ Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8) {
   // A product that is scaled, or whose sums are short of bits, is finished 16 rows at a time and then added.
   const bool promoted = shape.scaled || (shape.element.isFloat(8) && !widen);
   const int64_t band = promoted ? 16 : rows;
-  Values sums =
-      promoted ? Values(registers.count(), code.integer(sum_type, 0)) : threads.held(mma.getAccumulator());
+  // Before sm_86 a conversion to f32 is as slow as the product. Biased sums need only a subtraction.
+  const bool biased = shape.scaled && shape.element.isInteger() && shape.depth <= deepest_biased_sum;
+  Values sums = promoted ? Values(registers.count(),
+                                  code.integer(sum_type, biased ? std::bit_cast<int32_t>(sum_bias) : 0))
+                         : threads.held(mma.getAccumulator());
   const auto multiply = [&](int64_t row, int64_t column, int64_t step, int half) {
     Ptx ptx{.text = instruction, .inputs = left.at(row, step, half)};
     ptx.inputs.append(right.at(column, step, half));
@@ -155,8 +169,9 @@ Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8) {
       }
     }
     for (int index = 0; promoted && index < registers.count(); ++index) {
-      if (registers.position(index)[0] / band == first / band)
-        sums[index] = gpu::accumulate(threads, mma, index, sums[index]);
+      if (registers.position(index)[0] / band != first / band) continue;
+      sums[index] =
+          gpu::accumulate(threads, mma, index, biased ? without_bias(code, sums[index]) : sums[index]);
     }
   }
   return sums;

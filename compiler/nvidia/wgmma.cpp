@@ -115,6 +115,11 @@ class Emitter {
   }
 
  private:
+  /// A scaled dot of integers gives f32, but its product is i32.
+  Type sum_type() const {
+    return rows_.element().isInteger() ? Type(code_.getI32Type()) : code_.getF32Type();
+  }
+
   Values added(Values sums, ArrayRef<int> indices, bool at_once) {
     for (const auto [index, sum] : llvm::zip(indices, sums))
       sum = gpu::accumulate(threads_, mma_, index, sum);
@@ -127,7 +132,7 @@ class Emitter {
   Values reusable(const Values& product, std::size_t registers) const {
     const bool suits = product.size() >= registers &&
                        Value(product.front()).getParentBlock() == code_.getInsertionBlock() &&
-                       product.front().getType() == getElementTypeOrSelf(mma_->getResult(0));
+                       product.front().getType() == sum_type();
     return suits ? Values(ArrayRef(product).take_front(registers)) : Values();
   }
 
@@ -151,11 +156,11 @@ class Emitter {
   std::string instruction(std::size_t first_sum, const std::string& rows, const std::string& columns,
                           bool adds) const {
     const int element = tile::element_bytes(rows_.element());
-    std::string text = llvm::formatv(
-        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {6}, {7}, {8}", plan_.columns,
-        depth_bytes / element, matrix_type(getElementTypeOrSelf(mma_->getResult(0)), false),
-        matrix_type(rows_.element(), true), matrix_type(columns_.element(), true),
-        operand_list(first_sum, plan_.columns / 2), rows, columns, adds ? 1 : 0);
+    std::string text =
+        llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {6}, {7}, {8}",
+                      plan_.columns, depth_bytes / element, matrix_type(sum_type(), false),
+                      matrix_type(rows_.element(), true), matrix_type(columns_.element(), true),
+                      operand_list(first_sum, plan_.columns / 2), rows, columns, adds ? 1 : 0);
     if (rows_.element().isFloat()) text += ", 1, 1";
     if (element == 2 && !rows_.in_registers()) text += rows_.transposed() ? ", 1" : ", 0";
     if (element == 2) text += columns_.transposed() ? ", 1" : ", 0";
@@ -168,7 +173,7 @@ class Emitter {
         llvm::divideCeil(mma_.getDepth() * tile::element_bytes(rows_.element()), depth_bytes);
     const int64_t each = plan_.columns / 2;
     Ptx ptx{.text = "{ .reg .b32 low; .reg .b64 rows; .reg .b64 columns;\n\twgmma.fence.sync.aligned;\n\t",
-            .results = SmallVector<Type>(count * each, mma_.getType().getElementType()),
+            .results = SmallVector<Type>(count * each, sum_type()),
             .initial = initial};
     for (int64_t step = 0; step < steps; ++step) {
       for (int64_t i = 0; i < count; ++i) {

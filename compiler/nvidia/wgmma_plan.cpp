@@ -15,7 +15,7 @@ WgmmaPlan plan_with(const gpu::DotShape& shape, int row_axis, int64_t row_groups
       .row_axis = row_axis, .row_groups = row_groups, .column_groups = shape.warps / 4 / row_groups};
   plan.row_passes = llvm::divideCeilSigned(shape.result[row_axis], instruction_rows * row_groups);
   const int64_t width = llvm::divideCeilSigned(shape.result[1 - row_axis], plan.column_groups);
-  const int64_t step = shape.element.isInteger() ? 16 : 8;
+  const int64_t step = shape.element.isInteger() && width > 32 ? 16 : 8;
   for (plan.column_passes = llvm::divideCeilSigned(width, max_columns);; ++plan.column_passes) {
     plan.columns = step * llvm::divideCeilSigned(width, plan.column_passes * step);
     // FP8 sums keep only about 14 bits. An accumulator too large for registers must be free to spill.

@@ -14,6 +14,13 @@ DotOp bare_dot(Value value, Operation* user) {
   return bare && dot->getBlock() == user->getBlock() ? dot : nullptr;
 }
 
+/// The same for the factor of a scale. A dot of integers has been cast to f32 by then.
+DotOp scaled_dot(Value factor, Operation* user) {
+  auto cast = factor.getDefiningOp<CastOp>();
+  const bool widens = cast && cast->hasOneUse() && getElementTypeOrSelf(factor).isF32();
+  return bare_dot(widens ? cast.getSource() : factor, user);
+}
+
 /// acc + dot(a, b) and acc + dot(a, b) * scale, with the operands of + and * either way round.
 template <typename AddOp>
 LogicalResult fuse_into_dot(AddOp add, PatternRewriter& rewriter) {
@@ -23,12 +30,12 @@ LogicalResult fuse_into_dot(AddOp add, PatternRewriter& rewriter) {
     Value scale;
     if (auto product = term.getDefiningOp<arith::MulFOp>(); product && product->hasOneUse()) {
       for (int factor = 0; factor < 2 && !dot; ++factor) {
-        dot = bare_dot(product->getOperand(factor), add);
+        dot = scaled_dot(product->getOperand(factor), add);
         scale = product->getOperand(1 - factor);
       }
     }
     if (!dot) continue;
-    rewriter.replaceOp(add, DotOp::create(rewriter, dot.getLoc(), dot.getType(), dot.getLeft(),
+    rewriter.replaceOp(add, DotOp::create(rewriter, dot.getLoc(), add.getType(), dot.getLeft(),
                                           dot.getRight(), add->getOperand(1 - side), scale, dot.getTf32()));
     return success();
   }

@@ -177,8 +177,8 @@ LogicalResult DotOp::verify() {
   const Type b = getElementTypeOrSelf(getRight());
   const bool floating = getType().getElementType().isF32();
   const bool paired = a == b || (a.isFloat(8) && b.isFloat(8) && is_fnuz(a) == is_fnuz(b));
-  if (!paired || (floating ? !a.isFloat() : !a.isInteger(8))) {
-    return emitOpError("must take like floats to f32, or i8 to i32");
+  if (!paired || !(a.isInteger(8) ? floating == (getScale() != nullptr) : floating && a.isFloat())) {
+    return emitOpError("must take like floats to f32, or i8 to i32, or i8 with a scale to f32");
   }
   if (getScale() && getScale().getType() != getType())
     return emitOpError("needs a scale of the result's type");

@@ -155,8 +155,10 @@ void Lowering::lower(MmaOp mma) {
 
 Value accumulate(Threads& threads, MmaOp mma, int index, Value product) {
   const Value accumulator = threads.held(mma.getAccumulator())[index];
-  if (mma.getScale())
-    return threads.code.multiply_add(product, threads.held(mma.getScale())[index], accumulator);
+  if (mma.getScale()) {
+    return threads.code.multiply_add(convert(threads.code, product, product.getType(), accumulator.getType()),
+                                     threads.held(mma.getScale())[index], accumulator);
+  }
   return tile::is_zero(accumulator) ? product : threads.code.sum(accumulator, product);
 }
 

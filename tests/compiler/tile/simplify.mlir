@@ -35,6 +35,22 @@ func.func @scale_joins_dot(
   return
 }
 
+// CHECK-LABEL: @scale_joins_dot_of_integers
+// CHECK: tile.dot %arg0, %arg0, %arg1 scale %arg2 {{.*}} -> tensor<32x32xf32>
+// CHECK-NEXT: tile.store
+func.func @scale_joins_dot_of_integers(
+    %a: tensor<32x32xi8>, %acc: tensor<32x32xf32>, %scale: tensor<32x32xf32>, %base: !tile.ptr, %n: i32) {
+  %zero = arith.constant 0 : i32
+  %out = tile.view %base[%n, %n] [%n, %n] : [i32, i32] [i32, i32] -> !tile.view<2, f32>
+  %zeros = tile.splat %zero : i32 -> tensor<32x32xi32>
+  %product = tile.dot %a, %a, %zeros : tensor<32x32xi8>, tensor<32x32xi8> -> tensor<32x32xi32>
+  %real = tile.cast %product : tensor<32x32xi32> -> tensor<32x32xf32>
+  %scaled = arith.mulf %real, %scale : tensor<32x32xf32>
+  %sum = arith.addf %acc, %scaled : tensor<32x32xf32>
+  tile.store %sum, %out[%zero, %zero] : tensor<32x32xf32>, !tile.view<2, f32> [i32, i32]
+  return
+}
+
 // CHECK-LABEL: @shared_product_stays
 // CHECK: tile.dot
 // CHECK-NEXT: arith.addf
