@@ -30,7 +30,7 @@ TensorView with_aligned_columns(const TensorView& scales) {
       .slice(0, 0, rows);
 }
 
-tuner::HostCall block_fp8_call(const Arguments& arguments, const Names& given) {
+tuner::HostCall block_matmul_call(const Arguments& arguments, const Names& given) {
   const BlockFp8MatmulOptions options{.block_n = arguments.block_size("block-n"),
                                       .block_k = arguments.block_size("block-k"),
                                       .batch_invariant = given.contains("batch-invariant"),
@@ -44,7 +44,7 @@ tuner::HostCall block_fp8_call(const Arguments& arguments, const Names& given) {
         block_fp8_linear(stream, TensorView::placeholder(out.dtype(), a.shape()), b, b_scale, out,
                          {a, scales}, options);
       } else {
-        block_fp8_matmul(stream, a, b, scales, b_scale, out, options);
+        (a.dtype() == i8 ? block_int8_matmul : block_fp8_matmul)(stream, a, b, scales, b_scale, out, options);
       }
     }
   };
@@ -98,7 +98,11 @@ tuner::HostCall host_call(const LibraryKernel& kernel, const std::map<std::strin
   const Arguments arguments(std::move(values));
   if (kernel.name == "block_fp8_matmul") {
     require_known(kernel, options, {"batch-invariant", "constant-weights", "dependent-launch", "linear"});
-    return block_fp8_call(arguments, options);
+    return block_matmul_call(arguments, options);
+  }
+  if (kernel.name == "block_int8_matmul") {
+    require_known(kernel, options, {"batch-invariant", "constant-weights", "dependent-launch"});
+    return block_matmul_call(arguments, options);
   }
   if (kernel.name == "grouped_gemm") {
     require_known(kernel, options, {"b-is-k-by-n", "batch-invariant"});

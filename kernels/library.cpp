@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "kernels/operands.h"
+#include "runtime/config_names.h"
 #include "tilewright/error.h"
 
 namespace tilewright::kernels {
@@ -31,6 +32,13 @@ int Arguments::integer(const std::string& name, int least) const {
                                  least, max_extent));
   }
   return value;
+}
+
+bool Arguments::is_on(const std::string& name) const {
+  const std::string& text = values_.at(name);
+  if (text != "0" && text != "1")
+    throw InputError(fmt::format("--{} is \"{}\", but must be 0 or 1", name, text));
+  return text == "1";
 }
 
 DType Arguments::dtype(const std::string& name) const {
@@ -69,9 +77,10 @@ std::unique_ptr<tuner::Workload> LibraryKernel::workload(
 
 std::span<const LibraryKernel> library_kernels() {
   static const std::vector kernels = {
-      describe_block_fp8_matmul(), describe_matmul(),           describe_group_quant(),
-      describe_token_quant(),      describe_lora_shrink(),      describe_lora_expand(),
-      describe_grouped_gemm(),     describe_decode_attention(), describe_fused_moe(),
+      describe_block_fp8_matmul(), describe_block_int8_matmul(), describe_int8_scaled_matmul(),
+      describe_matmul(),           describe_router_gemm(),       describe_group_quant(),
+      describe_token_quant(),      describe_lora_shrink(),       describe_lora_expand(),
+      describe_grouped_gemm(),     describe_decode_attention(),  describe_fused_moe(),
       describe_rope_concat(),      describe_token_logprobs()};
   return kernels;
 }
@@ -88,6 +97,8 @@ const LibraryKernel& library_kernel(std::string_view name) {
 
 const LibraryKernel& kernel_of_config_file(std::string_view file_name) {
   if (file_name.starts_with("E=")) return library_kernel("fused_moe");
+  if (file_name.starts_with("N=") && field_of_name(file_name, "dtype") == "int8_w8a8")
+    return library_kernel("block_int8_matmul");
   const std::span<const LibraryKernel> kernels = library_kernels();
   auto found = std::ranges::find(kernels, file_name.substr(0, file_name.find(',')), &LibraryKernel::name);
   return found != kernels.end() ? *found : kernels.front();

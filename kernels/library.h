@@ -20,6 +20,8 @@ class Arguments {
 
   std::int64_t extent(const std::string& name) const { return integer(name, 0); }
   int block_size(const std::string& name) const { return integer(name, 1); }
+  /// For a flag that is 0 or 1.
+  bool is_on(const std::string& name) const;
   DType dtype(const std::string& name) const;
   tuner::Layout layout(const std::string& name) const;
   std::string choice(const std::string& name, std::initializer_list<std::string_view> words) const;
@@ -58,10 +60,14 @@ std::unique_ptr<tuner::Workload> create_workload(const Arguments& arguments) {
 std::span<const LibraryKernel> library_kernels();
 const LibraryKernel& library_kernel(std::string_view name);
 /// A file's name begins with its kernel's and a comma, unless upstream names it.
+/// A file's name begins with its kernel's and a comma, unless other programs read the file too.
 const LibraryKernel& kernel_of_config_file(std::string_view file_name);
 
 LibraryKernel describe_block_fp8_matmul();
+LibraryKernel describe_block_int8_matmul();
+LibraryKernel describe_int8_scaled_matmul();
 LibraryKernel describe_matmul();
+LibraryKernel describe_router_gemm();
 LibraryKernel describe_group_quant();
 LibraryKernel describe_token_quant();
 LibraryKernel describe_lora_shrink();

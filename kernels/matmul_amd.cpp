@@ -33,7 +33,7 @@ std::int64_t tile_count(const MatmulShape& shape, std::int64_t m, const MatmulTi
 }
 
 int usual_block_k(const MatmulShape& shape) {
-  if (!shape.is_scaled()) return 64;
+  if (!shape.is_scaled()) return 128 / size_in_bytes(shape.input);
   return shape.scale_k >= 16 && shape.scale_k <= 256 ? shape.scale_k : 128;
 }
 

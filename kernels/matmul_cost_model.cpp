@@ -57,7 +57,7 @@ bool multiplies_in_warp_groups(const DeviceProperties& device) { return device.t
 
 int usual_block_k(const MatmulShape& shape, const DeviceProperties& device) {
   if (shape.is_scaled()) return shape.scale_k >= 16 && shape.scale_k <= 256 ? shape.scale_k : 128;
-  return device.kind == DeviceKind::cpu ? 128 : 64;
+  return device.kind == DeviceKind::cpu ? 128 : 128 / size_in_bytes(shape.input);
 }
 
 int stages_that_fit(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {

@@ -33,8 +33,9 @@ constexpr std::array<Sharing, 9> sharings = {
 
 std::vector<int> widths_for(const MatmulShape& shape, int block_m) {
   if (block_m < tall_rows) return {32, 64, 128};
-  // Weights that are contiguous along N come in narrow, slow pieces unless the width suits the swizzle.
-  if (!shape.is_scaled()) return {32, 64, 128, 192, 256};
+  // 16-bit weights may be contiguous along N, and then come in narrow, slow pieces unless the width suits the
+  // swizzle.
+  if (size_in_bytes(shape.input) > 1) return {32, 64, 128, 192, 256};
   return {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256};
 }
 

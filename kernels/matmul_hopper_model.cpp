@@ -79,11 +79,14 @@ int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
   // Scales come four steps at a time, in a ring of their own.
   const int scale_slots = 2 + std::max(knobs.num_stages - 2, 0) / 4;
   const int scales = shape.is_scaled() ? scale_slots * 16 * (tiling.block_m + scale_runs(shape, tiling)) : 0;
+  // So do the scales and bias of each channel, two tiles at a time.
+  const int channels =
+      shape.input == i8 && !shape.is_scaled() ? 2 * 4 * (tiling.block_m + 2 * tiling.block_n) : 0;
   const bool staged = tile.elements() > unstaged_elements * 32 * knobs.num_warps;
   const int output = staged ? tiling.block_m * tiling.block_n * size_in_bytes(shape.output) : 0;
   const auto owned_warps = static_cast<int>(ceil_div(knobs.num_warps, tiling.split_k));
   const int inbox = owned_warps * (tiling.split_k - 1) * 4 * tile.elements() / knobs.num_warps;
-  return operands + scales + output + inbox + signals;
+  return operands + scales + channels + output + inbox + signals;
 }
 
 std::int64_t programs_at_once(const DeviceProperties& device, const MatmulTiling& tiling, int resident) {

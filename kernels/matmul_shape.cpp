@@ -54,9 +54,12 @@ bool MatmulShape::is_known_upstream() const { return is_upstream_extent(scale_k)
 
 std::string MatmulShape::file_name(const DeviceProperties& device) const {
   const std::string place = fmt::format("N={},K={},device_name={}", n, k, device_name_in_files(device.name));
+  if (!is_scaled() && input == i8) return fmt::format("int8_scaled_matmul,{}.json", place);
   if (!is_scaled()) return fmt::format("matmul,{},dtype={}.json", place, name_of(input));
-  return fmt::format("{}{},dtype=fp8_w8a8,block_shape=[{}, {}].json",
-                     is_known_upstream() ? "" : "block_fp8_matmul,", place, scale_n, scale_k);
+  const char* format = input == i8 ? "int8" : "fp8";
+  return fmt::format("{}{},dtype={}_w8a8,block_shape=[{}, {}].json",
+                     is_known_upstream() ? "" : fmt::format("block_{}_matmul,", format), place, format,
+                     scale_n, scale_k);
 }
 
 std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {

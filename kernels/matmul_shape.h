@@ -36,7 +36,7 @@ struct MatmulShape {
   std::int64_t k = 0;
   DType input = bf16;
   DType output = bf16;
-  int scale_n = 0;  ///< The scale block; both are 0 if there are no scales.
+  int scale_n = 0;  ///< The scale block; both are 0 if no scale changes along K.
   int scale_k = 0;
   bool may_split = true;  ///< Whether the cost model may split K.
 

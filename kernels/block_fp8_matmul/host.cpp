@@ -15,6 +15,10 @@ namespace kernels {
 
 namespace {
 
+OperandChecker checker_for(bool is_int8) {
+  return OperandChecker(is_int8 ? "block_int8_matmul" : "block_fp8_matmul");
+}
+
 LaunchOptions dependent_if(const BlockFp8MatmulOptions& options, LaunchOptions launch) {
   launch.dependent_launch = options.dependent_launch;
   return launch;
@@ -30,16 +34,17 @@ bool is_worth_fusing(const MatmulShape& shape, const MatmulTiling& tiling, std::
 
 }  // namespace
 
-BlockFp8Operands BlockFp8Operands::check(const TensorView& a, const TensorView& b, const TensorView& a_scale,
-                                         const TensorView& b_scale, const TensorView& out, int block_n,
-                                         int block_k) {
-  const OperandChecker checker("block_fp8_matmul");
+BlockOperands BlockOperands::check(BlockFormat format, const TensorView& a, const TensorView& b,
+                                   const TensorView& a_scale, const TensorView& b_scale,
+                                   const TensorView& out, int block_n, int block_k) {
+  const OperandChecker checker = checker_for(format == BlockFormat::int8);
+  const std::initializer_list<DType> integers = {i8};
+  const std::initializer_list<DType> types = format == BlockFormat::int8 ? integers : fp8_types;
   checker.require_positive("block_n", block_n);
   checker.require_positive("block_k", block_k);
-  BlockFp8Operands checked{checker.batch("a", a, fp8_types), checker.matrix("b", b, fp8_types),
-                           checker.batch("a_scale", a_scale, {f32}),
-                           checker.matrix("b_scale", b_scale, {f32}),
-                           checker.batch("out", out, {f16, bf16, f32})};
+  BlockOperands checked{checker.batch("a", a, types), checker.matrix("b", b, types),
+                        checker.batch("a_scale", a_scale, {f32}), checker.matrix("b_scale", b_scale, {f32}),
+                        checker.batch("out", out, {f16, bf16, f32})};
   if (is_fnuz(a.dtype()) != is_fnuz(b.dtype())) {
     checker.fail(
         fmt::format("a is {} and b is {}, in which the same bits mean different numbers. Convert e4m3fn "
@@ -59,16 +64,16 @@ BlockFp8Operands BlockFp8Operands::check(const TensorView& a, const TensorView& 
   return checked;
 }
 
-BlockWeights BlockFp8Operands::weights(const BlockFp8MatmulOptions& options) const {
+BlockWeights BlockOperands::weights(const BlockFp8MatmulOptions& options) const {
   return {b, b_scale, shape.scale_n, shape.scale_k, options.constant_weights};
 }
 
-Call BlockFp8Operands::bind(const MatmulKnobs& knobs, const BlockFp8MatmulOptions& options) const {
+Call BlockOperands::bind(const MatmulKnobs& knobs, const BlockFp8MatmulOptions& options) const {
   return bind_block_fp8_matmul(knobs.tiling, dependent_if(options, knobs.launch_options()), a, a_scale,
                                weights(options), out);
 }
 
-MatmulKnobs BlockFp8Operands::choose(Device device, const BlockFp8MatmulOptions& options) const {
+MatmulKnobs BlockOperands::choose(Device device, const BlockFp8MatmulOptions& options) const {
   const std::int64_t m = a.shape()[0];
   const MatmulKnobs usual = choose_knobs(shape, device, m, options.config);
   if (!options.batch_invariant || shape.keeps_order_of_sums(device.properties(), usual)) return usual;
@@ -78,7 +83,7 @@ MatmulKnobs BlockFp8Operands::choose(Device device, const BlockFp8MatmulOptions&
   if (!options.config) return modelled;
   const MatmulKnobs given = whole.overridden(device.properties(), modelled, *options.config);
   if (!shape.keeps_order_of_sums(device.properties(), given)) {
-    OperandChecker("block_fp8_matmul")
+    checker_for(shape.input == i8)
         .fail(
             "batch_invariant fixes the order of the sums, which this config changes. Leave out split_k, "
             "BLOCK_SIZE_K and any num_warps under 4.");
@@ -86,15 +91,27 @@ MatmulKnobs BlockFp8Operands::choose(Device device, const BlockFp8MatmulOptions&
   return given;
 }
 
+void BlockOperands::launch(const Stream& stream, const BlockFp8MatmulOptions& options) const {
+  const MatmulKnobs knobs = choose(stream.device(), options);
+  if (out.shape().size() != 0) bind(knobs, options).launch(stream);
+}
+
 }  // namespace kernels
 
 void block_fp8_matmul(const Stream& stream, const TensorView& a, const TensorView& b,
                       const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
                       const BlockFp8MatmulOptions& options) {
-  const auto operands =
-      kernels::BlockFp8Operands::check(a, b, a_scale, b_scale, out, options.block_n, options.block_k);
-  const kernels::MatmulKnobs knobs = operands.choose(stream.device(), options);
-  if (out.shape().size() != 0) operands.bind(knobs, options).launch(stream);
+  kernels::BlockOperands::check(kernels::BlockFormat::fp8, a, b, a_scale, b_scale, out, options.block_n,
+                                options.block_k)
+      .launch(stream, options);
+}
+
+void block_int8_matmul(const Stream& stream, const TensorView& a, const TensorView& b,
+                       const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
+                       const BlockInt8MatmulOptions& options) {
+  kernels::BlockOperands::check(kernels::BlockFormat::int8, a, b, a_scale, b_scale, out, options.block_n,
+                                options.block_k)
+      .launch(stream, options);
 }
 
 void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorView& b,
@@ -102,8 +119,8 @@ void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorVie
                       const BlockFp8MatmulOptions& options) {
   using namespace kernels;
   const auto quant = GroupQuantOperands::check(x, scratch.q, scratch.scales, options.block_k);
-  const auto matmul =
-      BlockFp8Operands::check(scratch.q, b, scratch.scales, b_scale, out, options.block_n, options.block_k);
+  const auto matmul = BlockOperands::check(BlockFormat::fp8, scratch.q, b, scratch.scales, b_scale, out,
+                                           options.block_n, options.block_k);
   const std::int64_t m = quant.x.shape()[0];
   const MatmulKnobs knobs = matmul.choose(stream.device(), options);
   if (out.shape().size() == 0) return;

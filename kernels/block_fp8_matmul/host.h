@@ -7,16 +7,20 @@
 
 namespace tilewright::kernels {
 
+enum class BlockFormat : std::uint8_t { fp8, int8 };
+
 /// Matrices whose types and shapes agree.
-struct BlockFp8Operands {
+struct BlockOperands {
   TensorView a, b, a_scale, b_scale, out;
   MatmulShape shape;
 
-  static BlockFp8Operands check(const TensorView& a, const TensorView& b, const TensorView& a_scale,
-                                const TensorView& b_scale, const TensorView& out, int block_n, int block_k);
+  static BlockOperands check(BlockFormat format, const TensorView& a, const TensorView& b,
+                             const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
+                             int block_n, int block_k);
   MatmulKnobs choose(Device device, const BlockFp8MatmulOptions& options) const;
   BlockWeights weights(const BlockFp8MatmulOptions& options) const;
   Call bind(const MatmulKnobs& knobs, const BlockFp8MatmulOptions& options = {}) const;
+  void launch(const Stream& stream, const BlockFp8MatmulOptions& options) const;
 };
 
 }  // namespace tilewright::kernels

@@ -56,7 +56,9 @@ ViewArgument scales_of(const BlockWeights& weights) {
 
 Call bind_block_fp8_matmul(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& a,
                            const TensorView& a_scale, const BlockWeights& weights, const TensorView& out) {
-  static const auto matmul = kernel("block_fp8_matmul", block_matmul);
+  static const auto for_fp8 = kernel("block_fp8_matmul", block_matmul);
+  static const auto for_int8 = kernel("block_int8_matmul", block_matmul);
+  const auto& matmul = a.dtype() == i8 ? for_int8 : for_fp8;
   // A short tile has too few scales for wide copies to matter, so one variant serves every layout.
   const ViewArgument scales = tiling.block_m < 64 ? rows_of(a_scale).with_any_layout() : rows_of(a_scale);
   return matmul.bind(options, tiling, weights.scale_n, weights.scale_k, rows_of(a), scales,

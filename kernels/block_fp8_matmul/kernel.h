@@ -15,7 +15,7 @@ struct BlockWeights {
 };
 
 /// out[M, N] = a[M, K] times the weights transposed, with one f32 scale for each 1 x scale_k block of `a`.
-/// The operands are taken to have been checked.
+/// Both are FP8, or both i8. The operands are taken to have been checked.
 Call bind_block_fp8_matmul(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& a,
                            const TensorView& a_scale, const BlockWeights& weights, const TensorView& out);
 

@@ -19,8 +19,8 @@ tuner::Reference block_fp8_matmul_reference(std::span<const tuner::HostMatrix* c
   const tuner::HostMatrix& a_scale = *inputs[2];
   const tuner::HostMatrix& b_scale = *inputs[3];
   const std::int64_t terms = a.operand().columns;
-  const SumError error =
-      device == DeviceKind::cpu ? f32_sum_error(terms) : fp8_unit_sum_error(terms, block_k);
+  const bool keeps_all_bits = device == DeviceKind::cpu || a.operand().dtype == i8;
+  const SumError error = keeps_all_bits ? f32_sum_error(terms) : fp8_unit_sum_error(terms, block_k);
 
   std::vector<std::vector<double>> weights;
   for (std::int64_t n : sample.columns)

@@ -40,6 +40,8 @@ TEST_CASE("Files have SGLang's name, unless SGLang could not run the scale block
         "N=7168,K=256,device_name=NVIDIA_H100_80GB_HBM3,dtype=fp8_w8a8,block_shape=[128, 128].json");
   CHECK_THAT(kernels::library_kernel("block_fp8_matmul").workload({{"block-k", "48"}})->file_name(h100()),
              Catch::StartsWith("block_fp8_matmul,N="));
+  CHECK(kernels::library_kernel("block_int8_matmul").workload()->file_name(h100()) ==
+        "N=512,K=256,device_name=NVIDIA_H100_80GB_HBM3,dtype=int8_w8a8,block_shape=[128, 128].json");
   for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
     CHECK(kernels::kernel_of_config_file(kernel.workload()->file_name(h100())).name == kernel.name);
   }

@@ -346,6 +346,9 @@ TEST_CASE("prebuilding takes a model's shapes and all of a target's devices", "[
   CHECK(std::ranges::includes(
       planned_keys(small + Words{"group_quant", "--tp-size", "8", "--device-name", "H20"}),
       planned_keys(small + Words{"group_quant", "--K", "256", "--device-name", "H20"})));
+  CHECK(std::ranges::includes(
+      planned_keys(small + Words{"token_quant", "--tp-size", "8", "--device-name", "H20"}),
+      planned_keys(small + Words{"token_quant", "--K", "256", "--device-name", "H20"})));
   CHECK(planned_keys({"matmul", "--device-name", "H20"}) ==
         planned_keys({"matmul", "--device-name", "New", "--target", "sm_90a", "--processors", "78"}));
   CHECK(planned_keys({"matmul", "--device-name", "H20"}).size() ==

@@ -118,6 +118,19 @@ TEST_CASE_METHOD(Cli, "Export spells names as each engine does, and replaces not
   CHECK_THAT(run(joined(back, {"--force"})).err, Contains("entry \"1\"") && Contains("wrong numbers"));
 }
 
+TEST_CASE_METHOD(Cli, "A tuned INT8 file is exported under both of vLLM's spellings", "[cli][tuner]") {
+  const fs::path saved = configs().path() / "saved";
+  const fs::path out = configs().path() / "out";
+  succeed({"tune", "--input-type", "int8", "--N", "16", "--K", "128", "--batch-size", "1", "--space",
+           R"({"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 16})", "--save-path", saved});
+  succeed({"config", "export", saved, "--engine", "vllm", "--save-path", out});
+  const std::vector<fs::path> files = config_files_in(out);
+  REQUIRE(files.size() == 2);
+  CHECK_THAT(files[0].string(), Catch::EndsWith("dtype=int8_w8a8,block_shape=[128, 128].json"));
+  CHECK_THAT(files[1].string(), Catch::EndsWith("dtype=int8_w8a8,block_shape=[128,128].json"));
+  CHECK(read(files[0]) == read(files[1]));
+}
+
 TEST_CASE_METHOD(Cli, "Export names an AMD card by its model for vLLM alone", "[cli][tuner]") {
   const Config entry = {
       {"BLOCK_SIZE_M", 16}, {"BLOCK_SIZE_N", 32}, {"BLOCK_SIZE_K", 128}, {"GROUP_SIZE_M", 1}};

@@ -109,7 +109,7 @@ std::vector<ChosenShape> shapes_of(const Options& options) {
   const auto takes = [&](std::string_view flag) {
     return std::ranges::count(chosen_kernel(options).parameters, flag, &kernels::Parameter::name) > 0;
   };
-  if ((options.model.empty() && !options.tp_size) || takes("N") || !takes("group-size") ||
+  if ((options.model.empty() && !options.tp_size) || !chosen_kernel(options).name.ends_with("_quant") ||
       options.parameters.contains("K")) {
     return chosen_shapes(options);
   }
@@ -117,7 +117,7 @@ std::vector<ChosenShape> shapes_of(const Options& options) {
   for (ChosenShape& shape : shapes) {
     const Flags of_matmul = std::exchange(shape.options, options).parameters;
     shape.options.parameters["K"] = of_matmul.at("K");
-    if (of_matmul.contains("block-k")) {
+    if (takes("group-size") && of_matmul.contains("block-k")) {
       shape.options.parameters.emplace("group-size", of_matmul.at("block-k"));
     }
   }

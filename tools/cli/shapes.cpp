@@ -17,10 +17,6 @@ std::string kernel_name(const Options& options) {
     throw UsageError(fmt::format("--input-type {} means the kernel {}, not {}. Give one or the other.",
                                  options.input_type, name, options.kernel));
   }
-  if (std::ranges::count(kernels::library_kernels(), name, &kernels::LibraryKernel::name) == 0) {
-    throw UsageError(fmt::format("--input-type {} needs the kernel {}, which this release does not have",
-                                 options.input_type, name));
-  }
   return name;
 }
 

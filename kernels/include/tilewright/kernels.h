@@ -58,6 +58,36 @@ void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorVie
                       const TensorView& b_scale, const TensorView& out, const QuantScratch& scratch,
                       const BlockFp8MatmulOptions& options = {});
 
+using BlockInt8MatmulOptions = BlockFp8MatmulOptions;
+
+/// `block_fp8_matmul` for an `a` and a `b` of i8.
+void block_int8_matmul(const Stream& stream, const TensorView& a, const TensorView& b,
+                       const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
+                       const BlockInt8MatmulOptions& options = {});
+
+struct Int8ScaledMatmulOptions {
+  std::optional<TensorView> bias = {};  ///< [N], of the output's type.
+  std::optional<Config> config = {};
+};
+
+/// out[m, n] = (a[M, K] times b[N, K] transposed, summed in i32) * a_scale[m] * b_scale[n] + bias[n].
+/// `a` and `b` are i8, and K is at most 131,071. The scales are f32 vectors or columns. `out` is f16, bf16 or
+/// f32.
+void int8_scaled_matmul(const Stream& stream, const TensorView& a, const TensorView& b,
+                        const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
+                        const Int8ScaledMatmulOptions& options = {});
+
+struct RouterGemmOptions {
+  /// Adds the parts of K to `out`, which must be f32 and zeroed, in an order that differs between runs.
+  bool atomic = false;
+  std::optional<Config> config = {};
+};
+
+/// out[M, N] = x[M, K] times weight[N, K] transposed, summed in f32: a matmul for a small output and a long
+/// K. `x` and `weight` are both f16 or both bf16; `out` is f32, f16 or bf16.
+void router_gemm(const Stream& stream, const TensorView& x, const TensorView& weight, const TensorView& out,
+                 const RouterGemmOptions& options = {});
+
 struct MatmulOptions {
   std::optional<Config> config = {};
 };

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/router_gemm/shape.h"
+#include "tilewright/tensor.h"
+
+namespace tilewright::kernels {
+
+/// Matrices whose types and shapes agree.
+struct RouterOperands {
+  TensorView x, weight, out;
+  RouterShape shape;
+
+  static RouterOperands check(const TensorView& x, const TensorView& weight, const TensorView& out,
+                              bool is_atomic);
+  Call bind(const RouterKnobs& knobs) const;
+};
+
+}  // namespace tilewright::kernels
