@@ -25,7 +25,16 @@ from serve.runner import Plan, compile_jobs, run_sections
 from serve.section import Setup
 
 # Modules of serve/.
-SECTIONS: list[str] = ["fused_moe", "attention", "rope_concat", "token_logprobs"]
+SECTIONS: list[str] = [
+    "fused_moe",
+    "attention",
+    "rope_concat",
+    "token_logprobs",
+    "block_int8_matmul",
+    "int8_scaled_matmul",
+    "router_gemm",
+    "token_quant",
+]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -34,5 +34,6 @@ void launch(Function function, const Arrays& arrays, StreamHandle given, const A
 void add_attention(nb::module_& module);
 void add_moe(nb::module_& module);
 void add_rope_and_logprobs(nb::module_& module);
+void add_int8_and_router(nb::module_& module);
 
 }  // namespace tilewright::python

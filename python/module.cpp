@@ -26,19 +26,23 @@ void add_matmuls(nb::module_& module) {
                "config"_a = nb::none(), "batch_invariant"_a = false, "dependent_launch"_a = false,
                "constant_weights"_a = false, "stream"_a = nb::none());
   };
-  define_scaled(
-      "block_fp8_matmul",
-      [](Array a, Array b, Array a_scale, Array b_scale, Array out, int block_n, int block_k,
-         const Knobs& config, bool batch_invariant, bool dependent_launch, bool constant_weights,
-         StreamHandle stream) {
-        Arrays arrays;
-        const TensorView first = arrays.input("a", a);
-        launch(block_fp8_matmul, arrays, stream, first, arrays.input("b", b),
-               arrays.input("a_scale", a_scale), arrays.input("b_scale", b_scale), arrays.output("out", out),
-               BlockFp8MatmulOptions{block_n, block_k, config_of(config), batch_invariant, dependent_launch,
-                                     constant_weights});
-      },
-      "a"_a, "b"_a, "a_scale"_a, "b_scale"_a, "out"_a);
+  const auto define_matmul = [&](const char* name, auto function) {
+    define_scaled(
+        name,
+        [function](Array a, Array b, Array a_scale, Array b_scale, Array out, int block_n, int block_k,
+                   const Knobs& config, bool batch_invariant, bool dependent_launch, bool constant_weights,
+                   StreamHandle stream) {
+          Arrays arrays;
+          const TensorView first = arrays.input("a", a);
+          launch(function, arrays, stream, first, arrays.input("b", b), arrays.input("a_scale", a_scale),
+                 arrays.input("b_scale", b_scale), arrays.output("out", out),
+                 BlockFp8MatmulOptions{block_n, block_k, config_of(config), batch_invariant, dependent_launch,
+                                       constant_weights});
+        },
+        "a"_a, "b"_a, "a_scale"_a, "b_scale"_a, "out"_a);
+  };
+  define_matmul("block_fp8_matmul", block_fp8_matmul);
+  define_matmul("block_int8_matmul", block_int8_matmul);
   define_scaled(
       "block_fp8_linear",
       [](Array x, Array b, Array b_scale, Array out, Array q, Array scales, int block_n, int block_k,
@@ -152,6 +156,7 @@ NB_MODULE(_native, module) {
   using namespace tilewright::python;
   add_errors(module);
   add_matmuls(module);
+  add_int8_and_router(module);
   add_moe(module);
   add_lora(module);
   add_attention(module);

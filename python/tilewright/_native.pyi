@@ -54,6 +54,52 @@ def block_fp8_linear(
 ) -> None:
     """`group_quant`, then `block_fp8_matmul`. `q` and `scales` are scratch."""
 
+def block_int8_matmul(
+    a: Array,
+    b: Array,
+    a_scale: Array,
+    b_scale: Array,
+    out: Array,
+    *,
+    block_n: int = 128,
+    block_k: int = 128,
+    config: Mapping[str, int] | None = None,
+    batch_invariant: bool = False,
+    dependent_launch: bool = False,
+    constant_weights: bool = False,
+    stream: int | None = None,
+) -> None:
+    """`block_fp8_matmul` for an `a` and a `b` of int8."""
+
+def int8_scaled_matmul(
+    a: Array,
+    b: Array,
+    a_scale: Array,
+    b_scale: Array,
+    out: Array,
+    *,
+    bias: Array | None = None,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """out[m, n] = (a[M, K] times b[N, K] transposed, summed in int32) * a_scale[m] * b_scale[n] + bias[n]."""
+
+def token_quant(
+    x: Array, q: Array, scales: Array, *, config: Mapping[str, int] | None = None, stream: int | None = None
+) -> None:
+    """Quantises each row of x[M, K] into q[M, K] (int8 or FP8) and scales[M, 1]."""
+
+def router_gemm(
+    x: Array,
+    weight: Array,
+    out: Array,
+    *,
+    atomic: bool = False,
+    config: Mapping[str, int] | None = None,
+    stream: int | None = None,
+) -> None:
+    """out[M, N] = x[M, K] times weight[N, K] transposed. With `atomic`, it is added to a zeroed `out`."""
+
 def matmul(
     a: Array, b: Array, out: Array, *, config: Mapping[str, int] | None = None, stream: int | None = None
 ) -> None:

@@ -16,14 +16,18 @@ from tilewright._batch import LoraBatch
 __all__ = [
     "block_fp8_linear",
     "block_fp8_matmul",
+    "block_int8_matmul",
     "decode_attention",
     "fp8_format",
     "group_quant",
+    "int8_scaled_matmul",
     "lora_expand",
     "lora_shrink",
     "matmul",
     "rope_concat",
+    "router_gemm",
     "token_logprobs",
+    "token_quant",
 ]
 
 _MOST_SEGMENTS = 2**31 - 1
@@ -60,21 +64,28 @@ def _extent(name: str, tensor: Tensor, rank: int, axis: int) -> int:
     return extent
 
 
-def _block_fp8_matmul(
-    a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, block_n: int, block_k: int, out_dtype: torch.dtype
-) -> Tensor:
-    out = _product_like(a, _extent("b", b, 2, 0), out_dtype)
-    _native.block_fp8_matmul(a, b, a_scale, b_scale, out, block_n=block_n, block_k=block_k)
-    return out
+def _register_block_matmul(name: str) -> Callable[..., Tensor]:
+    multiply = getattr(_native, name)
+
+    def run(
+        a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, block_n: int, block_k: int, dtype: torch.dtype
+    ) -> Tensor:
+        out = _product_like(a, _extent("b", b, 2, 0), dtype)
+        multiply(a, b, a_scale, b_scale, out, block_n=block_n, block_k=block_k)
+        return out
+
+    _register(
+        name,
+        "(Tensor a, Tensor b, Tensor a_scale, Tensor b_scale, int block_n, int block_k, ScalarType out_dtype)"
+        " -> Tensor",
+        run,
+        lambda a, b, a_scale, b_scale, block_n, block_k, out_dtype: _product_like(a, b.shape[0], out_dtype),
+    )
+    return run
 
 
-_register(
-    "block_fp8_matmul",
-    "(Tensor a, Tensor b, Tensor a_scale, Tensor b_scale, int block_n, int block_k, ScalarType out_dtype)"
-    " -> Tensor",
-    _block_fp8_matmul,
-    lambda a, b, a_scale, b_scale, block_n, block_k, out_dtype: _product_like(a, b.shape[0], out_dtype),
-)
+_block_fp8_matmul = _register_block_matmul("block_fp8_matmul")
+_block_int8_matmul = _register_block_matmul("block_int8_matmul")
 
 
 def block_fp8_matmul(
@@ -89,6 +100,91 @@ def block_fp8_matmul(
     """a[..., K] times b[N, K] transposed, each element multiplied by its block's scale."""
     run = torch.ops.tilewright.block_fp8_matmul if torch.compiler.is_compiling() else _block_fp8_matmul
     return run(a, b, a_scale, b_scale, block_n, block_k, out_dtype)
+
+
+def block_int8_matmul(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    block_n: int = 128,
+    block_k: int = 128,
+    out_dtype: torch.dtype = torch.bfloat16,
+) -> Tensor:
+    """`block_fp8_matmul` for an `a` and a `b` of int8."""
+    run = torch.ops.tilewright.block_int8_matmul if torch.compiler.is_compiling() else _block_int8_matmul
+    return run(a, b, a_scale, b_scale, block_n, block_k, out_dtype)
+
+
+def _int8_scaled_matmul(
+    a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, bias: Tensor | None, out_dtype: torch.dtype
+) -> Tensor:
+    out = _product_like(a, _extent("b", b, 2, 0), out_dtype)
+    _native.int8_scaled_matmul(a, b, a_scale, b_scale, out, bias=bias)
+    return out
+
+
+_register(
+    "int8_scaled_matmul",
+    "(Tensor a, Tensor b, Tensor a_scale, Tensor b_scale, Tensor? bias, ScalarType out_dtype) -> Tensor",
+    _int8_scaled_matmul,
+    lambda a, b, a_scale, b_scale, bias, out_dtype: _product_like(a, b.shape[0], out_dtype),
+)
+
+
+def int8_scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype = torch.bfloat16,
+) -> Tensor:
+    """a[..., K] times b[N, K] transposed, times a scale for each row of both, plus a bias of `out_dtype`."""
+    run = torch.ops.tilewright.int8_scaled_matmul if torch.compiler.is_compiling() else _int8_scaled_matmul
+    return run(a, b, a_scale, b_scale, bias, out_dtype)
+
+
+def _tokens_like(x: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    return x.new_empty(x.shape, dtype=dtype), _product_like(x, 1, torch.float32)
+
+
+def _token_quant(x: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    q, scales = _tokens_like(x, dtype)
+    _native.token_quant(x, q, scales)
+    return q, scales
+
+
+_register("token_quant", "(Tensor x, ScalarType dtype) -> (Tensor, Tensor)", _token_quant, _tokens_like)
+
+
+def token_quant(x: Tensor, dtype: torch.dtype = torch.int8) -> tuple[Tensor, Tensor]:
+    """The values of x[..., K], and their scales[..., 1]."""
+    run = torch.ops.tilewright.token_quant if torch.compiler.is_compiling() else _token_quant
+    q, scales = run(x, dtype)
+    return q, scales
+
+
+def _router_gemm(x: Tensor, weight: Tensor, out_dtype: torch.dtype, atomic: bool) -> Tensor:
+    out = _product_like(x, _extent("weight", weight, 2, 0), out_dtype)
+    _native.router_gemm(x, weight, out.zero_() if atomic else out, atomic=atomic)
+    return out
+
+
+_register(
+    "router_gemm",
+    "(Tensor x, Tensor weight, ScalarType out_dtype, bool atomic) -> Tensor",
+    _router_gemm,
+    lambda x, weight, out_dtype, atomic: _product_like(x, weight.shape[0], out_dtype),
+)
+
+
+def router_gemm(
+    x: Tensor, weight: Tensor, out_dtype: torch.dtype = torch.float32, atomic: bool = False
+) -> Tensor:
+    """x[..., K] times weight[N, K] transposed. With `atomic`, the last bits differ between runs."""
+    run = torch.ops.tilewright.router_gemm if torch.compiler.is_compiling() else _router_gemm
+    return run(x, weight, out_dtype, atomic)
 
 
 def _quantised_like(
