@@ -79,6 +79,7 @@ std::string describe(const Config& config) {
 std::string title_of(const TunedFile& file) {
   std::string title = file.job.subject.kernel;
   for (const auto& [flag, value] : file.job.subject.parameters) title += fmt::format(" {}={}", flag, value);
+  if (!file.job.subject.engine.empty()) title += ", as in " + file.job.engine_release;
   return escape_html(title);
 }
 

@@ -1,5 +1,6 @@
 """`tune --ray`, on two nodes that are started here, on loopback."""
 
+import contextlib
 import json
 import os
 import re
@@ -13,9 +14,12 @@ import pytest
 
 import tilewright as tw
 
-# The second node's command. While there is a file `unlike` beside it, its CPU goes by another name.
+# The second node's command. While there is a file `unlike` beside it, its CPU goes by another name,
+# and while there is one called `broken`, it cannot tune.
 DISGUISE = """#!{python}
 import json, os, pathlib, subprocess, sys
+if pathlib.Path(__file__).with_name("broken").exists() and sys.argv[1] == "tune":
+    sys.exit("the disk is full")
 if not pathlib.Path(__file__).with_name("unlike").exists() or sys.argv[1] == "--version":
     os.execv({program!r}, sys.argv)
 document = json.loads(subprocess.check_output([{program!r}, *sys.argv[1:]]))
@@ -63,6 +67,15 @@ def cluster():
             nodes.shutdown()
 
 
+@contextlib.contextmanager
+def second_node(cluster, state):
+    (cluster[1] / state).touch()
+    try:
+        yield
+    finally:
+        (cluster[1] / state).unlink()
+
+
 def tune(address, folder, *flags):
     shape = ["--N=128", "--K=128", "--batch-sizes=1,2,16,64", '--space={"BLOCK_SIZE_N": [32, 64]}']
     words = ["tune", *shape, f"--ray={address}", f"--save-path={folder}", "--json", *flags]
@@ -97,14 +110,22 @@ def test_a_tune_is_completed_although_a_worker_is_killed(cluster, tmp_path):
 
 
 def test_unlike_devices_each_tune_everything(cluster, tmp_path):
-    (cluster[1] / "unlike").touch()
-    try:
+    with second_node(cluster, "unlike"):
         finish(tune(cluster[0], tmp_path, "--device=cpu"))
-    finally:
-        (cluster[1] / "unlike").unlink()
     files = batch_sizes_by_file(tmp_path)
     assert sorted("name=Other" in name for name in files) == [False, True]
     assert list(files.values()) == [["1", "2", "16", "64"]] * 2
+
+
+def test_after_a_failure_the_same_command_does_only_what_is_left(cluster, tmp_path):
+    with second_node(cluster, "broken"):
+        document, _ = finish(tune(cluster[0], tmp_path, "--device=cpu"), status=1)
+    (failure,) = document["failures"]
+    assert "the disk is full" in failure
+    document, progress = finish(tune(cluster[0], tmp_path, "--device=cpu"))
+    assert progress.count(": tuning") == 1
+    assert [share["screened"] > 0 for share in document["files"]] == [False, True]
+    assert list(batch_sizes_by_file(tmp_path).values()) == [["1", "2", "16", "64"]]
 
 
 def test_a_cluster_with_no_gpu_says_so(cluster, tmp_path):
