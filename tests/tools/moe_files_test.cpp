@@ -37,7 +37,7 @@ TEST_CASE_METHOD(Cli, "A MoE tune keeps the default unless it is beaten, and its
   };
   const Json tuned =
       result_of(with_shape({"tune", "--batch-size=32", R"(--space={"BLOCK_SIZE_N": [32, 64]})"}));
-  const Json winners = tuned["files"][0]["winners"][0];
+  const Json winners = tuned["winners"][0];
   REQUIRE(winners["default"]["microseconds"].is_number());
   CHECK(winners["best"]["microseconds"] <= winners["default"]["microseconds"]);
   CHECK(result_of(with_shape({"check", "--M=32", "--routing=skewed"}))["results"][0]["config"] ==
