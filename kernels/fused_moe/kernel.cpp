@@ -60,8 +60,9 @@ std::vector<Tile> products(const MatmulTiling& c, const MoeScaling& scaling, con
 }
 
 Tile activated(MoeActivation activation, const Tile& x) {
-  if (activation == MoeActivation::silu) return x / (1 + exp(-x));
-  return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
+  if (activation == MoeActivation::gelu) return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
+  const Tile root = rsqrt(1 + exp(-x));  // Squared, it costs a fraction of a division.
+  return x * root * root;
 }
 
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& blocks,
