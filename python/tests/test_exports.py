@@ -67,6 +67,15 @@ def test_its_loader_reads_the_block_matmul_files(engine, export):
     assert module.get_w8a8_block_fp8_configs(7168, 384, 128, 128) is None
 
 
+@pytest.mark.parametrize("engine", releases("sglang", "vllm"))
+def test_its_loader_reads_a_block_int8_file(engine, export, tmp_path):
+    source = shipped("N=", "fp8_w8a8")[0]
+    file = tmp_path / source.name.replace("fp8", "int8")
+    file.write_text(source.read_text())
+    module = export(engine, "get_w8a8_block_int8_configs", file)
+    assert module.get_w8a8_block_int8_configs(*sizes(file).values(), 128, 128) == entries(file)
+
+
 @pytest.mark.parametrize("engine", releases("sglang"))
 def test_its_loader_reads_the_lora_files(engine, export):
     module = export(engine, "get_lora_configs")
