@@ -94,6 +94,13 @@ TEST_CASE("Decode attention takes any group and head size", "[attention][memchec
   CHECK_THAT(fault_with(flags, {5, 145}, {{"PARTS", 3}}), Equals(""));
 }
 
+TEST_CASE("Decode attention takes any tile", "[attention]") {
+  const auto [block_h, block_n, warps] = GENERATE(table<int, int, int>({{3, 24, 1}, {64, 128, 4}}));
+  const Config config = {
+      {"BLOCK_H", block_h}, {"BLOCK_N", block_n}, {"num_warps", warps}, {"PARTS", 3}, {"MERGE_PARTS", 3}};
+  CHECK_THAT(fault_with(sizes(8, 1, 48, 32, {{"mla", "1"}}), {5, 295}, config), Equals(""));
+}
+
 TEST_CASE("MLA's default config fits the device", "[attention][memcheck]") {
   const int heads = GENERATE(16, 64);
   CHECK_THAT(fault_with(sizes(heads, 1, 576, 512, {{"mla", "1"}}), {5, 135}, {{"PARTS", 2}}), Equals(""));
