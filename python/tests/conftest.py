@@ -9,6 +9,8 @@ import tilewright
 sys.path.append(str(Path(tilewright.__file__).parent / "share" / "tilewright" / "python"))
 
 DEVICE = "cuda" if os.environ.get("TILEWRIGHT_TEST_DEVICE") == "cuda" else "cpu"
+# Or Inductor starts a process for each core, and each imports PyTorch.
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 if DEVICE == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -58,6 +58,23 @@ def command(*words, status=0):
     return done
 
 
+def subject_and_bench(engine, kernel, device, compilers=1, **flags):
+    """The worker's parts, in this process, which saves starting PyTorch again."""
+    from tilewright_tuner import bench, subjects
+
+    usual = {"N": 160, "K": 256, "block-n": 128, "block-k": 128, "dtype": "e4m3fn", "out-dtype": "bf16"}
+    flags = {name.replace("_", "-"): str(value) for name, value in (usual | flags).items()}
+    subject = subjects.make_space(engine, kernel, flags)
+    return subject, bench.TritonBench(subject, "cuda:0" if device == "cuda" else "cpu", compilers)
+
+
+def require(engine, function):
+    try:
+        engine.file_of(function)
+    except LookupError as missing:
+        pytest.skip(str(missing))
+
+
 def lora_batch(torch, device, slots, rank, chunk):
     """As SGLang's csgmv backend would describe it, for two adapters."""
     order = sorted(range(len(slots)), key=slots.__getitem__)

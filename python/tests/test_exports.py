@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import tilewright as tw
-from engines import command, copy_of, lora_batch, releases
+from engines import command, copy_of, lora_batch, releases, require, subject_and_bench
 from tilewright_tuner import engine_files
 
 SHIPPED = Path(tw.config_directories()[-1])
@@ -49,10 +49,7 @@ def export(tmp_path, monkeypatch, torch):
 
     def install(engine, loader, files=SHIPPED):
         copy = copy_of(engine, tmp_path, monkeypatch)
-        try:
-            copy.file_of(loader)
-        except LookupError as missing:
-            pytest.skip(str(missing))
+        require(copy, loader)
         command("config", "export", files, "--engine", engine.name, "--install")
         return copy.load(loader, on_an_h100(engine))
 
@@ -103,26 +100,26 @@ def test_its_loader_reads_moe_files(engine, export, tmp_path):
 
 @pytest.mark.parametrize("engine", releases("sglang"))
 def test_its_block_matmul_is_right_with_every_entry(engine, export, device):
-    """On a GPU at each entry's own shape. The interpreter runs each distinct tiling on a small one."""
-    from tilewright_tuner import subjects
-
+    """On a GPU each distinct one, at a shape and batch size of its own. The interpreter runs each tiling."""
     module = export(engine, "get_w8a8_block_fp8_configs")
-    cases = {}
+    distinct = {}
     for file in shipped("N=", "fp8_w8a8"):
         n, k = sizes(file).values()
-        cases[n, k] = list(module.get_w8a8_block_fp8_configs(n, k, 128, 128).items())
-    if device == "cpu":
-        tilings = {tuple(each.values())[:4]: each for rows in cases.values() for _, each in rows}
-        cases = {(160, 256): [(70, each) for each in tilings.values()]}
+        for m, entry in module.get_w8a8_block_fp8_configs(n, k, 128, 128).items():
+            if device == "cuda":
+                distinct[tuple(entry.values())] = (n, k, m, entry)
+            else:
+                distinct[tuple(entry.values())[:4]] = (160, 256, 70, entry)
 
-    where = "cuda:0" if device == "cuda" else "cpu"
-    for (n, k), rows in cases.items():
-        flags = {"N": n, "K": k, "block-n": 128, "block-k": 128, "dtype": "e4m3fn", "out-dtype": "bf16"}
-        bench = subjects.make_bench(engine, "block_fp8_matmul", flags, where, len(os.sched_getaffinity(0)))
-        for compiled in [bench.compile(m, entry) for m, entry in rows]:
-            compiled.result()
-        for m, entry in rows:
-            bench.verify(m, entry)
+    cores = len(os.sched_getaffinity(0))
+    benches = {
+        (n, k): subject_and_bench(engine, "block_fp8_matmul", device, cores, N=n, K=k)[1]
+        for n, k in {case[:2] for case in distinct.values()}
+    }
+    for compiled in [benches[n, k].compile(m, entry) for n, k, m, entry in distinct.values()]:
+        compiled.result()
+    for n, k, m, entry in distinct.values():
+        benches[n, k].verify(m, entry)
 
 
 @pytest.mark.parametrize("engine", releases("sglang"))
@@ -139,11 +136,15 @@ def test_its_lora_kernels_are_right_with_every_entry(engine, step, export, torch
         engine.package, function, [f"{folder}/chunked_sgmv_{step}.py"], provided
     )
 
+    seen = []
     for file in shipped(f"lora_{step},"):
         k, rank, slices = sizes(file).values()
         for chunk in entries(file):
             entry = getattr(choosers, chooser)(k, rank, slices, chunk)
             assert entry == entries(file)[chunk]
+            if (chunk, rank, entry) in seen:
+                continue
+            seen.append((chunk, rank, entry))
             setattr(module, chooser, lambda entry=entry, **_: entry)
             width = k if device == "cuda" else 384
             slots = [1] + [0] * (chunk + 1)

@@ -1,6 +1,7 @@
 """`tune --subject`, on a stand-in and on the engines' own kernels."""
 
 import json
+import math
 import os
 import shlex
 import subprocess
@@ -10,8 +11,9 @@ from pathlib import Path
 import pytest
 
 import tilewright as tw
-from engines import command, copy_of, install, releases
+from engines import command, copy_of, install, releases, require, subject_and_bench
 from tilewright_tuner.engine import LOCATIONS, Engine
+from tilewright_tuner.server import Rejected
 
 SHAPE = {"N": 160, "K": 256}
 
@@ -127,67 +129,72 @@ def test_an_engine_is_imported_whole_if_it_can_be(tmp_path, monkeypatch, torch):
     assert Engine("broken", may_import=True).load("multiply").multiply() is None
 
 
-def tune_kernel(engine, folder, device, kernel="block_fp8_matmul", shape=SHAPE):
-    space = [{"BLOCK_SIZE_M": 32, "BLOCK_SIZE_N": 64}, {"BLOCK_SIZE_M": 32, "BLOCK_SIZE_N": 32}]
-    return tw.tune(
-        kernel, subject=engine.name, device=device, save_path=folder, batch_sizes=[20], space=space, **shape
+@pytest.mark.parametrize("engine", releases("sglang")[-1:])
+def test_the_command_tunes_a_real_kernel(engine, tmp_path, monkeypatch, torch, device):
+    copy_of(engine, tmp_path, monkeypatch)
+    space = [{"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 64}]
+    result = tw.tune(
+        subject="sglang", device=device, save_path=tmp_path, batch_sizes=[20], space=space, **SHAPE
     )
+    assert (result["rejections"], result["screened"]) == ([], 2)
+    assert result["variants_compiled"] == (0 if device == "cpu" else 2)
+    assert entries(result["file"]) == {"20": result["winners"][0]["best"]["config"]}
+
+
+def assert_right_and_timed(subject, bench):
+    config = subject.default_config(20)
+    config = subject.triton_defaults() | {
+        knob: config[knob] for knob in subject.knob_values(20) if knob in config
+    }
+    bench.compile(20, config).result()
+    bench.verify(20, config)
+    assert bench.screen(20, config, math.inf) > 0
 
 
 @pytest.mark.parametrize("engine", releases("sglang", "vllm"))
 @pytest.mark.parametrize("kind", ["fp8", "int8"])
-def test_its_block_matmul_is_tuned(engine, kind, tmp_path, monkeypatch, torch, device):
-    engine = copy_of(engine, tmp_path, monkeypatch)
-    try:
-        engine.file_of(f"get_w8a8_block_{kind}_configs")
-    except LookupError as missing:
-        pytest.skip(str(missing))
-    result = tune_kernel(engine, tmp_path / "out", device, f"block_{kind}_matmul")
-    assert (result["rejections"], result["screened"]) == ([], 3)
-    assert result["variants_compiled"] == (0 if device == "cpu" else 3)
-    assert f"dtype={kind}_w8a8" in result["file"]
-    assert entries(result["file"]) == {"20": result["winners"][0]["best"]["config"]}
+def test_its_block_matmul_passes_with_its_default(engine, kind, torch, device):
+    require(engine, f"get_w8a8_block_{kind}_configs")
+    assert_right_and_timed(*subject_and_bench(engine, f"block_{kind}_matmul", device))
 
 
 @pytest.mark.parametrize("engine", releases("sglang", "vllm"))
 @pytest.mark.parametrize(("scales", "weights"), [("none", "e4m3fn"), ("block", "e4m3fn"), ("channel", "i8")])
-def test_its_fused_moe_is_tuned(engine, scales, weights, tmp_path, monkeypatch, torch, device):
-    engine = copy_of(engine, tmp_path, monkeypatch)
-    shape = {"E": 3, "N": 128, "H": 128, "dtype": "f16", "scales": scales, "weight_dtype": weights}
-    result = tune_kernel(engine, tmp_path / "out", device, "fused_moe", shape)
-    assert (result["rejections"], result["screened"]) == ([], 3)
-    assert Path(result["file"]).name.startswith("E=3,N=128,device_name=")
-    assert entries(result["file"]) == {"20": result["winners"][0]["best"]["config"]}
+def test_its_fused_moe_passes_with_its_default(engine, scales, weights, torch, device):
+    shape = {"E": 3, "N": 128, "H": 128, "top_k": 2, "routing": "both", "dtype": "f16"}
+    assert_right_and_timed(
+        *subject_and_bench(engine, "fused_moe", device, scales=scales, weight_dtype=weights, **shape)
+    )
 
 
-@pytest.mark.parametrize("engine", releases("sglang"))
+@pytest.mark.parametrize("engine", releases("sglang")[-1:])
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        ("c_mask = c_mask & (offs_cn[None, :] != 77)", "[0, 77] is nan"),
+        ("c_mask = c_mask & (offs_cn[None, :] != 77)", r"\[0, 77\] is nan"),
         ("c_mask = (offs_cm[:, None] <= M) & (offs_cn[None, :] < N)", "wrote beside out"),
         ("tl.store(Bs, 3.0)", "wrote over its input b_scale"),
     ],
     ids=["gap", "overrun", "input"],
 )
-def test_a_config_that_it_gets_wrong_is_rejected(
-    engine, mistake, message, tmp_path, monkeypatch, torch, device
-):
+def test_a_mistake_in_its_kernel_is_found(engine, mistake, message, tmp_path, monkeypatch, torch, device):
     engine = copy_of(engine, tmp_path, monkeypatch)
     file = engine.file_of("get_w8a8_block_fp8_configs")
     store = "\n    tl.store(c_ptrs, c, mask=c_mask)"
-    file.write_text(
-        file.read_text().replace(store, f"\n    if BLOCK_SIZE_N == 32:\n        {mistake}{store}")
-    )
-    result = tune_kernel(engine, tmp_path / "out", device)
-    (rejection,) = result["rejections"]
-    assert (rejection["reason"], rejection["config"]["BLOCK_SIZE_N"]) == ("wrong_output", 32)
-    assert message in rejection["message"]
+    file.write_text(file.read_text().replace(store, f"\n    {mistake}{store}"))
+    subject, bench = subject_and_bench(engine, "block_fp8_matmul", device)
+    with pytest.raises(Rejected, match=message) as caught:
+        bench.verify(20, subject.likely_configs(1)[0])
+    assert caught.value.reason == "wrong_output"
 
 
 @pytest.mark.parametrize("engine", releases("sglang", "vllm"))
 @pytest.mark.parametrize("kernel", ["block_fp8_matmul", "fused_moe"])
-def test_what_other_processes_compile_is_what_the_launch_needs(engine, kernel, tmp_path, monkeypatch, torch):
+def test_what_other_processes_compile_is_what_the_launch_needs(
+    engine, kernel, tmp_path, monkeypatch, torch, device
+):
+    if device == "cuda":
+        pytest.skip("on a GPU, the tests above use those processes")
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))

@@ -34,11 +34,16 @@ class TritonBench:
         torch.manual_seed(0)
         self._problems: dict[int, Problem] = {}
         self._weights: Weights | None = None
-        self._try_one_config()
 
     @property
     def compiles(self) -> int:
         return len(self._compilers.variants) if self._compilers else 0
+
+    def try_one_config(self) -> None:
+        """If Triton cannot run here at all, that must stop the search and not count against each config."""
+        with contextlib.suppress(Rejected):
+            self.load(1)
+            self.verify(1, self._subject.likely_configs(1)[0])
 
     def load(self, m: int) -> None:
         if self._is_on_gpu and torch.cuda.memory_allocated() > self._memory_kept:
@@ -87,12 +92,6 @@ class TritonBench:
         torch.set_float32_matmul_precision("highest")
         self._memory_kept = torch.cuda.get_device_properties(index).total_memory // 2
         self._target = triton.runtime.driver.active.get_current_target()
-
-    def _try_one_config(self) -> None:
-        """If Triton cannot run here at all, that must stop the search and not count against each config."""
-        with contextlib.suppress(Rejected):
-            self.load(1)
-            self.verify(1, self._subject.likely_configs(1)[0])
 
     def _problem(self, m: int) -> Problem:
         if m not in self._problems:

@@ -25,4 +25,6 @@ def make_space(engine: Engine, kernel: str, parameters: dict[str, str]) -> Subje
 def make_bench(
     engine: Engine, kernel: str, parameters: dict[str, str], device: str, threads: int
 ) -> TritonBench:
-    return TritonBench(make_space(engine, kernel, parameters), device, threads)
+    bench = TritonBench(make_space(engine, kernel, parameters), device, threads)
+    bench.try_one_config()
+    return bench

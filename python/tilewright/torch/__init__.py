@@ -1,0 +1,37 @@
+"""The kernels as PyTorch functions that allocate their results, and as the custom ops `torch.ops.tilewright`.
+
+The functions go through the ops only under `torch.compile`, since the dispatcher costs more than a launch.
+There are no gradients.
+"""
+
+from tilewright.torch._attention import decode_attention, rope_concat
+from tilewright.torch._logprobs import token_logprobs
+from tilewright.torch._lora import lora_expand, lora_shrink
+from tilewright.torch._matmul import (
+    block_fp8_linear,
+    block_fp8_matmul,
+    block_int8_matmul,
+    int8_scaled_matmul,
+    matmul,
+    router_gemm,
+)
+from tilewright.torch._moe import fused_moe
+from tilewright.torch._quant import fp8_format, group_quant, token_quant
+
+__all__ = [
+    "block_fp8_linear",
+    "block_fp8_matmul",
+    "block_int8_matmul",
+    "decode_attention",
+    "fp8_format",
+    "fused_moe",
+    "group_quant",
+    "int8_scaled_matmul",
+    "lora_expand",
+    "lora_shrink",
+    "matmul",
+    "rope_concat",
+    "router_gemm",
+    "token_logprobs",
+    "token_quant",
+]
