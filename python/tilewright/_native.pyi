@@ -142,7 +142,7 @@ def fused_moe_scratch_bytes(
     block_n: int = 128,
     block_k: int = 128,
 ) -> int:
-    """The length of an int8 `scratch` that serves `fused_moe` with these weights, for up to so many tokens."""
+    """The length of an int8 `scratch` for `fused_moe` with these weights and up to so many tokens."""
 
 def fused_moe(
     x: Array,
