@@ -186,26 +186,18 @@ def _sglang_variants(package: Path, model: Model, lengths: Sequence[int]) -> dic
     return variants
 
 
-def _our_configs(model: Model, batch: int) -> list[Config]:
-    def config(block_h: int, block_n: int, warps: int, stages: int, resident: int) -> Config:
-        parts = MULTIPROCESSORS * resident // model.head_tiles(block_h)
-        return {
-            "BLOCK_H": block_h,
-            "BLOCK_N": block_n,
-            "num_warps": warps,
-            "num_stages": stages,
-            "PARTS": parts,
-            "MERGE_PARTS": min(max(2 ** math.ceil(math.log2(parts // batch + 2)), 4), 256),
-        }
+def _our_configs(model: Model) -> list[Config]:
+    def config(block_h: int, block_n: int, warps: int, stages: int) -> Config:
+        knobs = {"BLOCK_H": block_h, "BLOCK_N": block_n, "num_warps": warps, "num_stages": stages}
+        return knobs | {"PARTS": MULTIPROCESSORS // model.head_tiles(block_h)}
 
     if not model.is_mla:
-        tiles = [(8, 64, 4, 2, 2), (8, 64, 4, 2, 3), (8, 64, 4, 3, 1), (8, 128, 4, 3, 1), (16, 32, 2, 3, 3)]
+        tiles = [(8, 64, 4, 6), (8, 128, 4, 3)]
     elif model.heads <= 16:
-        tiles = [(16, 32, 2, 4, 1), (16, 64, 4, 2, 2), (8, 64, 4, 2, 1)]
+        tiles = [(16, 64, 4, 2), (8, 64, 4, 2)]
     else:
-        tiles = [(64, 64, 8, 2, 1), (64, 32, 8, 4, 1), (32, 64, 4, 2, 1), (16, 64, 4, 2, 1)]
-    small = [{"LEAST_STEPS": 2}, {"LEAST_STEPS": 4}, {"MERGE_PARTS": 32}] if batch <= 8 else []
-    return [*itertools.starmap(config, tiles), *small]
+        tiles = [(64, 64, 8, 2), (32, 64, 4, 2)]
+    return [*itertools.starmap(config, tiles), *({"MERGE_PARTS": parts} for parts in (4, 16, 64))]
 
 
 def _case(setup: Setup, model: Model, batch: int, length: int, ragged: bool) -> Case[Operands]:
@@ -222,7 +214,7 @@ def _case(setup: Setup, model: Model, batch: int, length: int, ragged: bool) -> 
         ours=lambda o, config: tilewright.decode_attention(
             o.q, o.k, o.v, o.kv_indptr, o.kv_indices, o.out, o.scratch, config=config
         ),
-        configs=_our_configs(model, batch),
+        configs=_our_configs(model),
         peers={
             f"SGLang {sglang_files.read_version(package)}": _sglang_variants(package, model, lengths)
             for package in packages

@@ -180,9 +180,8 @@ ViewArgument by_head(const TensorView& pool) {
 }
 
 Shape merge_tile(int parts, std::int64_t heads, std::int64_t value_size) {
-  constexpr std::uint64_t elements = 4096;
   constexpr std::int64_t columns_a_warp = 128;
-  const auto each_part = static_cast<std::int64_t>(std::bit_floor(elements / parts));
+  const auto each_part = static_cast<std::int64_t>(std::bit_floor(merged_elements / parts));
   const std::int64_t columns = std::min({each_part, round_up(value_size, 16), columns_a_warp});
   return {parts, std::min(each_part / columns, heads), columns};
 }

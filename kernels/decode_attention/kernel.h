@@ -11,6 +11,8 @@
 namespace tilewright::kernels {
 
 constexpr int max_attention_parts = 512;
+/// What a program of the merge loads at once.
+constexpr std::uint64_t merged_elements = 4096;
 
 /// Each part may leave two results for every head in the scratch, so this bounds its size.
 constexpr std::int64_t most_attention_parts(std::int64_t heads) {

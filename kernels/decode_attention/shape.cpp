@@ -19,6 +19,9 @@ constexpr int most_useful_stages = 6;
 
 bool is_hopper(const DeviceProperties& device) { return device.target == "sm_90a"; }
 
+/// The matrix unit pads a tile of fewer heads.
+int least_block_h(const DeviceProperties& device) { return is_hopper(device) ? 8 : 16; }
+
 int power_of_two_for(std::int64_t count, int least, int greatest) {
   return static_cast<int>(
       std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, least, greatest))));
@@ -61,14 +64,19 @@ AttentionKnobs AttentionShape::for_tile(const DeviceProperties& device, std::int
   const std::int64_t tiles = kv_heads * ceil_div(heads / kv_heads, block_h);
   const std::int64_t parts = std::int64_t{device.processors} * resident / tiles;
   knobs.parts = static_cast<int>(std::clamp<std::int64_t>(parts, 1, most_attention_parts(heads)));
-  knobs.merge_parts = power_of_two_for(knobs.parts / std::max<std::int64_t>(m, 1) + 2, 4, 256);
+  // Taking all of a request's parts at once saves waiting, but takes more programs. Past a few on each
+  // processor, their instructions cost more.
+  const std::int64_t requests = std::max<std::int64_t>(m, 1);
+  const auto affordable = static_cast<std::int64_t>(
+      std::bit_floor(merged_elements * 4 * device.processors / (requests * heads * value_size)));
+  knobs.merge_parts = power_of_two_for(std::min(knobs.parts / requests + 2, affordable), 4, 256);
   return knobs;
 }
 
-/// Hopper's matrix unit takes as few as 8 heads with no padding, and has the registers for 64.
+/// Hopper has the registers for 64 heads.
 int AttentionShape::widest_block_h(const DeviceProperties& device) const {
-  if (!is_hopper(device)) return power_of_two_for(heads / kv_heads, 16, value_size > 128 ? 16 : 32);
-  return power_of_two_for(heads / kv_heads, 8, value_size > 512 ? 32 : 64);
+  const int most = is_hopper(device) ? (value_size > 512 ? 32 : 64) : (value_size > 128 ? 16 : 32);
+  return power_of_two_for(heads / kv_heads, least_block_h(device), most);
 }
 
 AttentionKnobs AttentionShape::overridden(const DeviceProperties& device, Knobs knobs,
@@ -80,9 +88,12 @@ AttentionKnobs AttentionShape::overridden(const DeviceProperties& device, Knobs 
 }
 
 /// The kernel is bound by memory, so the aim is to fetch each token once and always have a step on its way.
-/// Of two programs on a processor, one fetches while the other changes requests.
+/// Of two programs on a processor, one fetches while the other changes requests. The stages fill the shared
+/// memory: with room for a third program, an H100 was a tenth slower.
 AttentionKnobs AttentionShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
-  const int block_h = widest_block_h(device);
+  // With few requests and wide values, the parts' results outweigh their tokens. Half a tile halves them.
+  const bool has_heavy_results = m * kv_heads <= 8 && value_size >= 512;
+  const int block_h = std::max(widest_block_h(device) / (has_heavy_results ? 2 : 1), least_block_h(device));
   for (const int least_stages : {2, 1}) {
     for (const int block_n : {64, 32, 16}) {
       for (const int resident : {2, 1}) {
@@ -100,7 +111,7 @@ std::vector<AttentionKnobs> AttentionShape::candidates(const DeviceProperties& d
   std::vector<Knobs> all = {model_choice(device, m)};
   if (device.kind == DeviceKind::cpu) return all;
   const int widest = widest_block_h(device);
-  for (int block_h = widest; block_h >= std::min(widest, 16); block_h /= 2) {
+  for (int block_h = widest; block_h >= std::max(widest / 4, least_block_h(device)); block_h /= 2) {
     for (const int block_n : {64, 128, 32}) {
       for (const int resident : {2, 1, 3}) {
         const Knobs knobs = for_tile(device, m, block_h, block_n, resident);
@@ -124,7 +135,6 @@ std::vector<AttentionKnobs> AttentionShape::neighbours(const DeviceProperties& d
     add(&Knobs::least_steps, leader.least_steps * halves / 2, 1, 4);
     add(&Knobs::merge_parts, leader.merge_parts * halves / 2, 4, std::min(leader.parts, 256));
   }
-  add(&Knobs::num_stages, leader.num_stages - 1, 2, most_useful_stages);
   return all;
 }
 

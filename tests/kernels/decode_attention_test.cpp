@@ -102,8 +102,10 @@ TEST_CASE("Decode attention takes any tile", "[attention]") {
 }
 
 TEST_CASE("MLA's default config fits the device", "[attention][memcheck]") {
-  const int heads = GENERATE(16, 64);
-  CHECK_THAT(fault_with(sizes(heads, 1, 576, 512, {{"mla", "1"}}), {5, 135}, {{"PARTS", 2}}), Equals(""));
+  const auto [heads, requests] = GENERATE(table<int, int>({{16, 2}, {64, 10}}));
+  std::vector<double> lengths = {5, 135};
+  lengths.resize(requests);
+  CHECK_THAT(fault_with(sizes(heads, 1, 576, 512, {{"mla", "1"}}), lengths, {{"PARTS", 2}}), Equals(""));
 }
 
 TEST_CASE("Decode attention takes strided and unaligned operands", "[attention][memcheck]") {
@@ -192,7 +194,9 @@ TEST_CASE("Decode attention is right at models' sizes", "[attention][gpu]") {
                sizes(32, 8, 128, 128, {{"logit-cap", "30"}}), sizes(16, 1, 576, 512, {{"mla", "1"}}),
                sizes(128, 1, 576, 512, {{"mla", "1"}}));
   CAPTURE(flags);
-  CHECK_THAT(fault_with(flags, {5, 100, 0, 128, 500, 5267}, {}), Equals(""));
+  std::vector<double> lengths = {5, 100, 0, 128, 500, 5267};
+  lengths.resize(GENERATE(6, 10));  // Small batches may have another tile.
+  CHECK_THAT(fault_with(flags, lengths, {}), Equals(""));
 }
 
 TEST_CASE("Decode attention reaches slots past 2^31 elements", "[attention][gpu]") {
