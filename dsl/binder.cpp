@@ -26,6 +26,12 @@ ViewArgument ViewArgument::with_any_layout() const {
   return result;
 }
 
+ViewArgument ViewArgument::with_streamed_contents() const {
+  ViewArgument result = *this;
+  result.streamed_contents_ = true;
+  return result;
+}
+
 ViewArgument ViewArgument::with_constant_contents() const {
   ViewArgument result = *this;
   result.constant_contents_ = true;
@@ -104,6 +110,7 @@ void Binder::add_view(const ViewArgument& argument) {
 
   ViewTraits traits = traits_of(tensor, argument.any_layout_, argument.constant_axes_);
   traits.constant_contents = argument.constant_contents_ && options_.dependent_launch ? 1 : 0;
+  traits.streamed_contents = argument.streamed_contents_ ? 1 : 0;
   add_parameter({std::bit_cast<std::uint64_t>(traits), &tensor, false});
   add_slot(address);
   for (int axis = 0; axis < tensor.rank(); ++axis) {

@@ -58,8 +58,9 @@ class TracingReader final : public ParameterReader {
 
     ViewInfo view{
         .base = tracer.add_argument({tensor.dtype(), {}, Type::Kind::pointer},
-                                    fmt::format("tile.multiple_of = {}{}{}", alignment,
+                                    fmt::format("tile.multiple_of = {}{}{}{}", alignment,
                                                 traits.constant_contents != 0 ? ", tile.constant" : "",
+                                                traits.streamed_contents != 0 ? ", tile.streamed" : "",
                                                 traits.near != 0 ? ", tile.near" : "")),
         .parameter = parameter.position};
     const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
@@ -102,6 +103,7 @@ std::string describe_view(const TensorView& tensor, ViewTraits traits) {
     if (traits.regular == 0) text += " irregular";
   }
   if (traits.constant_contents != 0) text += " constant";
+  if (traits.streamed_contents != 0) text += " streamed";
   if (traits.near == 0) text += " far";
   return traits.wide_offsets != 0 || traits.wide_extents != 0 ? text + " wide" : text;
 }

@@ -21,7 +21,8 @@ struct ViewTraits {
   std::uint64_t constant_axes : 5;
   std::uint64_t constant_contents : 1;  ///< Only in a dependent launch.
   std::uint64_t near : 1;               ///< Every element lies within the 2 GiB that follow the base.
-  std::uint64_t unused : 34;
+  std::uint64_t streamed_contents : 1;
+  std::uint64_t unused : 33;
 };
 
 ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constant_axes);

@@ -76,6 +76,8 @@ OutputChecker::OutputChecker(const Operand& output, std::int64_t elements,
   if (output.rows == 0 || output.columns == 0) return;
   // Fewer rows than columns, because each row is a transfer.
   auto fewest_rows = static_cast<std::int64_t>(std::sqrt(static_cast<double>(elements)) / 4);
+  if (output.is_judged_by_rows)
+    fewest_rows = std::min<std::int64_t>(fewest_rows, 8);  // Here rows are the cost.
   rows_ = sample_indices(output.rows, std::max(fewest_rows, elements / output.columns));
   columns_ = sample_indices(output.columns, elements / std::ssize(rows_));
   expected_.resize(rows_.size() * columns_.size());

@@ -11,7 +11,7 @@ from harness.checking import Expected, within
 from harness.floor import OPERATIONS_PER_MICROSECOND_8_BIT, OPERATIONS_PER_MICROSECOND_16_BIT
 from serve import sglang_moe
 from serve.section import AGAINST_SGLANG, Case, Config, Launcher, Section, Setup
-from serve.sglang_moe import GROUP, Alignment, Tile, Weights
+from serve.sglang_moe import GROUP, Tile, Weights
 
 KINDS = {
     "block FP8": torch.float8_e4m3fn,
@@ -38,7 +38,6 @@ class Operands:
     weights: Weights
     experts: torch.Tensor
     shares: torch.Tensor
-    alignments: dict[int, Alignment]
     out: torch.Tensor
     scratch: torch.Tensor
 
@@ -74,13 +73,11 @@ def _operands(setup: Setup, layer: Layer, tokens: int) -> Operands:
     size = tilewright.fused_moe_scratch_bytes(
         weights.w1, weights.w2, tokens, layer.top_k, w1_scale=weights.w1_scale, w2_scale=weights.w2_scale
     )
-    heights = {rows for rows, _, _ in _peer_tiles(layer, tokens)}
     return Operands(
         x,
         weights,
         experts,
         setup.empty(tokens, layer.top_k, dtype=torch.float32).uniform_(0.05, 0.2),
-        {rows: sglang_moe.align(experts, layer.experts, rows) for rows in heights},
         torch.empty_like(x),
         setup.empty(size, dtype=torch.int8),
     )
@@ -150,7 +147,7 @@ def _peer_tiles(layer: Layer, tokens: int) -> list[tuple[int, Tile, Tile]]:
 
 def _peer(setup: Setup, rows: int, up: Tile, down: Tile) -> Launcher[Operands]:
     run = sglang_moe.layer(setup.sglang, rows, up, down)
-    return lambda o: run(o.x, o.weights, o.experts, o.shares, o.alignments, o.out)
+    return lambda o: run(o.x, o.weights, o.experts, o.shares, o.out)
 
 
 def _case(setup: Setup, layer: Layer, tokens: int) -> Case[Operands]:

@@ -1,11 +1,10 @@
 """SGLang's Triton MoE layer, put together from its files.
 
-Its alignment and quantisation are CUDA kernels that its files lack. The alignment is therefore done beforehand
-and not timed, and the quantisers are ours.
+Its Triton quantisers are far slower than the CUDA ones that it serves with, so ours stand in for those.
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -17,9 +16,9 @@ import triton.language as tl
 
 import tilewright
 from harness import sglang_files
+from serve.sglang_alignment import align
 
 GROUP = 128
-Alignment = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -86,39 +85,19 @@ def _kernels(wheels: tuple[Path | None, ...]) -> ModuleType:
     )
 
 
-def align(experts: torch.Tensor, count: int, rows: int) -> Alignment:
-    """The sorted pairs, each block's expert and the padded total, in buffers of SGLang's sizes."""
-    flat = experts.flatten().cpu().long()
-    pairs = len(flat)
-    room = pairs * rows if pairs < count + 1 else pairs + (count + 1) * (rows - 1)
-    counts = flat.bincount(minlength=count)
-    blocks = -(-counts // rows)
-    padding_before = (blocks * rows - counts).cumsum(0) - (blocks * rows - counts)
-    by_expert, order = flat.sort(stable=True)
-    sorted_pairs = torch.full((room,), pairs)
-    sorted_pairs[torch.arange(pairs) + padding_before[by_expert]] = order
-    block_experts = torch.zeros(-(-room // rows), dtype=torch.long)
-    block_experts[: blocks.sum()] = torch.arange(count).repeat_interleave(blocks)
-    first, second, third = (
-        part.int().to(experts.device) for part in (sorted_pairs, block_experts, blocks.sum().view(1) * rows)
-    )
-    return first, second, third
-
-
 def layer(
     wheels: tuple[Path | None, ...], rows: int, up: Tile, down: Tile
-) -> Callable[[torch.Tensor, Weights, torch.Tensor, torch.Tensor, Mapping[int, Alignment], torch.Tensor], None]:
+) -> Callable[[torch.Tensor, Weights, torch.Tensor, torch.Tensor, torch.Tensor], None]:
     def run(
         x: torch.Tensor,
         weights: Weights,
         experts: torch.Tensor,
         shares: torch.Tensor,
-        alignments: Mapping[int, Alignment],
         out: torch.Tensor,
     ) -> None:
         kernels = _kernels(wheels)
         (tokens, top_k), (count, hidden, n) = experts.shape, weights.w2.shape
-        alignment = alignments[rows]
+        alignment = align(wheels[-1], experts, rows, count)
         total = tokens * top_k + (min(tokens * top_k, count + 1) * (rows - 1) if down.uses_tma else 0)
         gate_up, activated = x.new_empty(total, 2 * n), x.new_empty(total, n)
         products = x.new_empty(tokens, top_k, hidden)

@@ -217,12 +217,20 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     const std::size_t rank = box.coordinates.size();
     Values inputs = box_operands(box);
     inputs.push_back(signal);
-    if (box.multicast)
+    std::string modifiers;
+    if (box.multicast) {
+      modifiers += ".multicast::cluster";
       inputs.push_back(code_.integer(code_.getI16Type(), (1 << threads_.launch.cluster) - 1));
+    }
+    if (box.streamed) {
+      constexpr int64_t evict_first = 0x12F0'0000'0000'0000;  // What `createpolicy` gives for all accesses.
+      modifiers += ".L2::cache_hint";
+      inputs.push_back(code_.integer(code_.getI64Type(), evict_first));
+    }
     run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{3} "
                            "[$0], [$1, {{{1}}], [${2}]{4};",
-                           rank, operand_list(2, rank), rank + 2, box.multicast ? ".multicast::cluster" : "",
-                           box.multicast ? ", " + operand_list(rank + 3, 1) : "")
+                           rank, operand_list(2, rank), rank + 2, modifiers,
+                           modifiers.empty() ? "" : ", " + operand_list(rank + 3, inputs.size() - rank - 3))
                  .str()),
         inputs);
   }

@@ -45,6 +45,8 @@ constexpr StringLiteral split_attribute = "tile.split";
 constexpr StringLiteral side_by_side_attribute = "tile.side_by_side";
 constexpr StringLiteral dependent_attribute = "tile.dependent";
 constexpr StringLiteral constant_attribute = "tile.constant";
+/// On a pointer: its elements are seldom read twice.
+constexpr StringLiteral streamed_attribute = "tile.streamed";
 
 int num_warps(func::FuncOp kernel);
 int num_stages(func::FuncOp kernel);

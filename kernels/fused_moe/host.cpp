@@ -153,8 +153,8 @@ tuner::Launches MoeOperands::bind(const MoeKnobs& knobs, const FusedMoeOptions& 
   const MoeScaling& scaling = shape.scaling;
   std::optional<QuantisingJob> job;
   if (room.quantised_x) job = {x, room.quantised_x->values, *room.quantised_x->scales, scaling.block_k};
-  std::vector<Call> calls =
-      bind_sort(routing.experts, {knobs.up.tiling.block_m, knobs.down.tiling.block_m}, job, room.sorted);
+  std::vector<Call> calls = bind_sort(
+      routing.experts, {knobs.up.tiling.block_m, down_block_rows(knobs.down.tiling)}, job, room.sorted);
 
   const bool tile_quantises = scaling.kind == block && knobs.up.tiling.block_n == 2 * scaling.block_k;
   calls.push_back(bind_gate_up(knobs.up.tiling, dependent(knobs.up.launch_options()), scaling,

@@ -5,6 +5,7 @@
 
 #include "kernels/block_scales.h"
 #include "kernels/group_quant/kernel.h"
+#include "kernels/operands.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -19,10 +20,10 @@ struct Block {
         end(blocks.load({table, index + 1, int{block_end}}, {})) {}
 
   /// The rows after the block's are another's, so they are left outside the view.
-  void store(const View& matrix, const Operand& column, const Tile& tile) const {
+  void store(const View& matrix, const Tile& row, const Tile& column, const Tile& tile) const {
     matrix.pointer()
         .view({end, matrix.extent(1)}, {matrix.stride(0), matrix.stride(1)})
-        .store({begin, column}, tile);
+        .store({row, column}, tile);
   }
 
   Tile expert, begin, end;
@@ -66,22 +67,23 @@ Tile activated(MoeActivation activation, const Tile& x) {
 }
 
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& blocks,
-             const View& tokens, const View& x, const View& x_scale, const View& w, const View& w_scale,
-             const View& out, const View& out_scale) {
+             const Scalar<std::int32_t>& most_blocks, const View& tokens, const View& x, const View& x_scale,
+             const View& w, const View& w_scale, const View& out, const View& out_scale) {
   const int width = (c.block_n + 1) / 2;
-  for (const auto& [index, n] :
-       tiles_of({blocks.load({0, 0, 0}, {}), out.extent(1)}, {1, width}, grouped(c.group_m))) {
+  const Tile count = blocks.load({0, 0, 0}, {});
+  for (const auto& [index, n] : tiles_of({most_blocks, out.extent(1)}, {1, width}, grouped(c.group_m))) {
     const Block b(blocks, 0, index);
+    continue_if(index >= count);
     const Tile rows = select(b.begin + arange(c.block_m) < b.end, tokens.load({b.begin}, {c.block_m}), -1);
     const std::vector<Tile> sums = products(c, scaling, x, x_scale, rows, w, w_scale, b.expert, n, 2, width);
     const Tile hidden = activated(activation, sums[0]) * sums[1];
     if (size_in_bytes(out.dtype()) > 1) {
-      b.store(out, n, hidden.to(out.dtype()));
+      b.store(out, b.begin, n, hidden.to(out.dtype()));
     } else {
       const Quantised group =
           quantise_rows(select(n + arange(width) < out.extent(1), hidden, 0), out.dtype());
-      b.store(out, n, group.values);
-      b.store(out_scale, n / width, group.scales);
+      b.store(out, b.begin, n, group.values);
+      b.store(out_scale, b.begin, n / width, group.scales);
     }
   }
 }
@@ -91,16 +93,15 @@ void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, 
   for (const auto& [index, n] :
        tiles_of({blocks.load({1, 0, 0}, {}), out.extent(1)}, {1, c.block_n}, grouped(c.group_m))) {
     const Block b(blocks, 1, index);
-    const Tile sum =
-        products(c, scaling, hidden, hidden_scale, b.begin, w, w_scale, b.expert, n, 1, c.block_n)[0];
-    b.store(out, n, sum.to(out.dtype()));
+    for (const Index& m : range(b.begin, b.end, c.block_m)) {
+      const Tile sum =
+          products(c, scaling, hidden, hidden_scale, m, w, w_scale, b.expert, n, 1, c.block_n)[0];
+      b.store(out, m, n, sum.to(out.dtype()));
+    }
   }
 }
 
 ViewArgument rows_of(const TensorView& matrix) { return ViewArgument(matrix).with_constant_extents({1}); }
-ViewArgument stack_of(const TensorView& weights) {
-  return ViewArgument(weights).with_constant_extents({1, 2});
-}
 ViewArgument small(const TensorView& tensor) { return ViewArgument(tensor).with_any_layout(); }
 
 /// Where there are none, something that is only read stands in.
@@ -108,22 +109,46 @@ ViewArgument scales_of(const Scaled& operand, const SortedPairs& sorted) {
   return operand.scales ? rows_of(*operand.scales).with_any_layout() : small(sorted.counts);
 }
 
+/// If experts have few rows, each weight is read once, and should leave the cache to the rest.
+ViewArgument weights_of(const Scaled& weights, const SortedPairs& sorted) {
+  const ViewArgument stack = ViewArgument(weights.values).with_constant_extents({1, 2});
+  const bool is_read_once = sorted.tokens.shape()[0] <= 16 * sorted.counts.shape()[0];
+  return is_read_once ? stack.with_streamed_contents() : stack;
+}
+
+std::int32_t most_blocks(const SortedPairs& sorted, int rows) {
+  const std::int64_t pairs = sorted.tokens.shape()[0];
+  return static_cast<std::int32_t>((pairs + std::min(pairs, sorted.counts.shape()[0]) * (rows - 1)) / rows);
+}
+
+/// Tiles then start in order, so those of an expert find one another's weights in the cache.
+Shape program_for_each_tile(std::int64_t blocks, const TensorView& out, int width) {
+  return {std::min<std::int64_t>(blocks * ceil_div(out.shape()[1], width), 1 << 24)};
+}
+
 }  // namespace
 
-Call bind_gate_up(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
+Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
                   MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const Scaled& w1,
                   const Scaled& out) {
   static const auto multiply = kernel("moe_gate_up", gate_up);
-  return multiply.bind(options, tiling, scaling, activation, sorted.blocks, small(sorted.tokens),
-                       rows_of(x.values), scales_of(x, sorted), stack_of(w1.values), scales_of(w1, sorted),
+  const std::int32_t blocks = most_blocks(sorted, tiling.block_m);
+  options.grid = program_for_each_tile(blocks, out.values, (tiling.block_n + 1) / 2);
+  return multiply.bind(options, tiling, scaling, activation, sorted.blocks, blocks, small(sorted.tokens),
+                       rows_of(x.values), scales_of(x, sorted), weights_of(w1, sorted), scales_of(w1, sorted),
                        rows_of(out.values), scales_of(out, sorted));
 }
 
-Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
+Call bind_down(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
                const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out) {
   static const auto multiply = kernel("moe_down", down);
-  return multiply.bind(options, tiling, scaling, sorted.blocks, rows_of(hidden.values),
-                       scales_of(hidden, sorted), stack_of(w2.values), scales_of(w2, sorted), rows_of(out));
+  // These tiles are short, so that pays only if several programs share a multiprocessor.
+  if (options.num_warps <= 4 && options.num_stages <= 4)
+    options.grid = program_for_each_tile(most_blocks(sorted, down_block_rows(tiling)), out, tiling.block_n);
+  // The launch before this one starts it only once the sort has ended, so the weights are fetched meanwhile.
+  return multiply.bind(options, tiling, scaling, ViewArgument(sorted.blocks).with_constant_contents(),
+                       rows_of(hidden.values), scales_of(hidden, sorted),
+                       weights_of(w2, sorted).with_constant_contents(), scales_of(w2, sorted), rows_of(out));
 }
 
 }  // namespace tilewright::kernels

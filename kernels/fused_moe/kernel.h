@@ -25,12 +25,16 @@ struct Scaled {
 
 /// Each row of `out` is the activation of its token's product with the gate, times that with the other half
 /// of `w1`. A tile takes `block_n` / 2 rows of each half. If `out` has scales, that must be the scale block.
-Call bind_gate_up(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
+Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
                   MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const Scaled& w1,
                   const Scaled& out);
 
+/// The longest block of the second table. A program takes its row tiles in turn, while their weights are
+/// cached.
+inline int down_block_rows(const MatmulTiling& tiling) { return 4 * tiling.block_m; }
+
 /// Each row of `out` is that of `hidden` times its expert's matrix in `w2`, transposed.
-Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
+Call bind_down(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
                const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out);
 
 }  // namespace tilewright::kernels

@@ -12,8 +12,10 @@ namespace {
 
 /// Up to so many comparisons, each program counts all experts' pairs sooner than a launch would.
 constexpr std::int64_t most_comparisons = 16'384;
-constexpr std::int64_t summed_columns = 1024;
+/// Past that, a program has more warps, and takes this many pairs at once.
+constexpr std::int64_t long_chunk = 2048;
 constexpr LaunchOptions dependent = {.dependent_launch = true};
+constexpr LaunchOptions for_long_chunks = {.num_warps = 8, .dependent_launch = true};
 
 std::int64_t known(const View& view, int axis) { return view.constant_extent(axis).value_or(0); }
 
@@ -33,7 +35,7 @@ Tile hits_by_place(const View& experts, const Index& expert, const Shape& chunk,
 
 void count_pairs(const View& experts, const View& counts) {
   for (const auto& [expert] : tiles_of(counts, {1}))
-    counts.store({expert}, sum(hits_by_place(experts, expert, chunk_of(experts, 1024), 4), 0));
+    counts.store({expert}, sum(hits_by_place(experts, expert, chunk_of(experts, long_chunk), 4), 0));
 }
 
 Tile histogram(const View& experts, std::int64_t expert_count) {
@@ -44,21 +46,20 @@ Tile histogram(const View& experts, std::int64_t expert_count) {
   return sum(hits, 1);
 }
 
-void list_blocks(const View& blocks, int table, int block_rows, const Index& expert, const Tile& counts,
-                 const Tile& begin, const Tile& end) {
+/// Lists the expert's blocks after the `earlier` ones.
+void list_blocks(const View& blocks, int table, int block_rows, const Index& expert, const Tile& is_last,
+                 const Tile& earlier, const Tile& begin, const Tile& end) {
   constexpr int at_once = 32;
-  const Tile is_earlier = arange(counts.shape()[0]) < expert;
-  const Tile first = 1 + sum(select(is_earlier, (counts + (block_rows - 1)) / block_rows, 0), 0);
   const Tile count = (end - begin + (block_rows - 1)) / block_rows;
   for (const Index& done : range(0, count, at_once)) {
     const Tile index = done + arange(at_once);
     const Tile row = (begin + index * block_rows).unsqueeze(1);
     const Tile column = arange(block_columns);
-    blocks.store({table, select(index < count, first + index, -1), 0},
+    blocks.store({table, select(index < count, 1 + earlier + index, -1), 0},
                  select(column == int{block_expert}, expert,
                         select(column == int{block_begin}, row, minimum(row + block_rows, end))));
   }
-  when(expert == counts.shape()[0] - 1, [&] { blocks.store({table, 0, 0}, first + count - 1); });
+  when(is_last, [&] { blocks.store({table, 0, 0}, earlier + count); });
 }
 
 struct Sorting {
@@ -68,7 +69,7 @@ struct Sorting {
   int group_size;
 
   int quantised_rows() const {
-    return group_size == 0 ? 1 : std::max((is_counted ? 4096 : 1024) / group_size, 1);
+    return group_size == 0 ? 1 : std::max((is_counted ? 8192 : 1024) / group_size, 1);
   }
   bool operator==(const Sorting&) const = default;
 };
@@ -77,22 +78,33 @@ struct Sorting {
 void place_pairs(const Sorting& c, const Index& expert, const View& experts, const View& counted,
                  const View& tokens, const View& rows, const View& blocks) {
   const std::int64_t expert_count = known(counted, 0);
-  const Shape chunk = chunk_of(experts, c.is_counted ? 1024 : 128);
-  const int unroll = c.is_counted ? 4 : 1;
+  const Shape chunk = chunk_of(experts, c.is_counted ? long_chunk : 128);
   const Tile counts = c.is_counted ? counted.load({0}, {expert_count}) : histogram(experts, expert_count);
-  const Tile hits = hits_by_place(experts, expert, chunk, unroll);
-  const Tile begin = sum(select(arange(expert_count) < expert, counts, 0), 0);
-  const Tile end = sum(select(arange(expert_count) <= expert, counts, 0), 0);
+  const Tile hits = hits_by_place(experts, expert, chunk, c.is_counted ? 4 : 1);
+  const Tile earlier = select(arange(expert_count) < expert, counts, 0);
+  const auto blocks_in = [&](int table) {
+    return (earlier + (c.block_rows[table] - 1)) / c.block_rows[table];
+  };
+  const std::vector<Tile> sums =
+      reduce_all({blocks_in(0), blocks_in(1), earlier, select(arange(expert_count) <= expert, counts, 0)}, 0,
+                 [](const std::vector<Tile>& a, const std::vector<Tile>& b) {
+                   return std::vector{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]};
+                 });
+  const Tile &begin = sums[2], &end = sums[3];
 
   Tile next = (begin + cumsum(hits, 0) - hits).reshape(chunk);
-  for (const Index& t : range(0, select(end > begin, experts.extent(0), 0), chunk[0]).unroll(unroll)) {
-    const Tile is_hit = experts.load({t, 0}, chunk, -1) == expert;
+  Tile coming = experts.load({0, 0}, chunk, -1);
+  for (const Index& t : range(0, select(end > begin, experts.extent(0), 0), chunk[0])) {
+    const Tile is_hit = coming == expert;
+    coming = experts.load({t + chunk[0], 0}, chunk, -1);
     const Tile token = t + arange(chunk[0]).unsqueeze(1);
     (tokens.pointer() + next).store(token, is_hit);
     (rows.pointer() + token * rows.stride(0) + arange(chunk[1])).store(next, is_hit);
     next += is_hit;
   }
-  for (const int table : {0, 1}) list_blocks(blocks, table, c.block_rows[table], expert, counts, begin, end);
+  for (const int table : {0, 1})
+    list_blocks(blocks, table, c.block_rows[table], expert, expert == expert_count - 1, sums[table], begin,
+                end);
 }
 
 void sort_and_quantise(const Sorting& c, const View& experts, const View& counts, const View& tokens,
@@ -113,16 +125,23 @@ void sort_and_quantise(const Sorting& c, const View& experts, const View& counts
   when(job < 0, [&] { place_pairs(c, program_id(0), experts, counts, tokens, rows, blocks); }, quantise);
 }
 
-void sum_pairs(const View& products, const View& experts, const View& weights, const View& rows,
+void sum_pairs(int columns, const View& products, const View& experts, const View& weights, const View& rows,
                const Scalar<std::int32_t>& expert_count, const Scalar<float>& scaling, const View& out) {
-  for (const auto& [t, n] : tiles_of(out, {1, summed_columns})) {
-    Tile total = zeros({1, summed_columns}, f32);
-    for (int slot = 0; slot < known(experts, 1); ++slot) {
-      const Tile expert = experts.load({t, slot}, {});
-      const Tile is_here = expert >= 0 && expert < expert_count;
-      const Tile product = products.load({select(is_here, rows.load({t, slot}, {}), -1), n}, total.shape());
-      total = fma(product.to(f32), select(is_here, weights.load({t, slot}, {}), 0), total);
+  for (const auto& [t, n] : tiles_of(out, {1, columns})) {
+    // All loads of a kind come before the first use of one, so that they wait together.
+    const std::int64_t slots = known(experts, 1);
+    std::vector<Tile> ids(slots), places(slots), shares(slots), terms(slots);
+    for (int i = 0; i < slots; ++i) {
+      ids[i] = experts.load({t, i}, {});
+      places[i] = rows.load({t, i}, {});
+      shares[i] = weights.load({t, i}, {});
     }
+    const auto if_here = [&](int i, const Tile& value, int otherwise) {
+      return select(ids[i] >= 0 && ids[i] < expert_count, value, otherwise);
+    };
+    for (int i = 0; i < slots; ++i) terms[i] = products.load({if_here(i, places[i], -1), n}, {1, columns});
+    Tile total = zeros({1, columns}, f32);
+    for (int i = 0; i < slots; ++i) total = fma(terms[i].to(f32), if_here(i, shares[i], 0), total);
     out.store({t, n}, (total * scaling).to(out.dtype()));
   }
 }
@@ -140,13 +159,13 @@ std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_
                   job ? job->group_size : 0};
   const ViewArgument ids = c.is_counted ? wide(experts) : wide(experts).with_any_layout();
   const ViewArgument counts = ViewArgument(sorted.counts).with_constant_extents({0});
-  LaunchOptions options = dependent;
+  LaunchOptions options = c.is_counted ? for_long_chunks : dependent;
   options.grid = {expert_count +
                   (job ? ceil_div(experts.shape()[0], c.quantised_rows()) * job->scales.shape()[1] : 0)};
   const auto of_job = [&](TensorView QuantisingJob::* operand) { return job ? wide(*job.*operand) : ids; };
 
   std::vector<Call> calls;
-  if (c.is_counted) calls.push_back(counting.bind(dependent, ids, counts));
+  if (c.is_counted) calls.push_back(counting.bind(for_long_chunks, ids, counts));
   calls.push_back(sorting.bind(options, c, ids, counts, ViewArgument(sorted.tokens).with_any_layout(),
                                wide(sorted.rows).with_any_layout(), sorted.blocks, of_job(&QuantisingJob::x),
                                of_job(&QuantisingJob::q), of_job(&QuantisingJob::scales).with_any_layout()));
@@ -156,7 +175,9 @@ std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_
 Call bind_weighted_sum(const TensorView& products, const MoeRouting& routing, const SortedPairs& sorted,
                        float scaling, const TensorView& out) {
   static const auto summing = kernel("moe_sum", sum_pairs);
-  return summing.bind(dependent, wide(products), wide(routing.experts).with_any_layout(),
+  // A small batch waits for its loads, and a thread that holds fewer elements makes them all at once.
+  const int columns = out.shape().size() <= (1 << 18) ? 256 : 1024;
+  return summing.bind(dependent, columns, wide(products), wide(routing.experts).with_any_layout(),
                       wide(routing.weights).with_any_layout(), wide(sorted.rows).with_any_layout(),
                       static_cast<std::int32_t>(sorted.counts.shape()[0]), scaling, wide(out));
 }

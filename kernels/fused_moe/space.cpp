@@ -15,6 +15,8 @@ using Tiles = std::vector<MatmulKnobs>;
 /// Deeper rings gain nothing, and take the room of the next launch's blocks.
 constexpr int most_stages = 8;
 constexpr int line_bytes = 128;
+/// Two warp groups hold so many rows of a tile that is 128 wide.
+constexpr int tallest = 160;
 
 class Planner {
  public:
@@ -27,32 +29,31 @@ class Planner {
         mean_rows_(static_cast<double>(m) * shape.top_k / static_cast<double>(shape.experts)) {}
 
   Tiles up_tiles() const {
-    // A tile of one scale group from each half quantises its own result, which saves a launch.
-    const int whole_groups = is_by_blocks_ ? std::clamp(2 * shape_.scaling.block_k, 64, 256) : 0;
     Tiles tiles;
-    for (const int rows : heights()) {
-      const bool is_wide = is_hopper_ ? is_by_blocks_ || rows >= 64 : device_.kind == DeviceKind::cpu;
-      for (const int width :
-           is_wide ? std::array{whole_groups > 0 ? whole_groups : 256, 128} : std::array{128, 256}) {
+    for (const int rows : heights_) {
+      const int usual = up_width(rows);
+      for (const int width : {usual, usual == 128 && rows <= 128 ? 256 : usual / 2}) {
         const int split = split_for(rows, width);
-        for (const int parts : {split, std::min(2 * split, most_parts(rows)), std::max(split / 2, 1)})
+        for (const int parts :
+             {split, std::min(split + (split + 1) / 2, most_parts(rows)), (split * 2 + 2) / 3})
           add(tiles, {rows, width, step(), group(rows), 1, parts}, true);
-        if (rows != heights().front()) break;
+        if (rows != heights_.front() && rows < 64) break;
       }
     }
     return tiles;
   }
 
   Tiles down_tiles() const {
-    // With few steps a tile is mostly its store, which a second block on the multiprocessor can hide.
-    const bool is_shallow = shape_.n <= std::int64_t{8} * step();
-    const int usual = std::min(heights().front(), is_shallow ? 64 : 128);
+    const bool is_deep = shape_.n > std::int64_t{8} * step();
     Tiles tiles;
-    for (const int rows : {usual, heights()[0], heights()[1]}) {
-      for (const int width :
-           usual == 128 && !is_by_blocks_ ? std::array{256, 128, 64} : std::array{128, 256, 64}) {
-        add(tiles, {rows, width, step(), 1, is_by_blocks_ && !is_shallow && is_hopper_ ? 4 : 1}, false);
-        if (rows != usual) break;
+    for (const int rows : heights_) {
+      const int unroll = !is_hopper_ || rows > (is_deep ? 128 : 32) || (is_deep && !is_by_blocks_) ? 1
+                         : is_deep                                                                 ? 4
+                                                                                                   : 2;
+      const bool is_wide = is_deep && rows == 128 && !is_by_blocks_;
+      for (const int width : {is_wide ? 256 : 128, 64, is_wide ? 128 : 256}) {
+        add(tiles, {rows, width, step(), 1, unroll}, false);
+        if (rows != heights_.front()) break;
       }
     }
     return tiles;
@@ -62,7 +63,7 @@ class Planner {
   std::vector<MoeKnobs> portable() const {
     std::vector<MoeKnobs> all;
     for (const int width : {128, 256, 64}) {
-      const int rows = std::max(heights().front(), 16);
+      const int rows = std::clamp(heights_.front(), 16, 128);
       Tiles tiles;
       add(tiles, {rows, width, step(), group(rows)}, true);
       if (tiles.empty()) continue;
@@ -82,49 +83,57 @@ class Planner {
   /// An expert's blocks share its weights, so they run together.
   int group(int rows) const { return mean_rows_ > 2 * rows ? 8 : 1; }
 
-  /// The first takes most experts' rows in one block, so that their weights are read once.
+  /// The first takes nearly every expert's rows in one block, so that their weights are read once.
   std::array<int, 3> heights() const {
     const int least = is_hopper_ ? 8 : 16;
     const int most = is_hopper_ ? 128 : 64;
-    const double rows = std::min({mean_rows_ + 2 * std::sqrt(mean_rows_), static_cast<double>(m_), 128.0});
-    const int usual = std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows))), least, most);
+    const double rows = std::min(mean_rows_ + 2.5 * std::sqrt(mean_rows_), static_cast<double>(m_));
+    if (is_hopper_ && rows > most && rows <= tallest) return {tallest, most, most / 2};
+    const int usual = std::clamp(
+        static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min(rows, 128.0)))), least, most);
     return {usual, usual == most ? usual / 2 : usual * 2, std::max(usual / 2, least)};
   }
 
-  /// One block receives all the others' sums.
-  int most_parts(int rows) const {
-    const std::int64_t steps = ceil_div(shape_.hidden, step());
-    if (!is_hopper_ || rows > 32) return 1;
-    return static_cast<int>(
-        std::bit_floor(static_cast<unsigned>(std::clamp<std::int64_t>(steps / 4, 1, 64 / rows))));
+  /// A tile of one scale group from each half quantises its own result, which saves a launch.
+  int up_width(int rows) const {
+    if (rows > 128 || (!is_hopper_ && device_.kind != DeviceKind::cpu)) return 128;
+    return is_by_blocks_ ? std::clamp(2 * shape_.scaling.block_k, 64, 256) : 256;
   }
 
+  /// One block receives all the others' sums, and clusters of over 6 leave many multiprocessors out.
+  int most_parts(int rows) const {
+    if (!is_hopper_ || rows > 32) return 1;
+    return static_cast<int>(
+        std::clamp<std::int64_t>(ceil_div(shape_.hidden, step()) / 4, 1, std::min(64 / rows, 6)));
+  }
+
+  /// Half of the multiprocessors draw nearly all of the memory's bandwidth.
   int split_for(int rows, int width) const {
     const auto experts = static_cast<double>(shape_.experts);
     const double blocks = std::max(experts * (1 - std::exp(-mean_rows_)), experts * mean_rows_ / rows);
     const double tiles = blocks * static_cast<double>(ceil_div(2 * shape_.n, width));
-    int parts = 1;
-    while (2 * parts <= most_parts(rows) && 2 * parts * tiles <= device_.processors) parts *= 2;
-    return parts;
+    return std::clamp(static_cast<int>(std::lround(device_.processors / 2.0 / tiles)), 1, most_parts(rows));
   }
 
-  /// With each number of blocks on a multiprocessor that is worth trying. Nothing, if it does not fit.
+  /// With each depth of ring that is worth trying. Nothing, if it does not fit.
   void add(Tiles& tiles, const MatmulTiling& tiling, bool is_up) const {
     const int elements = tiling.block_m * tiling.block_n;
     const int sums = is_by_blocks_ && !(is_hopper_ && is_up) ? 2 * elements : elements;
-    MatmulKnobs knobs{tiling, sums > 128 * (is_hopper_ ? 128 : 64) || (is_up && elements > 64 * 128) ? 8 : 4,
-                      2};
-    const auto keep = [&] {
+    const int warps = elements > 64 * 128 || (!is_hopper_ && sums > 64 * 128) ? 8 : 4;
+    const auto keep = [&](const MatmulKnobs& knobs) {
       if (knobs.num_stages >= 2 && std::ranges::count(tiles, knobs) == 0) tiles.push_back(knobs);
     };
-    if (device_.kind == DeviceKind::cpu) knobs = {tiling};
-    if (device_.kind == DeviceKind::cpu) return keep();
-    if (!is_hopper_ && sums > 64 * 32 * 8) return;
-    if (device_.kind == DeviceKind::hip) return keep();
-    for (const int resident : is_up ? std::array{1, 2} : std::array{2, 1}) {
-      knobs.num_stages = std::min(shape_.stages_that_fit(device_, tiling, is_up, resident), most_stages);
-      if (resident == 1 || (knobs.num_warps == 4 && knobs.num_stages >= 3)) keep();
-    }
+    if (device_.kind == DeviceKind::cpu) return keep({tiling});
+    if ((is_hopper_ ? elements / 2 : sums) > 64 * 32 * 8) return;
+    if (device_.kind == DeviceKind::hip) return keep({tiling, warps, 2});
+    const auto fitting = [&](int resident, int most) {
+      return MatmulKnobs{tiling, warps,
+                         std::min(shape_.stages_that_fit(device_, tiling, is_up, resident), most)};
+    };
+    const bool may_share = warps == 4 && fitting(2, most_stages).num_stages >= 3;
+    if (!is_up) keep(fitting(may_share ? 2 : 1, 4));
+    keep(fitting(!is_up && may_share ? 2 : 1, most_stages));
+    if (may_share) keep(fitting(2, is_up ? most_stages : 2));
   }
 
   const MoeShape& shape_;
@@ -133,6 +142,7 @@ class Planner {
   bool is_hopper_;
   bool is_by_blocks_;
   double mean_rows_;  ///< Of an expert.
+  std::array<int, 3> heights_ = heights();
 };
 
 MoeKnobs paired(const MatmulKnobs& up, MatmulKnobs down) {
@@ -150,8 +160,7 @@ int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling
   const int stage = (rows + tiling.block_n) * tiling.block_k * size_in_bytes(weights) + (4 * rows) + 128;
   const int elements = tiling.block_m * tiling.block_n;
   const int output = is_up ? elements / 2 : 2 * elements;
-  const int inbox =
-      (tiling.split_k - 1) * 4 * std::max(tiling.block_m, weights == i8 ? 16 : 8) * tiling.block_n;
+  const int inbox = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
   return ((device.shared_bytes / resident) - output - inbox - for_signals_and_system) / stage;
 }
 

@@ -186,6 +186,34 @@ TEST_CASE("a dependent launch sees all that the kernel before it wrote", "[memch
                  }));
 }
 
+TEST_CASE("what was written two dependent launches ago counts as constant", "[memcheck]") {
+  // A counter chooses the rows that a product takes of its weights, and another launch comes between the two.
+  constexpr int size = 64;
+  const auto count = kernel("count", [](const View& n) { n.store({0}, n.load({0}, {}) + 1); });
+  const auto take = kernel("take", [](const View& n, const View& x, const View& weights, const View& out) {
+    const Index row = n.load({0}, {});
+    out.store({row, 0}, dot(x.load({0, 0}, {1, size}), weights.load({row, 0}, {size, size}).t()));
+  });
+  const int steps = is_real_gpu(device()) ? 200 : 3;
+  const Tensor counter = filled(i32, {1}, -1), other = filled(i32, {1}, 0), x = filled(bf16, {1, size}, 1);
+  const Tensor weights = tensor_of(bf16, {256 + size, size},
+                                   matrix_of(256 + size, size, [](int64_t i, int64_t) { return i % 256; }));
+  const Tensor out = filled(f32, {steps, size}, -1);
+  const LaunchOptions dependent = {.dependent_launch = true};
+  const Call between = count.bind(dependent, other);
+  const Call last = take.bind(dependent, ViewArgument(counter).with_constant_contents(), x,
+                              ViewArgument(weights).with_constant_contents().with_streamed_contents(), out);
+  const std::string code = hopper_code(between);
+  CHECK(code.find("griddepcontrol.wait") < code.find("griddepcontrol.launch_dependents"));
+  CHECK_THAT(hopper_code(last), Contains("L2::cache_hint") && Contains("fence.acq_rel.gpu"));
+  Graph::capture(stream(), [&] {
+    for (int i = 0; i < steps; ++i) {
+      for (const Call& call : {count.bind(dependent, counter), between, last}) call.launch(stream());
+    }
+  }).replay(stream());
+  require_values(out, matrix_of(steps, size, [](int64_t i, int64_t j) { return (i + j) % 256 * size; }));
+}
+
 TEST_CASE("a cluster's size is checked") {
   const Tensor out = filled(i32, {1}, 0);
   CHECK_THROWS_WITH(kernel("k", [](const View&) { range(0, 4).split(9); }).bind({}, out), Contains("1 to 8"));

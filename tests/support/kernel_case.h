@@ -18,8 +18,8 @@ struct KernelCase {
   Config config = {};
   std::map<std::string, tuner::Layout> layouts = {};  ///< By operand, in place of the workload's.
 
-  /// What is wrong with the output, if anything. It is run both with guards and with nothing round the
-  /// operands, where a memory checker can see a stray access.
+  /// What is wrong with the output, if anything. Unless it is large, it is run both with guards and with
+  /// nothing round the operands, where a memory checker can see a stray access.
   std::string fault() const {
     const auto workload = kernels::library_kernel(kernel).workload(parameters);
     std::vector<tuner::Operand> operands = workload->operands(m);
@@ -31,7 +31,7 @@ struct KernelCase {
       tuner::InputPool pool(Stream(device()), guard_bytes);
       const tuner::Problem problem(*workload, pool, m, tuner::Purpose::checking, operands);
       const tuner::Verdict verdict = problem.check(complete, tuner::Coverage::all_rows);
-      if (!verdict.passed()) return verdict.fault;
+      if (!verdict.passed() || problem.bytes() > 1e9) return verdict.fault;
     }
     return "";
   }

@@ -10,13 +10,17 @@ Value root_of(tile::ViewOp view) {
   return root;
 }
 
-}  // namespace
-
-bool has_constant_contents(Value view) {
+bool is_in_argument_marked(Value view, StringRef attribute) {
   const auto argument = dyn_cast<BlockArgument>(root_of(view.getDefiningOp<tile::ViewOp>()));
   auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
-  return kernel && kernel.getArgAttr(argument.getArgNumber(), tile::constant_attribute) != nullptr;
+  return kernel && kernel.getArgAttr(argument.getArgNumber(), attribute) != nullptr;
 }
+
+}  // namespace
+
+bool has_constant_contents(Value view) { return is_in_argument_marked(view, tile::constant_attribute); }
+
+bool has_streamed_contents(Value view) { return is_in_argument_marked(view, tile::streamed_attribute); }
 
 MemoryUse::MemoryUse(func::FuncOp kernel) {
   const bool may_overlap = kernel->hasAttr(tile::may_overlap_attribute);

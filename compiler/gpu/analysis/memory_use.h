@@ -6,6 +6,7 @@ namespace tilewright::compiler::gpu {
 
 /// Whether the launch promises that no kernel that may still be running writes this view.
 bool has_constant_contents(Value view);
+bool has_streamed_contents(Value view);
 
 /// Which loads and stores of a kernel may touch the same memory.
 class MemoryUse {

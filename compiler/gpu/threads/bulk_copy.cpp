@@ -1,4 +1,5 @@
 // Cuts a copy between a view and a swizzled buffer into boxes, and tells the host how to describe the view.
+#include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/threads/lowering.h"
 
 namespace tilewright::compiler::gpu {
@@ -87,7 +88,8 @@ SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates
         boxes.push_back({map_index,
                          position,
                          {base, (panel * type.panel_bytes()) + (row * type.getSwizzle())},
-                         rows == Rows::of_block});
+                         rows == Rows::of_block,
+                         has_streamed_contents(view)});
       }
     }
   }

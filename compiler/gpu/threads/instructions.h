@@ -12,6 +12,7 @@ struct BulkBox {
   Values coordinates;  ///< Innermost first, as i32.
   SharedAddress address;
   bool multicast = false;  ///< It lands in every block of the cluster.
+  bool streamed = false;   ///< The cache should give up its room first.
 };
 
 /// For a target that has cheaper accesses by offset than by pointer. Packets are as for `load_global`.

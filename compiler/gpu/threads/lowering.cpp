@@ -30,6 +30,12 @@ SmallVector<SmallVector<int>> carried_words(scf::ForOp loop, std::size_t index) 
   return Registers(tile::tile_type(value)).runs(access.getMinor(), length);
 }
 
+bool has_constant_argument(func::FuncOp kernel) {
+  return llvm::any_of(llvm::seq(kernel.getNumArguments()), [&](unsigned index) {
+    return kernel.getArgAttr(index, tile::constant_attribute) != nullptr;
+  });
+}
+
 bool reads_only_constants(Region& role) {
   const auto check = [](Operation* op) {
     const bool varies = isa<tile::LoadOp, CopyInOp>(op) && !has_constant_contents(op->getOperand(0));
@@ -78,11 +84,21 @@ void Lowering::run() {
       .cluster = cluster_size(kernel_),
       .dependent =
           kernel_->hasAttr(tile::dependent_attribute) && architecture_of(kernel_).has_dependent_launch()};
-  if (threads_.launch.dependent) producers_->admit_next_kernel();
+  if (threads_.launch.dependent && has_constant_argument(kernel_)) producers_->admit_next_kernel();
   lower_block(kernel_.front());
   LLVM::ReturnOp::create(code_, ValueRange());
   record_launch(kernel_->getParentOfType<ModuleOp>(), threads_.launch);
   kernel_.erase();
+}
+
+void Lowering::follow_last_kernel(Region& role) {
+  if (threads_.role.index == 0 || !reads_only_constants(role)) {
+    producers_->wait_for_last_kernel();
+    if (!has_constant_argument(kernel_)) producers_->admit_next_kernel();
+  } else if (role.walk([](tile::LoadOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
+    // The wait would have emptied the multiprocessor's own cache.
+    LLVM::FenceOp::create(code_, LLVM::AtomicOrdering::acq_rel, target_->atomic_support().scope);
+  }
 }
 
 void Lowering::create_function() {
@@ -146,8 +162,7 @@ void Lowering::lower_role(RolesOp roles, int index, Value warp) {
       index == 0 || llvm::any_of(kernel_.getOps<RingOp>(), [](RingOp ring) { return ring.getMulticast(); });
   if (clustered) producers_->arrive_in_cluster();
   if (clustered && reaches_out) producers_->wait_for_cluster();
-  if (threads_.launch.dependent && (index == 0 || !reads_only_constants(region)))
-    producers_->wait_for_last_kernel();
+  if (threads_.launch.dependent) follow_last_kernel(region);
 
   lower_block(region.front());
 

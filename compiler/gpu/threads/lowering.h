@@ -33,6 +33,8 @@ class Lowering {
 
   // lowering.cpp: the function, its roles and its control flow.
   void create_function();
+  /// Starts a role of a dependent launch. A kernel with no constants admits the next only after its own wait.
+  void follow_last_kernel(Region& role);
   void lower_roles(RolesOp roles);
   void lower_role(RolesOp roles, int index, Value warp);
   void lower_block(Block& block);

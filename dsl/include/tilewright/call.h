@@ -60,6 +60,8 @@ class ViewArgument {
   /// Promises that no earlier work that may still be running writes it, so a dependent launch may fetch it
   /// at once.
   ViewArgument with_constant_contents() const;
+  /// Says that its elements are seldom read twice, so the device's cache should give up their room first.
+  ViewArgument with_streamed_contents() const;
 
  private:
   friend class detail::Binder;
@@ -67,6 +69,7 @@ class ViewArgument {
   std::uint8_t constant_axes_ = 0;
   bool any_layout_ = false;
   bool constant_contents_ = false;
+  bool streamed_contents_ = false;
 };
 
 /// A variant of a kernel with its arguments. It does not keep their memory alive.
