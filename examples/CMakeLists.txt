@@ -22,7 +22,7 @@ if(TARGET tilewright_compiler)
   set(devices TARGETS cpu DEVICES H100_80GB_HBM3)
   tilewright_prebuild(moe-block ${devices} RECORD cpu)
   foreach(shape IN ITEMS "matmul --N 256 --K 256 --out-dtype f16 --b-layout column" "lora_shrink --K 256"
-                         "lora_expand --K 256" "router_gemm --N 8 --K 256" "fused_moe --E 8 --N 128 --H 256")
+                         "lora_expand --K 256" "router_gemm --N 8 --K 256" "fused_moe --E 8 --N 128 --H 256 --index-dtype i32")
     separate_arguments(shape)
     tilewright_prebuild(moe-block ${devices} FLAGS ${shape} --dtype f16 --max-M 8)
   endforeach()

@@ -78,7 +78,12 @@ FileChoices<typename T::Knobs> read_file_choices(const T& shape, const DevicePro
   FileChoices<typename T::Knobs> choices{.path = table->path.string()};
   for (const ConfigRow& row : table->rows) {
     try {
-      choices.rows.push_back({row.m, T::Knobs::from_entry(entry_on_device(row.config, device))});
+      const Config entry = entry_on_device(row.config, device);
+      if constexpr (requires { shape.read_entry(device, entry); }) {
+        choices.rows.push_back({row.m, shape.read_entry(device, entry)});
+      } else {
+        choices.rows.push_back({row.m, T::Knobs::from_entry(entry)});
+      }
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: entry \"{}\": {}", choices.path, row.m, error.what()));
     }

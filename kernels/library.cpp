@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "kernels/operands.h"
 #include "runtime/config_names.h"
@@ -39,6 +40,15 @@ bool Arguments::is_on(const std::string& name) const {
   if (text != "0" && text != "1")
     throw InputError(fmt::format("--{} is \"{}\", but must be 0 or 1", name, text));
   return text == "1";
+}
+
+float Arguments::amount(const std::string& name) const {
+  const std::string& text = values_.at(name);
+  float value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && stop == text.data() + text.size() && std::isfinite(value) && value >= 0)
+    return value;
+  throw InputError(fmt::format("--{} is \"{}\", but must be a number from 0 up", name, text));
 }
 
 DType Arguments::dtype(const std::string& name) const {

@@ -22,6 +22,7 @@ class Arguments {
   int block_size(const std::string& name) const { return integer(name, 1); }
   /// For a flag that is 0 or 1.
   bool is_on(const std::string& name) const;
+  float amount(const std::string& name) const;  ///< Finite, and not negative.
   DType dtype(const std::string& name) const;
   tuner::Layout layout(const std::string& name) const;
   std::string choice(const std::string& name, std::initializer_list<std::string_view> words) const;
@@ -36,8 +37,13 @@ struct Parameter {
   std::string name;  ///< The flag, without its dashes.
   std::string default_value;
   std::string help;
-  std::string tuning_default = {};  ///< If `tune` has another.
+  std::string tuning_default = {};                ///< If `tune` has another.
+  std::vector<std::string> prebuilt_values = {};  ///< If it is not given, `prebuild` covers each of these.
 };
+
+inline Parameter index_dtype_parameter(const std::string& usual) {
+  return {"index-dtype", usual, "type of the indices: i32 or i64", {}, {"i32", "i64"}};
+}
 
 struct LibraryKernel {
   std::string name;
@@ -60,7 +66,6 @@ std::unique_ptr<tuner::Workload> create_workload(const Arguments& arguments) {
 std::span<const LibraryKernel> library_kernels();
 const LibraryKernel& library_kernel(std::string_view name);
 /// A file's name begins with its kernel's and a comma, unless upstream names it.
-/// A file's name begins with its kernel's and a comma, unless other programs read the file too.
 const LibraryKernel& kernel_of_config_file(std::string_view file_name);
 
 LibraryKernel describe_block_fp8_matmul();

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "dsl/overlap.h"
 #include "tilewright/error.h"
 
 namespace tilewright::kernels {
@@ -109,6 +110,15 @@ void OperandChecker::require_scratch(const TensorView& scratch, std::int64_t byt
   if (bytes > 0 && (scratch.strides()[0] != 1 || reinterpret_cast<std::uintptr_t>(scratch.data()) % 16 != 0))
     fail(
         "scratch must be contiguous, and start on a multiple of 16 bytes. Give it an allocation of its own.");
+}
+
+void OperandChecker::require_outside(
+    const TensorView& scratch,
+    std::initializer_list<std::pair<std::string_view, const TensorView&>> operands) const {
+  for (const auto& [name, operand] : operands) {
+    if (scratch.data() != nullptr && detail::may_overlap(scratch, operand))
+      fail(fmt::format("{} overlaps scratch. Give each memory of its own.", name));
+  }
 }
 
 void OperandChecker::require_positive(std::string_view name, int value) const {

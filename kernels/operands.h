@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <limits>
 #include <string_view>
+#include <utility>
 
 #include "tilewright/tensor.h"
 
@@ -39,6 +40,9 @@ class OperandChecker {
   void require_distinct_elements(std::string_view name, const TensorView& matrix) const;
   /// A contiguous vector of i8, aligned to 16 bytes. `sizer` is the function that gives `bytes`.
   void require_scratch(const TensorView& scratch, std::int64_t bytes, std::string_view sizer) const;
+  /// An operand of any launch may be overwritten by another, so the launches' own checks do not suffice.
+  void require_outside(const TensorView& scratch,
+                       std::initializer_list<std::pair<std::string_view, const TensorView&>> operands) const;
   void require_positive(std::string_view name, int value) const;
   void require_within(std::string_view name, std::int64_t value, std::int64_t least,
                       std::int64_t greatest) const;

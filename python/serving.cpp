@@ -1,6 +1,6 @@
-#include "tilewright/serving.h"
-
 #include "binding.h"
+#include "tilewright/logprobs.h"
+#include "tilewright/rope.h"
 
 namespace tilewright::python {
 

@@ -168,7 +168,12 @@ Model read_model(const std::filesystem::path& path, std::int64_t tp_size) {
     const Json& language = whole.contains("text_config") ? whole["text_config"] : whole;
     require_known_type(language);
     Model model = Splitter(language, tp_size).run();
-    model.scale_block = scale_block_of(whole.contains("quantization_config") ? whole : language);
+    const Json& quantised = whole.contains("quantization_config") ? whole : language;
+    model.scale_block = scale_block_of(quantised);
+    if (const Json details = quantised.value("quantization_config", Json()); details.is_object()) {
+      const Json method = details.value("quant_method", Json("fp8"));
+      model.quant_method = method.is_string() ? method.get<std::string>() : describe_json(method);
+    }
     return model;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", file.string(), error.what()));
@@ -177,7 +182,9 @@ Model read_model(const std::filesystem::path& path, std::int64_t tp_size) {
 
 Model upstream_model(std::int64_t tp_size) {
   using Shapes = std::initializer_list<std::pair<std::int64_t, std::int64_t>>;
-  Model model{.scale_block = ScaleBlock{128, 128}, .experts = Experts{256, 2048 / tp_size, 7168, 8}};
+  Model model{.scale_block = ScaleBlock{128, 128},
+              .experts = Experts{256, 2048 / tp_size, 7168, 8},
+              .quant_method = "fp8"};
   for (auto [n, k] : Shapes{{576, 7168}, {24576, 7168}, {32768, 512}, {7168, 16384}, {7168, 18432}}) {
     add_weight(model, "not split", n, k);
   }

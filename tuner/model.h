@@ -32,6 +32,7 @@ struct Model {
   std::vector<WeightShape> weights;            ///< No two have the same shape.
   std::optional<ScaleBlock> scale_block = {};  ///< If the checkpoint is quantised by blocks.
   std::optional<Experts> experts = {};
+  std::string quant_method = {};  ///< Empty if the checkpoint is not quantised.
 };
 
 /// `path` is a Hugging Face `config.json`, or its folder. Errors name the file and the key.

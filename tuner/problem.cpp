@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <map>
 
 #include "tilewright/error.h"
+#include "tuner/checksum.h"
 #include "tuner/parallel.h"
 
 namespace tilewright::tuner {
@@ -152,18 +152,18 @@ Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& r
 }
 
 std::optional<std::string> Problem::damaged_input() const {
-  constexpr std::size_t bytes_at_a_time = std::size_t{8} << 20;
+  constexpr std::size_t most_bytes_read_back = std::size_t{16} << 20;
   for (const InputPool::Input* input : inputs_) {
     const Operand& operand = input->host.operand();
-    if (operand.bytes() == 0) continue;
-    const std::size_t line_bytes = operand.padded_line_bytes();
-    const auto step = static_cast<std::int64_t>(bytes_at_a_time / line_bytes + 1);
-    for (std::int64_t line = 0; line < operand.lines(); line += step) {
-      const std::vector<std::byte> held =
-          input->copies.front().read_lines(stream_, line, std::min(step, operand.lines() - line));
-      if (std::memcmp(held.data(), &input->host.bytes()[line * line_bytes], held.size()) != 0)
-        return operand.name;
+    const GuardedTensor& copy = input->copies.front();
+    if (operand.bytes() <= most_bytes_read_back) {
+      if (copy.read_lines(stream_, 0, operand.lines()) != input->host.bytes()) return operand.name;
+      continue;
     }
+    if (!input->checksum) input->checksum = checksum(input->host.bytes());
+    const TensorView bytes(stream_.device(), copy.view().data(), i8,
+                           {static_cast<std::int64_t>(operand.bytes())});
+    if (checksum(stream_, bytes) != *input->checksum) return operand.name;
   }
   return std::nullopt;
 }

@@ -26,6 +26,7 @@ class InputPool {
   struct Input {
     HostMatrix host;
     std::vector<GuardedTensor> copies;
+    mutable std::optional<std::uint32_t> checksum = {};  ///< Once it has been needed.
   };
 
   /// Guards hide stray accesses from a memory checker, so one is best run with none.
@@ -69,7 +70,7 @@ class Problem {
   Verdict check(const Config& config, Coverage coverage, double* seconds = nullptr) const;
   Verdict check(const std::function<void(std::span<const TensorView>)>& run, Coverage coverage) const;
 
-  /// The name of an input, of the set that `check` uses, that has been written over. Reads them all back.
+  /// The name of an input, of the set that `check` uses, that has been written over.
   std::optional<std::string> damaged_input() const;
 
  private:

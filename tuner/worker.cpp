@@ -24,8 +24,8 @@
 namespace tilewright::tuner {
 namespace {
 
-/// The operands of several batch sizes are kept up to this size, and half of a GPU's memory.
-constexpr double host_bytes_kept = 2.0 * (1 << 30);
+/// Beside one batch size's operands, those of others are kept up to this size, and half of a GPU's memory.
+constexpr double spare_host_bytes = 1 << 30;
 
 /// The compiled variants of the configs that were used last.
 class LoadedConfigs {
@@ -65,15 +65,18 @@ class Problems {
     const DeviceProperties& device = pool_.stream().device().properties();
     const std::vector<Operand> operands = workload_.operands(m);
     double added = 0;
+    double shared = 0;
     double added_to_a_set = 0;
     for (const Operand& operand : operands) {
-      if (operand.is_input() && std::ranges::count(held_, operand) > 0) continue;
-      added_to_a_set += static_cast<double>(operand.bytes());
-      if (operand.is_input() || device.kind == DeviceKind::cpu) added += static_cast<double>(operand.bytes());
+      const auto bytes = static_cast<double>(operand.bytes());
+      const bool is_held = operand.is_input() && std::ranges::count(held_, operand) > 0;
+      // A copy of the inputs stays on the host for the reference, besides the device's.
+      (is_held ? shared : added) += device.kind == DeviceKind::cpu ? 2 * bytes
+                                    : operand.is_input()           ? bytes
+                                                                   : 0;
+      added_to_a_set += is_held ? 0 : bytes;
     }
-    // A copy of the inputs stays on the host for the reference, besides the device's.
-    if (device.kind == DeviceKind::cpu) added *= 2;
-    if (host_bytes_ + added > host_bytes_kept ||
+    if (host_bytes_ - shared > spare_host_bytes ||
         device_bytes_ > static_cast<double>(device.memory_bytes) / 2) {
       if (!problems_.empty()) return clear().at(m);
     }
@@ -145,7 +148,7 @@ class Bench {
   }
 
  private:
-  /// Inputs are read back only for winners and after a wrong output. Any earlier candidate may have damaged
+  /// Inputs are examined only for winners and after a wrong output. Any earlier candidate may have damaged
   /// them, so this one is then judged on new ones.
   std::string find_mistake(const Candidate& candidate, Coverage coverage, double& seconds) {
     const Problem& used = problems_.at(candidate.m);

@@ -79,10 +79,18 @@ AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cac
   require_distinct_elements(out);
 
   checker.require_vector("kv_indptr", cache.kv_indptr, i32, "[batch + 1]", batch + 1);
-  const std::int64_t tokens =
-      checker.vector("kv_indices", cache.kv_indices, cache.kv_indices.dtype() == i64 ? i64 : i32);
+  const DType index_type = cache.kv_indices.dtype();
+  if (index_type != i32 && index_type != i64)
+    checker.fail(fmt::format("kv_indices is {}, but must be i32 or i64", name_of(index_type)));
+  const std::int64_t tokens = checker.vector("kv_indices", cache.kv_indices, index_type);
   checker.require_within("the length of kv_indices", tokens, 0, max_attention_tokens);
   checker.require_scratch(scratch, scratch_bytes, "decode_attention_scratch_bytes");
+  checker.require_outside(scratch, {{"q", q},
+                                    {"k", cache.k},
+                                    {"v", cache.v},
+                                    {"kv_indptr", cache.kv_indptr},
+                                    {"kv_indices", cache.kv_indices},
+                                    {"out", out}});
   const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(key_size)));
   if (!std::isfinite(scale)) checker.fail(fmt::format("scale is {}, but must be finite", scale));
   if (!std::isfinite(options.logit_cap) || options.logit_cap < 0)

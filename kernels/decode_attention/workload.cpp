@@ -39,7 +39,7 @@ class AttentionWorkload : public ShapeWorkload<AttentionShape> {
         length_(arguments.extent("length")),
         spread_(std::min(arguments.extent("spread"), length_)),
         slots_(arguments.extent("slots")),
-        logit_cap_(static_cast<float>(arguments.extent("logit-cap"))) {}
+        logit_cap_(arguments.amount("logit-cap")) {}
 
   std::vector<tuner::Operand> operands(std::int64_t m) const override {
     constexpr std::int64_t most_tokens = 1 << 26;
@@ -154,7 +154,7 @@ LibraryKernel describe_decode_attention() {
            {"slots", "0", "tokens that the cache holds; 0 for as many as the batch has"},
            {"logit-cap", "0", "the cap on scores; 0 for none"},
            {"dtype", "bf16", "type of the inputs"},
-           {"index-dtype", "i32", "type of kv_indices"}},
+           index_dtype_parameter("i32")},
           create_workload<AttentionWorkload>};
 }
 

@@ -144,6 +144,14 @@ MoeOperands MoeOperands::check(const TensorView& x, const MoeWeights& weights, c
   checker.require_shape("the routing's weights", checked.routing.weights, "[T, k]", tokens, shape.top_k);
   checker.require_distinct_elements("out", checked.out);
   checker.require_scratch(scratch, moe_scratch_bytes(shape, tokens), "fused_moe_scratch_bytes");
+  checker.require_outside(scratch, {{"x", x},
+                                    {"w1", weights.w1},
+                                    {"w2", weights.w2},
+                                    {"w1_scale", weights.w1_scale.value_or(x)},
+                                    {"w2_scale", weights.w2_scale.value_or(x)},
+                                    {"experts", routing.experts},
+                                    {"the routing's weights", routing.weights},
+                                    {"out", out}});
   return checked;
 }
 

@@ -45,6 +45,12 @@ void set_both(MoeKnobs& knobs, const Config& config) {
   down.tiling.group_m = up.tiling.group_m;
 }
 
+void cut_stages(const MoeShape& shape, const DeviceProperties& device, MatmulKnobs& product, bool is_up) {
+  if (device.kind == DeviceKind::cuda)
+    product.num_stages =
+        std::clamp(shape.stages_that_fit(device, product.tiling, is_up, 1), 1, product.num_stages);
+}
+
 bool is_upstream_extent(int extent) {
   return extent >= 16 && extent <= 256 && std::has_single_bit(static_cast<unsigned>(extent));
 }
@@ -95,10 +101,17 @@ MoeKnobs MoeShape::overridden(const DeviceProperties& device, Knobs knobs, const
   set_both(knobs, overrides);
   if (device.kind == DeviceKind::hip) up.amd.set(overrides);
   down.amd = up.amd;
-  if (device.kind != DeviceKind::cuda || overrides.find("num_stages")) return knobs;
-  up.num_stages = std::clamp(stages_that_fit(device, up.tiling, true, 1), 1, up.num_stages);
-  if (!overrides.find("down_stages"))
-    down.num_stages = std::clamp(stages_that_fit(device, down.tiling, false, 1), 1, down.num_stages);
+  if (overrides.find("num_stages")) return knobs;
+  cut_stages(*this, device, up, true);
+  if (!overrides.find("down_stages")) cut_stages(*this, device, down, false);
+  return knobs;
+}
+
+MoeKnobs MoeShape::read_entry(const DeviceProperties& device, const Config& entry) const {
+  Knobs knobs = Knobs::from_entry(entry);
+  if (entry.find("down_stages")) return knobs;
+  cut_stages(*this, device, knobs.up, true);
+  cut_stages(*this, device, knobs.down, false);
   return knobs;
 }
 

@@ -32,6 +32,9 @@ struct MoeShape {
   /// Unless `overrides` gives the stages, they are cut to what fits with its tiles.
   Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
 
+  /// Triton's stages take less room than ours, so those of an engine's entry are cut to what fits.
+  Knobs read_entry(const DeviceProperties& device, const Config& entry) const;
+
   // In space.cpp.
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;

@@ -156,8 +156,14 @@ MoeKnobs paired(const MatmulKnobs& up, MatmulKnobs down) {
 int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling& tiling, bool is_up,
                               int resident) const {
   constexpr int for_signals_and_system = 3072;
-  const int rows = static_cast<int>(round_up(tiling.block_m, 16));
-  const int stage = (rows + tiling.block_n) * tiling.block_k * size_in_bytes(weights) + (4 * rows) + 128;
+  int rows = static_cast<int>(round_up(tiling.block_m, 16));
+  int columns = tiling.block_n;
+  // Warp groups pad one operand of each dot to 64 rows.
+  if (const int least = is_up ? 128 : 64; multiplies_in_warp_groups(device) && rows < 64 && columns < least) {
+    rows = 64;
+    columns = least;
+  }
+  const int stage = (rows + columns) * tiling.block_k * size_in_bytes(weights) + (4 * rows) + 128;
   const int elements = tiling.block_m * tiling.block_n;
   const int output = is_up ? elements / 2 : 2 * elements;
   const int inbox = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;

@@ -26,6 +26,9 @@ MoeShape shape_from(const Arguments& arguments) {
     shape.scaling = {block, arguments.block_size("block-n"), arguments.block_size("block-k")};
   if (scales == "channel") shape.scaling = {channel};
   const OperandChecker checker("fused_moe");
+  if (const DType given = arguments.dtype("weight-dtype");
+      given != shape.weights && given != e4m3fn && given != e4m3fnuz)
+    checker.fail(fmt::format("--weight-dtype {} needs --scales block or channel", name_of(given)));
   checker.require_within("--E", shape.experts, 1, max_experts);
   checker.require_within("--N", shape.n, 1, max_moe_width);
   checker.require_within("--H", shape.hidden, 1, max_moe_width);
@@ -58,6 +61,7 @@ class MoeWorkload : public ShapeWorkload<MoeShape> {
   explicit MoeWorkload(const Arguments& arguments)
       : ShapeWorkload(shape_from(arguments)),
         dtype_(arguments.dtype("dtype")),
+        index_dtype_(arguments.dtype("index-dtype")),
         activation_(arguments.choice("activation", {"silu", "gelu"}) == "silu" ? MoeActivation::silu
                                                                                : MoeActivation::gelu),
         first_routing_(shape().scaling.kind == none ? 4 : 6) {
@@ -138,7 +142,7 @@ class MoeWorkload : public ShapeWorkload<MoeShape> {
                                        {"w2", type, experts * hidden, n, weights(n)}};
     if (scaling.kind != none)
       all.insert(all.end(), {scales("w1_scale", 2 * n, hidden), scales("w2_scale", hidden, n)});
-    all.insert(all.end(), skews_.size(), {"experts", i32, m, top_k});
+    all.insert(all.end(), skews_.size(), {"experts", index_dtype_, m, top_k});
     all.insert(all.end(), skews_.size(),
                {.name = "out", .dtype = dtype_, .rows = m, .columns = hidden, .is_judged_by_rows = true});
     all.push_back({.name = "scratch",
@@ -164,6 +168,7 @@ class MoeWorkload : public ShapeWorkload<MoeShape> {
   }
 
   DType dtype_;
+  DType index_dtype_;
   MoeActivation activation_;
   int first_routing_;  ///< Among the operands.
   std::vector<bool> skews_;
@@ -195,6 +200,7 @@ LibraryKernel describe_fused_moe() {
                          {"block-n", "128", "weight rows that share a scale"},
                          {"block-k", "128", "columns that share a scale"},
                          {"activation", "silu", "silu or gelu"},
+                         index_dtype_parameter("i32"),
                          {"routing", "even", "even, skewed, or both in turn, which is the default for tuning",
                           "both"}},
           .create = create_workload<MoeWorkload>,

@@ -2,7 +2,7 @@
 
 #include "kernels/rope_concat/kernel.h"
 #include "kernels/rope_concat/shape.h"
-#include "tilewright/serving.h"
+#include "tilewright/rope.h"
 
 namespace tilewright::kernels {
 

@@ -16,7 +16,7 @@ std::int64_t bytes_a_thread(const RopeShape& shape, const DeviceProperties& devi
 }  // namespace
 
 std::string RopeShape::file_name(const DeviceProperties& device) const {
-  return fmt::format("rope_concat,H={},Hk={},D={},R={},k_pe={},pairs={},device_name={},dtype={}.json",
+  return fmt::format("rope_concat,H={},HKV={},D={},R={},k_pe={},pairs={},device_name={},dtype={}.json",
                      q_heads, k_heads, nope_width, pe_width, shares_k_pe ? "shared" : "own",
                      interleaved ? "interleaved" : "neox", device_name_in_files(device.name), name_of(dtype));
 }

@@ -23,7 +23,7 @@ class RopeWorkload : public ShapeWorkload<RopeShape> {
                        .interleaved = arguments.choice("pairs", {"neox", "interleaved"}) == "interleaved",
                        .dtype = arguments.dtype("dtype")}),
         table_dtype_(arguments.dtype("table-dtype")),
-        position_dtype_(arguments.dtype("position-dtype")) {}
+        position_dtype_(arguments.dtype("index-dtype")) {}
 
   std::vector<tuner::Operand> operands(std::int64_t m) const override {
     const tuner::RandomValues values{0.001, 1};
@@ -91,10 +91,10 @@ LibraryKernel describe_rope_concat() {
            {"nope-dim", "128", "elements of a head that are only copied"},
            {"rope-dim", "64", "elements of a head that are rotated"},
            {"k-pe", "own", "the positional part of each of the keys' heads: own or shared"},
-           {"pairs", "interleaved", "how rotated elements are paired: neox or interleaved"},
+           {"pairs", "neox", "how rotated elements are paired: neox or interleaved"},
            {"dtype", "bf16", "type of the inputs"},
            {"table-dtype", "f32", "type of the cosines and sines"},
-           {"position-dtype", "i64", "type of the positions"}},
+           index_dtype_parameter("i64")},
           create_workload<RopeWorkload>};
 }
 

@@ -44,7 +44,7 @@ LogprobsOperands LogprobsOperands::check(const TensorView& logits, const TensorV
                                          const TensorView& scratch) {
   const std::int64_t m = checker.matrix("logits", logits, {f16, bf16, f32}).shape()[0];
   const std::int64_t vocabulary = logits.shape()[1];
-  const std::size_t scratch_bytes = token_logprobs_scratch_bytes(m, vocabulary);
+  const std::int64_t scratch_bytes = token_logprobs_scratch_bytes(m, vocabulary);
   checker.require_vector("temperatures", temperatures, f32, "M", m);
 
   const std::int64_t n = checker.vector("ids", requests.ids, i32);
@@ -60,7 +60,15 @@ LogprobsOperands LogprobsOperands::check(const TensorView& logits, const TensorV
   require_top("top_ids", out.top_ids, i32, m, k);
   checker.require_vector("had_nan", out.had_nan, i32, "M", m);
   require_own_elements("had_nan", out.had_nan);
-  checker.require_scratch(scratch, static_cast<std::int64_t>(scratch_bytes), "token_logprobs_scratch_bytes");
+  checker.require_scratch(scratch, scratch_bytes, "token_logprobs_scratch_bytes");
+  checker.require_outside(scratch, {{"logits", logits},
+                                    {"temperatures", temperatures},
+                                    {"indptr", requests.indptr},
+                                    {"ids", requests.ids},
+                                    {"requested", out.requested},
+                                    {"top_logprobs", out.top_logprobs},
+                                    {"top_ids", out.top_ids},
+                                    {"had_nan", out.had_nan}});
   const LogprobsShape shape{
       .vocabulary = vocabulary, .top = LogprobsShape::rounded_top(k), .dtype = logits.dtype()};
   return {logits, temperatures, requests, out, scratch, shape};
@@ -76,7 +84,7 @@ std::array<Call, 2> LogprobsOperands::bind(const LogprobsKnobs& knobs) const {
 
 }  // namespace kernels
 
-std::size_t token_logprobs_scratch_bytes(std::int64_t rows, std::int64_t vocabulary) {
+std::int64_t token_logprobs_scratch_bytes(std::int64_t rows, std::int64_t vocabulary) {
   using namespace kernels;
   checker.require_within("the number of rows", rows, 0, max_rows);
   checker.require_within("the vocabulary", vocabulary, 1, max_vocabulary);

@@ -4,7 +4,7 @@
 
 #include "kernels/token_logprobs/shape.h"
 #include "tilewright/call.h"
-#include "tilewright/serving.h"
+#include "tilewright/logprobs.h"
 
 namespace tilewright::kernels {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "tilewright/call.h"
-#include "tilewright/serving.h"
+#include "tilewright/logprobs.h"
 
 namespace tilewright::kernels {
 

@@ -107,7 +107,7 @@ LibraryKernel describe_token_logprobs() {
   return {"token_logprobs",
           "log-softmax of logits [M, vocab], for a few requested tokens and the top k of each row",
           {{"vocab", "2000", "tokens in the vocabulary"},
-           {"top-k", "5", "how many of the greatest are chosen"},
+           {"top-k", "5", "how many of the greatest are chosen", {}, {"0", "8", "16", "32", "64"}},
            {"dtype", "f32", "type of the inputs"}},
           create_workload<LogprobsWorkload>};
 }

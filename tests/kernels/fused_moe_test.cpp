@@ -92,6 +92,10 @@ TEST_CASE("An expert id out of range adds nothing, and one graph serves any rout
   graph.replay(layer.stream);
   CHECK(layer.out.to_values(layer.stream) == layer.rows_of({0, 0, 0}));
 
+  const TensorView inside(layer.stream.device(), layer.scratch.slice(0, 2048, 4096).data(), bf16,
+                          layer.out.shape());
+  CHECK_THROWS_WITH(layer.run(inside), Contains("out overlaps scratch"));
+
   layer.route({0, 1, 2, 3, 3, 3});
   layer.run(layer.x);
   CHECK(layer.x.to_values(layer.stream) == layer.rows_of({6, 14, 16}));

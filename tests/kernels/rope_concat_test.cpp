@@ -1,7 +1,7 @@
 #include <catch2/catch.hpp>
 
 #include "tests/support/kernel_case.h"
-#include "tilewright/serving.h"
+#include "tilewright/rope.h"
 
 namespace tilewright {
 namespace {
@@ -32,10 +32,14 @@ TEST_CASE("RoPE pairs halves or neighbours, and gives zeros outside the table", 
 
 TEST_CASE("RoPE takes DeepSeek's and Llama's heads, in ragged and empty batches", "[rope_concat][memcheck]") {
   KernelCase test =
-      GENERATE(KernelCase{"rope_concat", 5, {{"heads", "12"}, {"nope-dim", "512"}}},
+      GENERATE(KernelCase{"rope_concat", 5, {{"heads", "12"}, {"nope-dim", "512"}, {"pairs", "interleaved"}}},
                KernelCase{"rope_concat",
                           7,
-                          {{"heads", "5"}, {"kv-heads", "5"}, {"k-pe", "shared"}, {"position-dtype", "i32"}},
+                          {{"heads", "5"},
+                           {"kv-heads", "5"},
+                           {"k-pe", "shared"},
+                           {"index-dtype", "i32"},
+                           {"pairs", "interleaved"}},
                           {{"BLOCK_SIZE_M", 16}, {"num_warps", 4}}},
                KernelCase{"rope_concat",
                           9,
@@ -54,6 +58,7 @@ TEST_CASE("RoPE takes DeepSeek's and Llama's heads, in ragged and empty batches"
 TEST_CASE("RoPE takes odd widths, and misaligned and strided operands", "[rope_concat][memcheck]") {
   KernelCase test{
       "rope_concat", 6, {{"heads", "3"}, {"nope-dim", "7"}, {"rope-dim", "10"}, {"dtype", "f32"}}};
+  test.parameters["pairs"] = GENERATE("neox", "interleaved");
   for (const char* name : {"cos_sin", "q_nope", "q_pe", "q_out"})
     test.layouts[name] = {.padding = 3, .offset = 1};
   for (const char* name : {"k_pe", "k_out"}) test.layouts[name] = {.column_major = true};
@@ -61,7 +66,8 @@ TEST_CASE("RoPE takes odd widths, and misaligned and strided operands", "[rope_c
 }
 
 TEST_CASE("RoPE writes more than 2^31 elements", "[rope_concat][gpu]") {
-  const KernelCase test{"rope_concat", 29'200, {{"heads", "128"}, {"nope-dim", "512"}}};
+  const KernelCase test{
+      "rope_concat", 29'200, {{"heads", "128"}, {"pairs", "interleaved"}, {"nope-dim", "512"}}};
   CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 

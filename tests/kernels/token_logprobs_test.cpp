@@ -5,7 +5,7 @@
 #include "kernels/token_logprobs/reference.h"
 #include "tests/support/choices.h"
 #include "tests/support/kernel_case.h"
-#include "tilewright/serving.h"
+#include "tilewright/logprobs.h"
 
 namespace tilewright {
 namespace {

@@ -39,7 +39,7 @@ TEST_CASE("Malformed tables are refused with the cause", "[config]") {
       {R"({"1": {"a": 1, "a": 2}})", R"("a" appears twice in "1")"},
       {R"({"1": {}, "1": {}})", R"("1" appears twice)"},
       {R"({"1": {}, "01": {}})", "batch size 1 appears twice"},
-      {R"({"triton_version": {}})", "not a batch size"},
+      {R"({"tuned_with": {}})", "not a batch size"},
       {R"({"-1": {}})", "not a batch size"},
       {R"({"1.5": {}})", "not a batch size"},
       {R"({"1": null})", "found null where a config belongs"},

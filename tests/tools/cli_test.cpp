@@ -161,7 +161,7 @@ TEST_CASE_METHOD(Cli, "Bad usage exits with 2 and names the cause", "[cli]") {
   const auto [words, message] = GENERATE(table<Words, std::string>({
       {{}, "Subcommands"},
       {{"tuen"}, "tuen"},
-      {{"check", "gemm"}, "The kernels are block_fp8_matmul, matmul, group_quant"},
+      {{"check", "gemm"}, "The kernels are block_fp8_matmul, block_int8_matmul, "},
       {{"check", "matmul", "--block-n", "64"}, "matmul has no --block-n"},
       {{"check", "--N", "1e3"}, "--N is \"1e3\""},
       {{"check", "--block-k", "0"}, "--block-k is \"0\""},

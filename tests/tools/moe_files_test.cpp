@@ -23,6 +23,19 @@ TEST_CASE_METHOD(Cli, "A model's MoE file is named for one GPU's share, before a
   CHECK(files[0]["parameters"]["top-k"] == "6");
   CHECK(files[0]["parameters"]["routing"] == "both");
 
+  CHECK(result_of({"tune", "router_gemm", "--model", model, "--dry-run"})["files"][0]["parameters"]["N"] ==
+        "256");
+
+  const auto quantised_by = [&](const std::string& method) {
+    configs().write("config.json", R"({"model_type": "mixtral", "hidden_size": 64, "num_attention_heads": 8,
+      "intermediate_size": 64, "num_local_experts": 8, "num_experts_per_tok": 2,
+      "quantization_config": {"quant_method": ")" +
+                                       method + "\"}}");
+    return run({"tune", "fused_moe", "--model", model, "--dry-run"});
+  };
+  CHECK_THAT(quantised_by("w8a8_int8").out, Contains("dtype=int8_w8a8,per_channel_quant=True.json"));
+  CHECK_THAT(quantised_by("awq").err, Contains("Give --scales"));
+
   configs().write("config.json", R"({"model_type": "llama", "hidden_size": 64, "num_attention_heads": 8,
     "intermediate_size": 64})");
   CHECK_THAT(run({"tune", "fused_moe", "--model", model, "--dry-run"}).err, Contains("has no experts"));
@@ -68,6 +81,19 @@ TEST_CASE_METHOD(Cli,
   CHECK_THAT(
       succeed({"prebuild", "--configs", configs().path(), "--H", "256", "--top-k", "2", "--dry-run"}).out,
       Contains("moe_gate_up") && Contains("i8"));
+}
+
+TEST_CASE_METHOD(Cli,
+                 "An engine's MoE entry has its stages cut to what fits, and both types of id are prebuilt",
+                 "[cli][fused_moe]") {
+  configs().write(
+      "E=4,N=256,device_name=NVIDIA_H200.json",
+      R"({"1": {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 64, "BLOCK_SIZE_K": 256, "GROUP_SIZE_M": 1, "num_stages": 5}})");
+  const fs::path cache = configs().path() / "cache";
+  succeed({"prebuild", "--configs", configs().path(), "--H", "1024", "--top-k", "2", "--max-M", "4",
+           "--cache-dir", cache});
+  CHECK_THAT(succeed({"cache", "list", "--cache-dir", cache}).out,
+             Contains("moe_sort(i64") && Contains("moe_sort(i32"));
 }
 
 TEST_CASE_METHOD(Cli, "Upstream's MoE files are valid", "[cli][fused_moe][upstream-configs]") {

@@ -322,7 +322,8 @@ TEST_CASE("a folder of configs stands for the shapes and devices in its names", 
   add(kernels::library_kernel("block_fp8_matmul"),
       {{"N", "48"}, {"K", "96"}, {"block-n", "16"}, {"block-k", "48"}});
   add(kernels::library_kernel("matmul"), {{"N", "40"}, {"dtype", "f16"}});
-  add(kernels::library_kernel("rope_concat"), {{"kv-heads", "16"}, {"k-pe", "shared"}, {"pairs", "neox"}});
+  add(kernels::library_kernel("rope_concat"),
+      {{"kv-heads", "16"}, {"k-pe", "shared"}, {"pairs", "interleaved"}});
   add(kernels::library_kernel("token_logprobs"), {{"vocab", "3000"}, {"top-k", "20"}, {"dtype", "bf16"}});
   add(kernels::library_kernel("group_quant"), {{"K", "96"}, {"group-size", "32"}, {"out-dtype", "i8"}});
   configs.write("N=1,K=1,device_name=Other,dtype=fp8_w8a8,block_shape=[128, 128].json", "{}");

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "tests/support/kernel_case.h"
+#include "tilewright/tilewright.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -153,6 +154,19 @@ TEST_CASE("The block FP8 bound is tight enough to see one missing column of 7168
     workload->bind(config, operands).launch(problem.stream());
   };
   CHECK(!problem.check(run_short, Coverage::sampled_rows).passed());
+}
+
+TEST_CASE("One changed byte of an input is noticed, however large that is", "[tuner]") {
+  const int k = GENERATE(128, 1 << 17);
+  const auto workload = kernels::library_kernel("group_quant").workload({{"K", std::to_string(k)}});
+  InputPool pool{Stream(testing::device())};
+  const Problem problem(*workload, pool, 65, Purpose::timing);
+  CHECK(!problem.damaged_input());
+  const GuardedTensor& x = pool.input(workload->operands(65).front(), 1).copies.front();
+  const auto flip =
+      kernel("flip", [](const View& v) { v.store({64, 77}, (v.load({64, 77}, {}) ^ 1).to(i8)); });
+  flip(pool.stream(), {}, TensorView(x.view().device(), x.view().data(), i8, {65, 2 * k}));
+  CHECK(problem.damaged_input() == "x");
 }
 
 }  // namespace

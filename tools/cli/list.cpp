@@ -62,7 +62,7 @@ int list_kernels(const Options& options) {
   for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
     Json defaults = Json::object();
     text += fmt::format("{}: {}\n", kernel.name, kernel.summary);
-    for (const auto& [name, default_value, help, tuning_default] : kernel.parameters) {
+    for (const auto& [name, default_value, help, for_tuning, for_prebuilding] : kernel.parameters) {
       defaults[name] = default_value;
       text += fmt::format("  {:<24}{}\n", fmt::format("--{} {}", name, default_value), help);
     }

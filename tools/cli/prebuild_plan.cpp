@@ -90,12 +90,15 @@ std::vector<Device> as_absent(const std::vector<DeviceProperties>& all) {
   return devices;
 }
 
-/// In both forms of each layout that the flags leave open.
+/// In each form that the flags leave open.
 void add_subject(std::vector<Subject>& subjects, Subject subject) {
   for (const kernels::Parameter& parameter : subject.kernel->parameters) {
-    if (!parameter.name.ends_with("-layout") || subject.flags.contains(parameter.name)) continue;
-    for (const char* layout : {"row", "column"}) {
-      subject.flags[parameter.name] = layout;
+    const std::vector<std::string> values = parameter.name.ends_with("-layout")
+                                                ? std::vector<std::string>{"row", "column"}
+                                                : parameter.prebuilt_values;
+    if (values.empty() || subject.flags.contains(parameter.name)) continue;
+    for (const std::string& value : values) {
+      subject.flags[parameter.name] = value;
       add_subject(subjects, subject);
     }
     return;
@@ -158,11 +161,13 @@ bool add_config_file(std::vector<Subject>& subjects, const Options& options, con
                      Device device) {
   const kernels::LibraryKernel& kernel = kernels::kernel_of_config_file(name);
   if (!options.kernel.empty() && &kernel != &chosen_kernel(options)) return false;
+  Flags given = options.parameters;
+  if (options.kernel.empty() && !name.starts_with("E=")) given.erase("top-k");  // It is there for MoE files.
   DeviceProperties as_named = device.properties();
   for (const std::string& spelling : {device.properties().name, device.properties().model}) {
     if (spelling.empty() || name.find(device_name_in_files(spelling)) == std::string::npos) continue;
     as_named.name = spelling;
-    if (std::optional<Flags> flags = flags_for_file(kernel, name, as_named, options.parameters)) {
+    if (std::optional<Flags> flags = flags_for_file(kernel, name, as_named, given)) {
       if (name.starts_with("E=") && !(flags->contains("H") && flags->contains("top-k"))) {
         note(fmt::format("passing over {}: its name does not say what --H and --top-k are, so give them",
                          name));

@@ -24,17 +24,34 @@ bool has_flag(const kernels::LibraryKernel& kernel, std::string_view flag) {
   return std::ranges::count(kernel.parameters, flag, &kernels::Parameter::name) > 0;
 }
 
+const tuner::Experts& experts_of(const Options& options, const tuner::Model& model) {
+  if (model.experts) return *model.experts;
+  throw UsageError(fmt::format("{} has no experts, so leave out {}", options.model, options.kernel));
+}
+
+void add_quantisation(Options& options, const tuner::Model& model) {
+  const std::string& method = model.quant_method;
+  if (method.empty() || options.parameters.contains("scales")) return;
+  const bool is_by_blocks = model.scale_block && (method == "fp8" || method == "blockwise_int8");
+  if (!is_by_blocks && method != "w8a8_int8" && method != "w8a8_fp8") {
+    throw UsageError(
+        fmt::format("{} is quantised by \"{}\", which does not say how its experts are scaled. Give "
+                    "--scales, and --weight-dtype.",
+                    options.model, method));
+  }
+  options.parameters["scales"] = is_by_blocks ? "block" : "channel";
+  if (method.ends_with("int8")) options.parameters.emplace("weight-dtype", "i8");
+}
+
 /// Flags that were given stay, since an engine may add a shared expert to the routed ones.
 ChosenShape with_experts(Options options, const tuner::Model& model) {
-  if (!model.experts)
-    throw UsageError(fmt::format("{} has no experts, so leave out {}", options.model, options.kernel));
-  const auto& [count, intermediate, hidden, top_k] = *model.experts;
+  const auto& [count, intermediate, hidden, top_k] = experts_of(options, model);
   if (top_k == 0 && !options.parameters.contains("top-k"))
     throw UsageError(fmt::format("{} has no \"num_experts_per_tok\", so give --top-k", options.model));
   for (const auto& [flag, value] :
        {std::pair{"E", count}, {"N", intermediate}, {"H", hidden}, {"top-k", top_k}})
     options.parameters.emplace(flag, std::to_string(value));
-  if (model.scale_block) options.parameters.emplace("scales", "block");
+  add_quantisation(options, model);
   return {options, "experts"};
 }
 
@@ -62,7 +79,10 @@ std::vector<ChosenShape> chosen_shapes(const Options& options) {
   }
   if (takes_experts) return {with_experts(common, model)};
   std::vector<ChosenShape> shapes;
-  for (const tuner::WeightShape& weight : model.weights) {
+  std::vector<tuner::WeightShape> weights = model.weights;
+  if (kernel.name == "router_gemm")
+    weights = {{experts_of(common, model).count, experts_of(common, model).hidden, "router"}};
+  for (const tuner::WeightShape& weight : weights) {
     common.parameters["N"] = std::to_string(weight.n);
     common.parameters["K"] = std::to_string(weight.k);
     shapes.push_back({common, weight.layers});

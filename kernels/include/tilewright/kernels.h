@@ -1,8 +1,9 @@
 // The kernel library. See docs/kernels.md.
 //
-// Each function checks its operands, picks a config and puts one launch on the stream. Operands may have any
-// strides and alignment, and any extents from 0 to 2^31 - 1. Where a shape is written [M, ...], M may be
-// several leading dimensions, or none, so long as one stride steps through them all.
+// Each function checks its operands, picks a config and puts one launch on the stream, unless it says
+// otherwise. Operands may have any strides and alignment, and any extents from 0 to 2^31 - 1. Where a shape
+// is written [M, ...], M may be several leading dimensions, or none, so long as one stride steps through them
+// all.
 //
 // With no `config` the knobs come from the config file for the shape and device, or else from a cost model.
 // A `config` may be partial: the cost model supplies the rest, and no file is read.

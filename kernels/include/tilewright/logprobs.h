@@ -1,7 +1,6 @@
-// Rotary embedding before attention, and log-probabilities after the last layer. See docs/kernels.md.
+// Log-probabilities after the last layer. See docs/kernels.md.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -9,23 +8,6 @@
 #include "tilewright/tensor.h"
 
 namespace tilewright {
-
-/// The queries or the keys, all of one type: f16, bf16 or f32.
-struct RopeHeads {
-  std::optional<TensorView> nope;  ///< [T, H, D]: the part that is only copied, if there is one.
-  TensorView pe;                   ///< [T, H, R], or [T, 1, R] if all heads share it. R is even.
-  TensorView out;                  ///< [T, H, D + R]
-};
-
-struct RopeConcatOptions {
-  bool interleaved = false;  ///< Pair i is elements 2i and 2i + 1, not NeoX's i and i + R / 2.
-  std::optional<Config> config = {};
-};
-
-/// For q and for k: `out` is `nope`, then `pe` rotated by row `positions[t]` (i32 or i64) of `cos_sin[P, R]`,
-/// which holds R / 2 cosines and then R / 2 sines. A position outside the table makes that part zeros.
-void rope_concat(const Stream& stream, const TensorView& positions, const TensorView& cos_sin,
-                 const RopeHeads& q, const RopeHeads& k, const RopeConcatOptions& options = {});
 
 /// Row m asks for the tokens `ids[indptr[m]]` up to, but without, `ids[indptr[m + 1]]`.
 struct TokenRequests {
@@ -45,7 +27,7 @@ struct TokenLogprobsOptions {
 };
 
 /// Enough for any call that is no larger, with any config.
-std::size_t token_logprobs_scratch_bytes(std::int64_t rows, std::int64_t vocabulary);
+std::int64_t token_logprobs_scratch_bytes(std::int64_t rows, std::int64_t vocabulary);
 
 /// Parts of the log-softmax of each row of `logits[M, V]` divided by its one of `temperatures[M]`, in two
 /// launches. A NaN logit counts as -1e5, and a temperature under 1e-6 as 1. `scratch` is a vector of i8,
