@@ -168,7 +168,9 @@ def _case(setup: Setup, layer: Layer, tokens: int) -> Case[Operands]:
         peers={"SGLang": variants},
         bytes_moved=used * expert_elements * size + 4 * tokens * layer.hidden,
         operations=2 * math.prod((tokens, layer.top_k, expert_elements)),
-        operations_per_microsecond=OPERATIONS_PER_MICROSECOND_8_BIT if size == 1 else OPERATIONS_PER_MICROSECOND_16_BIT,
+        operations_per_microsecond=OPERATIONS_PER_MICROSECOND_8_BIT
+        if size == 1
+        else OPERATIONS_PER_MICROSECOND_16_BIT,
     )
 
 

@@ -1,4 +1,4 @@
-"""SGLang's sorting of pairs by expert. Most of it is CUDA, which needs `nvcc` and `apache-tvm-ffi` to load."""
+"""SGLang's sorting of pairs by expert. Most of it is CUDA, which needs `nvcc` and `apache-tvm-ffi`."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -22,7 +22,11 @@ def _template_arguments(dtype: torch.dtype, *switches: bool) -> list[str]:
 
 
 def _load_cuda(
-    package: Path, name: str, *arguments: str, cuda_files: Sequence[str], cuda_wrappers: Sequence[Sequence[str]]
+    package: Path,
+    name: str,
+    *arguments: str,
+    cuda_files: Sequence[str],
+    cuda_wrappers: Sequence[Sequence[str]],
 ) -> Any:
     import tvm_ffi.cpp
 
@@ -48,7 +52,9 @@ def _aligner(wheel: Path | None) -> Callable[..., Alignment]:
         "is_arch_support_pdl": lambda: True,
         "envs": Stub(),
     }
-    cuda = sglang_files.load_module(package, "moe_align_single_cta", ["kernels/ops/moe/moe_align.py"], provided)
+    cuda = sglang_files.load_module(
+        package, "moe_align_single_cta", ["kernels/ops/moe/moe_align.py"], provided
+    )
     few = sglang_files.load_module(
         package, "moe_align_small_numel", ["kernels/ops/moe/moe_align_small_numel.py"], provided
     )

@@ -12,7 +12,9 @@ from tilewright import torch as kernels
 
 
 def operands(device):
-    x, w1, w2 = (torch.randn(shape, device=device).half() / 4 for shape in ((5, 64), (4, 96, 64), (4, 64, 48)))
+    x, w1, w2 = (
+        torch.randn(shape, device=device).half() / 4 for shape in ((5, 64), (4, 96, 64), (4, 64, 48))
+    )
     return x, w1, w2, torch.randint(-1, 4, (5, 2), device=device), torch.rand(5, 2, device=device)
 
 
