@@ -116,35 +116,26 @@ ViewArgument weights_of(const Scaled& weights, const SortedPairs& sorted) {
   return is_read_once ? stack.with_streamed_contents() : stack;
 }
 
-std::int32_t most_blocks(const SortedPairs& sorted, int rows) {
-  const std::int64_t pairs = sorted.tokens.shape()[0];
-  return static_cast<std::int32_t>((pairs + std::min(pairs, sorted.counts.shape()[0]) * (rows - 1)) / rows);
-}
-
-/// Tiles then start in order, so those of an expert find one another's weights in the cache.
-Shape program_for_each_tile(std::int64_t blocks, const TensorView& out, int width) {
-  return {std::min<std::int64_t>(blocks * ceil_div(out.shape()[1], width), 1 << 24)};
-}
-
 }  // namespace
 
 Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
                   MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const Scaled& w1,
                   const Scaled& out) {
   static const auto multiply = kernel("moe_gate_up", gate_up);
-  const std::int32_t blocks = most_blocks(sorted, tiling.block_m);
-  options.grid = program_for_each_tile(blocks, out.values, (tiling.block_n + 1) / 2);
+  const std::int64_t pairs = sorted.tokens.shape()[0];
+  const std::int64_t padding = std::min(pairs, sorted.counts.shape()[0]) * (tiling.block_m - 1);
+  const auto blocks = static_cast<std::int32_t>((pairs + padding) / tiling.block_m);
+  // Each tile gets a program. They then start in order, and an expert's find its weights in the cache.
+  options.grid = {
+      std::min<std::int64_t>(blocks * ceil_div(out.values.shape()[1], (tiling.block_n + 1) / 2), 1 << 24)};
   return multiply.bind(options, tiling, scaling, activation, sorted.blocks, blocks, small(sorted.tokens),
                        rows_of(x.values), scales_of(x, sorted), weights_of(w1, sorted), scales_of(w1, sorted),
                        rows_of(out.values), scales_of(out, sorted));
 }
 
-Call bind_down(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
+Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
                const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out) {
   static const auto multiply = kernel("moe_down", down);
-  // These tiles are short, so that pays only if several programs share a multiprocessor.
-  if (options.num_warps <= 4 && options.num_stages <= 4)
-    options.grid = program_for_each_tile(most_blocks(sorted, down_block_rows(tiling)), out, tiling.block_n);
   // The launch before this one starts it only once the sort has ended, so the weights are fetched meanwhile.
   return multiply.bind(options, tiling, scaling, ViewArgument(sorted.blocks).with_constant_contents(),
                        rows_of(hidden.values), scales_of(hidden, sorted),

@@ -34,7 +34,7 @@ Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeSc
 inline int down_block_rows(const MatmulTiling& tiling) { return 4 * tiling.block_m; }
 
 /// Each row of `out` is that of `hidden` times its expert's matrix in `w2`, transposed.
-Call bind_down(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
+Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
                const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out);
 
 }  // namespace tilewright::kernels

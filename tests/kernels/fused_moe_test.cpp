@@ -37,6 +37,14 @@ TEST_CASE("MoE takes many skewed tokens, odd sizes and strided operands", "[fuse
   CHECK_THAT(test.fault(), Catch::Equals(""));
 }
 
+TEST_CASE("MoE is right with a split sum, and with the tallest tile", "[fused_moe][memcheck]") {
+  const auto [m, config] =
+      GENERATE(table<int, Config>({{2, {{"BLOCK_SIZE_M", 8}, {"BLOCK_SIZE_N", 256}, {"split_k", 3}}},
+                                   {170, {{"BLOCK_SIZE_M", 160}, {"BLOCK_SIZE_N", 128}, {"num_warps", 8}}}}));
+  const Flags flags = {{"E", "2"}, {"N", "128"}, {"H", "384"}, {"scales", "block"}, {"weight-dtype", "i8"}};
+  CHECK_THAT((KernelCase{"fused_moe", m, flags, config}.fault()), Catch::Equals(""));
+}
+
 TEST_CASE("MoE is right at a real model's sizes, from decode to a long prompt", "[fused_moe][gpu]") {
   Flags flags = GENERATE(Flags{{"scales", "none"}}, Flags{{"scales", "block"}, {"weight-dtype", fp8()}},
                          Flags{{"scales", "block"}, {"weight-dtype", "i8"}},

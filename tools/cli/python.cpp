@@ -19,7 +19,7 @@ std::vector<std::string> python_command() {
   const std::filesystem::path root =
       std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
   return {chosen != nullptr && *chosen != '\0' ? chosen : "python3",
-          root / "share/tilewright/python/serve.py"};
+          root / "share/tilewright/python/worker.py"};
 }
 
 Python::Python() {
