@@ -80,7 +80,10 @@ TEST_CASE_METHOD(Cli, "Every listed kernel passes a bare check", "[cli]") {
   for (const Json& kernel : kernels) {
     const Json result = result_of({"check", kernel["name"]})["results"][0];
     CHECK(result["status"] == "ok");
-    CHECK(result["config_source"] == "cost model");
+    const auto source = result["config_source"].get<std::string>();
+    INFO(source);
+    // A GPU may have a shipped file for the default shape.
+    CHECK((source == "cost model" || std::filesystem::is_regular_file(source)));
     std::int64_t elements = 0;
     for (const tuner::Operand& operand :
          kernels::library_kernel(kernel["name"].get<std::string>()).workload()->operands(64)) {
