@@ -296,7 +296,7 @@ Values emit_mfma(const Generation& generation, gpu::Threads& threads, gpu::MmaOp
     return multiply(right.at(square.column, step), from_left, sums);
   };
   if (mma.getScale()) {
-    const Type sum_type = dot_shape_of(mma).element.isInteger() ? Type(code.getI32Type()) : code.getF32Type();
+    const Type sum_type = tile::sum_type_of(dot_shape_of(mma).element);
     // Each square is finished and scaled before the next, so that few products are live at once.
     for (Square& square : squares) {
       Value product = code.integer(Code::like(square.sums, sum_type), 0);

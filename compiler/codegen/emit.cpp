@@ -44,14 +44,12 @@ void describe_inline_assembly(llvm::Function& function) {
 
 /// NVIDIA's assembler optimises again, so these give nearly the machine code that -O2 does, in half the time.
 constexpr llvm::StringLiteral passes_for_ptx =
-    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,jump-threading,correlated-"
-    "propagation,"
-    "reassociate,loop-mssa(licm<no-allowspeculation>,loop-rotate,licm),simplifycfg,"
-    "instcombine<no-verify-fixpoint>,loop(indvars,loop-deletion),gvn,sccp,bdce,instcombine<no-verify-"
-    "fixpoint>,"
+    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "jump-threading,correlated-propagation,reassociate,"
+    "loop-mssa(licm<no-allowspeculation>,loop-rotate,licm),simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop(indvars,loop-deletion),gvn,sccp,bdce,instcombine<no-verify-fixpoint>,"
     "correlated-propagation,loop-mssa(licm),adce,simplifycfg<hoist-common-insts;sink-common-insts>,"
-    "instsimplify,"
-    "div-rem-pairs)";
+    "instsimplify,div-rem-pairs)";
 
 void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   // The code arrives vectorised and unrolled as the kernel asked; more of either only costs compile time.

@@ -13,7 +13,7 @@ constexpr int64_t block_vectors = 2;
 
 void Lowering::lower_dot(tile::DotOp dot) {
   const Type total = dot.getType().getElementType();
-  const Type element = getElementTypeOrSelf(dot.getLeft()).isInteger() ? code_.getI32Type() : total;
+  const Type element = tile::sum_type_of(getElementTypeOrSelf(dot.getLeft()));
   const int64_t rows = dot.getType().getDimSize(0);
   const int64_t columns = padded(dot.getType().getDimSize(1));
   const int64_t depth = tile::shape_of(dot.getLeft())[1];

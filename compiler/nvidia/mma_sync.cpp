@@ -135,7 +135,7 @@ Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8) {
   const bool widen = shape.element.isFloat(8) && !has_fp8;
   Fragments left(threads, mma, 0, widen);
   Fragments right(threads, mma, 1, widen);
-  const Type sum_type = shape.element.isInteger() ? Type(code.getI32Type()) : code.getF32Type();
+  const Type sum_type = tile::sum_type_of(shape.element);
   const std::string instruction = llvm::formatv(
       "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {{$0, $1, $2, $3}, {{$4, $5, $6, $7}, {{$8, $9}, "
       "{{$0, $1, $2, $3};",

@@ -116,9 +116,7 @@ class Emitter {
 
  private:
   /// A scaled dot of integers gives f32, but its product is i32.
-  Type sum_type() const {
-    return rows_.element().isInteger() ? Type(code_.getI32Type()) : code_.getF32Type();
-  }
+  Type sum_type() const { return tile::sum_type_of(rows_.element()); }
 
   Values added(Values sums, ArrayRef<int> indices, bool at_once) {
     for (const auto [index, sum] : llvm::zip(indices, sums))

@@ -69,6 +69,11 @@ inline ArrayRef<int64_t> shape_of(Value value) {
 inline int element_bytes(Type type) {
   return static_cast<int>(getElementTypeOrSelf(type).getIntOrFloatBitWidth() + 7) / 8;
 }
+/// The type in which products of such elements are summed.
+inline Type sum_type_of(Type element) {
+  MLIRContext* context = element.getContext();
+  return element.isInteger() ? Type(IntegerType::get(context, 32)) : Float32Type::get(context);
+}
 /// Whether this is one of the FP8 types that have no minus zero.
 inline bool is_fnuz(Type element) { return isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(element); }
 inline bool is_e5m2(Type element) { return isa<Float8E5M2Type, Float8E5M2FNUZType>(element); }
