@@ -24,6 +24,10 @@ struct Access {
 };
 using Accesses = std::set<Access>;
 
+bool conflicts_with_any(const Access& access, const Accesses& pending) {
+  return llvm::any_of(pending, [&](const Access& earlier) { return access.conflicts_with(earlier); });
+}
+
 class BarrierInserter {
  public:
   explicit BarrierInserter(func::FuncOp kernel) : memory_(kernel) {}
@@ -45,6 +49,7 @@ class BarrierInserter {
 
  private:
   Accesses walk_loop(Operation* loop, Accesses entering) {
+    meet_before_reading_loop(loop, entering);
     const bool independent = loop->hasAttr(tile::independent_attribute);
     // What an earlier visit found still holds. Starting from it keeps nested loops from taking exponential
     // time.
@@ -63,6 +68,24 @@ class BarrierInserter {
     }
   }
 
+  /// A loop that only reads shared memory needs no barrier in each step for what was written before it.
+  void meet_before_reading_loop(Operation* loop, Accesses& pending) {
+    bool writes = false, conflicts = false;
+    loop->walk([&](Operation* op) {
+      for (const Access& access : accesses_of(op)) {
+        if (access.space != Access::Space::shared) continue;
+        writes |= access.writes;
+        conflicts |= conflicts_with_any(access, pending);
+      }
+    });
+    if (conflicts && !writes) insert_barrier(loop, /*warp=*/false, pending);
+  }
+
+  void insert_barrier(Operation* before, bool warp, Accesses& pending) {
+    OpBuilder builder(before);
+    step(BarrierOp::create(builder, before->getLoc(), warp), pending);
+  }
+
   void step(Operation* op, Accesses& pending) {
     if (auto barrier = dyn_cast<BarrierOp>(op)) {
       std::erase_if(pending, [&](const Access& a) {
@@ -72,10 +95,8 @@ class BarrierInserter {
     }
     const SmallVector<Access> accesses = accesses_of(op);
     for (const Access& access : accesses) {
-      if (llvm::none_of(pending, [&](const Access& earlier) { return access.conflicts_with(earlier); }))
-        continue;
-      OpBuilder builder(op);
-      step(BarrierOp::create(builder, op->getLoc(), access.space == Access::Space::warp_private), pending);
+      if (conflicts_with_any(access, pending))
+        insert_barrier(op, access.space == Access::Space::warp_private, pending);
     }
     pending.insert(accesses.begin(), accesses.end());
   }

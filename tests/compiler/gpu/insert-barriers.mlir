@@ -35,6 +35,34 @@ func.func @none_in_a_pipelined_loop(
   return
 }
 
+// What was written before a loop that only reads is waited for once.
+// CHECK-LABEL: @written_before_a_loop
+// CHECK: tile_gpu.write
+// CHECK: tile_gpu.barrier
+// CHECK-NEXT: scf.for
+// CHECK-NOT: tile_gpu.barrier
+// CHECK: scf.yield
+func.func @written_before_a_loop(
+    %a_base: !tile.ptr {tile.multiple_of = 16}, %out_base: !tile.ptr {tile.multiple_of = 16},
+    %n: i32 {tile.multiple_of = 16, tile.positive}) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %step = arith.constant 64 : i32
+  %nothing = arith.constant 0.0 : f32
+  %a = tile.view %a_base[%n, %n] [%n, %one] : [i32, i32] [i32, i32] -> !tile.view<2, f16>
+  %out = tile.view %out_base[%n, %n] [%n, %one] : [i32, i32] [i32, i32] -> !tile.view<2, f32>
+  %zeros = tile.splat %nothing : f32 -> tensor<64x64xf32>
+  %wide = tile.load %out[%zero, %zero] : !tile.view<2, f32> [i32, i32] -> tensor<64x64xf32>
+  %left = tile.cast %wide : tensor<64x64xf32> -> tensor<64x64xf16>
+  %sum = scf.for %k = %zero to %n step %step iter_args(%acc = %zeros) -> tensor<64x64xf32> : i32 {
+    %right = tile.load %a[%k, %zero] : !tile.view<2, f16> [i32, i32] -> tensor<64x64xf16>
+    %next = tile.dot %left, %right, %acc : tensor<64x64xf16>, tensor<64x64xf16> -> tensor<64x64xf32>
+    scf.yield %next : tensor<64x64xf32>
+  }
+  tile.store %sum, %out[%zero, %zero] : tensor<64x64xf32>, !tile.view<2, f32> [i32, i32]
+  return
+}
+
 // One waits for the last trip's dot, and one for this trip's operands.
 // CHECK-LABEL: @unpipelined_loop
 // CHECK: scf.for
