@@ -186,6 +186,24 @@ TEST_CASE("a dependent launch sees all that the kernel before it wrote", "[memch
                  }));
 }
 
+TEST_CASE("a pipelined dependent launch admits the next from its last steps, unless it has constants") {
+  const auto multiply = kernel("multiply", [](const View& x, const View& weights, const View& out) {
+    out.store({0, 0}, split_product(x, weights, 0, 0, 16, 64, 1, zeros({16, 64}, f32)));
+  });
+  const auto admits_before_wait_and_after_fetch = [&](const ViewArgument& weights) {
+    const std::string code =
+        hopper_code(multiply.bind({.dependent_launch = true}, TensorView::placeholder(bf16, {16, 4096}),
+                                  weights, TensorView::placeholder(f32, {16, 64})));
+    const std::size_t first = code.find("launch_dependents");
+    REQUIRE(first != std::string::npos);
+    return std::pair{first<code.find("griddepcontrol.wait"), code.rfind("launch_dependents")> code.find(
+        "cp.async.bulk.tensor")};
+  };
+  const ViewArgument weights(TensorView::placeholder(bf16, {64, 4096}));
+  CHECK(admits_before_wait_and_after_fetch(weights) == std::pair{false, true});
+  CHECK(admits_before_wait_and_after_fetch(weights.with_constant_contents()) == std::pair{true, false});
+}
+
 TEST_CASE("what was written two dependent launches ago counts as constant", "[memcheck]") {
   // A counter chooses the rows that a product takes of its weights, and another launch comes between the two.
   constexpr int size = 64;

@@ -1,6 +1,5 @@
 #include "compiler/gpu/threads/lowering.h"
 
-#include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/report.h"
 
 namespace tilewright::compiler::gpu {
@@ -28,20 +27,6 @@ SmallVector<SmallVector<int>> carried_words(scf::ForOp loop, std::size_t index) 
   const int64_t length = std::min<int64_t>({4 / tile::element_bytes(load.getType()), access.getVector(),
                                             layout_of(value).thread_run(access.getMinor())});
   return Registers(tile::tile_type(value)).runs(access.getMinor(), length);
-}
-
-bool has_constant_argument(func::FuncOp kernel) {
-  return llvm::any_of(llvm::seq(kernel.getNumArguments()), [&](unsigned index) {
-    return kernel.getArgAttr(index, tile::constant_attribute) != nullptr;
-  });
-}
-
-bool reads_only_constants(Region& role) {
-  const auto check = [](Operation* op) {
-    const bool varies = isa<tile::LoadOp, CopyInOp>(op) && !has_constant_contents(op->getOperand(0));
-    return varies ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return !role.walk(check).wasInterrupted();
 }
 
 }  // namespace
@@ -84,21 +69,11 @@ void Lowering::run() {
       .cluster = cluster_size(kernel_),
       .dependent =
           kernel_->hasAttr(tile::dependent_attribute) && architecture_of(kernel_).has_dependent_launch()};
-  if (threads_.launch.dependent && has_constant_argument(kernel_)) producers_->admit_next_kernel();
+  admit_if(Admission::at_start);
   lower_block(kernel_.front());
   LLVM::ReturnOp::create(code_, ValueRange());
   record_launch(kernel_->getParentOfType<ModuleOp>(), threads_.launch);
   kernel_.erase();
-}
-
-void Lowering::follow_last_kernel(Region& role) {
-  if (threads_.role.index == 0 || !reads_only_constants(role)) {
-    producers_->wait_for_last_kernel();
-    if (!has_constant_argument(kernel_)) producers_->admit_next_kernel();
-  } else if (role.walk([](tile::LoadOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
-    // The wait would have emptied the multiprocessor's own cache.
-    LLVM::FenceOp::create(code_, LLVM::AtomicOrdering::acq_rel, target_->atomic_support().scope);
-  }
 }
 
 void Lowering::create_function() {
@@ -162,10 +137,11 @@ void Lowering::lower_role(RolesOp roles, int index, Value warp) {
       index == 0 || llvm::any_of(kernel_.getOps<RingOp>(), [](RingOp ring) { return ring.getMulticast(); });
   if (clustered) producers_->arrive_in_cluster();
   if (clustered && reaches_out) producers_->wait_for_cluster();
-  if (threads_.launch.dependent) follow_last_kernel(region);
+  follow_last_kernel(region);
 
   lower_block(region.front());
 
+  if (index == 1) admit_if(Admission::near_last_fetch);
   outlast_releases(region);
   if (clustered && !reaches_out) producers_->wait_for_cluster();
   const auto by_threads = [](CopyInOp copy) {
@@ -261,6 +237,7 @@ void Lowering::lower(scf::ForOp loop) {
     // Addresses that are hoisted out of a loop over tiles would hold registers all through the loops in it.
     const Value lane = threads_.role.lane;
     if (loop->hasAttr(tile::independent_attribute)) threads_.role.lane = target_->pin(lane);
+    admit_in_last_steps(loop);
     lower_block(*loop.getBody());
     threads_.role.lane = lane;
     return flatten_carried(loop, loop.getYieldedValues());

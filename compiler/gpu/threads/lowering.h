@@ -31,10 +31,11 @@ class Lowering {
   /// Of a bulk copy's rows, those that one warp issues.
   enum class Rows : std::uint8_t { all, of_warp, of_block };
 
+  /// When a kernel lets the next on its stream start.
+  enum class Admission : std::uint8_t { at_end, at_start, after_wait, near_last_fetch };
+
   // lowering.cpp: the function, its roles and its control flow.
   void create_function();
-  /// Starts a role of a dependent launch. A kernel with no constants admits the next only after its own wait.
-  void follow_last_kernel(Region& role);
   void lower_roles(RolesOp roles);
   void lower_role(RolesOp roles, int index, Value warp);
   void lower_block(Block& block);
@@ -50,6 +51,12 @@ class Lowering {
   /// An i32 that LLVM promotes to a register.
   Value variable();
   Value shared_address(std::optional<std::uint32_t> offset);
+
+  // dependent_launch.cpp
+  Admission admission() const;
+  void admit_if(Admission now);
+  void follow_last_kernel(Region& role);
+  void admit_in_last_steps(scf::ForOp loop);
 
   // compute.cpp: what stays in registers.
   void lower_elementwise(Operation* op);
