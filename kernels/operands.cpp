@@ -18,6 +18,26 @@ std::string list_names(std::initializer_list<DType> dtypes) {
   return fmt::format("{}", fmt::join(names, " or "));
 }
 
+bool has_distinct_elements(const TensorView& matrix) {
+  const std::int64_t row_stride = matrix.strides()[0];
+  const std::int64_t column_stride = matrix.strides()[1];
+  // The nearest pair of elements with one address is column_stride / d rows and row_stride / d columns apart.
+  const std::int64_t d = std::gcd(row_stride, column_stride);
+  return d != 0 && (column_stride / d >= matrix.shape()[0] || row_stride / d >= matrix.shape()[1]);
+}
+
+bool has_nested_axes(const TensorView& array) {
+  const auto step = [&](int axis) { return std::abs(array.strides()[axis]); };
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    std::int64_t reach = 0;
+    for (int other = 0; other < array.rank(); ++other) {
+      if (other != axis && step(other) <= step(axis)) reach += (array.shape()[other] - 1) * step(other);
+    }
+    if (array.shape()[axis] > 1 && step(axis) <= reach) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 TensorView OperandChecker::batch(std::string_view name, const TensorView& operand,
@@ -86,19 +106,19 @@ void OperandChecker::require_shape(std::string_view name, const TensorView& matr
                    is_transposed ? ". If it is stored transposed, pass its t()." : ""));
 }
 
-void OperandChecker::require_distinct_elements(std::string_view name, const TensorView& matrix) const {
-  const std::int64_t rows = matrix.shape()[0];
-  const std::int64_t columns = matrix.shape()[1];
-  const std::int64_t row_stride = matrix.strides()[0];
-  const std::int64_t column_stride = matrix.strides()[1];
-  if (rows * columns <= 1) return;
-  // The nearest pair of elements with one address is column_stride / d rows and row_stride / d columns apart.
-  const std::int64_t d = std::gcd(row_stride, column_stride);
-  if (d == 0 || (column_stride / d < rows && row_stride / d < columns)) {
-    fail(fmt::format(
-        "{} is written, but with shape {} and strides {} its elements overlap. Give it its own memory.", name,
-        matrix.shape().to_string(), fmt::join(matrix.strides(), ", ")));
-  }
+void OperandChecker::require_array(std::string_view name, const TensorView& operand, DType dtype,
+                                   std::string_view formula, const Shape& shape) const {
+  if (operand.dtype() == dtype && operand.shape() == shape) return;
+  fail(fmt::format("{} is {} of {}, but must be {} = {} of {}", name, operand.shape().to_string(),
+                   name_of(operand.dtype()), formula, shape.to_string(), name_of(dtype)));
+}
+
+void OperandChecker::require_distinct_elements(std::string_view name, const TensorView& out) const {
+  const bool is_matrix = out.rank() == 2;
+  if (out.shape().size() <= 1 || (is_matrix ? has_distinct_elements(out) : has_nested_axes(out))) return;
+  fail(fmt::format(
+      "{} is written, but with shape {} and strides {} its elements {}overlap. Give it its own memory.", name,
+      out.shape().to_string(), fmt::join(out.strides(), ", "), is_matrix ? "" : "may "));
 }
 
 void OperandChecker::require_scratch(const TensorView& scratch, std::int64_t bytes,

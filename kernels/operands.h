@@ -36,8 +36,11 @@ class OperandChecker {
   /// `formula` is the shape in letters, such as "[M, N]".
   void require_shape(std::string_view name, const TensorView& matrix, std::string_view formula,
                      std::int64_t rows, std::int64_t columns) const;
-  /// Two elements of an output must not share an address.
-  void require_distinct_elements(std::string_view name, const TensorView& matrix) const;
+  void require_array(std::string_view name, const TensorView& operand, DType dtype, std::string_view formula,
+                     const Shape& shape) const;
+  /// Two elements of an output must not share an address. With over two axes, each stride must step over all
+  /// that the smaller ones reach.
+  void require_distinct_elements(std::string_view name, const TensorView& out) const;
   /// A contiguous vector of i8, aligned to 16 bytes. `sizer` is the function that gives `bytes`.
   void require_scratch(const TensorView& scratch, std::int64_t bytes, std::string_view sizer) const;
   /// An operand of any launch may be overwritten by another, so the launches' own checks do not suffice.

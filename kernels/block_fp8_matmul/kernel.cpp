@@ -4,6 +4,7 @@
 
 #include "kernels/block_scales.h"
 #include "kernels/group_quant/kernel.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -41,8 +42,6 @@ void block_linear(const MatmulTiling& c, int scale_n, int scale_k, DType dtype, 
   multiply(c, scale_n, scale_k, quantise, b, b_scale, out);
 }
 
-ViewArgument rows_of(const TensorView& matrix) { return ViewArgument(matrix).with_constant_extents({1}); }
-
 ViewArgument values_of(const BlockWeights& weights) {
   const ViewArgument values = ViewArgument(weights.b).with_constant_extents({0, 1});
   return weights.is_constant ? values.with_constant_contents() : values;
@@ -60,16 +59,17 @@ Call bind_block_fp8_matmul(const MatmulTiling& tiling, const LaunchOptions& opti
   static const auto for_int8 = kernel("block_int8_matmul", block_matmul);
   const auto& matmul = a.dtype() == i8 ? for_int8 : for_fp8;
   // A short tile has too few scales for wide copies to matter, so one variant serves every layout.
-  const ViewArgument scales = tiling.block_m < 64 ? rows_of(a_scale).with_any_layout() : rows_of(a_scale);
-  return matmul.bind(options, tiling, weights.scale_n, weights.scale_k, rows_of(a), scales,
-                     values_of(weights), scales_of(weights), rows_of(out));
+  const ViewArgument scales =
+      tiling.block_m < 64 ? with_known_width(a_scale).with_any_layout() : with_known_width(a_scale);
+  return matmul.bind(options, tiling, weights.scale_n, weights.scale_k, with_known_width(a), scales,
+                     values_of(weights), scales_of(weights), with_known_width(out));
 }
 
 Call bind_block_fp8_linear(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& x,
                            DType dtype, const BlockWeights& weights, const TensorView& out) {
   static const auto linear = kernel("block_fp8_linear", block_linear);
-  return linear.bind(options, tiling, weights.scale_n, weights.scale_k, dtype, rows_of(x), values_of(weights),
-                     scales_of(weights), rows_of(out));
+  return linear.bind(options, tiling, weights.scale_n, weights.scale_k, dtype, with_known_width(x),
+                     values_of(weights), scales_of(weights), with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

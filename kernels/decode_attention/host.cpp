@@ -24,25 +24,6 @@ void require_three_axes(std::string_view name, const TensorView& operand, DType 
     checker.fail(fmt::format("{} is {}, but must be {}", name, operand.shape().to_string(), formula));
 }
 
-void require_shape(std::string_view name, const TensorView& operand, std::string_view formula,
-                   const Shape& shape) {
-  if (operand.shape() == shape) return;
-  checker.fail(fmt::format("{} is {}, but must be {} = {}", name, operand.shape().to_string(), formula,
-                           shape.to_string()));
-}
-
-/// Each two of its axes are looked at together.
-void require_distinct_elements(const TensorView& out) {
-  for (int first = 0; first < 3; ++first) {
-    const int second = (first + 1) % 3;
-    checker.require_distinct_elements("out", {out.device(),
-                                              out.data(),
-                                              out.dtype(),
-                                              {out.shape()[first], out.shape()[second]},
-                                              {out.strides()[first], out.strides()[second]}});
-  }
-}
-
 bool values_lie_in_keys(const PagedKv& cache) {
   for (int axis = 0; axis < 3; ++axis) {
     if (cache.v.shape()[axis] > 1 && cache.v.strides()[axis] != cache.k.strides()[axis]) return false;
@@ -67,16 +48,16 @@ AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cac
   const std::int64_t slots = cache.k.shape()[0];
   const std::int64_t kv_heads = cache.k.shape()[1];
   const std::int64_t value_size = cache.v.shape()[2];
-  require_shape("k", cache.k, "[slots, KV heads, key size]", {slots, kv_heads, key_size});
-  require_shape("v", cache.v, "[slots, KV heads, value size]", {slots, kv_heads, value_size});
-  require_shape("out", out, "[batch, heads, value size]", {batch, heads, value_size});
+  checker.require_array("k", cache.k, dtype, "[slots, KV heads, key size]", {slots, kv_heads, key_size});
+  checker.require_array("v", cache.v, dtype, "[slots, KV heads, value size]", {slots, kv_heads, value_size});
+  checker.require_array("out", out, dtype, "[batch, heads, value size]", {batch, heads, value_size});
   const std::int64_t scratch_bytes = decode_attention_scratch_bytes(heads, value_size);
   checker.require_within("the key size", key_size, 1, max_head_size);
   checker.require_within("the batch", batch, 0, max_attention_batch);
   checker.require_within("the number of slots", slots, 0, max_attention_tokens);
   if (kv_heads == 0 || heads % kv_heads != 0)
     checker.fail(fmt::format("q has {} heads, which is not a multiple of the {} of k", heads, kv_heads));
-  require_distinct_elements(out);
+  checker.require_distinct_elements("out", out);
 
   checker.require_vector("kv_indptr", cache.kv_indptr, i32, "[batch + 1]", batch + 1);
   const DType index_type = cache.kv_indices.dtype();

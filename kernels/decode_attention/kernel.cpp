@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "kernels/operands.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -67,9 +68,7 @@ struct Request {
 Tile scratch_row(const Tile& part, const Tile& begins_in_it) { return 2 * part + begins_in_it; }
 
 /// To a whole number of the matrix unit's steps.
-std::int64_t padded_columns(const View& view) {
-  return round_up(view.constant_extent(view.rank() - 1).value_or(0), 16);
-}
+std::int64_t padded_columns(const View& view) { return round_up(known_extent(view, view.rank() - 1), 16); }
 
 /// Heads are [KV head, head in its group], and the cache is [KV head, slot, column]. Logarithms are to
 /// base 2.
@@ -200,7 +199,7 @@ tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const Attenti
   const TensorView partial(scratch.device(), scratch.data(), f32, {2 * parts, heads, value_size});
   const TensorView log_totals(scratch.device(), scratch.slice(0, logs_start, scratch.shape()[0]).data(), f32,
                               {2 * parts, heads, 1});
-  const ViewArgument kv_indptr = ViewArgument(cache.kv_indptr).with_any_layout();
+  const ViewArgument kv_indptr = any_layout(cache.kv_indptr);
 
   tuner::Launches launches = attending.bind(
       {.num_warps = knobs.num_warps,
@@ -208,8 +207,8 @@ tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const Attenti
        .grid = {ceil_div(heads / kv_heads, knobs.block_h), kv_heads, q.shape()[0] > 0 ? parts : 0},
        .dependent_launch = true},
       knobs.block_h, knobs.block_n, values_in_keys, by_group(q, kv_heads), by_head(cache.k), by_head(cache.v),
-      kv_indptr, ViewArgument(cache.kv_indices).with_any_layout(), knobs.least_steps, scale, logit_cap,
-      by_group(out, kv_heads), by_group(partial, kv_heads), by_group(log_totals, kv_heads).with_any_layout());
+      kv_indptr, any_layout(cache.kv_indices), knobs.least_steps, scale, logit_cap, by_group(out, kv_heads),
+      by_group(partial, kv_heads), by_group(log_totals, kv_heads).with_any_layout());
   if (parts == 1) return launches;
   launches.calls.push_back(
       merging.bind({.dependent_launch = true}, merge_tile(knobs.merge_parts, heads, value_size),

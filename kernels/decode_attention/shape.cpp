@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "kernels/matmul_cost_model.h"
 #include "kernels/operands.h"
 #include "runtime/config_file.h"
 
@@ -17,10 +18,8 @@ constexpr int max_sums_a_thread = 128;
 /// More stages would only hold more bytes than the memory's latency calls for.
 constexpr int most_useful_stages = 6;
 
-bool is_hopper(const DeviceProperties& device) { return device.target == "sm_90a"; }
-
 /// The matrix unit pads a tile of fewer heads.
-int least_block_h(const DeviceProperties& device) { return is_hopper(device) ? 8 : 16; }
+int least_block_h(const DeviceProperties& device) { return multiplies_in_warp_groups(device) ? 8 : 16; }
 
 int power_of_two_for(std::int64_t count, int least, int greatest) {
   return static_cast<int>(
@@ -75,7 +74,8 @@ AttentionKnobs AttentionShape::for_tile(const DeviceProperties& device, std::int
 
 /// Hopper has the registers for 64 heads.
 int AttentionShape::widest_block_h(const DeviceProperties& device) const {
-  const int most = is_hopper(device) ? (value_size > 512 ? 32 : 64) : (value_size > 128 ? 16 : 32);
+  const int most =
+      multiplies_in_warp_groups(device) ? (value_size > 512 ? 32 : 64) : (value_size > 128 ? 16 : 32);
   return power_of_two_for(heads / kv_heads, least_block_h(device), most);
 }
 

@@ -33,7 +33,7 @@ class AttentionWorkload : public ShapeWorkload<AttentionShape> {
                        arguments.block_size("kv-heads"),
                        arguments.block_size("key-size"),
                        arguments.block_size("value-size"),
-                       arguments.extent("mla") != 0}),
+                       arguments.is_on("mla")}),
         dtype_(arguments.dtype("dtype")),
         index_dtype_(arguments.dtype("index-dtype")),
         length_(arguments.extent("length")),

@@ -1,5 +1,6 @@
 #include "kernels/group_quant/kernel.h"
 
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -44,9 +45,8 @@ Quantised quantise_rows(const Tile& x, const Tile& magnitudes, DType dtype) {
 Call bind_group_quant(int block_m, const LaunchOptions& options, int group_size, const TensorView& x,
                       const TensorView& q, const TensorView& scales) {
   static const auto quantise = kernel("group_quant", quantise_groups);
-  return quantise.bind(options, block_m, group_size, ViewArgument(x).with_constant_extents({1}),
-                       ViewArgument(q).with_constant_extents({1}),
-                       ViewArgument(scales).with_constant_extents({1}).with_any_layout());
+  return quantise.bind(options, block_m, group_size, with_known_width(x), with_known_width(q),
+                       with_known_width(scales).with_any_layout());
 }
 
 }  // namespace tilewright::kernels

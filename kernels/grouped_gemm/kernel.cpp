@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "kernels/thread_columns.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -112,11 +113,10 @@ Call bind_grouped_gemm(const GroupedGemmTiling& tiling, const LaunchOptions& opt
   const Form form{problems.dtype, static_cast<int>(std::bit_ceil(std::max(count, 32U))), b_is_k_by_n,
                   scatter.has_value()};
   const TensorView nothing(problems.sizes.device(), problems.sizes.data(), i32, {0});
-  auto table = [](const TensorView& tensor) { return ViewArgument(tensor).with_any_layout(); };
-  return multiply.bind(options, tiling, form, table(problems.sizes), table(problems.addresses),
-                       table(problems.leading_dimensions), origins[0], origins[1], origins[2],
-                       table(scatter ? scatter->first_rows : nothing),
-                       table(scatter ? scatter->rows : nothing));
+  return multiply.bind(options, tiling, form, any_layout(problems.sizes), any_layout(problems.addresses),
+                       any_layout(problems.leading_dimensions), origins[0], origins[1], origins[2],
+                       any_layout(scatter ? scatter->first_rows : nothing),
+                       any_layout(scatter ? scatter->rows : nothing));
 }
 
 }  // namespace tilewright::kernels

@@ -1,5 +1,6 @@
 #include "kernels/int8_scaled_matmul/kernel.h"
 
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -30,10 +31,9 @@ Call bind_int8_scaled_matmul(const MatmulTiling& tiling, const LaunchOptions& op
   const auto columns = [](const TensorView& vector) {
     return ViewArgument(vector).with_constant_extents({0});
   };
-  return matmul.bind(options, tiling, bias.has_value(), ViewArgument(a).with_constant_extents({1}),
-                     ViewArgument(b).with_constant_extents({0, 1}), ViewArgument(a_scale).with_any_layout(),
-                     columns(b_scale), columns(bias.value_or(b_scale)),
-                     ViewArgument(out).with_constant_extents({1}));
+  return matmul.bind(options, tiling, bias.has_value(), with_known_width(a),
+                     ViewArgument(b).with_constant_extents({0, 1}), any_layout(a_scale), columns(b_scale),
+                     columns(bias.value_or(b_scale)), with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

@@ -5,6 +5,7 @@
 
 #include "kernels/operands.h"
 #include "kernels/thread_columns.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -38,8 +39,6 @@ struct RowBlock {
 View narrowed(const View& matrix, const Operand& columns) {
   return matrix.pointer().view({matrix.extent(0), columns}, {matrix.stride(0), matrix.stride(1)});
 }
-
-std::int64_t known_extent(const View& view, int axis) { return view.constant_extent(axis).value_or(0); }
 
 void shrink(const LoraTiling& c, int slices, const View& x, const View& weights, const View& permutation,
             const View& seg_indptr, const View& weight_indices, const View& segment_count,
@@ -118,8 +117,6 @@ void expand(const LoraTiling& c, int alignment, const View& x, const View& weigh
   }
 }
 
-ViewArgument indices(const TensorView& vector) { return ViewArgument(vector).with_any_layout(); }
-
 std::int32_t longest_segment(const LoraBatchView& batch, const TensorView& x) {
   return static_cast<std::int32_t>(std::min<std::int64_t>(batch.chunk_size, x.shape()[0]));
 }
@@ -130,11 +127,11 @@ Call bind_lora_shrink(const LoraTiling& tiling, const LaunchOptions& options, co
                       const TensorView& weights, const LoraBatchView& batch, int slices,
                       const TensorView& out) {
   static const auto shrinking = kernel("lora_shrink", shrink);
-  return shrinking.bind(options, tiling, slices, ViewArgument(x).with_constant_extents({1}),
-                        ViewArgument(weights).with_constant_extents({1, 2}), indices(batch.permutation),
-                        indices(batch.seg_indptr), indices(batch.weight_indices),
-                        indices(batch.segment_count), indices(batch.lora_ranks), longest_segment(batch, x),
-                        ViewArgument(out).with_constant_extents({1}));
+  return shrinking.bind(options, tiling, slices, with_known_width(x),
+                        ViewArgument(weights).with_constant_extents({1, 2}), any_layout(batch.permutation),
+                        any_layout(batch.seg_indptr), any_layout(batch.weight_indices),
+                        any_layout(batch.segment_count), any_layout(batch.lora_ranks),
+                        longest_segment(batch, x), with_known_width(out));
 }
 
 Call bind_lora_expand(const LoraTiling& tiling, const LaunchOptions& options, const TensorView& x,
@@ -152,12 +149,12 @@ Call bind_lora_expand(const LoraTiling& tiling, const LaunchOptions& options, co
   };
   LoraTiling used = tiling;
   used.block_k = 0;
-  return expanding.bind(
-      options, used, static_cast<int>(alignment), ViewArgument(x).with_constant_extents({1}),
-      ViewArgument(weights).with_constant_extents({1, 2}), indices(batch.permutation),
-      indices(batch.seg_indptr), indices(batch.weight_indices), indices(batch.segment_count),
-      indices(batch.lora_ranks), indices(batch.scalings), longest_segment(batch, x), edge(1), edge(2),
-      static_cast<std::int32_t>(spans), ViewArgument(out).with_constant_extents({1}));
+  return expanding.bind(options, used, static_cast<int>(alignment), with_known_width(x),
+                        ViewArgument(weights).with_constant_extents({1, 2}), any_layout(batch.permutation),
+                        any_layout(batch.seg_indptr), any_layout(batch.weight_indices),
+                        any_layout(batch.segment_count), any_layout(batch.lora_ranks),
+                        any_layout(batch.scalings), longest_segment(batch, x), edge(1), edge(2),
+                        static_cast<std::int32_t>(spans), with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

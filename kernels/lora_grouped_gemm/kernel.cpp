@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/operands.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -84,20 +85,19 @@ Call bind_lora_gemm_setup(const TensorView& x, const LoraBatchView& batch, const
                           std::span<const TensorView> outs, int weight_index,
                           const LoraGemmWorkspace& workspace) {
   static const auto setting_up = kernel("lora_gemm_setup", set_up);
-  auto any = [](const TensorView& tensor) { return ViewArgument(tensor).with_any_layout(); };
   auto out = [&](std::size_t module) -> const TensorView& { return outs[std::min(module, outs.size() - 1)]; };
   const std::int64_t tiles = ceil_div(x.shape()[0], copied_rows) * ceil_div(x.shape()[1], copied_columns);
   // One more than the copy needs, so that the tables do not wait for it.
   const LaunchOptions options{.grid = {std::min<std::int64_t>(tiles + 1, 1 << 20)}};
   return setting_up.bind(
-      options, static_cast<int>(outs.size()), x, any(batch.permutation), any(batch.seg_indptr),
-      any(batch.weight_indices), any(batch.segment_count), any(weights.ranks), any(weights.addresses.t()),
-      weight_index, address_of(workspace.low_rank), workspace.low_rank.strides()[1],
-      workspace.low_rank.shape()[2], address_of(workspace.sorted_x), address_of(out(0)), address_of(out(1)),
-      address_of(out(2)), address_of(out(3)), out(0).strides()[0], out(1).strides()[0], out(2).strides()[0],
-      out(3).strides()[0], out(0).shape()[1], out(1).shape()[1], out(2).shape()[1], out(3).shape()[1],
-      any(workspace.sizes), any(workspace.addresses), any(workspace.leading_dimensions),
-      any(workspace.first_rows), workspace.sorted_x);
+      options, static_cast<int>(outs.size()), x, any_layout(batch.permutation), any_layout(batch.seg_indptr),
+      any_layout(batch.weight_indices), any_layout(batch.segment_count), any_layout(weights.ranks),
+      any_layout(weights.addresses.t()), weight_index, address_of(workspace.low_rank),
+      workspace.low_rank.strides()[1], workspace.low_rank.shape()[2], address_of(workspace.sorted_x),
+      address_of(out(0)), address_of(out(1)), address_of(out(2)), address_of(out(3)), out(0).strides()[0],
+      out(1).strides()[0], out(2).strides()[0], out(3).strides()[0], out(0).shape()[1], out(1).shape()[1],
+      out(2).shape()[1], out(3).shape()[1], any_layout(workspace.sizes), any_layout(workspace.addresses),
+      any_layout(workspace.leading_dimensions), any_layout(workspace.first_rows), workspace.sorted_x);
 }
 
 }  // namespace tilewright::kernels

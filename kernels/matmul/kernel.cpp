@@ -1,5 +1,6 @@
 #include "kernels/matmul/kernel.h"
 
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -20,9 +21,8 @@ void dense_matmul(const MatmulTiling& c, const View& a, const View& b, const Vie
 Call bind_matmul(const MatmulTiling& tiling, const LaunchOptions& options, const TensorView& a,
                  const TensorView& b, const TensorView& out) {
   static const auto matmul = kernel("matmul", dense_matmul);
-  return matmul.bind(options, tiling, ViewArgument(a).with_constant_extents({1}),
-                     ViewArgument(b).with_constant_extents({0, 1}),
-                     ViewArgument(out).with_constant_extents({1}));
+  return matmul.bind(options, tiling, with_known_width(a), ViewArgument(b).with_constant_extents({0, 1}),
+                     with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 #include "kernels/choice.h"
 #include "kernels/operands.h"
 
@@ -15,13 +13,10 @@ constexpr OperandChecker checker("rope_concat");
 constexpr std::int64_t max_heads = 1024;
 constexpr std::int64_t max_head_width = 4096;
 
-void require_heads(char side, std::string_view part, const TensorView& operand, DType dtype,
-                   std::string_view formula, const Shape& shape) {
-  if (operand.dtype() == dtype && operand.shape() == shape) return;
-  checker.fail(fmt::format("{}_{} is {} of {}, but must be {} = {} of {}", side, part,
-                           operand.shape().to_string(), name_of(operand.dtype()), formula, shape.to_string(),
-                           name_of(dtype)));
-}
+/// The names of one side's operands.
+struct Names {
+  std::string_view nope, pe, out;
+};
 
 std::int64_t heads_of(std::string_view name, const TensorView& out) {
   if (out.rank() != 3) {
@@ -31,38 +26,21 @@ std::int64_t heads_of(std::string_view name, const TensorView& out) {
   return out.shape()[1];
 }
 
-/// Each stride must step over all that the smaller ones reach.
-void require_nested_axes(char side, const TensorView& out) {
-  if (out.shape().size() == 0) return;
-  std::array axes = {0, 1, 2};
-  const auto step = [&](int axis) { return std::abs(out.strides()[axis]); };
-  std::ranges::sort(axes, {}, step);
-  std::int64_t reach = 0;
-  for (const int axis : axes) {
-    if (out.shape()[axis] > 1 && step(axis) <= reach) {
-      checker.fail(
-          fmt::format("{}_out is written, but with shape {} and strides {} its elements may overlap. Give it "
-                      "its own memory.",
-                      side, out.shape().to_string(), fmt::join(out.strides(), ", ")));
-    }
-    reach += (out.shape()[axis] - 1) * step(axis);
-  }
-}
-
 bool shares_pe(const RopeHeads& side) {
   return side.pe.rank() == 3 && side.pe.shape()[1] == 1 && side.out.shape()[1] != 1;
 }
 
-RopeSide check_side(char name, const RopeHeads& side, std::int64_t tokens, const RopeShape& shape) {
+RopeSide check_side(const Names& names, const RopeHeads& side, std::int64_t tokens, const RopeShape& shape) {
   const std::int64_t heads = side.out.shape()[1], d = shape.nope_width, r = shape.pe_width;
-  require_heads(name, "out", side.out, shape.dtype, "[T, H, D + R]", {tokens, heads, d + r});
-  require_heads(name, "pe", side.pe, shape.dtype, "[T, H or 1, R]", {tokens, shares_pe(side) ? 1 : heads, r});
+  checker.require_array(names.out, side.out, shape.dtype, "[T, H, D + R]", {tokens, heads, d + r});
+  checker.require_array(names.pe, side.pe, shape.dtype, "[T, H or 1, R]",
+                        {tokens, shares_pe(side) ? 1 : heads, r});
   if (side.nope) {
-    require_heads(name, "nope", *side.nope, shape.dtype, "[T, H, D]", {tokens, heads, d});
+    checker.require_array(names.nope, *side.nope, shape.dtype, "[T, H, D]", {tokens, heads, d});
   } else if (d > 0) {
-    checker.fail(fmt::format("{}_nope is missing, but D is {}", name, d));
+    checker.fail(fmt::format("{} is missing, but D is {}", names.nope, d));
   }
-  require_nested_axes(name, side.out);
+  checker.require_distinct_elements(names.out, side.out);
 
   Shape strides = side.pe.strides();
   if (shares_pe(side)) strides[1] = 0;
@@ -94,7 +72,8 @@ RopeOperands RopeOperands::check(const TensorView& positions, const TensorView& 
   }
   checker.require_within("D + R", shape.nope_width + r, 2, max_head_width);
   checker.require_within("T * (H + Hk)", tokens * (shape.q_heads + shape.k_heads), 0, max_extent);
-  return {positions, cos_sin, check_side('q', q, tokens, shape), check_side('k', k, tokens, shape), shape};
+  return {positions, cos_sin, check_side({"q_nope", "q_pe", "q_out"}, q, tokens, shape),
+          check_side({"k_nope", "k_pe", "k_out"}, k, tokens, shape), shape};
 }
 
 Call RopeOperands::bind(const RopeKnobs& knobs) const {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "kernels/operands.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -18,8 +19,6 @@ struct Tiling {
 
   std::int64_t heads, tokens, across;
 };
-
-std::int64_t known_extent(const View& view, int axis) { return view.constant_extent(axis).value_or(0); }
 
 void rotate_tile(int rows, bool interleaved, const Index& tile, const View& positions, const View& cos_sin,
                  const View& nope, const View& pe, const View& nope_out, const View& pe_out) {
@@ -81,10 +80,9 @@ Call bind_rope_concat(int rows, int num_warps, bool interleaved, const TensorVie
   };
   const auto heads = [](const TensorView& view) { return ViewArgument(view).with_constant_extents({1, 2}); };
   return rotate.bind({.num_warps = num_warps, .grid = {tiles(q) + tiles(k)}}, rows, interleaved,
-                     static_cast<std::int32_t>(tiles(q)), ViewArgument(positions).with_any_layout(),
-                     ViewArgument(cos_sin).with_constant_extents({1}), heads(q.nope), heads(q.pe),
-                     heads(q.nope_out), heads(q.pe_out), heads(k.nope), heads(k.pe), heads(k.nope_out),
-                     heads(k.pe_out));
+                     static_cast<std::int32_t>(tiles(q)), any_layout(positions), with_known_width(cos_sin),
+                     heads(q.nope), heads(q.pe), heads(q.nope_out), heads(q.pe_out), heads(k.nope),
+                     heads(k.pe), heads(k.nope_out), heads(k.pe_out));
 }
 
 }  // namespace tilewright::kernels

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/operands.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -24,7 +25,7 @@ void sum_in_order(const RouterTiling& c, const View& x, const View& weight, cons
 }
 
 void sum_atomically(const RouterTiling& c, const View& x, const View& weight, const View& out) {
-  const std::int64_t depth = x.constant_extent(1).value_or(0);
+  const std::int64_t depth = known_extent(x, 1);
   const std::int64_t share = round_up(std::max<std::int64_t>(ceil_div(depth, c.split_k), 1), c.block_k);
   for (const auto& [part, m, n] :
        tiles_of({ceil_div(depth, share), out.extent(0), out.extent(1)}, {1, c.block_m, c.block_n})) {
@@ -40,8 +41,8 @@ Call bind_router_gemm(const RouterTiling& tiling, const LaunchOptions& options, 
   static const auto ordered = kernel("router_gemm", sum_in_order);
   static const auto atomic = kernel("router_gemm_atomic", sum_atomically);
   return (is_atomic ? atomic : ordered)
-      .bind(options, tiling, ViewArgument(x).with_constant_extents({1}),
-            ViewArgument(weight).with_constant_extents({0, 1}), ViewArgument(out).with_constant_extents({1}));
+      .bind(options, tiling, with_known_width(x), ViewArgument(weight).with_constant_extents({0, 1}),
+            with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

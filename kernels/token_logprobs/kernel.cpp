@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "kernels/token_logprobs/top_keys.h"
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -74,7 +75,7 @@ void finish(int top, const View& logits, const View& temperatures, const View& p
             const View& top_logprobs, const View& top_ids, const View& had_nan) {
   const Index row = program_id(0);
   const Index begin = indptr.load({row}, {}), end = indptr.load({row + 1}, {});
-  const Shape chunks = {peaks.constant_extent(1).value_or(0)};
+  const Shape chunks = {known_extent(peaks, 1)};
   const Tile chunk_peaks = peaks.load({row, 0}, chunks), chunk_sums = sums.load({row, 0}, chunks);
   const Tile chunk_nans = nans.load({row, 0}, chunks);
   const Tile inverse = inverse_temperature(temperatures, row);
@@ -101,18 +102,16 @@ void finish(int top, const View& logits, const View& temperatures, const View& p
   });
 }
 
-ViewArgument small(const TensorView& view) { return ViewArgument(view).with_any_layout(); }
-ViewArgument by_row(const TensorView& matrix) { return small(matrix).with_constant_extents({1}); }
+ViewArgument by_row(const TensorView& matrix) { return any_layout(matrix).with_constant_extents({1}); }
 
 }  // namespace
 
 Call bind_summarise_logits(int chunk, int num_warps, bool with_maxima, const TensorView& logits,
                            const TensorView& temperatures, const LogitSummaries& summaries) {
   static const auto summariser = kernel("summarise_logits", summarise);
-  return summariser.bind({.num_warps = num_warps}, chunk, with_maxima,
-                         ViewArgument(logits).with_constant_extents({1}), small(temperatures),
-                         by_row(summaries.peaks), by_row(summaries.sums), by_row(summaries.nans),
-                         by_row(summaries.maxima));
+  return summariser.bind({.num_warps = num_warps}, chunk, with_maxima, with_known_width(logits),
+                         any_layout(temperatures), by_row(summaries.peaks), by_row(summaries.sums),
+                         by_row(summaries.nans), by_row(summaries.maxima));
 }
 
 Call bind_finish_logprobs(int top, int num_warps, const TensorView& logits, const TensorView& temperatures,
@@ -120,10 +119,10 @@ Call bind_finish_logprobs(int top, int num_warps, const TensorView& logits, cons
                           const TokenLogprobs& out) {
   static const auto finisher = kernel("finish_logprobs", finish);
   return finisher.bind({.num_warps = num_warps, .grid = {logits.shape()[0], top > 0 ? 2 : 1}}, top,
-                       ViewArgument(logits).with_constant_extents({1}), small(temperatures),
-                       by_row(summaries.peaks), by_row(summaries.sums), by_row(summaries.nans),
-                       by_row(summaries.maxima), small(requests.indptr), small(requests.ids),
-                       small(out.requested), small(out.top_logprobs), small(out.top_ids), small(out.had_nan));
+                       with_known_width(logits), any_layout(temperatures), by_row(summaries.peaks),
+                       by_row(summaries.sums), by_row(summaries.nans), by_row(summaries.maxima),
+                       any_layout(requests.indptr), any_layout(requests.ids), any_layout(out.requested),
+                       any_layout(out.top_logprobs), any_layout(out.top_ids), any_layout(out.had_nan));
 }
 
 }  // namespace tilewright::kernels

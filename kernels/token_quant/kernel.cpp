@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -15,7 +16,7 @@ Tile nearest_int8(const Tile& x) {
 }
 
 void quantise_whole_rows(int block_m, int block_k, const View& x, const View& q, const View& scales) {
-  const std::int64_t length = x.constant_extent(1).value_or(0);
+  const std::int64_t length = known_extent(x, 1);
   const Shape part = {block_m, std::clamp<std::int64_t>(length, 1, block_k)};
   for (const auto& [m] : tiles_of({x.extent(0)}, {block_m})) {
     const Tile first = x.load({m, 0}, part);
@@ -44,9 +45,8 @@ Quantised quantise_tokens(const Tile& x, const Tile& magnitudes, DType dtype) {
 Call bind_token_quant(int block_m, int block_k, const LaunchOptions& options, const TensorView& x,
                       const TensorView& q, const TensorView& scales) {
   static const auto quantise = kernel("token_quant", quantise_whole_rows);
-  return quantise.bind(options, block_m, block_k, ViewArgument(x).with_constant_extents({1}),
-                       ViewArgument(q).with_constant_extents({1}),
-                       ViewArgument(scales).with_constant_extents({1}).with_any_layout());
+  return quantise.bind(options, block_m, block_k, with_known_width(x), with_known_width(q),
+                       with_known_width(scales).with_any_layout());
 }
 
 }  // namespace tilewright::kernels
