@@ -4,8 +4,8 @@
 
 #include "kernels/choice.h"
 #include "kernels/fp8.h"
+#include "kernels/fused_moe/unsorted.h"
 #include "kernels/operands.h"
-#include "kernels/token_quant/kernel.h"
 
 namespace tilewright {
 namespace kernels {
@@ -14,13 +14,6 @@ namespace {
 using enum MoeScaling::Kind;
 
 constexpr OperandChecker checker("fused_moe");
-
-void require_stack(std::string_view name, const TensorView& stack, DType dtype, std::string_view formula,
-                   const Shape& shape) {
-  if (stack.dtype() == dtype && stack.shape() == shape) return;
-  checker.fail(fmt::format("{} is {} of {}, but must be {} = {} of {}", name, stack.shape().to_string(),
-                           name_of(stack.dtype()), formula, shape.to_string(), name_of(dtype)));
-}
 
 MoeScaling checked_scaling(const MoeWeights& weights) {
   const bool is_quantised = size_in_bytes(weights.w1.dtype()) == 1;
@@ -34,11 +27,12 @@ MoeScaling checked_scaling(const MoeWeights& weights) {
                                  ? MoeScaling{channel}
                                  : MoeScaling{block, weights.block_n, weights.block_k};
   const auto require_scales = [&](std::string_view name, const TensorView& scales, const Shape& of) {
-    if (scaling.kind == channel) return require_stack(name, scales, f32, "[E, rows]", {of[0], of[1]});
+    if (scaling.kind == channel) return checker.require_array(name, scales, f32, "[E, rows]", {of[0], of[1]});
     checker.require_within("block_n", scaling.block_n, 1, max_moe_width);
     checker.require_within("block_k", scaling.block_k, 1, 1024);
-    require_stack(name, scales, f32, "[E, rows] or [E, ceil(rows / block_n), ceil(columns / block_k)]",
-                  {of[0], ceil_div(of[1], scaling.block_n), ceil_div(of[2], scaling.block_k)});
+    checker.require_array(name, scales, f32,
+                          "[E, rows] or [E, ceil(rows / block_n), ceil(columns / block_k)]",
+                          {of[0], ceil_div(of[1], scaling.block_n), ceil_div(of[2], scaling.block_k)});
   };
   require_scales("w1_scale", *weights.w1_scale, weights.w1.shape());
   require_scales("w2_scale", *weights.w2_scale, weights.w2.shape());
@@ -59,7 +53,7 @@ MoeShape checked_shape(const MoeWeights& weights, std::int64_t tokens, std::int6
   checker.require_within("N", n, 1, max_moe_width);
   checker.require_within("k", top_k, 1, max_top_k);
   checker.require_within("T", tokens, 0, max_moe_pairs / top_k);
-  require_stack("w1", weights.w1, w2.dtype(), "[E, 2 N, H]", {experts, 2 * n, hidden});
+  checker.require_array("w1", weights.w1, w2.dtype(), "[E, 2 N, H]", {experts, 2 * n, hidden});
   return {experts, n, hidden, static_cast<int>(top_k), w2.dtype(), checked_scaling(weights)};
 }
 
@@ -111,14 +105,6 @@ LaunchOptions dependent(LaunchOptions options) {
   return options;
 }
 
-Call bind_requantising(const MoeScaling& scaling, const TensorView& hidden, const Scaled& out) {
-  constexpr int tile_elements = 2048;
-  const int width = scaling.kind == block ? scaling.block_k : static_cast<int>(hidden.shape()[1]);
-  const int rows = std::max(tile_elements / width, 1);
-  return scaling.kind == block ? bind_group_quant(rows, dependent({}), width, hidden, out.values, *out.scales)
-                               : bind_token_quant(rows, 8192, dependent({}), hidden, out.values, *out.scales);
-}
-
 }  // namespace
 
 std::int64_t moe_scratch_bytes(const MoeShape& shape, std::int64_t tokens) {
@@ -159,21 +145,29 @@ tuner::Launches MoeOperands::bind(const MoeKnobs& knobs, const FusedMoeOptions& 
   if (x.shape()[0] == 0) return {};
   const Scratch room(scratch, shape, x.shape()[0], x.dtype());
   const MoeScaling& scaling = shape.scaling;
+  const Scaled w1{weights.w1, weights.w1_scale}, w2{weights.w2, weights.w2_scale};
+  const LaunchOptions for_up = dependent(knobs.up.launch_options()),
+                      for_down = dependent(knobs.down.launch_options());
+  if (!knobs.sorts()) {
+    return std::vector{bind_unsorted_gate_up(knobs.up.tiling, for_up, scaling, options.activation,
+                                             routing.experts, x, w1, room.hidden),
+                       bind_unsorted_down(knobs.down.tiling, for_down, scaling, routing,
+                                          options.routed_scaling, room.hidden, w2, out)};
+  }
+
   std::optional<QuantisingJob> job;
   if (room.quantised_x) job = {x, room.quantised_x->values, *room.quantised_x->scales, scaling.block_k};
   std::vector<Call> calls = bind_sort(
       routing.experts, {knobs.up.tiling.block_m, down_block_rows(knobs.down.tiling)}, job, room.sorted);
 
   const bool tile_quantises = scaling.kind == block && knobs.up.tiling.block_n == 2 * scaling.block_k;
-  calls.push_back(bind_gate_up(knobs.up.tiling, dependent(knobs.up.launch_options()), scaling,
-                               options.activation, room.sorted, room.quantised_x.value_or(Scaled{x}),
-                               {weights.w1, weights.w1_scale},
+  calls.push_back(bind_gate_up(knobs.up.tiling, for_up, scaling, options.activation, room.sorted,
+                               room.quantised_x.value_or(Scaled{x}), w1,
                                tile_quantises ? *room.quantised_hidden : Scaled{room.hidden}));
   if (room.quantised_hidden && !tile_quantises)
-    calls.push_back(bind_requantising(scaling, room.hidden, *room.quantised_hidden));
-  calls.push_back(bind_down(knobs.down.tiling, dependent(knobs.down.launch_options()), scaling, room.sorted,
-                            room.quantised_hidden.value_or(Scaled{room.hidden}),
-                            {weights.w2, weights.w2_scale}, room.products));
+    calls.push_back(bind_requantising(scaling, room.sorted, room.hidden, *room.quantised_hidden));
+  calls.push_back(bind_down(knobs.down.tiling, for_down, scaling, room.sorted,
+                            room.quantised_hidden.value_or(Scaled{room.hidden}), w2, room.products));
   calls.push_back(bind_weighted_sum(room.products, routing, room.sorted, options.routed_scaling, out));
   return calls;
 }

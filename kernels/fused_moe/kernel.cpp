@@ -1,17 +1,12 @@
 #include "kernels/fused_moe/kernel.h"
 
-#include <numbers>
-#include <numeric>
+#include <algorithm>
 
-#include "kernels/block_scales.h"
-#include "kernels/group_quant/kernel.h"
 #include "kernels/operands.h"
-#include "tilewright/tilewright.h"
+#include "kernels/view_arguments.h"
 
 namespace tilewright::kernels {
 namespace {
-
-using enum MoeScaling::Kind;
 
 struct Block {
   Block(const View& blocks, int table, const Index& index)
@@ -29,43 +24,6 @@ struct Block {
   Tile expert, begin, end;
 };
 
-/// For each of `parts` equal parts of the expert's matrix: `rows` of `a` times `width` of the part's rows
-/// from `n` on, transposed.
-std::vector<Tile> products(const MatmulTiling& c, const MoeScaling& scaling, const View& a,
-                           const View& a_scale, const Tile& rows, const View& w, const View& w_scale,
-                           const Tile& expert, const Index& n, int parts, int width) {
-  const std::int64_t part_rows = w.constant_extent(1).value_or(0) / parts;
-  const int step = scaling.kind == block ? step_within_groups(c.block_k, scaling.block_k, a) : c.block_k;
-  const DType type = scaling.kind == channel && a.dtype() == i8 ? i32 : f32;
-  std::vector<Tile> sums(parts, zeros({c.block_m, width}, type));
-  for (const Index& k : range(0, a.extent(1), step).split(c.split_k).unroll(c.unroll)) {
-    const Tile left = a.load({rows, k}, {c.block_m, step});
-    std::vector<Tile> right(parts), scales(parts);
-    for (int i = 0; i < parts; ++i) {
-      const Index first = n + i * part_rows;
-      right[i] = w.load({expert, first, k}, {width, step}).t();
-      if (scaling.kind != block) continue;
-      const Index group = k / scaling.block_k;
-      scales[i] = a_scale.load({rows, group}, {c.block_m, 1}) *
-                  column_scales(w_scale, {expert}, first, group, width, std::gcd(width, i * part_rows),
-                                scaling.block_n);
-    }
-    for (int i = 0; i < parts; ++i)
-      sums[i] += scaling.kind == block ? dot(left, right[i]) * scales[i] : dot(left, right[i]);
-  }
-  for (int i = 0; i < parts && scaling.kind == channel; ++i) {
-    sums[i] = sums[i].to(f32) * a_scale.load({rows, 0}, {c.block_m, 1}) *
-              w_scale.load({expert, n + i * part_rows}, {1, width});
-  }
-  return sums;
-}
-
-Tile activated(MoeActivation activation, const Tile& x) {
-  if (activation == MoeActivation::gelu) return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
-  const Tile root = rsqrt(1 + exp(-x));  // Squared, it costs a fraction of a division.
-  return x * root * root;
-}
-
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& blocks,
              const Scalar<std::int32_t>& most_blocks, const View& tokens, const View& x, const View& x_scale,
              const View& w, const View& w_scale, const View& out, const View& out_scale) {
@@ -75,7 +33,8 @@ void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation act
     const Block b(blocks, 0, index);
     continue_if(index >= count);
     const Tile rows = select(b.begin + arange(c.block_m) < b.end, tokens.load({b.begin}, {c.block_m}), -1);
-    const std::vector<Tile> sums = products(c, scaling, x, x_scale, rows, w, w_scale, b.expert, n, 2, width);
+    const LeftRows left(scaling, {x, x_scale}, w.dtype(), rows, c.block_m);
+    const std::vector<Tile> sums = expert_products(c, scaling, left, {w, w_scale}, b.expert, n, 2, width);
     const Tile hidden = activated(activation, sums[0]) * sums[1];
     if (size_in_bytes(out.dtype()) > 1) {
       b.store(out, b.begin, n, hidden.to(out.dtype()));
@@ -88,25 +47,39 @@ void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation act
   }
 }
 
+void requantise(const MoeScaling& scaling, const View& blocks, const View& hidden, const View& out,
+                const View& out_scale) {
+  constexpr int tile_elements = 2048;
+  const bool is_by_blocks = scaling.kind == MoeScaling::Kind::block;
+  const int width = is_by_blocks ? scaling.block_k
+                                 : static_cast<int>(std::min<std::int64_t>(known_extent(hidden, 1), 8192));
+  const int rows = std::max(tile_elements / width, 1);
+  const Tile written = blocks.load({0, 0, int{block_end}}, {});
+  for (const auto& [m, group] : tiles_of(out_scale, {rows, 1})) {
+    continue_if(m >= written);
+    const LeftRows left(scaling, {hidden, hidden}, out.dtype(), m, rows);
+    if (is_by_blocks) {
+      const Quantised part = left.part(group * width, width);
+      out.store({m, group * width}, part.values);
+      out_scale.store({m, group}, part.scales);
+    } else {
+      for (const Index& k : range(0, left.depth(), width)) out.store({m, k}, left.part(k, width).values);
+      out_scale.store({m, 0}, left.channel_scales());
+    }
+  }
+}
+
 void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, const View& hidden,
           const View& hidden_scale, const View& w, const View& w_scale, const View& out) {
   for (const auto& [index, n] :
        tiles_of({blocks.load({1, 0, 0}, {}), out.extent(1)}, {1, c.block_n}, grouped(c.group_m))) {
     const Block b(blocks, 1, index);
     for (const Index& m : range(b.begin, b.end, c.block_m)) {
-      const Tile sum =
-          products(c, scaling, hidden, hidden_scale, m, w, w_scale, b.expert, n, 1, c.block_n)[0];
+      const LeftRows left(scaling, {hidden, hidden_scale}, w.dtype(), m, c.block_m);
+      const Tile sum = expert_products(c, scaling, left, {w, w_scale}, b.expert, n, 1, c.block_n)[0];
       b.store(out, m, n, sum.to(out.dtype()));
     }
   }
-}
-
-ViewArgument rows_of(const TensorView& matrix) { return ViewArgument(matrix).with_constant_extents({1}); }
-ViewArgument small(const TensorView& tensor) { return ViewArgument(tensor).with_any_layout(); }
-
-/// Where there are none, something that is only read stands in.
-ViewArgument scales_of(const Scaled& operand, const SortedPairs& sorted) {
-  return operand.scales ? rows_of(*operand.scales).with_any_layout() : small(sorted.counts);
 }
 
 /// If experts have few rows, each weight is read once, and should leave the cache to the rest.
@@ -128,18 +101,29 @@ Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeSc
   // Each tile gets a program. They then start in order, and an expert's find its weights in the cache.
   options.grid = {
       std::min<std::int64_t>(blocks * ceil_div(out.values.shape()[1], (tiling.block_n + 1) / 2), 1 << 24)};
-  return multiply.bind(options, tiling, scaling, activation, sorted.blocks, blocks, small(sorted.tokens),
-                       rows_of(x.values), scales_of(x, sorted), weights_of(w1, sorted), scales_of(w1, sorted),
-                       rows_of(out.values), scales_of(out, sorted));
+  return multiply.bind(options, tiling, scaling, activation, sorted.blocks, blocks, any_layout(sorted.tokens),
+                       with_known_width(x.values), x.scales_or(sorted.counts), weights_of(w1, sorted),
+                       w1.scales_or(sorted.counts), with_known_width(out.values),
+                       out.scales_or(sorted.counts));
+}
+
+Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, const TensorView& hidden,
+                       const Scaled& out) {
+  static const auto quantise = kernel("moe_requantise", requantise);
+  // With a constant argument this lets the second product start, and fetch its weights, at once.
+  return quantise.bind({.dependent_launch = true}, scaling,
+                       ViewArgument(sorted.blocks).with_constant_contents(), with_known_width(hidden),
+                       with_known_width(out.values), out.scales_or(sorted.counts));
 }
 
 Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
                const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out) {
   static const auto multiply = kernel("moe_down", down);
-  // The launch before this one starts it only once the sort has ended, so the weights are fetched meanwhile.
+  // The first product lets later launches start only once the sort has ended, so its table is constant.
   return multiply.bind(options, tiling, scaling, ViewArgument(sorted.blocks).with_constant_contents(),
-                       rows_of(hidden.values), scales_of(hidden, sorted),
-                       weights_of(w2, sorted).with_constant_contents(), scales_of(w2, sorted), rows_of(out));
+                       with_known_width(hidden.values), hidden.scales_or(sorted.counts),
+                       weights_of(w2, sorted).with_constant_contents(), w2.scales_or(sorted.counts),
+                       with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

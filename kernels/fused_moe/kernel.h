@@ -1,33 +1,20 @@
 // The two products of a layer, over pairs sorted as routing.h says.
 #pragma once
 
-#include <optional>
-
+#include "kernels/fused_moe/products.h"
 #include "kernels/fused_moe/routing.h"
-#include "kernels/matmul_tiling.h"
 
 namespace tilewright::kernels {
-
-struct MoeScaling {
-  enum class Kind : std::uint8_t { none, block, channel };
-  Kind kind = Kind::none;
-  int block_n = 0;  ///< Both are 0 unless it is by blocks.
-  int block_k = 0;
-
-  auto operator<=>(const MoeScaling&) const = default;
-};
-
-/// Rows, or a stack of weights, with their scales if they are quantised.
-struct Scaled {
-  TensorView values;
-  std::optional<TensorView> scales = {};
-};
 
 /// Each row of `out` is the activation of its token's product with the gate, times that with the other half
 /// of `w1`. A tile takes `block_n` / 2 rows of each half. If `out` has scales, that must be the scale block.
 Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
                   MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const Scaled& w1,
                   const Scaled& out);
+
+/// Quantises `hidden`, where the first product could not.
+Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, const TensorView& hidden,
+                       const Scaled& out);
 
 /// The longest block of the second table. A program takes its row tiles in turn, while their weights are
 /// cached.

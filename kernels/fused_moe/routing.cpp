@@ -5,7 +5,7 @@
 
 #include "kernels/operands.h"
 #include "kernels/token_quant/kernel.h"
-#include "tilewright/tilewright.h"
+#include "kernels/view_arguments.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -17,11 +17,10 @@ constexpr std::int64_t long_chunk = 2048;
 constexpr LaunchOptions dependent = {.dependent_launch = true};
 constexpr LaunchOptions for_long_chunks = {.num_warps = 8, .dependent_launch = true};
 
-std::int64_t known(const View& view, int axis) { return view.constant_extent(axis).value_or(0); }
-
 /// Whole tokens, with about so many pairs.
 Shape chunk_of(const View& experts, std::int64_t pairs) {
-  const auto slots = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(known(experts, 1))));
+  const auto slots =
+      static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(known_extent(experts, 1))));
   return {std::max<std::int64_t>(pairs / slots, 1), slots};
 }
 
@@ -59,7 +58,9 @@ void list_blocks(const View& blocks, int table, int block_rows, const Index& exp
                  select(column == int{block_expert}, expert,
                         select(column == int{block_begin}, row, minimum(row + block_rows, end))));
   }
-  when(is_last, [&] { blocks.store({table, 0, 0}, earlier + count); });
+  when(is_last, [&] {
+    blocks.store({table, 0, 0}, select(arange(block_columns) == int{block_end}, end, earlier + count));
+  });
 }
 
 struct Sorting {
@@ -77,7 +78,7 @@ struct Sorting {
 /// Each place in a chunk gets a run of the expert's rows, so that the second pass needs no scan.
 void place_pairs(const Sorting& c, const Index& expert, const View& experts, const View& counted,
                  const View& tokens, const View& rows, const View& blocks) {
-  const std::int64_t expert_count = known(counted, 0);
+  const std::int64_t expert_count = known_extent(counted, 0);
   const Shape chunk = chunk_of(experts, c.is_counted ? long_chunk : 128);
   const Tile counts = c.is_counted ? counted.load({0}, {expert_count}) : histogram(experts, expert_count);
   const Tile hits = hits_by_place(experts, expert, chunk, c.is_counted ? 4 : 1);
@@ -117,7 +118,7 @@ void sort_and_quantise(const Sorting& c, const View& experts, const View& counts
     const Index group = job % scales.extent(1);
     const Quantised part =
         c.group_size == 0
-            ? quantise_tokens(x.load({m, 0}, {1, known(x, 1)}), q.dtype())
+            ? quantise_tokens(x.load({m, 0}, {1, known_extent(x, 1)}), q.dtype())
             : quantise_rows(x.load({m, group * c.group_size}, {c.quantised_rows(), c.group_size}), q.dtype());
     q.store({m, group * c.group_size}, part.values);
     scales.store({m, group}, part.scales);
@@ -129,7 +130,7 @@ void sum_pairs(int columns, const View& products, const View& experts, const Vie
                const Scalar<std::int32_t>& expert_count, const Scalar<float>& scaling, const View& out) {
   for (const auto& [t, n] : tiles_of(out, {1, columns})) {
     // All loads of a kind come before the first use of one, so that they wait together.
-    const std::int64_t slots = known(experts, 1);
+    const std::int64_t slots = known_extent(experts, 1);
     std::vector<Tile> ids(slots), places(slots), shares(slots), terms(slots);
     for (int i = 0; i < slots; ++i) {
       ids[i] = experts.load({t, i}, {});
@@ -146,8 +147,6 @@ void sum_pairs(int columns, const View& products, const View& experts, const Vie
   }
 }
 
-ViewArgument wide(const TensorView& matrix) { return ViewArgument(matrix).with_constant_extents({1}); }
-
 }  // namespace
 
 std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_rows,
@@ -157,18 +156,22 @@ std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_
   const std::int64_t expert_count = sorted.counts.shape()[0];
   const Sorting c{block_rows, experts.shape().size() * expert_count > most_comparisons, job.has_value(),
                   job ? job->group_size : 0};
-  const ViewArgument ids = c.is_counted ? wide(experts) : wide(experts).with_any_layout();
+  const ViewArgument ids =
+      c.is_counted ? with_known_width(experts) : with_known_width(experts).with_any_layout();
   const ViewArgument counts = ViewArgument(sorted.counts).with_constant_extents({0});
   LaunchOptions options = c.is_counted ? for_long_chunks : dependent;
   options.grid = {expert_count +
                   (job ? ceil_div(experts.shape()[0], c.quantised_rows()) * job->scales.shape()[1] : 0)};
-  const auto of_job = [&](TensorView QuantisingJob::* operand) { return job ? wide(*job.*operand) : ids; };
+  const auto of_job = [&](TensorView QuantisingJob::* operand) {
+    return job ? with_known_width(*job.*operand) : ids;
+  };
 
   std::vector<Call> calls;
   if (c.is_counted) calls.push_back(counting.bind(for_long_chunks, ids, counts));
-  calls.push_back(sorting.bind(options, c, ids, counts, ViewArgument(sorted.tokens).with_any_layout(),
-                               wide(sorted.rows).with_any_layout(), sorted.blocks, of_job(&QuantisingJob::x),
-                               of_job(&QuantisingJob::q), of_job(&QuantisingJob::scales).with_any_layout()));
+  calls.push_back(sorting.bind(options, c, ids, counts, any_layout(sorted.tokens),
+                               with_known_width(sorted.rows).with_any_layout(), sorted.blocks,
+                               of_job(&QuantisingJob::x), of_job(&QuantisingJob::q),
+                               of_job(&QuantisingJob::scales).with_any_layout()));
   return calls;
 }
 
@@ -177,9 +180,10 @@ Call bind_weighted_sum(const TensorView& products, const MoeRouting& routing, co
   static const auto summing = kernel("moe_sum", sum_pairs);
   // A small batch waits for its loads, and a thread that holds fewer elements makes them all at once.
   const int columns = out.shape().size() <= (1 << 18) ? 256 : 1024;
-  return summing.bind(dependent, columns, wide(products), wide(routing.experts).with_any_layout(),
-                      wide(routing.weights).with_any_layout(), wide(sorted.rows).with_any_layout(),
-                      static_cast<std::int32_t>(sorted.counts.shape()[0]), scaling, wide(out));
+  return summing.bind(
+      dependent, columns, with_known_width(products), with_known_width(routing.experts).with_any_layout(),
+      with_known_width(routing.weights).with_any_layout(), with_known_width(sorted.rows).with_any_layout(),
+      static_cast<std::int32_t>(sorted.counts.shape()[0]), scaling, with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

@@ -12,7 +12,8 @@
 
 namespace tilewright::kernels {
 
-/// The columns of a table of blocks. Its first row holds only the number of rows that follow.
+/// The columns of a table of blocks. Its first row starts with the number of rows that follow, and its
+/// `block_end` is where the last block ends.
 enum BlockColumn : std::uint8_t { block_expert, block_begin, block_end, block_columns = 4 };
 
 /// All i32.

@@ -15,7 +15,7 @@ namespace {
 constexpr int max_tile_extent = 1024;
 constexpr int upstream_knob_count = 6;
 
-std::array<Knob, 13> knobs_of(MoeKnobs& knobs) {
+std::array<Knob, 15> knobs_of(MoeKnobs& knobs) {
   auto& [up, down] = knobs;
   return {Knob{"BLOCK_SIZE_M", &up.tiling.block_m, max_tile_extent, true},
           Knob{"BLOCK_SIZE_N", &up.tiling.block_n, max_tile_extent, true},
@@ -27,9 +27,11 @@ std::array<Knob, 13> knobs_of(MoeKnobs& knobs) {
           Knob{"split_k", &up.tiling.split_k, 8},
           Knob{"down_block_m", &down.tiling.block_m, max_tile_extent},
           Knob{"down_block_n", &down.tiling.block_n, max_tile_extent},
+          Knob{"down_block_k", &down.tiling.block_k, max_tile_extent},
           Knob{"down_warps", &down.num_warps, 16, false, true},
           Knob{"down_stages", &down.num_stages, 32},
-          Knob{"down_unroll", &down.tiling.unroll, 16}};
+          Knob{"down_unroll", &down.tiling.unroll, 16},
+          Knob{"down_split_k", &down.tiling.split_k, 8}};
 }
 
 /// Sets what `config` names. The second product follows the first in whatever is named only for that.
@@ -38,10 +40,10 @@ void set_both(MoeKnobs& knobs, const Config& config) {
   set_knobs(knobs_of(knobs), config);
   if (config.find("BLOCK_SIZE_M")) down.tiling.block_m = up.tiling.block_m;
   if (config.find("BLOCK_SIZE_N")) down.tiling.block_n = up.tiling.block_n;
+  if (config.find("BLOCK_SIZE_K")) down.tiling.block_k = up.tiling.block_k;
   if (config.find("num_warps")) down.num_warps = up.num_warps;
   if (config.find("num_stages")) down.num_stages = up.num_stages;
   set_knobs(knobs_of(knobs), config);
-  down.tiling.block_k = up.tiling.block_k;
   down.tiling.group_m = up.tiling.group_m;
 }
 
@@ -97,7 +99,7 @@ MoeKnobs MoeShape::overridden(const DeviceProperties& device, Knobs knobs, const
   auto& [up, down] = knobs;
   // How the model shares a program among blocks suits only its own tile.
   if (overrides.find("BLOCK_SIZE_M") || overrides.find("BLOCK_SIZE_N"))
-    up.tiling.split_k = up.tiling.unroll = down.tiling.unroll = 1;
+    up.tiling.split_k = up.tiling.unroll = down.tiling.split_k = down.tiling.unroll = 1;
   set_both(knobs, overrides);
   if (device.kind == DeviceKind::hip) up.amd.set(overrides);
   down.amd = up.amd;

@@ -8,7 +8,10 @@ namespace tilewright::kernels {
 
 struct MoeKnobs {
   MatmulKnobs up;
-  MatmulKnobs down;  ///< Its step, grouping and AMD keys are those of `up`, and it is never split.
+  MatmulKnobs down;  ///< Its grouping and AMD keys are those of `up`.
+
+  /// Tiles of one row need no sorting. See unsorted.h.
+  bool sorts() const { return up.tiling.block_m > 1; }
 
   /// An entry of upstream's gives both products the same tile.
   static MoeKnobs from_entry(const Config& entry);
@@ -39,6 +42,10 @@ struct MoeShape {
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
+  /// A scale group, or else a cache line.
+  int usual_step() const;
+  /// The most that a stage holds of one row.
+  int step_bytes(const MatmulTiling& tiling) const;
   /// The deepest ring for one of the products, if `resident` blocks share a multiprocessor.
   int stages_that_fit(const DeviceProperties& device, const MatmulTiling& tiling, bool is_up,
                       int resident) const;

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/fused_moe/shape.h"
+#include "kernels/fused_moe/unsorted_space.h"
 #include "kernels/matmul_cost_model.h"
 #include "kernels/operands.h"
 
@@ -18,9 +18,9 @@ constexpr int line_bytes = 128;
 /// Two warp groups hold so many rows of a tile that is 128 wide.
 constexpr int tallest = 160;
 
-class Planner {
+class SortedPlanner {
  public:
-  Planner(const MoeShape& shape, const DeviceProperties& device, std::int64_t m)
+  SortedPlanner(const MoeShape& shape, const DeviceProperties& device, std::int64_t m)
       : shape_(shape),
         device_(device),
         m_(m),
@@ -36,7 +36,7 @@ class Planner {
         const int split = split_for(rows, width);
         for (const int parts :
              {split, std::min(split + (split + 1) / 2, most_parts(rows)), (split * 2 + 2) / 3})
-          add(tiles, {rows, width, step(), group(rows), 1, parts}, true);
+          add(tiles, {rows, width, step_, group(rows), 1, parts}, true);
         if (rows != heights_.front() && rows < 64) break;
       }
     }
@@ -44,7 +44,7 @@ class Planner {
   }
 
   Tiles down_tiles() const {
-    const bool is_deep = shape_.n > std::int64_t{8} * step();
+    const bool is_deep = shape_.n > std::int64_t{8} * step_;
     Tiles tiles;
     for (const int rows : heights_) {
       const int unroll = !is_hopper_ || rows > (is_deep ? 128 : 32) || (is_deep && !is_by_blocks_) ? 1
@@ -52,7 +52,7 @@ class Planner {
                                                                                                    : 2;
       const bool is_wide = is_deep && rows == 128 && !is_by_blocks_;
       for (const int width : {is_wide ? 256 : 128, 64, is_wide ? 128 : 256}) {
-        add(tiles, {rows, width, step(), 1, unroll}, false);
+        add(tiles, {rows, width, step_, 1, unroll}, false);
         if (rows != heights_.front()) break;
       }
     }
@@ -65,7 +65,7 @@ class Planner {
     for (const int width : {128, 256, 64}) {
       const int rows = std::clamp(heights_.front(), 16, 128);
       Tiles tiles;
-      add(tiles, {rows, width, step(), group(rows)}, true);
+      add(tiles, {rows, width, step_, group(rows)}, true);
       if (tiles.empty()) continue;
       MatmulKnobs& tile = tiles.front();
       tile.num_stages = std::min(tile.num_stages, 4);
@@ -75,11 +75,6 @@ class Planner {
   }
 
  private:
-  int step() const {
-    const int group_size = shape_.scaling.block_k;
-    return group_size >= 16 && group_size <= 256 ? group_size : line_bytes / size_in_bytes(shape_.weights);
-  }
-
   /// An expert's blocks share its weights, so they run together.
   int group(int rows) const { return mean_rows_ > 2 * rows ? 8 : 1; }
 
@@ -104,7 +99,7 @@ class Planner {
   int most_parts(int rows) const {
     if (!is_hopper_ || rows > 32) return 1;
     return static_cast<int>(
-        std::clamp<std::int64_t>(ceil_div(shape_.hidden, step()) / 4, 1, std::min(64 / rows, 6)));
+        std::clamp<std::int64_t>(ceil_div(shape_.hidden, step_) / 4, 1, std::min(64 / rows, 6)));
   }
 
   /// Half of the multiprocessors draw nearly all of the memory's bandwidth.
@@ -142,16 +137,43 @@ class Planner {
   bool is_hopper_;
   bool is_by_blocks_;
   double mean_rows_;  ///< Of an expert.
+  int step_ = shape_.usual_step();
   std::array<int, 3> heights_ = heights();
 };
 
 MoeKnobs paired(const MatmulKnobs& up, MatmulKnobs down) {
-  down.tiling.block_k = up.tiling.block_k;
   down.tiling.group_m = up.tiling.group_m;
   return {up, down};
 }
 
+MoeKnobs first_choice(const auto& planner) {
+  const auto first = [](const Tiles& tiles) {
+    return tiles.empty() ? MatmulKnobs{{16, 64, 64}, 4, 2} : tiles.front();
+  };
+  return paired(first(planner.up_tiles()), first(planner.down_tiles()));
+}
+
+/// Those that differ from the leader in one product.
+std::vector<MoeKnobs> near(const auto& planner, const MoeKnobs& leader) {
+  std::vector<MoeKnobs> all;
+  for (const MatmulKnobs& up : planner.up_tiles()) all.push_back(paired(up, leader.down));
+  for (const MatmulKnobs& down : planner.down_tiles()) all.push_back(paired(leader.up, down));
+  std::erase(all, leader);
+  return all;
+}
+
 }  // namespace
+
+int MoeShape::usual_step() const {
+  return scaling.block_k >= 16 && scaling.block_k <= 256 ? scaling.block_k
+                                                         : line_bytes / size_in_bytes(weights);
+}
+
+int MoeShape::step_bytes(const MatmulTiling& tiling) const {
+  const bool is_cut = scaling.block_k != 0 && std::min(n, hidden) > scaling.block_k;
+  return (is_cut ? std::min(tiling.block_k, std::max(scaling.block_k, 32)) : tiling.block_k) *
+         size_in_bytes(weights);
+}
 
 int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling& tiling, bool is_up,
                               int resident) const {
@@ -163,7 +185,7 @@ int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling
     rows = 64;
     columns = least;
   }
-  const int stage = (rows + columns) * tiling.block_k * size_in_bytes(weights) + (4 * rows) + 128;
+  const int stage = ((rows + columns) * step_bytes(tiling)) + (4 * rows) + 128;
   const int elements = tiling.block_m * tiling.block_n;
   const int output = is_up ? elements / 2 : 2 * elements;
   const int inbox = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
@@ -171,27 +193,26 @@ int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling
 }
 
 MoeKnobs MoeShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
-  const Planner planner(*this, device, m);
-  const auto first = [](const Tiles& tiles) {
-    return tiles.empty() ? MatmulKnobs{{16, 64, 64}, 4, 2} : tiles.front();
-  };
-  return paired(first(planner.up_tiles()), first(planner.down_tiles()));
+  const UnsortedPlanner unsorted(*this, device, m);
+  return unsorted.is_likely() ? first_choice(unsorted) : first_choice(SortedPlanner(*this, device, m));
 }
 
 std::vector<MoeKnobs> MoeShape::candidates(const DeviceProperties& device, std::int64_t m) const {
-  std::vector<Knobs> all = neighbours(device, m, model_choice(device, m));
-  std::ranges::copy(Planner(*this, device, m).portable(), std::back_inserter(all));
+  const SortedPlanner sorted(*this, device, m);
+  const UnsortedPlanner unsorted(*this, device, m);
+  std::vector<Knobs> firsts = {first_choice(sorted)};
+  if (unsorted.is_plausible()) firsts.push_back(first_choice(unsorted));
+  std::vector<Knobs> all = firsts;
+  for (const Knobs& first : firsts) std::ranges::copy(neighbours(device, m, first), std::back_inserter(all));
+  std::ranges::copy(sorted.portable(), std::back_inserter(all));
+  std::erase(all, model_choice(device, m));
   return all;
 }
 
 std::vector<MoeKnobs> MoeShape::neighbours(const DeviceProperties& device, std::int64_t m,
                                            const Knobs& leader) const {
-  const Planner planner(*this, device, m);
-  std::vector<Knobs> all;
-  for (const MatmulKnobs& up : planner.up_tiles()) all.push_back(paired(up, leader.down));
-  for (const MatmulKnobs& down : planner.down_tiles()) all.push_back(paired(leader.up, down));
-  std::erase(all, leader);
-  return all;
+  return leader.sorts() ? near(SortedPlanner(*this, device, m), leader)
+                        : near(UnsortedPlanner(*this, device, m), leader);
 }
 
 }  // namespace tilewright::kernels

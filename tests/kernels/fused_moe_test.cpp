@@ -14,6 +14,11 @@ using testing::KernelCase;
 
 std::string fp8() { return std::string(name_of(fp8_format(testing::device().properties()))); }
 
+Config unsorted() {
+  return {{"BLOCK_SIZE_M", 1},  {"BLOCK_SIZE_N", 128}, {"split_k", 2},
+          {"down_block_n", 64}, {"down_block_k", 256}, {"down_unroll", 2}};
+}
+
 TEST_CASE("MoE is right with each kind of scales, and widths that end within a block",
           "[fused_moe][memcheck]") {
   Flags flags =
@@ -24,6 +29,37 @@ TEST_CASE("MoE is right with each kind of scales, and widths that end within a b
   flags.insert({{"E", "4"}, {"top-k", "2"}, {"N", "192"}, {"H", "320"}});
   CAPTURE(flags);
   CHECK_THAT((KernelCase{"fused_moe", 7, flags}.fault()), Catch::Equals(""));
+  CHECK_THAT((KernelCase{"fused_moe", 2, flags, unsorted()}.fault()), Catch::Equals(""));
+}
+
+TEST_CASE("Unsorted MoE takes split sums, short steps, odd sizes and strided operands",
+          "[fused_moe][memcheck]") {
+  Flags flags = GENERATE(Flags{{"scales", "none"}},
+                         Flags{{"scales", "block"}, {"weight-dtype", "i8"}, {"block-n", "24"}},
+                         Flags{{"scales", "channel"}, {"weight-dtype", fp8()}});
+  flags.insert({{"E", "5"}, {"top-k", "3"}, {"N", "141"}, {"H", "150"}});
+  CAPTURE(flags);
+  KernelCase test{"fused_moe",
+                  2,
+                  flags,
+                  {{"BLOCK_SIZE_M", 1},
+                   {"BLOCK_SIZE_N", 128},
+                   {"BLOCK_SIZE_K", 64},
+                   {"split_k", 2},
+                   {"down_split_k", 3}}};
+  for (const char* name : {"x", "w2", "experts", "weights", "out"})
+    test.layouts[name] = {.padding = 3, .offset = 1};
+  CHECK_THAT(test.fault(), Catch::Equals(""));
+}
+
+TEST_CASE("MoE finds the scale of a row that is too long for one tile", "[fused_moe]") {
+  const auto [n, h, rows] =
+      GENERATE(table<const char*, const char*, int>({{"8", "8300", 1}, {"8300", "8", 1}, {"8300", "8", 16}}));
+  const Flags flags = {{"E", "1"}, {"top-k", "1"},        {"N", n},
+                       {"H", h},   {"scales", "channel"}, {"weight-dtype", "i8"}};
+  CAPTURE(flags, rows);
+  CHECK_THAT((KernelCase{"fused_moe", 1, flags, {{"BLOCK_SIZE_M", rows}, {"BLOCK_SIZE_N", 128}}}.fault()),
+             Catch::Equals(""));
 }
 
 TEST_CASE("MoE takes many skewed tokens, odd sizes and strided operands", "[fused_moe][memcheck]") {
@@ -39,7 +75,12 @@ TEST_CASE("MoE takes many skewed tokens, odd sizes and strided operands", "[fuse
 
 TEST_CASE("MoE is right with a split sum, and with the tallest tile", "[fused_moe][memcheck]") {
   const auto [m, config] =
-      GENERATE(table<int, Config>({{2, {{"BLOCK_SIZE_M", 8}, {"BLOCK_SIZE_N", 256}, {"split_k", 3}}},
+      GENERATE(table<int, Config>({{2,
+                                    {{"BLOCK_SIZE_M", 8},
+                                     {"BLOCK_SIZE_N", 256},
+                                     {"split_k", 3},
+                                     {"down_block_k", 64},
+                                     {"down_split_k", 2}}},
                                    {170, {{"BLOCK_SIZE_M", 160}, {"BLOCK_SIZE_N", 128}, {"num_warps", 8}}}}));
   const Flags flags = {{"E", "2"}, {"N", "128"}, {"H", "384"}, {"scales", "block"}, {"weight-dtype", "i8"}};
   CHECK_THAT((KernelCase{"fused_moe", m, flags, config}.fault()), Catch::Equals(""));
@@ -50,17 +91,20 @@ TEST_CASE("MoE is right at a real model's sizes, from decode to a long prompt", 
                          Flags{{"scales", "block"}, {"weight-dtype", "i8"}},
                          Flags{{"scales", "channel"}, {"weight-dtype", "i8"}});
   flags.insert({{"E", "32"}, {"top-k", "8"}, {"N", "256"}, {"H", "7168"}, {"routing", "skewed"}});
-  const int m = GENERATE(1, 50, 1000);
+  const int m = GENERATE(1, 3, 50, 1000);
   CAPTURE(flags, m);
   CHECK_THAT((KernelCase{"fused_moe", m, flags}.fault()), Catch::Equals(""));
 }
 
 /// All-ones tokens, and experts for which every element of the result is 128 * 128 * 128 * (e + 1).
 struct Layer {
-  explicit Layer(std::int64_t tokens) : tokens(tokens) { scratch.fill_bytes(stream, std::byte{0xff}); }
+  Layer(std::int64_t tokens, Config config) : tokens(tokens), config(std::move(config)) {
+    scratch.fill_bytes(stream, std::byte{0xff});
+  }
 
   static constexpr int width = 128;
   std::int64_t tokens;
+  Config config;
   Stream stream{testing::device()};
   Tensor w1 = filled(stream, bf16, {4, 2 * width, width}, 1);
   Tensor w2 =
@@ -76,7 +120,7 @@ struct Layer {
     experts.copy_from(stream, Tensor::from_values(stream, i64, experts.shape(), ids));
   }
   void run(const TensorView& into) const {
-    fused_moe(stream, x, weights, {experts, shares}, into, scratch, {.routed_scaling = 2});
+    fused_moe(stream, x, weights, {experts, shares}, into, scratch, {.routed_scaling = 2, .config = config});
   }
   std::vector<double> rows_of(const std::vector<double>& values) const {
     std::vector<double> all;
@@ -87,7 +131,7 @@ struct Layer {
 
 TEST_CASE("An expert id out of range adds nothing, and one graph serves any routing",
           "[fused_moe][memcheck]") {
-  const Layer layer(3);
+  const Layer layer(3, GENERATE(Config{}, unsorted()));
   layer.route({0, -1, -1, -1, 3, 2});
   layer.run(layer.out);
   CHECK(layer.out.to_values(layer.stream) == layer.rows_of({2, 0, 14}));
@@ -107,6 +151,16 @@ TEST_CASE("An expert id out of range adds nothing, and one graph serves any rout
   layer.route({0, 1, 2, 3, 3, 3});
   layer.run(layer.x);
   CHECK(layer.x.to_values(layer.stream) == layer.rows_of({6, 14, 16}));
+}
+
+TEST_CASE("A token with no expert gives zeros, whatever it and its weights hold", "[fused_moe]") {
+  const Layer layer(2, GENERATE(Config{}, unsorted()));
+  layer.route({-1, -1, 0, 1});
+  const std::vector nans(2 * Layer::width, std::byte{0xff});
+  layer.x.write(layer.stream, nans);
+  layer.shares.write(layer.stream, std::span(nans).first(2 * sizeof(float)));
+  layer.run(layer.out);
+  CHECK(layer.out.to_values(layer.stream) == layer.rows_of({0, 6}));
 }
 
 TEST_CASE("MoE takes a prompt whose products have over 2^31 elements", "[fused_moe][gpu]") {
@@ -139,7 +193,8 @@ TEST_CASE("MoE reaches an expert that lies 2^31 elements from the first", "[fuse
   const Tensor x = filled(stream, bf16, {1, 128}, 1), out = filled(stream, bf16, {1, 128}, 0);
   const Tensor expert = filled(stream, i32, {1, 1}, 2), share = filled(stream, f32, {1, 1}, 0x1p-14);
   const Tensor scratch(stream.device(), i8, {fused_moe_scratch_bytes(weights, 1, 1)});
-  fused_moe(stream, x, weights, {expert, share}, out, scratch);
+  fused_moe(stream, x, weights, {expert, share}, out, scratch,
+            {.config = GENERATE(Config{{"BLOCK_SIZE_M", 16}}, unsorted())});
   CHECK(out.to_values(stream) == std::vector(128, 128.0));
 }
 
