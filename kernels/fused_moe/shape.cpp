@@ -47,10 +47,12 @@ void set_both(MoeKnobs& knobs, const Config& config) {
   down.tiling.group_m = up.tiling.group_m;
 }
 
-void cut_stages(const MoeShape& shape, const DeviceProperties& device, MatmulKnobs& product, bool is_up) {
-  if (device.kind == DeviceKind::cuda)
-    product.num_stages =
-        std::clamp(shape.stages_that_fit(device, product.tiling, is_up, 1), 1, product.num_stages);
+void cut_stages(const MoeShape& shape, const DeviceProperties& device, MoeKnobs& knobs, bool is_up) {
+  if (device.kind != DeviceKind::cuda) return;
+  MatmulKnobs& product = is_up ? knobs.up : knobs.down;
+  MatmulTiling tiling = product.tiling;
+  if (!is_up && !knobs.sorts()) tiling.block_m = shape.top_k;
+  product.num_stages = std::clamp(shape.stages_that_fit(device, tiling, is_up, 1), 1, product.num_stages);
 }
 
 bool is_upstream_extent(int extent) {
@@ -104,16 +106,16 @@ MoeKnobs MoeShape::overridden(const DeviceProperties& device, Knobs knobs, const
   if (device.kind == DeviceKind::hip) up.amd.set(overrides);
   down.amd = up.amd;
   if (overrides.find("num_stages")) return knobs;
-  cut_stages(*this, device, up, true);
-  if (!overrides.find("down_stages")) cut_stages(*this, device, down, false);
+  cut_stages(*this, device, knobs, true);
+  if (!overrides.find("down_stages")) cut_stages(*this, device, knobs, false);
   return knobs;
 }
 
 MoeKnobs MoeShape::read_entry(const DeviceProperties& device, const Config& entry) const {
   Knobs knobs = Knobs::from_entry(entry);
   if (entry.find("down_stages")) return knobs;
-  cut_stages(*this, device, knobs.up, true);
-  cut_stages(*this, device, knobs.down, false);
+  cut_stages(*this, device, knobs, true);
+  cut_stages(*this, device, knobs, false);
   return knobs;
 }
 

@@ -2,6 +2,7 @@
 #include "kernels/fused_moe/unsorted_space.h"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/matmul_cost_model.h"
 #include "kernels/operands.h"
@@ -25,7 +26,10 @@ bool UnsortedPlanner::is_likely() const {
 std::vector<MatmulKnobs> UnsortedPlanner::up_tiles() const {
   const int step = shape_.usual_step();
   std::vector<MatmulKnobs> tiles;
-  for (const auto& [width, kilobytes] : {std::pair{128, 80}, {256, 96}, {256, 192}, {64, 40}}) {
+  std::array rings = {std::pair{128, 80}, std::pair{256, 96}, std::pair{256, 192}, std::pair{64, 40}};
+  const bool suits_longest_split = shape_.n % 128 == 0 && split_for(up_tile_count(256), 1, 6) == 6;
+  if (suits_longest_split) std::swap(rings[0], rings[1]);
+  for (const auto& [width, kilobytes] : rings) {
     const bool is_wide = width == 256;
     const std::int64_t most = std::min<std::int64_t>(is_wide ? 6 : 4, ceil_div(shape_.hidden, step) / 8);
     const int split = split_for(up_tile_count(width), is_wide ? 1 : 2, most);
@@ -44,6 +48,10 @@ std::vector<MatmulKnobs> UnsortedPlanner::down_tiles() const {
     const int split = split_for(m_ * ceil_div(shape_.hidden, width), 2, most);
     add(tiles, {1, width, depth, 1, 4, std::max(split - fewer_parts, 1)}, kilobytes, false);
   };
+  // Where each multiprocessor gets one whole tile, it fetches as much of it as it can before it may begin.
+  if (shape_.n <= std::int64_t{4} * shape_.usual_step() &&
+      m_ * ceil_div(shape_.hidden, 64) <= device_.processors)
+    add_with(64, 2, 112, 0);
   for (const int kilobytes : {96, 112, 64}) add_with(64, 2, kilobytes, 0);
   add_with(64, 2, 96, 1);
   for (const int width : {128, 32}) add_with(width, 2, 96, 0);
@@ -69,9 +77,11 @@ int UnsortedPlanner::split_for(std::int64_t tiles, int blocks_a_processor, std::
 void UnsortedPlanner::add(std::vector<MatmulKnobs>& tiles, const MatmulTiling& tiling, int ring_kilobytes,
                           bool is_up) const {
   const int stage = std::max(tiling.block_n, 64) * shape_.step_bytes(tiling);
-  const int most =
-      device_.kind == DeviceKind::hip ? 2 : std::min(shape_.stages_that_fit(device_, tiling, is_up, 1), 16);
-  const MatmulKnobs knobs{tiling, 4, std::clamp(ring_kilobytes * 1024 / stage, 2, std::max(most, 2))};
+  const int fitting = shape_.stages_that_fit(device_, tiling, is_up, 1);
+  const bool lie_in_registers = device_.kind == DeviceKind::hip;
+  if (fitting < (lie_in_registers ? 1 : 2)) return;
+  const MatmulKnobs knobs{
+      tiling, 4, lie_in_registers ? 2 : std::clamp(ring_kilobytes * 1024 / stage, 2, std::min(fitting, 16))};
   if (std::ranges::count(tiles, knobs) == 0) tiles.push_back(knobs);
 }
 

@@ -153,6 +153,25 @@ TEST_CASE("An expert id out of range adds nothing, and one graph serves any rout
   CHECK(layer.x.to_values(layer.stream) == layer.rows_of({6, 14, 16}));
 }
 
+TEST_CASE("An expert id out of range adds nothing when there are scales", "[fused_moe][memcheck]") {
+  Layer layer(3, GENERATE(Config{}, unsorted()));
+  const bool is_by_blocks = GENERATE(true, false);
+  const auto scales = [&](std::int64_t rows) {
+    return filled(layer.stream, f32, is_by_blocks ? Shape{4, rows / Layer::width, 1} : Shape{4, rows}, 1);
+  };
+  const auto as_i8 = [&](const Tensor& stack) {
+    return Tensor::from_values(layer.stream, i8, stack.shape(), stack.to_values(layer.stream));
+  };
+  const Tensor w1 = as_i8(layer.w1), w2 = as_i8(layer.w2), w1_scale = scales(2 * Layer::width),
+               w2_scale = scales(Layer::width);
+  layer.weights = {w1, {w2.device(), w2.data(), i8, layer.weights.w2.shape()}, w1_scale, w2_scale};
+  layer.scratch = Tensor(layer.stream.device(), i8, {fused_moe_scratch_bytes(layer.weights, 3, 2)});
+  layer.scratch.fill_bytes(layer.stream, std::byte{0xff});
+  layer.route({4, 0, -1, 0x1p32, 3, 2});
+  layer.run(layer.out);
+  CHECK(layer.out.to_values(layer.stream) == layer.rows_of({2, 0, 14}));
+}
+
 TEST_CASE("A token with no expert gives zeros, whatever it and its weights hold", "[fused_moe]") {
   const Layer layer(2, GENERATE(Config{}, unsorted()));
   layer.route({-1, -1, 0, 1});

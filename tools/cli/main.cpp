@@ -156,7 +156,8 @@ class CommandLine {
     app.add_option("--M", options_.m, "The batch size that the default config is for")
         ->check(batch_size_from(1))
         ->capture_default_str();
-    app.add_option("--target", options_.target, "sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120 or cpu")
+    app.add_option("--target", options_.target,
+                   "sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120, gfx90a, gfx942, gfx950 or cpu")
         ->capture_default_str();
     app.add_option("--emit", options_.emit, "The stage to stop at")
         ->check(CLI::IsMember({"tile", "gpu", "llvm", "asm", "binary"}))

@@ -1,9 +1,9 @@
 // A dependent launch waits for the kernel before it, and lets the one after it start early.
 //
 // A kernel with no constant argument admits the next only after its own wait, so that what was written before
-// the two is constant to that one. If it has rings it admits later still. The next kernel's early fetches
-// then queue behind its own and keep the memory busy while it ends, where at its start they would only delay
-// it.
+// the two is constant to that one. If its first producer runs ahead, it admits later still. The next kernel's
+// early fetches then queue behind its own and keep the memory busy while it ends, where at its start they
+// would only delay it.
 #include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/threads/lowering.h"
 
@@ -34,6 +34,17 @@ bool reads_through_own_cache(Region& role) {
   return role.walk(check).wasInterrupted();
 }
 
+int64_t slots_of(AcquireOp acquire) { return acquire.getRing().getDefiningOp<RingOp>().getSlots(); }
+
+/// If it only fetches what a whole inner loop uses, its progress says nothing of the kernel's.
+bool first_producer_runs_ahead(func::FuncOp kernel) {
+  const auto check = [](AcquireOp acquire) {
+    return slots_of(acquire) > 1 ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  const MutableArrayRef<Region> roles = roles_of(kernel).getRoles();
+  return roles.size() > 1 && roles[1].walk(check).wasInterrupted();
+}
+
 /// The steps in which a loop goes once round its ring and a slot more, which leaves the next kernel the time
 /// to start. 0 unless it is an innermost loop that fetches.
 int64_t leading_steps(scf::ForOp loop) {
@@ -41,7 +52,7 @@ int64_t leading_steps(scf::ForOp loop) {
   bool is_innermost = true;
   loop.walk([&](AcquireOp acquire) {
     ++fetches;
-    slots = acquire.getRing().getDefiningOp<RingOp>().getSlots();
+    slots = slots_of(acquire);
     is_innermost &= acquire->getParentOfType<scf::ForOp>() == loop;
   });
   return fetches > 0 && is_innermost ? llvm::divideCeilSigned(slots + 1, fetches) : 0;
@@ -52,7 +63,7 @@ int64_t leading_steps(scf::ForOp loop) {
 Lowering::Admission Lowering::admission() const {
   if (!threads_.launch.dependent) return Admission::at_end;
   if (has_constant_argument(kernel_)) return Admission::at_start;
-  return threads_.launch.persistent ? Admission::near_last_fetch : Admission::after_wait;
+  return first_producer_runs_ahead(kernel_) ? Admission::near_last_fetch : Admission::after_wait;
 }
 
 void Lowering::admit_if(Admission now) {

@@ -43,7 +43,7 @@ std::int64_t fused_moe_scratch_bytes(const MoeWeights& weights, std::int64_t tok
 
 /// out[T, H] = the weighted sum, over each token's experts, of (activation(x gate^T) * (x up^T)) w2^T.
 /// `x` and `out` are both f16 or both bf16, and may be the same memory. `scratch` is a contiguous vector of
-/// i8, aligned to 16 bytes, whose content does not matter. Puts four to six launches on the stream.
+/// i8, aligned to 16 bytes, whose content does not matter. Puts two to six launches on the stream.
 void fused_moe(const Stream& stream, const TensorView& x, const MoeWeights& weights,
                const MoeRouting& routing, const TensorView& out, const TensorView& scratch,
                const FusedMoeOptions& options = {});
