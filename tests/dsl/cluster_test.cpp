@@ -190,18 +190,25 @@ TEST_CASE("a pipelined dependent launch admits the next from its last steps, unl
   const auto multiply = kernel("multiply", [](const View& x, const View& weights, const View& out) {
     out.store({0, 0}, split_product(x, weights, 0, 0, 16, 64, 1, zeros({16, 64}, f32)));
   });
-  const auto admits_before_wait_and_after_fetch = [&](const ViewArgument& weights) {
-    const std::string code =
-        hopper_code(multiply.bind({.dependent_launch = true}, TensorView::placeholder(bf16, {16, 4096}),
-                                  weights, TensorView::placeholder(f32, {16, 64})));
-    const std::size_t first = code.find("launch_dependents");
-    REQUIRE(first != std::string::npos);
-    return std::pair{first<code.find("griddepcontrol.wait"), code.rfind("launch_dependents")> code.find(
-        "cp.async.bulk.tensor")};
+  const auto code_with = [&](const ViewArgument& weights) {
+    return hopper_code(multiply.bind({.dependent_launch = true}, TensorView::placeholder(bf16, {16, 4096}),
+                                     weights, TensorView::placeholder(f32, {16, 64})));
   };
+  constexpr std::string_view admit = "launch_dependents", wait = "griddepcontrol.wait",
+                             fetch = "cp.async.bulk.tensor";
   const ViewArgument weights(TensorView::placeholder(bf16, {64, 4096}));
-  CHECK(admits_before_wait_and_after_fetch(weights) == std::pair{false, true});
-  CHECK(admits_before_wait_and_after_fetch(weights.with_constant_contents()) == std::pair{true, false});
+
+  const std::string late = code_with(weights);
+  const std::size_t first = late.find(admit);
+  REQUIRE(first != std::string::npos);
+  REQUIRE(late.find(wait) < first);
+  CHECK(late.rfind(admit) > late.find(fetch));
+  CHECK(late.find("bra", late.rfind(wait, first)) < first);  // Not straight after the wait.
+
+  const std::string early = code_with(weights.with_constant_contents());
+  REQUIRE(early.find(admit) != std::string::npos);
+  CHECK(early.find(admit) < early.find(wait));
+  CHECK(early.rfind(admit) < early.find(fetch));
 }
 
 TEST_CASE("what was written two dependent launches ago counts as constant", "[memcheck]") {
