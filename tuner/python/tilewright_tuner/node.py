@@ -12,7 +12,26 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import ray
+
 _SET_PARENT_DEATH_SIGNAL = 1
+# What numbers each vendor's GPUs. The first that is set counts.
+_VISIBLE_DEVICES = {
+    "cuda": ("CUDA_VISIBLE_DEVICES",),
+    "hip": ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+}
+
+
+def _granted_gpu(kind: str) -> str:
+    """Ray may be told not to hide the other GPUs. Its id is an entry of the variable, if one is set."""
+    (granted,) = map(str, ray.get_gpu_ids())
+    listed = [os.environ[name].split(",") for name in _VISIBLE_DEVICES[kind] if os.environ.get(name)]
+    if not listed:
+        return f"{kind}:{granted}"
+    for entries in listed:
+        if granted in entries:
+            return f"{kind}:{entries.index(granted)}"
+    raise RuntimeError(f"Ray granted GPU {granted}, but only {','.join(listed[0])} are visible")
 
 
 class NodeWorker:
@@ -26,13 +45,15 @@ class NodeWorker:
         self._device = ""
 
     def introduce(self) -> dict[str, str]:
-        devices = json.loads(self._run("devices", "--json").stdout)
-        device = next((each for each in devices if (each["id"] == "cpu") == self._on_cpu), None)
-        if device is None:
+        names = {each["id"]: each["name"] for each in json.loads(self._run("devices", "--json").stdout)}
+        kind = next((each.partition(":")[0] for each in names if (each == "cpu") == self._on_cpu), None)
+        if kind is None:
             raise RuntimeError(f"Tilewright finds no GPU on {socket.gethostname()}")
-        self._device = device["id"]
+        self._device = kind if self._on_cpu else _granted_gpu(kind)
+        if self._device not in names:
+            raise RuntimeError(f"Ray granted {self._device}, which Tilewright does not find")
         return {
-            "device_name": device["name"],
+            "device_name": names[self._device],
             "version": self._run("--version").stdout.strip(),
             "label": f"{socket.gethostname()}, process {os.getpid()}",
         }
