@@ -94,8 +94,10 @@ def test_its_loader_reads_moe_files(engine, export, tmp_path):
         name = f"E=256,N=256,device_name={DEVICE_NAME.replace(' ', '_')}{suffix}.json"
         (ours / name).write_text(json.dumps({m: entry}))
     module = export(engine, "get_moe_configs", ours)
-    for m, arguments in enumerate(kinds.values(), 1):
-        assert module.get_moe_configs(256, 256, *arguments) == {m: entry}
+    for m, (dtype, *block) in enumerate(kinds.values(), 1):
+        # vLLM's `_get_config_dtype_str` has no word for INT8.
+        asked = None if (engine.name, dtype) == ("vllm", "int8_w8a8") else dtype
+        assert module.get_moe_configs(256, 256, asked, *block) == {m: entry}
 
 
 @pytest.mark.parametrize("engine", releases("sglang"))

@@ -57,15 +57,38 @@ TEST_CASE_METHOD(Cli, "A MoE tune keeps the default unless it is beaten, and its
         winners["best"]["config"]);
 
   const std::string stem =
-      "E=16,N=32,device_name=" + device_name_in_files(testing::device().properties().name) +
-      ",dtype=int8_w8a8";
+      "E=16,N=32,device_name=" + device_name_in_files(testing::device().properties().name);
   for (const auto& [engine, ending] :
-       {std::pair{"sglang", ",per_channel_quant=True.json"}, {"vllm", ".json"}}) {
+       {std::pair{"sglang", ",dtype=int8_w8a8,per_channel_quant=True.json"}, {"vllm", ".json"}}) {
     const fs::path out = configs().path() / engine;
     succeed({"config", "export", configs().path(), "--engine", engine, "--save-path", out});
     REQUIRE(config_files_in(out) == std::vector{out / (stem + ending)});
     CHECK(Json::parse(testing::cli::read(out / (stem + ending)))["32"].size() == 6);
   }
+}
+
+TEST_CASE_METHOD(Cli, "MoE files are exported under the names that vLLM asks for", "[cli][fused_moe]") {
+  const auto table = [](int rows) {
+    return print_config_table(
+        {{1, {{"BLOCK_SIZE_M", rows}, {"BLOCK_SIZE_N", 64}, {"BLOCK_SIZE_K", 128}, {"GROUP_SIZE_M", 1}}}});
+  };
+  const auto [ours, theirs] = GENERATE(Catch::Generators::table<std::string, std::string>(
+      {{"A100,dtype=int8_w8a8,block_shape=[128, 128]", "A100,block_shape=[128,128]"},
+       {"A100,dtype=int8_w8a8,per_channel_quant=True", "A100"},
+       {"NVIDIA_H200_NVL,dtype=fp8_w8a8,per_channel_quant=True", "NVIDIA_H200,dtype=fp8_w8a8"},
+       {"NVIDIA_H200_NVL_down", "NVIDIA_H200_down"}}));
+  const std::string stem = "E=4,N=128,device_name=";
+  configs().write(stem + ours + ".json", table(16));
+  const fs::path out = configs().path() / "out";
+  const testing::cli::Words words = {"config", "export", configs().path(), "--engine", "vllm",
+                                     "-o",     out,      "--force"};
+  succeed(words);
+  CHECK(config_files_in(out) == std::vector{out / (stem + theirs + ".json")});
+
+  if (!ours.ends_with("int8_w8a8,per_channel_quant=True")) return;
+  configs().write(stem + theirs + ".json", table(32));
+  CHECK_THAT(succeed(words).err, Contains(ours) && Contains("a folder of its own"));
+  CHECK(testing::cli::read(out / (stem + theirs + ".json")) == table(32));
 }
 
 TEST_CASE_METHOD(Cli,

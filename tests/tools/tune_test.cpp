@@ -109,8 +109,9 @@ TEST_CASE_METHOD(Cli, "Export spells names as each engine does, and replaces not
                       "--save-path", configs().path()};
   CHECK_THAT(run(back).err, Contains("--force"));
   CHECK(read_config_file(configs().path() / (stem + " 128].json")).companion);
-  CHECK_THAT(succeed(joined(back, {"--force"})).err,
-             Contains("--fp8-gemm-backend triton") && !Contains("warning"));
+  CHECK_THAT(succeed(joined(back, {"--force"})).err, Contains("--fp8-gemm-backend triton") &&
+                                                         Contains("kernels/ops/gemm/configs") &&
+                                                         !Contains("warning"));
 
   Config unsafe = entry;
   unsafe.set("BLOCK_SIZE_K", 64);

@@ -26,9 +26,9 @@ struct Engine {
 
 constexpr Engine sglang = {
     "SGLang",
-    "SGLang reads block matmul files only from its own package: srt/layers/quantization/configs up to "
-    "0.5.15, and "
-    "kernels/ops/quantization/configs from 0.5.16. They count only for its Triton kernel, so start it with "
+    "SGLang reads block matmul files only from its own package, where --install puts them: "
+    "kernels/ops/gemm/configs from 0.5.21, and another folder in older releases. They count only for its "
+    "Triton kernel, so start it with "
     "--fp8-gemm-backend triton, or in older releases with SGLANG_ENABLE_JIT_DEEPGEMM=0.",
     "SGLang reads MoE files from $SGLANG_MOE_CONFIG_DIR/configs/triton_X_Y_Z, named for its release of "
     "Triton, "
@@ -37,14 +37,16 @@ constexpr Engine sglang = {
     "of Triton. "
     "They count only with --lora-backend csgmv."};
 
-constexpr Engine vllm = {
-    "vLLM",
-    "vLLM reads block matmul files only from its own package: "
-    "model_executor/layers/quantization/utils/configs. They "
-    "count only for its Triton kernel, so start it with --linear-backend triton. "
-    "Releases without that flag take "
-    "CUTLASS or AITER wherever those run.",
-    "vLLM reads MoE files from $VLLM_TUNED_CONFIG_FOLDER. They count only for its Triton kernel.", nullptr};
+constexpr Engine vllm = {"vLLM",
+                         "vLLM reads block matmul files only from its own package: "
+                         "model_executor/layers/quantization/utils/configs. They "
+                         "count only for its Triton kernel, so start it with --linear-backend triton. "
+                         "Releases without that flag take "
+                         "CUTLASS or AITER wherever those run. 0.35 and later have no block INT8 kernel.",
+                         "vLLM reads MoE files from $VLLM_TUNED_CONFIG_FOLDER. They count only with "
+                         "--moe-backend triton, or where it chooses that itself. Its names do not tell INT8 "
+                         "by channel from unquantised weights, so give each such model its own folder.",
+                         nullptr};
 
 bool is_dense(const std::string& name) {
   return name.starts_with("N=") && field_of_name(name, "block_shape");
@@ -55,6 +57,8 @@ bool is_moe(const std::string& name) { return name.starts_with("E="); }
 bool is_lora(const std::string& name) {
   return name.starts_with("lora_shrink,") || name.starts_with("lora_expand,");
 }
+
+bool is_int8(const fs::path& path) { return field_of_name(path.filename().string(), "dtype") == "int8_w8a8"; }
 
 bool reads(const Engine& engine, const std::string& name) {
   return is_dense(name) || is_moe(name) || (is_lora(name) && engine.lora_advice != nullptr);
@@ -137,8 +141,12 @@ int config_export(const Options& options) {
   std::optional<Python> python;
   if (options.install) python.emplace();
   std::map<fs::path, std::string> texts;
+  std::map<fs::path, fs::path> sources;
   int timed_on_ours = 0;
-  for (const fs::path& path : without_shadowed(files_named(options.files))) {
+  std::vector<fs::path> paths = without_shadowed(files_named(options.files));
+  // vLLM may have one name for an INT8 file and another. The other keeps it, since its tiles fit both.
+  std::ranges::sort(paths, {}, [](const fs::path& path) { return std::pair(is_int8(path), path); });
+  for (const fs::path& path : paths) {
     if (!reads(engine, path.filename().string())) {
       note(fmt::format("passing over {}, since {} reads no file of that kind", path.string(), engine.name));
       continue;
@@ -151,8 +159,13 @@ int config_export(const Options& options) {
     const std::string text = portable_text(engine, file.own);
     for (const std::string& name : engine_file_names(options.engine, path.filename(), model_of(file))) {
       const auto [entry, is_new] = texts.emplace(*folder / name, text);
-      if (entry->second != text)
+      const fs::path& first = sources.emplace(entry->first, path).first->second;
+      if (entry->second == text) continue;
+      if (!is_int8(path) || is_int8(first))
         throw InputError(fmt::format("two different files would become {}. Merge them first.", name));
+      note(fmt::format(
+          "passing over {}, since {} has one name for it and {}. Export it to a folder of its own.",
+          path.string(), engine.name, first.string()));
     }
   }
   if (texts.empty()) throw InputError(fmt::format("none of the files is one that {} reads", engine.name));

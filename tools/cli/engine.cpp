@@ -111,11 +111,10 @@ std::vector<std::string> engine_file_names(const std::string& engine, std::strin
   }
   if (name.starts_with("E=")) {
     // The H200 family shares its files.
-    name = std::regex_replace(name, std::regex("device_name=([^,]*_)?H200(_[^,.]*)?(?=[,.])"),
+    name = std::regex_replace(name, std::regex(R"(device_name=([^,]*_)?H200((?!_down\.)_[^_,.]*)*(?=[_,.]))"),
                               "device_name=NVIDIA_H200");
-    constexpr std::string_view unknown_to_vllm = ",per_channel_quant=True";
-    const std::size_t at = name.find(unknown_to_vllm);
-    return {at == std::string::npos ? name : name.erase(at, unknown_to_vllm.size())};
+    // vLLM has no word for either, so its name for INT8 by channel is that for unquantised weights.
+    return {std::regex_replace(name, std::regex(",per_channel_quant=True|,dtype=int8_w8a8"), "")};
   }
   // vLLM's int8 loader asks for the space, though the files that it ships have none.
   return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, sglang_spelling(name)}
