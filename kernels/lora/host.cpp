@@ -61,7 +61,8 @@ void check_lora_segments(const OperandChecker& checker, const LoraBatchView& bat
   checker.vector("permutation", batch.permutation, i32);
   const std::int64_t segments = checker.vector("weight_indices", batch.weight_indices, i32);
   checker.require_vector("seg_indptr", batch.seg_indptr, i32, "[segments + 1]", segments + 1);
-  checker.require_vector("segment_count", batch.segment_count, i32, "[1]", 1);
+  if (checker.vector("segment_count", batch.segment_count, i32) != 0)
+    checker.require_vector("segment_count", batch.segment_count, i32, "[1]", 1);
   checker.require_positive("chunk_size", batch.chunk_size);
   if (batch.tokens > tokens) {
     checker.fail(fmt::format("the batch has {} tokens, but x has only {} rows", batch.tokens, tokens));

@@ -23,7 +23,7 @@ struct RowBlock {
            const View& segment_count, const View& lora_ranks, const Index& segment, const Index& offset,
            int block_m, std::int64_t max_rank)
       : slot(weight_indices.load({segment}, {})) {
-    const Tile count = segment_count.load({0}, {});
+    const Tile count = segment_count.load({0}, {}, max_extent);  // An empty view leaves none out.
     const Tile first = seg_indptr.load({segment}, {}) + offset;
     const Tile length = select(segment < count, seg_indptr.load({segment + 1}, {}) - first, 0);
     rows = select(arange(block_m) < length, permutation.load({first}, {block_m}, -1), -1);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "dsl/overlap.h"
 #include "kernels/grouped_gemm/host.h"
 #include "kernels/lora/host.h"
 #include "kernels/lora_grouped_gemm/kernel.h"
@@ -94,12 +95,22 @@ TensorView addressed_matrix(const Stream& stream, std::string_view name, const T
 }
 
 std::vector<TensorView> checked_outputs(const Stream& stream, const TensorView& x,
-                                        std::span<const TensorView> outs) {
+                                        std::span<const TensorView> outs, const TensorView& workspace) {
+  const auto require_apart = [](std::string_view name, const TensorView& first, std::string_view other,
+                                const TensorView& second) {
+    if (detail::may_overlap(first, second))
+      checker.fail(fmt::format("{} overlaps {}. Give each memory of its own.", name, other));
+  };
+  checker.require_within("the number of modules", std::ssize(outs), 1, max_modules);
+  require_apart("x", x, "the workspace", workspace);
   std::vector<TensorView> matrices;
   for (const TensorView& out : outs) {
     const TensorView& matrix = matrices.emplace_back(addressed_matrix(stream, "an output", out, {x.dtype()}));
     checker.require_shape("an output", matrix, "[T, N]", x.shape()[0], matrix.shape()[1]);
     checker.require_distinct_elements("an output", matrix);
+    require_apart("an output", matrix, "the workspace", workspace);
+    for (const TensorView& earlier : std::span(matrices).first(matrices.size() - 1))
+      require_apart("an output", matrix, "another", earlier);
   }
   return matrices;
 }
@@ -244,7 +255,7 @@ void lora_grouped_gemm(const Stream& stream, const TensorView& x, std::span<cons
                        std::span<const TensorView> outs, const TensorView& workspace,
                        const LoraGroupedGemmOptions& options) {
   const TensorView input = addressed_matrix(stream, "x", x, {f16, bf16});
-  const std::vector<TensorView> outputs = checked_outputs(stream, input, outs);
+  const std::vector<TensorView> outputs = checked_outputs(stream, input, outs, workspace);
   const Extents extents{input.shape()[0], input.shape()[1], std::ssize(outs), options.max_rank,
                         std::ssize(requests)};
   checker.require_within("weight_index", options.weight_index, 0, max_weight_index);
@@ -261,7 +272,7 @@ void lora_grouped_gemm(const Stream& stream, const TensorView& x, const LoraBatc
                        const LoraWeightTables& weights, std::span<const TensorView> outs,
                        const TensorView& workspace, const LoraGroupedGemmOptions& options) {
   const TensorView input = checker.batch("x", x, {f16, bf16});
-  const std::vector<TensorView> outputs = checked_outputs(stream, input, outs);
+  const std::vector<TensorView> outputs = checked_outputs(stream, input, outs, workspace);
   checker.require_within("the number of modules", std::ssize(outs), 1, kernels::max_graph_modules);
   checker.require_within("weight_index", options.weight_index, 0, max_weight_index);
   const std::int64_t tokens = input.shape()[0];

@@ -43,7 +43,7 @@ void set_up(int modules, const View& x, const View& permutation, const View& seg
        range((programs - 1 - program_id(0)) * problems_a_program, pieces, programs * problems_a_program)) {
     const Tile piece = first + arange(problems_a_program);
     const Tile segment = piece - 1;
-    const Tile count = clamp(segment_count.load({0}, {}), 0, weight_indices.extent(0));
+    const Tile count = clamp(segment_count.load({0}, {}, max_extent), 0, weight_indices.extent(0));
     auto edge = [&](const Tile& index) {
       return select(index > count, tokens, clamp(seg_indptr.load({index}, {problems_a_program}), 0, tokens));
     };

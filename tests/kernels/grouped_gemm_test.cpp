@@ -212,6 +212,12 @@ TEST_CASE("The LoRA grouped GEMM takes packed and padded requests", "[grouped_ge
     CHECK_THROWS_WITH(
         lora_grouped_gemm(m.stream, m.x, requests, m.outs, m.workspace.slice(0, 0, 999), options),
         Contains("workspace is 999"));
+    const auto write_to = [&](const TensorView& second) {
+      lora_grouped_gemm(m.stream, m.x, requests, std::array{m.outs[0], second}, m.workspace, options);
+    };
+    CHECK_THROWS_WITH(write_to(m.outs[0]), Contains("an output overlaps another"));
+    CHECK_THROWS_WITH(write_to({m.x.device(), m.workspace.data(), m.x.dtype(), m.outs[1].shape()}),
+                      Contains("an output overlaps the workspace"));
   });
 }
 

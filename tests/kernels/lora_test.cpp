@@ -130,6 +130,17 @@ TEST_CASE("Mixed ranks use only their own storage, and rank 0 changes nothing", 
   layer.check({{0, 3}, {1, 1}, {2, 17}, {3, 2}});
 }
 
+TEST_CASE("A batch with no segment count uses every segment", "[lora][memcheck]") {
+  Layer layer(bf16, 136, {0, 128}, {4, 16}, 16);
+  const std::vector<LoraRequest> requests = {{0, 3}, {1, 17}};
+  LoraBatch batch(layer.stream, {.max_tokens = 20, .slots = 2, .max_rank = 16, .max_segments = 3});
+  batch.update(layer.stream, requests, layer.slots);
+  LoraBatchView view = batch.view();
+  view.segment_count = TensorView(layer.stream.device(), nullptr, i32, {0});
+  const Layer::Tensors tensors = layer.tensors(20);
+  layer.check(tensors, requests, [&] { layer.launch(tensors, view); });
+}
+
 TEST_CASE("LoRA takes odd ranks, odd widths and the greatest rank", "[lora][memcheck]") {
   Layer(bf16, 37, {0, 33, 33, 70}, {7, 1, 5}, 7).check({{2, 5}, {no_lora_slot, 2}, {0, 20}, {1, 1}, {2, 1}});
   Layer(f16, 64, {0, 40, 72}, {256, 255, 3}, 256).check({{1, 2}, {0, 3}, {2, 1}});

@@ -25,7 +25,7 @@ struct LoraBatchView {
   TensorView permutation;     ///< i32 [T]
   TensorView seg_indptr;      ///< i32 [most segments + 1]
   TensorView weight_indices;  ///< i32 [most segments]
-  TensorView segment_count;   ///< i32 [1]
+  TensorView segment_count;   ///< i32 [1]; or [0], if every segment is in use.
   TensorView lora_ranks;      ///< i32 [slots]
   TensorView scalings;        ///< f32 [slots]
   int chunk_size = 16;        ///< No segment is longer. SGLang's `max_len`.
