@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <utility>
 
+#include "pytorch.h"
 #include "tilewright/error.h"
 
 namespace tilewright::python {
 
 namespace nb = nanobind;
+
+namespace {
 
 /// DLPack 1.3's `DLPackExchangeAPI`, with which a library hands over an array without running any Python.
 struct ExchangeApi {
@@ -19,8 +23,6 @@ struct ExchangeApi {
   int (*describe)(void* array, nb::dlpack::dltensor* out);
   int (*current_stream)(std::int32_t device_type, std::int32_t device_index, void** out);
 };
-
-namespace {
 
 // DLPack's numbers.
 constexpr int cpu_memory = 1;
@@ -86,7 +88,46 @@ Shape shape_in(nb::handle values) {
   return shape_of(extents.data(), extents.size());
 }
 
+/// DLPack's name for a stream. CUDA's default one is 1, since 0 is ambiguous there. ROCm's is 0, and it has
+/// no names for HIP's handles 1 and 2, which both wait for the default stream.
+std::uintptr_t dlpack_stream(int device_type, std::uintptr_t handle) {
+  if (device_type == cuda_memory) return handle == 0 ? 1 : handle;
+  return handle <= 2 ? 0 : handle;
+}
+
+/// The array's library makes `stream` wait for its own work.
+nb::object capsule_for(nb::handle array, std::uintptr_t stream) {
+  using namespace nb::literals;
+  try {
+    try {
+      return array.attr("__dlpack__")("stream"_a = stream, "max_version"_a = nb::make_tuple(1, 1),
+                                      "copy"_a = false);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_TypeError)) throw;
+      return array.attr("__dlpack__")("stream"_a = stream);  // All that was known before DLPack 1.0.
+    }
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_BufferError)) throw;
+    throw InputError(nb::str(error.value()).c_str());
+  }
+}
+
+/// DLPack has no way to tell the stream that a library works on, but the CUDA Array Interface has.
+StreamHandle stream_in_array_interface(nb::handle array) {
+  const nb::object interface = nb::getattr(array, "__cuda_array_interface__", nb::none());
+  if (interface.is_none()) return std::nullopt;
+  const nb::object stream = interface.attr("get")("stream");
+  return stream.is_none() ? std::nullopt : StreamHandle(nb::cast<std::uintptr_t>(stream));
+}
+
 }  // namespace
+
+void Arrays::note_stream(std::uintptr_t current, bool is_written) {
+  if (!handle_) handle_ = current;
+  if (is_given_ || current == *handle_) return;
+  other_streams_.push_back(current);
+  is_read_on_another_stream_ |= is_written;
+}
 
 TensorView Arrays::view_of(nb::handle array, bool is_written) {
   if (const ExchangeApi* api = exchange_api_of(array)) {
@@ -94,26 +135,48 @@ TensorView Arrays::view_of(nb::handle array, bool is_written) {
     if (api->describe(array.ptr(), &tensor) != 0) {
       throw InputError(nb::str(nb::python_error().value()).c_str());
     }
-    if (!device_) library_ = api;
-    return view_of_tensor(tensor);
+    const TensorView result = view_of_tensor(tensor);
+    if (const auto [type, index] = tensor.device; type != cpu_memory && !is_given_ && api != first_library_) {
+      void* current = nullptr;
+      if (api->current_stream(type, index, &current) != 0) throw nb::python_error();
+      note_stream(reinterpret_cast<std::uintptr_t>(current), is_written);
+    }
+    if (!device_) first_library_ = api;
+    return result;
   }
 
   static PyObject* const describe_tensor =
       nb::object(nb::module_::import_("tilewright._old_torch").attr("describe")).release().ptr();
   if (const nb::object found = nb::handle(describe_tensor)(array); !found.is_none()) {
-    if (!device_) described_stream_ = nb::cast<std::uintptr_t>(found[6]);
+    note_stream(nb::cast<std::uintptr_t>(found[6]), is_written);
     return {device_of(nb::cast<int>(found[0]), nb::cast<int>(found[1])),
             reinterpret_cast<void*>(nb::cast<std::uintptr_t>(found[2])),
             parse_dtype(nb::str(found[3]).c_str()), shape_in(nb::object(found[4])),
             shape_in(nb::object(found[5]))};
   }
+  return borrow(array, is_written);
+}
+
+TensorView Arrays::borrow(nb::handle array, bool is_written) {
+  if (!handle_) handle_ = 0;
+  const nb::object ask_device = nb::getattr(array, "__dlpack_device__", nb::none());
+  const int type = ask_device.is_none() ? cpu_memory : nb::cast<int>(nb::int_(nb::object(ask_device()[0])));
+  nb::object source = nb::borrow(array);
+  if (type == cuda_memory || type == rocm_memory) {
+    const std::uintptr_t ours = dlpack_stream(type, *handle_);
+    source = capsule_for(array, ours);
+    if (const StreamHandle theirs =
+            is_written && !is_given_ ? stream_in_array_interface(array) : std::nullopt)
+      is_read_on_another_stream_ |= dlpack_stream(type, *theirs) != ours;
+  }
 
   nb::ndarray<nb::ro>& held = borrowed_.emplace_back();
-  if (!nb::try_cast(array, held, /*convert=*/false)) {
+  if (nb::ndarray<> writable; is_written && nb::try_cast(source, writable, /*convert=*/false)) {
+    held = nb::ndarray<nb::ro>(writable);
+  } else if (!nb::try_cast(source, held, /*convert=*/false)) {
     throw InputError(std::string("it is a ") + nb::inst_name(array).c_str() +
                      ", which DLPack cannot hand over");
-  }
-  if (nb::ndarray<> writable; is_written && !nb::try_cast(array, writable, /*convert=*/false)) {
+  } else if (is_written) {
     throw InputError("it is read-only");
   }
   return {device_of(held.device_type(), held.device_id()), const_cast<void*>(held.data()),
@@ -123,7 +186,13 @@ TensorView Arrays::view_of(nb::handle array, bool is_written) {
 
 TensorView Arrays::view(const char* name, nb::handle array, bool is_written) {
   try {
+    if (caller_ == Caller::user && pytorch::is_tensor(array)) {
+      if (!std::exchange(has_tensors_, true)) pytorch::require_untraced();
+      pytorch::require_plain(array);
+      if (is_written) written_tensors_.push_back(array);
+    }
     const TensorView result = view_of(array, is_written);
+    if (result.data() == nullptr && result.shape().size() != 0) throw InputError("it has no memory");
     if (!device_) device_ = result.device();
     if (result.device() != *device_) {
       throw InputError("it is on " + result.device().id() + ", and the first operand is on " + device_->id());
@@ -134,14 +203,17 @@ TensorView Arrays::view(const char* name, nb::handle array, bool is_written) {
   }
 }
 
-Stream Arrays::stream(std::optional<std::uintptr_t> given) const {
-  const DeviceProperties& device = device_->properties();
-  void* handle = reinterpret_cast<void*>(given.value_or(described_stream_));
-  if (!given && library_ != nullptr && device.kind != DeviceKind::cpu) {
-    const int type = device.kind == DeviceKind::hip ? rocm_memory : cuda_memory;
-    if (library_->current_stream(type, device.index, &handle) != 0) throw nb::python_error();
-  }
-  return Stream::borrow(*device_, handle);
+Stream Arrays::stream() const {
+  for (const std::uintptr_t other : other_streams_)
+    Stream::borrow(*device_, reinterpret_cast<void*>(other)).synchronize();
+  return Stream::borrow(*device_, reinterpret_cast<void*>(handle_.value_or(0)));
+}
+
+void Arrays::finish(const Stream& stream) const {
+  for (const nb::handle tensor : written_tensors_) pytorch::mark_written(tensor);
+  if (!is_read_on_another_stream_) return;
+  const nb::gil_scoped_release unlocked;
+  stream.synchronize();
 }
 
 }  // namespace tilewright::python

@@ -14,7 +14,6 @@ namespace nb = nanobind;
 using namespace nb::literals;
 using Array = nb::handle;
 using Knobs = std::optional<std::map<std::string, std::int64_t>>;
-using StreamHandle = std::optional<std::uintptr_t>;
 
 inline std::optional<Config> config_of(const Knobs& knobs) {
   if (!knobs) return std::nullopt;
@@ -25,15 +24,18 @@ inline std::optional<Config> config_of(const Knobs& knobs) {
 
 /// Other Python threads run meanwhile, since it may compile, or compute on the CPU.
 template <typename Function, typename... Arguments>
-void launch(Function function, const Arrays& arrays, StreamHandle given, const Arguments&... arguments) {
-  const Stream stream = arrays.stream(given);
-  const nb::gil_scoped_release unlocked;
-  function(stream, arguments...);
+void launch(Function function, const Arrays& arrays, const Arguments&... arguments) {
+  const Stream stream = arrays.stream();
+  {
+    const nb::gil_scoped_release unlocked;
+    function(stream, arguments...);
+  }
+  arrays.finish(stream);
 }
 
-void add_attention(nb::module_& module);
-void add_moe(nb::module_& module);
-void add_rope_and_logprobs(nb::module_& module);
-void add_int8_and_router(nb::module_& module);
+void add_attention(nb::module_& module, Caller caller);
+void add_moe(nb::module_& module, Caller caller);
+void add_rope_and_logprobs(nb::module_& module, Caller caller);
+void add_int8_and_router(nb::module_& module, Caller caller);
 
 }  // namespace tilewright::python

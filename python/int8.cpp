@@ -4,36 +4,35 @@
 
 namespace tilewright::python {
 
-void add_int8_and_router(nb::module_& module) {
+void add_int8_and_router(nb::module_& module, Caller caller) {
   module.def(
       "token_quant",
-      [](Array x, Array q, Array scales, const Knobs& config, StreamHandle stream) {
-        Arrays arrays;
+      [caller](Array x, Array q, Array scales, const Knobs& config, StreamHandle stream) {
+        Arrays arrays(caller, stream);
         const TensorView first = arrays.input("x", x);
-        launch(token_quant, arrays, stream, first, arrays.output("q", q), arrays.output("scales", scales),
+        launch(token_quant, arrays, first, arrays.output("q", q), arrays.output("scales", scales),
                TokenQuantOptions{.config = config_of(config)});
       },
       "x"_a, "q"_a, "scales"_a, nb::kw_only(), "config"_a = nb::none(), "stream"_a = nb::none());
   module.def(
       "int8_scaled_matmul",
-      [](Array a, Array b, Array a_scale, Array b_scale, Array out, Array bias, const Knobs& config,
-         StreamHandle stream) {
-        Arrays arrays;
+      [caller](Array a, Array b, Array a_scale, Array b_scale, Array out, Array bias, const Knobs& config,
+               StreamHandle stream) {
+        Arrays arrays(caller, stream);
         const TensorView first = arrays.input("a", a);
         Int8ScaledMatmulOptions options{.config = config_of(config)};
         if (!bias.is_none()) options.bias = arrays.input("bias", bias);
-        launch(int8_scaled_matmul, arrays, stream, first, arrays.input("b", b),
-               arrays.input("a_scale", a_scale), arrays.input("b_scale", b_scale), arrays.output("out", out),
-               options);
+        launch(int8_scaled_matmul, arrays, first, arrays.input("b", b), arrays.input("a_scale", a_scale),
+               arrays.input("b_scale", b_scale), arrays.output("out", out), options);
       },
       "a"_a, "b"_a, "a_scale"_a, "b_scale"_a, "out"_a, nb::kw_only(), "bias"_a = nb::none(),
       "config"_a = nb::none(), "stream"_a = nb::none());
   module.def(
       "router_gemm",
-      [](Array x, Array weight, Array out, bool atomic, const Knobs& config, StreamHandle stream) {
-        Arrays arrays;
+      [caller](Array x, Array weight, Array out, bool atomic, const Knobs& config, StreamHandle stream) {
+        Arrays arrays(caller, stream);
         const TensorView first = arrays.input("x", x);
-        launch(router_gemm, arrays, stream, first, arrays.input("weight", weight), arrays.output("out", out),
+        launch(router_gemm, arrays, first, arrays.input("weight", weight), arrays.output("out", out),
                RouterGemmOptions{.atomic = atomic, .config = config_of(config)});
       },
       "x"_a, "weight"_a, "out"_a, nb::kw_only(), "atomic"_a = false, "config"_a = nb::none(),

@@ -27,12 +27,12 @@ MoeActivation activation_named(const std::string& name) {
 
 }  // namespace
 
-void add_moe(nb::module_& module) {
+void add_moe(nb::module_& module, Caller caller) {
   module.def(
       "fused_moe_scratch_bytes",
       [](Array w1, Array w2, std::int64_t tokens, int top_k, Array w1_scale, Array w2_scale, int block_n,
          int block_k) {
-        Arrays arrays;
+        Arrays arrays(Caller::torch_module, std::nullopt);  // Only their shapes are read.
         return fused_moe_scratch_bytes(weights_of(arrays, w1, w2, w1_scale, w2_scale, block_n, block_k),
                                        tokens, top_k);
       },
@@ -40,13 +40,12 @@ void add_moe(nb::module_& module) {
       "w2_scale"_a = nb::none(), "block_n"_a = 128, "block_k"_a = 128);
   module.def(
       "fused_moe",
-      [](Array x, Array w1, Array w2, Array experts, Array weights, Array out, Array scratch, Array w1_scale,
-         Array w2_scale, int block_n, int block_k, const std::string& activation, float routed_scaling,
-         const Knobs& config, StreamHandle stream) {
-        Arrays arrays;
+      [caller](Array x, Array w1, Array w2, Array experts, Array weights, Array out, Array scratch,
+               Array w1_scale, Array w2_scale, int block_n, int block_k, const std::string& activation,
+               float routed_scaling, const Knobs& config, StreamHandle stream) {
+        Arrays arrays(caller, stream);
         const TensorView first = arrays.input("x", x);
-        launch(fused_moe, arrays, stream, first,
-               weights_of(arrays, w1, w2, w1_scale, w2_scale, block_n, block_k),
+        launch(fused_moe, arrays, first, weights_of(arrays, w1, w2, w1_scale, w2_scale, block_n, block_k),
                MoeRouting{arrays.input("experts", experts), arrays.input("weights", weights)},
                arrays.output("out", out), arrays.output("scratch", scratch),
                FusedMoeOptions{activation_named(activation), routed_scaling, config_of(config)});

@@ -16,7 +16,8 @@ class LoraBatch(NamedTuple):
     permutation: Array
     seg_indptr: Array
     weight_indices: Array
-    segment_count: Array
+    segment_count: Array | None
+    """How many segments are in use. With None, all are."""
     lora_ranks: Array
     scalings: Array
     chunk_size: int = 16

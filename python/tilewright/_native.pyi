@@ -127,6 +127,7 @@ def grouped_gemm(
     typical_k: int = 1024,
     b_is_k_by_n: bool = False,
     config: Mapping[str, int] | None = None,
+    batch_invariant: bool = False,
     stream: int | None = None,
 ) -> None:
     """One matmul for each row of three [G, 3] tables: M, N and K; where a, b and c are; their strides."""
@@ -172,6 +173,7 @@ def lora_shrink(
     out: Array,
     *,
     config: Mapping[str, int] | None = None,
+    batch_invariant: bool = False,
     stream: int | None = None,
 ) -> None:
     """out[T, S * R] = x[T, K] times each row's matrix in weights[slots, S * R, K], transposed."""
@@ -184,6 +186,7 @@ def lora_expand(
     out: Array,
     *,
     config: Mapping[str, int] | None = None,
+    batch_invariant: bool = False,
     stream: int | None = None,
 ) -> None:
     """Adds to each slice of out[T, N] its part of x[T, S * R] times weights[slots, N, R], scaled."""
@@ -253,3 +256,9 @@ def config_directories() -> list[Path]:
 
 def set_config_directories(directories: Sequence[str | PathLike[str]]) -> None:
     """Also forgets the files read so far. An empty list goes back to $TILEWRIGHT_CONFIG_DIR."""
+
+def needs_dispatcher(arguments: tuple[object, ...], keywords: dict[str, object], /) -> bool:
+    """Whether something in PyTorch follows a call with these, or one is more than its memory."""
+
+def variable(name: str, /) -> str:
+    """Of the environment, or empty. It takes a fraction of the time of `os.environ`."""

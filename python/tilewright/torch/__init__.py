@@ -1,7 +1,7 @@
 """The kernels as PyTorch functions that allocate their results, and as the custom ops `torch.ops.tilewright`.
 
-The functions go through the ops only under `torch.compile`, since the dispatcher costs more than a launch.
-There are no gradients.
+The dispatcher costs more than a launch, so a function goes through its op only where that makes a difference.
+There are no gradients: a backward pass that needs one raises an error.
 """
 
 from tilewright.torch._attention import decode_attention, rope_concat

@@ -3,39 +3,16 @@
 import torch
 from torch import Tensor
 
-from tilewright import _native
-from tilewright.torch._ops import extent, product_like, register
+from tilewright.torch._operands import extent, native, product_like
+from tilewright.torch._ops import op
+from tilewright.torch._schema import Config
 
 
-def _attention_like(q: Tensor, v: Tensor) -> Tensor:
+def _attention_like(q: Tensor, v: Tensor, **_: object) -> Tensor:
     return product_like(q, extent("v", v, 3, 2), q.dtype)
 
 
-def _decode_attention(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    kv_indptr: Tensor,
-    kv_indices: Tensor,
-    scale: float | None,
-    logit_cap: float,
-) -> Tensor:
-    out = _attention_like(q, v)
-    size = _native.decode_attention_scratch_bytes(extent("q", q, 3, 1), v.shape[2])
-    scratch = q.new_empty(size, dtype=torch.int8)
-    _native.decode_attention(q, k, v, kv_indptr, kv_indices, out, scratch, scale=scale, logit_cap=logit_cap)
-    return out
-
-
-register(
-    "decode_attention",
-    "(Tensor q, Tensor k, Tensor v, Tensor kv_indptr, Tensor kv_indices, float? scale, float logit_cap)"
-    " -> Tensor",
-    _decode_attention,
-    lambda q, k, v, *rest: _attention_like(q, v),
-)
-
-
+@op(_attention_like)
 def decode_attention(
     q: Tensor,
     k: Tensor,
@@ -44,10 +21,17 @@ def decode_attention(
     kv_indices: Tensor,
     scale: float | None = None,
     logit_cap: float = 0.0,
+    *,
+    config: Config = None,
 ) -> Tensor:
     """q[B, H, Dk] attends to each request's slots of k[S, Hkv, Dk] and v[S, Hkv, Dv]."""
-    run = torch.ops.tilewright.decode_attention if torch.compiler.is_compiling() else _decode_attention
-    return run(q, k, v, kv_indptr, kv_indices, scale, logit_cap)
+    out = _attention_like(q, v)
+    size = native.decode_attention_scratch_bytes(extent("q", q, 3, 1), v.shape[2])
+    scratch = q.new_empty(size, dtype=torch.int8)
+    native.decode_attention(
+        q, k, v, kv_indptr, kv_indices, out, scratch, scale=scale, logit_cap=logit_cap, config=config
+    )
+    return out
 
 
 def _joined_like(nope: Tensor | None, pe: Tensor) -> Tensor:
@@ -57,32 +41,7 @@ def _joined_like(nope: Tensor | None, pe: Tensor) -> Tensor:
     return product_like(nope, extent("a part that is copied", nope, 3, 2) + width, pe.dtype)
 
 
-def _rope_concat(
-    positions: Tensor,
-    cos_sin: Tensor,
-    q_nope: Tensor | None,
-    q_pe: Tensor,
-    k_nope: Tensor | None,
-    k_pe: Tensor,
-    interleaved: bool,
-) -> tuple[Tensor, Tensor]:
-    q, k = _joined_like(q_nope, q_pe), _joined_like(k_nope, k_pe)
-    _native.rope_concat(positions, cos_sin, q_nope, q_pe, k_nope, k_pe, q, k, interleaved=interleaved)
-    return q, k
-
-
-register(
-    "rope_concat",
-    "(Tensor positions, Tensor cos_sin, Tensor? q_nope, Tensor q_pe, Tensor? k_nope, Tensor k_pe,"
-    " bool interleaved) -> (Tensor, Tensor)",
-    _rope_concat,
-    lambda positions, cos_sin, q_nope, q_pe, k_nope, k_pe, interleaved: (
-        _joined_like(q_nope, q_pe),
-        _joined_like(k_nope, k_pe),
-    ),
-)
-
-
+@op(lambda q_nope, q_pe, k_nope, k_pe, **_: (_joined_like(q_nope, q_pe), _joined_like(k_nope, k_pe)))
 def rope_concat(
     positions: Tensor,
     cos_sin: Tensor,
@@ -91,8 +50,12 @@ def rope_concat(
     k_nope: Tensor | None,
     k_pe: Tensor,
     interleaved: bool = False,
+    *,
+    config: Config = None,
 ) -> tuple[Tensor, Tensor]:
     """q and k: each is nope[T, H, D], if there is one, followed by pe[T, H or 1, R] rotated."""
-    run = torch.ops.tilewright.rope_concat if torch.compiler.is_compiling() else _rope_concat
-    q, k = run(positions, cos_sin, q_nope, q_pe, k_nope, k_pe, interleaved)
+    q, k = _joined_like(q_nope, q_pe), _joined_like(k_nope, k_pe)
+    native.rope_concat(
+        positions, cos_sin, q_nope, q_pe, k_nope, k_pe, q, k, interleaved=interleaved, config=config
+    )
     return q, k

@@ -5,56 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tilewright import _native
-from tilewright.torch._ops import extent, register
+from tilewright.torch._operands import extent, native
+from tilewright.torch._ops import op
+from tilewright.torch._schema import Config
 
 
-def _fused_moe(
-    x: Tensor,
-    w1: Tensor,
-    w2: Tensor,
-    experts: Tensor,
-    weights: Tensor,
-    w1_scale: Tensor | None,
-    w2_scale: Tensor | None,
-    block_n: int,
-    block_k: int,
-    activation: str,
-    routed_scaling: float,
-) -> Tensor:
-    scales: dict[str, Any] = {
-        "w1_scale": w1_scale,
-        "w2_scale": w2_scale,
-        "block_n": block_n,
-        "block_k": block_k,
-    }
-    tokens, top_k = extent("experts", experts, 2, 0), experts.shape[1]
-    scratch = x.new_empty(_native.fused_moe_scratch_bytes(w1, w2, tokens, top_k, **scales), dtype=torch.int8)
-    out = x.new_empty(x.shape)
-    _native.fused_moe(
-        x,
-        w1,
-        w2,
-        experts,
-        weights,
-        out,
-        scratch,
-        activation=activation,
-        routed_scaling=routed_scaling,
-        **scales,
-    )
-    return out
-
-
-register(
-    "fused_moe",
-    "(Tensor x, Tensor w1, Tensor w2, Tensor experts, Tensor weights, Tensor? w1_scale, Tensor? w2_scale, "
-    "int block_n, int block_k, str activation, float routed_scaling) -> Tensor",
-    _fused_moe,
-    lambda x, *rest: x.new_empty(x.shape),
-)
-
-
+@op(lambda x, **_: x.new_empty(x.shape))
 def fused_moe(
     x: Tensor,
     w1: Tensor,
@@ -68,7 +24,29 @@ def fused_moe(
     block_k: int = 128,
     activation: str = "silu",
     routed_scaling: float = 1.0,
+    config: Config = None,
 ) -> Tensor:
     """x[T, H] through the gated MLPs that experts[T, k] names, summed with weights[T, k]."""
-    run = torch.ops.tilewright.fused_moe if torch.compiler.is_compiling() else _fused_moe
-    return run(x, w1, w2, experts, weights, w1_scale, w2_scale, block_n, block_k, activation, routed_scaling)
+    scales: dict[str, Any] = {
+        "w1_scale": w1_scale,
+        "w2_scale": w2_scale,
+        "block_n": block_n,
+        "block_k": block_k,
+    }
+    tokens, top_k = extent("experts", experts, 2, 0), experts.shape[1]
+    scratch = x.new_empty(native.fused_moe_scratch_bytes(w1, w2, tokens, top_k, **scales), dtype=torch.int8)
+    out = x.new_empty(x.shape)
+    native.fused_moe(
+        x,
+        w1,
+        w2,
+        experts,
+        weights,
+        out,
+        scratch,
+        activation=activation,
+        routed_scaling=routed_scaling,
+        config=config,
+        **scales,
+    )
+    return out

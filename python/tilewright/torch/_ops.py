@@ -1,28 +1,95 @@
-"""What all the ops share."""
+"""Makes a custom op of a function, and goes through it only when something in PyTorch has to see the call."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
-from tilewright import _native
+from tilewright._native import InputError, needs_dispatcher
+from tilewright.torch import _autograd, _host_copy
+from tilewright.torch._autograd import LIBRARY
+from tilewright.torch._schema import AddedTo, HostIntegers, Schema
 
-_LIBRARY = torch.library.Library("tilewright", "DEF")
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
-
-def register(name: str, schema: str, run: Callable[..., Any], allocate: Callable[..., Any]) -> None:
-    _LIBRARY.define(name + schema)
-    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"tilewright::{name}", allocate, lib=_LIBRARY)
-
-
-def product_like(a: Tensor, columns: int, dtype: torch.dtype) -> Tensor:
-    return a.new_empty((*a.shape[:-1], columns), dtype=dtype)
+# Inductor keeps an op with this tag out of its CUDA graphs. PyTorch has had it since 2.8.
+_READS_ON_HOST = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 
 
-def extent(name: str, tensor: Tensor, rank: int, axis: int) -> int:
-    if not isinstance(tensor, Tensor) or tensor.dim() != rank:
-        raise _native.InputError(f"{name} must be a tensor with {rank} axes")
-    length: int = tensor.shape[axis]
-    return length
+def _define(
+    name: str, schema: Schema, host_integers: str, run: Callable[..., Any], like: Callable[..., Any]
+) -> Any:
+    added_to, on_host = schema.position_of(AddedTo), schema.position_of(HostIntegers)
+    tags = _READS_ON_HOST if on_host is not None and host_integers == "Tensor" else ()
+    LIBRARY.define(name + schema.text(host_integers), tags=(torch.Tag.pt2_compliant_tag, *tags))
+    overload = getattr(torch.ops.tilewright, name).default
+
+    def kernel(*arguments: Any) -> Any:
+        if on_host is not None:
+            _host_copy.distrust(arguments[on_host])
+        return run(*arguments) if len(arguments) == schema.required else run(**schema.for_function(arguments))
+
+    def fake(*arguments: Any) -> Any:
+        device = arguments[0].device
+        for i, each in enumerate(arguments):
+            if isinstance(each, Tensor) and each.device != device and i != on_host:
+                raise InputError(
+                    f"{schema.names[i]}: it is on {each.device}, and the first operand is on {device}"
+                )
+        return like(**schema.for_function(arguments))
+
+    def with_autograd(*arguments: Any) -> Any:
+        return (
+            _autograd.call(overload, added_to, arguments)
+            if needs_dispatcher(arguments, {})
+            else kernel(*arguments)
+        )
+
+    LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    LIBRARY.impl(name, with_autograd, "Autograd")
+    torch.library.register_fake(f"tilewright::{name}", fake, lib=LIBRARY)
+    if added_to is not None:
+        for key in ("Negative", "Conjugate"):
+            LIBRARY.impl(name, functools.partial(_with_bits_resolved, overload, added_to), key)
+    return overload
+
+
+def _with_bits_resolved(overload: Any, added_to: int, *arguments: Any) -> None:
+    """PyTorch's own fallback does this only for an op that returns what it writes."""
+    resolved = torch.utils._pytree.tree_map_only(
+        Tensor, lambda each: each.resolve_conj().resolve_neg(), arguments
+    )
+    overload(*resolved)
+    if arguments[added_to].is_neg() or arguments[added_to].is_conj():
+        arguments[added_to].copy_(resolved[added_to])
+
+
+def op(
+    like: Callable[..., Any],
+) -> Callable[[Callable[_Parameters, _Result]], Callable[_Parameters, _Result]]:
+    """`like` takes the function's arguments by name, and allocates its results.
+
+    A function with `HostIntegers` gets a second op, NAME_listed, which takes them as a list.
+    """
+
+    def decorate(run: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+        name, schema = run.__name__, Schema(run)
+        usual = _define(name, schema, "Tensor", run, like)
+        on_host = schema.position_of(HostIntegers)
+        listed = usual if on_host is None else _define(f"{name}_listed", schema, "int[]", run, like)
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if torch.compiler.is_dynamo_compiling() or needs_dispatcher(arguments, keywords):
+                operands = schema.for_op(arguments, keywords)
+                is_listed = on_host is not None and isinstance(operands[on_host], list | tuple)
+                return (listed if is_listed else usual)(*operands)
+            return run(*arguments, **keywords)
+
+        # `torch.compile` keeps its graphs, and limits their number, for each code object.
+        call.__code__ = call.__code__.replace(co_name=name)
+        return functools.wraps(run)(call)
+
+    return decorate

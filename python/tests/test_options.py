@@ -1,0 +1,57 @@
+"""The Python functions take every option that the installed C++ headers declare."""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import tilewright as tw
+
+PACKAGE = Path(tw.__file__).parent
+HEADERS = re.sub(
+    r"//.*", "", "".join(file.read_text() for file in (PACKAGE / "include/tilewright").glob("*.h"))
+)
+STRUCTS = dict(re.findall(r"struct (\w+Options) \{(.*?)\n\};", HEADERS, re.DOTALL))
+STRUCTS |= {alias: STRUCTS[name] for alias, name in re.findall(r"using (\w+Options) = (\w+);", HEADERS)}
+OPTIONS = {
+    function: set(re.findall(r"(\w+)(?: = [^;]*)?;", STRUCTS[struct]))
+    for function, struct in re.findall(r"\nvoid (\w+)\(const Stream&[^;{]*const (\w+Options)&", HEADERS)
+    if function != "lora_grouped_gemm"
+}
+
+
+def test_every_kernel_is_found():
+    assert OPTIONS.keys() == {name for name in tw.__all__ if "stream" in str(getattr(tw, name).__doc__)}
+    assert OPTIONS["lora_expand"] >= {"config", "batch_invariant"}
+
+
+@pytest.mark.parametrize("name", sorted(OPTIONS))
+def test_the_array_function_and_its_types_have_every_option(name):
+    bound = set(re.findall(r"(\w+): ", getattr(tw, name).__doc__))
+    (typed,) = (
+        each
+        for each in ast.parse((PACKAGE / "_native.pyi").read_text()).body
+        if getattr(each, "name", "") == name
+    )
+    assert OPTIONS[name] <= bound
+    assert {each.arg for each in typed.args.args + typed.args.kwonlyargs} == bound
+
+
+@pytest.mark.parametrize("name", sorted(OPTIONS.keys() - {"grouped_gemm"}))
+def test_the_pytorch_function_passes_every_option_on(torch, device, monkeypatch, name):
+    from calls import call, operands
+    from tilewright import torch as kernels
+
+    parameters = inspect.signature(getattr(kernels, name)).parameters
+    assert OPTIONS[name] <= parameters.keys()
+    given = {option: True for option in OPTIONS[name] if parameters[option].default is False}
+    given["config"] = {"num_warps": 2}
+    seen = []
+    monkeypatch.setattr(tw._native.for_torch, name, lambda *_, **options: seen.append(options))
+    call(name, *operands(name, device), **given)
+    with torch.device(device):  # A mode, so that the call goes through the op.
+        call(name, *operands(name, device), **given)
+    assert seen[0].keys() >= OPTIONS[name]
+    assert [{option: each[option] for option in given} for each in seen] == [given, given]
