@@ -1,8 +1,7 @@
 """Drop-ins with SGLang's signatures, and `enable`, which switches SGLang to them."""
 
-import functools
 import importlib
-from collections.abc import Callable
+import sys
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from tilewright import _engines
 from tilewright import torch as kernels
-from tilewright._native import InputError
+from tilewright._native import InputError, variable
 
 __all__ = [
     "chunked_sgmv_lora_expand_forward",
@@ -19,6 +18,25 @@ __all__ = [
     "per_token_group_quant_fp8",
     "w8a8_block_fp8_matmul_triton",
 ]
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_deterministic() -> bool:
+    """SGLang's kernels each go by one of three signs of `--enable-deterministic-inference`."""
+    if variable("SGLANG_ENABLE_DETERMINISTIC_INFERENCE").lower() in ("1", "true", "yes", "y", "on"):
+        return True
+    mode: Any = sys.modules.get("sglang.srt.batch_invariant_ops")
+    if mode is not None and mode.is_batch_invariant_mode_enabled():
+        return True
+    settings: Any = sys.modules.get("sglang.srt.runtime_context")
+    if settings is None or not hasattr(settings, "get_exec"):
+        return False
+    context = settings.get_context()
+    return bool(
+        hasattr(context, "is_config_namespace_published")
+        and context.is_config_namespace_published("exec")
+        and settings.get_exec().deterministic.enable_deterministic_inference
+    )
 
 
 def w8a8_block_fp8_matmul_triton(
@@ -30,7 +48,13 @@ def w8a8_block_fp8_matmul_triton(
     output_dtype: torch.dtype = torch.float16,
 ) -> Tensor:
     block_n, block_k = _engines.block_sizes(block_size)
-    return kernels.block_fp8_matmul(A, B, As, Bs, block_n, block_k, output_dtype)
+    return kernels.block_fp8_matmul(
+        A, B, As, Bs, block_n, block_k, output_dtype, batch_invariant=_is_deterministic()
+    )
+
+
+def _column_padding(column_major_scales: bool, scale_tma_aligned: bool) -> int:
+    return (4 if scale_tma_aligned else 1) if column_major_scales else 0
 
 
 def per_token_group_quant_fp8(
@@ -47,7 +71,7 @@ def per_token_group_quant_fp8(
     _engines.require_quantising(
         eps, scale_ue8m0=scale_ue8m0, fuse_silu_and_mul=fuse_silu_and_mul, masked_m=masked_m
     )
-    padding = (4 if scale_tma_aligned else 1) if column_major_scales else 0
+    padding = _column_padding(column_major_scales, scale_tma_aligned)
     return kernels.group_quant(x, group_size, dtype or kernels.fp8_format(x.device), padding)
 
 
@@ -65,7 +89,9 @@ def chunked_sgmv_lora_shrink_forward(
     x: Tensor, weights: Tensor, batch_info: Any, num_slices: int, split_k: int | None = None
 ) -> Tensor:
     """`split_k` is a hint for SGLang's own kernel."""
-    return kernels.lora_shrink(x, weights, *_batch(batch_info), num_slices)
+    return kernels.lora_shrink(
+        x, weights, *_batch(batch_info), num_slices, batch_invariant=_is_deterministic()
+    )
 
 
 def chunked_sgmv_lora_expand_forward(
@@ -77,51 +103,19 @@ def chunked_sgmv_lora_expand_forward(
     base_output: Tensor | None,
     slice_offsets_cpu: Tensor | None = None,
 ) -> Tensor:
+    """`base_output` may be wider than the weights, as for a padded vocabulary."""
     out = x.new_zeros((x.shape[0], weights.shape[1])) if base_output is None else base_output
     offsets = slice_offsets if slice_offsets_cpu is None else slice_offsets_cpu
-    kernels.lora_expand(x, weights, *_batch(batch_info), offsets, out)
+    covered = out if out.shape[-1] == weights.shape[1] else out[..., : weights.shape[1]]
+    kernels.lora_expand(
+        x, weights, *_batch(batch_info), offsets, covered, batch_invariant=_is_deterministic()
+    )
     return out
 
 
-def _quantise_or(original: Callable[..., Any], dtype: torch.dtype) -> Callable[..., Any]:
-    """SGLang has several functions by this name. Their later parameters differ, so those go by keyword."""
-    taken = ("group_size", "column_major_scales", "scale_tma_aligned")
-
-    @functools.wraps(original)
-    def quantise(*arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) in (1, 2) and all(name in taken for name in keywords):
-            return per_token_group_quant_fp8(*arguments, **(keywords | {"dtype": dtype}))
-        return original(*arguments, **keywords)
-
-    return quantise
-
-
-def _emptying_spare_segments(prepare: Callable[..., None]) -> Callable[..., None]:
-    """Older releases leave an earlier batch's segments after this one's."""
-
-    @functools.wraps(prepare)
-    def prepare_lora_batch(self: Any, *arguments: Any, **keywords: Any) -> None:
-        prepare(self, *arguments, **keywords)
-        info = self.batch_info
-        if info.use_cuda_graph:
-            info.seg_indptr[info.num_segments + 1 :] = info.seg_indptr[info.num_segments]
-
-    return prepare_lora_batch
-
-
 def enable() -> None:
-    """Makes SGLang's Triton FP8 linear layer and its csgmv LoRA backend use these, in this process."""
-    linear: Any = importlib.import_module("sglang.srt.layers.quantization.fp8_utils")
-    lora: Any = importlib.import_module("sglang.srt.lora.backend.chunked_backend")
-    _engines.require_names(linear, "w8a8_block_fp8_matmul_triton", "per_token_group_quant_fp8", "fp8_dtype")
-    _engines.require_names(
-        lora, "chunked_sgmv_lora_shrink_forward", "chunked_sgmv_lora_expand_forward", "ChunkedSgmvLoRABackend"
-    )
-    if linear.w8a8_block_fp8_matmul_triton is w8a8_block_fp8_matmul_triton:
-        return
-    linear.w8a8_block_fp8_matmul_triton = w8a8_block_fp8_matmul_triton
-    linear.per_token_group_quant_fp8 = _quantise_or(linear.per_token_group_quant_fp8, linear.fp8_dtype)
-    lora.chunked_sgmv_lora_shrink_forward = chunked_sgmv_lora_shrink_forward
-    lora.chunked_sgmv_lora_expand_forward = chunked_sgmv_lora_expand_forward
-    backend = lora.ChunkedSgmvLoRABackend
-    backend.prepare_lora_batch = _emptying_spare_segments(backend.prepare_lora_batch)
+    """Makes SGLang's Triton FP8 linear layer and its csgmv LoRA backend use these, in this process.
+
+    A call that they refuse goes to SGLang's own function.
+    """
+    importlib.import_module("tilewright._sglang_switch").enable()

@@ -1,15 +1,43 @@
 """Drop-ins with vLLM's signatures, and `enable`, which switches vLLM to the matmul."""
 
+import functools
 import importlib
+import sys
 
 import torch
 from torch import Tensor
 
 from tilewright import _engines, sglang
-from tilewright._native import InputError
-from tilewright.sglang import w8a8_block_fp8_matmul_triton as w8a8_triton_block_scaled_mm
+from tilewright import torch as kernels
+from tilewright._native import InputError, variable
 
 __all__ = ["enable", "per_token_group_quant_fp8", "w8a8_triton_block_scaled_mm"]
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_batch_invariant() -> bool:
+    setting = getattr(sys.modules.get("vllm.envs"), "VLLM_BATCH_INVARIANT", None)
+    return bool(int(variable("VLLM_BATCH_INVARIANT") or 0) if setting is None else setting)
+
+
+def _as_f32(scales: Tensor) -> Tensor:
+    """Checkpoints also keep them as E8M0, or in 16 bits."""
+    dtype = scales.dtype
+    return scales.float() if dtype.is_floating_point and dtype.itemsize < 4 else scales
+
+
+def w8a8_triton_block_scaled_mm(
+    A: Tensor,
+    B: Tensor,
+    As: Tensor,
+    Bs: Tensor,
+    block_size: list[int],
+    output_dtype: torch.dtype = torch.float16,
+) -> Tensor:
+    block_n, block_k = _engines.block_sizes(block_size)
+    return kernels.block_fp8_matmul(
+        A, B, _as_f32(As), _as_f32(Bs), block_n, block_k, output_dtype, batch_invariant=_is_batch_invariant()
+    )
 
 
 def per_token_group_quant_fp8(
@@ -37,7 +65,17 @@ def per_token_group_quant_fp8(
 
 
 def enable() -> None:
-    """Makes vLLM's Triton block FP8 linear layer use our matmul, in this process."""
+    """Makes vLLM's Triton block FP8 linear layer use our matmul, in this process.
+
+    A call that ours refuses goes to vLLM's own function.
+    """
     module = importlib.import_module("vllm.model_executor.layers.quantization.utils.fp8_utils")
     _engines.require_names(module, "w8a8_triton_block_scaled_mm")
-    vars(module)["w8a8_triton_block_scaled_mm"] = w8a8_triton_block_scaled_mm
+    theirs = module.w8a8_triton_block_scaled_mm
+    if theirs.__module__ == __name__:
+        return
+    # vLLM calls it inside a custom op, so `torch.compile` never sees the choice.
+    switched = functools.partial(_engines.ours_or_theirs, w8a8_triton_block_scaled_mm, theirs)
+    vars(module)["w8a8_triton_block_scaled_mm"] = functools.update_wrapper(
+        switched, w8a8_triton_block_scaled_mm
+    )
