@@ -3,10 +3,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "dsl/variant.h"
+#include "runtime/fork.h"
 
 namespace tilewright::detail {
 
@@ -45,7 +45,7 @@ class VariantPool {
  private:
   std::shared_ptr<VariantTable> table_for(VariantTable& own);
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   /// Weak keys, so that a new kernel at a dead one's address is not taken for it.
   std::map<std::weak_ptr<VariantTable>, std::shared_ptr<VariantTable>, std::owner_less<>> tables_;
 };

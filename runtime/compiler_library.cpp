@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "runtime/files.h"
+#include "runtime/fork.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {
@@ -29,6 +30,7 @@ CompileFunction open_compiler(const std::filesystem::path& library) {
 }
 
 void call_installed_compiler(const compiler::Request* request, compiler::Result* result) {
+  const ForkDelay delay;  // LLVM and LLD have locks of their own.
   static const CompileFunction compile = open_compiler(library_directory() / "libtilewright_compiler.so");
   compile(request, result);
 }

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <mutex>
 #include <set>
 #include <string>
+
+#include "runtime/fork.h"
 
 namespace tilewright::detail {
 namespace {
 
 struct History {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::set<std::string> seen;
   std::set<std::string> muted;
 };

@@ -4,12 +4,12 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <mutex>
 #include <optional>
 
 #include "runtime/cache/executables.h"
 #include "runtime/cache/manifest.h"
 #include "runtime/cache/options.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 namespace tilewright {
@@ -17,7 +17,7 @@ namespace {
 
 struct ProcessCache {
   detail::ExecutableCache executables{detail::call_installed_compiler};
-  std::mutex mutex;
+  detail::ForkSafeMutex mutex;
   std::optional<CacheOptions> chosen_options;
   std::optional<std::filesystem::path> chosen_directory;
   std::map<std::filesystem::path, detail::ManifestRecorder> recorders;

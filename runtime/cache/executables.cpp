@@ -1,10 +1,13 @@
 #include "runtime/cache/executables.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "runtime/cache/entry.h"
 #include "runtime/cache/prebuild.h"
+#include "runtime/cuda/ptx.h"
 #include "runtime/cuda/ptxas.h"
+#include "runtime/cuda/targets.h"
 #include "runtime/log.h"
 
 namespace tilewright::detail {
@@ -26,12 +29,12 @@ bool suits_chosen_assembler(const Entry& entry) {
   }
 }
 
-std::string describe_miss(const std::string& key, const Trace& trace, const DeviceBackend& device,
+std::string describe_miss(const std::string& key, const Trace& trace, const std::string& target,
                           const DiskCache& disk) {
   std::string places;
   for (const std::filesystem::path& layer : disk.layers())
     places += (places.empty() ? "" : ", ") + layer.native();
-  return fmt::format("{} for {} (key {}) is not in {}", variant_name(trace), device.properties().target, key,
+  return fmt::format("{} for {} (key {}) is not in {}", variant_name(trace), target, key,
                      places.empty() ? "any cache" : places);
 }
 
@@ -39,12 +42,31 @@ std::string describe_miss(const std::string& key, const Trace& trace, const Devi
 
 ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, DeviceBackend& device,
                                               const DiskCache& disk, MissPolicy on_miss) {
+  const std::string& target = device.properties().target;
+  try {
+    return get(trace, target, device, disk, on_miss);
+  } catch (const cuda::NewerPtxError& error) {
+    const cuda::GpuTarget* own = cuda::find_target(target);
+    if (own == nullptr || own->for_old_drivers.empty()) throw;
+    try {
+      Pointer older = get(trace, std::string(own->for_old_drivers), device, disk, on_miss);
+      warn_once("old driver",
+                fmt::format("using slower code, for {}. {}", own->for_old_drivers, error.what()));
+      return older;
+    } catch (const ResourceError& size) {
+      throw ResourceError(fmt::format("{} As older code it does not fit: {}", error.what(), size.what()));
+    }
+  }
+}
+
+ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, const std::string& target,
+                                              DeviceBackend& device, const DiskCache& disk,
+                                              MissPolicy on_miss) {
   // What a simulator runs in place of a binary must never be handed to a real GPU.
-  const std::string key =
-      cache_key(trace, device.properties().target + (is_simulated(device) ? " simulated" : ""));
+  const std::string key = cache_key(trace, target + (is_simulated(device) ? " simulated" : ""));
   return share(key, device, [&] {
     const std::optional<Entry> stored = disk.find(key, suits_chosen_assembler);
-    return stored ? load(*stored, device) : compile(key, trace, device, disk, on_miss);
+    return stored ? load(*stored, device) : compile(key, trace, target, device, disk, on_miss);
   });
 }
 
@@ -64,6 +86,8 @@ std::int64_t ExecutableCache::preload(DeviceBackend& device, const DiskCache& di
       ++count;
     } catch (const ResourceError& error) {  // It may be meant for a larger GPU of the same target.
       warn(fmt::format("not preloading {}: {}", key, error.what()));
+    } catch (const cuda::NewerPtxError& error) {
+      warn(fmt::format("not preloading {}: {}", key, error.what()));
     }
   }
   return count;
@@ -78,7 +102,7 @@ ExecutableCache::Pointer ExecutableCache::share(const std::string& key, const De
     ++memory_hits_;
     return loaded;
   }
-  if (const std::shared_future<Pointer> pending = slot.pending; pending.valid()) {
+  if (const std::shared_future<Pointer> pending = slot.pending; pending.valid() && slot.maker == getpid()) {
     lock.unlock();
     Pointer shared = pending.get();
     ++memory_hits_;
@@ -87,6 +111,7 @@ ExecutableCache::Pointer ExecutableCache::share(const std::string& key, const De
 
   // A pending slot is never erased, so the reference holds while the lock is released.
   std::promise<Pointer> promise;
+  slot.maker = getpid();
   const std::shared_future<Pointer> outcome = slot.pending = promise.get_future().share();
   lock.unlock();
   Pointer made;
@@ -109,33 +134,37 @@ ExecutableCache::Pointer ExecutableCache::load(const Entry& entry, DeviceBackend
 }
 
 ExecutableCache::Pointer ExecutableCache::compile(const std::string& key, const Trace& trace,
-                                                  DeviceBackend& device, const DiskCache& disk,
-                                                  MissPolicy on_miss) {
+                                                  const std::string& target, DeviceBackend& device,
+                                                  const DiskCache& disk, MissPolicy on_miss) {
   constexpr std::string_view remedy =
       "Run with TILEWRIGHT_RECORD=FILE, and then `tilewright prebuild --manifest FILE` of the same release.";
   if (on_miss == MissPolicy::fail) {
     ++refused_misses_;
     throw CacheMissError(
-        fmt::format("{}, and compiling is forbidden. {}", describe_miss(key, trace, device, disk), remedy));
+        fmt::format("{}, and compiling is forbidden. {}", describe_miss(key, trace, target, disk), remedy));
   }
   if (on_miss == MissPolicy::warn) {
-    warn(fmt::format("{}, so it is being compiled. {}", describe_miss(key, trace, device, disk), remedy));
+    warn(fmt::format("{}, so it is being compiled. {}", describe_miss(key, trace, target, disk), remedy));
   }
 
   const auto counted = [&](const compiler::Request* request, compiler::Result* result) {
     try {
       compiler_(request, result);
     } catch (const SystemError& error) {
-      throw SystemError(fmt::format("{}, and {}", describe_miss(key, trace, device, disk), error.what()));
+      throw SystemError(fmt::format("{}, and {}", describe_miss(key, trace, target, disk), error.what()));
     }
     ++compiles_;
   };
-  auto [entry, output] =
-      compile_entry(key, trace, device.properties().target, device.compiler_stage(), counted);
-  device.assemble(std::move(output), entry.image);
-  Pointer executable = device.load(entry.image);
-  disk.store(entry);  // Only now is it known to load.
-  return executable;
+  auto [entry, output] = compile_entry(key, trace, target, device.compiler_stage(), counted);
+  try {
+    device.assemble(std::move(output), entry.image);
+    Pointer executable = device.load(entry.image);
+    disk.store(entry);  // Only now is it known to load.
+    return executable;
+  } catch (const cuda::NewerPtxError&) {
+    disk.store(entry);  // The next process then learns so without compiling, and a newer driver loads it.
+    throw;
+  }
 }
 
 void ExecutableCache::forget_unloaded() {

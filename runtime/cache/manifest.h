@@ -3,12 +3,12 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "runtime/fork.h"
 #include "tilewright/detail/executable.h"
 
 namespace tilewright::detail {
@@ -42,7 +42,7 @@ class ManifestRecorder {
   void append(const RecordedVariant& variant);
 
   std::filesystem::path path_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::set<std::string> recorded_;
   std::size_t bytes_read_ = 0;
 };

@@ -10,6 +10,7 @@
 #include "runtime/cpu/stream.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/files.h"
+#include "runtime/fork.h"
 #include "tilewright/error.h"
 #include "tilewright/shape.h"
 
@@ -54,6 +55,7 @@ class CpuExecutable final : public Executable {
   CpuExecutable(const DeviceBackend& device, const KernelImage& image)
       : device_(device), name_(image.name), launch_(image.launch), report_{.remarks = image.remarks} {
     const File file = File::in_memory("tilewright-kernel", image.binary);
+    const ForkDelay delay;  // The loader is in no state to be copied.
     library_.reset(dlopen(unique_path(file).c_str(), RTLD_NOW | RTLD_LOCAL));
     if (!library_)
       throw SystemError(fmt::format("{}: cannot load the compiled kernel: {}", name_, dlerror()));

@@ -107,7 +107,7 @@ std::shared_ptr<StreamBackend> CudaDevice::borrow_stream(void* native_handle) {
 
 void CudaDevice::assemble(std::string loadable, KernelImage& image) {
   image.assembly = std::move(loadable);
-  if (!takes_cubins_) return leave_to_driver(driver_, image);
+  if (!takes_cubins_ || image.target != properties_.target) return leave_to_driver(driver_, image);
   if (const std::optional<Ptxas> ptxas = find_ptxas()) {
     try {
       return run_ptxas(*ptxas, image);

@@ -7,7 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "tilewright/error.h"
+
 namespace tilewright::detail::cuda {
+
+/// The driver, or the assembler that the user chose, is too old for a kernel's PTX.
+class NewerPtxError : public SystemError {
+ public:
+  using SystemError::SystemError;
+};
 
 struct Version {
   int major = 0;

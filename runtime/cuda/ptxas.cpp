@@ -5,10 +5,10 @@
 
 #include <cstdlib>
 #include <map>
-#include <mutex>
 #include <sstream>
 
 #include "runtime/cuda/ptx.h"
+#include "runtime/fork.h"
 #include "runtime/process.h"
 #include "tilewright/error.h"
 
@@ -29,7 +29,7 @@ ProcessResult run(const Ptxas& ptxas, const std::vector<std::string>& arguments,
 }
 
 Version version_of(const Ptxas& ptxas, Version needed) {
-  static std::mutex mutex;
+  static auto& mutex = *new ForkSafeMutex;
   static auto& known = *new std::map<std::filesystem::path, Version>;
   const std::scoped_lock lock(mutex);
   if (const auto found = known.find(ptxas.path); found != known.end()) return found->second;
@@ -72,8 +72,9 @@ void run_ptxas(const Ptxas& ptxas, KernelImage& image) {
   const Version needed = toolkit_needed(image.assembly);
   const Version version = version_of(ptxas, needed);
   if (version < needed) {
-    throw SystemError(fmt::format("{} is ptxas {}, and {} for {} needs {} or later. {}", ptxas.path.native(),
-                                  version.to_string(), image.name, image.target, needed.to_string(), remedy));
+    throw NewerPtxError(fmt::format("{} is ptxas {}, and {} for {} needs {} or later. {}",
+                                    ptxas.path.native(), version.to_string(), image.name, image.target,
+                                    needed.to_string(), remedy));
   }
   const std::string assembler = assembler_name(ptxas);
   std::vector<std::string> arguments = {"--verbose",        "--gpu-name", image.target,

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <fstream>
 
+#include "runtime/fork.h"
 #include "runtime/gpu/limits.h"
 #include "runtime/gpu/stream.h"
 #include "runtime/hip/targets.h"
@@ -63,8 +64,13 @@ class HipExecutable final : public Executable {
     const std::string action =
         fmt::format("loading {}, compiled for {}, with HIP {}", name_, image.target, driver.version);
     const auto check = [&](Result result) { driver.check(result, action); };
-    check(driver.module_load(module_.out(), code_object_.data()));
-    check(driver.module_function(&function_, module_.get(), launch_.symbol.c_str()));
+    {
+      // HIP 6.3 has hung with two threads in hsa_executable_freeze. Either call may get there.
+      static auto& one_at_a_time = *new ForkSafeMutex;
+      const std::scoped_lock lock(one_at_a_time);
+      check(driver.module_load(module_.out(), code_object_.data()));
+      check(driver.module_function(&function_, module_.get(), launch_.symbol.c_str()));
+    }
     check(driver.function_attribute(&report_.registers, function_registers, function_));
     check(driver.function_attribute(&report_.spilled_bytes, function_local_bytes, function_));
     int blocks = 0;

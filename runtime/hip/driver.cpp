@@ -10,8 +10,8 @@ Driver::Driver(const std::string& library, const std::function<void*(const char*
   const auto bind = [&]<typename Function>(Function& function, const char* symbol) {
     function = reinterpret_cast<Function>(find_symbol(symbol));
     if (function == nullptr) {
-      throw SystemError(fmt::format("{} has no {}, so it is not that of ROCm 6 or later; install ROCm 6 or 7",
-                                    library, symbol));
+      throw SystemError(fmt::format(
+          "{} has no {}, so it is not that of ROCm 6 or later; install ROCm 6.1 or later", library, symbol));
     }
   };
 #define TILEWRIGHT_BIND(name, symbol, parameters) bind(name, #symbol);
@@ -22,9 +22,12 @@ Driver::Driver(const std::string& library, const std::function<void*(const char*
 
   int number = 0;
   // Some releases will not say without a GPU.
-  version = get_version(&number) == success
-                ? fmt::format("{}.{}", number / 10'000'000, number / 100'000 % 100)
-                : "6 or later";
+  const bool is_known = get_version(&number) == success;
+  version = is_known ? fmt::format("{}.{}", number / 10'000'000, number / 100'000 % 100) : "6 or later";
+  // Its loader rejects hidden_dynamic_lds_size, an argument of every kernel that uses LDS.
+  if (is_known && number < 60'100'000)
+    throw SystemError(fmt::format("{} is HIP {}, which cannot load our kernels; install ROCm 6.1 or later",
+                                  library, version));
 }
 
 void Driver::fail(Result result, std::string_view action) const {

@@ -169,7 +169,7 @@ TEST_CASE("preloading takes what the device can run and then needs no disk", "[c
   CHECK(cache.preload(cpu(), disk) == 2);
   CHECK(fs::exists(later_format));
   for (const int variant : {0, 1})
-    cache.get(add_index_trace(variant), cpu(), DiskCache({}), MissPolicy::fail);
+    cache.get(add_index_trace(variant), cpu(), DiskCache(std::filesystem::path()), MissPolicy::fail);
   CHECK(cache.counters().memory_hits == 2);
 }
 
@@ -499,6 +499,45 @@ TEST_CASE("a forked child compiles for a named target as its parent did", "[cach
   prebuild(101);
   CHECK(wait_for(start_child([&] { return prebuild(102); })) == 0);
   CHECK(detail::list_entries(cache_directory()).size() == before + 2);
+}
+
+TEST_CASE("a child that is forked during a compile makes that variant for itself", "[cache]") {
+  const pid_t parent = getpid();
+  std::promise<void> started, forked;
+  ExecutableCache cache([&](const compiler::Request* request, compiler::Result* result) {
+    if (getpid() == parent) {
+      started.set_value();
+      forked.get_future().wait();
+    }
+    compile_add_index(request, result);
+  });
+  const auto get = [&] {
+    return cache.get(add_index_trace(), RuntimeAccess::backend(Device::cpu()),
+                     DiskCache(std::filesystem::path())) != nullptr;
+  };
+  const std::jthread compiling(get);
+  started.get_future().wait();
+  const pid_t child = start_child([&] { return get() && cache.counters().compiles == 1; });
+  forked.set_value();
+  CHECK(wait_for(child) == 0);
+}
+
+TEST_CASE("a child can compile and launch whatever other threads were doing at the fork", "[cache]") {
+  const Stream stream(Device::cpu());
+  const auto launch = [&](int value) {
+    const Tensor out(stream.device(), i32, {16});
+    pooled_kernel()(Stream(Device::cpu()), {}, value, out);
+    return out.to_values(stream)[0] == value;
+  };
+  REQUIRE(launch(200));
+  const std::jthread compiling([&](const std::stop_token& stop) {
+    for (int value = 1000; !stop.stop_requested(); ++value) launch(value);
+  });
+  const std::jthread launching([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) launch(200);
+  });
+  for (int value = 201; value < 209; ++value)
+    CHECK(wait_for(start_child([&] { return launch(value); })) == 0);
 }
 
 }  // namespace

@@ -269,5 +269,24 @@ TEST_CASE("the driver's complaints about PTX are told apart", "[cuda]") {
   CHECK(driver.live_handles == 0);
 }
 
+TEST_CASE("a driver that is too old for a kernel's PTX gets an older target's", "[cuda]") {
+  StandInDriver driver;
+  driver.version = 12020;
+  driver.capability = 89;
+  const auto compile = [](const compiler::Request* request, compiler::Result* result) {
+    result->launch = {.symbol = "probe", .threads = 128};
+    result->output =
+        (request->target == "sm_89" ? ".version 8.4 .target " : ".version 8.0 .target ") + request->target;
+  };
+  const TemporaryDirectory folder;
+  for (const auto policy : {MissPolicy::compile, MissPolicy::fail}) {
+    detail::ExecutableCache cache(compile);
+    driver.loaded_code.clear();
+    CHECK(cache.get(add_index_trace(), RuntimeAccess::backend(driver.gpu()), detail::DiskCache(folder.path()),
+                    policy));
+    CHECK(driver.loaded_code == ".version 8.0 .target sm_86");
+  }
+}
+
 }  // namespace
 }  // namespace tilewright::testing

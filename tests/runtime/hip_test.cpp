@@ -4,6 +4,7 @@
 #include <catch2/catch.hpp>
 #include <fstream>
 #include <list>
+#include <thread>
 
 #include "runtime/files.h"
 #include "runtime/hip/device.h"
@@ -253,6 +254,39 @@ TEST_CASE("with this machine's own HIP, if any, and no card, the command says wh
                                   (Contains("sees no AMD GPU") || Contains("install ROCm 6 or 7") ||
                                    Contains("ROCm is not installed")));
   CHECK_THAT(check_on("auto"), Contains("device: cpu"));
+}
+
+TEST_CASE_METHOD(Hip, "ROCm 6.0 is refused, with the remedy", "[hip]") {
+  state.version = 60'032'831;
+  CHECK_THROWS_WITH(detail::hip::Driver("libamdhip64.so.6", find_symbol),
+                    Contains("HIP 6.0") && Contains("ROCm 6.1"));
+  state.version = 60'140'091;
+  CHECK(detail::hip::Driver("libamdhip64.so.6", find_symbol).version == "6.1");
+}
+
+TEST_CASE_METHOD(Hip, "HIP modules are loaded one at a time", "[hip]") {
+  // Each load ends in an exception, so that no thread reaches what the stand-in keeps with no lock.
+  const Device device = gpu();
+  std::atomic<int> inside = 0, together = 0, loads = 0;
+  state.while_loading = [&] {
+    together += ++inside > 1 ? 1 : 0;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    --inside;
+    throw SystemError("loaded");
+  };
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&] {
+      try {
+        load(device);
+      } catch (const SystemError&) {
+        ++loads;
+      }
+    });
+  }
+  threads.clear();
+  CHECK(loads == 4);
+  CHECK(together == 0);
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <map>
 
+#include "runtime/cuda/ptx.h"
+
 namespace tilewright::testing {
 namespace {
 
@@ -19,6 +21,10 @@ StandInDriver* state = nullptr;
 thread_local int capture_mode = 0;
 
 CUctx_st* current() { return StandInDriver::contexts().empty() ? nullptr : StandInDriver::contexts().back(); }
+
+bool is_too_new(std::string_view code) {
+  return toolkit_needed(code) > Version{state->version / 1000, state->version % 1000 / 10};
+}
 
 Result needs_context() { return current() == nullptr ? invalid_context : success; }
 
@@ -173,8 +179,8 @@ void add_kernels(Table& table) {
     note_options(count, options, values);
     return create(out, unsafe_in_capture());
   };
-  table.link_add = [](CUlinkState_st*, int, void*, std::size_t, const char*, unsigned, int*, void**) {
-    return state->ptx_result;
+  table.link_add = [](CUlinkState_st*, int, void* ptx, std::size_t, const char*, unsigned, int*, void**) {
+    return is_too_new(static_cast<const char*>(ptx)) ? error_unsupported_ptx_version : state->ptx_result;
   };
   table.link_complete = [](CUlinkState_st*, void** out, std::size_t* size) {
     *size = cubin.size();
@@ -193,6 +199,7 @@ void add_kernels(Table& table) {
     return give(out, reinterpret_cast<CUkern_st*>(state));
   };
   table.kernel_function = [](CUfunc_st** out, CUkern_st*) {
+    if (is_too_new(state->loaded_code)) return error_unsupported_ptx_version;
     if (state->loaded_code == cubin && state->rejects_cubins) return no_binary_for_gpu;
     return give(out, reinterpret_cast<CUfunc_st*>(state), unsafe_in_capture());
   };

@@ -221,6 +221,7 @@ int hipGraphExecDestroy(hipGraphExec* instance) {
 }
 
 int hipModuleLoadData(ihipModule_t** module, const void* image) {
+  if (state().while_loading) state().while_loading();
   return unsafe_call(__func__, [&] {
     if (std::strncmp(static_cast<const char*>(image), "\177ELF", 4) != 0) return invalid_image;
     state().code_object = image;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -44,6 +45,7 @@ struct HipState {
   std::vector<Launch> launches;
   const void* code_object = nullptr;
   std::string symbol;
+  std::function<void()> while_loading;
   int live_modules = 0;
   int live_handles = 0;  ///< Memory, streams, events and graphs.
 };
