@@ -8,8 +8,10 @@
 #include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
 #include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
 #include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Pass/Pass.h>
+#include <mlir/Rewrite/PatternApplicator.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
@@ -30,6 +32,25 @@ template <LogicalResult (*Transform)(func::FuncOp)>
 LogicalResult on_kernels(ModuleOp module) {
   for (func::FuncOp kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
     if (kernel.isPublic() && failed(Transform(kernel))) return failure();
+  }
+  return success();
+}
+
+/// MLIR's own pass starts at a block's first branch, and so moves the rest of the block for each one.
+LogicalResult lower_control_flow(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  const FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+  SmallVector<Operation*> structured;
+  module.walk([&](Operation* op) {
+    if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op)) structured.push_back(op);
+  });
+  PatternRewriter rewriter(module.getContext());
+  for (Operation* op : llvm::reverse(structured)) {
+    if (failed(applicator.matchAndRewrite(op, rewriter)))
+      return op->emitError("cannot be lowered to branches");
   }
   return success();
 }
@@ -76,6 +97,8 @@ constexpr std::array steps = {
     Step{"cpu-lower", "Lower tiles to loops over vectors", on_kernels<cpu::lower_to_vectors>, Machines::cpu,
          Stage::llvm},
     Step{"expand-math", "Replace maths functions by arithmetic", expand_math, Machines::all, Stage::llvm},
+    Step{"lower-control-flow", "Replace loops and branches by jumps", lower_control_flow, Machines::all,
+         Stage::llvm},
 };
 
 class StepPass : public PassWrapper<StepPass, OperationPass<ModuleOp>> {
@@ -105,7 +128,6 @@ class StepPass : public PassWrapper<StepPass, OperationPass<ModuleOp>> {
 
 void add_lowering_to_llvm(OpPassManager& passes, bool for_gpu) {
   passes.addPass(createSymbolDCEPass());  // The combiners have been written out where they were used.
-  passes.addPass(createSCFToControlFlowPass());
   if (!for_gpu) passes.addPass(createConvertVectorToLLVMPass());
   passes.addPass(createConvertMathToLLVMPass());
   passes.addPass(createArithToLLVMConversionPass());
@@ -117,9 +139,9 @@ void add_lowering_to_llvm(OpPassManager& passes, bool for_gpu) {
 }  // namespace
 
 void register_dialects(DialectRegistry& registry) {
-  registry
-      .insert<tile::TileDialect, gpu::TileGpuDialect, arith::ArithDialect, func::FuncDialect,
-              LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  registry.insert<tile::TileDialect, gpu::TileGpuDialect, arith::ArithDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect, ub::UBDialect,
+                  vector::VectorDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);

@@ -16,8 +16,8 @@ ArrayRef<Target> all_targets() {
   static const std::array targets = {
       Target{"sm_80", nvptx, "+ptx80", 32, &sm_80},
       Target{"sm_86", nvptx, "+ptx80", 32, &sm_86},
-      Target{"sm_89", nvptx, "+ptx84", 32, &sm_89},
-      Target{"sm_90a", nvptx, "+ptx81", 32, &sm_90},
+      Target{"sm_89", nvptx, "+ptx80", 32, &sm_89},
+      Target{"sm_90a", nvptx, "+ptx80", 32, &sm_90},
       Target{"sm_100", nvptx, "+ptx86", 32, &sm_100},
       Target{"sm_120", nvptx, "+ptx87", 32, &sm_120},
       Target{"gfx90a", amdgcn, "", amd::wave_size, &gfx90a},

@@ -40,6 +40,20 @@ Values narrow_four(Code& code, ArrayRef<Value> four, FloatType to) {
   return gpu::unpack(code, word, to);
 }
 
+/// LLVM picks the packed conversion only for a vector.
+Values narrow_in_pairs(Code& code, ArrayRef<Value> values, Type to) {
+  Values narrow;
+  for (std::size_t first = 0; first < values.size(); first += 2) {
+    Value pair = LLVM::PoisonOp::create(code, VectorType::get({2}, code.getF32Type()));
+    for (const int i : {0, 1})
+      pair = LLVM::InsertElementOp::create(code, pair, values[first + i], code.i32(i));
+    const Value halves = arith::TruncFOp::create(code, VectorType::get({2}, to), pair);
+    const Value word = LLVM::BitcastOp::create(code, code.getI32Type(), halves);
+    narrow.append(gpu::unpack(code, word, to));
+  }
+  return narrow;
+}
+
 Values widen_four(Code& code, ArrayRef<Value> four, Type from) {
   const Value word = gpu::pack(code, four)[0];
   Values wide;
@@ -67,11 +81,8 @@ std::optional<Values> convert_natively(const Generation& generation, Code& code,
     return in_fours(values, [&](ArrayRef<Value> four) { return widen_four(code, four, from); });
   if (from.isFloat(8) && !isa<Float8E5M2FNUZType>(from) && to.isF16())
     return in_fours(values, [&](ArrayRef<Value> four) { return widen_four_to_halves(code, four, from); });
-  if (from.isF32() && to.isBF16() && generation.cdna() == 4) {
-    return llvm::map_to_vector(values, [&](Value x) {
-      return code.bitcast(arith::TruncFOp::create(code, to, x), code.getI16Type());
-    });
-  }
+  if (from.isF32() && to.isFloat(16) && generation.cdna() == 4)
+    return in_fours(values, [&](ArrayRef<Value> four) { return narrow_in_pairs(code, four, to); });
   return std::nullopt;
 }
 

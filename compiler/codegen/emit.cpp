@@ -6,11 +6,16 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include <mutex>
+#include <set>
+
+#include "compiler/nvidia/isa_version.h"
 
 namespace tilewright::compiler::codegen {
 namespace {
@@ -51,6 +56,39 @@ constexpr llvm::StringLiteral passes_for_ptx =
     "correlated-propagation,loop-mssa(licm),adce,simplifycfg<hoist-common-insts;sink-common-insts>,"
     "instsimplify,div-rem-pairs)";
 
+/// Past so many blocks in a function, LLVM's loop passes take time that grows with their square.
+constexpr std::size_t most_blocks = 1500;
+constexpr llvm::StringLiteral passes_for_long_kernels =
+    "function(sroa,early-cse,simplifycfg,instsimplify,adce)";
+
+bool has_many_blocks(const llvm::Module& module) {
+  return llvm::any_of(module, [](const llvm::Function& function) { return function.size() > most_blocks; });
+}
+
+/// Leaves out the kinds of strength reduction whose time would grow with the square of this module's size.
+class CodeGenerator final : public llvm::legacy::PassManager {
+ public:
+  explicit CodeGenerator(const llvm::Module& module) {
+    constexpr std::ptrdiff_t most_addresses = 256;
+    if (has_many_blocks(module)) left_out_ = {"loop-reduce", "slsr"};
+    for (const llvm::Function& function : module) {
+      for (const llvm::BasicBlock& block : function) {
+        if (llvm::count_if(block, llvm::IsaPred<llvm::GetElementPtrInst>) > most_addresses)
+          left_out_.insert("slsr");
+      }
+    }
+  }
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info == nullptr || !left_out_.contains(info->getPassArgument())) PassManager::add(owned.release());
+  }
+
+ private:
+  std::set<StringRef> left_out_;
+};
+
 void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   // The code arrives vectorised and unrolled as the kernel asked; more of either only costs compile time.
   llvm::PipelineTuningOptions tuning;
@@ -69,7 +107,9 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
   llvm::ModulePassManager passes;
-  if (machine.getTargetTriple().isNVPTX()) {
+  if (has_many_blocks(module)) {
+    llvm::cantFail(builder.parsePassPipeline(passes, passes_for_long_kernels));
+  } else if (machine.getTargetTriple().isNVPTX()) {
     llvm::cantFail(builder.parsePassPipeline(passes, passes_for_ptx));
   } else {
     passes = builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2);
@@ -93,11 +133,13 @@ llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Sta
   std::string errors;
   const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(triple, errors);
   if (back_end == nullptr) return llvm::createStringError(errors);
+  const std::string features =
+      triple.isNVPTX() ? nvidia::features_for(module, target) : target.features.str();
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
   options.MCOptions.AsmVerbose = triple.isAMDGPU();  // Its comments give the registers and the occupancy.
   const std::unique_ptr<llvm::TargetMachine> machine(
-      back_end->createTargetMachine(triple, target.name, target.features, options, llvm::Reloc::PIC_));
+      back_end->createTargetMachine(triple, target.name, features, options, llvm::Reloc::PIC_));
   module.setTargetTriple(triple);
   module.setDataLayout(machine->createDataLayout());
   // LLVM's own choice, version 6, needs ROCm 6.3.
@@ -114,7 +156,7 @@ llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Sta
   if (stage == Stage::llvm) {
     module.print(stream, nullptr);
   } else {
-    llvm::legacy::PassManager passes;
+    CodeGenerator passes(module);
     if (machine->addPassesToEmitFile(
             passes, stream, nullptr,
             as_object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile)) {

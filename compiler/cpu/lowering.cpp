@@ -1,5 +1,6 @@
 #include "compiler/cpu/lowering.h"
 
+#include "compiler/cpu/outline.h"
 #include "compiler/report.h"
 #include "compiler/target.h"
 
@@ -41,6 +42,7 @@ LogicalResult Lowering::run() {
   }
   lower_block(kernel_.front());
   LLVM::ReturnOp::create(code_, ValueRange());
+  scratch_bytes_ = outline_long_blocks(entry, scratch_, scratch_bytes_);
 
   if (scratch_bytes_ > max_scratch_bytes) {
     return refuse(kernel_, Status::too_large)

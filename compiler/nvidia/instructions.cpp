@@ -5,6 +5,7 @@
 #include "compiler/nvidia/mma_sync.h"
 #include "compiler/nvidia/numbers.h"
 #include "compiler/nvidia/ptx.h"
+#include "compiler/nvidia/register_pressure.h"
 #include "compiler/nvidia/stmatrix.h"
 #include "compiler/nvidia/wgmma.h"
 
@@ -40,22 +41,15 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     // producers then form a group of their own, since only a whole group can give registers up.
     const int computing = roles.getWarps().front();
     int warps = llvm::sum_of(roles.getWarps());
-    // The copies of an unrolled dot take turns with the same registers.
-    DenseMap<Location, int64_t> sums;
-    DenseMap<Location, int64_t> second_products;
-    roles.walk([&](gpu::MmaOp mma) {
-      const std::optional<WgmmaPlan> plan = wgmma_for(mma);
-      if (!plan) return;
-      const bool is_repeated = !sums.try_emplace(mma.getLoc(), plan->registers()).second;
-      if (is_repeated && can_leave_in_flight(mma)) second_products[mma.getLoc()] = plan->accumulators();
-    });
-    const int64_t at_rest = llvm::sum_of(llvm::make_second_range(sums));
-    const int64_t in_sums = at_rest + llvm::sum_of(llvm::make_second_range(second_products));
+    const SumRegisters sums = count_sum_registers(
+        roles, [&](gpu::MmaOp mma) { return wgmma_for(mma); },
+        [&](gpu::MmaOp mma) { return can_leave_in_flight(mma); });
     const int equal_share = registers_each(registers_a_block, computing + group_warps);
-    const bool crowded = computing > group_warps && 2 * at_rest > equal_share;
+    const bool crowded = computing > group_warps && 2 * sums.peak > equal_share;
     if (generation_.is_hopper() && warps > computing && crowded) {
-      // Threads that copy whole operands hold many addresses.
-      producer_registers_ = roles.getWarps().back() > 1 ? 72 : 40;
+      // Threads that copy whole operands hold many addresses, and a whole group copies only the largest.
+      const int copying = roles.getWarps().back();
+      producer_registers_ = copying == group_warps && sums.overlapped <= 128 ? 104 : copying > 1 ? 72 : 40;
       warps = computing + group_warps;
       const int spare = ((equal_share * warps) - (producer_registers_ * group_warps)) * warp_size;
       computing_registers_ = registers_each(spare, computing);
@@ -67,15 +61,15 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     const auto shared_bytes =
         roles->getParentOp()->getAttrOfType<IntegerAttr>(gpu::shared_bytes_attribute).getInt();
     const bool two_fit =
-        sums.size() == 1 &&
+        sums.peak > 0 && sums.has_one_sum &&
         2 * (shared_bytes + reserved_shared_bytes) <= generation_.shared_bytes() + reserved_shared_bytes &&
-        in_sums + other_registers <= registers_each(registers_a_block, 2 * warps);
+        sums.overlapped + other_registers <= registers_each(registers_a_block, 2 * warps);
     // Nor does it know when shared memory admits so few warps that saving registers gains nothing, and it may
     // spill for that.
     const auto blocks =
         (generation_.shared_bytes() + reserved_shared_bytes) / (shared_bytes + reserved_shared_bytes);
     const bool has_spare_registers =
-        generation_.is_hopper() && sums.empty() && blocks * warps <= 2 * group_warps;
+        generation_.is_hopper() && sums.peak == 0 && blocks * warps <= 2 * group_warps;
     const bool is_alone = computing_registers_ > 0 || has_spare_registers;
     if (is_alone || two_fit) function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(is_alone ? 1 : 2));
     return warps * warp_size;

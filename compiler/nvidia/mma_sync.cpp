@@ -150,9 +150,9 @@ Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8) {
   const int64_t band = promoted ? 16 : rows;
   // Before sm_86 a conversion to f32 is as slow as the product. Biased sums need only a subtraction.
   const bool biased = shape.scaled && shape.element.isInteger() && shape.depth <= deepest_biased_sum;
-  Values sums = promoted ? Values(registers.count(),
-                                  code.integer(sum_type, biased ? std::bit_cast<int32_t>(sum_bias) : 0))
-                         : threads.held(mma.getAccumulator());
+  const Value zero = code.integer(sum_type, biased ? std::bit_cast<int32_t>(sum_bias) : 0);
+  Values sums = promoted ? Values(registers.count(), zero) : threads.held(mma.getAccumulator());
+  Values totals(registers.count());
   const auto multiply = [&](int64_t row, int64_t column, int64_t step, int half) {
     Ptx ptx{.text = instruction, .inputs = left.at(row, step, half)};
     ptx.inputs.append(right.at(column, step, half));
@@ -161,20 +161,24 @@ Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8) {
     for (const auto [i, sum] : llvm::enumerate(ptx.emit(code))) sums[index(static_cast<int64_t>(i))] = sum;
   };
   const int halves = widen ? 2 : 1;
+  const int64_t run = shape.element.isFloat(8) && !widen ? fp8_steps : steps;
   for (int64_t first = 0; first < rows; first += band) {
-    for (int64_t part = 0; part < steps * halves; ++part) {
-      for (int64_t row = first; row < first + band; row += 16) {
-        for (int64_t column = 0; column < columns; column += 8)
-          multiply(row, column, part / halves, static_cast<int>(part % halves));
+    for (int64_t step = 0; step < steps; step += run) {
+      for (int64_t part = step * halves; part < std::min(step + run, steps) * halves; ++part) {
+        for (int64_t row = first; row < first + band; row += 16) {
+          for (int64_t column = 0; column < columns; column += 8)
+            multiply(row, column, part / halves, static_cast<int>(part % halves));
+        }
+      }
+      for (int index = 0; promoted && index < registers.count(); ++index) {
+        if (registers.position(index)[0] / band != first / band) continue;
+        const Value sum = std::exchange(sums[index], zero);
+        totals[index] =
+            gpu::accumulate(threads, mma, index, biased ? without_bias(code, sum) : sum, totals[index]);
       }
     }
-    for (int index = 0; promoted && index < registers.count(); ++index) {
-      if (registers.position(index)[0] / band != first / band) continue;
-      sums[index] =
-          gpu::accumulate(threads, mma, index, biased ? without_bias(code, sums[index]) : sums[index]);
-    }
   }
-  return sums;
+  return promoted ? totals : sums;
 }
 
 }  // namespace tilewright::compiler::nvidia

@@ -90,27 +90,29 @@ class Emitter {
     for (int64_t first = 0; first < passes_; first += plan_.batch()) {
       const int64_t count = std::min(plan_.batch(), passes_ - first);
       const SmallVector<int> indices = registers_of(first, count);
-      Values sums;
-      if (in_place) {
-        for (const int index : indices) sums.push_back(threads_.held(mma_.getAccumulator())[index]);
-      } else if (tight) {
-        sums = reusable(last_product, indices.size());
+      for (int64_t step = 0; step < plan_.steps; step += plan_.run_steps) {
+        Values sums;
+        if (in_place) {
+          sums = gpu::gather(threads_.held(mma_.getAccumulator()), indices);
+        } else if (tight) {
+          sums = reusable(last_product, indices.size());
+        }
+        sums = multiply(first, count, step, sums, in_place, /*waits=*/true);
+        if (tight) last_product = sums;
+        gpu::scatter(in_place ? sums : added(sums, indices, result, tight), indices, result);
       }
-      sums = multiply(first, count, sums, in_place, /*waits=*/true);
-      if (tight) last_product = sums;
-      gpu::scatter(in_place ? sums : added(sums, indices, tight), indices, result);
     }
     return result;
   }
 
   Values start(const Values& spent) {
-    return multiply(0, passes_, reusable(spent, registers_.count()), /*adds=*/false, /*waits=*/false);
+    return multiply(0, passes_, 0, reusable(spent, registers_.count()), /*adds=*/false, /*waits=*/false);
   }
 
   Values add(const Values& product) {
     const SmallVector<int> indices = registers_of(0, passes_);
     Values result(registers_.count());
-    gpu::scatter(added(product, indices, /*at_once=*/true), indices, result);
+    gpu::scatter(added(product, indices, result, /*at_once=*/true), indices, result);
     return result;
   }
 
@@ -118,9 +120,9 @@ class Emitter {
   /// A scaled dot of integers gives f32, but its product is i32.
   Type sum_type() const { return tile::sum_type_of(rows_.element()); }
 
-  Values added(Values sums, ArrayRef<int> indices, bool at_once) {
+  Values added(Values sums, ArrayRef<int> indices, const Values& so_far, bool at_once) {
     for (const auto [index, sum] : llvm::zip(indices, sums))
-      sum = gpu::accumulate(threads_, mma_, index, sum);
+      sum = gpu::accumulate(threads_, mma_, index, sum, so_far[index]);
     // ptxas starts a product before the last one is summed, even if that makes it spill, unless both
     // name the same registers. LLVM gives them the same only if the sums come first, which this ensures.
     return at_once ? Ptx{.initial = sums}.emit(code_) : sums;
@@ -166,18 +168,17 @@ class Emitter {
   }
 
   /// One statement, so that LLVM cannot touch a sum between the instructions.
-  Values multiply(int64_t first_pass, int64_t count, const Values& initial, bool adds, bool waits) {
-    const int64_t steps =
-        llvm::divideCeil(mma_.getDepth() * tile::element_bytes(rows_.element()), depth_bytes);
+  Values multiply(int64_t first_pass, int64_t count, int64_t first_step, const Values& initial, bool adds,
+                  bool waits) {
     const int64_t each = plan_.columns / 2;
     Ptx ptx{.text = "{ .reg .b32 low; .reg .b64 rows; .reg .b64 columns;\n\twgmma.fence.sync.aligned;\n\t",
             .results = SmallVector<Type>(count * each, sum_type()),
             .initial = initial};
-    for (int64_t step = 0; step < steps; ++step) {
+    for (int64_t step = first_step; step < std::min(first_step + plan_.run_steps, plan_.steps); ++step) {
       for (int64_t i = 0; i < count; ++i) {
         const std::string rows = rows_.add_to(ptx, "rows", first_row(first_pass + i), step);
         const std::string columns = columns_.add_to(ptx, "columns", first_column(first_pass + i), step);
-        ptx.text += instruction(i * each, rows, columns, step > 0 || adds);
+        ptx.text += instruction(i * each, rows, columns, step > first_step || adds);
       }
     }
     ptx.text += "wgmma.commit_group.sync.aligned; }";

@@ -17,12 +17,14 @@ struct WgmmaPlan {
   int64_t columns = 8;  ///< Of one instruction.
   /// The product goes to temporary registers, and is then added to the accumulator.
   bool promoted = false;
+  int64_t steps = 1;      ///< Instructions along the depth.
+  int64_t run_steps = 1;  ///< The most of them that one product sums.
 
   int64_t accumulators() const { return row_passes * column_passes * columns / 2; }
   /// How many passes are in flight together.
   int64_t batch() const;
   int64_t registers() const { return accumulators() + (promoted ? batch() * columns / 2 : 0); }
-  bool is_one_batch() const { return batch() == row_passes * column_passes; }
+  bool is_one_batch() const { return batch() == row_passes * column_passes && steps <= run_steps; }
   bool has_room_for_two_products() const;
   gpu::MatrixPlan describe(const gpu::DotShape& shape) const;
 };

@@ -13,6 +13,8 @@ constexpr int64_t sum_registers = 200;
 WgmmaPlan plan_with(const gpu::DotShape& shape, int row_axis, int64_t row_groups) {
   WgmmaPlan plan{
       .row_axis = row_axis, .row_groups = row_groups, .column_groups = shape.warps / 4 / row_groups};
+  plan.steps = llvm::divideCeilSigned(shape.depth * tile::element_bytes(shape.element), depth_bytes);
+  plan.run_steps = shape.element.isFloat(8) ? fp8_steps : plan.steps;
   plan.row_passes = llvm::divideCeilSigned(shape.result[row_axis], instruction_rows * row_groups);
   const int64_t width = llvm::divideCeilSigned(shape.result[1 - row_axis], plan.column_groups);
   const int64_t step = shape.element.isInteger() && width > 32 ? 16 : 8;

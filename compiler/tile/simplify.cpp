@@ -58,6 +58,36 @@ LogicalResult cast_constant(CastOp op, PatternRewriter& rewriter) {
   return success();
 }
 
+/// The i32 that a scalar was widened from, if any.
+Value before_widening(Value value) {
+  auto cast = value.getDefiningOp<CastOp>();
+  return cast && value.getType().isInteger(64) && cast.getSource().getType().isInteger(32) ? cast.getSource()
+                                                                                           : Value();
+}
+
+/// A divisor of a 64-bit type need not make a division slow, or hide that it counts a loop's steps.
+template <typename DivideOp>
+LogicalResult divide_before_widening(DivideOp op, PatternRewriter& rewriter) {
+  const Value dividend = before_widening(op.getLhs());
+  const int64_t divisor = getConstantIntValue(op.getRhs()).value_or(0);
+  if (!dividend || divisor < 1 || !std::in_range<std::int32_t>(divisor)) return failure();
+  const Value narrow = DivideOp::create(rewriter, op.getLoc(), dividend,
+                                        arith::ConstantIntOp::create(rewriter, op.getLoc(), divisor, 32));
+  rewriter.replaceOpWithNewOp<CastOp>(op, op.getType(), narrow);
+  return success();
+}
+
+LogicalResult narrow_coordinates(LoadOp load, PatternRewriter& rewriter) {
+  auto view = load.getView().getDefiningOp<ViewOp>();
+  for (auto [coordinate, extent] : llvm::zip(load.getCoordinatesMutable(), view.getExtents())) {
+    const Value narrow = before_widening(coordinate.get());
+    if (!narrow || !extent.getType().isInteger(32)) continue;
+    rewriter.modifyOpInPlace(load, [&] { coordinate.set(narrow); });
+    return success();
+  }
+  return failure();
+}
+
 LogicalResult drop_zero_fill(LoadOp load, PatternRewriter& rewriter) {
   Value fill = load.getFill();
   if (!fill) return failure();
@@ -151,6 +181,8 @@ LogicalResult simplify(func::FuncOp kernel) {
   patterns.add(fuse_into_dot<arith::AddFOp>).add(fuse_into_dot<arith::AddIOp>);
   patterns.add(reshape_splat<BroadcastOp>).add(reshape_splat<ReshapeOp>).add(reshape_splat<TransposeOp>);
   patterns.add(cast_constant).add(drop_zero_fill).add(drop_unit_factor);
+  patterns.add(divide_before_widening<arith::DivSIOp>).add(divide_before_widening<arith::RemSIOp>);
+  patterns.add(narrow_coordinates);
   return canonicalise(kernel, std::move(patterns));
 }
 

@@ -33,15 +33,33 @@ bool is_multicast(Prefetch fetch) {
   return rows % (8 * blocks) == 0 && !tile::depends_on(inputs, differs);
 }
 
-/// One warp keeps up with scales; whole operands get two.
-int copying_warps_for(ArrayRef<PrefetchGroup> groups) {
+/// The rows of operands that each thread of two warps would copy in one step, and so keep an address of.
+int64_t rows_a_thread(const PrefetchGroup& group, int lanes) {
+  int64_t rows = 0;
+  for (Prefetch fetch : group.loads) {
+    if (fetch.bulk || !fetch.is_operand) continue;
+    const int minor = access_of(fetch.load).getMinor();
+    const Layout layout =
+        Layout::blocked(tile::shape_of(fetch.load), minor, copied_run(fetch.load), lanes, 2);
+    rows += count_of(layout.without(minor).registers());
+  }
+  return rows;
+}
+
+/// One warp keeps up with scales, and whole operands get two. Beside 8 or more computing warps those have few
+/// registers, so if they are the only producers, and their addresses would not fit, a whole group copies.
+int copying_warps_for(func::FuncOp kernel, ArrayRef<PrefetchGroup> groups) {
+  constexpr int64_t most_rows = 40;
   int warps = 0;
+  bool is_crowded = false, has_other_producer = false;
   for (const PrefetchGroup& group : groups) {
+    is_crowded = is_crowded || rows_a_thread(group, lanes_of(kernel)) > most_rows;
     for (const Prefetch& fetch : group.loads) {
+      has_other_producer = has_other_producer || producer_of(fetch) != Role::thread_copy;
       if (!fetch.bulk) warps = std::max(warps, fetch.is_operand ? 2 : 1);
     }
   }
-  return warps;
+  return is_crowded && !has_other_producer && tile::num_warps(kernel) >= 8 ? 4 : warps;
 }
 
 /// The operations of `block` that use the value, themselves or in their bodies, in program order.
@@ -179,7 +197,7 @@ LogicalResult build_rings(func::FuncOp kernel) {
   const SmallVector<PrefetchGroup> groups = architecture_of(kernel).has_producer_warps()
                                                 ? find_prefetch_groups(kernel)
                                                 : SmallVector<PrefetchGroup>();
-  const int copying_warps = copying_warps_for(groups);
+  const int copying_warps = copying_warps_for(kernel, groups);
   SmallVector<Role> order = {Role::compute};
   SmallVector<int> warps = {tile::num_warps(kernel)};
   for (const Role producer : producers) {

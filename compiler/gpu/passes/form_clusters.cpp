@@ -164,12 +164,11 @@ LogicalResult form_clusters(func::FuncOp kernel) {
 }
 
 LogicalResult choose_owners(func::FuncOp kernel) {
-  bool has_sums = false;
+  if (!kernel.walk([](SumPartsOp) { return WalkResult::interrupt(); }).wasInterrupted()) return success();
   bool keeps_to_warps = true;
   const MemoryUse memory(kernel);
   const auto is_sum = [](Value value) { return isa_and_present<SumPartsOp>(value.getDefiningOp()); };
   kernel.walk([&](Operation* op) {
-    has_sums = has_sums || isa<SumPartsOp>(op);
     auto write = dyn_cast<WriteOp>(op);
     auto store = dyn_cast<tile::StoreOp>(op);
     if ((write && tile::depends_on(write.getSource(), is_sum)) ||
@@ -177,7 +176,6 @@ LogicalResult choose_owners(func::FuncOp kernel) {
       keeps_to_warps = false;
     }
   });
-  if (!has_sums) return success();
   const int owners = keeps_to_warps ? std::min(cluster_size(kernel), tile::num_warps(kernel)) : 1;
   kernel->setAttr(owners_attribute, Builder(kernel).getI32IntegerAttr(owners));
   return success();

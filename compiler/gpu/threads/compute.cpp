@@ -153,8 +153,8 @@ void Lowering::lower(MmaOp mma) {
   threads_.bind(mma, values);
 }
 
-Value accumulate(Threads& threads, MmaOp mma, int index, Value product) {
-  const Value accumulator = threads.held(mma.getAccumulator())[index];
+Value accumulate(Threads& threads, MmaOp mma, int index, Value product, Value so_far) {
+  const Value accumulator = so_far ? so_far : threads.held(mma.getAccumulator())[index];
   if (mma.getScale()) {
     return threads.code.multiply_add(convert(threads.code, product, product.getType(), accumulator.getType()),
                                      threads.held(mma.getScale())[index], accumulator);

@@ -36,7 +36,8 @@ class Threads {
   DenseMap<Value, Values> values_;
 };
 
-/// One register of a dot's result, from that register of the bare product.
-Value accumulate(Threads& threads, MmaOp mma, int index, Value product);
+/// One register of a dot's result, from that register of the bare product. `so_far` is the result of the
+/// earlier parts of the depth, if it is summed in parts.
+Value accumulate(Threads& threads, MmaOp mma, int index, Value product, Value so_far = {});
 
 }  // namespace tilewright::compiler::gpu
