@@ -10,8 +10,8 @@ namespace tilewright::detail {
 void Access::check_type(ValueId value, std::string_view operation) const {
   const DType given = Tracer::current().type(value).dtype;
   if (given == dtype()) return;
-  fail(where, "{}: the tile is {} and the view is {}; convert it with `.to(view.dtype())`", operation,
-       name_of(given), name_of(dtype()));
+  fail(where, "{}: the tile is {} and the view is {}; convert it with `.to(view.dtype())`{}", operation,
+       name_of(given), name_of(dtype()), Tracer::current().value(value).is_promoted ? promotion_hint : "");
 }
 
 Access Access::confined(std::string_view operation) const {
@@ -31,6 +31,7 @@ ValueId Access::load(std::optional<ValueId> fill) const {
   const Access safe = confined("load");
   std::vector<ValueId> all = safe.operands();
   if (fill) all.push_back(*fill);
+  if (view.parameter >= 0) Tracer::current().usage().loaded |= 1U << view.parameter;
   return Tracer::current().emit(
       "tile.load", all, {dtype(), shape}, where,
       fmt::format("operandSegmentSizes = array<i32: 1, {}, {:d}, {:d}>", safe.coordinates.size(),
@@ -44,6 +45,7 @@ void Access::store(ValueId value) const {
   std::vector<ValueId> all = safe.operands();
   all.insert(all.begin(), value);
   tracer.mark_written(view);
+  if (view.parameter >= 0) tracer.usage().stored |= 1U << view.parameter;
   tracer.emit_all("tile.store", all, {}, where,
                   fmt::format("operandSegmentSizes = array<i32: 1, 1, {}, {:d}>", safe.coordinates.size(),
                               safe.mask.has_value()));
@@ -76,6 +78,7 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
   all.insert(all.begin(), value);
   if (expected) all.push_back(*expected);
   tracer.mark_written(view);
+  tracer.usage().has_atomic = tracer.usage().has_atomic || !is_in_library(where);
   return tracer.emit(
       "tile.atomic", all, {dtype(), shape}, where,
       fmt::format("kind = #tile.atomic<{}>, ordering = #tile.ordering<{}>, "

@@ -20,8 +20,8 @@ DType join(DType a, DType b) {
   return a == boolean || size_in_bytes(b) > size_in_bytes(a) ? b : a;
 }
 
-/// The type that the operands share. A C++ number widens it only when it cannot be held otherwise.
-DType common_type(Operands operands) {
+/// The narrowest type that holds all the operands.
+DType holding_type(Operands operands) {
   const Tracer& tracer = Tracer::current();
   std::optional<DType> tiles;
   DType numbers = boolean;
@@ -36,6 +36,12 @@ DType common_type(Operands operands) {
   if (tiles && is_floating(*tiles)) return *tiles;
   if (numbers == i8 && tiles != i8) numbers = i32;
   return join(tiles.value_or(boolean), numbers);
+}
+
+/// The type of what is computed from the operands. A C++ number of 64 bits counts as such, however small.
+DType common_type(Operands operands) {
+  const DType dtype = holding_type(operands);
+  return !is_floating(dtype) && std::ranges::any_of(operands, Tracer::is_long) ? i64 : dtype;
 }
 
 }  // namespace
@@ -99,13 +105,14 @@ Tile arithmetic(const Spelling& spelling, Operands operands) {
   const Type type{computing_type(dtype), common_shape(spelling.user, operands)};
   const ValueId result = tracer.emit(is_floating(dtype) ? spelling.floating : spelling.integer,
                                      unify(operands, type), type, where, spelling.attributes);
+  tracer.note_promotion(result, operands);
   return tracer.tile(cast(result, dtype, where));
 }
 
 /// The predicates are MLIR's numbers for `arith.cmpf` and `arith.cmpi`.
 Tile compare(std::string_view user, int floating_predicate, int integer_predicate, Operands operands) {
   Tracer& tracer = Tracer::current();
-  const Type type{computing_type(common_type(operands)), common_shape(user, operands)};
+  const Type type{computing_type(holding_type(operands)), common_shape(user, operands)};
   const bool floating = is_floating(type.dtype);
   return tracer.tile(
       tracer.emit(floating ? "arith.cmpf" : "arith.cmpi", unify(operands, type), {boolean, type.shape},
@@ -131,9 +138,30 @@ Tile bitwise(std::string_view user, const char* name, Operands operands) {
 }
 
 Tile shift(std::string_view user, const char* name, const Operand& left, const Operand& count) {
-  const DType dtype = arithmetic_type(common_type({left, count}));
-  const Tile bounded = arithmetic({user, nullptr, "arith.andi"}, {count, (8 * size_in_bytes(dtype)) - 1});
-  return arithmetic({user, nullptr, name}, {left, bounded.to(dtype)});
+  const Operand places = Tracer::without_length(count);
+  const DType dtype = arithmetic_type(common_type({left, places}));
+  const int width = 8 * size_in_bytes(dtype);
+  if (const std::optional<std::int64_t> known = Tracer::known_integer(count);
+      known && (*known < 0 || *known >= width)) {
+    fail(count.where(), "{}: the count is {}, and an {} has {} bits; widen it first with `.to(i64)`", user,
+         *known, name_of(dtype), width);
+  }
+  const Tile bounded = arithmetic({user, nullptr, "arith.andi"}, {places, width - 1});
+  Tile result = arithmetic({user, nullptr, name}, {left, bounded.to(dtype)});
+  Tracer& tracer = Tracer::current();
+  tracer.note_promotion(tracer.use(result, left.where()), {left, places});
+  return result;
+}
+
+Tile divide(const Spelling& spelling, const Operand& left, const Operand& right) {
+  if (Tracer::known_integer(right) == 0 && !is_floating(common_type({left, right})))
+    fail(right.where(), "{}: an integer is divided by 0", spelling.user);
+  return arithmetic(spelling, {left, right});
+}
+
+/// As in C++, the variable keeps its type, so a 64-bit number that fits it does not widen it.
+Tile& update(Tile& left, Tile (*operation)(const Operand&, const Operand&), const Operand& right) {
+  return left = operation(Operand(left, right.where()), Tracer::without_length(right));
 }
 
 }  // namespace
@@ -179,20 +207,20 @@ Tile operator*(const Operand& left, const Operand& right) {
   return arithmetic({"*", "arith.mulf", "arith.muli"}, {left, right});
 }
 Tile operator/(const Operand& left, const Operand& right) {
-  return arithmetic({"/", "arith.divf", "arith.divsi"}, {left, right});
+  return divide({"/", "arith.divf", "arith.divsi"}, left, right);
 }
 Tile operator%(const Operand& left, const Operand& right) {
-  return arithmetic({"%", nullptr, "arith.remsi"}, {left, right});
+  return divide({"%", nullptr, "arith.remsi"}, left, right);
 }
 Tile operator-(const Operand& operand) {
   if (is_floating(common_type({operand}))) return arithmetic({"-", "arith.negf"}, {operand});
   return Operand(0, operand.where()) - operand;
 }
 
-Tile& operator+=(Tile& left, const Operand& right) { return left = Operand(left, right.where()) + right; }
-Tile& operator-=(Tile& left, const Operand& right) { return left = Operand(left, right.where()) - right; }
-Tile& operator*=(Tile& left, const Operand& right) { return left = Operand(left, right.where()) * right; }
-Tile& operator/=(Tile& left, const Operand& right) { return left = Operand(left, right.where()) / right; }
+Tile& operator+=(Tile& left, const Operand& right) { return update(left, operator+, right); }
+Tile& operator-=(Tile& left, const Operand& right) { return update(left, operator-, right); }
+Tile& operator*=(Tile& left, const Operand& right) { return update(left, operator*, right); }
+Tile& operator/=(Tile& left, const Operand& right) { return update(left, operator/, right); }
 
 Tile operator==(const Operand& left, const Operand& right) { return compare("==", 1, 0, {left, right}); }
 Tile operator!=(const Operand& left, const Operand& right) { return compare("!=", 13, 1, {left, right}); }
@@ -227,7 +255,9 @@ Tile select(const Operand& condition, const Operand& if_true, const Operand& if_
   const Type type{common_type({if_true, if_false}), common_shape("select", {condition, if_true, if_false})};
   std::vector<ValueId> operands = unify({condition}, {boolean, type.shape});
   for (const ValueId side : unify({if_true, if_false}, type)) operands.push_back(side);
-  return tracer.tile(tracer.emit("arith.select", operands, type, condition.where()));
+  const ValueId result = tracer.emit("arith.select", operands, type, condition.where());
+  tracer.note_promotion(result, {if_true, if_false});
+  return tracer.tile(result);
 }
 
 Tile is_nan(const Operand& operand) { return compare("is_nan", 14, 1, {operand, operand}); }

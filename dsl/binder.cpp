@@ -72,6 +72,10 @@ void check_options(const LaunchOptions& options, const std::string& kernel, Wher
 
 }  // namespace
 
+void refuse_narrowing(const std::string& number, Where where) {
+  fail(where, "{} does not fit a Scalar<std::int32_t>; make the parameter a Scalar<std::int64_t>", number);
+}
+
 Binder::Binder(VariantTable& variants, const LaunchOptions& options, Where where)
     : variants_(variants), options_(options), where_(where) {
   check_options(options, variants.name(), where);
@@ -138,10 +142,17 @@ void Binder::add_constant(const Constant& constant, std::uint64_t bits) {
 void Binder::check_overlaps() const {
   for (int written = 0; written < parameter_count_; ++written) {
     if (!call_.variant_->writes(written)) continue;
+    const TensorView& target = *parameters_[written].tensor;
+    if (((call_.variant_->usage().stored >> written) & 1U) != 0 && may_overlap_itself(target)) {
+      fail(where_,
+           "{}: argument {} is written, but with shape {} and strides {} its elements overlap; give it its "
+           "own "
+           "memory, or set LaunchOptions::arguments_may_overlap",
+           variants_.name(), written + 1, target.shape().to_string(), fmt::join(target.strides(), ", "));
+    }
     for (int other = 0; other < parameter_count_; ++other) {
       const TensorView* tensor = parameters_[other].tensor;
-      if (other == written || tensor == nullptr || !may_overlap(*parameters_[written].tensor, *tensor))
-        continue;
+      if (other == written || tensor == nullptr || !may_overlap(target, *tensor)) continue;
       fail(where_,
            "{}: argument {} is written and overlaps argument {}; pass separate memory, or set "
            "LaunchOptions::arguments_may_overlap",

@@ -20,6 +20,11 @@ std::optional<std::int64_t> count_tiles(const detail::Variant& variant,
     if (!count.on_host) return std::nullopt;
     const std::int64_t tiles = count.on_host->evaluate(slots);
     const int bits = count.counted_in == i32 ? 30 : 62;
+    if (tiles == detail::HostExpression::overflow) {
+      throw InputError(
+          fmt::format("{}: the number of tiles, or an extent of tiles_of, overflows; compute it in i64",
+                      variant.trace().name));
+    }
     if (tiles > (std::int64_t{1} << bits)) {
       throw InputError(fmt::format("{}: {} tiles are past the limit of 2^{}; use larger tiles",
                                    variant.trace().name, tiles, bits));
@@ -27,6 +32,39 @@ std::optional<std::int64_t> count_tiles(const detail::Variant& variant,
     most = std::max(most, tiles);
   }
   return most;
+}
+
+/// Refuses a grid with which work would be left undone, or be done several times.
+void check_grid(const detail::Variant& variant, const Shape& grid) {
+  const detail::Usage& usage = variant.usage();
+  const std::string& name = variant.trace().name;
+  const bool has_tiles = !variant.tile_counts().empty();
+  if (grid.rank() == 0 && !has_tiles && usage.program_ids != 0) {
+    throw InputError(fmt::format(
+        "{}: the kernel uses program_id, but has no grid; set LaunchOptions::grid, or loop with tiles_of",
+        name));
+  }
+  for (int axis = has_tiles ? 1 : 0; axis < 3; ++axis) {
+    const bool has_id = ((usage.program_ids >> axis) & 1U) != 0;
+    // A kernel that asks how many programs there are is taken to be right for one.
+    if (axis >= grid.rank() && has_id && ((usage.program_counts >> axis) & 1U) == 0) {
+      throw InputError(
+          fmt::format("{}: the kernel uses program_id({}), but the grid has no such axis; give its extent, "
+                      "even if that is 1",
+                      name, axis));
+    }
+    // With atomics, programs can tell themselves apart.
+    const bool repeats_harmfully = has_tiles || ((usage.loaded & usage.stored) != 0 && !usage.has_atomic);
+    if (axis < grid.rank() && grid[axis] > 1 && !has_id && repeats_harmfully) {
+      throw InputError(
+          fmt::format("{0}: the grid is {1}, but the kernel never uses program_id({2}), so {3} programs "
+                      "would do the same "
+                      "work. {4}",
+                      name, grid.to_string(), axis, grid[axis],
+                      has_tiles ? "tiles_of shares its tiles along the first axis only; leave the grid empty"
+                                : "Use it, or make that extent 1"));
+    }
+  }
 }
 
 }  // namespace
@@ -44,6 +82,7 @@ void Call::launch(const Stream& stream) const {
                                  name, device_->id(), device.id(), device_->id()));
   }
 
+  check_grid(*variant_, grid_);
   const std::span<const std::uint64_t> slots(slots_.data(), slot_count_);
   const std::optional<std::int64_t> tiles = count_tiles(*variant_, slots);
   const bool sized_by_tiles = grid_.rank() == 0 && !variant_->tile_counts().empty();

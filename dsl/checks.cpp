@@ -91,12 +91,4 @@ void check_multiple(const Tile& integers, std::int64_t factor, Where where) {
   log_failure({LogSite::Kind::multiple, where}, integers % factor != 0, integers, factor);
 }
 
-void confine_loop(ValueId start, ValueId& stop, ValueId& step, Where where) {
-  Tracer::current().set_line(where);
-  const Tile stuck = tile_of(step) < 1;
-  log_failure({LogSite::Kind::step, where}, stuck, tile_of(step));
-  stop = value_of(select(stuck, tile_of(start), tile_of(stop)));
-  step = value_of(maximum(tile_of(step), 1));
-}
-
 }  // namespace tilewright::detail

@@ -19,7 +19,4 @@ Tile mark_bad_addresses(const Tile& addresses, const Operand& offsets, DType dty
 
 void check_multiple(const Tile& integers, std::int64_t factor, Where where);
 
-/// A loop whose step is not positive makes no trips.
-void confine_loop(ValueId start, ValueId& stop, ValueId& step, Where where);
-
 }  // namespace tilewright::detail

@@ -3,8 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <limits>
 
-#include "dsl/checks.h"
 #include "dsl/values.h"
 #include "tilewright/operations.h"
 
@@ -60,6 +60,16 @@ struct Counting {
   }
 };
 
+/// For a step of any sign. The distance and the step's size are unsigned, so neither can overflow.
+ValueId count_trips(const Counting& math, ValueId start, ValueId stop, ValueId step) {
+  Tracer& tracer = Tracer::current();
+  const Tile from = tracer.tile(start), to = tracer.tile(stop), by = tracer.tile(step);
+  const auto id = [&](const Tile& tile) { return tracer.use(tile, math.where); };
+  const Tile distance = select(by > 0, to - from, from - to);
+  const Tile later = tracer.tile(math.apply("divui", id(distance - 1), id(select(by == 0, 1, abs(by)))));
+  return id(select((by > 0 && from < to) || (by < 0 && from > to), later + 1, 0));
+}
+
 /// Reorders the tiles of a matrix: the one that was at (row, column) in row-major order moves within its
 /// band.
 void walk_in_bands(const Counting& math, ValueId& row, ValueId& column, ValueId rows, ValueId columns,
@@ -75,7 +85,7 @@ void walk_in_bands(const Counting& math, ValueId& row, ValueId& column, ValueId 
 
 namespace detail {
 
-void close_loop() { Tracer::current().close_loop(); }
+bool end_trip(int loop, std::span<Index> position) { return Tracer::current().end_trip(loop, position); }
 
 std::vector<Operand> extents_of(const View& view, Where where) {
   std::vector<Operand> extents;
@@ -84,8 +94,8 @@ std::vector<Operand> extents_of(const View& view, Where where) {
   return extents;
 }
 
-void open_tile_loop(const std::vector<Operand>& extents, const Shape& tile, int group_rows,
-                    std::span<Index> corner, Where where) {
+int open_tile_loop(const std::vector<Operand>& extents, const Shape& tile, int group_rows,
+                   std::span<Index> corner, Where where) {
   Tracer& tracer = Tracer::current();
   const int rank = tile.rank();
   if (std::ssize(extents) != rank) {
@@ -110,19 +120,21 @@ void open_tile_loop(const std::vector<Operand>& extents, const Shape& tile, int 
   }
   tracer.tile_counts().push_back({tracer.value(total).on_host, math.dtype});
 
-  const ValueId first = value_as(Operand(program_id(0, where), where), math.dtype);
-  const ValueId stride = value_as(Operand(num_programs(0, where), where), math.dtype);
-  ValueId number = tracer.open_loop(first, total, stride, "tile.independent", where);
-
-  std::vector<ValueId> place(rank);
-  for (int axis = rank - 1; axis > 0; --axis) place[axis] = math.take(number, counts[axis]);
-  place[0] = number;
-  if (rank >= 2 && group_rows > 1) {
-    walk_in_bands(math, place[rank - 2], place[rank - 1], counts[rank - 2], counts[rank - 1], group_rows);
-  }
-  for (int axis = 0; axis < rank; ++axis) {
-    corner[axis] = tracer.tile(math.apply("muli", place[axis], math.number(tile[axis])));
-  }
+  const ValueId first = value_as(Operand(grid_query("program_id", 0, where), where), math.dtype);
+  const ValueId stride = value_as(Operand(grid_query("num_programs", 0, where), where), math.dtype);
+  const auto enter = [=] {
+    ValueId number = Tracer::current().open_loop(first, total, stride, "tile.independent", where);
+    std::vector<ValueId> place(rank);
+    for (int axis = rank - 1; axis > 0; --axis) place[axis] = math.take(number, counts[axis]);
+    place[0] = number;
+    if (rank >= 2 && group_rows > 1) {
+      walk_in_bands(math, place[rank - 2], place[rank - 1], counts[rank - 2], counts[rank - 1], group_rows);
+    }
+    for (int axis = 0; axis < rank; ++axis)
+      place[axis] = math.apply("muli", place[axis], math.number(tile[axis]));
+    return place;
+  };
+  return tracer.begin_loop("tiles_of", enter, corner, where);
 }
 
 }  // namespace detail
@@ -163,19 +175,30 @@ LoopIterator<Index> Range::begin() const {
   std::vector<ValueId> bounds = {scalar_integer(start_, "range: the start"),
                                  scalar_integer(stop_, "range: the stop"),
                                  scalar_integer(step_, "range: the step")};
-  if (const auto step = tracer.value(bounds[2]).constant; step && *step < 1) {
-    fail(where, "range: the step is {}; it must be positive", *step);
-  }
-  const bool check_step = tracer.debugging() && !tracer.value(bounds[2]).constant;
-  const DType dtype = index_type_for(bounds);
-  for (ValueId& bound : bounds) bound = cast(bound, dtype, where);
-  if (check_step) confine_loop(bounds[0], bounds[1], bounds[2], where);
+  const std::optional<std::int64_t> stop = tracer.value(bounds[1]).constant;
+  const std::optional<std::int64_t> step = tracer.value(bounds[2]).constant;
+  if (step == 0) fail(where, "range: the step is 0; it must be positive or negative");
+  const bool passes_i32 = stop && step > 1 && *stop > std::numeric_limits<std::int32_t>::max() - (*step - 1);
+  const Counting math{Tracer::is_long(start_) || passes_i32 ? i64 : index_type_for(bounds), where};
+  for (ValueId& bound : bounds) bound = cast(bound, math.dtype, where);
   std::vector<std::string> attributes;
   if (unroll_ > 1) attributes.push_back(fmt::format("tile.unroll = {} : i32", unroll_));
   if (parts_ > 1) attributes.push_back(fmt::format("tile.split = {} : i32", parts_));
   if (side_by_side_) attributes.emplace_back("tile.independent, tile.side_by_side");
-  return LoopIterator<Index>(tracer.tile(tracer.open_loop(
-      bounds[0], bounds[1], bounds[2], fmt::format("{}", fmt::join(attributes, ", ")), where)));
+
+  // The compiler's loops count up by a positive step. Any other counts its trips.
+  const std::vector<ValueId> counted =
+      step > 0
+          ? bounds
+          : std::vector{math.number(0), count_trips(math, bounds[0], bounds[1], bounds[2]), math.number(1)};
+  const auto enter = [=] {
+    const ValueId index = Tracer::current().open_loop(counted[0], counted[1], counted[2],
+                                                      fmt::format("{}", fmt::join(attributes, ", ")), where);
+    return std::vector{step > 0 ? index
+                                : math.apply("addi", bounds[0], math.apply("muli", index, bounds[2]))};
+  };
+  return LoopIterator<Index>(
+      [&](std::span<Index> position) { return tracer.begin_loop("range", enter, position, where); });
 }
 
 TileOrder grouped(int rows, Where where) {
@@ -193,10 +216,8 @@ void when(const Operand& condition, const std::function<void()>& if_true,
 }
 
 void while_loop(const std::function<Tile()>& condition, const std::function<void()>& body, Where where) {
-  Tracer& tracer = Tracer::current();
-  tracer.open_while(scalar_truth(Operand(condition(), where), "while_loop"), where);
-  body();
-  tracer.close_loop(scalar_truth(Operand(condition(), where), "while_loop"));
+  Tracer::current().while_loop([&] { return scalar_truth(Operand(condition(), where), "while_loop"); }, body,
+                               where);
 }
 
 void return_if(const Operand& condition) {
@@ -209,8 +230,16 @@ void continue_if(const Operand& condition) {
   Tracer::current().guard(value_as(!condition, boolean), /*in_loop=*/true, condition.where());
 }
 
-Index program_id(int axis, Where where) { return grid_query("program_id", axis, where); }
+Index program_id(int axis, Where where) {
+  const Index id = grid_query("program_id", axis, where);
+  if (!is_in_library(where)) Tracer::current().usage().program_ids |= 1U << axis;
+  return id;
+}
 
-Index num_programs(int axis, Where where) { return grid_query("num_programs", axis, where); }
+Index num_programs(int axis, Where where) {
+  const Index count = grid_query("num_programs", axis, where);
+  Tracer::current().usage().program_counts |= 1U << axis;
+  return count;
+}
 
 }  // namespace tilewright

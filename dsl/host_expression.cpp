@@ -33,7 +33,8 @@ HostExpression::Pointer HostExpression::argument(int slot) {
   return expression;
 }
 
-HostExpression::Pointer HostExpression::binary(std::string_view operation, Pointer left, Pointer right) {
+HostExpression::Pointer HostExpression::binary(std::string_view operation, bool is_32_bit, Pointer left,
+                                               Pointer right) {
   static const std::map<std::string_view, Function> functions = {
       {"arith.addi", [](Int a, Int b) { return saturate(__int128{a} + b); }},
       {"arith.subi", [](Int a, Int b) { return saturate(__int128{a} - b); }},
@@ -48,6 +49,7 @@ HostExpression::Pointer HostExpression::binary(std::string_view operation, Point
     return nullptr;
   auto expression = std::make_shared<HostExpression>();
   expression->size_ = left->size_ + right->size_ + 1;
+  expression->is_32_bit_product_ = is_32_bit && operation == "arith.muli";
   expression->function_ = function->second;
   expression->left_ = std::move(left);
   expression->right_ = std::move(right);
@@ -55,8 +57,12 @@ HostExpression::Pointer HostExpression::binary(std::string_view operation, Point
 }
 
 std::int64_t HostExpression::evaluate(std::span<const std::uint64_t> slots) const {
-  if (function_ != nullptr) return function_(left_->evaluate(slots), right_->evaluate(slots));
-  return slot_ >= 0 ? static_cast<std::int64_t>(slots[slot_]) : constant_;
+  if (function_ == nullptr) return slot_ >= 0 ? static_cast<std::int64_t>(slots[slot_]) : constant_;
+  const Int a = left_->evaluate(slots), b = right_->evaluate(slots);
+  const auto has_wrapped = [](const HostExpression& operand, Int value) {
+    return value == overflow || (operand.is_32_bit_product_ && value > INT32_MAX);
+  };
+  return has_wrapped(*left_, a) || has_wrapped(*right_, b) ? overflow : function_(a, b);
 }
 
 }  // namespace tilewright::detail

@@ -15,9 +15,11 @@ class HostExpression {
   static Pointer constant(std::int64_t value);
   static Pointer argument(int slot);
   /// Null if an operand is null, or if the host does not know the `arith` operation named.
-  static Pointer binary(std::string_view operation, Pointer left, Pointer right);
+  static Pointer binary(std::string_view operation, bool is_32_bit, Pointer left, Pointer right);
 
-  /// Saturates where the device would wrap, so that a count too large for it can be refused.
+  /// What is computed from a number that has wrapped on the device.
+  static constexpr std::int64_t overflow = INT64_MAX;
+  /// The result itself may be too large for its type, so that it can be reported.
   std::int64_t evaluate(std::span<const std::uint64_t> slots) const;
 
  private:
@@ -25,6 +27,7 @@ class HostExpression {
   std::int64_t constant_ = 0;
   int slot_ = -1;
   int size_ = 1;
+  bool is_32_bit_product_ = false;
   Function function_ = nullptr;
   Pointer left_, right_;
 };

@@ -18,7 +18,6 @@ struct LogSite {
     argument_access,  ///< The value is an offset, and the limit is the argument's size.
     address_access,   ///< The value is an offset from one of the marks below.
     multiple,         ///< The limit is the factor.
-    step,
   };
 
   Kind kind;

@@ -126,8 +126,6 @@ std::string describe_failure(const LogSite& site, std::int64_t value, std::int64
                        site.text, limit);
     case LogSite::Kind::multiple:
       return fmt::format("multiple_of: {} is not a multiple of {}; promise less", value, limit);
-    case LogSite::Kind::step:
-      return fmt::format("range: the step is {}; it must be positive", value);
     default:
       return "assertion failed: " + site.text;
   }

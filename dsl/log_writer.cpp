@@ -17,12 +17,12 @@ Pointers log_start(Where where) {
 Tile positions_in(const Shape& shape) {
   Tile positions = full({}, 0, i32);
   Shape along_axis;
-  std::int64_t stride = 1;
+  int stride = 1;
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
     along_axis = {shape[axis]};
     for (int later = axis + 1; later < shape.rank(); ++later) along_axis.push_back(1);
     positions += arange(shape[axis]).reshape(along_axis) * stride;
-    stride *= shape[axis];
+    stride *= static_cast<int>(shape[axis]);
   }
   return positions;
 }
@@ -75,7 +75,7 @@ void log_failure(LogSite site, const Tile& bad, const Tile& values, const Operan
   const int number = Tracer::current().add_log_site(std::move(site));
 
   const Tile positions = positions_in(shape);
-  const Tile element = least_element(select(bad, positions, shape.size()));
+  const Tile element = least_element(select(bad, positions, static_cast<int>(shape.size())));
   when(element < shape.size(), [&] {
     const Tile is_first = (log + log_word::failures).atomic(Atomic::add, 1) == 0;
     write_header(log, number, is_first);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 namespace tilewright::detail {
 namespace {
@@ -46,7 +47,30 @@ bool interleave_within_steps(const TensorView& first, const TensorView& second, 
   return both <= std::abs(stride) * size_in_bytes(first.dtype()) && !may_overlap(first_step, second_step);
 }
 
+/// Whether each stride steps over all that the smaller ones reach.
+bool has_nested_axes(const TensorView& array) {
+  const auto step = [&](int axis) { return std::abs(array.strides()[axis]); };
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    std::int64_t reach = 0;
+    for (int other = 0; other < array.rank(); ++other) {
+      if (other != axis && step(other) <= step(axis)) reach += (array.shape()[other] - 1) * step(other);
+    }
+    if (array.shape()[axis] > 1 && step(axis) <= reach) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+bool may_overlap_itself(const TensorView& tensor) {
+  if (has_nested_axes(tensor) || tensor.shape().size() == 0) return false;
+  if (tensor.rank() != 2) return true;
+  const std::int64_t row_stride = std::abs(tensor.strides()[0]);
+  const std::int64_t column_stride = std::abs(tensor.strides()[1]);
+  // The nearest pair of elements with one address is column_stride / d rows and row_stride / d columns apart.
+  const std::int64_t d = std::gcd(row_stride, column_stride);
+  return d == 0 || (column_stride / d < tensor.shape()[0] && row_stride / d < tensor.shape()[1]);
+}
 
 bool may_overlap(const TensorView& first, const TensorView& second) {
   const Footprint a = footprint(first, 0);

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <cctype>
+#include <unordered_map>
 
 #include "dsl/message.h"
 #include "dsl/program.h"
@@ -27,7 +28,13 @@ std::string mlir_type(const Type& type) {
 
 class Printer {
  public:
-  Printer(const Program& program, bool locations) : program_(program), locations_(locations) {}
+  Printer(const Program& program, bool locations, ValueId first_own = 0)
+      : program_(program), locations_(locations), first_own_(first_own) {}
+
+  std::string print(const Operation& operation, const std::vector<ValueId>& values) {
+    print(operation);
+    return text_ + list(values, &Printer::name);
+  }
 
   std::string print() {
     const Region& body = program_.regions.front();
@@ -47,9 +54,11 @@ class Printer {
   }
 
  private:
+  /// Values are numbered as they appear, so the text does not show what else was traced and dropped.
   std::string name(ValueId id) const {
-    while (program_.values[id].same_as != no_value) id = program_.values[id].same_as;
-    return fmt::format("%v{}", id);
+    id = program_.resolved(id);
+    if (id < first_own_) return fmt::format("%outer{}", id);
+    return fmt::format("%v{}", numbers_.try_emplace(id, numbers_.size()).first->second);
   }
   std::string type(ValueId id) const { return mlir_type(program_.values[id].type); }
   std::string declaration(ValueId id) const { return name(id) + ": " + type(id); }
@@ -83,6 +92,8 @@ class Printer {
 
   const Program& program_;
   bool locations_;
+  ValueId first_own_;
+  mutable std::unordered_map<ValueId, std::size_t> numbers_;
   std::string text_;
 };
 
@@ -108,6 +119,11 @@ std::string Type::describe() const { return fmt::format("{} {}", shape.to_string
 
 Trace print(const Program& program) {
   return {program.name, Printer(program, true).print(), Printer(program, program.line_info).print()};
+}
+
+std::string print(const Program& program, const Operation& operation, const std::vector<ValueId>& values,
+                  ValueId first_own) {
+  return Printer(program, /*locations=*/false, first_own).print(operation, values);
 }
 
 }  // namespace tilewright::detail

@@ -35,6 +35,7 @@ struct Value {
   Where where;
   ValueId same_as = no_value;  ///< For a placeholder whose variable turned out not to change.
   std::optional<std::int64_t> constant;
+  bool is_promoted = false;  ///< It is i64 only because of the C++ types of numbers that fit 32 bits.
   HostExpression::Pointer on_host;
 };
 
@@ -60,8 +61,15 @@ struct Program {
   std::vector<Value> values;
   std::vector<Region> regions;  ///< The first is the kernel's body.
   std::vector<std::string> argument_attributes;
-  std::vector<ValueId> returned;   ///< Only a combiner returns anything.
-  std::vector<Program> combiners;  ///< The functions that reductions and scans name.
+  std::vector<ValueId> returned;    ///< Only a combiner returns anything.
+  std::vector<Program> combiners;   ///< The functions that reductions and scans name.
+  std::vector<ValueId> recomputed;  ///< The casts that `recompute_offsets` replaces.
+
+  /// The value that a placeholder turned out to be.
+  ValueId resolved(ValueId id) const {
+    while (values[id].same_as != no_value) id = values[id].same_as;
+    return id;
+  }
 };
 
 /// The size of a `tiles_of` loop.
@@ -70,8 +78,20 @@ struct TileCount {
   DType counted_in;
 };
 
+/// What a kernel does with its parameters and its grid. Each number has a bit for a parameter or an axis.
+struct Usage {
+  std::uint32_t loaded = 0;
+  std::uint32_t stored = 0;  ///< Not counting atomics.
+  std::uint8_t program_ids = 0;
+  std::uint8_t program_counts = 0;
+  bool has_atomic = false;
+};
+
 std::string mlir_type(DType dtype);
 std::string symbol_of(const Program& program);
 Trace print(const Program& program);
+/// One operation, and then `values`. Two that do the same with the values before `first_own` print alike.
+std::string print(const Program& program, const Operation& operation, const std::vector<ValueId>& values,
+                  ValueId first_own);
 
 }  // namespace tilewright::detail

@@ -49,8 +49,8 @@ Tile Tile::to(DType dtype, const CastOptions& options, Where where) const {
   if (!is_floating(dtype)) {
     if (is_floating(from)) return round_to_whole(to(f32, where), options.rounding).to(dtype, where);
     if (!options.saturate || size_in_bytes(dtype) >= size_in_bytes(from)) return to(dtype, where);
-    const std::int64_t limit = std::int64_t{1} << ((8 * size_in_bytes(dtype)) - 1);
-    return clamp(*this, -limit, limit - 1).to(dtype, where);
+    const int greatest = dtype == i8 ? INT8_MAX : INT32_MAX;
+    return clamp(*this, -greatest - 1, greatest).to(dtype, where);
   }
   const bool toward_zero = options.rounding == Rounding::toward_zero;
   if (options.rounding == Rounding::nearest_away || (toward_zero && !is_floating(from))) {

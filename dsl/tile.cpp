@@ -71,10 +71,12 @@ Operand::Operand(const Tile& tile, Where where)
 Index::Index(const Tile& tile, Where where)
     : Tile(Tracer::current().tile(detail::scalar_integer(Operand(tile, where), "an Index"))) {}
 
-Tile Index::from_number(std::int64_t number, Where where) {
+Tile Index::from_number(const Operand& number) {
   Tracer& tracer = Tracer::current();
-  const bool wide = tracer.dtype_of(Operand(number, where)) == i64;
-  return tracer.tile(tracer.integer(number, wide ? i64 : tracer.index_type(), where));
+  const bool wide = Tracer::is_long(number) || tracer.dtype_of(number) == i64;
+  const detail::ValueId value = tracer.number(number, wide ? i64 : tracer.index_type());
+  tracer.note_promotion(value, {number});
+  return tracer.tile(value);
 }
 
 }  // namespace tilewright

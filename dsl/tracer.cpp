@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "dsl/message.h"
+#include "dsl/recompute.h"
 
 namespace tilewright::detail {
 namespace {
@@ -15,17 +16,17 @@ constexpr int max_operations = 200'000;
 
 thread_local Tracer* current_tracer = nullptr;
 
-bool is_in_library(Where where) {
-  constexpr std::string_view this_file = Where::current().file_name();
-  return std::string_view(where.file_name()).starts_with(this_file.substr(0, this_file.rfind('/') + 1));
-}
-
 std::uint64_t next_trace_id() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
 }
 
 }  // namespace
+
+bool is_in_library(Where where) {
+  constexpr std::string_view this_file = Where::current().file_name();
+  return std::string_view(where.file_name()).starts_with(this_file.substr(0, this_file.rfind('/') + 1));
+}
 
 Tracer::Tracer(std::string name, std::string attributes, DType index_type, Where where)
     : program_{std::move(name), std::move(attributes), where},
@@ -49,6 +50,7 @@ Tracer& Tracer::current() {
 Trace Tracer::finish() {
   close_guards();
   if (scopes_.size() > 1) fail_on_open_loop();
+  recompute_offsets(program_);
   return print(program_);
 }
 
@@ -118,9 +120,11 @@ ValueId Tracer::add_argument(const Type& type, std::string attributes) {
 ValueId Tracer::emit(std::string name, std::vector<ValueId> operands, const Type& result, Where where,
                      std::string attributes) {
   const ValueId id = add_value(result, scopes_.back().region, where);
+  if (operands.size() == 1 && result.dtype == i64)
+    program_.values[id].is_promoted = value(operands[0]).is_promoted;
   if (operands.size() == 2) {
-    program_.values[id].on_host =
-        HostExpression::binary(name, value(operands[0]).on_host, value(operands[1]).on_host);
+    program_.values[id].on_host = HostExpression::binary(
+        name, result.dtype == i32, value(operands[0]).on_host, value(operands[1]).on_host);
   }
   append({std::move(name), std::move(operands), {id}, std::move(attributes), {}, where});
   return id;
@@ -149,6 +153,21 @@ ValueId Tracer::integer(std::int64_t number, DType dtype, Where where) {
 void Tracer::copy_known_value(ValueId from, ValueId to) {
   program_.values[to].constant = value(from).constant;
   program_.values[to].on_host = value(from).on_host;
+}
+
+void Tracer::note_promotion(ValueId result, std::initializer_list<Operand> operands) {
+  const auto needs_64_bits = [&](const Operand& operand) {
+    const std::optional<ValueId> tile = tile_in(operand);
+    return dtype_of(operand) == i64 && !(tile && value(*tile).is_promoted);
+  };
+  program_.values[result].is_promoted =
+      type(result).dtype == i64 && std::ranges::none_of(operands, needs_64_bits);
+}
+
+ValueId Tracer::recompute(ValueId integer, DType dtype, Where where) {
+  if (type(integer).dtype == dtype) return integer;
+  const ValueId result = emit("tile.cast", {integer}, {dtype, type(integer).shape}, where);
+  return program_.recomputed.emplace_back(result);
 }
 
 bool Tracer::is_open(RegionId region) const {
@@ -182,6 +201,7 @@ Tracer::Variable& Tracer::touch(Handle handle) {
     const ValueId outer = variable.value;
     if (scope.loop && is_usable(outer)) {
       variable.value = add_value(type(outer), scope.region, value(outer).where);
+      program_.values[variable.value].is_promoted = value(outer).is_promoted;
     }
     scope.touches.push_back({handle.id, outer, variable.value});
   }
@@ -228,9 +248,24 @@ DType Tracer::dtype_of(const Operand& operand) const {
   return std::in_range<std::int32_t>(operand.integer_) ? i32 : i64;
 }
 
+std::optional<std::int64_t> Tracer::known_integer(const Operand& operand) {
+  return operand.kind_ == Operand::Kind::integer ? std::optional(operand.integer_) : std::nullopt;
+}
+
+Operand Tracer::without_length(Operand operand) {
+  operand.is_long_ = false;
+  return operand;
+}
+
 ValueId Tracer::number(const Operand& operand, DType dtype) {
   const bool real = operand.kind_ == Operand::Kind::real;
-  if (!real && !is_floating(dtype)) return integer(operand.integer_, dtype, operand.where_);
+  if (!real && !is_floating(dtype)) {
+    const int bits = 8 * size_in_bytes(dtype);
+    const bool is_bit_pattern = operand.is_unsigned_ && bits < 64 && operand.integer_ >> bits == 0;
+    if (dtype != boolean && size_in_bytes(dtype_of(operand)) > size_in_bytes(dtype) && !is_bit_pattern)
+      fail(operand.where_, "{} does not fit an {}; use a wider type", operand.integer_, name_of(dtype));
+    return integer(operand.integer_, dtype, operand.where_);
+  }
   const float number = real ? static_cast<float>(operand.real_) : static_cast<float>(operand.integer_);
   return emit("arith.constant", {}, {f32}, operand.where_,
               fmt::format("value = 0x{:08X} : f32", std::bit_cast<std::uint32_t>(number)));

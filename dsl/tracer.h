@@ -3,12 +3,16 @@
 // A `Tile` names a variable, and a variable holds an SSA value. When a loop's body first touches an outer
 // variable, the variable is given a placeholder. If it holds something else when the loop closes, the
 // placeholder becomes a loop-carried value; otherwise it was the outer value all along.
+//
+// A body is recorded once, for however many trips, so what it does to C++ variables would be lost. To notice
+// that, it is traced a second time, and must record the same.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,7 +33,11 @@ struct ViewInfo {
   /// In debug mode, for what was made from a pointer: how many elements into that memory `base` is, as an
   /// i64.
   ValueId origin = no_value;
+  bool is_large = false;  ///< Offsets into that parameter's memory need 64 bits.
 };
+
+/// Whether this is a line of the language's own source.
+bool is_in_library(Where where);
 
 class Tracer {
  public:
@@ -57,6 +65,10 @@ class Tracer {
   ValueId integer(std::int64_t number, DType dtype, Where where);
   /// Lets the host see through a cast that changes no value.
   void copy_known_value(ValueId from, ValueId to);
+  /// Marks `result` as promoted if it is an i64, and none of the operands needs to be one.
+  void note_promotion(ValueId result, std::initializer_list<Operand> operands);
+  /// An i32 or an i64 as the other, with the arithmetic that led to it done in that type too.
+  ValueId recompute(ValueId integer, DType dtype, Where where);
 
   Handle declare();
   /// Notes that a variable is gone. Safe when its trace has ended.
@@ -71,7 +83,14 @@ class Tracer {
   std::optional<ValueId> tile_in(const Operand& operand) const;
   /// For a C++ number, the narrowest type that holds it: bool, i8, i32, i64 or f32.
   DType dtype_of(const Operand& operand) const;
-  /// A C++ number as a scalar: an f32 if `dtype` is floating or the number is, else a `dtype`.
+  /// Whether it is a C++ integer of 64 bits.
+  static bool is_long(const Operand& operand) { return operand.is_long_; }
+  /// Its value, if it is a C++ integer.
+  static std::optional<std::int64_t> known_integer(const Operand& operand);
+  /// The same operand, of which only the value counts.
+  static Operand without_length(Operand operand);
+  /// A C++ number as a scalar: an f32 if `dtype` is floating or the number is, else a `dtype`, which it must
+  /// fit.
   ValueId number(const Operand& operand, DType dtype);
 
   /// Emits the `tile.view` for `info`, and fills in its value.
@@ -83,11 +102,22 @@ class Tracer {
   void mark_written(const ViewInfo& view);
   std::uint32_t written_parameters() const { return written_parameters_; }
 
+  Usage& usage() { return usage_; }
+
+  /// From here on bodies are not traced a second time.
+  void trace_bodies_once() { repeats_bodies_ = false; }
+  /// Whether a body was traced twice after which the kernel could use what it did to C++ variables.
+  bool has_repeated_inner_body() const { return has_repeated_inner_body_; }
+
+  /// Opens a loop with `open_loop`, and gives its position.
+  using LoopEntry = std::function<std::vector<ValueId>()>;
+  /// Starts a range-based `for`, and returns the number that `end_trip` takes.
+  int begin_loop(std::string_view construct, LoopEntry enter, std::span<Index> position, Where where);
+  /// Closes the loop. Returns false if it has been opened again, with a new position.
+  bool end_trip(int loop, std::span<Index> position);
   /// Returns the induction variable.
   ValueId open_loop(ValueId start, ValueId stop, ValueId step, std::string attributes, Where where);
-  void open_while(ValueId condition, Where where);
-  /// `again` is the condition of a loop that `open_while` opened.
-  void close_loop(ValueId again = no_value);
+  void while_loop(const std::function<ValueId()>& condition, const std::function<void()>& body, Where where);
   void branch(ValueId condition, const std::function<void()>& if_true, const std::function<void()>& if_false,
               Where where);
   /// Puts the rest of the kernel, or of the loop's body, in a branch that runs only if `condition` holds.
@@ -129,6 +159,25 @@ class Tracer {
     std::set<int> touched;
   };
 
+  /// A loop or a branch that is being traced, with what it takes to do so again.
+  struct Body {
+    std::string_view construct;
+    Where where;
+    bool is_checked;
+    ValueId first_value;
+    std::size_t log_sites, combiners;
+    int operations;
+    std::optional<std::string> first_record = {};
+    LoopEntry enter = {};
+  };
+
+  Body begin_body(std::string_view construct, Where where);
+  /// After the body's operation is appended. Takes it back and returns true if it is to be traced again.
+  bool repeat(Body& body, const std::vector<Touch>& touches);
+  void enter_loop(const Body& body, std::span<Index> position);
+  /// `again` is the condition of a `while_loop`.
+  std::vector<Touch> close_loop(ValueId again = no_value);
+
   ValueId add_value(const Type& type, RegionId region, Where where);
   void append(Operation operation);
   void open_scope(std::optional<Operation> loop);
@@ -157,6 +206,10 @@ class Tracer {
   std::vector<ViewInfo> views_;
   std::vector<TileCount> tile_counts_;
   std::uint32_t written_parameters_ = 0;
+  Usage usage_;
+  std::vector<Body> loops_;
+  bool repeats_bodies_ = true;
+  bool has_repeated_inner_body_ = false;
   int operation_count_ = 0;
   bool debugging_ = false;
   Where user_line_;

@@ -28,19 +28,26 @@ ValueId Tracer::open_loop(ValueId start, ValueId stop, ValueId step, std::string
   return position;
 }
 
-void Tracer::open_while(ValueId condition, Where where) {
-  open_scope(Operation{"tile.while", {condition}, {}, {}, {}, where});
+void Tracer::while_loop(const std::function<ValueId()>& condition, const std::function<void()>& body,
+                        Where where) {
+  const ValueId entering = condition();
+  Body traced = begin_body("while_loop", where);
+  do {
+    open_scope(Operation{"tile.while", {entering}, {}, {}, {}, where});
+    body();
+  } while (repeat(traced, close_loop(condition())));
 }
 
 void Tracer::check_same_type(ValueId before, ValueId after, std::string_view construct) const {
   if (type(before) == type(after)) return;
   fail(value(after).where,
        "a tile carried out of a {} must keep its shape and type: it is {} at line {} "
-       "and {} here",
-       construct, type(before).describe(), value(before).where.line(), type(after).describe());
+       "and {} here{}",
+       construct, type(before).describe(), value(before).where.line(), type(after).describe(),
+       value(after).is_promoted ? promotion_hint : "");
 }
 
-void Tracer::close_loop(ValueId again) {
+std::vector<Tracer::Touch> Tracer::close_loop(ValueId again) {
   close_guards();
   Scope& scope = scopes_.back();
   if (!scope.loop || (scope.loop->name == "scf.for") != (again == no_value)) fail_on_open_loop();
@@ -70,8 +77,10 @@ void Tracer::close_loop(ValueId again) {
   if (again != no_value) yielded.push_back(again);
   emit_all(again == no_value ? "scf.yield" : "tile.yield", std::move(yielded), {}, loop.where);
   loop.regions = {scope.region};
+  std::vector<Touch> touches = std::move(scope.touches);
   scopes_.pop_back();
   append(std::move(loop));
+  return touches;
 }
 
 void Tracer::close_side(Operation& branch, RegionId region, Outcomes& outcomes) {
@@ -111,15 +120,21 @@ void Tracer::join_sides(Operation branch, const Outcomes& outcomes) {
 
 void Tracer::branch(ValueId condition, const std::function<void()>& if_true,
                     const std::function<void()>& if_false, Where where) {
-  Operation operation{"scf.if", {condition}, {}, {}, {}, where};
-  Outcomes outcomes;
-  for (const std::function<void()>* body : {&if_true, &if_false}) {
-    open_scope(std::nullopt);
-    const RegionId region = scopes_.back().region;
-    if (*body) (*body)();
-    close_side(operation, region, outcomes);
-  }
-  join_sides(std::move(operation), outcomes);
+  Body traced = begin_body("when", where);
+  std::vector<Touch> touches;
+  do {
+    Operation operation{"scf.if", {condition}, {}, {}, {}, where};
+    Outcomes outcomes;
+    touches.clear();
+    for (const std::function<void()>* body : {&if_true, &if_false}) {
+      open_scope(std::nullopt);
+      const RegionId region = scopes_.back().region;
+      if (*body) (*body)();
+      touches.insert(touches.end(), scopes_.back().touches.begin(), scopes_.back().touches.end());
+      close_side(operation, region, outcomes);
+    }
+    join_sides(std::move(operation), outcomes);
+  } while (repeat(traced, touches));
 }
 
 void Tracer::guard(ValueId condition, bool in_loop, Where where) {

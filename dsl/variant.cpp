@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 
 #include "dsl/message.h"
 #include "dsl/tracer.h"
@@ -62,7 +63,8 @@ class TracingReader final : public ParameterReader {
                                                 traits.constant_contents != 0 ? ", tile.constant" : "",
                                                 traits.streamed_contents != 0 ? ", tile.streamed" : "",
                                                 traits.near != 0 ? ", tile.near" : "")),
-        .parameter = parameter.position};
+        .parameter = parameter.position,
+        .is_large = traits.large != 0};
     const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const bool whole = axis == traits.unit_axis && traits.whole_vectors != 0;
@@ -105,7 +107,7 @@ std::string describe_view(const TensorView& tensor, ViewTraits traits) {
   if (traits.constant_contents != 0) text += " constant";
   if (traits.streamed_contents != 0) text += " streamed";
   if (traits.near == 0) text += " far";
-  return traits.wide_offsets != 0 || traits.wide_extents != 0 ? text + " wide" : text;
+  return traits.large != 0 ? text + " wide" : text;
 }
 
 /// Tells the library's kernels from a program's own, which may have the same names.
@@ -180,18 +182,36 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
     const Binder::Given& given = binder.parameters_[i];
     if (given.constant) continue;
     parameters.push_back({i, given.key, given.tensor});
-    if (given.tensor != nullptr && std::bit_cast<ViewTraits>(given.key).wide_extents != 0) index_type = i64;
+    if (given.tensor != nullptr && std::bit_cast<ViewTraits>(given.key).large != 0) index_type = i64;
   }
   const LaunchOptions& options = binder.options_;
-  Tracer tracer(name_, attributes_for(options), index_type, binder.where_);
-  if (options.debug || always_debug_) tracer.enable_debugging();
-  if (options.line_info || always_line_info_) tracer.enable_line_info();
-  TracingReader reader(parameters, binder.where_);
-  function(reader);
-  Trace trace = tracer.finish();
-  trace.signature = describe_variant(qualified_name(name_, binder.where_), parameters, options);
-  return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters(),
-                                   tracer.log_sites());
+  bool repeats_bodies = true;
+  const auto run = [&] {
+    Tracer tracer(name_, attributes_for(options), index_type, binder.where_);
+    if (options.debug || always_debug_) tracer.enable_debugging();
+    if (options.line_info || always_line_info_) tracer.enable_line_info();
+    if (!repeats_bodies) tracer.trace_bodies_once();
+    TracingReader reader(parameters, binder.where_);
+    function(reader);
+    repeats_bodies = tracer.has_repeated_inner_body();
+    Trace trace = tracer.finish();
+    trace.signature = describe_variant(qualified_name(name_, binder.where_), parameters, options);
+    return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters(),
+                                     tracer.log_sites(), tracer.usage());
+  };
+  std::shared_ptr<Variant> variant = run();
+  // What a body does to a C++ variable may show only after it.
+  if (std::exchange(repeats_bodies, false) &&
+      run()->trace().text_without_locations != variant->trace().text_without_locations) {
+    fail(
+        binder.where_,
+        "{}: the kernel does something else when its function runs again, so it uses a C++ variable that the "
+        "body of a `range`, `while_loop` or `when` changes, or that it has captured and changes. Keep "
+        "counters "
+        "and flags in tiles, and swap tiles, not what holds them",
+        name_);
+  }
+  return variant;
 }
 
 std::shared_ptr<Variant> VariantTable::find_or_trace(const Binder& binder,
@@ -199,9 +219,15 @@ std::shared_ptr<Variant> VariantTable::find_or_trace(const Binder& binder,
   const std::span key(binder.key_.data(), binder.key_size_);
   const std::size_t hash =
       std::hash<std::string_view>{}({reinterpret_cast<const char*>(key.data()), key.size_bytes()});
-  {
-    const std::shared_lock lock(mutex_);
-    if (auto found = find(binder, hash)) return found;
+  std::shared_lock reading(mutex_);
+  std::shared_ptr<Variant> known = find(binder, hash);
+  reading.unlock();
+  if (known) {
+    if ((binder.options_.debug || always_debug_) &&
+        trace(binder, function)->trace().text_without_locations != known->trace().text_without_locations)
+      fail(binder.where_, "{}: something that the function captures has changed; pass it as a parameter",
+           name_);
+    return known;
   }
   // Traced with no lock held, since the function is the user's. A racing thread's copy is dropped.
   Entry entry{{key.begin(), key.end()}, {}, trace(binder, function)};

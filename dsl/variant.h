@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <memory>
-#include <shared_mutex>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -11,6 +10,7 @@
 
 #include "dsl/log_format.h"
 #include "dsl/program.h"
+#include "runtime/fork.h"
 #include "tilewright/detail/parameter.h"
 
 namespace tilewright::detail {
@@ -19,16 +19,18 @@ namespace tilewright::detail {
 class Variant {
  public:
   Variant(Trace trace, std::vector<TileCount> tile_counts, std::uint32_t written_parameters,
-          std::vector<LogSite> log_sites)
+          std::vector<LogSite> log_sites, const Usage& usage)
       : trace_(std::move(trace)),
         tile_counts_(std::move(tile_counts)),
         written_(written_parameters),
-        log_sites_(std::move(log_sites)) {}
+        log_sites_(std::move(log_sites)),
+        usage_(usage) {}
 
   const Trace& trace() const { return trace_; }
   const std::vector<TileCount>& tile_counts() const { return tile_counts_; }
   /// Unless there are none, the kernel takes the log as one more argument.
   const std::vector<LogSite>& log_sites() const { return log_sites_; }
+  const Usage& usage() const { return usage_; }
   bool writes(int parameter) const { return ((written_ >> parameter) & 1U) != 0; }
   const Executable& executable(Device device);
 
@@ -39,7 +41,8 @@ class Variant {
   std::vector<TileCount> tile_counts_;
   std::uint32_t written_;
   std::vector<LogSite> log_sites_;
-  std::shared_mutex mutex_;
+  Usage usage_;
+  ForkSafeMutex mutex_;
   std::vector<std::pair<Device, std::shared_ptr<const Executable>>> executables_;
 };
 
@@ -66,7 +69,7 @@ class VariantTable : public std::enable_shared_from_this<VariantTable> {
   // From the environment, which is read once so that launches need not.
   bool always_debug_;
   bool always_line_info_;
-  std::shared_mutex mutex_;
+  ForkSafeMutex mutex_;
   std::unordered_multimap<std::size_t, Entry> entries_;
 };
 

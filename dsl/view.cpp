@@ -10,7 +10,7 @@ namespace {
 
 Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, const Shape& shape,
               std::string_view operation, Where where) {
-  const Tracer& tracer = Tracer::current();
+  Tracer& tracer = Tracer::current();
   const int rank = static_cast<int>(view.extents.size());
   if (std::ssize(coordinates) != rank) {
     fail(where, "{}: the view has {} axes, but {} coordinates were given", operation, rank,
@@ -22,6 +22,8 @@ Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, con
   Access access{view, shape, where};
   for (int axis = 0; axis < rank; ++axis) {
     ValueId coordinate = integer_value(coordinates[axis], fmt::format("{}: a coordinate", operation));
+    if (view.is_large && tracer.type(view.extents[axis]).dtype == i64)
+      coordinate = tracer.recompute(coordinate, i64, where);
     const Shape positions = tracer.type(coordinate).shape;
     if (positions.rank() > 0) {
       const int tile_axis = axis - (rank - shape.rank());
@@ -78,11 +80,13 @@ Index View::stride(int axis, Where where) const {
 Pointers View::pointer(Where where) const {
   Tracer& tracer = Tracer::current();
   const ViewInfo view = tracer.info(*this, where);
-  const DType offsets = view.strides.empty() ? i32 : tracer.type(view.strides.front()).dtype;
-  return Tracer::pointers(
-      tracer.add_view(dtype(), {.base = view.base, .parameter = view.parameter, .origin = view.origin},
-                      where),
-      tracer.tile(tracer.integer(0, std::max(offsets, tracer.index_type()), where)));
+  const bool has_wide_strides = !view.strides.empty() && tracer.type(view.strides.front()).dtype == i64;
+  // In debug mode a stray offset is reported as it is.
+  const DType offsets = view.is_large || has_wide_strides || tracer.debugging() ? i64 : tracer.index_type();
+  const ViewInfo array{
+      .base = view.base, .parameter = view.parameter, .origin = view.origin, .is_large = view.is_large};
+  return Tracer::pointers(tracer.add_view(dtype(), array, where),
+                          tracer.tile(tracer.integer(0, offsets, where)));
 }
 
 Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, Where where) const {

@@ -22,7 +22,8 @@ struct ViewTraits {
   std::uint64_t constant_contents : 1;  ///< Only in a dependent launch.
   std::uint64_t near : 1;               ///< Every element lies within the 2 GiB that follow the base.
   std::uint64_t streamed_contents : 1;
-  std::uint64_t unused : 33;
+  std::uint64_t large : 1;  ///< Counting its elements, or reaching a tile past the last, takes over 31 bits.
+  std::uint64_t unused : 32;
 };
 
 ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constant_axes);

@@ -1,6 +1,8 @@
 // The outline of a random program: its launch, its grid and its statements.
 #include "tests/differential/generator.h"
 
+#include "dsl/tracer.h"
+
 namespace tilewright::testing::differential {
 namespace {
 
@@ -9,6 +11,8 @@ constexpr std::size_t max_numbers = 32;
 }  // namespace
 
 Plan trace_program(std::uint64_t seed, std::span<const View> views, std::span<const Tile> scalars) {
+  // A body draws other choices each time that it runs.
+  detail::Tracer::current().trace_bodies_once();
   return Generator(seed, views, scalars).run();
 }
 

@@ -248,7 +248,7 @@ TEST_CASE("a view at a null address is reported", "[debug]") {
              Contains("view: pointers_at was given a null address"));
 }
 
-TEST_CASE("a false promise and a step that is not positive are reported", "[debug]") {
+TEST_CASE("a false promise is reported", "[debug]") {
   const int line = __LINE__ + 2;
   const auto walk = kernel("walk", [](View out, const Number& start, const Number& step) {
     Index last = multiple_of(start, 4);
@@ -258,8 +258,7 @@ TEST_CASE("a false promise and a step that is not positive are reported", "[debu
   const Tensor out = filled(i32, {1}, 0);
   CHECK(failure_of(walk.bind({.debug = true}, out, 6, 1)) ==
         origin(line) + " of walk: multiple_of: 6 is not a multiple of 4; promise less");
-  CHECK(failure_of(walk.bind({.debug = true}, out, 8, 0)) ==
-        origin(line + 1) + " of walk: range: the step is 0; it must be positive");
+  run(walk.bind({.debug = true}, out, 8, 0));
   require_values(out, {8});
   run(walk.bind({.debug = true}, out, -4, 7));
   require_values(out, {17});
@@ -344,6 +343,16 @@ TEST_CASE("only a variant with line information is compiled again when its lines
   there(stream(), {.line_info = line_info}, out);
   CHECK(cache_counters().compiles - compiles == (line_info ? 1 : 0));
   require_values(out, {3});
+}
+
+TEST_CASE("debug mode notices that a captured value has changed") {
+  int captured = 1;
+  const auto fill = kernel("fill", [&](const View& out) { out.store({0}, full({4}, captured, i32)); });
+  const TensorView out = TensorView::placeholder(i32, {4});
+  fill.bind({.debug = true}, out);
+  CHECK_NOTHROW(fill.bind({.debug = true}, out));
+  captured = 2;
+  CHECK_THROWS_WITH(fill.bind({.debug = true}, out), Catch::Contains("captures has changed"));
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ TEST_CASE("a masked load gives its fill and touches no memory") {
     (last_row + 3 + arange(2)).store(9);
   };
   const Tensor out = filled(i32, {4, 6}, 50);
-  run(kernel("fills", body).bind({}, tensor_of(i32, {5}, {10, 11, 12, 13, 14}), out));
+  run(kernel("fills", body).bind({.grid = {1}}, tensor_of(i32, {5}, {10, 11, 12, 13, 14}), out));
   require_values(out,
                  {0, 14, 0, 12, 0, 10, -1, 14, -1, 12, -1, 10, 0, 14, 200, 12, 400, 10, 13, 7, 50, 9, 9, 50});
 }

@@ -25,9 +25,10 @@ struct LaunchOptions {
   int num_warps = 4;
   /// How many steps of a loop may have their operands fetched, or on their way, at once: 1 to 32.
   int num_stages = 3;
-  /// Programs on up to three axes. Left empty, it is chosen for `tiles_of`, or is one program.
+  /// Programs on up to three axes. Left empty, it is chosen for `tiles_of`; a kernel with neither that nor
+  /// `program_id` is one program.
   Shape grid = {};
-  /// Lets an argument that is written overlap another one. Without it such a launch is refused.
+  /// Lets an argument that is written overlap another one, or itself. Without it such a launch is refused.
   bool arguments_may_overlap = false;
   /// Checks assertions, pointers and promises on the device. TILEWRIGHT_DEBUG=1 sets it for every kernel.
   bool debug = false;

@@ -15,27 +15,35 @@
 namespace tilewright {
 namespace detail {
 
-void close_loop();
+bool end_trip(int loop, std::span<Index> position);
 
-/// Runs the body of a range-based `for` once: `begin` has opened the traced loop, and `++` closes it.
+/// Runs the body of a range-based `for` as often as the tracer asks, which is once or twice.
 template <typename Position>
 class LoopIterator {
  public:
-  explicit LoopIterator(const Position& position) : position_(position) {}
+  /// `open` starts the traced loop, fills in its position, and returns its number.
+  template <typename Open>
+  explicit LoopIterator(Open open) : loop_(open(coordinates())) {}
   const Position& operator*() const { return position_; }
-  void operator++() {
-    close_loop();
-    closed_ = true;
-  }
+  void operator++() { closed_ = end_trip(loop_, coordinates()); }
   bool operator==(std::default_sentinel_t /*end*/) const { return closed_; }
 
  private:
+  std::span<Index> coordinates() {
+    if constexpr (std::same_as<Position, Index>) {
+      return {&position_, 1};
+    } else {
+      return position_;
+    }
+  }
+
   Position position_;
+  int loop_;
   bool closed_ = false;
 };
 
-void open_tile_loop(const std::vector<Operand>& extents, const Shape& tile, int group_rows,
-                    std::span<Index> corner, Where where);
+int open_tile_loop(const std::vector<Operand>& extents, const Shape& tile, int group_rows,
+                   std::span<Index> corner, Where where);
 std::vector<Operand> extents_of(const View& view, Where where);
 
 }  // namespace detail
@@ -63,7 +71,8 @@ class Range {
   bool side_by_side_ = false;
 };
 
-/// start, start + step, ... while below stop. The step must be positive, and stop + step must fit the type.
+/// start, start + step, ... while below stop, or with a negative step while above it. A run-time step of 0
+/// makes no trip.
 Range range(const Operand& start, const Operand& stop, const Operand& step = 1);
 
 /// 0 to `count` - 1, for 1 to 8 steps of which none reads or writes what another writes. Where the device
@@ -94,9 +103,9 @@ class Tiles {
       : extents_(std::move(extents)), tile_(tile), order_(order), where_(where) {}
 
   detail::LoopIterator<std::array<Index, Rank>> begin() const {
-    std::array<Index, Rank> corner;
-    detail::open_tile_loop(extents_, tile_, order_.group_rows_, corner, where_);
-    return detail::LoopIterator(corner);
+    return detail::LoopIterator<std::array<Index, Rank>>([&](std::span<Index> corner) {
+      return detail::open_tile_loop(extents_, tile_, order_.group_rows_, corner, where_);
+    });
   }
   std::default_sentinel_t end() const { return {}; }
 
@@ -130,7 +139,7 @@ Tiles<Rank> tiles_of(const View& view, const std::int64_t (&tile)[Rank], TileOrd
 void when(const Operand& condition, const std::function<void()>& if_true,
           const std::function<void()>& if_false = nullptr);
 
-/// Runs `body` for as long as `condition` gives a true scalar. `condition` is traced twice.
+/// Runs `body` for as long as `condition` gives a true scalar.
 void while_loop(const std::function<Tile()>& condition, const std::function<void()>& body,
                 Where where = Where::current());
 

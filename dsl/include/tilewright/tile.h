@@ -72,13 +72,16 @@ class Tile {
   detail::Handle variable_;
 };
 
-/// What an operation takes: a tile, or a C++ number, which adopts the type of the tile beside it.
+/// What an operation takes: a tile, or a C++ number, which adopts the type of the tile beside it. As in C++,
+/// though, a number of a 64-bit type makes arithmetic on integers 64-bit.
 class Operand {
  public:
   Operand(const Tile& tile, Where where = Where::current());
   template <std::integral T>
   Operand(T number, Where where = Where::current())
       : kind_(std::same_as<T, bool> ? Kind::truth : Kind::integer),
+        is_long_(sizeof(T) >= 8),
+        is_unsigned_(std::unsigned_integral<T>),
         integer_(static_cast<std::int64_t>(number)),
         where_(where) {}
   template <std::floating_point T>
@@ -91,22 +94,24 @@ class Operand {
   friend class detail::Tracer;
   enum class Kind : std::uint8_t { tile, truth, integer, real };
   Kind kind_;
+  bool is_long_ = false;
+  bool is_unsigned_ = false;
   detail::Handle value_;
   std::int64_t integer_ = 0;
   double real_ = 0;
   Where where_;
 };
 
-/// A scalar integer. Made from a C++ number it is i32, or i64 in a kernel that has an extent past 2^30.
+/// A scalar integer. Made from a C++ number it is i32, or i64 if the number's type is, or a view is large.
 class Index : public Tile {
  public:
   Index() = default;
   Index(const Tile& tile, Where where = Where::current());
   template <std::integral T>
-  Index(T number, Where where = Where::current()) : Tile(from_number(number, where)) {}
+  Index(T number, Where where = Where::current()) : Tile(from_number(Operand(number, where))) {}
 
  private:
-  static Tile from_number(std::int64_t number, Where where);
+  static Tile from_number(const Operand& number);
 };
 
 /// A kernel parameter whose value is given at each launch.

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "tilewright/call.h"
 #include "tilewright/view.h"
@@ -121,9 +122,27 @@ struct Parameter<View> {
   static View read(ParameterReader& reader, const ViewArgument& /*view*/) { return reader.next_view(); }
 };
 
+[[noreturn]] void refuse_narrowing(const std::string& number, Where where);
+
+/// What a `Scalar<std::int32_t>` is given. C++ would cut a wider integer down in silence.
+class Int32Argument {
+ public:
+  Int32Argument(std::int32_t number = 0) : number_(number) {}
+  template <std::convertible_to<std::int32_t> T>
+  Int32Argument(const T& number, Where where = Where::current()) : number_(number) {
+    if constexpr (std::integral<T> && sizeof(T) > sizeof(std::int32_t)) {
+      if (!std::in_range<std::int32_t>(number)) refuse_narrowing(std::to_string(number), where);
+    }
+  }
+  operator std::int32_t() const { return number_; }
+
+ private:
+  std::int32_t number_;
+};
+
 template <typename T>
 struct Parameter<Scalar<T>> {
-  using Argument = T;
+  using Argument = std::conditional_t<std::same_as<T, std::int32_t>, Int32Argument, T>;
   static void add(Binder& binder, T value) {
     if constexpr (std::same_as<T, float>) {
       binder.add_scalar(f32, std::bit_cast<std::uint32_t>(value));
