@@ -18,8 +18,8 @@ inline int step_within_groups(int block_k, int scale_k, const View& matrix) {
 /// The weight scales of `count` columns from `n` on, in a tile that broadcasts to 1 x count. `matrix` chooses
 /// among a stack of them. `alignment` divides both `n` and `count`.
 inline Tile column_scales(const View& scales, std::vector<Operand> matrix, const Index& n, const Index& group,
-                          int count, std::int64_t alignment, int scale_n) {
-  const std::int64_t run = std::gcd(alignment, scale_n);  // No scale block ends within a run.
+                          int count, int alignment, int scale_n) {
+  const int run = std::gcd(alignment, scale_n);  // No scale block ends within a run.
   const Tile blocks = run == count ? n / scale_n : (n + arange(count / run) * run) / scale_n;
   matrix.emplace_back(blocks);
   matrix.emplace_back(group);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "dsl/overlap.h"
@@ -16,26 +15,6 @@ std::string list_names(std::initializer_list<DType> dtypes) {
   std::vector<std::string_view> names(dtypes.size());
   std::ranges::transform(dtypes, names.begin(), name_of);
   return fmt::format("{}", fmt::join(names, " or "));
-}
-
-bool has_distinct_elements(const TensorView& matrix) {
-  const std::int64_t row_stride = matrix.strides()[0];
-  const std::int64_t column_stride = matrix.strides()[1];
-  // The nearest pair of elements with one address is column_stride / d rows and row_stride / d columns apart.
-  const std::int64_t d = std::gcd(row_stride, column_stride);
-  return d != 0 && (column_stride / d >= matrix.shape()[0] || row_stride / d >= matrix.shape()[1]);
-}
-
-bool has_nested_axes(const TensorView& array) {
-  const auto step = [&](int axis) { return std::abs(array.strides()[axis]); };
-  for (int axis = 0; axis < array.rank(); ++axis) {
-    std::int64_t reach = 0;
-    for (int other = 0; other < array.rank(); ++other) {
-      if (other != axis && step(other) <= step(axis)) reach += (array.shape()[other] - 1) * step(other);
-    }
-    if (array.shape()[axis] > 1 && step(axis) <= reach) return false;
-  }
-  return true;
 }
 
 }  // namespace
@@ -113,12 +92,30 @@ void OperandChecker::require_array(std::string_view name, const TensorView& oper
                    name_of(operand.dtype()), formula, shape.to_string(), name_of(dtype)));
 }
 
+void OperandChecker::require_same_order(
+    std::string_view name, const TensorView& first,
+    std::initializer_list<std::pair<std::string_view, const TensorView&>> others) const {
+  if (first.rank() < 3) return;
+  const auto leading = [](const TensorView& operand) {
+    Shape extents;
+    for (int axis = 0; axis + 1 < operand.rank(); ++axis) {
+      if (operand.shape()[axis] != 1) extents.push_back(operand.shape()[axis]);
+    }
+    return extents;
+  };
+  for (const auto& [other_name, other] : others) {
+    const Shape a = leading(first), b = leading(other);
+    if (a == b || !std::ranges::is_permutation(a, b)) continue;
+    fail(fmt::format("{} is {} and {} is {}, with the leading dimensions in another order. Transpose one.",
+                     name, first.shape().to_string(), other_name, other.shape().to_string()));
+  }
+}
+
 void OperandChecker::require_distinct_elements(std::string_view name, const TensorView& out) const {
-  const bool is_matrix = out.rank() == 2;
-  if (out.shape().size() <= 1 || (is_matrix ? has_distinct_elements(out) : has_nested_axes(out))) return;
+  if (!detail::may_overlap_itself(out)) return;
   fail(fmt::format(
       "{} is written, but with shape {} and strides {} its elements {}overlap. Give it its own memory.", name,
-      out.shape().to_string(), fmt::join(out.strides(), ", "), is_matrix ? "" : "may "));
+      out.shape().to_string(), fmt::join(out.strides(), ", "), out.rank() <= 2 ? "" : "may "));
 }
 
 void OperandChecker::require_scratch(const TensorView& scratch, std::int64_t bytes,

@@ -38,6 +38,9 @@ class OperandChecker {
                      std::int64_t rows, std::int64_t columns) const;
   void require_array(std::string_view name, const TensorView& operand, DType dtype, std::string_view formula,
                      const Shape& shape) const;
+  /// Leading dimensions are merged, so [batch, time, ...] would otherwise pass for [time, batch, ...].
+  void require_same_order(std::string_view name, const TensorView& first,
+                          std::initializer_list<std::pair<std::string_view, const TensorView&>> others) const;
   /// Two elements of an output must not share an address. With over two axes, each stride must step over all
   /// that the smaller ones reach.
   void require_distinct_elements(std::string_view name, const TensorView& out) const;

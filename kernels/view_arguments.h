@@ -15,9 +15,9 @@ inline ViewArgument with_known_width(const TensorView& matrix) {
 /// One variant serves every layout of it.
 inline ViewArgument any_layout(const TensorView& tensor) { return ViewArgument(tensor).with_any_layout(); }
 
-/// For use in a kernel, on an axis that was bound as a constant.
-inline std::int64_t known_extent(const View& view, int axis) {
-  return view.constant_extent(axis).value_or(0);
+/// For use in a kernel, on an axis that was bound as a constant. An `int`, so that it widens no arithmetic.
+inline int known_extent(const View& view, int axis) {
+  return static_cast<int>(view.constant_extent(axis).value_or(0));
 }
 
 }  // namespace tilewright::kernels

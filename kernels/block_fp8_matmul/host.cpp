@@ -59,6 +59,7 @@ BlockOperands BlockOperands::check(BlockFormat format, const TensorView& a, cons
   checker.require_shape("a_scale", checked.a_scale, "[M, ceil(K / block_k)]", m, ceil_div(k, block_k));
   checker.require_shape("b_scale", b_scale, "[ceil(N / block_n), ceil(K / block_k)]", ceil_div(n, block_n),
                         ceil_div(k, block_k));
+  checker.require_same_order("a", a, {{"a_scale", a_scale}, {"out", out}});
   checker.require_distinct_elements("out", checked.out);
   checked.shape = {n, k, a.dtype(), out.dtype(), block_n, block_k};
   return checked;
@@ -121,6 +122,8 @@ void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorVie
   const auto quant = GroupQuantOperands::check(x, scratch.q, scratch.scales, options.block_k);
   const auto matmul = BlockOperands::check(BlockFormat::fp8, scratch.q, b, scratch.scales, b_scale, out,
                                            options.block_n, options.block_k);
+  for (const TensorView* room : {&scratch.q, &scratch.scales})
+    OperandChecker("block_fp8_linear").require_outside(*room, {{"b", b}, {"b_scale", b_scale}});
   const std::int64_t m = quant.x.shape()[0];
   const MatmulKnobs knobs = matmul.choose(stream.device(), options);
   if (out.shape().size() == 0) return;

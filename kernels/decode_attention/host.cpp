@@ -85,7 +85,8 @@ AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cac
 std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t value_size) {
   kernels::checker.require_within("the number of heads", heads, 1, kernels::max_heads);
   kernels::checker.require_within("the value size", value_size, 1, kernels::max_head_size);
-  return 2 * kernels::most_attention_parts(heads) * heads * (value_size + 1) * size_in_bytes(f32);
+  const std::int64_t words = (2 * heads * (value_size + 1)) + kernels::cut_columns;
+  return kernels::most_attention_parts(heads) * words * size_in_bytes(f32);
 }
 
 void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& cache, const TensorView& out,

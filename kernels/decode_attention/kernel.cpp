@@ -1,6 +1,6 @@
 // The tokens of all requests are laid end to end and cut into equal parts, so programs have equal work
 // however ragged the batch is. A request that lies within one part is finished there. The others are merged
-// afterwards.
+// afterwards. Places on that line are sums of lengths, so `kv_indptr` need not rise.
 #include "kernels/decode_attention/kernel.h"
 
 #include <bit>
@@ -18,54 +18,63 @@ using Int = Scalar<std::int32_t>;
 using Float = Scalar<float>;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float lowest_float = std::numeric_limits<float>::lowest();
 
-/// The line of tokens. A gap of one step follows each request, and stands for the cost of starting it.
-struct Line {
-  Line(const View& kv_indptr, const Tile& tokens, const Tile& parts, const Tile& least_steps, int step)
-      : indptr(kv_indptr), limit(tokens), gap(step), origin(start_of(0, {})) {
-    const Tile batch = indptr.extent(0) - 1;
-    const Tile steps = (place_of(batch, start_of(batch, {})) + (step - 1)) / step;
-    part_size = maximum((steps + parts - 1) / parts, least_steps) * step;
-  }
+/// One request, or a block of them. One whose end is before its start is empty.
+struct Request {
+  Request(const View& indptr, const Tile& tokens, const Tile& request, const Shape& shape, int step)
+      : start(clamp(indptr.load({request}, shape), 0, tokens)),
+        length(maximum(clamp(indptr.load({request + 1}, shape), 0, tokens) - start, 0)),
+        steps((length + (step - 1)) / step) {}
 
-  Tile start_of(const Operand& request, const Shape& shape) const {
-    return clamp(indptr.load({request}, shape), 0, limit);
-  }
-  Tile place_of(const Tile& request, const Tile& start) const { return start - origin + request * gap; }
+  /// The steps that it takes up on the line. The last is a gap, and stands for the cost of starting it.
+  Tile span() const { return steps + 1; }
 
-  /// The first request that may reach into a part, and the first that lies beyond it.
-  std::pair<Tile, Tile> requests_in(const Index& part) const {
-    constexpr int block = 256;
-    Tile begun = zeros({block}, i32);
-    Tile reached = zeros({block}, i32);
-    for (const Index& first : range(0, indptr.extent(0) - 1, block)) {
-      const Tile request = first + arange(block);
-      const Tile place = select(request < indptr.extent(0) - 1, place_of(request, start_of(first, {block})),
-                                std::numeric_limits<std::int32_t>::max());
-      begun += place <= part * part_size;
-      reached += place < (part + 1) * part_size;
-    }
-    return {sum(begun, 0) - 1, sum(reached, 0)};
-  }
-
-  View indptr;
-  Tile limit;
-  int gap;
-  Tile origin, part_size;
+  Tile start, length, steps;
 };
 
-struct Request {
-  Request(const Line& line, const Index& request)
-      : start(line.start_of(request, {})),
-        length(maximum(line.start_of(request + 1, {}) - start, 0)),
-        place(line.place_of(request, start)),
-        last_place(place + maximum(length - 1, 0)) {}
+/// A run of the line of all requests' steps.
+struct Part {
+  Part(const View& indptr, const Tile& tokens, const Tile& least_steps, int step) {
+    constexpr int block = 128;
+    const Tile batch = indptr.extent(0) - 1;
+    const auto spans = [&](const Index& first) {
+      return select(first + arange(block) < batch, Request(indptr, tokens, first, {block}, step).span(), 0);
+    };
+    Tile all = zeros({block}, tokens.dtype());
+    for (const Index& first : range(0, batch, block)) all += spans(first);
+    size = maximum((sum(all, 0) + num_programs(2) - 1) / num_programs(2), least_steps);
+    begin = program_id(2) * size;
 
-  Tile start, length, place, last_place;
+    Tile passed = zeros({}, tokens.dtype());
+    first_request = end_request = first_place = passed;
+    for (const Index& first : range(0, batch, block)) {
+      const Tile span = spans(first), end = passed + cumsum(span, 0);
+      // Only its gap may lie in the part.
+      const Tile is_before = end - 1 <= begin && end - span < begin && span > 0;
+      const std::vector<Tile> sums =
+          reduce_all({is_before.to(i32), (end - span < begin + size && span > 0).to(i32),
+                      select(is_before, span, 0), span},
+                     0, [](const std::vector<Tile>& a, const std::vector<Tile>& b) {
+                       return std::vector{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]};
+                     });
+      first_request += sums[0];
+      end_request += sums[1];
+      first_place += sums[2];
+      passed += sums[3];
+    }
+  }
+
+  Tile begin, size;
+  Tile first_request, end_request;  ///< Those that reach into it.
+  Tile first_place;                 ///< Where the first of them starts on the line.
 };
 
 /// Only two requests can reach beyond a part: one that began before it, and one that begins in it.
 Tile scratch_row(const Tile& part, const Tile& begins_in_it) { return 2 * part + begins_in_it; }
+
+/// With no weight at all, a mean is zero.
+Tile reciprocal(const Tile& total) { return select(total == 0, 0, 1 / total); }
 
 /// To a whole number of the matrix unit's steps.
 std::int64_t padded_columns(const View& view) { return round_up(known_extent(view, view.rank() - 1), 16); }
@@ -74,7 +83,8 @@ std::int64_t padded_columns(const View& view) { return round_up(known_extent(vie
 /// base 2.
 void attend(int block_h, int block_n, bool values_in_keys, const View& q, const View& k, const View& v,
             const View& kv_indptr, const View& kv_indices, const Int& least_steps, const Float& scale,
-            const Float& cap, const View& out, const View& partial, const View& log_totals) {
+            const Float& cap, const View& out, const View& partial, const View& log_totals,
+            const View& cuts) {
   const Index head = program_id(0) * block_h;
   const Index kv_head = program_id(1);
   const Index part = program_id(2);
@@ -82,22 +92,33 @@ void attend(int block_h, int block_n, bool values_in_keys, const View& q, const 
   // Columns that are values too get a tile of their own, which both dots use.
   const std::int64_t front = values_in_keys ? width : padded_columns(k);
   const std::int64_t rest = padded_columns(k) - front;
-  const Line line(kv_indptr, kv_indices.extent(0), num_programs(2), least_steps, block_n);
-  const auto [first_request, end_request] = line.requests_in(part);
+  const Part own(kv_indptr, kv_indices.extent(0), least_steps, block_n);
+  const Tile lists_requests = cuts.extent(0) == kv_indptr.extent(0) - 1;
+  const auto list = [&](const Tile& is_wanted, const Tile& row, const Tile& entry) {
+    cuts.store({select(is_wanted && head == 0 && kv_head == 0, row, -1), 0}, entry.to(i32));
+  };
+  list(!lists_requests, part, zeros({cut_columns}, i32));
 
-  for (const Index& b : range(first_request, end_request)) {
-    const Request request(line, b);
-    continue_if(request.last_place < part * line.part_size);
-    const Tile skipped = part * line.part_size - request.place;
-    const Tile begin = request.start + maximum(skipped, 0);
-    const Tile end = request.start + minimum(skipped + line.part_size, request.length);
+  Tile next_place = own.first_place;
+  for (const Index& b : range(own.first_request, own.end_request)) {
+    const Request request(kv_indptr, kv_indices.extent(0), b, {}, block_n);
+    const Tile skipped = own.begin - next_place;
+    const Tile last_part = (next_place + maximum(request.steps - 1, 0)) / own.size;
+    next_place += request.span();
+    // Of the requests that begin in a part only the last can be cut, so it may overwrite the others.
+    const Tile column = arange(cut_columns);
+    list(skipped <= 0, select(lists_requests, b, part),
+         select(column == int{cut_request}, b, select(column == int{cut_first_part}, part, last_part)));
+    const Tile begin = request.start + maximum(skipped, 0) * block_n;
+    const Tile end =
+        request.start + minimum(minimum(skipped + own.size, request.steps) * block_n, request.length);
     const View pages = kv_indices.pointer().view({end}, {kv_indices.stride(0)});
 
     Tile next_slots = pages.load({begin}, {block_n}, -1);
     const Tile queries = q.load({b, kv_head, head, 0}, {block_h, front});
     const Tile other_queries = rest > 0 ? q.load({b, kv_head, head, front}, {block_h, rest}) : queries;
-    Tile largest = full({block_h, 1}, -infinity, f32);
-    Tile totals = zeros({block_h, block_n}, f32);  // Summing each row can wait until the end.
+    Tile largest = full({block_h, 1}, lowest_float, f32);  // Finite, since every slot may be skipped.
+    Tile totals = zeros({block_h, block_n}, f32);          // Summing each row can wait until the end.
     Tile acc = zeros({block_h, width}, f32);
     for (const Index& n : range(begin, end, block_n)) {
       // Slots are loaded a step ahead, so that no fetch waits for them.
@@ -109,7 +130,7 @@ void attend(int block_h, int block_n, bool values_in_keys, const View& q, const 
       if (rest > 0) scores += dot(other_queries, other_keys.t());
       when(cap > 0, [&] { scores = tanh(scores * (scale / cap)); });
       scores *= select(cap > 0, cap, scale) * std::numbers::log2e;
-      scores = select(n + arange(block_n) < end, scores, -infinity);
+      scores = select(slots >= 0 && slots < k.extent(1), scores, -infinity);
 
       const Tile new_largest = maximum(largest, max(scores, 1, keep_axis));
       const Tile weights = exp2(scores - new_largest);
@@ -120,7 +141,7 @@ void attend(int block_h, int block_n, bool values_in_keys, const View& q, const 
       acc = acc * correction + dot(weights.to(v.dtype()), values);
     }
     const Tile total = sum(totals, 1, keep_axis);
-    const Tile mean = acc * select(request.length > 0, 1 / total, 0);
+    const Tile mean = acc * reciprocal(total);
     const Tile row = scratch_row(part, skipped <= 0);
     when(
         end - begin == request.length, [&] { out.store({b, kv_head, head, 0}, mean.to(out.dtype())); },
@@ -132,15 +153,15 @@ void attend(int block_h, int block_n, bool values_in_keys, const View& q, const 
 }
 
 /// `tile` is parts by heads by columns.
-void merge(const Shape& tile, int block_n, const View& partial, const View& log_totals, const View& kv_indptr,
-           const Int& tokens, const Int& parts, const Int& least_steps, const View& out) {
-  const Line line(kv_indptr, tokens, parts, least_steps, block_n);
-  for (const auto& [b, head, column] : tiles_of(out, {1, tile[1], tile[2]})) {
-    const Request request(line, b);
-    const Tile first_part = request.place / line.part_size;
-    const Tile last_part = request.last_place / line.part_size;
+void merge(const Shape& tile, const View& partial, const View& log_totals, const View& cuts,
+           const View& out) {
+  for (const auto& [row, head, column] :
+       tiles_of({cuts.extent(0), out.extent(1), out.extent(2)}, {1, tile[1], tile[2]})) {
+    const Tile b = cuts.load({row, int{cut_request}}, {});
+    const Tile first_part = cuts.load({row, int{cut_first_part}}, {});
+    const Tile last_part = cuts.load({row, int{cut_last_part}}, {});
     continue_if(first_part == last_part);
-    Tile largest = full({1, tile[1], 1}, -infinity, f32);
+    Tile largest = full({1, tile[1], 1}, lowest_float, f32);
     Tile total = zeros({1, tile[1], 1}, f32);
     Tile acc = zeros({1, tile[1], tile[2]}, f32);
     for (const Index& first : range(first_part, last_part + 1, tile[0])) {
@@ -155,7 +176,7 @@ void merge(const Shape& tile, int block_n, const View& partial, const View& log_
       total = total * correction + sum(weights, 0, keep_axis);
       acc = acc * correction + sum(weights * means, 0, keep_axis);
     }
-    out.store({b, head, column}, (acc * (1 / total)).to(out.dtype()));
+    out.store({b, head, column}, (acc * reciprocal(total)).to(out.dtype()));
   }
 }
 
@@ -199,7 +220,11 @@ tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const Attenti
   const TensorView partial(scratch.device(), scratch.data(), f32, {2 * parts, heads, value_size});
   const TensorView log_totals(scratch.device(), scratch.slice(0, logs_start, scratch.shape()[0]).data(), f32,
                               {2 * parts, heads, 1});
-  const ViewArgument kv_indptr = any_layout(cache.kv_indptr);
+  const std::int64_t cuts_start = logs_start + (2 * parts * heads * size_in_bytes(f32));
+  const ViewArgument cuts = any_layout({scratch.device(),
+                                        scratch.slice(0, cuts_start, scratch.shape()[0]).data(),
+                                        i32,
+                                        {std::min(parts, q.shape()[0]), cut_columns}});
 
   tuner::Launches launches = attending.bind(
       {.num_warps = knobs.num_warps,
@@ -207,15 +232,15 @@ tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const Attenti
        .grid = {ceil_div(heads / kv_heads, knobs.block_h), kv_heads, q.shape()[0] > 0 ? parts : 0},
        .dependent_launch = true},
       knobs.block_h, knobs.block_n, values_in_keys, by_group(q, kv_heads), by_head(cache.k), by_head(cache.v),
-      kv_indptr, any_layout(cache.kv_indices), knobs.least_steps, scale, logit_cap, by_group(out, kv_heads),
-      by_group(partial, kv_heads), by_group(log_totals, kv_heads).with_any_layout());
+      any_layout(cache.kv_indptr), any_layout(cache.kv_indices), knobs.least_steps, scale, logit_cap,
+      by_group(out, kv_heads), by_group(partial, kv_heads), by_group(log_totals, kv_heads).with_any_layout(),
+      cuts);
   if (parts == 1) return launches;
   launches.calls.push_back(
       merging.bind({.dependent_launch = true}, merge_tile(knobs.merge_parts, heads, value_size),
-                   knobs.block_n, ViewArgument(partial).with_constant_extents({1, 2}),
-                   ViewArgument(log_totals).with_constant_extents({1, 2}).with_any_layout(), kv_indptr,
-                   static_cast<std::int32_t>(cache.kv_indices.shape()[0]), static_cast<std::int32_t>(parts),
-                   knobs.least_steps, ViewArgument(out).with_constant_extents({1, 2})));
+                   ViewArgument(partial).with_constant_extents({1, 2}),
+                   ViewArgument(log_totals).with_constant_extents({1, 2}).with_any_layout(), cuts,
+                   ViewArgument(out).with_constant_extents({1, 2})));
   return launches;
 }
 

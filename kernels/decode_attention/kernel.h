@@ -19,6 +19,10 @@ constexpr std::int64_t most_attention_parts(std::int64_t heads) {
   return std::clamp<std::int64_t>(16384 / std::max<std::int64_t>(heads, 1), 1, max_attention_parts);
 }
 
+/// The columns of the table of requests that were cut, which has a row for each request or for each part,
+/// whichever are fewer. In a row with nothing to merge the two parts are equal.
+enum CutColumn : std::uint8_t { cut_request, cut_first_part, cut_last_part, cut_columns };
+
 struct AttentionKnobs : ListedKnobs<AttentionKnobs> {
   int block_h = 16;     ///< Query heads in a tile. They share a KV head.
   int block_n = 64;     ///< Tokens in a step.

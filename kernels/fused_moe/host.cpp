@@ -63,8 +63,8 @@ class Scratch {
   Scratch(const TensorView& memory, const MoeShape& shape, std::int64_t tokens, DType dtype)
       : memory_(memory),
         pairs_(tokens * shape.top_k),
-        sorted{take(i32, {shape.experts}), take(i32, {pairs_}), take(i32, {tokens, shape.top_k}),
-               take(i32, {2, pairs_ + 1, block_columns})},
+        sorted{take(i32, {shape.experts}), take(i32, {pairs_}), take(f32, {pairs_}),
+               take(i32, {tokens, shape.top_k}), take(i32, {2, pairs_ + 1, block_columns})},
         hidden(take_rows(shape.scaling.kind == none ? dtype : f32, pairs_, shape.n)),
         products(take_rows(dtype, pairs_, shape.hidden)),
         quantised_x(take_quantised(shape, tokens, shape.hidden)),
@@ -128,6 +128,8 @@ MoeOperands MoeOperands::check(const TensorView& x, const MoeWeights& weights, c
   checker.require_shape("out", checked.out, "[T, H]", tokens, shape.hidden);
   checker.require_shape("experts", checked.routing.experts, "[T, k]", tokens, shape.top_k);
   checker.require_shape("the routing's weights", checked.routing.weights, "[T, k]", tokens, shape.top_k);
+  checker.require_same_order(
+      "x", x, {{"experts", routing.experts}, {"the routing's weights", routing.weights}, {"out", out}});
   checker.require_distinct_elements("out", checked.out);
   checker.require_scratch(scratch, moe_scratch_bytes(shape, tokens), "fused_moe_scratch_bytes");
   checker.require_outside(scratch, {{"x", x},
@@ -157,8 +159,8 @@ tuner::Launches MoeOperands::bind(const MoeKnobs& knobs, const FusedMoeOptions& 
 
   std::optional<QuantisingJob> job;
   if (room.quantised_x) job = {x, room.quantised_x->values, *room.quantised_x->scales, scaling.block_k};
-  std::vector<Call> calls = bind_sort(
-      routing.experts, {knobs.up.tiling.block_m, down_block_rows(knobs.down.tiling)}, job, room.sorted);
+  std::vector<Call> calls =
+      bind_sort(routing, {knobs.up.tiling.block_m, down_block_rows(knobs.down.tiling)}, job, room.sorted);
 
   const bool tile_quantises = scaling.kind == block && knobs.up.tiling.block_n == 2 * scaling.block_k;
   calls.push_back(bind_gate_up(knobs.up.tiling, for_up, scaling, options.activation, room.sorted,
@@ -168,7 +170,7 @@ tuner::Launches MoeOperands::bind(const MoeKnobs& knobs, const FusedMoeOptions& 
     calls.push_back(bind_requantising(scaling, room.sorted, room.hidden, *room.quantised_hidden));
   calls.push_back(bind_down(knobs.down.tiling, for_down, scaling, room.sorted,
                             room.quantised_hidden.value_or(Scaled{room.hidden}), w2, room.products));
-  calls.push_back(bind_weighted_sum(room.products, routing, room.sorted, options.routed_scaling, out));
+  calls.push_back(bind_token_sums(room.products, routing.experts, room.sorted, options.routed_scaling, out));
   return calls;
 }
 

@@ -69,15 +69,18 @@ void requantise(const MoeScaling& scaling, const View& blocks, const View& hidde
   }
 }
 
-void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, const View& hidden,
-          const View& hidden_scale, const View& w, const View& w_scale, const View& out) {
+void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, const View& row_weights,
+          const View& hidden, const View& hidden_scale, const View& w, const View& w_scale, const View& out) {
   for (const auto& [index, n] :
        tiles_of({blocks.load({1, 0, 0}, {}), out.extent(1)}, {1, c.block_n}, grouped(c.group_m))) {
     const Block b(blocks, 1, index);
     for (const Index& m : range(b.begin, b.end, c.block_m)) {
+      // With a fill the load stays out of the pipeline, where it would need a warp to copy it.
+      const Tile weights = row_weights.load({m}, {c.block_m}, 1).unsqueeze(1);
       const LeftRows left(scaling, {hidden, hidden_scale}, w.dtype(), m, c.block_m);
       const Tile sum = expert_products(c, scaling, left, {w, w_scale}, b.expert, n, 1, c.block_n)[0];
-      b.store(out, m, n, sum.to(out.dtype()));
+      // Weighted before it is rounded, since an expert's own result may not fit f16.
+      b.store(out, m, n, (sum * weights).to(out.dtype()));
     }
   }
 }
@@ -121,9 +124,9 @@ Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const M
   static const auto multiply = kernel("moe_down", down);
   // The first product lets later launches start only once the sort has ended, so its table is constant.
   return multiply.bind(options, tiling, scaling, ViewArgument(sorted.blocks).with_constant_contents(),
-                       with_known_width(hidden.values), hidden.scales_or(sorted.counts),
-                       weights_of(w2, sorted).with_constant_contents(), w2.scales_or(sorted.counts),
-                       with_known_width(out));
+                       any_layout(sorted.weights), with_known_width(hidden.values),
+                       hidden.scales_or(sorted.counts), weights_of(w2, sorted).with_constant_contents(),
+                       w2.scales_or(sorted.counts), with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

@@ -27,8 +27,8 @@ LeftRows::LeftRows(const MoeScaling& scaling, const ScaledView& matrix, DType dt
                    int count)
     : scaling_(scaling), matrix_(matrix), dtype_(dtype), rows_(rows), count_(count) {
   if (!quantises() || scaling.kind != channel) return;
-  const std::int64_t length = known_extent(matrix.values, 1);
-  const std::int64_t at_once = std::min<std::int64_t>(length, 8192 / count);
+  const int length = known_extent(matrix.values, 1);
+  const int at_once = std::min(length, 8192 / count);
   magnitudes_ = scalar_if_one(row_magnitudes(load(0, at_once)));
   if (length > at_once) {
     for (const Index& k : range(at_once, depth(), at_once))
@@ -69,7 +69,7 @@ std::vector<Tile> expert_products(const MatmulTiling& c, const MoeScaling& scali
                                   const ScaledView& weights, const Tile& expert, const Index& n, int parts,
                                   int width) {
   const auto& [w, w_scale] = weights;
-  const std::int64_t part_rows = known_extent(w, 1) / parts;
+  const int part_rows = known_extent(w, 1) / parts;
   const int step = left.step(c.block_k);
   const DType type = scaling.kind == channel && w.dtype() == i8 ? i32 : f32;
   std::vector<Tile> sums(parts, zeros({c.block_m, width}, type));

@@ -31,6 +31,8 @@ Row quantised(const MoeShape& shape, Row row) {
     for (double& value : group) {
       if (type == i8 && shape.scaling.kind == channel) {
         value = std::round(rounded(f32, value * rounded(f32, greatest / magnitude))) * scale;
+      } else if (type == i8) {
+        value = std::nearbyint(rounded(f32, value / scale)) * scale;
       } else {
         value = rounded(type, rounded(f32, value / scale)) * scale;
       }
@@ -98,9 +100,9 @@ tuner::Reference moe_reference(const MoeShape& shape, MoeActivation activation, 
       const Row hidden = hidden_row(shape, activation, inputs, x, expert);
       for (std::size_t i = 0; i < sums.size(); ++i) {
         const Row down = weight_row(shape, *inputs.w2, inputs.w2_scale, expert, sample.columns[i]);
-        const double product = rounded(output, dot_product(hidden, down, {}).value);
-        sums[i] += weight * product;
-        largest[i] = std::max(largest[i], std::abs(weight * product) * 0x1p-7);
+        const double product = weight * dot_product(hidden, down, {}).value;
+        sums[i] += product;
+        largest[i] = std::max(largest[i], std::abs(product) * 0x1p-7);
         for (std::int64_t k = 0; k < shape.n; ++k) {
           const double term = weight * hidden[k] * down[k];
           squares[i] += term * term;

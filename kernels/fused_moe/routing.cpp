@@ -51,11 +51,11 @@ void list_blocks(const View& blocks, int table, int block_rows, const Index& exp
   constexpr int at_once = 32;
   const Tile count = (end - begin + (block_rows - 1)) / block_rows;
   for (const Index& done : range(0, count, at_once)) {
-    const Tile index = done + arange(at_once);
+    const Tile index = done.to(i32) + arange(at_once);
     const Tile row = (begin + index * block_rows).unsqueeze(1);
     const Tile column = arange(block_columns);
     blocks.store({table, select(index < count, 1 + earlier + index, -1), 0},
-                 select(column == int{block_expert}, expert,
+                 select(column == int{block_expert}, expert.to(i32),
                         select(column == int{block_begin}, row, minimum(row + block_rows, end))));
   }
   when(is_last, [&] {
@@ -76,8 +76,9 @@ struct Sorting {
 };
 
 /// Each place in a chunk gets a run of the expert's rows, so that the second pass needs no scan.
-void place_pairs(const Sorting& c, const Index& expert, const View& experts, const View& counted,
-                 const View& tokens, const View& rows, const View& blocks) {
+void place_pairs(const Sorting& c, const Index& expert, const View& experts, const View& weights,
+                 const View& counted, const View& tokens, const View& row_weights, const View& rows,
+                 const View& blocks) {
   const std::int64_t expert_count = known_extent(counted, 0);
   const Shape chunk = chunk_of(experts, c.is_counted ? long_chunk : 128);
   const Tile counts = c.is_counted ? counted.load({0}, {expert_count}) : histogram(experts, expert_count);
@@ -95,12 +96,16 @@ void place_pairs(const Sorting& c, const Index& expert, const View& experts, con
 
   Tile next = (begin + cumsum(hits, 0) - hits).reshape(chunk);
   Tile coming = experts.load({0, 0}, chunk, -1);
-  for (const Index& t : range(0, select(end > begin, experts.extent(0), 0), chunk[0])) {
+  const int step = static_cast<int>(chunk[0]);
+  for (const Index& t : range(0, select(end > begin, experts.extent(0), 0), step)) {
     const Tile is_hit = coming == expert;
-    coming = experts.load({t + chunk[0], 0}, chunk, -1);
-    const Tile token = t + arange(chunk[0]).unsqueeze(1);
+    coming = experts.load({t + step, 0}, chunk, -1);
+    const Tile token = (t + arange(step).unsqueeze(1)).to(i32);
+    const Tile weight =
+        (weights.pointer() + token * weights.stride(0) + arange(chunk[1]) * weights.stride(1)).load(is_hit);
     (tokens.pointer() + next).store(token, is_hit);
     (rows.pointer() + token * rows.stride(0) + arange(chunk[1])).store(next, is_hit);
+    (row_weights.pointer() + next).store(weight, is_hit);
     next += is_hit;
   }
   for (const int table : {0, 1})
@@ -108,9 +113,9 @@ void place_pairs(const Sorting& c, const Index& expert, const View& experts, con
                 end);
 }
 
-void sort_and_quantise(const Sorting& c, const View& experts, const View& counts, const View& tokens,
-                       const View& rows, const View& blocks, const View& x, const View& q,
-                       const View& scales) {
+void sort_and_quantise(const Sorting& c, const View& experts, const View& weights, const View& counts,
+                       const View& tokens, const View& row_weights, const View& rows, const View& blocks,
+                       const View& x, const View& q, const View& scales) {
   const Index job = program_id(0) - counts.extent(0);
   const auto quantise = [&] {
     if (!c.quantises) return;
@@ -123,36 +128,38 @@ void sort_and_quantise(const Sorting& c, const View& experts, const View& counts
     q.store({m, group * c.group_size}, part.values);
     scales.store({m, group}, part.scales);
   };
-  when(job < 0, [&] { place_pairs(c, program_id(0), experts, counts, tokens, rows, blocks); }, quantise);
+  when(
+      job < 0,
+      [&] { place_pairs(c, program_id(0), experts, weights, counts, tokens, row_weights, rows, blocks); },
+      quantise);
 }
 
-void sum_pairs(int columns, const View& products, const View& experts, const View& weights, const View& rows,
+void sum_pairs(int columns, const View& products, const View& experts, const View& rows,
                const Scalar<std::int32_t>& expert_count, const Scalar<float>& scaling, const View& out) {
   for (const auto& [t, n] : tiles_of(out, {1, columns})) {
     // All loads of a kind come before the first use of one, so that they wait together.
     const std::int64_t slots = known_extent(experts, 1);
-    std::vector<Tile> ids(slots), places(slots), shares(slots), terms(slots);
+    std::vector<Tile> ids(slots), places(slots), terms(slots);
     for (int i = 0; i < slots; ++i) {
       ids[i] = experts.load({t, i}, {});
       places[i] = rows.load({t, i}, {});
-      shares[i] = weights.load({t, i}, {});
     }
-    const auto if_here = [&](int i, const Tile& value, int otherwise) {
-      return select(ids[i] >= 0 && ids[i] < expert_count, value, otherwise);
-    };
-    for (int i = 0; i < slots; ++i) terms[i] = products.load({if_here(i, places[i], -1), n}, {1, columns});
+    for (int i = 0; i < slots; ++i)
+      terms[i] =
+          products.load({select(ids[i] >= 0 && ids[i] < expert_count, places[i], -1), n}, {1, columns});
     Tile total = zeros({1, columns}, f32);
-    for (int i = 0; i < slots; ++i) total = fma(terms[i].to(f32), if_here(i, shares[i], 0), total);
+    for (const Tile& term : terms) total += term;
     out.store({t, n}, (total * scaling).to(out.dtype()));
   }
 }
 
 }  // namespace
 
-std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_rows,
+std::vector<Call> bind_sort(const MoeRouting& routing, std::array<int, 2> block_rows,
                             const std::optional<QuantisingJob>& job, const SortedPairs& sorted) {
   static const auto counting = kernel("moe_count", count_pairs);
   static const auto sorting = kernel("moe_sort", sort_and_quantise);
+  const TensorView& experts = routing.experts;
   const std::int64_t expert_count = sorted.counts.shape()[0];
   const Sorting c{block_rows, experts.shape().size() * expert_count > most_comparisons, job.has_value(),
                   job ? job->group_size : 0};
@@ -168,22 +175,23 @@ std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_
 
   std::vector<Call> calls;
   if (c.is_counted) calls.push_back(counting.bind(for_long_chunks, ids, counts));
-  calls.push_back(sorting.bind(options, c, ids, counts, any_layout(sorted.tokens),
+  calls.push_back(sorting.bind(options, c, ids, any_layout(routing.weights), counts,
+                               any_layout(sorted.tokens), any_layout(sorted.weights),
                                with_known_width(sorted.rows).with_any_layout(), sorted.blocks,
                                of_job(&QuantisingJob::x), of_job(&QuantisingJob::q),
                                of_job(&QuantisingJob::scales).with_any_layout()));
   return calls;
 }
 
-Call bind_weighted_sum(const TensorView& products, const MoeRouting& routing, const SortedPairs& sorted,
-                       float scaling, const TensorView& out) {
+Call bind_token_sums(const TensorView& products, const TensorView& experts, const SortedPairs& sorted,
+                     float scaling, const TensorView& out) {
   static const auto summing = kernel("moe_sum", sum_pairs);
   // A small batch waits for its loads, and a thread that holds fewer elements makes them all at once.
   const int columns = out.shape().size() <= (1 << 18) ? 256 : 1024;
-  return summing.bind(
-      dependent, columns, with_known_width(products), with_known_width(routing.experts).with_any_layout(),
-      with_known_width(routing.weights).with_any_layout(), with_known_width(sorted.rows).with_any_layout(),
-      static_cast<std::int32_t>(sorted.counts.shape()[0]), scaling, with_known_width(out));
+  return summing.bind(dependent, columns, with_known_width(products),
+                      with_known_width(experts).with_any_layout(),
+                      with_known_width(sorted.rows).with_any_layout(),
+                      static_cast<std::int32_t>(sorted.counts.shape()[0]), scaling, with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

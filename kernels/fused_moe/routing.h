@@ -16,12 +16,13 @@ namespace tilewright::kernels {
 /// `block_end` is where the last block ends.
 enum BlockColumn : std::uint8_t { block_expert, block_begin, block_end, block_columns = 4 };
 
-/// All i32.
+/// All i32, but for the weights.
 struct SortedPairs {
-  TensorView counts;  ///< [E]
-  TensorView tokens;  ///< [T k]: of each row.
-  TensorView rows;    ///< [T, k]: of each pair.
-  TensorView blocks;  ///< [2, T k + 1, block_columns]: a table for each product.
+  TensorView counts;   ///< [E]
+  TensorView tokens;   ///< [T k]: of each row.
+  TensorView weights;  ///< [T k]: of each row, in f32.
+  TensorView rows;     ///< [T, k]: of each pair.
+  TensorView blocks;   ///< [2, T k + 1, block_columns]: a table for each product.
 };
 
 /// Quantising x needs nothing of the sort, and so shares its launch.
@@ -31,11 +32,11 @@ struct QuantisingJob {
 };
 
 /// One or two launches. `block_rows` are the longest blocks of the two tables.
-std::vector<Call> bind_sort(const TensorView& experts, std::array<int, 2> block_rows,
+std::vector<Call> bind_sort(const MoeRouting& routing, std::array<int, 2> block_rows,
                             const std::optional<QuantisingJob>& job, const SortedPairs& sorted);
 
-/// out[T, H] = `scaling` times the weighted sum of each token's rows of `products`.
-Call bind_weighted_sum(const TensorView& products, const MoeRouting& routing, const SortedPairs& sorted,
-                       float scaling, const TensorView& out);
+/// out[T, H] = `scaling` times the sum of each token's rows of `products`.
+Call bind_token_sums(const TensorView& products, const TensorView& experts, const SortedPairs& sorted,
+                     float scaling, const TensorView& out);
 
 }  // namespace tilewright::kernels

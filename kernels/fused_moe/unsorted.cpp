@@ -21,7 +21,7 @@ Tile among(const Tile& ids, const View& stack) {
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& experts,
              const View& x, const View& w, const View& w_scale, const View& out) {
   const int width = (c.block_n + 1) / 2;
-  const std::int64_t slots = known_extent(experts, 1);
+  const int slots = known_extent(experts, 1);
   for (const auto& [pair, n] : tiles_of(out, {1, width})) {
     const Index token = pair / slots;
     const Tile expert = among(experts.load({token, pair % slots}, {}), w);
@@ -38,7 +38,8 @@ void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation act
 /// scale groups from `k` on.
 Tile block_scales(const MoeScaling& scaling, const View& scales, const Tile& experts, const Index& n,
                   int count, const Index& k, int groups) {
-  const std::int64_t rows = experts.shape()[0], run = std::gcd(count, scaling.block_n);
+  const std::int64_t rows = experts.shape()[0];
+  const int run = std::gcd(count, scaling.block_n);
   const Tile blocks = (n + arange(count / run) * run) / scaling.block_n;
   const Tile loaded = scales.load({experts, blocks, k / scaling.block_k}, {rows, count / run, groups})
                           .permute({0, 2, 1})
@@ -82,13 +83,13 @@ Tile token_products(const MatmulTiling& c, const MoeScaling& scaling, const View
 void down(const MatmulTiling& c, const MoeScaling& scaling, const View& experts, const View& shares,
           const Scalar<float>& routed_scaling, const View& hidden, const View& w, const View& w_scale,
           const View& out) {
-  const std::int64_t slots = known_extent(experts, 1);
+  const int slots = known_extent(experts, 1);
   // Tiles that run together have the same columns, so an expert that two tokens share is found in the cache.
   for (const auto& [n, token] : tiles_of({out.extent(1), out.extent(0)}, {c.block_n, 1})) {
     const Tile ids = among(experts.load({token, 0}, {slots}), w);
     const Tile products = token_products(c, scaling, experts, token, ids, hidden, {w, w_scale}, n);
     const Tile weights = select(ids >= 0, shares.load({token, 0}, {slots}), 0).unsqueeze(1);
-    const Tile total = sum(products.to(out.dtype()).to(f32) * weights, 0);
+    const Tile total = sum(products * weights, 0);
     out.store({token, n}, (total * routed_scaling).to(out.dtype()));
   }
 }

@@ -25,6 +25,7 @@ GroupQuantOperands GroupQuantOperands::check(const TensorView& x, const TensorVi
   }
   checker.require_shape("q", checked.q, "[M, K]", m, k);
   checker.require_shape("scales", checked.scales, "[M, K / group_size]", m, k / group_size);
+  checker.require_same_order("x", x, {{"q", q}, {"scales", scales}});
   checker.require_distinct_elements("q", checked.q);
   checker.require_distinct_elements("scales", checked.scales);
   checked.shape = {{}, k, group_size, x.dtype(), q.dtype()};

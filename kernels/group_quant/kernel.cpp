@@ -27,6 +27,9 @@ void quantise_groups(int block_m, int group_size, const View& x, const View& q, 
 
 Tile row_magnitudes(const Tile& x) { return maximum(max(abs(x.to(f32)), 1, keep_axis), smallest_magnitude); }
 
+// The addition leaves the nearest integer in the low bits.
+Tile nearest_int8(const Tile& x) { return (x + 0x1.8p23F).bitcast(i32).to(i8); }
+
 Quantised quantise_rows(const Tile& x, DType dtype) {
   const Tile values = x.to(f32);
   return quantise_rows(values, row_magnitudes(values), dtype);
@@ -39,7 +42,8 @@ Quantised quantise_rows(const Tile& x, const Tile& magnitudes, DType dtype) {
   const Tile inverses = 1 / scales;
   const Tile rough = values * inverses;
   const Tile quotients = fma(fma(rough, -scales, values), inverses, rough);
-  return {quotients.to(dtype), scales};  // The conversion saturates, so no clamp is needed.
+  // A quotient fits i8, and the conversion to FP8 saturates, so no clamp is needed.
+  return {dtype == i8 ? nearest_int8(select(is_nan(quotients), 0, quotients)) : quotients.to(dtype), scales};
 }
 
 Call bind_group_quant(int block_m, const LaunchOptions& options, int group_size, const TensorView& x,

@@ -17,6 +17,8 @@ Quantised quantise_rows(const Tile& x, DType dtype);
 Quantised quantise_rows(const Tile& x, const Tile& magnitudes, DType dtype);
 /// The largest magnitude in each row, as a column of f32. It is never zero.
 Tile row_magnitudes(const Tile& x);
+/// As `Rounding::nearest_even` for f32 values that fit, in a fraction of the instructions.
+Tile nearest_int8(const Tile& x);
 
 /// Quantises each run of `group_size` columns of x[M, K] into q, and writes its scale. A program takes
 /// `block_m` rows of one group at a time. The operands are taken to have been checked.

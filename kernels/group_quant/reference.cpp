@@ -25,6 +25,13 @@ double group_scale(const tuner::HostMatrix& x, std::int64_t row, std::int64_t gr
 
 tuner::Reference::Element quotient(double value) { return {value, std::abs(value) * division_error}; }
 
+/// One integer, or two if the quotient may lie on either side of a half.
+tuner::Reference::Element nearest_integers(const tuner::Reference::Element& element) {
+  const double low = std::nearbyint(element.value - element.tolerance);
+  const double high = std::nearbyint(element.value + element.tolerance);
+  return {(low + high) / 2, (high - low) / 2};
+}
+
 }  // namespace
 
 tuner::Reference quantised_values_reference(const tuner::HostMatrix& x, int group_size, DType quantised,
@@ -38,7 +45,8 @@ tuner::Reference quantised_values_reference(const tuner::HostMatrix& x, int grou
         group = k / group_size;
         scale = group_scale(x, row, group, group_size, quantised);
       }
-      reference.elements.push_back(quotient(to_f32(x.at(row, k) / scale)));
+      const tuner::Reference::Element element = quotient(to_f32(x.at(row, k) / scale));
+      reference.elements.push_back(quantised == i8 ? nearest_integers(element) : element);
     }
   }
   return reference;

@@ -37,6 +37,7 @@ Int8ScaledOperands Int8ScaledOperands::check(const TensorView& a, const TensorVi
   const std::int64_t n = result.shape()[1];
   checker.require_shape("out", result, "[M, N]", m, n);
   checker.require_shape("b", checker.matrix("b", b, {i8}), "[N, K]", n, k);
+  checker.require_same_order("a", a, {{"a_scale", a_scale}, {"out", out}});
   checker.require_distinct_elements("out", result);
   if (bias) checker.require_vector("bias", *bias, out.dtype(), "N", n);
   if (k > longest_k) {

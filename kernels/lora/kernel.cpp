@@ -21,7 +21,7 @@ constexpr int wide_access = 8;
 struct RowBlock {
   RowBlock(const View& permutation, const View& seg_indptr, const View& weight_indices,
            const View& segment_count, const View& lora_ranks, const Index& segment, const Index& offset,
-           int block_m, std::int64_t max_rank)
+           int block_m, int max_rank)
       : slot(weight_indices.load({segment}, {})) {
     const Tile count = segment_count.load({0}, {}, max_extent);  // An empty view leaves none out.
     const Tile first = seg_indptr.load({segment}, {}) + offset;
@@ -69,7 +69,7 @@ void expand(const LoraTiling& c, int alignment, const View& x, const View& weigh
             const View& seg_indptr, const View& weight_indices, const View& segment_count,
             const View& lora_ranks, const View& scalings, const Int& longest, const Int& second,
             const Int& third, const Int& span_count, const View& out) {
-  const std::int64_t max_rank = known_extent(weights, 2);
+  const int max_rank = known_extent(weights, 2);
   const std::int64_t depth = round_up(max_rank, 16);
   const int span = c.block_n * c.spread;
   const Tile spans_before_second = (second + (span - 1)) / span;

@@ -17,6 +17,7 @@ MatmulOperands MatmulOperands::check(const TensorView& a, const TensorView& b, c
   const std::int64_t n = checked.out.shape()[1];
   checker.require_shape("out", checked.out, "[M, N]", m, n);
   checker.require_shape("b", b, "[K, N]", k, n);
+  checker.require_same_order("a", a, {{"out", out}});
   checker.require_distinct_elements("out", checked.out);
   checked.shape = {n, k, a.dtype(), out.dtype()};
   return checked;

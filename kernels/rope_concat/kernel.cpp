@@ -13,11 +13,11 @@ namespace {
 /// With few heads a tile takes several tokens, so that the keys' tiles are as full as the queries'.
 struct Tiling {
   Tiling(int rows, std::int64_t all_heads)
-      : heads(std::min<std::int64_t>(rows, std::bit_ceil(static_cast<unsigned>(all_heads)))),
+      : heads(std::min(rows, static_cast<int>(std::bit_ceil(static_cast<unsigned>(all_heads))))),
         tokens(rows / heads),
-        across(ceil_div(all_heads, heads)) {}
+        across(static_cast<int>(ceil_div(all_heads, heads))) {}
 
-  std::int64_t heads, tokens, across;
+  int heads, tokens, across;
 };
 
 void rotate_tile(int rows, bool interleaved, const Index& tile, const View& positions, const View& cos_sin,

@@ -24,6 +24,7 @@ RouterOperands RouterOperands::check(const TensorView& x, const TensorView& weig
   checked.shape = {{}, checked.out.shape()[1], checked.x.shape()[1], x.dtype(), out.dtype(), is_atomic};
   checker.require_shape("out", checked.out, "[M, N]", checked.x.shape()[0], checked.shape.n);
   checker.require_shape("weight", weight, "[N, K]", checked.shape.n, checked.shape.k);
+  checker.require_same_order("x", x, {{"out", out}});
   checker.require_distinct_elements("out", checked.out);
   return checked;
 }

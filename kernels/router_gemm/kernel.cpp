@@ -1,6 +1,7 @@
 #include "kernels/router_gemm/kernel.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/operands.h"
 #include "kernels/view_arguments.h"
@@ -26,9 +27,10 @@ void sum_in_order(const RouterTiling& c, const View& x, const View& weight, cons
 
 void sum_atomically(const RouterTiling& c, const View& x, const View& weight, const View& out) {
   const std::int64_t depth = known_extent(x, 1);
-  const std::int64_t share = round_up(std::max<std::int64_t>(ceil_div(depth, c.split_k), 1), c.block_k);
+  const std::int64_t each = round_up(std::max<std::int64_t>(ceil_div(depth, c.split_k), 1), c.block_k);
+  const Index share = std::in_range<int>(each) ? Index(static_cast<int>(each)) : Index(each);
   for (const auto& [part, m, n] :
-       tiles_of({ceil_div(depth, share), out.extent(0), out.extent(1)}, {1, c.block_m, c.block_n})) {
+       tiles_of({ceil_div(depth, each), out.extent(0), out.extent(1)}, {1, c.block_m, c.block_n})) {
     const Index first = part * share;
     out.atomic(Atomic::add, {m, n}, product(c, x, weight, m, n, range(first, first + share, c.block_k)));
   }

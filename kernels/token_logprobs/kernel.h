@@ -10,7 +10,7 @@
 
 namespace tilewright::kernels {
 
-constexpr std::int64_t logit_group = 128;
+constexpr int logit_group = 128;
 
 /// f32 matrices with a row for each of the logits'.
 struct LogitSummaries {

@@ -15,7 +15,8 @@ namespace {
 /// Enough to leave each thread at most 16 keys, as far as a block has the registers.
 int warps_to_finish(const LogprobsShape& shape) {
   if (shape.top == 0) return 4;
-  const std::int64_t keys = std::max(shape.top * logit_group, ceil_div(shape.vocabulary, logit_group));
+  const std::int64_t keys =
+      std::max<std::int64_t>(shape.top * logit_group, ceil_div(shape.vocabulary, logit_group));
   return keys <= 2048 ? 4 : 8;
 }
 

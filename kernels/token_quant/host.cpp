@@ -17,6 +17,7 @@ TokenQuantOperands TokenQuantOperands::check(const TensorView& x, const TensorVi
   const Shape& extents = checked.x.shape();
   checker.require_shape("q", checked.q, "[M, K]", extents[0], extents[1]);
   checker.require_shape("scales", checked.scales, "[M, 1]", extents[0], 1);
+  checker.require_same_order("x", x, {{"q", q}, {"scales", scales}});
   checker.require_distinct_elements("q", checked.q);
   checker.require_distinct_elements("scales", checked.scales);
   checked.shape = {.k = extents[1], .input = x.dtype(), .output = q.dtype()};

@@ -8,12 +8,8 @@
 namespace tilewright::kernels {
 namespace {
 
-/// As `Rounding::nearest_away` for values that fit, in a third of the instructions. Setting the last bit
-/// moves a tie outwards and makes no new one, and the addition leaves the nearest integer in the low bits.
-Tile nearest_int8(const Tile& x) {
-  const Tile untied = (select(is_nan(x), 0, x).bitcast(i32) | 1).bitcast(f32);
-  return (untied + 0x1.8p23F).bitcast(i32).to(i8);
-}
+/// Setting the last bit moves a tie outwards and makes no new one, so halves round away from zero.
+Tile untied(const Tile& x) { return (select(is_nan(x), 0, x).bitcast(i32) | 1).bitcast(f32); }
 
 void quantise_whole_rows(int block_m, int block_k, const View& x, const View& q, const View& scales) {
   const std::int64_t length = known_extent(x, 1);
@@ -39,7 +35,7 @@ Quantised quantise_tokens(const Tile& x, DType dtype) { return quantise_tokens(x
 
 Quantised quantise_tokens(const Tile& x, const Tile& magnitudes, DType dtype) {
   if (dtype != i8) return quantise_rows(x, magnitudes, dtype);
-  return {nearest_int8(x.to(f32) * (127 / magnitudes)), magnitudes / 127};
+  return {nearest_int8(untied(x.to(f32) * (127 / magnitudes))), magnitudes / 127};
 }
 
 Call bind_token_quant(int block_m, int block_k, const LaunchOptions& options, const TensorView& x,

@@ -88,5 +88,30 @@ TEST_CASE("One call from bf16 gives the bits of the two that it stands for", "[b
   CHECK(out.to_values(layer.stream) == layer.product(0, m, {}));
 }
 
+TEST_CASE("FP8 sums move to f32 every 128 of K, whatever the tile", "[block_fp8_matmul]") {
+  // After 65,536 a tensor core's 14 bits have no room for the ones that follow.
+  const Stream stream(testing::device());
+  const DType fp8 = fp8_format(stream.device().properties()) == e4m3fn ? e4m3fn : e5m2fnuz;
+  const Tensor a = testing::matrix_of(stream, fp8, 64, 4096, [](std::int64_t, std::int64_t k) {
+    return k == 0 ? 256 : k < 128 ? 0 : 1;
+  });
+  const Tensor a_scale = testing::filled(stream, f32, {64, 1}, 1),
+               b_scale = testing::filled(stream, f32, {1, 1}, 1);
+  const Tensor out(stream.device(), f32, {64, 64});
+  Config config = testing::tile(64, 64, GENERATE(128, 256, 384));
+  config.set("num_stages", 1);
+  block_fp8_matmul(stream, a, a, a_scale, b_scale, out, {.block_k = 4096, .config = config});
+  CHECK(out.to_values(stream) == std::vector<double>(64 * 64, 69'504));
+}
+
+TEST_CASE("A linear layer's scratch must not overlap its weights", "[block_fp8_matmul]") {
+  const Stream stream(testing::device());
+  const Tensor x(stream.device(), bf16, {128, 128}), out(stream.device(), bf16, {128, 128});
+  const Tensor b(stream.device(), e4m3fn, {128, 128}), b_scale(stream.device(), f32, {1, 1}),
+      scales(stream.device(), f32, {128, 1});
+  CHECK_THROWS_WITH(block_fp8_linear(stream, x, b, b_scale, out, {b, scales}),
+                    Catch::Contains("b overlaps scratch"));
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -128,10 +128,45 @@ TEST_CASE("Decode attention takes no requests, and no tokens", "[attention][memc
 
 TEST_CASE("Wild page tables cause no stray access", "[attention][memcheck]") {
   const SmallCase small;
-  // A slot outside the pool holds zeros, and a request ends where kv_indices does.
-  CHECK(small.means({1, 3, 2e9}, {99, 10, -5, 2e9, 8, 200, 16}) == std::vector{5.0, 6.0});
+  // A slot outside the pool is skipped, and a request ends where kv_indices does.
+  CHECK(small.means({1, 3, 2e9}, {99, 10, -5, 2e9, 8, 200, 16}) == std::vector{10.0, 12.0});
   CHECK(small.means({-2e9, 2, 2}, {3, 5}) == std::vector{4.0, 0.0});
-  CHECK_NOTHROW(small.means({190, 0, 150}, std::vector(200, 1.0)));
+  CHECK(small.means({190, 0, 150}, std::vector(200, 1.0)) == std::vector{0.0, 1.0});
+}
+
+TEST_CASE("Padding slots take no weight, even where they fill whole steps and parts",
+          "[attention][memcheck]") {
+  const SmallCase small;
+  std::vector<double> slots(64, -1);
+  std::fill_n(slots.begin(), 4, 1);
+  CHECK(small.means({0, 64, 64}, slots) == std::vector{1.0, 0.0});
+  slots.assign(1500, -1);
+  slots[700] = 8;
+  slots[701] = 16;
+  CHECK(small.means({0, 1000, 1500}, slots) == std::vector{12.0, 0.0});
+}
+
+TEST_CASE("A request depends only on its own two entries of kv_indptr", "[attention][memcheck]") {
+  using Numbers = std::vector<double>;
+  const auto [indptr, means] =
+      GENERATE(table<Numbers, Numbers>({{{0, 2000, 4000, 0, 0}, {49.5, 149.5, 0, 0}},
+                                        {{2000, 4000, 0, 4000, 3000, 3200}, {149.5, 0, 99.5, 0, 154.5}}}));
+  const SmallCase s;
+  const std::int64_t batch = std::ssize(means);
+  Numbers slots(4000);
+  for (int i = 0; i < 4000; ++i) slots[i] = std::floor(i / 20.0);
+  const Tensor q = filled(s.stream, f16, {batch, 2, 16}, 0), starts = s.integers(indptr),
+               pages = s.integers(slots);
+  for (const int parts : {1, 3, 20}) {
+    const Tensor out = filled(s.stream, f16, q.shape(), NAN);
+    s.scratch.fill_bytes(s.stream, std::byte{1});
+    decode_attention(s.stream, q, {s.k, s.v, starts, pages}, out, s.scratch,
+                     {.config = Config{{"PARTS", parts}}});
+    Numbers expected;
+    for (const double mean : means) expected.insert(expected.end(), 32, mean);
+    CAPTURE(indptr, parts);
+    CHECK(out.to_values(s.stream) == expected);
+  }
 }
 
 TEST_CASE("Decode attention gives the same bits on every run", "[attention]") {

@@ -237,5 +237,21 @@ TEST_CASE("MoE says what is wrong with its operands", "[fused_moe]") {
   CHECK_THROWS_WITH(fused_moe_scratch_bytes(weights, 5, 65), Contains("k is 65, but must be from 1 to 64"));
 }
 
+TEST_CASE("An expert's result is weighted before it is rounded", "[fused_moe][memcheck]") {
+  // Gate and up are both 32, so each of 32 hidden values is 1024, and each expert's result 131,072.
+  const Stream stream(testing::device());
+  const Tensor x = filled(stream, f16, {2, 32}, 1), out = filled(stream, f16, {2, 32}, -1);
+  const Tensor w1 = filled(stream, f16, {2, 64, 32}, 1), w2 = filled(stream, f16, {2, 32, 32}, 4);
+  const Tensor experts = Tensor::from_values(stream, i32, {2, 2}, std::vector<double>{0, 1, 1, 0});
+  const Tensor weights = Tensor::from_values(stream, f32, {2, 2}, std::vector<double>{0.0625, 0, 0, 0});
+  const Tensor scratch(stream.device(), i8, {fused_moe_scratch_bytes({w1, w2}, 2, 2)});
+  const int rows = GENERATE(1, 16);
+  fused_moe(stream, x, {w1, w2}, {experts, weights}, out, scratch,
+            {.config = Config{{"BLOCK_SIZE_M", rows}}});
+  std::vector<double> expected(32, 8192);
+  expected.resize(64, 0);
+  CHECK(out.to_values(stream) == expected);
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -1,4 +1,5 @@
 #include <catch2/catch.hpp>
+#include <cmath>
 
 #include "tests/support/kernel_case.h"
 #include "tilewright/kernels.h"
@@ -23,10 +24,10 @@ Quantised quantise_in_fours(const std::vector<double>& row, DType dtype) {
   return {q.to_values(stream), scales.to_values(stream)};
 }
 
-TEST_CASE("INT8 quantisation truncates toward zero", "[group_quant][memcheck]") {
-  const auto [values, scales] = quantise_in_fours({-254, 3.8, -3.8, 1.9}, i8);
-  CHECK(values == std::vector{-127.0, 1.0, -1.0, 0.0});
-  CHECK(scales == std::vector{2.0});
+TEST_CASE("INT8 quantisation rounds to nearest even", "[group_quant][memcheck]") {
+  const auto [values, scales] = quantise_in_fours({-254, 3.8, -3.8, 1.9, 254, 5, -7, NAN}, i8);
+  CHECK(values == std::vector<double>{-127, 2, -2, 1, 127, 2, -4, 0});
+  CHECK(scales == std::vector{2.0, 2.0});
 }
 
 TEST_CASE("FP8 quantisation rounds to nearest, and a group of zeros gets the floor's scale",
@@ -69,6 +70,8 @@ TEST_CASE("Group quantisation says what is wrong with its operands", "[group_qua
                     Contains("group_size 128 does not divide K = 192"));
   CHECK_THROWS_WITH(group_quant(stream, view(bf16, {4, 256}), view(i8, {4, 256}), view(f32, {2, 4})),
                     Contains("[M, K / group_size] = 4x2") && Contains("t()"));
+  CHECK_THROWS_WITH(group_quant(stream, view(bf16, {2, 3, 128}), view(i8, {2, 3, 128}), view(f32, {3, 2, 1})),
+                    Contains("leading dimensions in another order"));
 }
 
 }  // namespace

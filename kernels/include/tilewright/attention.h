@@ -10,7 +10,7 @@
 namespace tilewright {
 
 /// Request b attends to the slots `kv_indices[kv_indptr[b]]` up to, but not including,
-/// `kv_indices[kv_indptr[b + 1]]`. Only the device reads them.
+/// `kv_indices[kv_indptr[b + 1]]`, skipping any that lie outside the pool. Only the device reads them.
 struct PagedKv {
   TensorView k;  ///< [slots, KV heads, key size]
   TensorView v;  ///< [slots, KV heads, value size]. If it is the first columns of `k`, they are fetched once.

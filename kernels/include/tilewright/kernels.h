@@ -113,7 +113,6 @@ struct TokenQuantOptions {
 };
 
 /// Quantises each row of x[M, K] (f16, bf16 or f32) into q[M, K] (i8 or FP8), and writes scales[M, 1] (f32).
-/// Unlike `group_quant`, it rounds i8 to nearest.
 void token_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scales,
                  const TokenQuantOptions& options = {});
 
