@@ -52,6 +52,8 @@ struct LibraryKernel {
   std::unique_ptr<tuner::Workload> (*create)(const Arguments&) = nullptr;
   /// The flags that the name of one of its config files implies, but does not spell as a flag's value.
   std::map<std::string, std::string> (*flags_in_name)(std::string_view file_name) = nullptr;
+  /// Whether the work depends on sizes that its files' names do not give, and that have no usual value.
+  bool has_sizes_not_in_name = false;
 
   /// Parameters that are not given take their defaults.
   std::unique_ptr<tuner::Workload> workload(const std::map<std::string, std::string>& given = {}) const;

@@ -15,17 +15,6 @@ namespace {
 
 double to_whole_nanoseconds(double microseconds) { return std::round(microseconds * 1e3) / 1e3; }
 
-/// Types and layouts change the times, yet are not all in the file's name.
-std::string describe_operands(const std::vector<Operand>& operands) {
-  std::vector<std::string> parts;
-  parts.reserve(operands.size());
-  for (const Operand& operand : operands) {
-    parts.push_back(fmt::format("{} {}{}", operand.name, name_of(operand.dtype),
-                                operand.layout.column_major ? " column-major" : ""));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
 Measurement measurement_of(const Winners& winners, const Workload& workload, const DeviceProperties& device) {
   Measurement measurement{
       .microseconds = to_whole_nanoseconds(winners.best.microseconds),
@@ -46,6 +35,16 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
 }
 
 }  // namespace
+
+std::string describe_operands(const std::vector<Operand>& operands) {
+  std::vector<std::string> parts;
+  parts.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    parts.push_back(fmt::format("{} {}{}", operand.name, name_of(operand.dtype),
+                                operand.layout.column_major ? " column-major" : ""));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
 
 ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners) {
   ConfigTable table;

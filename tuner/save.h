@@ -9,6 +9,9 @@
 
 namespace tilewright::tuner {
 
+/// Types and layouts change the times, yet are not all in the file's name.
+std::string describe_operands(const std::vector<Operand>& operands);
+
 /// Merges them into the workload's file in `directory`, and returns its path.
 std::filesystem::path save_winners(const Workload& workload, const DeviceProperties& device,
                                    const std::vector<Winners>& winners,

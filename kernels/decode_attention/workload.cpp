@@ -155,7 +155,9 @@ LibraryKernel describe_decode_attention() {
            {"logit-cap", "0", "the cap on scores; 0 for none"},
            {"dtype", "bf16", "type of the inputs"},
            index_dtype_parameter("i32")},
-          create_workload<AttentionWorkload>};
+          create_workload<AttentionWorkload>,
+          nullptr,
+          /*has_sizes_not_in_name=*/true};
 }
 
 }  // namespace tilewright::kernels

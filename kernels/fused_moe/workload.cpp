@@ -204,7 +204,8 @@ LibraryKernel describe_fused_moe() {
                          {"routing", "even", "even, skewed, or both in turn, which is the default for tuning",
                           "both"}},
           .create = create_workload<MoeWorkload>,
-          .flags_in_name = flags_in_name};
+          .flags_in_name = flags_in_name,
+          .has_sizes_not_in_name = true};
 }
 
 }  // namespace tilewright::kernels

@@ -70,6 +70,7 @@ int cache_prune(const Options& options);
 int config_show(const Options& options);
 int config_check(const Options& options);
 int config_merge(const Options& options);
+int config_time(const Options& options);
 int config_export(const Options& options);
 int list_devices(const Options& options);
 int list_kernels(const Options& options);

@@ -217,6 +217,10 @@ class CommandLine {
     show.add_option("--M", options_.m, "The batch size")->required()->check(batch_size_from(0));
     CLI::App& checking =
         add_command(config, "check", "Validate config files and their companions", config_check);
+    CLI::App& timing =
+        add_command(config, "time", "Time the winners again, and list those that have slowed", config_time);
+    timing.add_option("FILE", options_.files, "Files, or folders of them. Default: the shipped files");
+    add_device(timing);
     CLI::App& merging = add_command(config, "merge", "Combine config files of the same name", config_merge);
     CLI::App& exporting =
         add_command(config, "export", "Write config files for SGLang or vLLM", config_export);

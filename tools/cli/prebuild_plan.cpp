@@ -6,13 +6,13 @@
 #include <set>
 #include <utility>
 
+#include "kernels/file_flags.h"
 #include "kernels/fp8.h"
 #include "kernels/host_calls.h"
 #include "runtime/cache/entry.h"
 #include "runtime/known_devices.h"
 #include "runtime/log.h"
 #include "tools/cli/common.h"
-#include "tools/cli/file_flags.h"
 #include "tools/cli/shapes.h"
 #include "tuner/parallel.h"
 #include "tuner/reachable.h"
@@ -167,7 +167,7 @@ bool add_config_file(std::vector<Subject>& subjects, const Options& options, con
   for (const std::string& spelling : {device.properties().name, device.properties().model}) {
     if (spelling.empty() || name.find(device_name_in_files(spelling)) == std::string::npos) continue;
     as_named.name = spelling;
-    if (std::optional<Flags> flags = flags_for_file(kernel, name, as_named, given)) {
+    if (std::optional<Flags> flags = kernels::flags_for_file(kernel, name, as_named, given)) {
       if (name.starts_with("E=") && !(flags->contains("H") && flags->contains("top-k"))) {
         note(fmt::format("passing over {}: its name does not say what --H and --top-k are, so give them",
                          name));

@@ -1,6 +1,6 @@
 // Only a workload knows how its files are named. Rather than have each parse names too, this tries the
 // name's own words as the value of each flag, until the workload gives that name.
-#include "tools/cli/file_flags.h"
+#include "kernels/file_flags.h"
 
 #include <algorithm>
 #include <cctype>
@@ -10,7 +10,7 @@
 #include "kernels/fp8.h"
 #include "tilewright/error.h"
 
-namespace tilewright::cli {
+namespace tilewright::kernels {
 namespace {
 
 /// Last first, since a kernel may put its own name in front for some shapes only.
@@ -27,13 +27,12 @@ std::vector<std::string> words_from_end(const std::string& name) {
   return words;
 }
 
-std::vector<std::string> words_with(const kernels::LibraryKernel& kernel, Flags flags,
+std::vector<std::string> words_with(const LibraryKernel& kernel, Flags flags,
                                     const DeviceProperties& device) {
-  for (const kernels::Parameter& parameter : kernel.parameters)
-    flags.emplace(parameter.name, parameter.default_value);
+  for (const Parameter& parameter : kernel.parameters) flags.emplace(parameter.name, parameter.default_value);
   try {
     // Not validated, since on the way the flags need not suit one another.
-    return words_from_end(kernel.create(kernels::Arguments(flags))->file_name(device));
+    return words_from_end(kernel.create(Arguments(flags))->file_name(device));
   } catch (const InputError&) {
     return {};
   }
@@ -48,18 +47,18 @@ int words_alike(const std::vector<std::string>& first, const std::vector<std::st
 
 }  // namespace
 
-std::optional<Flags> flags_for_file(const kernels::LibraryKernel& kernel, const std::string& file_name,
+std::optional<Flags> flags_for_file(const LibraryKernel& kernel, const std::string& file_name,
                                     const DeviceProperties& device, const Flags& given) {
   const std::vector<std::string> wanted = words_from_end(file_name);
   Flags flags = kernel.flags_in_name != nullptr ? kernel.flags_in_name(file_name) : Flags();
-  for (const kernels::Parameter& parameter : kernel.parameters) {
+  for (const Parameter& parameter : kernel.parameters) {
     if (given.contains(parameter.name)) flags[parameter.name] = given.at(parameter.name);
   }
-  flags = kernels::with_device_format(kernel, flags, device);
+  flags = with_device_format(kernel, flags, device);
   std::vector<std::string> current = words_with(kernel, flags, device);
   for (bool improved = true; improved && current != wanted;) {
     improved = false;
-    for (const kernels::Parameter& parameter : kernel.parameters) {
+    for (const Parameter& parameter : kernel.parameters) {
       if (given.contains(parameter.name)) continue;
       for (const std::string& word : std::set(wanted.begin(), wanted.end())) {
         Flags changed = flags;
@@ -76,4 +75,4 @@ std::optional<Flags> flags_for_file(const kernels::LibraryKernel& kernel, const 
   return flags;
 }
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::kernels

@@ -1,0 +1,54 @@
+#include "kernels/tuned_entries.h"
+
+#include <fmt/format.h>
+
+#include "kernels/amd_knobs.h"
+#include "kernels/file_flags.h"
+#include "runtime/config_names.h"
+#include "tilewright/error.h"
+#include "tuner/save.h"
+
+namespace tilewright::kernels {
+namespace {
+
+std::shared_ptr<const tuner::Workload> workload_of(const LibraryKernel& kernel, const Flags& in_name,
+                                                   const ConfigRow& row) {
+  if (const Flags flags = recorded_flags(row); !flags.empty()) return kernel.workload(flags);
+  if (kernel.has_sizes_not_in_name) return nullptr;
+  std::shared_ptr<const tuner::Workload> usual = kernel.workload(in_name);
+  return tuner::describe_operands(usual->operands(1)) == recorded(row, "operands") ? usual : nullptr;
+}
+
+}  // namespace
+
+std::vector<TunedEntry> tuned_entries(const ConfigFile& file, const DeviceProperties& device) {
+  const std::string name = sglang_spelling(file.own.path.filename().string());
+  if (name.starts_with(own_kernel_prefix)) return {};
+  const LibraryKernel& kernel = kernel_of_config_file(name);
+  const std::optional<Flags> in_name = flags_for_file(kernel, name, device, {});
+  if (!in_name) return {};
+
+  std::vector<TunedEntry> entries;
+  for (const ConfigRow& row : file.preferred().rows) {
+    if (!row.measurement) continue;
+    try {
+      TunedEntry& entry = entries.emplace_back(row.m, row.config, row.measurement->microseconds,
+                                               workload_of(kernel, *in_name, row));
+      if (entry.workload)
+        entry.config = entry.workload->config_from_entry(entry_on_device(row.config, device));
+    } catch (const InputError& error) {
+      throw InputError(
+          fmt::format("{}: entry \"{}\": {}", file.preferred().path.string(), row.m, error.what()));
+    }
+  }
+  return entries;
+}
+
+tuner::Launches bind_placeholders(const tuner::Workload& workload, Device device, std::int64_t m,
+                                  const Config& config) {
+  std::vector<TensorView> views = workload.placeholders(m);
+  for (TensorView& view : views) view = {device, nullptr, view.dtype(), view.shape(), view.strides()};
+  return workload.bind(config, views);
+}
+
+}  // namespace tilewright::kernels
