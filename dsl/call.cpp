@@ -49,16 +49,32 @@ void Call::launch(const Stream& stream) const {
   const bool sized_by_tiles = grid_.rank() == 0 && !variant_->tile_counts().empty();
   if (sized_by_tiles ? tiles == 0 : grid_.size() == 0) return;
 
-  const detail::Executable& executable = variant_->executable(device);
-  detail::GridSize grid = {1, 1, 1};
-  for (int axis = 0; axis < grid_.rank(); ++axis) grid[axis] = static_cast<std::int32_t>(grid_[axis]);
-  if (sized_by_tiles) grid[0] = tiles ? executable.programs_for(*tiles) : executable.resident_programs();
-  if (!variant_->log_sites().empty())
-    return detail::launch_with_log(*variant_, executable, stream, grid, slots);
-  executable.launch(stream, grid, slots);
+  const auto try_launch = [&](const detail::Executable& executable) {
+    const std::int32_t programs = executable.programs_on(stream, tiles);
+    if (programs == 0) return false;
+    detail::GridSize grid = {sized_by_tiles ? programs : 1, 1, 1};
+    for (int axis = 0; axis < grid_.rank(); ++axis) grid[axis] = static_cast<std::int32_t>(grid_[axis]);
+    if (variant_->log_sites().empty()) {
+      executable.launch(stream, grid, slots);
+    } else {
+      detail::launch_with_log(*variant_, executable, stream, grid, slots);
+    }
+    return true;
+  };
+  bool is_launched = false;
+  try {
+    is_launched = try_launch(variant_->executable(device));
+  } catch (const detail::ClusterTooLarge&) {
+    is_launched = false;
+  }
+  if (!is_launched && !try_launch(variant_->unclustered_executable(device)))
+    throw InternalError(fmt::format("{}: the stream has no room for a single block", name));
 }
 
-KernelReport Call::prepare(Device device) const { return variant_->executable(device).report(); }
+KernelReport Call::prepare(Device device) const {
+  const detail::Executable& usual = variant_->executable(device);
+  return (usual.resident_programs() > 0 ? usual : variant_->unclustered_executable(device)).report();
+}
 
 Compiled Call::compile(std::string_view target, Stage stage) const {
   return detail::compile_trace(variant_->trace(), target, stage);

@@ -7,6 +7,7 @@
 
 #include "dsl/message.h"
 #include "dsl/tracer.h"
+#include "dsl/unclustered.h"
 #include "dsl/view_traits.h"
 
 namespace tilewright::detail {
@@ -141,22 +142,17 @@ VariantTable::VariantTable(std::string name)
       always_debug_(is_switched_on("TILEWRIGHT_DEBUG")),
       always_line_info_(is_switched_on("TILEWRIGHT_LINE_INFO")) {}
 
-const Executable* Variant::find(Device device) const {
-  for (const auto& [owner, executable] : executables_) {
-    if (owner == device) return executable.get();
-  }
-  return nullptr;
-}
-
-const Executable& Variant::executable(Device device) {
+const Executable& Variant::find_or_load(Executables& executables, Device device, bool is_unclustered) {
+  const auto find = [&] { return std::ranges::find(executables, device, &Executables::value_type::first); };
   {
     const std::shared_lock lock(mutex_);
-    if (const Executable* found = find(device)) return *found;
+    if (const auto found = find(); found != executables.end()) return *found->second;
   }
-  std::shared_ptr<const Executable> loaded = load_executable(trace_, device);
+  std::shared_ptr<const Executable> loaded =
+      is_unclustered ? load_executable(without_clusters(trace_), device) : load_executable(trace_, device);
   const std::unique_lock lock(mutex_);
-  if (const Executable* found = find(device)) return *found;
-  return *executables_.emplace_back(device, std::move(loaded)).second;
+  if (const auto found = find(); found != executables.end()) return *found->second;
+  return *executables.emplace_back(device, std::move(loaded)).second;
 }
 
 std::shared_ptr<Variant> VariantTable::find(const Binder& binder, std::size_t hash) const {

@@ -30,17 +30,22 @@ class Variant {
   /// Unless there are none, the kernel takes the log as one more argument.
   const std::vector<LogSite>& log_sites() const { return log_sites_; }
   bool writes(int parameter) const { return ((written_ >> parameter) & 1U) != 0; }
-  const Executable& executable(Device device);
+  const Executable& executable(Device device) { return find_or_load(executables_, device, false); }
+  /// For a stream whose share of the device has no room for the variant's clusters.
+  const Executable& unclustered_executable(Device device) { return find_or_load(unclustered_, device, true); }
 
  private:
-  const Executable* find(Device device) const;
+  using Executables = std::vector<std::pair<Device, std::shared_ptr<const Executable>>>;
+
+  const Executable& find_or_load(Executables& executables, Device device, bool is_unclustered);
 
   Trace trace_;
   std::vector<TileCount> tile_counts_;
   std::uint32_t written_;
   std::vector<LogSite> log_sites_;
   std::shared_mutex mutex_;
-  std::vector<std::pair<Device, std::shared_ptr<const Executable>>> executables_;
+  Executables executables_;
+  Executables unclustered_;
 };
 
 class VariantTable : public std::enable_shared_from_this<VariantTable> {

@@ -14,7 +14,8 @@
 #include <tuple>
 #include <vector>
 
-#include "kernels/amd_knobs.h"
+#include "kernels/fitting.h"
+#include "kernels/traits.h"
 #include "runtime/config_search.h"
 #include "tilewright/error.h"
 #include "tuner/workload.h"
@@ -30,6 +31,8 @@ concept TunedShape = std::totally_ordered<T> && requires(const T shape, const De
   { shape.overridden(device, knobs, config) } -> std::same_as<typename T::Knobs>;
   { T::Knobs::from_entry(config) } -> std::same_as<typename T::Knobs>;
 };
+
+static_assert(tuner::standard_batch_sizes.back() == large_batch_size);
 
 /// The cost model is asked only about the standard batch sizes, which bounds the variants that it can call
 /// for. Rounding up keeps a batch within the tiles that it reckoned with.
@@ -59,44 +62,53 @@ class Memo {
 };
 
 template <typename Knobs>
-struct FileChoices {
-  struct Row {
-    std::int64_t m = 0;
-    Knobs knobs;
-  };
-  std::vector<Row> rows;  ///< Empty if there is no file, or nothing in it.
+struct FileChoice {
+  std::int64_t m = 0;
+  Knobs knobs;
+  bool yields_to_model = false;  ///< It was slower than the cost model's choice when it was tuned.
   std::string path;
 };
 
 template <TunedShape T>
-FileChoices<typename T::Knobs> read_file_choices(const T& shape, const DeviceProperties& device) {
+std::vector<FileChoice<typename T::Knobs>> read_file_choices(const T& shape, const Traits& traits,
+                                                             const DeviceProperties& device) {
   DeviceProperties by_model = device;
   if (!device.model.empty()) by_model.name = device.model;
-  const std::optional<StoredTable> table =
-      find_config_table(shape.file_name(device), shape.file_name(by_model));
-  if (!table) return {};
-  FileChoices<typename T::Knobs> choices{.path = table->path.string()};
-  for (const ConfigRow& row : table->rows) {
+  const std::vector<StoredTable> tables =
+      find_config_tables(shape.file_name(device), shape.file_name(by_model));
+  std::vector<FileChoice<typename T::Knobs>> choices;
+  for (const FoundRow& found : rows_for_problem(tables, traits.flags())) {
+    const ConfigRow& row = found.row;
+    const bool has_run = found.likeness == Likeness::same && was_timed_on(row, device);
     try {
-      const Config entry = entry_on_device(row.config, device);
-      if constexpr (requires { shape.read_entry(device, entry); }) {
-        choices.rows.push_back({row.m, shape.read_entry(device, entry)});
-      } else {
-        choices.rows.push_back({row.m, T::Knobs::from_entry(entry)});
-      }
+      choices.push_back({row.m,
+                         has_run ? T::Knobs::from_entry(row.config) : fitted_entry(shape, device, row.config),
+                         is_slower_than_default(row), found.path.string()});
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: entry \"{}\": {}", choices.path, row.m, error.what()));
+      throw InputError(fmt::format("{}: entry \"{}\": {}", found.path.string(), row.m, error.what()));
     }
   }
   return choices;
 }
 
+/// From all the files on the search path. Of two for one batch size, the better comes first.
 template <TunedShape T>
-const FileChoices<typename T::Knobs>& file_choices(const T& shape, Device device) {
-  static Memo<std::tuple<T, DeviceKind, int, std::uint64_t>, FileChoices<typename T::Knobs>> memo;
+const std::vector<FileChoice<typename T::Knobs>>& file_choices(const T& shape, const Traits& traits,
+                                                               Device device) {
+  static Memo<std::tuple<T, DeviceKind, int, std::uint64_t, Traits::Key>,
+              std::vector<FileChoice<typename T::Knobs>>>
+      memo;
   const DeviceProperties& properties = device.properties();
-  return memo.get({shape, properties.kind, properties.index, config_generation()},
-                  [&] { return read_file_choices(shape, properties); });
+  return memo.get({shape, properties.kind, properties.index, config_generation(), traits.key()},
+                  [&] { return read_file_choices(shape, traits, properties); });
+}
+
+/// Null if the cost model is to choose.
+template <TunedShape T>
+const FileChoice<typename T::Knobs>* file_choice(const T& shape, const Traits& traits, Device device,
+                                                 std::int64_t m) {
+  const auto* choice = serving_row(file_choices(shape, traits, device), m);
+  return choice != nullptr && !choice->yields_to_model ? choice : nullptr;
 }
 
 template <TunedShape T>
@@ -109,11 +121,11 @@ const typename T::Knobs& model_choice(const T& shape, Device device, std::int64_
 }
 
 template <TunedShape T>
-typename T::Knobs choose_knobs(const T& shape, Device device, std::int64_t m,
+typename T::Knobs choose_knobs(const T& shape, const Traits& traits, Device device, std::int64_t m,
                                const std::optional<Config>& config) {
   if (config) return shape.overridden(device.properties(), model_choice(shape, device, m), *config);
-  const auto& rows = file_choices(shape, device).rows;
-  return rows.empty() ? model_choice(shape, device, m) : nearest_row(rows, m).knobs;
+  const auto* choice = file_choice(shape, traits, device, m);
+  return choice != nullptr ? choice->knobs : model_choice(shape, device, m);
 }
 
 }  // namespace tilewright::kernels

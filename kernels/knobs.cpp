@@ -12,9 +12,10 @@
 namespace tilewright::kernels {
 namespace {
 
-/// Hints to Triton's AMD and NVIDIA back ends that files may carry. None of them changes a result.
-constexpr std::array<std::string_view, 6> ignored_names = {"waves_per_eu", "kpack",   "matrix_instr_nonkdim",
-                                                           "num_ctas",     "maxnreg", "USE_TMA"};
+/// Hints to Triton and to the engines' kernels that files may carry. Our compiler decides these things
+/// itself.
+constexpr std::array<std::string_view, 7> ignored_names = {
+    "waves_per_eu", "kpack", "matrix_instr_nonkdim", "num_ctas", "maxnreg", "USE_TMA", "SWAP_AB"};
 
 [[noreturn]] void reject_name(std::span<const Knob> knobs, std::string_view name) {
   std::vector<std::string_view> names(knobs.size());

@@ -80,7 +80,8 @@ std::unique_ptr<tuner::Workload> LibraryKernel::workload(
     }
     values[flag] = value;
   }
-  std::unique_ptr<tuner::Workload> workload = create(Arguments(std::move(values)));
+  std::unique_ptr<tuner::Workload> workload = create(Arguments(values));
+  workload->flags = std::move(values);
   workload->validate(workload->placeholders(1));
   return workload;
 }

@@ -22,12 +22,6 @@ constexpr double fp8_flops = 5'000;
 constexpr double loaded_bytes = 50;
 constexpr double step_overhead_nanoseconds = 100;
 
-/// LDS holds one step, however many stages there are.
-bool fits(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
-  const std::int64_t depth = 32 * ceil_div(tiling.block_k, 32);  // Whole instructions.
-  return (tiling.block_m + tiling.block_n) * depth * size_in_bytes(shape.input) <= device.shared_bytes;
-}
-
 std::int64_t tile_count(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling) {
   return ceil_div(m, tiling.block_m) * ceil_div(shape.n, tiling.block_n);
 }
@@ -53,6 +47,11 @@ double nanoseconds_per_k(const MatmulShape& shape, const DeviceProperties& devic
 }
 
 }  // namespace
+
+bool fits(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
+  const std::int64_t depth = 32 * ceil_div(tiling.block_k, 32);  // Whole instructions.
+  return (tiling.block_m + tiling.block_n) * depth * size_in_bytes(shape.input) <= device.shared_bytes;
+}
 
 std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProperties& device,
                                     std::int64_t m) {

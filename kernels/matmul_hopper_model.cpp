@@ -71,6 +71,11 @@ int scale_runs(const MatmulShape& shape, const MatmulTiling& tiling) {
 
 }  // namespace
 
+int staged_output_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
+  const bool staged = padded(knobs).elements() > unstaged_elements * 32 * knobs.num_warps;
+  return staged ? knobs.tiling.block_m * knobs.tiling.block_n * size_in_bytes(shape.output) : 0;
+}
+
 int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
   constexpr int signals = 512;
   const MatmulTiling& tiling = knobs.tiling;
@@ -82,8 +87,7 @@ int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
   // So do the scales and bias of each channel, two tiles at a time.
   const int channels =
       shape.input == i8 && !shape.is_scaled() ? 2 * 4 * (tiling.block_m + 2 * tiling.block_n) : 0;
-  const bool staged = tile.elements() > unstaged_elements * 32 * knobs.num_warps;
-  const int output = staged ? tiling.block_m * tiling.block_n * size_in_bytes(shape.output) : 0;
+  const int output = staged_output_bytes(shape, knobs);
   const auto owned_warps = static_cast<int>(ceil_div(knobs.num_warps, tiling.split_k));
   const int inbox = owned_warps * (tiling.split_k - 1) * 4 * tile.elements() / knobs.num_warps;
   return operands + scales + channels + output + inbox + signals;

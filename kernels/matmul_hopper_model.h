@@ -7,6 +7,8 @@ namespace tilewright::kernels::hopper {
 
 /// Of one block, with its output staged.
 int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs);
+/// The part of that through which the output is stored.
+int staged_output_bytes(const MatmulShape& shape, const MatmulKnobs& knobs);
 /// How many programs run at once, if `resident` blocks fit a multiprocessor.
 std::int64_t programs_at_once(const DeviceProperties& device, const MatmulTiling& tiling, int resident);
 std::int64_t program_count(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling);

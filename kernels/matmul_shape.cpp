@@ -6,14 +6,19 @@
 #include <array>
 #include <bit>
 
+#include "kernels/fitting.h"
 #include "kernels/knobs.h"
+#include "kernels/matmul_amd.h"
 #include "kernels/matmul_cost_model.h"
 #include "kernels/matmul_hopper.h"
+#include "kernels/matmul_hopper_model.h"
 #include "runtime/config_file.h"
+#include "tilewright/error.h"
 
 namespace tilewright::kernels {
 namespace {
 
+constexpr int max_split = 8;
 constexpr int max_tile_extent = 1024;
 
 /// Upstream's knobs come first, in its order.
@@ -26,7 +31,7 @@ std::array<Knob, 10> knobs_of(MatmulKnobs& knobs) {
           warps_knob(knobs.num_warps),
           stages_knob(knobs.num_stages),
           Knob{"unroll", &tiling.unroll, 16},
-          Knob{"split_k", &tiling.split_k, 8},
+          Knob{"split_k", &tiling.split_k, max_split},
           Knob{"cluster_m", &tiling.cluster_m, 8},
           Knob{"cluster_n", &tiling.cluster_n, 8}};
 }
@@ -38,9 +43,23 @@ bool is_upstream_extent(int extent) {
 
 }  // namespace
 
+Config with_own_split(const Config& entry) {
+  Config own;
+  for (const auto& [name, value] : entry) {
+    if (name != "SPLIT_K") {
+      own.set(name, value);
+    } else if (value < 1) {
+      throw InputError(fmt::format("\"SPLIT_K\" is {}, but must be at least 1", value));
+    } else if (!entry.find("split_k")) {
+      own.set("split_k", std::min<std::int64_t>(value, max_split));
+    }
+  }
+  return own;
+}
+
 MatmulKnobs MatmulKnobs::from_entry(const Config& entry) {
   MatmulKnobs knobs;
-  set_knobs_from_entry(knobs_of(knobs), entry);
+  set_knobs_from_entry(knobs_of(knobs), with_own_split(entry));
   knobs.amd.set(entry);
   return knobs;
 }
@@ -76,8 +95,8 @@ std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
   return knobs.amd.added_to(knobs_to_config(std::span(all).first(upstream_knob_count)));
 }
 
-MatmulKnobs MatmulShape::overridden(const DeviceProperties& device, Knobs knobs,
-                                    const Config& overrides) const {
+MatmulKnobs MatmulShape::overridden(const DeviceProperties& device, Knobs knobs, const Config& given) const {
+  const Config overrides = with_own_split(given);
   // How the model shares a program among blocks suits only its own tile.
   const auto is_given = [&](const char* name) { return overrides.find(name).has_value(); };
   if (std::ranges::any_of(std::array{"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n"},
@@ -91,6 +110,25 @@ MatmulKnobs MatmulShape::overridden(const DeviceProperties& device, Knobs knobs,
                            : std::clamp(stages_that_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
   }
   return knobs;
+}
+
+std::optional<MatmulKnobs> MatmulShape::fitted(const DeviceProperties& device, const Knobs& knobs) const {
+  if (device.kind == DeviceKind::hip)
+    return amd::fits(*this, device, knobs.tiling) ? std::optional(knobs) : std::nullopt;
+  if (!multiplies_in_warp_groups(device)) {
+    const auto [rows, columns] =
+        padded_tile(device, knobs.tiling.block_m, knobs.tiling.block_n, knobs.num_warps);
+    constexpr int signals = 512;
+    const int scales = is_scaled() ? 4 * (rows + 32) : 0;
+    const int channels = input == i8 && !is_scaled() ? 8 * (rows + (2 * columns)) : 0;
+    const int stage = ((rows + columns) * knobs.tiling.block_k * size_in_bytes(input)) + scales;
+    return with_stages_at_most(device, knobs, (device.shared_bytes - signals - channels) / stage);
+  }
+  // The compiler stages the output only if there is room.
+  const int room = device.shared_bytes + hopper::staged_output_bytes(*this, knobs);
+  Knobs fewer = knobs;
+  while (fewer.num_stages > 0 && hopper::shared_bytes(*this, fewer) > room) --fewer.num_stages;
+  return with_stages_at_most(device, knobs, fewer.num_stages);
 }
 
 }  // namespace tilewright::kernels

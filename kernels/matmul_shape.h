@@ -45,8 +45,9 @@ struct MatmulShape {
   bool is_known_upstream() const;
   std::string file_name(const DeviceProperties& device) const;
   std::optional<Config> portable_entry(const Knobs& knobs) const;
-  /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
-  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
+  /// Unless the stages are given, they are cut to what fits with the tile.
+  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& given) const;
+  std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
 
   // For AMD GPUs these three are in matmul_amd.cpp.
   // In matmul_cost_model.cpp.
@@ -59,6 +60,9 @@ struct MatmulShape {
 
   auto operator<=>(const MatmulShape&) const = default;
 };
+
+/// Upstream's `SPLIT_K` as our `split_k`, whose parts are the blocks of a cluster and so may be fewer.
+Config with_own_split(const Config& entry);
 
 /// The most stages that upstream's own tuners try, and so that a file of theirs is known to work with.
 constexpr int max_upstream_stages = 5;

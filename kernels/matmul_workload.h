@@ -36,6 +36,7 @@ class MatmulWorkload : public ShapeWorkload<T> {
 
  protected:
   virtual Operands check(std::span<const TensorView> views) const = 0;
+  Traits traits() const override { return check(this->placeholders(1)).traits(); }
 
  private:
   static T completed(T shape, const Arguments& arguments) {

@@ -20,9 +20,15 @@ class ShapeWorkload : public tuner::Workload {
   }
 
   tuner::ChosenConfig chosen_config(Device device, std::int64_t m) const override {
-    const FileChoices<Knobs>& file = file_choices(shape_, device);
-    return {choose_knobs(shape_, device, m, std::nullopt).to_config(),
-            file.rows.empty() ? "cost model" : file.path};
+    if (const auto* choice = file_choice(shape_, traits(), device, m))
+      return {choice->knobs.to_config(), choice->path};
+    return {model_choice(shape_, device, m).to_config(), "cost model"};
+  }
+
+  std::vector<std::int64_t> keys_in_files(Device device) const override {
+    std::vector<std::int64_t> keys;
+    for (const FileChoice<Knobs>& choice : file_choices(shape_, traits(), device)) keys.push_back(choice.m);
+    return keys;
   }
 
   std::vector<Config> candidates(const DeviceProperties& device, std::int64_t m) const override {
@@ -44,7 +50,13 @@ class ShapeWorkload : public tuner::Workload {
     return Knobs::from_entry(entry).to_config();
   }
 
+  Config config_on_device(const DeviceProperties& device, const Config& entry) const override {
+    return fitted_entry(shape_, device, entry).to_config();
+  }
+
  protected:
+  /// As the host function has them.
+  virtual Traits traits() const = 0;
   const T& shape() const { return shape_; }
 
  private:

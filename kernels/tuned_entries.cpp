@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "kernels/amd_knobs.h"
 #include "kernels/file_flags.h"
 #include "runtime/config_names.h"
 #include "tilewright/error.h"
@@ -15,8 +14,12 @@ std::shared_ptr<const tuner::Workload> workload_of(const LibraryKernel& kernel, 
                                                    const ConfigRow& row) {
   if (const Flags flags = recorded_flags(row); !flags.empty()) return kernel.workload(flags);
   if (kernel.has_sizes_not_in_name) return nullptr;
-  std::shared_ptr<const tuner::Workload> usual = kernel.workload(in_name);
-  return tuner::describe_operands(usual->operands(1)) == recorded(row, "operands") ? usual : nullptr;
+  Flags flags = in_name;
+  for (const auto& [flag, value] : flags_of_operands(row)) {
+    if (std::ranges::count(kernel.parameters, flag, &Parameter::name) > 0) flags[flag] = value;
+  }
+  std::shared_ptr<const tuner::Workload> likely = kernel.workload(flags);
+  return tuner::describe_operands(likely->operands(1)) == recorded(row, "operands") ? likely : nullptr;
 }
 
 }  // namespace
@@ -29,13 +32,15 @@ std::vector<TunedEntry> tuned_entries(const ConfigFile& file, const DeviceProper
   if (!in_name) return {};
 
   std::vector<TunedEntry> entries;
-  for (const ConfigRow& row : file.preferred().rows) {
+  ConfigTable rows;
+  for (const ConfigRow& row : file.preferred().rows)
+    std::ranges::move(each_problem(row), std::back_inserter(rows));
+  for (const ConfigRow& row : rows) {
     if (!row.measurement) continue;
     try {
       TunedEntry& entry = entries.emplace_back(row.m, row.config, row.measurement->microseconds,
                                                workload_of(kernel, *in_name, row));
-      if (entry.workload)
-        entry.config = entry.workload->config_from_entry(entry_on_device(row.config, device));
+      if (entry.workload) entry.config = entry.workload->config_from_entry(row.config);
     } catch (const InputError& error) {
       throw InputError(
           fmt::format("{}: entry \"{}\": {}", file.preferred().path.string(), row.m, error.what()));

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "runtime/config_json.h"
+#include "runtime/config_problem.h"
 #include "runtime/files.h"
 #include "runtime/hash.h"
 #include "runtime/log.h"
@@ -87,10 +88,24 @@ void set_aside_companion(const fs::path& file) {
                   file.string(), old.string()));
 }
 
+/// A row that does not say what it was tuned for is meant for every problem.
+ConfigRow with_other_problems(const ConfigRow& newer, const ConfigRow& older) {
+  if (recorded(newer, "operands").empty()) return newer;
+  std::vector<ConfigRow> all = each_problem(newer);
+  for (ConfigRow& row : each_problem(older)) {
+    if (std::ranges::none_of(all, [&](const ConfigRow& kept) { return is_same_problem(kept, row); }))
+      all.push_back(std::move(row));
+  }
+  return {newer.m, newer.config, newer.measurement, {all.begin() + 1, all.end()}};
+}
+
 ConfigTable merged(const ConfigTable& older, const ConfigTable& newer) {
   std::map<std::int64_t, ConfigRow> by_batch_size;
   for (const ConfigRow& row : older) by_batch_size[row.m] = row;
-  for (const ConfigRow& row : newer) by_batch_size[row.m] = row;
+  for (const ConfigRow& row : newer) {
+    const auto [place, is_first] = by_batch_size.emplace(row.m, row);
+    if (!is_first) place->second = with_other_problems(row, place->second);
+  }
   ConfigTable table;
   for (auto& [m, row] : by_batch_size) table.push_back(std::move(row));
   return table;

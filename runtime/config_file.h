@@ -45,7 +45,8 @@ void create_config_directory(const std::filesystem::path& directory);
 void check_config_file_writable(const std::filesystem::path& directory, const std::string& name);
 
 /// Adds `portable` to the file and `best` to its companion. Rows of other batch sizes are kept, and of
-/// two rows for one batch size the later. With no `best`, a file that has no companion gets none.
+/// two rows for one batch size the later; the companion keeps both if their problems differ. With no `best`,
+/// a file that has no companion gets none.
 void merge_into_config_file(const std::filesystem::path& directory, const std::string& name,
                             const ConfigTable& portable, const ConfigTable& best);
 

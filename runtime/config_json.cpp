@@ -93,8 +93,8 @@ Config config_from_json(const Json& object) {
   }
   Config config;
   for (const auto& item : object.items()) {
-    // The one switch in SGLang's files. It changes no result.
-    if (item.key() == "USE_TMA" && item.value().is_boolean()) {
+    // The switches in SGLang's files.
+    if ((item.key() == "USE_TMA" || item.key() == "SWAP_AB") && item.value().is_boolean()) {
       config.set(item.key(), item.value().get<bool>() ? 1 : 0);
       continue;
     }

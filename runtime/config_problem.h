@@ -18,5 +18,24 @@ std::string print_flags(const Flags& flags);
 /// One item of the row's provenance. Empty if it has none.
 std::string_view recorded(const ConfigRow& row, std::string_view item);
 Flags recorded_flags(const ConfigRow& row);
+/// Those that the recorded types and layouts imply, whether or not the kernel has such flags. Not every
+/// companion records more.
+Flags flags_of_operands(const ConfigRow& row);
+
+/// The row and its `others`, each with no others of its own.
+std::vector<ConfigRow> each_problem(const ConfigRow& row);
+bool is_same_problem(const ConfigRow& first, const ConfigRow& second);
+bool is_slower_than_default(const ConfigRow& row);
+
+/// What a launch knows of its problem beyond the file's name, as the flags that would tune it.
+struct UnnamedFlags {
+  Flags sizes;  ///< A winner for other sizes says nothing about these.
+  Flags forms;  ///< Types, layouts and options. They change the work little.
+};
+
+/// Best first.
+enum class Likeness : std::uint8_t { same, unknown, other_forms, other_sizes };
+
+Likeness likeness(const ConfigRow& row, const UnnamedFlags& problem);
 
 }  // namespace tilewright

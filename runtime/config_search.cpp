@@ -174,7 +174,8 @@ void set_config_directories(std::vector<fs::path> directories) {
 
 std::uint64_t config_generation() { return search_path().generation; }
 
-std::optional<StoredTable> find_config_table(const std::string& name, const std::string& alias) {
+std::vector<StoredTable> find_config_tables(const std::string& name, const std::string& alias) {
+  std::vector<StoredTable> tables;
   const std::vector<fs::path> directories = config_directories();
   for (const fs::path& directory : directories) {
     std::optional<fs::path> path = find_in(directory, name);
@@ -185,10 +186,33 @@ std::optional<StoredTable> find_config_table(const std::string& name, const std:
       detail::warn_once(file.companion_error,
                         fmt::format("ignoring a companion file: {}", file.companion_error));
     }
-    return file.preferred();
+    tables.push_back(file.preferred());
+    if (tables.back().rows.empty()) break;
   }
-  warn_of_miss(directories, name);
-  return std::nullopt;
+  if (tables.empty()) warn_of_miss(directories, name);
+  return tables;
+}
+
+std::vector<FoundRow> rows_for_problem(const std::vector<StoredTable>& tables, const UnnamedFlags& problem) {
+  // The place of a row counts for more than whether it says what it was tuned for, so that a file written by
+  // hand overrules a shipped one.
+  std::multimap<std::tuple<bool, bool, int, Likeness>, FoundRow> ranked;
+  int place = 0;
+  for (const StoredTable& table : tables) {
+    for (const ConfigRow& row : table.rows) {
+      for (const ConfigRow& each : each_problem(row)) {
+        const Likeness like = likeness(each, problem);
+        if (like == Likeness::other_sizes) continue;
+        ranked.insert({{like == Likeness::other_forms, is_slower_than_default(each), place, like},
+                       {each, table.path, like}});
+      }
+      ++place;
+    }
+  }
+  std::vector<FoundRow> found;
+  found.reserve(ranked.size());
+  for (auto& [rank, row] : ranked) found.push_back(std::move(row));
+  return found;
 }
 
 }  // namespace tilewright

@@ -76,6 +76,10 @@ ConfigRow read_companion_row(std::int64_t m, const Json& entry) {
     measurement.spread = optional_number(entry, "spread");
     row.measurement = std::move(measurement);
   }
+  if (entry.contains("others")) {
+    for (const Json& other : member(entry, "others", &Json::is_array))
+      row.others.push_back(read_companion_row(m, other));
+  }
   return row;
 }
 
@@ -89,6 +93,7 @@ Json companion_entry(const ConfigRow& row) {
     entry["provenance"] = Json::object();
     for (const auto& [name, text] : measured->provenance) entry["provenance"][name] = text;
   }
+  for (const ConfigRow& other : row.others) entry["others"].push_back(companion_entry(other));
   return entry;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,8 @@ struct ConfigRow {
   std::int64_t m = 0;
   Config config;
   std::optional<Measurement> measurement = {};  ///< Only a companion keeps it.
+  /// The winners of other problems that have the same file and batch size, the latest first.
+  std::vector<ConfigRow> others = {};
 };
 
 /// In file order.
@@ -35,6 +38,31 @@ using ConfigTable = std::vector<ConfigRow>;
 template <typename Row>
 const Row& nearest_row(const std::vector<Row>& rows, std::int64_t m) {
   return *std::ranges::min_element(rows, {}, [m](const Row& row) { return std::abs(row.m - m); });
+}
+
+/// The cost model makes one choice for all batches from this size up, since each fills the device.
+constexpr std::int64_t large_batch_size = 4096;
+
+/// Whether an entry for the batch size `key` says anything about `m`: within a factor of two, or for any
+/// larger batch if it is large itself.
+constexpr bool is_near(std::int64_t key, std::int64_t m) {
+  key = std::max<std::int64_t>(key, 1);
+  m = std::max<std::int64_t>(m, 1);
+  return key > m ? key - m <= m : key >= large_batch_size || m - key <= key;
+}
+
+/// The nearest of the rows that are near, if any; a tie goes to the earlier one.
+template <typename Row>
+const Row* serving_row(const std::vector<Row>& rows, std::int64_t m) {
+  const Row* best = nullptr;
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
+  for (const Row& row : rows) {
+    if (const std::int64_t distance = std::abs(row.m - m); distance < least && is_near(row.m, m)) {
+      best = &row;
+      least = distance;
+    }
+  }
+  return best;
 }
 
 /// The overall winners, which may use knobs that SGLang and vLLM would fail on.

@@ -39,30 +39,54 @@ constexpr auto table = std::to_array<KnownDevice>({
     {"NVIDIA L20", "sm_89", 92},
     {"NVIDIA L40", "sm_89", 142},
     {"NVIDIA L40S", "sm_89", 142},
+    {"NVIDIA RTX 5880 Ada Generation", "sm_89", 110},
     {"NVIDIA RTX 6000 Ada Generation", "sm_89", 142},
     {"NVIDIA GeForce RTX 4090", "sm_89", 128},
     {"NVIDIA H100 80GB HBM3", "sm_90a", 132},
+    {"NVIDIA H100", "sm_90a", 132},
     {"NVIDIA H100 NVL", "sm_90a", 132},
     {"NVIDIA H100 PCIe", "sm_90a", 114},
     {"NVIDIA H200", "sm_90a", 132},
     {"NVIDIA H200 NVL", "sm_90a", 132},
     {"NVIDIA H800", "sm_90a", 132},
+    {"NVIDIA L20Y", "sm_90a", 132},  // An H800 by another name.
     {"NVIDIA H20", "sm_90a", 78},
     {"NVIDIA H20-3e", "sm_90a", 78},
     {"NVIDIA B200", "sm_100", 148},
     {"NVIDIA GB200", "sm_100", 152},
+    {"NVIDIA B300 SXM6 AC", "sm_100", 148},
+    {"NVIDIA GB300", "sm_100", 152},
+    {"NVIDIA GB10", "sm_120", 48},
     {"NVIDIA GeForce RTX 5090", "sm_120", 170},
+    {"NVIDIA RTX PRO 5000 72GB Blackwell", "sm_120", 110},
+    {"NVIDIA RTX PRO 6000 Blackwell Workstation Edition", "sm_120", 188},
+    {"NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition", "sm_120", 188},
     {"NVIDIA RTX PRO 6000 Blackwell Server Edition", "sm_120", 188},
     {"AMD Instinct MI210", "gfx90a", 104},
     {"AMD Instinct MI250", "gfx90a", 104},  // Each of its two dies is a device.
     {"AMD Instinct MI250X", "gfx90a", 110},
     {"AMD Instinct MI300A", "gfx942", 228},
     {"AMD Instinct MI300X", "gfx942", 304},
+    {"AMD Instinct MI300X HF", "gfx942", 304},
+    {"AMD Instinct MI300X VF", "gfx942", 304, "AMD Instinct MI300X"},
+    {"AMD Radeon Graphics", "gfx942", 304, "AMD Instinct MI300X"},  // Where the driver has no name for it.
     {"AMD Instinct MI308X", "gfx942", 80},
     {"AMD Instinct MI325X", "gfx942", 304},
     {"AMD Instinct MI325 OAM", "gfx942", 304, "AMD Instinct MI325X"},
+    {"AMD Instinct MI350P", "gfx950", 128},
     {"AMD Instinct MI350X", "gfx950", 256},
+    {"AMD Instinct MI350 OAM", "gfx950", 256, "AMD Instinct MI350X"},
     {"AMD Instinct MI355X", "gfx950", 256},
+    {"AMD Instinct MI355 OAM", "gfx950", 256, "AMD Instinct MI355X"},
+});
+
+/// Engines ship config files for these too, by how their names begin, but the compiler has no target for
+/// them.
+constexpr auto unsupported = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"mi455x", "gfx1250"},
+    {"radeon 8060s", "gfx1151"},
+    {"radeon r9700", "gfx1201"},
+    {"intel", "Intel's Xe"},
 });
 
 std::string comparable(std::string_view name) {
@@ -110,8 +134,18 @@ const std::vector<DeviceProperties>& known_devices() {
 }
 
 std::optional<DeviceProperties> find_known_device(std::string_view name) {
+  const std::string sought = comparable(name);
+  std::vector<DeviceProperties> longer;
   for (const DeviceProperties& device : known_devices()) {
-    if (comparable(device.name) == comparable(name)) return device;
+    if (comparable(device.name) == sought) return device;
+    if (comparable(device.name).starts_with(sought + " ")) longer.push_back(device);
+  }
+  return longer.size() == 1 ? std::optional(longer.front()) : std::nullopt;
+}
+
+std::optional<std::string_view> unsupported_architecture(std::string_view name) {
+  for (const auto& [start, architecture] : unsupported) {
+    if (comparable(name).starts_with(start)) return architecture;
   }
   return std::nullopt;
 }

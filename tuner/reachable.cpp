@@ -5,7 +5,7 @@
 #include <set>
 
 #include "dsl/variant_pool.h"
-#include "runtime/config_file.h"
+#include "runtime/config_table.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -13,15 +13,12 @@ namespace {
 /// A stride that is a multiple of M has every alignment within this many batch sizes.
 constexpr std::int64_t alignment_period = 16;
 
-/// Each config serves one run of batch sizes, round the size that it was chosen for. So with all such sizes
-/// here, no variant can lie between two neighbours that agree.
+/// Each config serves one run of batch sizes: round the size that it was chosen for, or from where an entry
+/// stops being near. So with all such sizes here, no variant can lie between two neighbours that agree.
 std::set<std::int64_t> landmarks(const Workload& workload, Device device) {
   std::set<std::int64_t> sizes(standard_batch_sizes.begin(), standard_batch_sizes.end());
-  const ChosenConfig chosen = workload.chosen_config(device, 1);
-  if (chosen.source != "cost model") {
-    const ConfigFile file = read_config_file(chosen.source);
-    for (const ConfigRow& row : file.preferred().rows) sizes.insert(row.m);
-  }
+  for (const std::int64_t key : workload.keys_in_files(device))
+    sizes.insert({key / 2, key, 2 * std::min(key, large_batch_size)});
   return sizes;
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -63,6 +64,8 @@ class Workload {
                                 const Config& overrides) const = 0;
   /// What the host function uses when it is given no config.
   virtual ChosenConfig chosen_config(Device device, std::int64_t m) const = 0;
+  /// The keys of the entries that it chooses among.
+  virtual std::vector<std::int64_t> keys_in_files(Device /*device*/) const { return {}; }
 
   /// Where the search starts, likeliest first.
   virtual std::vector<Config> candidates(const DeviceProperties& device, std::int64_t m) const = 0;
@@ -77,6 +80,10 @@ class Workload {
   virtual std::int64_t portable_key(std::int64_t m) const { return m; }
   /// What an entry of that file means. Throws `InputError` if it is invalid.
   virtual Config config_from_entry(const Config& entry) const = 0;
+  /// What it means on this device, for which it may have to be cut down.
+  virtual Config config_on_device(const DeviceProperties& /*device*/, const Config& entry) const {
+    return config_from_entry(entry);
+  }
 
   /// Prebuilding asks for many, up to a large `m`, so a workload whose contents are slow to make skips them.
   virtual std::vector<TensorView> placeholders(std::int64_t m) const {
@@ -84,6 +91,9 @@ class Workload {
     for (const Operand& operand : operands(m)) views.push_back(operand.placeholder());
     return views;
   }
+
+  /// All those of a library kernel, which its winners record.
+  std::map<std::string, std::string> flags;
 };
 
 }  // namespace tilewright::tuner

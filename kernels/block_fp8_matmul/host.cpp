@@ -75,7 +75,7 @@ Call BlockOperands::bind(const MatmulKnobs& knobs, const BlockFp8MatmulOptions& 
 
 MatmulKnobs BlockOperands::choose(Device device, const BlockFp8MatmulOptions& options) const {
   const std::int64_t m = a.shape()[0];
-  const MatmulKnobs usual = choose_knobs(shape, device, m, options.config);
+  const MatmulKnobs usual = choose_knobs(shape, traits(), device, m, options.config);
   if (!options.batch_invariant || shape.keeps_order_of_sums(device.properties(), usual)) return usual;
   MatmulShape whole = shape;
   whole.may_split = false;
@@ -131,7 +131,7 @@ void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorVie
     return;
   }
   // Both are bound first, so that a refusal leaves the scratch as it was.
-  const GroupQuantKnobs rows = choose_knobs(quant.shape, stream.device(), m, std::nullopt);
+  const GroupQuantKnobs rows = choose_knobs(quant.shape, quant.traits(), stream.device(), m, std::nullopt);
   const Call first = bind_group_quant(rows.block_m, dependent_if(options, rows.launch_options()),
                                       options.block_k, quant.x, quant.q, quant.scales);
   const Call second = matmul.bind(knobs, options);

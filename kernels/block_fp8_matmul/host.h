@@ -2,6 +2,7 @@
 
 #include "kernels/block_fp8_matmul/kernel.h"
 #include "kernels/matmul_shape.h"
+#include "kernels/traits.h"
 #include "tilewright/kernels.h"
 #include "tilewright/tensor.h"
 
@@ -17,6 +18,10 @@ struct BlockOperands {
   static BlockOperands check(BlockFormat format, const TensorView& a, const TensorView& b,
                              const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
                              int block_n, int block_k);
+  Traits traits() const {
+    return {{Trait::type("dtype", a.dtype()), Trait::type("out-dtype", out.dtype()),
+             Trait::layout("scale-layout", a_scale)}};
+  }
   MatmulKnobs choose(Device device, const BlockFp8MatmulOptions& options) const;
   BlockWeights weights(const BlockFp8MatmulOptions& options) const;
   Call bind(const MatmulKnobs& knobs, const BlockFp8MatmulOptions& options = {}) const;

@@ -80,6 +80,12 @@ AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cac
   return {q, cache, out, scratch, values_lie_in_keys(cache), scale, options.logit_cap};
 }
 
+Traits traits_of(const AttentionOperands& operands) {
+  return {{Trait::type("dtype", operands.q.dtype()),
+           Trait::type("index-dtype", operands.cache.kv_indices.dtype()),
+           Trait{"logit-cap", std::lround(operands.logit_cap)}}};
+}
+
 }  // namespace kernels
 
 std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t value_size) {
@@ -94,7 +100,8 @@ void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& 
       kernels::check_decode_attention(q, cache, out, scratch, options);
   const kernels::AttentionShape shape{{},           q.shape()[1],   cache.k.shape()[1],
                                       q.shape()[2], out.shape()[2], operands.values_in_keys};
-  const auto knobs = kernels::choose_knobs(shape, stream.device(), q.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(shape, kernels::traits_of(operands), stream.device(), q.shape()[0],
+                                           options.config);
   if (q.shape()[0] > 0) kernels::bind_decode_attention(knobs, operands).launch(stream);
 }
 

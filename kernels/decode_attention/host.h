@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/decode_attention/shape.h"
+#include "kernels/traits.h"
 
 namespace tilewright::kernels {
 
@@ -10,5 +11,6 @@ constexpr std::int64_t max_attention_tokens = (1 << 30) - 1;
 
 AttentionOperands check_decode_attention(const TensorView& q, const PagedKv& cache, const TensorView& out,
                                          const TensorView& scratch, const DecodeAttentionOptions& options);
+Traits traits_of(const AttentionOperands& operands);
 
 }  // namespace tilewright::kernels

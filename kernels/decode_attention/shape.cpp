@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "kernels/fitting.h"
 #include "kernels/matmul_cost_model.h"
 #include "kernels/operands.h"
 #include "runtime/config_file.h"
@@ -85,6 +86,11 @@ AttentionKnobs AttentionShape::overridden(const DeviceProperties& device, Knobs 
   if (!overrides.find("num_stages"))
     knobs.num_stages = std::max(1, std::min(knobs.num_stages, stages_that_fit(device, knobs, 1)));
   return knobs;
+}
+
+std::optional<AttentionKnobs> AttentionShape::fitted(const DeviceProperties& device,
+                                                     const Knobs& knobs) const {
+  return with_stages_at_most(device, knobs, stages_that_fit(device, knobs, 1));
 }
 
 /// The kernel is bound by memory, so the aim is to fetch each token once and always have a step on its way.

@@ -94,6 +94,9 @@ class AttentionWorkload : public ShapeWorkload<AttentionShape> {
         sample);
   }
 
+ protected:
+  Traits traits() const override { return traits_of(check(placeholders(1))); }
+
  private:
   std::int64_t token_count(std::int64_t m) const { return std::min(m * length_, max_attention_tokens); }
   std::int64_t slot_count(std::int64_t m) const { return slots_ > 0 ? slots_ : token_count(m); }

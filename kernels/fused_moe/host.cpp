@@ -141,6 +141,13 @@ MoeOperands MoeOperands::check(const TensorView& x, const MoeWeights& weights, c
   return checked;
 }
 
+Traits MoeOperands::traits(MoeActivation activation) const {
+  return {{Trait::size("H", shape.hidden), Trait::size("top-k", shape.top_k), Trait::type("dtype", x.dtype()),
+           Trait::type("weight-dtype", shape.weights), Trait::type("index-dtype", routing.experts.dtype()),
+           Trait{"activation", static_cast<int>(activation),
+                 activation == MoeActivation::silu ? "silu" : "gelu"}}};
+}
+
 tuner::Launches MoeOperands::bind(const MoeKnobs& knobs, const FusedMoeOptions& options) const {
   if (x.shape()[0] == 0) return {};
   const Scratch room(scratch, shape, x.shape()[0], x.dtype());
@@ -182,8 +189,8 @@ void fused_moe(const Stream& stream, const TensorView& x, const MoeWeights& weig
                const MoeRouting& routing, const TensorView& out, const TensorView& scratch,
                const FusedMoeOptions& options) {
   const auto operands = kernels::MoeOperands::check(x, weights, routing, out, scratch);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), operands.x.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, operands.traits(options.activation),
+                                           stream.device(), operands.x.shape()[0], options.config);
   operands.bind(knobs, options).launch(stream);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/fused_moe/shape.h"
+#include "kernels/traits.h"
 #include "tuner/launches.h"
 
 namespace tilewright::kernels {
@@ -20,6 +21,7 @@ struct MoeOperands {
 
   static MoeOperands check(const TensorView& x, const MoeWeights& weights, const MoeRouting& routing,
                            const TensorView& out, const TensorView& scratch);
+  Traits traits(MoeActivation activation) const;
   tuner::Launches bind(const MoeKnobs& knobs, const FusedMoeOptions& options = {}) const;
 };
 

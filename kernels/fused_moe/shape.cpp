@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 
+#include "kernels/fitting.h"
 #include "kernels/knobs.h"
 #include "runtime/config_file.h"
 
@@ -47,11 +48,17 @@ void set_both(MoeKnobs& knobs, const Config& config) {
   down.tiling.group_m = up.tiling.group_m;
 }
 
+/// The second product of the unsorted form takes all of a token's experts as the rows of a tile.
+MatmulTiling tiling_of(const MoeShape& shape, const MoeKnobs& knobs, bool is_up) {
+  MatmulTiling tiling = (is_up ? knobs.up : knobs.down).tiling;
+  if (!is_up && !knobs.sorts()) tiling.block_m = shape.top_k;
+  return tiling;
+}
+
 void cut_stages(const MoeShape& shape, const DeviceProperties& device, MoeKnobs& knobs, bool is_up) {
   if (device.kind != DeviceKind::cuda) return;
   MatmulKnobs& product = is_up ? knobs.up : knobs.down;
-  MatmulTiling tiling = product.tiling;
-  if (!is_up && !knobs.sorts()) tiling.block_m = shape.top_k;
+  const MatmulTiling tiling = tiling_of(shape, knobs, is_up);
   product.num_stages = std::clamp(shape.stages_that_fit(device, tiling, is_up, 1), 1, product.num_stages);
 }
 
@@ -63,8 +70,9 @@ bool is_upstream_extent(int extent) {
 
 MoeKnobs MoeKnobs::from_entry(const Config& entry) {
   MoeKnobs knobs;
-  set_knobs_from_entry(knobs_of(knobs), entry);
-  set_both(knobs, entry);
+  const Config own = with_own_split(entry);
+  set_knobs_from_entry(knobs_of(knobs), own);
+  set_both(knobs, own);
   knobs.up.amd.set(entry);
   knobs.down.amd = knobs.up.amd;
   return knobs;
@@ -102,7 +110,7 @@ MoeKnobs MoeShape::overridden(const DeviceProperties& device, Knobs knobs, const
   // How the model shares a program among blocks suits only its own tile.
   if (overrides.find("BLOCK_SIZE_M") || overrides.find("BLOCK_SIZE_N"))
     up.tiling.split_k = up.tiling.unroll = down.tiling.split_k = down.tiling.unroll = 1;
-  set_both(knobs, overrides);
+  set_both(knobs, with_own_split(overrides));
   if (device.kind == DeviceKind::hip) up.amd.set(overrides);
   down.amd = up.amd;
   if (overrides.find("num_stages")) return knobs;
@@ -111,12 +119,26 @@ MoeKnobs MoeShape::overridden(const DeviceProperties& device, Knobs knobs, const
   return knobs;
 }
 
-MoeKnobs MoeShape::read_entry(const DeviceProperties& device, const Config& entry) const {
-  Knobs knobs = Knobs::from_entry(entry);
-  if (entry.find("down_stages")) return knobs;
-  cut_stages(*this, device, knobs, true);
-  cut_stages(*this, device, knobs, false);
-  return knobs;
+std::optional<MoeKnobs> MoeShape::fitted(const DeviceProperties& device, const Knobs& knobs) const {
+  const auto fit = [&](bool is_up) -> std::optional<MatmulKnobs> {
+    const MatmulKnobs& product = is_up ? knobs.up : knobs.down;
+    const MatmulTiling tiling = tiling_of(*this, knobs, is_up);
+    // The first product is two dots, of half the width each.
+    const int dots = is_up ? 2 : 1;
+    const auto [rows, columns] =
+        padded_tile(device, tiling.block_m, tiling.block_n / dots, product.num_warps);
+    const int operands = (rows + (dots * columns)) * step_bytes(tiling);
+    if (device.kind == DeviceKind::hip)
+      return with_stages_at_most(device, product, device.shared_bytes / operands);
+    constexpr int signals = 2048;
+    const int inbox = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
+    const int most = (device.shared_bytes - signals - inbox) / (operands + (4 * rows) + 128);
+    // Room to stage the output is worth more than a third stage, but not more than a second.
+    return with_stages_at_most(device, product,
+                               std::min(most, std::max(stages_that_fit(device, tiling, is_up, 1), 2)));
+  };
+  const std::optional<MatmulKnobs> up = fit(true), down = fit(false);
+  return up && down ? std::optional(Knobs{*up, *down}) : std::nullopt;
 }
 
 }  // namespace tilewright::kernels

@@ -34,9 +34,7 @@ struct MoeShape {
   std::optional<Config> portable_entry(const Knobs& knobs) const;
   /// Unless `overrides` gives the stages, they are cut to what fits with its tiles.
   Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
-
-  /// Triton's stages take less room than ours, so those of an engine's entry are cut to what fits.
-  Knobs read_entry(const DeviceProperties& device, const Config& entry) const;
+  std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
 
   // In space.cpp.
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;

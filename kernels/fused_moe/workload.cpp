@@ -118,6 +118,9 @@ class MoeWorkload : public ShapeWorkload<MoeShape> {
         sample, device);
   }
 
+ protected:
+  Traits traits() const override { return check(placeholders(1), 0).traits(activation_); }
+
  private:
   /// The operands, but for the content of the routings.
   std::vector<tuner::Operand> outlines(std::int64_t m) const {

@@ -40,8 +40,8 @@ Call GroupQuantOperands::bind(const GroupQuantKnobs& knobs) const {
 void group_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scales,
                  const GroupQuantOptions& options) {
   const auto operands = kernels::GroupQuantOperands::check(x, q, scales, options.group_size);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), operands.x.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, operands.traits(), stream.device(),
+                                           operands.x.shape()[0], options.config);
   if (x.shape().size() != 0) operands.bind(knobs).launch(stream);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/group_quant/shape.h"
+#include "kernels/traits.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright::kernels {
@@ -12,6 +13,7 @@ struct GroupQuantOperands {
 
   static GroupQuantOperands check(const TensorView& x, const TensorView& q, const TensorView& scales,
                                   int group_size);
+  Traits traits() const { return {{Trait::layout("scale-layout", scales)}}; }
   Call bind(const GroupQuantKnobs& knobs) const;
 };
 

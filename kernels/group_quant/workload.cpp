@@ -38,6 +38,9 @@ class GroupQuantWorkload : public ShapeWorkload<GroupQuantShape> {
     return compute(*inputs[0], shape().group_size, shape().output, sample);
   }
 
+ protected:
+  Traits traits() const override { return check(placeholders(1)).traits(); }
+
  private:
   GroupQuantOperands check(std::span<const TensorView> views) const {
     return GroupQuantOperands::check(views[0], views[1], views[2], shape().group_size);

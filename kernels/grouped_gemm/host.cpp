@@ -32,7 +32,8 @@ void launch_grouped_gemm(const Stream& stream, const GroupedGemmOperands& operan
   const std::uint64_t groups = options.batch_invariant ? usual_count : std::min(count, max_problems_a_launch);
   const GroupedGemmShape shape{options.typical_n, options.typical_k,
                                static_cast<std::int64_t>(std::bit_ceil(groups))};
-  const GroupedGemmKnobs knobs = choose_knobs(shape, stream.device(), options.typical_m, options.config);
+  const GroupedGemmKnobs knobs = choose_knobs(shape, Traits::of_type(operands.problems.dtype),
+                                              stream.device(), options.typical_m, options.config);
   for (std::int64_t first = 0; first < count; first += max_problems_a_launch) {
     GroupedGemmOperands part = operands;
     auto cut = [&](TensorView& table) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 
+#include "kernels/fitting.h"
 #include "kernels/knobs.h"
 #include "kernels/operands.h"
 #include "runtime/config_file.h"
@@ -29,14 +30,18 @@ int block_for(std::int64_t extent, int greatest) {
       std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(extent, 16, greatest))));
 }
 
-GroupedGemmKnobs with_stages_that_fit(const DeviceProperties& device, GroupedGemmKnobs knobs) {
-  if (device.kind == DeviceKind::cpu) return knobs;
+int stages_that_fit(const DeviceProperties& device, const GroupedGemmKnobs& knobs) {
   const auto& [block_m, block_n, block_k, split_k] = knobs.tiling;
   // The warps may pad either operand to 16 rows each.
   const int rows = std::min(block_m, block_n) + std::max({block_m, block_n, 16 * knobs.num_warps});
   const int sums = split_k > 1 ? block_m * block_n * 4 : 0;
   const int room = device.shared_bytes - 8192 - sums - rows * 32;
-  knobs.num_stages = std::clamp(room / (rows * std::max(block_k, 16) * 2), 1, knobs.num_stages);
+  return room / (rows * std::max(block_k, 16) * 2);
+}
+
+GroupedGemmKnobs with_stages_that_fit(const DeviceProperties& device, GroupedGemmKnobs knobs) {
+  if (device.kind != DeviceKind::cpu)
+    knobs.num_stages = std::clamp(stages_that_fit(device, knobs), 1, knobs.num_stages);
   return knobs;
 }
 
@@ -62,6 +67,10 @@ GroupedGemmKnobs GroupedGemmShape::overridden(const DeviceProperties& device, Kn
                                               const Config& overrides) {
   set_knobs(knobs_of(knobs), overrides);
   return overrides.find("num_stages") ? knobs : with_stages_that_fit(device, knobs);
+}
+
+std::optional<GroupedGemmKnobs> GroupedGemmShape::fitted(const DeviceProperties& device, const Knobs& knobs) {
+  return with_stages_at_most(device, knobs, stages_that_fit(device, knobs));
 }
 
 /// K is split until every processor has a few narrow tiles, or one wide one.

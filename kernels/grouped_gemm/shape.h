@@ -37,6 +37,7 @@ struct GroupedGemmShape {
   static std::optional<Config> portable_entry(const Knobs& knobs) { return knobs.to_config(); }
   /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
   static Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides);
+  static std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs);
 
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;

@@ -76,6 +76,9 @@ class GroupedGemmWorkload : public ShapeWorkload<GroupedGemmShape> {
     return reference;
   }
 
+ protected:
+  Traits traits() const override { return Traits::of_type(dtype_); }
+
  private:
   GemmProblems problems_in(std::span<const TensorView> views) const {
     return {dtype_, views[2], views[3], views[4]};

@@ -62,8 +62,8 @@ void int8_scaled_matmul(const Stream& stream, const TensorView& a, const TensorV
                         const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
                         const Int8ScaledMatmulOptions& options) {
   const auto operands = kernels::Int8ScaledOperands::check(a, b, a_scale, b_scale, options.bias, out);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), operands.a.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, operands.traits(), stream.device(),
+                                           operands.a.shape()[0], options.config);
   if (out.shape().size() != 0) operands.bind(knobs).launch(stream);
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/matmul_shape.h"
+#include "kernels/traits.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright::kernels {
@@ -17,6 +18,7 @@ struct Int8ScaledOperands {
   static Int8ScaledOperands check(const TensorView& a, const TensorView& b, const TensorView& a_scale,
                                   const TensorView& b_scale, const std::optional<TensorView>& bias,
                                   const TensorView& out);
+  Traits traits() const { return {{Trait::type("out-dtype", out.dtype()), Trait{"bias", bias ? 1 : 0}}}; }
   Call bind(const MatmulKnobs& knobs) const;
 };
 

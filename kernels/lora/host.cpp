@@ -49,7 +49,8 @@ void launch(const Stream& stream, const Operands& operands, const LoraOptions& o
   const int chunk_size =
       options.batch_invariant ? lora_chunk_size(invariant_tokens) : operands.batch->chunk_size;
   const std::int64_t tokens = options.batch_invariant ? invariant_tokens : operands.x.shape()[0];
-  const auto knobs = operands.shape.choose(stream.device(), tokens, chunk_size, options.config);
+  const auto knobs =
+      operands.shape.choose(stream.device(), operands.x.dtype(), tokens, chunk_size, options.config);
   const bool has_work = operands.out.shape().size() != 0 && operands.shape.max_rank != 0 &&
                         operands.weights.shape()[0] != 0 && operands.batch->weight_indices.shape()[0] != 0;
   if (has_work) operands.bind(knobs.within(chunk_size)).launch(stream);

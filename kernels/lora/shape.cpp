@@ -107,17 +107,52 @@ LoraKnobs<Step> LoraShape<Step>::overridden(const DeviceProperties& device, Knob
 }
 
 template <LoraStep Step>
-LoraKnobs<Step> LoraShape<Step>::choose(Device device, std::int64_t m, int chunk_size,
+LoraKnobs<Step> LoraShape<Step>::choose(Device device, DType dtype, std::int64_t m, int chunk_size,
                                         const std::optional<Config>& config) const {
-  if (config) return choose_knobs(*this, device, m, config);
-  const auto& rows = file_choices(*this, device).rows;
-  if (rows.empty()) return kernels::model_choice(*this, device, m);
-  // A row tuned for another chunk size is a worse guess than SGLang's for this one.
-  const auto& row = *std::ranges::min_element(rows, {}, [&](const auto& each) {
-    if (each.knobs.is_sglang_entry()) return std::pair(1, std::abs(each.m - chunk_size));
-    return std::pair(lora_chunk_size(each.m) == lora_chunk_size(m) ? 0 : 2, std::abs(each.m - m));
-  });
-  return completed(device.properties(), m, chunk_size, row.knobs);
+  if (config) return choose_knobs(*this, {}, device, m, config);
+  const FileChoice<Knobs>* entry = entry_for(device, dtype, m, chunk_size);
+  return entry != nullptr ? completed(device.properties(), m, chunk_size, entry->knobs)
+                          : kernels::model_choice(*this, device, m);
+}
+
+template <LoraStep Step>
+const FileChoice<LoraKnobs<Step>>* LoraShape<Step>::entry_for(Device device, DType dtype, std::int64_t m,
+                                                              int chunk_size) const {
+  const FileChoice<Knobs>* best = nullptr;
+  std::pair<bool, std::int64_t> best_rank;
+  for (const FileChoice<Knobs>& each : file_choices(*this, Traits::of_type(dtype), device)) {
+    const bool is_sglangs = each.knobs.is_sglang_entry();
+    const std::int64_t sought = is_sglangs ? chunk_size : m;
+    // Tiles that were tuned for one chunk size are too tall or too short for another.
+    if (!is_near(each.m, sought) || (!is_sglangs && lora_chunk_size(each.m) != lora_chunk_size(m))) continue;
+    // The keys of the two kinds cannot be compared, so between them the order of the search path decides.
+    if (best != nullptr && is_sglangs != best->knobs.is_sglang_entry() && each.path != best->path) continue;
+    const std::pair rank(is_sglangs, std::abs(each.m - sought));
+    if (best != nullptr && rank >= best_rank) continue;
+    best = &each;
+    best_rank = rank;
+  }
+  return best != nullptr && !best->yields_to_model ? best : nullptr;
+}
+
+template <LoraStep Step>
+std::optional<LoraKnobs<Step>> LoraShape<Step>::fitted(const DeviceProperties& device,
+                                                       const Knobs& knobs) const {
+  if (!knobs.is_sglang_entry()) {
+    Knobs staged = knobs;
+    std::tie(staged.tiling.block_m, staged.tiling.block_n) =
+        padded_tile(device, knobs.tiling.block_m, knobs.tiling.block_n, knobs.num_warps);
+    // Each block that owns a warp gets that warp's sums from all the others, which may be more than one tile.
+    DeviceProperties rest = device;
+    if (Step == shrink && knobs.tiling.spread > knobs.num_warps + 1)
+      rest.shared_bytes -= 4 * staged.tiling.block_m * staged.tiling.block_n *
+                           (knobs.tiling.spread - 1 - knobs.num_warps) / knobs.num_warps;
+    return with_stages_at_most(device, knobs, stages_that_fit(rest, staged));
+  }
+  // Its stages are cut once the chunk size is known, but its tile must do for the greatest.
+  Knobs largest = knobs;
+  largest.tiling.spread = 2;
+  return stages_that_fit(device, largest) >= 1 ? std::optional(knobs) : std::nullopt;
 }
 
 template <LoraStep Step>
@@ -141,8 +176,7 @@ int LoraShape<Step>::spread_for(std::int64_t programs, std::int64_t m, const Lor
 }
 
 template <LoraStep Step>
-LoraKnobs<Step> LoraShape<Step>::with_stages_that_fit(const DeviceProperties& device, Knobs knobs) const {
-  if (device.kind == DeviceKind::cpu) return knobs;
+int LoraShape<Step>::stages_that_fit(const DeviceProperties& device, const Knobs& knobs) const {
   const auto& [block_m, block_n, block_k, spread] = knobs.tiling;
   // The warps may pad either operand to 16 rows each.
   const int padding = std::max(0, 16 * knobs.num_warps - std::max(block_m, block_n));
@@ -152,7 +186,13 @@ LoraKnobs<Step> LoraShape<Step>::with_stages_that_fit(const DeviceProperties& de
   // Expand keeps its input in one place if it is aligned, and in another if not.
   const int inputs = (slices > 1 ? 2 : 1) * std::max(block_m, 16) * depth * element_bytes;
   const int other = 4096 + (Step == shrink ? sums : inputs);
-  knobs.num_stages = std::clamp((device.shared_bytes - other) / stage, 1, knobs.num_stages);
+  return (device.shared_bytes - other) / stage;
+}
+
+template <LoraStep Step>
+LoraKnobs<Step> LoraShape<Step>::with_stages_that_fit(const DeviceProperties& device, Knobs knobs) const {
+  if (device.kind != DeviceKind::cpu)
+    knobs.num_stages = std::clamp(stages_that_fit(device, knobs), 1, knobs.num_stages);
   return knobs;
 }
 

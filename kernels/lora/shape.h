@@ -14,6 +14,9 @@
 
 namespace tilewright::kernels {
 
+template <typename Knobs>
+struct FileChoice;
+
 enum class LoraStep : std::uint8_t { shrink, expand };
 
 template <LoraStep Step>
@@ -50,7 +53,11 @@ struct LoraShape {
   /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
   Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
   /// What the host function uses. An entry of SGLang's is completed.
-  Knobs choose(Device device, std::int64_t m, int chunk_size, const std::optional<Config>& config) const;
+  Knobs choose(Device device, DType dtype, std::int64_t m, int chunk_size,
+               const std::optional<Config>& config) const;
+  /// Null if the cost model is to choose.
+  const FileChoice<Knobs>* entry_for(Device device, DType dtype, std::int64_t m, int chunk_size) const;
+  std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
   /// Gives an entry of SGLang's a spread, and no more stages than fit.
   Knobs completed(const DeviceProperties& device, std::int64_t m, int chunk_size, Knobs knobs) const;
 
@@ -62,6 +69,7 @@ struct LoraShape {
 
  private:
   int spread_for(std::int64_t programs, std::int64_t m, const LoraTiling& tiling) const;
+  int stages_that_fit(const DeviceProperties& device, const Knobs& knobs) const;
   Knobs with_stages_that_fit(const DeviceProperties& device, Knobs knobs) const;
   bool is_sensible(const DeviceProperties& device, const Knobs& knobs) const;
 };

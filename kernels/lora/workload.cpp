@@ -94,11 +94,15 @@ class LoraWorkload : public ShapeWorkload<LoraShape<Step>> {
   }
 
   tuner::ChosenConfig chosen_config(Device device, std::int64_t m) const override {
-    return {shape().choose(device, m, lora_chunk_size(m), std::nullopt).to_config(),
-            ShapeWorkload<LoraShape<Step>>::chosen_config(device, m).source};
+    const auto* entry = shape().entry_for(device, dtype_, m, lora_chunk_size(m));
+    return {shape().choose(device, dtype_, m, lora_chunk_size(m), std::nullopt).to_config(),
+            entry != nullptr ? entry->path : "cost model"};
   }
 
   std::int64_t portable_key(std::int64_t m) const override { return lora_chunk_size(m); }
+
+ protected:
+  Traits traits() const override { return Traits::of_type(dtype_); }
 
  private:
   using ShapeWorkload<LoraShape<Step>>::shape;

@@ -31,8 +31,8 @@ Call MatmulOperands::bind(const MatmulKnobs& knobs) const {
 void matmul(const Stream& stream, const TensorView& a, const TensorView& b, const TensorView& out,
             const MatmulOptions& options) {
   const auto operands = kernels::MatmulOperands::check(a, b, out);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), operands.a.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, operands.traits(), stream.device(),
+                                           operands.a.shape()[0], options.config);
   if (out.shape().size() != 0) operands.bind(knobs).launch(stream);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/matmul_shape.h"
+#include "kernels/traits.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright::kernels {
@@ -11,6 +12,7 @@ struct MatmulOperands {
   MatmulShape shape;
 
   static MatmulOperands check(const TensorView& a, const TensorView& b, const TensorView& out);
+  Traits traits() const { return {{Trait::type("out-dtype", out.dtype()), Trait::layout("b-layout", b)}}; }
   Call bind(const MatmulKnobs& knobs) const;
 };
 

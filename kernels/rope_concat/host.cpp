@@ -85,8 +85,8 @@ Call RopeOperands::bind(const RopeKnobs& knobs) const {
 void rope_concat(const Stream& stream, const TensorView& positions, const TensorView& cos_sin,
                  const RopeHeads& q, const RopeHeads& k, const RopeConcatOptions& options) {
   const auto operands = kernels::RopeOperands::check(positions, cos_sin, q, k, options.interleaved);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), positions.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, operands.traits(), stream.device(),
+                                           positions.shape()[0], options.config);
   if (q.out.shape().size() + k.out.shape().size() != 0) operands.bind(knobs).launch(stream);
 }
 

@@ -2,6 +2,7 @@
 
 #include "kernels/rope_concat/kernel.h"
 #include "kernels/rope_concat/shape.h"
+#include "kernels/traits.h"
 #include "tilewright/rope.h"
 
 namespace tilewright::kernels {
@@ -14,6 +15,9 @@ struct RopeOperands {
 
   static RopeOperands check(const TensorView& positions, const TensorView& cos_sin, const RopeHeads& q,
                             const RopeHeads& k, bool interleaved);
+  Traits traits() const {
+    return {{Trait::type("table-dtype", cos_sin.dtype()), Trait::type("index-dtype", positions.dtype())}};
+  }
   Call bind(const RopeKnobs& knobs) const;
 };
 

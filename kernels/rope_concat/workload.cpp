@@ -64,6 +64,9 @@ class RopeWorkload : public ShapeWorkload<RopeShape> {
         shape().nope_width, shape().interleaved, sample);
   }
 
+ protected:
+  Traits traits() const override { return check(placeholders(1)).traits(); }
+
  private:
   std::int64_t k_pe_heads() const { return shape().shares_k_pe ? 1 : shape().k_heads; }
 

@@ -42,8 +42,8 @@ Call RouterOperands::bind(const RouterKnobs& knobs) const {
 void router_gemm(const Stream& stream, const TensorView& x, const TensorView& weight, const TensorView& out,
                  const RouterGemmOptions& options) {
   const auto operands = kernels::RouterOperands::check(x, weight, out, options.atomic);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), operands.x.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, operands.traits(), stream.device(),
+                                           operands.x.shape()[0], options.config);
   if (out.shape().size() != 0) operands.bind(knobs).launch(stream);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/router_gemm/shape.h"
+#include "kernels/traits.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright::kernels {
@@ -12,6 +13,7 @@ struct RouterOperands {
 
   static RouterOperands check(const TensorView& x, const TensorView& weight, const TensorView& out,
                               bool is_atomic);
+  Traits traits() const { return {{Trait::type("out-dtype", out.dtype())}}; }
   Call bind(const RouterKnobs& knobs) const;
 };
 

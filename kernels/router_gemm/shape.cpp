@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "kernels/fitting.h"
 #include "kernels/matmul_cost_model.h"
 #include "kernels/operands.h"
 #include "runtime/config_file.h"
@@ -31,8 +32,9 @@ std::int64_t step_count(const RouterShape& shape, const RouterTiling& tiling) {
   return ceil_div(ceil_div(shape.k, tiling.block_k), tiling.split_k);
 }
 
-/// Two blocks must fit on a Hopper multiprocessor, or some clusters of 8 would wait for others to end.
-int stages_that_fit(const RouterShape& shape, const DeviceProperties& device, const RouterKnobs& knobs) {
+/// With `resident` blocks on a multiprocessor.
+int stages_in_share(const RouterShape& shape, const DeviceProperties& device, const RouterKnobs& knobs,
+                    int resident) {
   constexpr int signals_and_alignment = 3072;
   const RouterTiling& tiling = knobs.tiling;
   const bool is_hopper = multiplies_in_warp_groups(device);
@@ -46,8 +48,14 @@ int stages_that_fit(const RouterShape& shape, const DeviceProperties& device, co
   const auto owned_warps = static_cast<int>(ceil_div(knobs.num_warps, senders + 1));
   const int sums = 4 * wide * narrow;
   const int inbox = owned_warps * senders * (sums / knobs.num_warps);
-  const int room = (device.shared_bytes / (is_hopper ? 2 : 1)) - signals_and_alignment - sums - inbox;
-  return std::clamp(room / stage, 0, most_stages);
+  const int room = (device.shared_bytes / resident) - signals_and_alignment - sums - inbox;
+  return room / stage;
+}
+
+/// Two blocks must fit on a Hopper multiprocessor, or some clusters of 8 would wait for others to end.
+int stages_that_fit(const RouterShape& shape, const DeviceProperties& device, const RouterKnobs& knobs) {
+  const int resident = multiplies_in_warp_groups(device) ? 2 : 1;
+  return std::clamp(stages_in_share(shape, device, knobs, resident), 0, most_stages);
 }
 
 int usual_stages(const RouterShape& shape, const DeviceProperties& device, const RouterKnobs& knobs) {
@@ -122,6 +130,10 @@ RouterKnobs RouterShape::overridden(const DeviceProperties& device, Knobs knobs,
   set_knobs(knobs.list(), overrides);
   if (!overrides.find("num_stages")) knobs.num_stages = std::max(usual_stages(*this, device, knobs), 1);
   return knobs;
+}
+
+std::optional<RouterKnobs> RouterShape::fitted(const DeviceProperties& device, const Knobs& knobs) const {
+  return with_stages_at_most(device, knobs, stages_in_share(*this, device, knobs, 1));
 }
 
 RouterKnobs RouterShape::model_choice(const DeviceProperties& device, std::int64_t m) const {

@@ -40,6 +40,7 @@ struct RouterShape : OwnFileShape<RouterKnobs> {
   std::string file_name(const DeviceProperties& device) const;
   /// Unless `overrides` gives the stages, they are those that suit its tile.
   Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
+  std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;

@@ -96,8 +96,8 @@ void token_logprobs(const Stream& stream, const TensorView& logits, const Tensor
                     const TokenRequests& requests, const TokenLogprobs& out, const TensorView& scratch,
                     const TokenLogprobsOptions& options) {
   const auto operands = kernels::LogprobsOperands::check(logits, temperatures, requests, out, scratch);
-  const auto knobs =
-      kernels::choose_knobs(operands.shape, stream.device(), logits.shape()[0], options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, operands.traits(), stream.device(),
+                                           logits.shape()[0], options.config);
   if (logits.shape()[0] == 0) return;
   for (const Call& call : operands.bind(knobs)) call.launch(stream);
 }

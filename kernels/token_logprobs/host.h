@@ -3,6 +3,7 @@
 #include <array>
 
 #include "kernels/token_logprobs/shape.h"
+#include "kernels/traits.h"
 #include "tilewright/call.h"
 #include "tilewright/logprobs.h"
 
@@ -19,6 +20,7 @@ struct LogprobsOperands {
   static LogprobsOperands check(const TensorView& logits, const TensorView& temperatures,
                                 const TokenRequests& requests, const TokenLogprobs& out,
                                 const TensorView& scratch);
+  Traits traits() const { return {{Trait{"top-k", out.top_ids.shape()[1]}}}; }
   std::array<Call, 2> bind(const LogprobsKnobs& knobs) const;
 };
 

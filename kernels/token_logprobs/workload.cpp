@@ -90,6 +90,9 @@ class LogprobsWorkload : public ShapeWorkload<LogprobsShape> {
     return reference;
   }
 
+ protected:
+  Traits traits() const override { return check(placeholders(1)).traits(); }
+
  private:
   static LogprobsOperands check(std::span<const TensorView> views) {
     return LogprobsOperands::check(

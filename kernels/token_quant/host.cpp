@@ -33,7 +33,7 @@ void token_quant(const Stream& stream, const TensorView& x, const TensorView& q,
                  const TokenQuantOptions& options) {
   const auto operands = kernels::TokenQuantOperands::check(x, q, scales);
   const std::int64_t m = operands.x.shape()[0];
-  const auto knobs = kernels::choose_knobs(operands.shape, stream.device(), m, options.config);
+  const auto knobs = kernels::choose_knobs(operands.shape, {}, stream.device(), m, options.config);
   if (m != 0) operands.bind(knobs).launch(stream);
 }
 

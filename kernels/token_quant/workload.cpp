@@ -36,6 +36,9 @@ class TokenQuantWorkload : public ShapeWorkload<TokenQuantShape> {
     return compute(*inputs[0], static_cast<int>(shape().k), shape().output, sample);
   }
 
+ protected:
+  Traits traits() const override { return {}; }
+
  private:
   static TokenQuantOperands check(std::span<const TensorView> views) {
     return TokenQuantOperands::check(views[0], views[1], views[2]);

@@ -41,6 +41,13 @@ struct LaunchConfig {
   unsigned attribute_count;
 };
 
+struct DeviceResource {
+  int type;
+  std::array<unsigned char, 92> reserved;
+  unsigned multiprocessors;
+  std::array<unsigned, 11> more;
+};
+
 // X(our name, cuda.h's name, value)
 #define TILEWRIGHT_CUDA_CONSTANTS(X)                                                   \
   X(success, CUDA_SUCCESS, 0)                                                          \
@@ -48,6 +55,8 @@ struct LaunchConfig {
   X(error_invalid_ptx, CUDA_ERROR_INVALID_PTX, 218)                                    \
   X(error_unsupported_ptx_version, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)            \
   X(error_launch_out_of_resources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)            \
+  X(error_invalid_cluster_size, CUDA_ERROR_INVALID_CLUSTER_SIZE, 912)                  \
+  X(resource_multiprocessors, CU_DEV_RESOURCE_TYPE_SM, 1)                              \
   X(attribute_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)           \
   X(attribute_capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)      \
   X(attribute_capability_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)      \
@@ -139,10 +148,15 @@ struct LaunchConfig {
     (CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream_st*,        \
      void**, void**))                                                                                       \
   X(cluster_occupancy, cuOccupancyMaxActiveClusters, (int*, CUfunc_st*, const LaunchConfig*))               \
+  X(largest_cluster, cuOccupancyMaxPotentialClusterSize, (int*, CUfunc_st*, const LaunchConfig*))           \
   X(launch_with_attributes, cuLaunchKernelEx, (const LaunchConfig*, CUfunc_st*, void**, void**))            \
   X(encode_tensor_map, cuTensorMapEncodeTiled,                                                              \
     (EncodedTensorMap*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,              \
      const std::uint32_t*, const std::uint32_t*, int, int, int, int))
+
+// Likewise, but null in a driver from before green contexts, which came with CUDA 12.4.
+#define TILEWRIGHT_CUDA_NEWER_FUNCTIONS(X) \
+  X(context_resource, cuCtxGetDevResource, (CUctx_st*, DeviceResource*, int))
 // clang-format on
 
 #define TILEWRIGHT_DECLARE(name, vendor_name, value) constexpr int name = value;

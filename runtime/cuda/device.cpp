@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "runtime/cuda/executable.h"
 #include "runtime/cuda/jit.h"
@@ -79,6 +80,20 @@ CUctx_st* CudaDevice::ambient_context() {
     primary_context_ = retained;
   }
   return primary_context_;
+}
+
+int CudaDevice::processors_of(CUctx_st* context) {
+  if (context == whole_context_.load(std::memory_order_relaxed)) return properties_.processors;
+  // A part is never remembered, since its handle may come back for another once it has been destroyed.
+  // Where the driver cannot part the device, it may refuse the question.
+  DeviceResource resource{};
+  if (driver_.context_resource != nullptr &&
+      driver_.context_resource(context, &resource, resource_multiprocessors) == success &&
+      resource.multiprocessors > 0 && std::cmp_less(resource.multiprocessors, properties_.processors)) {
+    return static_cast<int>(resource.multiprocessors);
+  }
+  whole_context_.store(context, std::memory_order_relaxed);
+  return properties_.processors;
 }
 
 std::shared_ptr<void> CudaDevice::allocate(std::size_t bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "runtime/backend.h"
@@ -26,6 +27,8 @@ class CudaDevice final : public DeviceBackend {
   bool takes_cubins() const { return takes_cubins_; }
   /// The thread's current context if that is on this device, else the primary one.
   CUctx_st* ambient_context();
+  /// Fewer than the device's in a green context, or in one that MPS limits.
+  int processors_of(CUctx_st* context);
 
  private:
   /// The device of the current context, of which there must be one.
@@ -37,6 +40,7 @@ class CudaDevice final : public DeviceBackend {
   DeviceProperties properties_;
   std::mutex mutex_;
   CUctx_st* primary_context_ = nullptr;
+  std::atomic<CUctx_st*> whole_context_ = nullptr;  ///< The last that was found to have all the processors.
 };
 
 }  // namespace tilewright::detail::cuda

@@ -29,6 +29,10 @@ Driver::Driver(const std::function<void*(const char*)>& find_symbol) {
 #define TILEWRIGHT_BIND(name, symbol, parameters) bind(name, #symbol);
   TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_BIND)
 #undef TILEWRIGHT_BIND
+#define TILEWRIGHT_BIND(name, symbol, parameters) \
+  name = reinterpret_cast<decltype(name)>(find_symbol(#symbol));
+  TILEWRIGHT_CUDA_NEWER_FUNCTIONS(TILEWRIGHT_BIND)
+#undef TILEWRIGHT_BIND
 
   check(init(0), "starting the CUDA driver");
   gpu::watch_for_exit();

@@ -30,6 +30,7 @@ struct Driver {
 
 #define TILEWRIGHT_DECLARE(name, symbol, parameters) Result(*name) parameters = nullptr;
   TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_DECLARE)
+  TILEWRIGHT_CUDA_NEWER_FUNCTIONS(TILEWRIGHT_DECLARE)
 #undef TILEWRIGHT_DECLARE
 
   /// Finds every entry point with `find_symbol` and starts the driver. Throws `SystemError`.

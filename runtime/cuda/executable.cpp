@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <map>
 
@@ -54,15 +55,10 @@ class CudaExecutable final : public Executable {
                                        device.handle()));
     check(driver_.function_attribute(&report_.registers, function_registers, function));
     check(driver_.function_attribute(&report_.spilled_bytes, function_local_bytes, function));
-    if (launch_.cluster > 1) {
+    check(driver_.occupancy(&blocks_a_processor_, function, launch_.threads, launch_.shared_bytes));
+    if (blocks_a_processor_ == 0) throw_does_not_fit();
+    if (launch_.cluster > 1)
       attributes_.push_back({launch_cluster, {static_cast<unsigned>(launch_.cluster), 1, 1}});
-      const LaunchConfig config = config_for({1, 1, 1}, nullptr);
-      check(driver_.cluster_occupancy(&resident_programs_, function, &config));
-    } else {
-      check(driver_.occupancy(&resident_programs_, function, launch_.threads, launch_.shared_bytes));
-      resident_programs_ *= device.properties().processors;
-    }
-    if (resident_programs_ == 0) throw_does_not_fit();
     if (launch_.dependent) attributes_.push_back({launch_dependent, {1}});
   }
 
@@ -100,20 +96,64 @@ class CudaExecutable final : public Executable {
                                              launch_.shared_bytes, queue.handle(), parameters.data(), nullptr)
                             : driver_.launch_with_attributes(&config, function, parameters.data(), nullptr);
     if (result == error_launch_out_of_resources) throw_does_not_fit();
+    if (result == error_invalid_cluster_size) {
+      throw ClusterTooLarge(
+          fmt::format("{}: the stream has no room for a cluster of {} blocks", name_, launch_.cluster));
+    }
     if (result != success) driver_.fail(result, "launching " + name_);
     queue.note_launch(*this);
   }
 
   std::int32_t programs_for(std::int64_t tiles) const override {
-    const std::int32_t most = launch_.persistent ? resident_programs_ : most_programs();
-    return static_cast<std::int32_t>(std::clamp<std::int64_t>(tiles, 1, most));
+    return share_out(tiles, resident_programs());
   }
 
-  std::int32_t resident_programs() const override { return resident_programs_; }
+  std::int32_t resident_programs() const override { return resident_in(device_.ambient_context(), nullptr); }
+
+  std::int32_t programs_on(const Stream& stream, std::optional<std::int64_t> tiles) const override {
+    const auto& queue = static_cast<const CudaStream&>(RuntimeAccess::backend(stream));
+    const std::int32_t resident = resident_in(queue.context(), queue.handle());
+    return tiles ? share_out(*tiles, resident) : resident;
+  }
+
   const KernelReport& report() const override { return report_; }
 
  private:
   std::int32_t most_programs() const { return std::numeric_limits<std::int32_t>::max() / launch_.cluster; }
+
+  std::int32_t share_out(std::int64_t tiles, std::int32_t resident) const {
+    if (resident == 0) return 0;
+    return static_cast<std::int32_t>(
+        std::clamp<std::int64_t>(tiles, 1, launch_.persistent ? resident : most_programs()));
+  }
+
+  std::int32_t resident_in(CUctx_st* context, CUstream_st* stream) const {
+    const int processors = device_.processors_of(context);
+    if (launch_.cluster == 1) return blocks_a_processor_ * processors;
+    if (processors < device_.properties().processors)
+      return std::min(clusters_in(context, stream), blocks_a_processor_ * processors / launch_.cluster);
+    if (clusters_in_device_.load(std::memory_order_relaxed) < 0)
+      clusters_in_device_ = clusters_in(context, stream);
+    return clusters_in_device_.load(std::memory_order_relaxed);
+  }
+
+  /// A cluster lies within one GPC, and a part of a device may have only a few processors of each.
+  std::int32_t clusters_in(CUctx_st* context, CUstream_st* stream) const {
+    const ContextScope scope(driver_, context);
+    const RelaxedCapture relaxed(driver_);
+    CUfunc_st* function = nullptr;
+    LaunchConfig config = config_for({1, 1, 1}, stream);
+    config.attribute_count = 1;  // The cluster's size.
+    int largest = 0;
+    int clusters = 0;
+    Result result = driver_.kernel_function(&function, kernel_);
+    if (result == success) result = driver_.largest_cluster(&largest, function, &config);
+    if (result == success && largest >= launch_.cluster)
+      result = driver_.cluster_occupancy(&clusters, function, &config);
+    if (result == error_invalid_cluster_size) return 0;
+    driver_.check(result, "finding room for " + name_);
+    return clusters;
+  }
 
   LaunchConfig config_for(const GridSize& grid, CUstream_st* stream) const {
     const auto count = [](auto number) { return static_cast<unsigned>(number); };
@@ -179,7 +219,8 @@ class CudaExecutable final : public Executable {
   KernelReport report_;
   Owned<CUlib_st*> library_;
   CUkern_st* kernel_ = nullptr;
-  std::int32_t resident_programs_ = 0;
+  int blocks_a_processor_ = 0;
+  mutable std::atomic<std::int32_t> clusters_in_device_ = -1;  ///< Until a context with all of it has asked.
   std::vector<LaunchAttribute> attributes_;
   mutable std::mutex mutex_;
   mutable std::map<CUctx_st*, std::shared_ptr<void>> empty_tensors_;

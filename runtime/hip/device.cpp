@@ -19,14 +19,17 @@ using HipStream = gpu::GpuStream<Driver>;
 /// HIP's name for a card depends on a table in libdrm, and is often just "AMD Radeon Graphics". So vLLM names
 /// its config files by the PCI device id.
 std::string model_at(const std::filesystem::path& pci_devices, std::string bus_id) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> models = {{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> models = {{
       {"0x74a0", "MI300A"},
       {"0x74a1", "MI300X"},
       {"0x74b5", "MI300X"},
+      {"0x74a2", "MI308X"},
       {"0x74a5", "MI325X"},
       {"0x74b9", "MI325X"},
       {"0x74a9", "MI300X HF"},
       {"0x74bd", "MI300X HF"},
+      {"0x75a0", "MI350X"},
+      {"0x75a3", "MI355X"},
   }};
   for (char& c : bus_id) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   // The partitions of a card are given as further functions, which the bus does not have.

@@ -72,7 +72,7 @@ TEST_CASE("The host function runs the nearest entry of its file, which it reads 
   CHECK(cache_counters().compiles == before.compiles);
   CHECK(workload->chosen_config(stream.device(), 37).config == expected);
   CHECK(workload->chosen_config(stream.device(), 37).source == file.string());
-  CHECK(workload->chosen_config(stream.device(), 32).config.find("BLOCK_SIZE_M") == 16);
+  CHECK(workload->chosen_config(stream.device(), 2).config.find("BLOCK_SIZE_M") == 16);
 }
 
 TEST_CASE("An empty file leaves the choice to the cost model", "[choice]") {

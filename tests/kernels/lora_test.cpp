@@ -354,7 +354,8 @@ TEST_CASE("SGLang's LoRA files are keyed by chunk size, and companions by tokens
   tuner::save_winners(*workload, device.properties(), {winners(1, 256)},
                       directory.path() / "csgmv_configs/triton_3_5_1");
   set_config_directories({directory.path()});
-  CHECK(width_at(8) == 256);
+  CHECK(width_at(2) == 256);
+  CHECK(width_at(8) == 64);
   CHECK(width_at(4096) == 32);
 
   const auto path =

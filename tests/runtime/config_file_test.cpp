@@ -30,8 +30,8 @@ std::string summary(const ConfigTable& table) {
 }
 
 std::string found() {
-  const std::optional<StoredTable> table = find_config_table(name);
-  return table ? summary(table->rows) : "nothing";
+  const std::vector<StoredTable> tables = find_config_tables(name);
+  return tables.empty() ? "nothing" : summary(tables.front().rows);
 }
 
 TEST_CASE("The companion is preferred until its sibling is edited", "[config]") {

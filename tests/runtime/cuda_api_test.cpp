@@ -28,6 +28,10 @@ template <>
 struct Ours<const CUlaunchConfig> {
   using Type = const LaunchConfig;
 };
+template <>
+struct Ours<CUdevResource> {
+  using Type = DeviceResource;
+};
 template <typename... Parameters>
 struct Ours<CUresult(Parameters...)> {
   using Type = Result(typename Ours<Parameters>::Type...);
@@ -42,6 +46,8 @@ TEST_CASE("the CUDA constants agree with cuda.h", "[cuda]") {
   CHECK(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));
   CHECK(offsetof(LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes));
   CHECK(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
+  CHECK(sizeof(DeviceResource) == sizeof(CUdevResource));
+  CHECK(offsetof(DeviceResource, multiprocessors) == offsetof(CUdevResource, sm.smCount));
   CHECK(sizeof(EncodedTensorMap) == sizeof(CUtensorMap));
   CHECK(alignof(EncodedTensorMap) >= alignof(CUtensorMap));
 }
@@ -60,6 +66,7 @@ TEST_CASE("the CUDA signatures and symbol versions agree with cuda.h", "[cuda]")
     if (ours != "cuEventElapsedTime") CHECK(ours == TILEWRIGHT_EXPAND(symbol)); \
   }
   TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_COMPARE)
+  TILEWRIGHT_CUDA_NEWER_FUNCTIONS(TILEWRIGHT_COMPARE)
 #undef TILEWRIGHT_COMPARE
 }
 

@@ -68,6 +68,8 @@ TEST_CASE_METHOD(Hip, "an AMD card has the names that SGLang and vLLM give it", 
   const auto [id, model] = GENERATE(table<std::string, std::string>({{"0x74a1", "AMD Instinct MI300X"},
                                                                      {"0x74b9", "AMD Instinct MI325X"},
                                                                      {"0x74a9", "AMD Instinct MI300X HF"},
+                                                                     {"0x74a2", "AMD Instinct MI308X"},
+                                                                     {"0x75a3", "AMD Instinct MI355X"},
                                                                      {"0x740f", ""}}));
   std::filesystem::create_directory(bus.path() / "ffff:c1:00.0");
   std::ofstream(bus.path() / "ffff:c1:00.0" / "device") << id << '\n';

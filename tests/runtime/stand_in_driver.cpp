@@ -67,6 +67,7 @@ void* host(DevicePointer address) { return reinterpret_cast<void*>(address); }
 struct Table {
 #define TILEWRIGHT_DECLARE(name, symbol, parameters) Result(*name) parameters = nullptr;
   TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_DECLARE)
+  TILEWRIGHT_CUDA_NEWER_FUNCTIONS(TILEWRIGHT_DECLARE)
 #undef TILEWRIGHT_DECLARE
 };
 
@@ -94,6 +95,10 @@ void add_devices(Table& table) {
   };
   table.context_current = [](CUctx_st** out) { return give(out, current()); };
   table.context_device = [](int* out) { return current() ? give(out, current()->device) : invalid_context; };
+  table.context_resource = [](CUctx_st* context, DeviceResource* out, int) {
+    ++state->resource_queries;
+    return give(&out->multiprocessors, context->processors);
+  };
   table.context_push = [](CUctx_st* context) {
     StandInDriver::contexts().push_back(context);
     return success;
@@ -215,7 +220,14 @@ void add_kernels(Table& table) {
   table.cluster_occupancy = [](int* out, CUfunc_st*, const LaunchConfig* config) {
     return give(out, 120 / static_cast<int>(config->attributes[0].value[0]), needs_context());
   };
+  table.largest_cluster = [](int* out, CUfunc_st*, const LaunchConfig*) {
+    if (current() == nullptr) return invalid_context;
+    return give(out, current()->admits_its_limit ? current()->largest_cluster : 8);
+  };
   table.launch_with_attributes = [](const LaunchConfig* config, CUfunc_st*, void**, void**) {
+    const LaunchAttribute& first = config->attributes[0];
+    if (first.id == launch_cluster && static_cast<int>(first.value[0]) > current()->largest_cluster)
+      return error_invalid_cluster_size;
     state->launches.push_back(
         {current(), config->stream, config->grid, config->block[0], config->shared_bytes});
     for (const LaunchAttribute& attribute : std::span(config->attributes, config->attribute_count)) {
@@ -253,6 +265,8 @@ void* StandInDriver::find_symbol(const char* symbol) {
 #define TILEWRIGHT_FIND(name, exported, parameters) \
   if (std::string_view(symbol) == #exported) return reinterpret_cast<void*>(table.name);
   TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_FIND)
+  if (state->version < 12040) return nullptr;
+  TILEWRIGHT_CUDA_NEWER_FUNCTIONS(TILEWRIGHT_FIND)
 #undef TILEWRIGHT_FIND
   return nullptr;
 }

@@ -12,6 +12,9 @@
 // NOLINTBEGIN(readability-identifier-naming): the driver's handle types.
 struct CUctx_st {
   int device;
+  int processors = 132;
+  int largest_cluster = 8;
+  bool admits_its_limit = true;  ///< Else only a launch shows that a cluster is too large.
 };
 struct CUstream_st {
   CUctx_st* context;
@@ -62,6 +65,7 @@ struct StandInDriver {
   std::vector<Launch> launches;
   std::string loaded_code;
   bool asked_for_line_info = false;
+  int resource_queries = 0;
   int shared_limit = 49152;
   int live_libraries = 0;
   int live_handles = 0;  ///< Memory, streams, events, graphs and link states.

@@ -77,6 +77,8 @@ class SimulatedDevice final : public detail::DeviceBackend {
   }
   std::shared_ptr<const detail::Executable> load(const detail::KernelImage& image) override;
 
+  int largest_cluster() const { return options_.largest_cluster; }
+
   void run(const Program& program, const compiler::LaunchInfo& info, const GridSize& grid,
            std::span<const std::uint64_t> arguments) {
     // Launches take turns, which is what makes their atomics atomic.
@@ -121,10 +123,13 @@ class SimulatedKernel final : public detail::Executable {
   }
 
   std::int32_t programs_for(std::int64_t tiles) const override {
+    if (resident_programs() == 0) return 0;
     const std::int32_t most = info_.persistent ? processors : std::numeric_limits<std::int32_t>::max();
     return static_cast<std::int32_t>(std::clamp<std::int64_t>(tiles, 1, most));
   }
-  std::int32_t resident_programs() const override { return processors; }
+  std::int32_t resident_programs() const override {
+    return info_.cluster <= device_.largest_cluster() ? processors : 0;
+  }
   const KernelReport& report() const override { return report_; }
 
  private:

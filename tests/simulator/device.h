@@ -16,6 +16,7 @@ struct Options {
   std::function<std::string(std::string)> rewrite = {};
   /// If given, every launch on an AMD target adds to it.
   BankConflicts* bank_conflicts = nullptr;
+  int largest_cluster = 8;  ///< Fewer in a part of a GPU.
 };
 
 /// A new device with memory of its own. A launch runs to its end, and throws `Fault` if the kernel is at

@@ -221,7 +221,7 @@ TEST_CASE("A missed look-up warns once, with the name sought and those near it",
     directory.write(name(device), "{}");
   directory.write(name("NVIDIA_L4", 12), "{}");
   auto warnings_for = [&](const char* device) {
-    return testing::capture_stderr([&] { CHECK(!find_config_table(name(device))); });
+    return testing::capture_stderr([&] { CHECK(find_config_tables(name(device)).empty()); });
   };
   CHECK_THAT(warnings_for("AMD_Radeon_8060S"), Contains("no config file " + name("AMD_Radeon_8060S")) &&
                                                    Contains(name("Radeon_8060S_Graphics")) &&
@@ -229,7 +229,7 @@ TEST_CASE("A missed look-up warns once, with the name sought and those near it",
   CHECK(warnings_for("AMD_Radeon_8060S").empty());
   const std::string near = warnings_for("AMD_Instinct_MI325X");
   CHECK(near.find("MI300X") < near.find("8060S"));
-  CHECK(find_config_table(name("AMD_Instinct_MI300X_VF"), name("AMD_Instinct_MI300X")));
+  CHECK(find_config_tables(name("AMD_Instinct_MI300X_VF"), name("AMD_Instinct_MI300X")).size() == 1);
 }
 
 }  // namespace

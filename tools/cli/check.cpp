@@ -5,7 +5,7 @@
 #include <list>
 #include <set>
 
-#include "kernels/amd_knobs.h"
+#include "kernels/fitting.h"
 #include "tilewright/cache.h"
 #include "tools/cli/common.h"
 #include "tuner/problem.h"
@@ -23,7 +23,7 @@ constexpr double cpu_seconds_per_row = 1;
 struct Row {
   tuner::Trial trial;
   std::string source;
-  bool may_be_refused = false;  ///< A file tuned for another compiler may ask for more than ours can fit.
+  bool may_be_refused = false;  ///< The file may be for other operands than those that the flags give.
   tuner::Preparation preparation = {};
   tuner::Verdict verdict = {};
   std::optional<double> microseconds = {};
@@ -45,9 +45,12 @@ std::vector<tuner::ChosenConfig> distinct_entries(const std::vector<std::string>
                                                   const DeviceProperties& device) {
   std::vector<tuner::ChosenConfig> entries;
   std::set<std::string> seen;
-  auto add = [&](StoredTable table) {
-    for (ConfigRow& row : table.rows) row.config = kernels::entry_on_device(row.config, device);
-    for (const Config& config : configs_in(table, workload)) {
+  const auto read = [&](const ConfigRow& row) {
+    return kernels::was_timed_on(row, device) ? workload.config_from_entry(row.config)
+                                              : workload.config_on_device(device, row.config);
+  };
+  auto add = [&](const StoredTable& table) {
+    for (const Config& config : configs_in(table, read)) {
       if (seen.insert(config.to_json()).second) entries.push_back({config, table.path.string()});
     }
   };

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "kernels/fp8.h"
+#include "runtime/config_problem.h"
 #include "tuner/problem.h"
 
 namespace tilewright::cli {
@@ -45,11 +46,12 @@ Config config_from_flag(const std::string& text, const tuner::Workload& workload
   }
 }
 
-std::vector<Config> configs_in(const StoredTable& table, const tuner::Workload& workload) {
+std::vector<Config> configs_in(const StoredTable& table,
+                               const std::function<Config(const ConfigRow&)>& read) {
   std::vector<Config> configs;
   for (const ConfigRow& row : table.rows) {
     try {
-      configs.push_back(workload.config_from_entry(row.config));
+      for (const ConfigRow& each : each_problem(row)) configs.push_back(read(each));
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: entry \"{}\": {}", table.path.string(), row.m, error.what()));
     }

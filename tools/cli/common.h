@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -40,8 +41,9 @@ Device chosen_device(const Options& options, const tuner::Workload& workload,
 /// The text of one --config, completed from the default.
 Config config_from_flag(const std::string& text, const tuner::Workload& workload,
                         const DeviceProperties& device, std::int64_t m);
-/// What each entry of the table means to the workload. Errors name the file and the entry.
-std::vector<Config> configs_in(const StoredTable& table, const tuner::Workload& workload);
+/// What `read` makes of each entry of the table, for each of its problems. Errors name the file and the
+/// entry.
+std::vector<Config> configs_in(const StoredTable& table, const std::function<Config(const ConfigRow&)>& read);
 
 /// The start of a result: the kernel, its parameters and the device.
 Json describe_run(const Options& options, Device device);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/config_names.h"
+#include "runtime/config_problem.h"
 #include "runtime/files.h"
 #include "tools/cli/common.h"
 #include "tools/cli/config_files.h"
@@ -36,8 +37,9 @@ ConfigFile read_valid_file(const std::filesystem::path& path) {
   const std::string name = path.filename().string();
   if (name.starts_with(own_kernel_prefix)) return file;  // Only its own program knows its knobs.
   const auto workload = kernels::kernel_of_config_file(name).workload();
-  configs_in(file.own, *workload);
-  configs_in(file.preferred(), *workload);
+  const auto read = [&](const ConfigRow& row) { return workload->config_from_entry(row.config); };
+  configs_in(file.own, read);
+  configs_in(file.preferred(), read);
   return file;
 }
 
@@ -77,14 +79,27 @@ int config_show(const Options& options) {
   if (file.edited_since_tuning)
     note("ignoring the companion, because the file was edited after it was tuned");
   const StoredTable& table = file.preferred();
-  if (table.rows.empty()) {
-    note(fmt::format("{} has no entries, so the cost model chooses", table.path.string()));
+  const auto leave_to_model = [&](const std::string& reason) {
+    note(fmt::format("{} {}, so the cost model chooses", table.path.string(), reason));
     print_json(Json::object());
     return exit_done;
+  };
+  if (table.rows.empty()) return leave_to_model("has no entries");
+  // The keys of these files need not be batch sizes.
+  const std::string name = table.path.filename().string();
+  const bool has_other_keys = name.starts_with("lora_") || name.starts_with(own_kernel_prefix);
+  const ConfigRow* row =
+      has_other_keys ? &nearest_row(table.rows, options.m) : serving_row(table.rows, options.m);
+  if (row == nullptr) return leave_to_model(fmt::format("has no entry near {}", options.m));
+  if (is_slower_than_default(*row) && !name.starts_with(own_kernel_prefix))
+    return leave_to_model(fmt::format("records its entry \"{}\" as slower than the default", row->m));
+  note(fmt::format("entry \"{}\" of {}", row->m, table.path.string()));
+  for (const ConfigRow& other : row->others) {
+    const std::string_view flags = recorded(other, "flags");
+    note(fmt::format("for another problem ({}): {}", flags.empty() ? recorded(other, "operands") : flags,
+                     other.config.to_json()));
   }
-  const ConfigRow& row = nearest_row(table.rows, options.m);
-  note(fmt::format("entry \"{}\" of {}", row.m, table.path.string()));
-  print_json(config_to_json(row.config));
+  print_json(config_to_json(row->config));
   return exit_done;
 }
 

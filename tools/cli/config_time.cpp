@@ -156,6 +156,7 @@ Json to_json(const TimedFile& file, const Row& row) {
                  {"status", row.status()},
                  {"config", config_to_json(row.entry.config)},
                  {"recorded_microseconds", row.entry.microseconds}};
+  if (row.entry.workload) result["parameters"] = row.entry.workload->flags;
   if (!row.fault.empty()) result["message"] = row.fault;
   if (row.microseconds) {
     result["microseconds"] = *row.microseconds;

@@ -70,12 +70,19 @@ std::vector<DeviceProperties> devices_named(const Options& options) {
   }
   for (const std::string& name : options.device_names) {
     const std::optional<DeviceProperties> device = detail::find_known_device(name);
+    if (const std::optional<std::string_view> architecture = detail::unsupported_architecture(name)) {
+      throw UsageError(
+          fmt::format("\"{}\" is not supported: its architecture is {}, for which the compiler has no target",
+                      name, *architecture));
+    }
     if (!device) {
       throw UsageError(
           fmt::format("\"{}\" is not among the devices that `tilewright devices --known` lists. Take "
                       "one of those, or describe it with --target and --processors.",
                       name));
     }
+    // "H100" is the whole name of one card, and the start of three more.
+    note(fmt::format("device: {} ({}, {} processors)", device->name, device->target, device->processors));
     devices.push_back(*device);
   }
   for (const std::string& target : options.targets) {
@@ -217,8 +224,7 @@ void summarise_missing_configs(const std::vector<Subject>& subjects) {
   for (const auto& [kernel, flags, device] : subjects) {
     const auto workload = kernel->workload(flags);
     const std::string name = workload->file_name(device.properties());
-    if (sought.insert(name).second && workload->chosen_config(device, 1).source == "cost model")
-      missing.insert(name);
+    if (sought.insert(name).second && workload->keys_in_files(device).empty()) missing.insert(name);
   }
   if (missing.empty()) return;
   note(

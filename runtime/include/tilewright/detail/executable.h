@@ -4,12 +4,14 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "tilewright/compiled.h"
 #include "tilewright/device.h"
+#include "tilewright/error.h"
 
 namespace tilewright::detail {
 
@@ -23,6 +25,12 @@ struct Trace {
 
 using GridSize = std::array<std::int32_t, 3>;
 
+/// The driver has refused a launch, although it had said that there was room for its clusters.
+class ClusterTooLarge : public ResourceError {
+ public:
+  using ResourceError::ResourceError;
+};
+
 /// A variant loaded on one device. Safe to launch from several threads.
 class Executable : public std::enable_shared_from_this<Executable> {
  public:
@@ -35,6 +43,11 @@ class Executable : public std::enable_shared_from_this<Executable> {
   virtual std::int32_t programs_for(std::int64_t tiles) const = 0;
   /// How many programs keep the device busy, for when the host does not know the number of tiles.
   virtual std::int32_t resident_programs() const = 0;
+  /// Either of those two, for the processors that `stream` has. 0 if a program's cluster is too large for
+  /// them.
+  virtual std::int32_t programs_on(const Stream& /*stream*/, std::optional<std::int64_t> tiles) const {
+    return tiles ? programs_for(*tiles) : resident_programs();
+  }
   virtual const KernelReport& report() const = 0;
 };
 

@@ -1,0 +1,157 @@
+// A change to the compiler can leave every result right and make a kernel several times as slow. The
+// assembler shows the two usual causes with no GPU: registers that spill, and WGMMA that it has to serialise.
+#include <fmt/format.h>
+
+#include <catch2/catch.hpp>
+#include <cstdlib>
+#include <map>
+#include <set>
+
+#include "dsl/variant_pool.h"
+#include "kernels/library.h"
+#include "kernels/tuned_entries.h"
+#include "runtime/config_names.h"
+#include "runtime/cuda/ptx.h"
+#include "runtime/cuda/ptxas.h"
+#include "runtime/known_devices.h"
+#include "runtime/process.h"
+#include "tests/support/choices.h"
+#include "tuner/parallel.h"
+
+namespace tilewright::testing {
+namespace {
+
+using Catch::Contains;
+
+/// Empty if there is nothing to complain of.
+std::string complaints_of_ptxas(const std::string& ptx) {
+  const detail::ProcessResult result = detail::run_process(
+      detail::cuda::find_ptxas().value().path,
+      {"--verbose", "--gpu-name", "sm_90a", detail::process_input_path, "-o", detail::process_output_path},
+      ptx);
+  std::vector<std::string> notes;
+  detail::cuda::add_performance_notes(result.log, notes);
+  const bool spills = result.log.find(" 0 bytes spill stores") == std::string::npos;
+  return !result.succeeded || spills || !notes.empty() ? result.log : "";
+}
+
+std::string ptx_of(const detail::Trace& trace) {
+  return detail::compile_trace(trace, "sm_90a", Stage::assembly).output;
+}
+
+struct Case {
+  detail::Trace trace;
+  std::string origin;
+  double flops = 0;
+};
+
+/// Distinct variants, by the name of the kernel that is launched.
+class Cases {
+ public:
+  void add(const tuner::Workload& workload, Device device, std::int64_t m, const Config& config) {
+    const detail::VariantPool::Use use(pool_);
+    kernels::bind_placeholders(workload, device, m, config);
+    for (const auto& variant : use.bound()) {
+      if (!seen_.insert(variant->trace().text_without_locations).second) continue;
+      const std::string file = workload.file_name(device.properties());
+      groups[variant->trace().name].push_back({variant->trace(),
+                                               fmt::format("{} at M={} with {}", file, m, config.to_json()),
+                                               workload.flops(m)});
+    }
+  }
+
+  void add_default(const tuner::Workload& workload, Device device, std::int64_t m) {
+    add(workload, device, m, workload.default_config(device.properties(), m, {}));
+  }
+
+  std::map<std::string, std::vector<Case>> groups;
+
+ private:
+  detail::VariantPool pool_;
+  std::set<std::string> seen_;
+};
+
+Cases shipped_and_default_cases() {
+  Cases cases;
+  for (const std::filesystem::path& path : config_files_in(config_directories().back())) {
+    const std::string name = path.filename();
+    CAPTURE(name);
+    const std::optional<DeviceProperties> known = detail::find_known_device(
+        field_of_name(name, "device_name").value_or(field_of_name(name, "device").value_or("")));
+    if (!known || known->target != "sm_90a") continue;
+    const Device device = detail::absent_device(*known);
+    const std::vector<kernels::TunedEntry> entries = kernels::tuned_entries(read_config_file(path), *known);
+    REQUIRE(!entries.empty());
+    for (const kernels::TunedEntry& entry : entries) {
+      REQUIRE(entry.workload != nullptr);
+      cases.add(*entry.workload, device, entry.m, entry.config);
+      cases.add_default(*entry.workload, device, entry.m);
+    }
+  }
+  const Device h100 = detail::absent_device(detail::find_known_device("H100 80GB HBM3").value());
+  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+    std::map<std::string, std::string> layer;
+    for (const kernels::Parameter& parameter : kernel.parameters) {
+      if (parameter.name == "K" || parameter.name == "H" ||
+          (parameter.name == "N" && kernel.name != "router_gemm"))
+        layer[parameter.name] = "4096";
+    }
+    for (const std::int64_t m : {1, 16, 64, 256, 1024, 4096})
+      cases.add_default(*kernel.workload(layer), h100, m);
+  }
+  return cases;
+}
+
+/// Of each kernel, the variant with the most work, which has the largest tiles, and one more by chance.
+std::vector<Case> sample_of(Cases cases) {
+  const char* variable = std::getenv("TILEWRIGHT_TEST_ALL_CONFIGS");
+  const bool takes_all = variable != nullptr && std::string_view(variable) == "1";
+  const char* seed = std::getenv("TILEWRIGHT_TEST_SEED");
+  Choices choices(seed != nullptr ? std::strtoull(seed, nullptr, 10) : 1);
+  std::vector<Case> sample;
+  for (auto& [name, group] : cases.groups) {
+    std::swap(group.front(), *std::ranges::max_element(group, {}, &Case::flops));
+    if (!takes_all && group.size() > 2) {
+      std::swap(group[1], group[choices.between(1, std::ssize(group) - 1)]);
+      group.resize(2);
+    }
+    std::ranges::move(group, std::back_inserter(sample));
+  }
+  return sample;
+}
+
+TEST_CASE("Shipped and default configs assemble for Hopper with no spills or serialised WGMMA", "[ptxas]") {
+  const std::vector<Case> sample = sample_of(shipped_and_default_cases());
+  REQUIRE(sample.size() >= kernels::library_kernels().size());
+  std::vector<std::string> complaints(sample.size());
+  tuner::parallel_for(sample.size(),
+                      [&](std::size_t i) { complaints[i] = complaints_of_ptxas(ptx_of(sample[i].trace)); });
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    INFO(sample[i].trace.name << " of " << sample[i].origin);
+    CHECK_THAT(complaints[i], Catch::Equals(""));
+  }
+}
+
+TEST_CASE("Spills and serialised WGMMA are noticed", "[ptxas]") {
+  const auto ptx_with = [](int block_m, int block_n) {
+    const auto workload = kernels::library_kernel("matmul").workload();
+    const Config config = {{"BLOCK_SIZE_M", block_m}, {"BLOCK_SIZE_N", block_n}, {"BLOCK_SIZE_K", 64},
+                           {"GROUP_SIZE_M", 1},       {"num_warps", 4},          {"num_stages", 2}};
+    return workload->bind(config, workload->placeholders(512))
+        .calls.front()
+        .compile("sm_90a", Stage::assembly)
+        .output;
+  };
+  std::string ptx = ptx_with(64, 64);
+  CHECK_THAT(complaints_of_ptxas(ptx), Catch::Equals(""));
+  CHECK_THAT(complaints_of_ptxas(ptx_with(192, 192)),
+             Contains("spill stores") && !Contains(" 0 bytes spill stores"));
+
+  // The sums are then read while the tensor cores may still be writing them.
+  for (std::size_t at = 0; (at = ptx.find("wgmma.wait_group", at)) != std::string::npos;)
+    ptx.erase(at, ptx.find(';', at) + 1 - at);
+  CHECK_THAT(complaints_of_ptxas(ptx), Contains("wgmma") || Contains("warpgroup"));
+}
+
+}  // namespace
+}  // namespace tilewright::testing
