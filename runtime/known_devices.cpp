@@ -137,8 +137,9 @@ std::optional<DeviceProperties> find_known_device(std::string_view name) {
   const std::string sought = comparable(name);
   std::vector<DeviceProperties> longer;
   for (const DeviceProperties& device : known_devices()) {
-    if (comparable(device.name) == sought) return device;
-    if (comparable(device.name).starts_with(sought + " ")) longer.push_back(device);
+    const std::string whole = comparable(device.name);
+    if (whole == sought) return device;
+    if (whole.starts_with(sought + " ") || whole.starts_with(sought + "-")) longer.push_back(device);
   }
   return longer.size() == 1 ? std::optional(longer.front()) : std::nullopt;
 }

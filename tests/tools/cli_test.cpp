@@ -51,7 +51,7 @@ TEST_CASE_METHOD(Cli, "A tuned file loads upstream, and a second process uses it
   CHECK(table.begin().key() == "2");
   for (const Json& entry : table) check_is_loadable_upstream(entry);
 
-  const Json used = result_of({"check", "--N", "32", "--K", "256", "--M", "3,37"});
+  const Json used = result_of({"check", "--N", "32", "--K", "256", "--M", "3,27"});
   CHECK(used["variants_compiled"] == 0);
   CHECK(used["results"][0]["config"] == second["winners"][0]["best"]["config"]);
   CHECK(used["results"][1]["config"] == first["winners"][0]["best"]["config"]);
@@ -112,7 +112,7 @@ TEST_CASE_METHOD(Cli, "Check runs each distinct entry of config files once", "[c
   CHECK(result_of({"check", "--config-file", first, second})["results"].size() == 2);
 }
 
-TEST_CASE_METHOD(Cli, "An entry too large for shared memory is listed, and fails only if asked for",
+TEST_CASE_METHOD(Cli, "An entry too large for shared memory is cut to fit, unless it is asked for",
                  "[cli][gpu]") {
   // On AMD, further stages are in registers.
   const std::string huge =
@@ -120,9 +120,10 @@ TEST_CASE_METHOD(Cli, "An entry too large for shared memory is listed, and fails
                   : entry(128, R"(, "num_stages": 32)");
   const Json row =
       result_of({"check", "--config-file", configs().write("a.json", "{\"1\": " + huge + "}")})["results"][0];
-  CHECK(row["status"] == "refused");
-  CHECK_THAT(row["message"].get<std::string>(), Contains("shared memory"));
-  CHECK(run({"check", "--config", huge, "--device", testing::device().id()}).status == 1);
+  CHECK(row["status"] == "ok");
+  const Outcome asked = run({"check", "--config", huge, "--device", testing::device().id()});
+  CHECK(asked.status == 1);
+  CHECK_THAT(asked.out, Contains("refused") && Contains("shared memory"));
 }
 
 TEST_CASE_METHOD(Cli, "Compile writes each stage with no device", "[cli]") {

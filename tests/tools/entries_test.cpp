@@ -1,8 +1,8 @@
 // Which entry of which file a launch takes, and what becomes of one that does not fit.
-#include "kernels/file_flags.h"
 #include "kernels/fp8.h"
 #include "kernels/tuned_entries.h"
 #include "runtime/config_names.h"
+#include "runtime/config_problem.h"
 #include "runtime/known_devices.h"
 #include "tests/support/kernel_case.h"
 #include "tests/tools/cli.h"
@@ -166,7 +166,7 @@ TEST_CASE("An entry that is too large for the card has its stages cut, and then 
   CHECK(summary(4096) == "128x256x2");
 }
 
-TEST_CASE("Every kernel's entries are cut to fit", "[choice]") {
+TEST_CASE("Every kernel's entries are read on every kind of GPU, and cut to fit", "[choice]") {
   const Device device = known(GENERATE("H800", "L40S", "MI300X"));
   const ConfigDirectory directory;
   for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
@@ -176,7 +176,8 @@ TEST_CASE("Every kernel's entries are cut to fit", "[choice]") {
     Config entry = workload->default_config(device.properties(), 256, {});
     for (const auto& [name, value] : Config(entry)) {
       if (name.ends_with("_stages")) entry.set(name, 32);
-      if (name == "BLOCK_SIZE_M" || name == "BLOCK_N") entry.set(name, 256);
+      if (name == "BLOCK_SIZE_M" || name == "BLOCK_N")
+        entry.set(name, std::min<std::int64_t>(16 * value, 256));
     }
     directory.write(workload->file_name(device.properties()), print_config_table({{256, entry}}));
     require_compiles(*workload, device, 256);

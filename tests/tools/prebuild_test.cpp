@@ -297,6 +297,14 @@ TEST_CASE("the search for variants finds what trying batch sizes one by one does
   configs.write(workload->file_name(gpu.properties()),
                 fmt::format(R"({{"1": {0}, "9000": {0}, "9500": {1}, "10000": {0}}})", entry(16), entry(32)));
   CHECK(check_covers(*workload, gpu, 1 << 20) >= 4);
+
+  // The cost model serves only from 601 to 699 here, where there is no standard size.
+  const auto gapped = kernels::library_kernel("block_fp8_matmul").workload({{"N", "7168"}, {"K", "1024"}});
+  configs.write(
+      gapped->file_name(gpu.properties()),
+      fmt::format(R"({{"1": {0}, "4": {0}, "16": {0}, "64": {0}, "256": {0}, "300": {0}, "1400": {0}}})",
+                  entry(16)));
+  CHECK(check_covers(*gapped, gpu, 2000) >= 2);
 }
 
 TEST_CASE("a folder of configs stands for the shapes and devices in its names", "[prebuild]") {
@@ -377,11 +385,15 @@ TEST_CASE("prebuilding names what it cannot do and keeps the rest", "[prebuild]"
 
   const ConfigDirectory configs;
   const ScopedVariable no_ptxas("TILEWRIGHT_PTXAS", "");
+  const char* too_many_sums =
+      R"({"BLOCK_SIZE_M": 256, "BLOCK_SIZE_N": 256, "BLOCK_SIZE_K": 32, "GROUP_SIZE_M": 1,
+                                  "num_warps": 1, "num_stages": 2})";
   configs.write("N=512,K=256,device_name=NVIDIA_L4,dtype=fp8_w8a8,block_shape=[128,128].json",
-                fmt::format(R"({{"1": {}, "2": {}}})", entry(16), entry(1024)));
+                fmt::format(R"({{"1": {}, "2": {}}})", entry(16), too_many_sums));
   const fs::path cache = configs.path() / "cache";
-  CHECK_THAT(refusal({"--configs", configs.path(), "--scale-layout", "row", "--cache-dir", cache}),
-             Contains("1 compiled, 0 already there, 1 failed") && Contains("stored as PTX"));
+  CHECK_THAT(
+      refusal({"--configs", configs.path(), "--scale-layout", "row", "--max-M", "2", "--cache-dir", cache}),
+      Contains("1 compiled, 0 already there, 1 failed") && Contains("stored as PTX"));
   CHECK(detail::list_entries(cache).size() == 1);
   CHECK_THAT(refusal({"--configs", configs.path(), "--max-M", "1", "--cache-dir", configs.write("file", "")}),
              Contains("file"));

@@ -126,7 +126,8 @@ double bytes_held(const TimedFile& file) {
 /// Making operands takes longer than timing them, so it is done for several files at once, between timings.
 void time_all(std::vector<TimedFile>& files, Device device) {
   const auto room = static_cast<double>(
-      std::min(device.properties().memory_bytes, Device::cpu().properties().memory_bytes) / 2);
+                        std::min(device.properties().memory_bytes, Device::cpu().properties().memory_bytes)) /
+                    2;
   std::list<std::pair<FileTimer, double>> open;
   double held = 0;
   for (auto next = files.begin(); next != files.end() || !open.empty();) {
