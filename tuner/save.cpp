@@ -8,23 +8,13 @@
 
 #include "compiler/interface.h"
 #include "runtime/config_file.h"
+#include "runtime/config_problem.h"
 #include "tuner/timing.h"
 
 namespace tilewright::tuner {
 namespace {
 
 double to_whole_nanoseconds(double microseconds) { return std::round(microseconds * 1e3) / 1e3; }
-
-/// Types and layouts change the times, yet are not all in the file's name.
-std::string describe_operands(const std::vector<Operand>& operands) {
-  std::vector<std::string> parts;
-  parts.reserve(operands.size());
-  for (const Operand& operand : operands) {
-    parts.push_back(fmt::format("{} {}{}", operand.name, name_of(operand.dtype),
-                                operand.layout.column_major ? " column-major" : ""));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
 
 Measurement measurement_of(const Winners& winners, const Workload& workload, const DeviceProperties& device) {
   Measurement measurement{
@@ -39,6 +29,7 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
           {"l2_policy", l2_policy(device.kind)}}};
   measurement.spread =
       winners.best.spread ? std::optional(std::round(*winners.best.spread * 1e4) / 1e4) : std::nullopt;
+  if (!workload.flags.empty()) measurement.provenance.emplace_back("flags", print_flags(workload.flags));
   if (!device.model.empty()) measurement.provenance.emplace_back("model", device.model);
   if (winners.by_default)
     measurement.default_microseconds = to_whole_nanoseconds(winners.by_default->microseconds);
@@ -46,6 +37,16 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
 }
 
 }  // namespace
+
+std::string describe_operands(const std::vector<Operand>& operands) {
+  std::vector<std::string> parts;
+  parts.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    parts.push_back(fmt::format("{} {}{}", operand.name, name_of(operand.dtype),
+                                operand.layout.column_major ? " column-major" : ""));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
 
 ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners) {
   ConfigTable table;

@@ -94,6 +94,9 @@ class AttentionWorkload : public ShapeWorkload<AttentionShape> {
         sample);
   }
 
+ protected:
+  Traits traits() const override { return traits_of(check(placeholders(1))); }
+
  private:
   std::int64_t token_count(std::int64_t m) const { return std::min(m * length_, max_attention_tokens); }
   std::int64_t slot_count(std::int64_t m) const { return slots_ > 0 ? slots_ : token_count(m); }
@@ -155,7 +158,9 @@ LibraryKernel describe_decode_attention() {
            {"logit-cap", "0", "the cap on scores; 0 for none"},
            {"dtype", "bf16", "type of the inputs"},
            index_dtype_parameter("i32")},
-          create_workload<AttentionWorkload>};
+          create_workload<AttentionWorkload>,
+          nullptr,
+          /*has_sizes_not_in_name=*/true};
 }
 
 }  // namespace tilewright::kernels

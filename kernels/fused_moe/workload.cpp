@@ -118,6 +118,9 @@ class MoeWorkload : public ShapeWorkload<MoeShape> {
         sample, device);
   }
 
+ protected:
+  Traits traits() const override { return check(placeholders(1), 0).traits(activation_); }
+
  private:
   /// The operands, but for the content of the routings.
   std::vector<tuner::Operand> outlines(std::int64_t m) const {
@@ -204,7 +207,8 @@ LibraryKernel describe_fused_moe() {
                          {"routing", "even", "even, skewed, or both in turn, which is the default for tuning",
                           "both"}},
           .create = create_workload<MoeWorkload>,
-          .flags_in_name = flags_in_name};
+          .flags_in_name = flags_in_name,
+          .has_sizes_not_in_name = true};
 }
 
 }  // namespace tilewright::kernels
