@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <charconv>
@@ -41,12 +42,27 @@ std::vector<fs::path> directories_from_environment() {
   return directories;
 }
 
-/// With links followed, so that a build tree shows the source folder that it points to.
-fs::path installed_directory() {
-  fs::path directory = detail::library_directory().parent_path() / "share" / "tilewright" / "configs";
+struct Shipped {
+  fs::path directory;
+  bool is_in_checkout = false;
+};
+
+/// A build tree has a link to the folder in its checkout.
+Shipped shipped_configs() {
+  const fs::path directory = detail::library_directory().parent_path() / "share" / "tilewright" / "configs";
   std::error_code not_a_link;
-  fs::path target = fs::read_symlink(directory, not_a_link);
-  return not_a_link ? directory : directory.parent_path() / target;
+  const fs::path target = fs::read_symlink(directory, not_a_link);
+  return not_a_link ? Shipped{directory} : Shipped{directory.parent_path() / target, true};
+}
+
+/// Not under XDG_DATA_HOME, which is where an installation in ~/.local has its shipped files.
+std::optional<fs::path> user_directory() {
+  for (const auto& [variable, below] : {std::pair{"XDG_CONFIG_HOME", ""}, std::pair{"HOME", ".config"}}) {
+    // The XDG specification says to ignore relative paths.
+    if (const char* base = std::getenv(variable); base != nullptr && fs::path(base).is_absolute())
+      return fs::path(base) / below / "tilewright" / "configs";
+  }
+  return std::nullopt;
 }
 
 using Version = std::array<unsigned, 3>;
@@ -137,8 +153,17 @@ std::vector<fs::path> config_directories() {
   std::scoped_lock lock(search_path().mutex);
   std::vector<fs::path> directories = search_path().chosen;
   if (directories.empty()) directories = directories_from_environment();
-  directories.push_back(installed_directory());
+  const Shipped shipped = shipped_configs();
+  const std::optional<fs::path> own = shipped.is_in_checkout ? std::nullopt : user_directory();
+  if (own && std::ranges::count(directories, *own) == 0) directories.push_back(*own);
+  directories.push_back(shipped.directory);
   return directories;
+}
+
+std::optional<fs::path> default_save_directory() {
+  const std::vector<fs::path> directories = config_directories();
+  if (directories.size() == 1 && !shipped_configs().is_in_checkout) return std::nullopt;
+  return directories.front();
 }
 
 void set_config_directories(std::vector<fs::path> directories) {

@@ -31,7 +31,10 @@ def tune(kernel: str | None = None, **flags: Flag) -> Any:
     Later launches in this process read the config folders afresh.
     """
     result = _run("tune", kernel, flags)
-    _native.set_config_directories(_native.config_directories()[:-1])
+    searched = _native.config_directories()
+    _native.set_config_directories([])
+    if _native.config_directories() != searched:  # The caller had chosen them.
+        _native.set_config_directories(searched[:-1])
     return result
 
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <set>
 
+#include "runtime/config_search.h"
 #include "runtime/files.h"
 #include "tools/cli/cluster.h"
 #include "tools/cli/common.h"
@@ -109,6 +110,12 @@ std::vector<Config> chosen_space(const std::string& flag) {
   }
 }
 
+fs::path chosen_directory(const Options& options) {
+  if (!options.save_path.empty()) return options.save_path;
+  if (std::optional<fs::path> first = default_save_directory()) return *first;
+  throw UsageError("HOME is not set, so name a folder for the results with --save-path");
+}
+
 /// Finds now what would otherwise stop the run half way.
 void require_tunable(const tuner::TunedFile& file, const tuner::RunOptions& run) {
   const tuner::Workload& workload = *file.job.workload;
@@ -198,7 +205,7 @@ int tune(const Options& options) {
       .worker_command = options.engine.empty()
                             ? std::vector<std::string>{fs::read_symlink("/proc/self/exe"), "worker"}
                             : python_command(),
-      .directory = options.save_path.empty() ? config_directories().front() : fs::path(options.save_path),
+      .directory = chosen_directory(options),
       .exhaustive = options.exhaustive,
       .space = chosen_space(options.space),
       .budget_seconds = options.budget_seconds,
