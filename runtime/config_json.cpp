@@ -11,22 +11,37 @@
 namespace tilewright {
 namespace {
 
-/// Follows the parser's events, to refuse repeated keys and sizes past the limits as soon as they appear.
-class StructureChecker {
+std::string_view without_exception_tag(std::string_view message) {
+  std::size_t tag_end = message.find("] ");
+  return tag_end == std::string_view::npos ? message : message.substr(tag_end + 2);
+}
+
+/// Refuses repeated keys and sizes past the limits before anything is built. A pass of its own, since the
+/// parser's callback form takes quadratic time on a long list of objects.
+class StructureChecker final : public nlohmann::json_sax<Json> {
  public:
-  void on_event(Json::parse_event_t event, const Json& value) {
-    using Event = Json::parse_event_t;
-    if (event == Event::object_start || event == Event::array_start) {
-      if (open_.size() == max_config_depth) {
-        throw InputError(
-            fmt::format("values are nested more than {} deep, which no config needs", max_config_depth));
-      }
-      open_.emplace_back();
-    } else if (event == Event::object_end || event == Event::array_end) {
-      open_.pop_back();
-    } else if (event == Event::key) {
-      add_key(value.get<std::string>());
-    }
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(number_integer_t /*value*/) override { return true; }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
+  bool string(string_t& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool start_array(std::size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(string_t& name) override {
+    add_key(name);
+    return true;
+  }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    throw InputError(fmt::format(
+        "not valid JSON: {}. Save it as UTF-8. Use double quotes, with no comments or trailing commas.",
+        without_exception_tag(error.what())));
   }
 
  private:
@@ -34,6 +49,20 @@ class StructureChecker {
     std::set<std::string> keys;
     std::string latest_key;
   };
+
+  bool open() {
+    if (open_.size() == max_config_depth) {
+      throw InputError(
+          fmt::format("values are nested more than {} deep, which no config needs", max_config_depth));
+    }
+    open_.emplace_back();
+    return true;
+  }
+
+  bool close() {
+    open_.pop_back();
+    return true;
+  }
 
   void add_key(const std::string& name) {
     Container& object = open_.back();
@@ -51,11 +80,6 @@ class StructureChecker {
   std::vector<Container> open_;
 };
 
-std::string_view without_exception_tag(std::string_view message) {
-  std::size_t tag_end = message.find("] ");
-  return tag_end == std::string_view::npos ? message : message.substr(tag_end + 2);
-}
-
 bool fits_int64(const Json& value) {
   if (value.is_number_unsigned())
     return value.get<std::uint64_t>() <= std::numeric_limits<std::int64_t>::max();
@@ -69,21 +93,12 @@ Json parse_config_json(std::string_view text) {
     throw InputError(
         fmt::format("{} bytes is over the limit of {} for a config", text.size(), max_config_bytes));
   }
-  // The parser would take a zero byte for the end of the text.
-  if (text.find('\0') != std::string_view::npos) {
-    throw InputError("the text has zero bytes, so it is UTF-16 or binary. Save it as UTF-8.");
-  }
   StructureChecker checker;
-  try {
-    return Json::parse(text, [&](int /*depth*/, Json::parse_event_t event, const Json& value) {
-      checker.on_event(event, value);
-      return true;
-    });
-  } catch (const Json::exception& error) {
-    throw InputError(
-        fmt::format("not valid JSON: {}. Use double quotes, with no comments or trailing commas.",
-                    without_exception_tag(error.what())));
-  }
+  Json::sax_parse(text, &checker);
+  // The parser takes a zero byte for the end of the text, and would pass over the rest.
+  if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos)
+    throw InputError(fmt::format("not valid JSON: byte {} is zero. Save it as UTF-8.", zero + 1));
+  return Json::parse(text);
 }
 
 Config config_from_json(const Json& object) {
