@@ -53,9 +53,9 @@ void attach_companion(ConfigFile& file, const fs::path& path) {
 }
 
 void replace_companion(const fs::path& pending, const fs::path& companion) {
-  std::error_code error;
-  fs::rename(pending, companion, error);
-  if (error) throw SystemError(fmt::format("cannot write {}: {}", companion.string(), error.message()));
+  detail::save_file(companion, detail::read_file(pending, max_config_bytes));
+  std::error_code harmless;  // It holds the same.
+  fs::remove(pending, harmless);
 }
 
 /// Keeps tuners that finish together from losing each other's rows, until the file is closed.
@@ -140,7 +140,8 @@ void create_config_directory(const fs::path& directory) {
 
 void check_config_file_writable(const fs::path& directory, const std::string& name) {
   create_config_directory(directory);
-  create_config_directory(companion_path(directory / name).parent_path());
+  for (const fs::path& file : {directory / name, companion_path(directory / name)})
+    create_config_directory(detail::link_target(file).parent_path());
   read_existing(directory, name);
 }
 
@@ -153,7 +154,7 @@ void merge_into_config_file(const fs::path& directory, const std::string& name, 
   ConfigTable table = merged(existing.own.rows, portable);
   const fs::path file = directory / name;
   if (best.empty() && !is_present(companion_path(file)) && !existing.companion) {
-    detail::write_file_atomically(file, print_config_table(table));
+    detail::save_file(file, print_config_table(table));
     return;
   }
   Companion companion{content_hash(table), merged(existing.preferred().rows, best.empty() ? portable : best)};
@@ -162,7 +163,7 @@ void merge_into_config_file(const fs::path& directory, const std::string& name, 
     replace_companion(pending_path(file), companion_path(file));
   }
   detail::write_file_atomically(pending_path(file), print_companion(companion));
-  detail::write_file_atomically(file, print_config_table(table));
+  detail::save_file(file, print_config_table(table));
   replace_companion(pending_path(file), companion_path(file));
 }
 

@@ -129,6 +129,30 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
   }
 }
 
+std::filesystem::path link_target(std::filesystem::path path) {
+  constexpr int most_links = 40;  // As in Linux.
+  for (int link = 0; link < most_links; ++link) {
+    std::error_code not_a_link;
+    const std::filesystem::path next = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) return path;
+    path = path.parent_path() / next;
+  }
+  throw SystemError(fmt::format("cannot follow {}: {}", path.native(), describe_errno(ELOOP)));
+}
+
+void save_file(const std::filesystem::path& path, std::string_view content) {
+  struct stat status{};
+  const bool exists = stat(path.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    const File file(open(path.c_str(), O_WRONLY | O_CLOEXEC), path);
+    if (file.descriptor() < 0) throw_errno("write", path.native());
+    return file.write(content);
+  }
+  const std::filesystem::path target = link_target(path);
+  write_file_atomically(target, content);
+  if (exists) chmod(target.c_str(), status.st_mode & ALLPERMS);
+}
+
 bool is_temporary_file(const std::filesystem::path& path) {
   return path.filename().native().starts_with(".tilewright-") && path.extension() == ".tmp";
 }

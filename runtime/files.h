@@ -21,6 +21,13 @@ enum class Durability : std::uint8_t {
 void write_file_atomically(const std::filesystem::path& path, std::string_view content,
                            Durability durability = Durability::synced);
 
+/// Where a chain of symbolic links ends, whether or not anything is there. Any other path is its own target.
+std::filesystem::path link_target(std::filesystem::path path);
+
+/// As `write_file_atomically`, for a file that people manage: a link is followed, and permissions are kept.
+/// A device or a pipe is written to.
+void save_file(const std::filesystem::path& path, std::string_view content);
+
 /// Whether it is named as the file that `write_file_atomically` renames, which a killed process can leave.
 bool is_temporary_file(const std::filesystem::path& path);
 
