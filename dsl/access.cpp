@@ -31,6 +31,7 @@ ValueId Access::load(std::optional<ValueId> fill) const {
   const Access safe = confined("load");
   std::vector<ValueId> all = safe.operands();
   if (fill) all.push_back(*fill);
+  if (view.parameter >= 0) Tracer::current().usage().loaded |= 1U << view.parameter;
   return Tracer::current().emit(
       "tile.load", all, {dtype(), shape}, where,
       fmt::format("operandSegmentSizes = array<i32: 1, {}, {:d}, {:d}>", safe.coordinates.size(),
@@ -75,6 +76,7 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
   std::vector<ValueId> all = safe.operands();
   all.insert(all.begin(), value);
   if (expected) all.push_back(*expected);
+  if (view.parameter >= 0) tracer.usage().updated |= 1U << view.parameter;
   tracer.mark_written(view);
   return tracer.emit(
       "tile.atomic", all, {dtype(), shape}, where,

@@ -70,6 +70,13 @@ struct TileCount {
   DType counted_in;
 };
 
+/// What a kernel does with its parameters. Each number has a bit for a parameter.
+struct Usage {
+  std::uint32_t loaded = 0;
+  std::uint32_t updated = 0;      ///< By atomics.
+  bool writes_addresses = false;  ///< Through `pointers_at`.
+};
+
 std::string mlir_type(DType dtype);
 std::string symbol_of(const Program& program);
 Trace print(const Program& program);

@@ -275,6 +275,7 @@ int Tracer::add_log_site(LogSite site) {
 
 void Tracer::mark_written(const ViewInfo& view) {
   if (view.parameter >= 0) written_parameters_ |= 1U << view.parameter;
+  if (view.parameter < 0 && view.base != log_argument_) usage_.writes_addresses = true;
 }
 
 }  // namespace tilewright::detail

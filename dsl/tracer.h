@@ -83,6 +83,8 @@ class Tracer {
   void mark_written(const ViewInfo& view);
   std::uint32_t written_parameters() const { return written_parameters_; }
 
+  Usage& usage() { return usage_; }
+
   /// Returns the induction variable.
   ValueId open_loop(ValueId start, ValueId stop, ValueId step, std::string attributes, Where where);
   void open_while(ValueId condition, Where where);
@@ -157,6 +159,7 @@ class Tracer {
   std::vector<ViewInfo> views_;
   std::vector<TileCount> tile_counts_;
   std::uint32_t written_parameters_ = 0;
+  Usage usage_;
   int operation_count_ = 0;
   bool debugging_ = false;
   Where user_line_;

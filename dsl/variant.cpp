@@ -159,6 +159,12 @@ const Executable& Variant::executable(Device device) {
   return *executables_.emplace_back(device, std::move(loaded)).second;
 }
 
+std::vector<const TensorView*> VariantTable::tensors_in(const Binder& binder) {
+  std::vector<const TensorView*> tensors(binder.parameter_count_);
+  for (int i = 0; i < binder.parameter_count_; ++i) tensors[i] = binder.parameters_[i].tensor;
+  return tensors;
+}
+
 std::shared_ptr<Variant> VariantTable::find(const Binder& binder, std::size_t hash) const {
   const auto [first, last] = entries_.equal_range(hash);
   for (auto candidate = first; candidate != last; ++candidate) {
@@ -191,7 +197,7 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
   Trace trace = tracer.finish();
   trace.signature = describe_variant(qualified_name(name_, binder.where_), parameters, options);
   return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters(),
-                                   tracer.log_sites());
+                                   tracer.log_sites(), tracer.usage());
 }
 
 std::shared_ptr<Variant> VariantTable::find_or_trace(const Binder& binder,

@@ -19,16 +19,18 @@ namespace tilewright::detail {
 class Variant {
  public:
   Variant(Trace trace, std::vector<TileCount> tile_counts, std::uint32_t written_parameters,
-          std::vector<LogSite> log_sites)
+          std::vector<LogSite> log_sites, const Usage& usage)
       : trace_(std::move(trace)),
         tile_counts_(std::move(tile_counts)),
         written_(written_parameters),
-        log_sites_(std::move(log_sites)) {}
+        log_sites_(std::move(log_sites)),
+        usage_(usage) {}
 
   const Trace& trace() const { return trace_; }
   const std::vector<TileCount>& tile_counts() const { return tile_counts_; }
   /// Unless there are none, the kernel takes the log as one more argument.
   const std::vector<LogSite>& log_sites() const { return log_sites_; }
+  const Usage& usage() const { return usage_; }
   bool writes(int parameter) const { return ((written_ >> parameter) & 1U) != 0; }
   const Executable& executable(Device device);
 
@@ -39,6 +41,7 @@ class Variant {
   std::vector<TileCount> tile_counts_;
   std::uint32_t written_;
   std::vector<LogSite> log_sites_;
+  Usage usage_;
   std::shared_mutex mutex_;
   std::vector<std::pair<Device, std::shared_ptr<const Executable>>> executables_;
 };
@@ -50,6 +53,8 @@ class VariantTable : public std::enable_shared_from_this<VariantTable> {
   const std::string& name() const { return name_; }
   std::shared_ptr<Variant> find_or_trace(const Binder& binder,
                                          const std::function<void(ParameterReader&)>& function);
+  /// The tensor at each position of the parameters. Null for the others.
+  static std::vector<const TensorView*> tensors_in(const Binder& binder);
 
  private:
   struct Entry {

@@ -34,6 +34,14 @@ std::shared_ptr<Variant> VariantPool::find_or_trace(VariantTable& own, const Bin
   if (use == nullptr) return own.find_or_trace(binder, function);
   std::shared_ptr<Variant> variant = use->pool_.table_for(own)->find_or_trace(binder, function);
   use->bound_.push_back(variant);
+  const Usage& usage = variant->usage();
+  use->tensors_.writes_addresses |= usage.writes_addresses;
+  const std::vector<const TensorView*> tensors = VariantTable::tensors_in(binder);
+  for (int i = 0; i < std::ssize(tensors); ++i) {
+    const bool is_read = (((usage.loaded | usage.updated) >> i) & 1U) != 0;
+    if (tensors[i] != nullptr)
+      use->tensors_.arguments.push_back({*tensors[i], i, is_read, variant->writes(i)});
+  }
   return variant;
 }
 

@@ -10,6 +10,19 @@
 
 namespace tilewright::detail {
 
+/// The tensors that kernels were bound to, and what the kernels do with them.
+struct BoundTensors {
+  struct Argument {
+    TensorView tensor;
+    int position = 0;
+    bool is_read = false;
+    bool is_written = false;
+  };
+
+  std::vector<Argument> arguments;
+  bool writes_addresses = false;  ///< Through `pointers_at`, so they write other memory too.
+};
+
 /// A kernel keeps its variants as long as it lives, since a graph that the caller captured may need them.
 /// Those bound while a pool is in use belong to the pool instead.
 class VariantPool {
@@ -25,6 +38,7 @@ class VariantPool {
 
     /// The variant of each `bind` so far.
     const std::vector<std::shared_ptr<Variant>>& bound() const { return bound_; }
+    const BoundTensors& tensors() const { return tensors_; }
 
    private:
     friend class VariantPool;
@@ -32,6 +46,7 @@ class VariantPool {
     bool is_rehearsal_;
     Use* outer_;
     std::vector<std::shared_ptr<Variant>> bound_;
+    BoundTensors tensors_;
   };
 
   /// Unloads the variants that no call or graph holds.

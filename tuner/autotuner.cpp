@@ -3,39 +3,40 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <mutex>
 #include <shared_mutex>
 
 #include "runtime/backend.h"
-#include "runtime/config_file.h"
 #include "runtime/hash.h"
 #include "runtime/log.h"
-#include "tilewright/cache.h"
 #include "tuner/call_measurer.h"
 #include "tuner/search.h"
+#include "tuner/winner_files.h"
 
 namespace tilewright {
 namespace {
 
-namespace fs = std::filesystem;
+/// A hash of what the kernel does with this config. Nothing is compiled.
+std::string code_of(const TunableCall& call, const Config& config) {
+  detail::VariantPool pool;
+  const detail::VariantPool::Use use(pool);
+  try {
+    call.bind(config);
+    std::string traces;
+    for (const auto& variant : use.bound()) traces += variant->trace().text_without_locations;
+    return detail::hash_hex(traces);
+  } catch (const SystemError&) {
+    throw;
+  } catch (const Error&) {
+    return "refused";
+  }
+}
 
-/// In a cache.
-constexpr std::string_view tuned_folder = "tuned";
-
-/// Short and safe in a file's name, and different for different texts.
-std::string in_file_name(std::string_view text) {
-  constexpr std::size_t longest = 60;
-  std::string safe(text.substr(0, longest));
-  std::ranges::replace_if(
-      safe,
-      [](unsigned char c) {
-        return (c >= 128 || std::isalnum(c) == 0) &&
-               std::string_view("_-=,.").find(c) == std::string_view::npos;
-      },
-      '_');
-  return safe == text ? safe : safe + "~" + detail::hash_hex(text).substr(0, 16);
+/// One for the process, since two tunings at once would spoil each other's timings.
+std::recursive_mutex& tuning_mutex() {
+  static std::recursive_mutex mutex;
+  return mutex;
 }
 
 }  // namespace
@@ -43,92 +44,145 @@ std::string in_file_name(std::string_view text) {
 class Autotuner::State {
  public:
   State(std::string name, std::vector<Config> configs, AutotunerOptions options)
-      : name_(std::move(name)), configs_(std::move(configs)), options_(std::move(options)) {
+      : name_(std::move(name)),
+        configs_(std::move(configs)),
+        options_(std::move(options)),
+        files_(name_, configs_, options_.directory) {
     if (configs_.empty() || configs_.size() > tuner::max_space_size) {
       throw InputError(fmt::format("{}: an autotuner takes 1 to {} configs, not {}", name_,
                                    tuner::max_space_size, configs_.size()));
     }
-    std::string keys;
-    for (const Config& config : configs_) keys += tuner::key_of(config) + ";";
-    configs_hash_ = detail::hash_hex(keys);
+    if (!(options_.tolerance >= 0))
+      throw InputError(
+          fmt::format("{}: the tolerance is {}, but must be 0 or more", name_, options_.tolerance));
   }
 
-  /// It lives as long as the autotuner. Null if there is none.
-  const Config* find(Device device, std::string_view key) {
-    {
-      const std::shared_lock lock(mutex_);
-      if (const auto winners = winners_.find(&device.properties()); winners != winners_.end()) {
-        if (const auto found = winners->second.find(key); found != winners->second.end())
-          return found->second;
-      }
+  // These configs live as long as the autotuner. Null if there is none.
+
+  const Config* latest(Device device, std::string_view key) {
+    if (const Config* known = in_memory(device, key)) return known;
+    for (const tuner::StoredWinner& stored : files_.read(device, key)) {
+      if (const Config* config = own(stored.config)) return config;
     }
-    const Config* stored = read_stored(file_name(device, key));
-    if (stored != nullptr) remember(device, key, stored);
-    return stored;
+    return nullptr;
+  }
+
+  /// A stored one counts if it was timed on this code. If its file does not say, `unproven` gets it instead.
+  const Config* find(Device device, std::string_view key, const TunableCall& call,
+                     const Config** unproven = nullptr) {
+    if (const Config* known = in_memory(device, key)) return known;
+    std::string default_code;
+    for (const tuner::StoredWinner& stored : files_.read(device, key)) {
+      const Config* config = own(stored.config);
+      if (config == nullptr) continue;
+      if (stored.code.empty()) {
+        if (unproven == nullptr) continue;
+        *unproven = config;
+        return nullptr;
+      }
+      if (default_code.empty()) default_code = code_of(call, configs_.front());
+      if (stored.default_code == default_code && stored.code == code_of(call, *config))
+        return remember(device, key, config);
+    }
+    return nullptr;
   }
 
   const Config& find_or_tune(const Stream& stream, std::string_view key, const TunableCall& call) {
-    if (const Config* known = find(stream.device(), key)) return *known;
+    const Device device = stream.device();
+    const Config* unproven = nullptr;
+    if (const Config* known = find(device, key, call, &unproven)) return *known;
     if (RuntimeAccess::backend(stream).is_capturing()) {
       const std::string text = fmt::format(
-          "{} takes its default config in a graph, since \"{}\" has not been tuned. Call it once before the "
+          "{} takes its default config in a graph, since \"{}\" has not been {}. Call it once before the "
           "capture.",
-          name_, key);
+          name_, key, unproven != nullptr ? "checked" : "tuned");
       detail::warn_once(text, text);
       return configs_.front();
     }
     const std::scoped_lock lock(tuning_mutex());
-    if (const Config* meanwhile = find(stream.device(), key)) return *meanwhile;
-    return *own(tune(stream, key, call).winner);
+    if (const Config* meanwhile = in_memory(device, key)) return *meanwhile;
+    if (unproven != nullptr && is_right(stream, call, *unproven)) return *remember(device, key, unproven);
+    return *own(tune(stream, key, call, /*warns=*/true).winner);
   }
 
-  TuningResult tune(const Stream& stream, std::string_view key, const TunableCall& call) {
+  /// `warns` is for a caller that is not shown the rejections.
+  TuningResult tune(const Stream& stream, std::string_view key, const TunableCall& call, bool warns) {
     detail::check_not_capturing(stream, "Autotuner::tune");
-    if (call.outputs.empty() && call.in_place.empty() && !call.find_mistake) {
-      throw InputError(
-          fmt::format("{}: list the tensors that the kernel writes, in `outputs` or `in_place`, so that they "
-                      "can be checked and restored",
-                      name_));
-    }
     const std::scoped_lock lock(tuning_mutex());
-    const tuner::SearchResult found = search(stream, call);
+    const Config* unproven = nullptr;
+    const Config* known = find(stream.device(), key, call, &unproven);
+    const tuner::SearchResult found = search(stream, call, known != nullptr ? known : unproven);
     const tuner::Winners& winners = found.winners.front();
     TuningResult result{winners.best.config, winners.best.microseconds};
     if (winners.by_default) result.default_microseconds = winners.by_default->microseconds;
-    for (const tuner::Rejection& rejection : found.rejections)
+    for (const tuner::Rejection& rejection : found.rejections) {
       result.rejected.push_back({rejection.config, rejection.message});
+      if (warns && rejection.reason == tuner::Reason::wrong_output) {
+        detail::warn(fmt::format("{} rejects {}: {}", name_, rejection.config.to_json(), rejection.message));
+      }
+    }
     remember(stream.device(), key, own(result.winner));
-    store(file_name(stream.device(), key), result, winners.best.spread);
+    files_.store(stream.device(), key,
+                 {result.winner, code_of(call, result.winner), code_of(call, configs_.front())},
+                 {result.microseconds, result.default_microseconds, {}, {}, winners.best.spread});
     return result;
   }
 
  private:
-  /// One for the process, since two tunings at once would spoil each other's timings.
-  static std::recursive_mutex& tuning_mutex() {
-    static std::recursive_mutex mutex;
-    return mutex;
-  }
-
-  tuner::SearchResult search(const Stream& stream, const TunableCall& call) const {
-    const tuner::Space space{[&](std::int64_t /*m*/) { return configs_.front(); },
-                             [&](std::int64_t /*m*/) { return configs_; }};
-    tuner::CallMeasurer measurer(stream, call, options_.tolerance);
-    tuner::Journal journal;
+  /// Gives the tensors their content back, however `work` ends.
+  template <typename Work>
+  auto measuring(const Stream& stream, const TunableCall& call, const std::vector<Config>& configs,
+                 Work work) const {
+    tuner::CallMeasurer measurer(stream, call, configs, options_.tolerance);
     try {
-      tuner::SearchResult result = tuner::search(space, measurer, journal, {{0}, options_.budget_seconds});
+      auto result = work(measurer);
       measurer.restore();
       return result;
-    } catch (const tuner::NoWinner&) {
-      measurer.restore();
-      const tuner::Rejection& first = journal.rejections().front();
-      throw Error(fmt::format("{}: every config was rejected. The first, {}: {}", name_,
-                              first.config.to_json(), first.message));
-    } catch (const SystemError&) {
-      throw;  // The device is past restoring anything.
     } catch (...) {
-      measurer.restore();
+      const std::exception_ptr failure = std::current_exception();
+      try {
+        measurer.restore();
+      } catch (const SystemError&) {
+        std::rethrow_exception(failure);  // The device is past restoring anything, and this says why.
+      }
       throw;
     }
+  }
+
+  /// As the search would judge it, with no timing.
+  bool is_right(const Stream& stream, const TunableCall& call, const Config& config) const {
+    if (config == configs_.front() && !call.find_mistake && configs_.size() == 1) return true;
+    std::vector configs = {config};
+    if (!call.find_mistake) configs.insert(configs.begin(), configs_.at(config == configs_.front() ? 1 : 0));
+    return measuring(stream, call, configs, [&](tuner::CallMeasurer& measurer) {
+      return std::ranges::all_of(configs, [&](const Config& each) {
+        return !measurer.compile({0, each}).fault && !measurer.verify({0, each}).fault;
+      });
+    });
+  }
+
+  tuner::SearchResult search(const Stream& stream, const TunableCall& call, const Config* incumbent) const {
+    tuner::Space space{[&](std::int64_t /*m*/) { return configs_.front(); },
+                       [&](std::int64_t /*m*/) { return configs_; }};
+    if (incumbent != nullptr)
+      space.incumbents = [&](std::int64_t /*m*/) { return tuner::Incumbents{{*incumbent}}; };
+    return measuring(stream, call, configs_, [&](tuner::CallMeasurer& measurer) {
+      tuner::Journal journal;
+      tuner::SearchResult result;
+      try {
+        result = tuner::search(space, measurer, journal, {{0}, options_.budget_seconds});
+      } catch (const tuner::NoWinner&) {
+        const tuner::Rejection& first = journal.rejections().front();
+        throw Error(fmt::format("{}: every config was rejected. The first, {}: {}", name_,
+                                first.config.to_json(), first.message));
+      }
+      if (const std::string doubt = measurer.doubt(); !doubt.empty()) {
+        throw Error(fmt::format(
+            "{}: the configs disagree. {}. Mend the kernel, or give `find_mistake` to say which is right",
+            name_, doubt));
+      }
+      return result;
+    });
   }
 
   const Config* own(const Config& config) const {
@@ -136,66 +190,23 @@ class Autotuner::State {
     return found == configs_.end() ? nullptr : &*found;
   }
 
-  void remember(Device device, std::string_view key, const Config* winner) {
+  const Config* in_memory(Device device, std::string_view key) {
+    const std::shared_lock lock(mutex_);
+    const auto winners = winners_.find(&device.properties());
+    if (winners == winners_.end()) return nullptr;
+    const auto found = winners->second.find(key);
+    return found == winners->second.end() ? nullptr : found->second;
+  }
+
+  const Config* remember(Device device, std::string_view key, const Config* winner) {
     const std::scoped_lock lock(mutex_);
-    winners_[&device.properties()][std::string(key)] = winner;
-  }
-
-  std::string file_name(Device device, std::string_view key) const {
-    return fmt::format("{}{},key={},device_name={}.json", own_kernel_prefix, in_file_name(name_),
-                       in_file_name(key), device_name_in_files(device.properties().name));
-  }
-
-  /// Empty if there is nowhere to store.
-  fs::path directory() const {
-    if (!options_.directory.empty()) return options_.directory;
-    const fs::path cache = cache_directory();
-    return cache.empty() ? cache : cache / tuned_folder;
-  }
-
-  /// A winner among other configs than today's does not count.
-  const Config* read_stored(const std::string& name) const {
-    std::vector<fs::path> directories = config_directories();
-    if (const fs::path first = directory(); !first.empty()) directories.insert(directories.begin(), first);
-    for (const fs::path& prebuilt : cache_options().prebuilt_directories)
-      directories.push_back(prebuilt / tuned_folder);
-    for (const fs::path& folder : directories) {
-      const std::optional<fs::path> path = find_config_file(folder, name);
-      if (!path) continue;
-      try {
-        const ConfigTable rows = read_config_file(*path).preferred().rows;
-        if (rows.empty()) continue;
-        const std::optional<Measurement>& measured = rows.front().measurement;
-        const bool is_current = !measured || std::ranges::count(measured->provenance, provenance()) > 0;
-        if (const Config* config = own(rows.front().config); config != nullptr && is_current) return config;
-      } catch (const Error& error) {
-        detail::warn_once(error.what(), fmt::format("{} ignores a stored winner: {}", name_, error.what()));
-      }
-    }
-    return nullptr;
-  }
-
-  std::pair<std::string, std::string> provenance() const { return {"configs", configs_hash_}; }
-
-  void store(const std::string& name, const TuningResult& result, std::optional<double> spread) const {
-    const fs::path folder = directory();
-    if (folder.empty()) return;
-    const Measurement measured{result.microseconds, result.default_microseconds, {}, {provenance()}, spread};
-    try {
-      // The file has one row, so there is nothing to merge with, and a damaged one must not stand in the way.
-      std::error_code missing;
-      fs::remove(folder / name, missing);
-      merge_into_config_file(folder, name, {{0, result.winner}}, {{0, result.winner, measured}});
-    } catch (const Error& error) {
-      detail::warn_once("winners " + folder.string(),
-                        fmt::format("{} keeps its winners in memory only: {}", name_, error.what()));
-    }
+    return winners_[&device.properties()][std::string(key)] = winner;
   }
 
   std::string name_;
   std::vector<Config> configs_;
   AutotunerOptions options_;
-  std::string configs_hash_;
+  tuner::WinnerFiles files_;
   std::shared_mutex mutex_;
   std::map<const DeviceProperties*, std::map<std::string, const Config*, std::less<>>> winners_;
 };
@@ -208,11 +219,16 @@ void Autotuner::operator()(const Stream& stream, std::string_view key, const Tun
 }
 
 TuningResult Autotuner::tune(const Stream& stream, std::string_view key, const TunableCall& call) const {
-  return state_->tune(stream, key, call);
+  return state_->tune(stream, key, call, /*warns=*/false);
 }
 
 std::optional<Config> Autotuner::winner(Device device, std::string_view key) const {
-  const Config* config = state_->find(device, key);
+  const Config* config = state_->latest(device, key);
+  return config != nullptr ? std::optional(*config) : std::nullopt;
+}
+
+std::optional<Config> Autotuner::winner(Device device, std::string_view key, const TunableCall& call) const {
+  const Config* config = state_->find(device, key, call);
   return config != nullptr ? std::optional(*config) : std::nullopt;
 }
 

@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
-#include "runtime/backend.h"
 #include "tilewright/error.h"
 #include "tuner/journal.h"
 #include "tuner/parallel.h"
@@ -15,86 +13,29 @@
 namespace tilewright::tuner {
 namespace {
 
-std::size_t bytes_spanned(const TensorView& tensor) {
-  if (tensor.shape().size() == 0) return 0;
-  std::int64_t last = 0;
-  for (int axis = 0; axis < tensor.rank(); ++axis)
-    last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-  return (last + 1) * size_in_bytes(tensor.dtype());
-}
+using Output = WrittenMemory::Output;
 
-/// The element at this place in row-major order, from a copy of the memory that the tensor spans.
-double element_at(const TensorView& tensor, const std::vector<std::byte>& memory, std::int64_t index) {
-  std::int64_t offset = 0;
-  for (int axis = tensor.rank() - 1; axis >= 0; index /= tensor.shape()[axis--]) {
-    offset += index % tensor.shape()[axis] * tensor.strides()[axis];
-  }
-  return load_element(tensor.dtype(), &memory[offset * size_in_bytes(tensor.dtype())]);
-}
+/// Each keeps a copy of the outputs.
+constexpr std::size_t most_camps = 8;
 
-bool has_gaps(const TensorView& tensor) {
-  return bytes_spanned(tensor) >
-         static_cast<std::size_t>(tensor.shape().size()) * size_in_bytes(tensor.dtype());
-}
-
-std::string find_difference(const TensorView& tensor, const std::vector<std::byte>& actual,
-                            const std::vector<std::byte>& expected, double tolerance) {
-  if (actual == expected) return "";
-  const std::int64_t count = tensor.shape().size();
-  double squares = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    if (const double value = element_at(tensor, expected, i); std::isfinite(value)) squares += value * value;
+/// `after_poison` is from a launch on poisoned memory.
+bool is_unwritten(const Elements& after_poison, const Elements& original, std::int64_t index) {
+  const std::size_t size = size_in_bytes(original.dtype);
+  for (std::size_t byte = index * size; byte < (index + 1) * size; ++byte) {
+    if (after_poison.bytes[byte] != poison_for(original.dtype, original.bytes[byte])) return false;
   }
-  const double typical = std::sqrt(squares / static_cast<double>(count));
-  if (!is_floating(tensor.dtype())) tolerance = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const double got = element_at(tensor, actual, i);
-    const double wanted = element_at(tensor, expected, i);
-    const bool agrees =
-        got == wanted || (std::isnan(got) && std::isnan(wanted)) ||
-        (std::isfinite(wanted) && std::abs(got - wanted) <= tolerance * (std::abs(wanted) + typical));
-    if (!agrees)
-      return fmt::format("element {} is {:.7g}, and was {:.7g} with the first config", i, got, wanted);
-  }
-  return "";
+  return true;
 }
 
 }  // namespace
 
-CallMeasurer::CallMeasurer(const Stream& stream, const TunableCall& call, double tolerance)
-    : stream_(stream), call_(call), tolerance_(tolerance) {
-  auto save = [&](const std::vector<TensorView>& tensors, bool is_in_place) {
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-      Written written{fmt::format("{}[{}]", is_in_place ? "in_place" : "outputs", i), tensors[i], is_in_place,
-                      bytes_spanned(tensors[i])};
-      if (written.bytes == 0) continue;
-      if (written.tensor.device() != stream.device() || written.tensor.data() == nullptr) {
-        throw InputError(fmt::format("{} must be in the memory of {}, where the stream is", written.name,
-                                     stream.device().id()));
-      }
-      detail::StreamBackend& queue = RuntimeAccess::backend(stream_);
-      constexpr std::size_t unit = detail::memory_alignment;
-      written.original = queue.allocate((written.bytes + unit - 1) / unit * unit);
-      queue.copy(written.original.get(), written.tensor.data(), written.bytes);
-      written_.push_back(std::move(written));
-    }
-  };
-  save(call.outputs, false);
-  save(call.in_place, true);
-}
+CallMeasurer::CallMeasurer(const Stream& stream, const TunableCall& call, const std::vector<Config>& configs,
+                           double tolerance)
+    : stream_(stream), call_(call), tolerance_(tolerance), memory_(stream, call, configs) {}
 
 void CallMeasurer::restore() const {
-  for (const Written& written : written_) {
-    RuntimeAccess::backend(stream_).copy(written.tensor.data(), written.original.get(), written.bytes);
-  }
+  memory_.restore();
   stream_.synchronize();
-}
-
-void CallMeasurer::restore_in_place() const {
-  for (const Written& written : written_) {
-    if (!written.is_in_place) continue;
-    RuntimeAccess::backend(stream_).copy(written.tensor.data(), written.original.get(), written.bytes);
-  }
 }
 
 Call CallMeasurer::bind(const Config& config) {
@@ -111,9 +52,9 @@ Outcome CallMeasurer::compile(const Candidate& candidate) {
   const std::string key = key_of(candidate.config);
   if (!compiled_.contains(key)) {
     std::vector batch = {candidate.config};
-    for (const Config& config : expected_) {
-      const bool is_new = config != candidate.config && !compiled_.contains(key_of(config));
-      if (is_new && std::ssize(batch) < 2 * worker_count()) batch.push_back(config);
+    for (; !expected_.empty() && std::ssize(batch) < 2 * worker_count(); expected_.pop_front()) {
+      const Config& config = expected_.front();
+      if (config != candidate.config && !compiled_.contains(key_of(config))) batch.push_back(config);
     }
     std::vector<Outcome> outcomes(batch.size());
     parallel_for(batch.size(), [&](std::size_t i) {
@@ -124,42 +65,89 @@ Outcome CallMeasurer::compile(const Candidate& candidate) {
   return compiled_.at(key);
 }
 
-std::string CallMeasurer::find_mistake() {
-  if (call_.find_mistake) return call_.find_mistake();
-  for (Written& written : written_) {
-    std::vector<std::byte> actual(written.bytes);
-    RuntimeAccess::backend(stream_).read(actual, written.tensor.data());
-    if (written.expected.empty()) {
-      written.expected = std::move(actual);
-    } else if (std::string difference = find_difference(written.tensor, actual, written.expected, tolerance_);
-               !difference.empty()) {
-      return fmt::format("{}: {}", written.name, difference);
+std::string CallMeasurer::join_camp(const Config& config, std::vector<Reading> readings) {
+  Camp own{{config}};
+  for (Camp& camp : camps_) {
+    std::optional<std::int64_t> element;
+    std::size_t i = 0;
+    while (i < readings.size() && !(element = camp.expectations[i].first_difference(readings[i].elements)))
+      ++i;
+    if (!element) {
+      if (std::ranges::count(camp.configs, config) == 0) camp.configs.push_back(config);
+      return own.difference;
     }
+    if (!own.difference.empty()) continue;
+
+    const auto& [output, was_poisoned, got] = readings[i];
+    const Expectation& expected = camp.expectations[i];
+    const bool is_left = was_poisoned && output->is_poisoned && is_unwritten(got, output->original, *element);
+    own.writes_more = expected.is_unwritten(*element) && !output->is_read;
+    own.difference =
+        fmt::format("{}: element {} is {}, and was {} with the first config", output->name, *element,
+                    is_left ? "not written" : fmt::format("{:.7g}", got[*element]),
+                    own.writes_more ? "not written" : fmt::format("{:.7g}", expected.wanted()[*element]));
+  }
+
+  std::map<const Output*, std::vector<bool>> unwritten;
+  for (auto& [output, was_poisoned, elements] : readings) {
+    std::vector<bool>& marks = unwritten[output];
+    if (was_poisoned && output->is_poisoned) {
+      marks.resize(elements.shape.size());
+      for (std::int64_t i = 0; i < std::ssize(marks); ++i)
+        marks[i] = is_unwritten(elements, output->original, i);
+    }
+    own.expectations.emplace_back(std::move(elements), marks,
+                                  output->is_read && !was_poisoned ? &output->original : nullptr, tolerance_);
+  }
+  if (camps_.size() == most_camps) {
+    camps_.erase(std::ranges::min_element(std::next(camps_.begin()), camps_.end(), {}, [](const Camp& camp) {
+      return std::pair(camp.writes_more, camp.configs.size());
+    }));
+  }
+  return camps_.emplace_back(std::move(own)).difference;
+}
+
+std::string CallMeasurer::doubt() const {
+  for (const Camp& camp : camps_) {
+    const std::vector<Config>& first = camps_.front().configs;
+    if (!camp.writes_more && camp.configs.size() <= first.size()) continue;
+    const std::size_t others = camp.configs.size() - 1;
+    return fmt::format("The first, {}, differs from {}{}, where {}", first.front().to_json(),
+                       camp.configs.front().to_json(),
+                       others == 0 ? "" : fmt::format(" and from {} more like it", others), camp.difference);
   }
   return "";
 }
 
+/// One launch starts from poison and one from the earlier content. An element that it leaves alone differs
+/// between the two, so it cannot be right in both.
+std::string CallMeasurer::check(const Config& config, const Call& call) {
+  std::vector<Reading> readings;
+  for (const bool is_poisoned : {true, false}) {
+    if (is_poisoned && std::ranges::none_of(memory_.outputs(), &Output::is_poisoned)) continue;
+    is_poisoned ? memory_.poison() : memory_.restore();
+    try {
+      call.launch(stream_);
+    } catch (const SystemError&) {
+      throw;
+    } catch (const Error& error) {
+      return fmt::format("the launch was refused: {}", error.what());
+    }
+    stream_.synchronize();
+    if (call_.find_mistake) {
+      if (std::string mistake = call_.find_mistake(); !mistake.empty()) return mistake;
+      continue;
+    }
+    for (const Output& output : memory_.outputs()) {
+      if (!output.is_scratch) readings.push_back({&output, is_poisoned, memory_.read(output)});
+    }
+  }
+  return call_.find_mistake ? "" : join_camp(config, std::move(readings));
+}
+
 Outcome CallMeasurer::verify(const Candidate& candidate) {
-  restore();
-  // So that no config passes on what was there before. Gaps may hold the inputs, and must stay as they are.
-  for (const Written& written : written_) {
-    if (written.is_in_place || has_gaps(written.tensor)) continue;
-    RuntimeAccess::backend(stream_).fill(written.tensor.data(), std::byte{0xff}, written.bytes);
-  }
-  restore_in_place();
-  std::string mistake;
-  double seconds = 0;
-  try {
-    const Call call = bind(candidate.config);
-    seconds = stream_.time([&] { call.launch(stream_); });
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    mistake = fmt::format("the launch was refused: {}", error.what());
-  }
-  if (mistake.empty()) mistake = find_mistake();
-  if (mistake.empty()) return {seconds * 1e6};
-  return {.fault = Fault{Reason::wrong_output, mistake}};
+  const std::string mistake = check(candidate.config, bind(candidate.config));
+  return mistake.empty() ? Outcome{} : Outcome{.fault = Fault{Reason::wrong_output, mistake}};
 }
 
 Outcome CallMeasurer::screen(const Candidate& candidate, double /*hopeless_microseconds*/) {
@@ -170,13 +158,13 @@ Outcome CallMeasurer::screen(const Candidate& candidate, double /*hopeless_micro
 Outcome CallMeasurer::time(const Candidate& candidate) {
   const Call call = bind(candidate.config);
   const double both = time_once({stream_, 1, [&](int /*set*/) {
-                                   restore_in_place();
+                                   memory_.restore_what_is_read();
                                    call.launch(stream_);
                                  }});
-  if (std::ranges::none_of(written_, &Written::is_in_place)) return {both};
+  if (std::ranges::none_of(memory_.outputs(), &Output::is_read)) return {both};
   // Measured once, so that its noise cannot change the order of the configs.
   if (!restoring_microseconds_)
-    restoring_microseconds_ = time_once({stream_, 1, [&](int /*set*/) { restore_in_place(); }});
+    restoring_microseconds_ = time_once({stream_, 1, [&](int /*set*/) { memory_.restore_what_is_read(); }});
   return {std::max(both - *restoring_microseconds_, both / 10)};
 }
 

@@ -1,24 +1,30 @@
 // Measures a user's kernel in the user's process, on the user's tensors.
 #pragma once
 
+#include <deque>
+#include <list>
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "dsl/variant_pool.h"
 #include "tilewright/autotuner.h"
 #include "tuner/measurer.h"
+#include "tuner/written_memory.h"
 
 namespace tilewright::tuner {
 
 class CallMeasurer final : public Measurer {
  public:
-  /// Copies the tensors that `call` writes. It must outlive the measurer.
-  CallMeasurer(const Stream& stream, const TunableCall& call, double tolerance);
+  /// Copies the tensors that `call` writes with any of `configs`. It must outlive the measurer.
+  CallMeasurer(const Stream& stream, const TunableCall& call, const std::vector<Config>& configs,
+               double tolerance);
 
   /// Gives those tensors their content back, and waits for that.
   void restore() const;
+  /// Why the first config that ran, which the others were held against, may be the one that is wrong. Empty
+  /// if nothing speaks for that.
+  std::string doubt() const;
 
   void expect(const std::vector<Candidate>& candidates) override;
   Outcome compile(const Candidate& candidate) override;
@@ -27,25 +33,32 @@ class CallMeasurer final : public Measurer {
   Outcome verify(const Candidate& candidate) override;
 
  private:
-  struct Written {
-    std::string name;
-    TensorView tensor;
-    bool is_in_place = false;
-    std::size_t bytes = 0;                 ///< From its first element to its last.
-    std::shared_ptr<void> original = {};   ///< On the device.
-    std::vector<std::byte> expected = {};  ///< What the first config to run left there.
+  /// What an output held after one launch.
+  struct Reading {
+    const WrittenMemory::Output* output = nullptr;
+    bool was_poisoned = false;
+    Elements elements;
+  };
+  /// Configs that agree with each other.
+  struct Camp {
+    std::vector<Config> configs;
+    std::vector<Expectation> expectations;  ///< One for each reading.
+    std::string difference;                 ///< From the first camp.
+    bool writes_more = false;               ///< The first camp left that element unwritten.
   };
 
   Call bind(const Config& config);
-  void restore_in_place() const;
-  std::string find_mistake();
+  std::string check(const Config& config, const Call& call);
+  /// Returns how it differs from the first camp, unless that is the one that it joins.
+  std::string join_camp(const Config& config, std::vector<Reading> readings);
 
   Stream stream_;
   const TunableCall& call_;
   double tolerance_;
-  std::vector<Written> written_;
+  WrittenMemory memory_;
+  std::list<Camp> camps_;
   detail::VariantPool variants_;
-  std::vector<Config> expected_;
+  std::deque<Config> expected_;
   std::map<std::string, Outcome> compiled_;
   std::optional<double> restoring_microseconds_;
 };

@@ -31,6 +31,8 @@ void check_header(const Json& header) {
   }
 }
 
+bool is_final(Reason reason) { return reason == Reason::too_large || reason == Reason::wrong_output; }
+
 }  // namespace
 
 std::string key_of(const Config& config) {
@@ -91,13 +93,24 @@ void Journal::read_line(std::string_view line, const Validate& validate) {
   } else {
     const Candidate candidate = candidate_from_json(object);
     validate(candidate.config);
-    remember(candidate, outcome_from_json(object));
+    const Outcome outcome = outcome_from_json(object);
+    if (!outcome.fault || is_final(outcome.fault->reason)) return remember(candidate, outcome);
+    // Its times at other batch sizes go too, so that it enters their finals as well.
+    const std::string key = key_of(candidate.config);
+    std::erase_if(outcomes_[key], [](const auto& entry) { return !entry.second.fault; });
+    to_try_again_.insert(key);
   }
 }
 
 const Outcome* Journal::find(const Candidate& candidate) const {
-  const auto found = outcomes_.find(key_of(candidate));
-  return found == outcomes_.end() ? nullptr : &found->second;
+  const auto config = outcomes_.find(key_of(candidate.config));
+  if (config == outcomes_.end()) return nullptr;
+  const auto found = config->second.find(candidate.m);
+  return found == config->second.end() ? nullptr : &found->second;
+}
+
+bool Journal::deserves_another_try(const Config& config) const {
+  return !to_try_again_.empty() && to_try_again_.contains(key_of(config));
 }
 
 const Winners* Journal::find_winners(std::int64_t m) const {
@@ -106,9 +119,11 @@ const Winners* Journal::find_winners(std::int64_t m) const {
 }
 
 void Journal::remember(const Candidate& candidate, const Outcome& outcome) {
-  outcomes_[key_of(candidate)] = outcome;
+  outcomes_[key_of(candidate.config)][candidate.m] = outcome;
   if (outcome.fault) {
     rejections_.push_back({candidate.m, candidate.config, outcome.fault->reason, outcome.fault->message});
+  } else {
+    winners_.erase(candidate.m);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "runtime/files.h"
@@ -23,14 +24,18 @@ class Journal {
   /// Kept in memory alone.
   Journal() = default;
   /// Reads what the file has, or starts it with `run`, which says what is being tuned. A damaged line is
-  /// passed over with a warning, so that its candidate is measured again.
+  /// passed over with a warning, so that its candidate is measured again. So is a config that timed out,
+  /// crashed or did not compile, since the cause may have been a short limit, a kill or a lack of memory.
   Journal(const std::filesystem::path& path, const std::string& run, const Validate& validate);
 
   const Outcome* find(const Candidate& candidate) const;
   const Winners* find_winners(std::int64_t m) const;
   const std::vector<Rejection>& rejections() const { return rejections_; }
+  /// Whether an earlier run rejected it for one of those reasons, and so decided without it.
+  bool deserves_another_try(const Config& config) const;
 
-  /// A later record of the same candidate, or batch size, takes the place of the earlier.
+  /// A later record of the same candidate, or batch size, takes the place of the earlier. A candidate that
+  /// passes voids the winners that its batch size had, which never met it.
   void record(const Candidate& candidate, const Outcome& outcome);
   void record(const Winners& winners);
 
@@ -40,7 +45,8 @@ class Journal {
   void append(const std::string& line);
 
   std::optional<detail::File> file_;
-  std::map<std::string, Outcome> outcomes_;
+  std::map<std::string, std::map<std::int64_t, Outcome>> outcomes_;  ///< By config, then by batch size.
+  std::set<std::string> to_try_again_;
   std::map<std::int64_t, Winners> winners_;
   std::vector<Rejection> rejections_;
 };

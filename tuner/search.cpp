@@ -40,7 +40,7 @@ constexpr int final_rounds = 5;
 constexpr double budget_kept_for_finals = 0.3;
 /// A config that takes this many times as long as the leader is a clear loser.
 constexpr double hopeless_ratio = 1.25;
-/// The default is never displaced for less, nor for less than the second if the noise is unknown.
+/// An incumbent is never displaced for less, nor for less than the second if the noise is unknown.
 constexpr double least_gain = 0.01;
 constexpr double least_gain_without_spread = 0.05;
 
@@ -48,6 +48,7 @@ constexpr double least_gain_without_spread = 0.05;
 struct Contest {
   std::int64_t m = 0;
   Config by_default;
+  Incumbents incumbents = {};          ///< Both lists have all of them, and end with the default.
   std::deque<Config> untried = {};     ///< The rest of the cost model's list.
   std::vector<Config> newcomers = {};  ///< The latest stretch of it.
   std::set<std::string> enqueued = {};
@@ -73,14 +74,41 @@ TimedConfig summarise(const Config& config, std::vector<double> times) {
   return {config, median, (times[times.size() - 2] - times[1]) / median};
 }
 
-/// The first of `finalists`, unless the default is among them and within the noise of it.
-const TimedConfig& choose(const std::vector<TimedConfig>& finalists, const Config& by_default) {
-  const TimedConfig& fastest = finalists.front();
-  const auto incumbent = std::ranges::find(finalists, by_default, &TimedConfig::config);
-  if (incumbent == finalists.end()) return fastest;
-  const double noise = std::max({least_gain, fastest.spread.value_or(least_gain_without_spread),
-                                 incumbent->spread.value_or(least_gain_without_spread)});
-  return fastest.microseconds * (1 + noise) < incumbent->microseconds ? fastest : *incumbent;
+bool beats(const TimedConfig& one, const TimedConfig& other) {
+  const double noise = std::max({least_gain, one.spread.value_or(least_gain_without_spread),
+                                 other.spread.value_or(least_gain_without_spread)});
+  return one.microseconds * (1 + noise) < other.microseconds;
+}
+
+/// The first incumbent that nothing beats and that beats those before it, or else the fastest.
+const TimedConfig& choose(const std::vector<TimedConfig>& finalists, const std::vector<Config>& incumbents) {
+  std::vector<const TimedConfig*> displaced;
+  auto displaces_those = [&](const TimedConfig& timed) {
+    return std::ranges::all_of(displaced, [&](const TimedConfig* other) { return beats(timed, *other); });
+  };
+  for (const Config& config : incumbents) {
+    const auto incumbent = std::ranges::find(finalists, config, &TimedConfig::config);
+    if (incumbent == finalists.end()) continue;
+    if (displaces_those(*incumbent) &&
+        std::ranges::none_of(finalists, [&](const TimedConfig& other) { return beats(other, *incumbent); })) {
+      return *incumbent;
+    }
+    displaced.push_back(&*incumbent);
+  }
+  return finalists.front();
+}
+
+/// Each once.
+std::vector<Config> joined(const std::vector<Config>& first, const std::vector<Config>& second,
+                           const Config& last) {
+  std::vector<Config> all;
+  auto add = [&](const Config& config) {
+    if (std::ranges::count(all, config) == 0) all.push_back(config);
+  };
+  std::ranges::for_each(first, add);
+  std::ranges::for_each(second, add);
+  add(last);
+  return all;
 }
 
 /// A launch takes the nearest entry, so a config that misbehaves at one batch size must not win at another.
@@ -199,7 +227,11 @@ class Search {
 
   void enter(std::int64_t m) {
     Contest& contest = contests_.emplace_back(Contest{m, space_.default_config(m)});
+    const Incumbents given = space_.incumbents(m);
+    contest.incumbents = {joined(given.best, given.portable, contest.by_default),
+                          joined(given.portable, given.best, contest.by_default)};
     contest.enqueue(contest.by_default);
+    for (const Config& config : contest.incumbents.best) contest.enqueue(config);
     for (const Config& config : space_.candidates(m)) {
       if (space_.neighbours) {
         contest.untried.push_back(config);
@@ -264,7 +296,8 @@ class Search {
   }
 
   bool must_screen(const Contest& contest, const Config& config) const {
-    return config == contest.by_default || (space_.is_portable(config) && leaders(contest, {0, 1}).empty());
+    return std::ranges::count(contest.incumbents.best, config) > 0 ||
+           (!is_decided(contest) && space_.is_portable(config) && leaders(contest, {0, 1}).empty());
   }
 
   void screen_queue(Contest& contest, std::size_t round) {
@@ -272,14 +305,15 @@ class Search {
     // Compiling serves other batch sizes too, so it is charged to the round alone.
     const double deadline = elapsed() - seconds_compiling_ + seconds_for(contest);
     auto has_time = [&] { return elapsed() - seconds_compiling_ < deadline && elapsed() < round_deadline_; };
-    const bool is_open = !is_decided(contest);
     const std::size_t queued = contest.queue.size();
     const std::int64_t screened_before = result_.screened;
-    if (is_open && has_time()) announce_queues(contest);
+    if (!is_decided(contest) && has_time()) announce_queues(contest);
     for (const Config& config : std::exchange(contest.queue, {})) {
-      if (journal_.find({contest.m, config}) != nullptr || (is_open && has_time())) {
+      // A newcomer that passes opens a decided contest again.
+      const bool is_wanted = !is_decided(contest) || journal_.deserves_another_try(config);
+      if (journal_.find({contest.m, config}) != nullptr || (is_wanted && has_time())) {
         screen(contest, config);
-      } else if (is_open && must_screen(contest, config)) {
+      } else if (must_screen(contest, config)) {
         measurer_.expect({});
         screen(contest, config);
       } else {
@@ -331,7 +365,7 @@ class Search {
         result_.rejections.empty() ? "" : ". First rejection: " + result_.rejections[0].message));
   }
 
-  /// The leaders and the default, without those that the time at hand does not allow even one round for.
+  /// The incumbents, and the leaders but for those that the time at hand does not allow even one round for.
   std::vector<Candidate> pick_finalists(const Contest& contest) const {
     std::vector<TimedConfig> chosen = leaders(contest, finalist_places);
     double microseconds = 0;
@@ -339,12 +373,11 @@ class Search {
     if (2 * microseconds * 1e-6 > seconds_for(contest)) chosen = leaders(contest, {1, 1});
 
     std::vector<Candidate> finalists;
-    finalists.reserve(chosen.size() + 1);
+    finalists.reserve(chosen.size() + contest.incumbents.best.size());
     for (const TimedConfig& timed : chosen) finalists.push_back({contest.m, timed.config});
-    const Candidate by_default{contest.m, contest.by_default};
-    if (!is_rejected(by_default) &&
-        std::ranges::count(finalists, by_default.config, &Candidate::config) == 0) {
-      finalists.push_back(by_default);
+    for (const Config& config : contest.incumbents.best) {
+      if (!is_rejected({contest.m, config}) && std::ranges::count(finalists, config, &Candidate::config) == 0)
+        finalists.push_back({contest.m, config});
     }
     return finalists;
   }
@@ -383,7 +416,8 @@ class Search {
     std::erase_if(portable, [&](const TimedConfig& timed) { return !space_.is_portable(timed.config); });
     if (portable.empty()) return;
 
-    Winners winners{contest.m, choose(finalists, contest.by_default), choose(portable, contest.by_default)};
+    Winners winners{contest.m, choose(finalists, contest.incumbents.best),
+                    choose(portable, contest.incumbents.portable)};
     const auto by_default = std::ranges::find(finalists, contest.by_default, &TimedConfig::config);
     if (by_default != finalists.end()) winners.by_default = *by_default;
     auto is_right = [&](const TimedConfig& winner) {

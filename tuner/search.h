@@ -18,7 +18,8 @@ namespace tilewright::tuner {
 
 struct SearchOptions {
   std::vector<std::int64_t> batch_sizes;
-  /// Candidates are skipped to finish in about this time; the default and one portable config never are.
+  /// Candidates are skipped to finish in about this time; the default, the incumbents and one portable
+  /// config never are.
   std::optional<double> budget_seconds = {};
   std::function<void(const std::string&)> progress = [](const std::string& /*line*/) {};
 };

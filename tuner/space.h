@@ -17,6 +17,13 @@ class Workload;
 /// At one batch size.
 constexpr std::size_t max_space_size = 100'000;
 
+/// Configs that are in use, the one with the best claim first. Like the default, which comes after them, each
+/// is always in the finals, and gives way only to a config that beats it.
+struct Incumbents {
+  std::vector<Config> best = {};
+  std::vector<Config> portable = {};
+};
+
 struct Space {
   std::function<Config(std::int64_t m)> default_config;
   /// Likeliest first.
@@ -26,6 +33,7 @@ struct Space {
   std::function<std::vector<Config>(std::int64_t m, const Config& leader)> neighbours = {};
   /// Whether other programs that read the file could run the config.
   std::function<bool(const Config&)> is_portable = [](const Config& /*config*/) { return true; };
+  std::function<Incumbents(std::int64_t m)> incumbents = [](std::int64_t /*m*/) { return Incumbents{}; };
 };
 
 // The workload and the device's properties must outlive these spaces.

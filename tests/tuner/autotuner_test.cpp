@@ -130,7 +130,6 @@ TEST_CASE_METHOD(Ones, "A config that disagrees, writes too little or does not c
   CHECK_THROWS_WITH(tuner_of({wrong}).tune(stream, "", call),
                     Contains("every config was rejected") && Contains("not 2"));
   CHECK(holds(y, 2));
-  CHECK_THROWS_WITH(tuner_of().tune(stream, "", {call.bind}), Contains("list the tensors"));
 }
 
 TEST_CASE_METHOD(Ones, "Winners that are shipped in a prebuilt cache are found", "[tuner]") {

@@ -28,13 +28,13 @@ Journal open_journal(const std::filesystem::path& path) {
 }
 
 const Candidate timed{16, {{"x", 1}, {"y", 2}}};
-const Candidate crashed{16, {{"x", 2}}};
+const Candidate wrong{16, {{"x", 2}}};
 
 std::string sample_journal() {
   const testing::TemporaryDirectory directory;
   Journal journal = open_journal(directory.path() / "journal");
   journal.record(timed, {3.5});
-  journal.record(crashed, {.fault = Fault{Reason::crashed, "two\nlines \xff"}});
+  journal.record(wrong, {.fault = Fault{Reason::wrong_output, "two\nlines \xff"}});
   journal.record({16, {timed.config, 3.25, 0.01}, {timed.config, 3.25}, std::nullopt});
   return read(directory.path() / "journal");
 }
@@ -48,9 +48,9 @@ TEST_CASE("A journal that ends anywhere keeps its whole lines, and takes more", 
     // A line that lacks only its end is whole.
     const auto lines = std::ranges::count(text.substr(0, length + 1), '\n');
     const std::string warnings = testing::capture_stderr([&] {
-      open_journal(path).record({1, crashed.config}, {7});
+      open_journal(path).record({1, wrong.config}, {7});
       const Journal journal = open_journal(path);
-      CHECK(journal.find({1, crashed.config}) != nullptr);
+      CHECK(journal.find({1, wrong.config}) != nullptr);
       CHECK((journal.find({16, {{"y", 2}, {"x", 1}}}) != nullptr) == (lines >= 2));
       CHECK(journal.rejections().size() == (lines >= 3 ? 1 : 0));
       CHECK((journal.find_winners(16) != nullptr) == (lines >= 4));
@@ -69,7 +69,7 @@ TEST_CASE("A journal's damaged line costs only itself, and is named", "[tuner]")
                       "{\"microseconds\": 3.5, \"config\": {\"y\": 2, \"x\": 1}, \"M\": 16}\r\n");
   const std::string warnings = testing::capture_stderr([&] {
     const Journal journal = open_journal(path);
-    CHECK(journal.find(crashed) == nullptr);
+    CHECK(journal.find(wrong) == nullptr);
     CHECK(journal.find({1, {{"z", 2}}}) == nullptr);
     REQUIRE(journal.find(timed) != nullptr);
     CHECK(journal.find(timed)->microseconds == 3.5);
@@ -178,7 +178,7 @@ std::string mutated(std::string text, testing::Choices& choices) {
 TEST_CASE("Every reader either takes a mutated file or names it in an InputError", "[tuner][config]") {
   const testing::ConfigDirectory directory;
   const ConfigTable table = {{1, timed.config, Measurement{1, 2, 3, {{"date", "today"}}, 0.1}},
-                             {16, crashed.config}};
+                             {16, wrong.config}};
   using Reader = std::function<void(const std::filesystem::path&)>;
   const Reader config_reader = [](const auto& path) {
     print_companion({"", read_config_file(path).preferred().rows});

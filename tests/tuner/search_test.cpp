@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <catch2/catch.hpp>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "tests/support/environment.h"
@@ -224,6 +225,99 @@ TEST_CASE("A search that is cut short anywhere goes on, repeats nothing and ends
     CHECK(result.winners.at(2).best.config == expected.winners.at(2).best.config);
     CHECK(result.rejections.at(0).config == at(2));
   }
+}
+
+Space holding(Space space, const Incumbents& incumbents) {
+  space.incumbents = [=](std::int64_t) { return incumbents; };
+  return space;
+}
+
+Script::Rule taking(std::map<std::int64_t, double> times) {
+  return [times = std::move(times)](const Candidate& c) { return Outcome{times.at(x_of(c.config))}; };
+}
+
+TEST_CASE("What is stored is in the finals, and stays unless it is beaten", "[tuner]") {
+  const auto [by_default, newcomer, winner] = GENERATE(table<double, double, int>(
+      {{425, 430, 7}, {425, 24.9, 7}, {24.9, 430, 7}, {425, 20, 1}, {20, 430, 0}, {20.1, 20, 0}}));
+  Script script(taking({{0, by_default}, {1, newcomer}, {7, 25}}));
+  script.on_screen = taking({{0, by_default}, {1, newcomer}, {7, 9999}});
+  const Winners winners = run(holding(line_of(2), {{at(7)}}), script).winners.at(0);
+  CHECK(winners.best.config == at(winner));
+  CHECK(winners.portable.config == at(winner));
+}
+
+TEST_CASE("The stored portable entry stays too, even with no time at all, unless it is wrong", "[tuner]") {
+  Space space = holding(line_of(2), {{at(7)}, {at(8)}});
+  space.is_portable = [](const Config& config) { return x_of(config) != 7; };
+  Script script(taking({{0, 425}, {1, 430}, {7, 25}, {8, 30}}));
+  const Winners winners = run(space, script, {1}, 0).winners.at(0);
+  CHECK(winners.best.config == at(7));
+  CHECK(winners.portable.config == at(8));
+
+  script.on_verify = [](const Candidate& c) {
+    return c.config == at(7) ? fault(Reason::wrong_output) : Outcome{};
+  };
+  CHECK(run(space, script).winners.at(0).best.config == at(8));
+}
+
+TEST_CASE("A noisy default does not take the place of a faster stored config", "[tuner]") {
+  int round = 0;
+  Script script(taking({{0, 110}, {1, 90}, {7, 100}}));
+  script.on_time = [&](const Candidate& c) {
+    return c.config == at(0) ? Outcome{110.0 + 20 * (round++ - 2)} : script.on_screen(c);
+  };
+  CHECK(run(holding(line_of(2), {{at(7)}}), script).winners.at(0).best.config == at(1));
+}
+
+class Resumed {
+ protected:
+  SearchResult go_on(const Space& space, Script& script) const {
+    Journal journal(directory_.path() / "journal", "a test", [](const Config&) {});
+    return search(space, script, journal, {{1, 16, 64}});
+  }
+
+ private:
+  testing::TemporaryDirectory directory_;
+};
+
+TEST_CASE_METHOD(Resumed, "A resumed search meets what was stored meanwhile", "[tuner]") {
+  Script script(taking({{0, 425}, {1, 430}, {7, 25}}));
+  go_on(line_of(2), script);
+  for (const Winners& winners : go_on(holding(line_of(2), {{at(7)}}), script).winners)
+    CHECK(winners.best.config == at(7));
+}
+
+TEST_CASE_METHOD(Resumed, "A resumed search tries again what may have failed through no fault of its own",
+                 "[tuner]") {
+  const Reason reason =
+      GENERATE(Reason::timed_out, Reason::crashed, Reason::failed_to_compile, Reason::wrong_output);
+  const int best = GENERATE(0, 1);
+  Script failing(bowl_at(best, 0));
+  (GENERATE(true, false) ? failing.on_screen : failing.on_time) = [&](const Candidate& c) {
+    return c.m == 16 && c.config == at(best) ? fault(reason) : bowl_at(best, 0)(c);
+  };
+  REQUIRE(go_on(line_of(2), failing).winners.at(1).best.config != at(best));
+
+  Script patient(bowl_at(best, 0));
+  const SearchResult result = go_on(line_of(2), patient);
+  const bool is_tried = reason != Reason::wrong_output;
+  CHECK(result.rejections.empty() == is_tried);
+  CHECK(patient.screened.empty() == !is_tried);
+  for (const Winners& winners : result.winners) CHECK((winners.best.config == at(best)) == is_tried);
+
+  Script idle(bowl_at(best, 0));
+  go_on(line_of(2), idle);
+  CHECK(idle.screened.empty());
+  CHECK(idle.timed.empty());
+}
+
+TEST_CASE("A space may list as many configs as the limit", "[tuner]") {
+  std::string text = "[";
+  for (std::size_t x = 0; x < max_space_size; ++x) text += R"({"y":0,"x":)" + std::to_string(x) + "},";
+  text.back() = ']';
+  const std::vector<Config> configs = parse_space(text);
+  REQUIRE(configs.size() == max_space_size);
+  CHECK(configs.back() == at(max_space_size - 1));
 }
 
 TEST_CASE("A user's space is every combination of each object's values", "[tuner]") {

@@ -14,8 +14,9 @@
 
 namespace tilewright {
 
-/// One use of a kernel, with its config left open. List every tensor that it writes: each has its content
-/// back when tuning ends.
+/// One use of a kernel, with its config left open. Every tensor that it writes is checked, and has its
+/// content back when tuning ends. Its arguments are found by themselves; list what it writes through
+/// `pointers_at`.
 struct TunableCall {
   /// The kernel bound to its arguments. Called from several threads at once.
   std::function<Call(const Config&)> bind;
@@ -26,6 +27,8 @@ struct TunableCall {
   /// Says what is wrong with what one launch wrote, or gives an empty string. Without it, a config must agree
   /// with the first one that runs.
   std::function<std::string()> find_mistake = {};
+  /// Written, but configs need not agree on them.
+  std::vector<TensorView> scratch = {};
 };
 
 struct AutotunerOptions {
@@ -33,7 +36,8 @@ struct AutotunerOptions {
   std::filesystem::path directory = {};
   /// Configs are skipped, the last first, to finish one tuning in about this time.
   std::optional<double> budget_seconds = {};
-  /// How far two configs' floats may differ, relative to the element plus the tensor's root mean square.
+  /// How far two configs' floats may differ, relative to the element plus what is usual in its row and
+  /// column.
   double tolerance = 1e-2;
 };
 
@@ -60,9 +64,12 @@ class Autotuner {
   /// Launches the winner, tuning first if there is none in memory or on disk. While the stream is being
   /// captured nothing can be timed, so a key with no winner gets the default.
   void operator()(const Stream& stream, std::string_view key, const TunableCall& call) const;
-  /// Tunes even if there is a winner, and stores the new one. Throws if every config is rejected.
+  /// Tunes even if there is a winner, and stores the new one. Throws if every config is rejected, or if
+  /// more configs agree against the first than with it.
   TuningResult tune(const Stream& stream, std::string_view key, const TunableCall& call) const;
-  /// From memory or disk.
+  /// From memory, or from disk if it was timed on the code that `call` has now.
+  std::optional<Config> winner(Device device, std::string_view key, const TunableCall& call) const;
+  /// The latest, whatever code it was timed on.
   std::optional<Config> winner(Device device, std::string_view key) const;
 
  private:
