@@ -160,6 +160,16 @@ std::vector<fs::path> config_directories() {
   return directories;
 }
 
+std::vector<fs::path> searched_folders() {
+  std::vector<fs::path> folders;
+  for (const fs::path& directory : config_directories()) {
+    folders.push_back(directory);
+    const std::multimap<Version, fs::path> versions = version_folders(directory);
+    for (auto each = versions.rbegin(); each != versions.rend(); ++each) folders.push_back(each->second);
+  }
+  return folders;
+}
+
 std::optional<fs::path> default_save_directory() {
   const std::vector<fs::path> directories = config_directories();
   if (directories.size() == 1 && !shipped_configs().is_in_checkout) return std::nullopt;

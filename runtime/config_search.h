@@ -13,6 +13,9 @@ namespace tilewright {
 /// `triton_X_Y_Z` folder. `alias` is the name with another name of the same device. A miss warns once.
 std::optional<StoredTable> find_config_table(const std::string& name, const std::string& alias = "");
 
+/// Each folder of the search path, followed by its `triton_X_Y_Z` folders, the newest first.
+std::vector<std::filesystem::path> searched_folders();
+
 /// The first folder of the search path, unless that is an installation's own, which an upgrade replaces.
 std::optional<std::filesystem::path> default_save_directory();
 

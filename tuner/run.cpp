@@ -8,6 +8,7 @@
 #include <future>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "compiler/interface.h"
 #include "runtime/config_file.h"
@@ -15,6 +16,7 @@
 #include "tuner/parallel.h"
 #include "tuner/save.h"
 #include "tuner/search.h"
+#include "tuner/stored.h"
 #include "tuner/supervisor.h"
 
 namespace tilewright::tuner {
@@ -62,6 +64,27 @@ std::string describe_search(const Job& job, const fs::path& file, const RunOptio
   if (!space.empty()) text += " --space " + detail::hash_hex(space);
   if (!job.subject.engine.empty()) return fmt::format("{}; {}", text, job.engine_release);
   return fmt::format("{}; compiler {}", text, compiler::identity());
+}
+
+Space with_incumbents(Space space, const Job& job, Device device) {
+  const std::vector<ConfigFile> files = stored_files(*job.workload, device.properties(), job.subject.engine);
+  std::map<std::int64_t, Incumbents> incumbents;
+  for (const std::int64_t m : job.batch_sizes)
+    incumbents[m] = stored_configs(*job.workload, device, m, files);
+  if (!job.subject.engine.empty()) {
+    std::set<std::string> in_use;
+    for (auto& [m, held] : incumbents) {
+      const std::vector<Config>& its_own = job.engine_configs.at(m);
+      held.best.insert(held.best.end(), its_own.begin(), its_own.end());
+      for (const Config& config : held.best) in_use.insert(key_of(config));
+    }
+    // There is no companion to keep it in, so what the engine runs today is fit for its file.
+    space.is_portable = [in_use, is_portable = space.is_portable](const Config& config) {
+      return in_use.contains(key_of(config)) || is_portable(config);
+    };
+  }
+  space.incumbents = [incumbents](std::int64_t m) { return incumbents.at(m); };
+  return space;
 }
 
 void add_to(SearchResult& whole, const SearchResult& part) {
@@ -181,7 +204,7 @@ class Run {
     SearchResult result;
     try {
       result =
-          search(space_of(job, properties, options_), supervisor, journal,
+          search(with_incumbents(space_of(job, properties, options_), job, device), supervisor, journal,
                  {job.batch_sizes, task.budget_seconds, [&](const std::string& line) { say(device, line); }});
     } catch (const NoWinner&) {
       discard(path);  // Or the next run would only repeat these failures, even once their cause is gone.
@@ -190,7 +213,9 @@ class Run {
     if (job.subject.engine.empty()) {
       save_winners(*job.workload, properties, result.winners, options_.directory);
     } else {
-      save_without_companion(portable_table(*job.workload, result.winners), file);
+      ConfigTable rows;
+      for (const Winners& winners : result.winners) rows.push_back({winners.m, winners.portable.config});
+      save_without_companion(rows, file);
     }
     const std::scoped_lock lock(mutex_);
     journals_.push_back(path);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,8 @@ struct Job {
   std::vector<std::int64_t> batch_sizes;  ///< Ascending.
   std::string layers = {};                ///< Of the model, if there is one.
   std::string engine_release = {};        ///< With Triton's, if the subject is an engine's.
+  /// What that engine would use by itself at each batch size: its file's entry, then its choice with no file.
+  std::map<std::int64_t, std::vector<Config>> engine_configs = {};
 };
 
 struct RunOptions {
@@ -59,7 +62,8 @@ std::vector<TunedFile> plan_files(const std::vector<Job>& jobs, const std::vecto
                                   const std::filesystem::path& directory);
 
 /// Each file is saved as soon as it is tuned, and one that fails does not stop the others. The journals are
-/// deleted once all have succeeded.
+/// deleted once all have succeeded. What is stored on the search path stays unless it is beaten, so the
+/// directory must be on that path.
 void tune_files(std::vector<TunedFile>& files, const std::vector<Device>& devices, const RunOptions& options);
 
 }  // namespace tilewright::tuner

@@ -34,19 +34,23 @@ inline std::string shell_quoted(const std::string& word) {
   return quoted + "'";
 }
 
+inline Outcome run_program(const std::filesystem::path& program, const Words& words) {
+  const TemporaryDirectory streams;
+  std::string command = shell_quoted(program);
+  for (const std::string& word : words) command += " " + shell_quoted(word);
+  command +=
+      fmt::format(" >{} 2>{}", shell_quoted(streams.path() / "out"), shell_quoted(streams.path() / "err"));
+  // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
+  const int status = std::system(command.c_str());
+  REQUIRE(WIFEXITED(status));
+  return {WEXITSTATUS(status), read(streams.path() / "out"), read(streams.path() / "err")};
+}
+
 /// With a config folder of its own, which is also where `tune` saves.
 class Cli {
  public:
   Outcome run(const Words& words) const {
-    const TemporaryDirectory streams;
-    std::string command = shell_quoted(installation_root() / "bin" / "tilewright");
-    for (const std::string& word : words) command += " " + shell_quoted(word);
-    command +=
-        fmt::format(" >{} 2>{}", shell_quoted(streams.path() / "out"), shell_quoted(streams.path() / "err"));
-    // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
-    const int status = std::system(command.c_str());
-    REQUIRE(WIFEXITED(status));
-    return {WEXITSTATUS(status), read(streams.path() / "out"), read(streams.path() / "err")};
+    return run_program(installation_root() / "bin" / "tilewright", words);
   }
 
   Outcome succeed(const Words& words) const {

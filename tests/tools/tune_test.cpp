@@ -161,14 +161,6 @@ TEST_CASE_METHOD(Cli, "Merge and export pass over a stale file in vLLM's spellin
   CHECK(read(out / (stem + "128].json")) == table(16));
 }
 
-TEST_CASE_METHOD(Cli, "A partial file that would hide a fuller one is warned of", "[cli][tuner]") {
-  const Words tune = joined(small_tune, {"--device", "cpu"});
-  CHECK_THAT(succeed(joined(tune, {"--batch-sizes", "1,2,3"})).err, !Contains("hides"));
-  const Words elsewhere = joined(tune, {"--save-path", configs().path() / "mine", "--batch-sizes"});
-  CHECK_THAT(succeed(joined(elsewhere, {"1"})).err, Contains("lacks 2 of its batch sizes"));
-  CHECK_THAT(succeed(joined(elsewhere, {"2,3"})).err, !Contains("hides"));
-}
-
 /// The command in the background.
 class Background {
  public:

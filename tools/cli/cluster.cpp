@@ -2,6 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "runtime/config_names.h"
+#include "runtime/config_search.h"
+#include "runtime/files.h"
 #include "runtime/hash.h"
 #include "tools/cli/common.h"
 #include "tools/cli/python.h"
@@ -25,20 +30,49 @@ std::vector<std::string> flags_for(const tuner::Job& job, const Options& options
   return words;
 }
 
+/// The files that may be the shape's on some device, and their companions, by the folder that they are in.
+/// The nodes put them on their search path, so that a share must beat them as a run here would.
+Json stored_for(const tuner::Job& job, const std::string& engine) {
+  const std::string name = job.workload->file_name({});
+  const std::string before_device = name.substr(0, name.find(",device"));
+  Json folders = Json::array();
+  for (const fs::path& folder : searched_folders()) {
+    Json paths = Json::array();
+    for (const fs::path& holder : {folder / engine, companion_path(folder / engine / name).parent_path()}) {
+      for (const fs::path& file : config_files_in(holder)) {
+        if (file.filename().string().starts_with(before_device + ",device"))
+          paths.push_back(file.lexically_relative(folder).string());
+      }
+    }
+    if (!paths.empty()) folders.push_back({{"folder", folder.string()}, {"paths", paths}});
+  }
+  return folders;
+}
+
 /// Returns the share's result, with the paths that its files have here.
 Json save_share(const Json& share, const fs::path& directory) {
   Json result = share.at("result");
   const fs::path file = directory / fs::path(result.at("file").get<std::string>()).filename();
   const ConfigTable portable = parse_config_table(share.at("file_text").get<std::string>());
-  if (share.contains("companion_text")) {
+  const bool has_companion = share.contains("companion_text");
+  result["file"] = file.string();
+  if (has_companion) result["companion"] = companion_path(file).string();
+  if (share.contains("resumed")) {
+    result["resumed"] = std::exchange(result["screened"], 0);
+    // It was saved before its receipt was written, and its rows may have been beaten since.
+    const std::optional<fs::path> saved = find_config_file(directory, file.filename());
+    const ConfigTable rows = saved ? read_config_file(*saved).own.rows : ConfigTable{};
+    auto is_saved = [&](const ConfigRow& row) { return std::ranges::count(rows, row.m, &ConfigRow::m) > 0; };
+    if (std::ranges::all_of(portable, is_saved)) return result;
+  }
+  if (has_companion) {
     merge_into_config_file(directory, file.filename(), portable,
                            parse_companion(share["companion_text"].get<std::string>()).table);
-    result["companion"] = companion_path(file).string();
   } else {
     tuner::save_without_companion(portable, file);
   }
-  result["file"] = file.string();
-  if (share.contains("resumed")) result["resumed"] = std::exchange(result["screened"], 0);
+  if (share.contains("receipt"))
+    detail::write_file_atomically(share["receipt"].get<std::string>(), to_one_line(share));
   return result;
 }
 
@@ -62,7 +96,10 @@ int tune_on_cluster(const Options& options, const std::vector<tuner::Job>& jobs,
                   {"version", "tilewright " TILEWRIGHT_VERSION},
                   {"batch_size_count", jobs.front().batch_sizes.size()},
                   {"space", Json::array()}};
-  for (const tuner::Job& job : jobs) request["shapes"].push_back(flags_for(job, options));
+  for (const tuner::Job& job : jobs) {
+    request["shapes"].push_back(flags_for(job, options));
+    request["stored"].push_back(stored_for(job, options.engine));
+  }
   for (const Config& config : run.space) request["space"].push_back(config_to_json(config));
   const fs::path receipts =
       companion_path(run.directory / (detail::hash_hex(to_one_line(request["shapes"])) + ".shares"));

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
+#include <fstream>
 
 #include "kernels/fp8.h"
+#include "runtime/files.h"
 #include "tuner/problem.h"
 
 namespace tilewright::cli {
@@ -78,6 +81,13 @@ Json report_to_json(const KernelReport& report) {
 }
 
 void print_json(const Json& value) { fmt::print("{}", to_indented(value)); }
+
+void write_output(const std::string& path, const std::string& content) {
+  std::fflush(stdout);  // The path may be /dev/stdout.
+  std::ofstream file(path, std::ios::binary);
+  file << content << std::flush;
+  if (!file) throw SystemError(fmt::format("cannot write {}: {}", path, detail::describe_errno(errno)));
+}
 
 void note(const std::string& line) {
   std::fflush(stdout);  // Keeps the order when both streams go to one file.

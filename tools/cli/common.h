@@ -47,6 +47,8 @@ std::vector<Config> configs_in(const StoredTable& table, const tuner::Workload& 
 Json describe_run(const Options& options, Device device);
 Json report_to_json(const KernelReport& report);
 void print_json(const Json& value);
+/// Writes a file that a flag names. Not by renaming, since it may be a link, a device or a pipe.
+void write_output(const std::string& path, const std::string& content);
 /// A line on stderr.
 void note(const std::string& line);
 /// Columns as wide as their longest cell, to the right except for the last.

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
 
 #include "runtime/files.h"
 #include "runtime/targets.h"
@@ -18,13 +17,6 @@ Stage stage_named(const std::string& name) {
                                                {"asm", Stage::assembly},
                                                {"binary", Stage::binary}};
   return stages.at(name);
-}
-
-/// Not by renaming, since the path may be a device or a pipe.
-void write_output(const std::string& path, const std::string& content) {
-  std::ofstream file(path, std::ios::binary);
-  file << content << std::flush;
-  if (!file) throw SystemError(fmt::format("cannot write {}: {}", path, detail::describe_errno(errno)));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "runtime/files.h"
 #include "tools/cli/common.h"
 #include "tools/cli/config_files.h"
+#include "tuner/stored.h"
 
 namespace tilewright::cli {
 namespace {
@@ -26,6 +27,24 @@ Json check_file(const std::string& path) {
             {"companion", companion_state(file)}};
   } catch (const Error& error) {
     return {{"file", path}, {"valid", false}, {"message", error.what()}};
+  }
+}
+
+/// Runs that saved elsewhere never met each other's winners, nor those at the destination.
+void keep_what_is_faster(std::vector<ConfigFile>& files, const std::filesystem::path& directory,
+                         const std::string& name) {
+  if (name.starts_with(own_kernel_prefix)) return;  // Its keys are not batch sizes.
+  const auto workload = kernels::kernel_of_config_file(name).workload();
+  std::vector<ConfigFile> earlier;
+  if (const auto path = find_config_file(directory, name)) earlier.push_back(read_config_file(*path));
+  for (ConfigFile& file : files) {
+    for (const ConfigFile& rival : earlier) {
+      const std::vector<std::int64_t> kept = tuner::keep_faster_rows(rival, file, *workload);
+      if (kept.empty()) continue;
+      note(fmt::format("at M={}, keeping what {} has, which was timed faster than what {} has",
+                       fmt::join(kept, ","), rival.own.path.string(), file.own.path.string()));
+    }
+    earlier.push_back(file);
   }
 }
 
@@ -126,7 +145,8 @@ int config_merge(const Options& options) {
   for (const auto& [name, files] : by_name) check_config_file_writable(options.save_path, name);
 
   Json results = Json::array();
-  for (const auto& [name, files] : by_name) {
+  for (auto& [name, files] : by_name) {
+    keep_what_is_faster(files, options.save_path, name);
     ConfigTable portable;
     ConfigTable best;
     for (const ConfigFile& file : files) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 
 #include "kernels/knobs.h"
@@ -89,11 +90,17 @@ std::unique_ptr<tuner::Workload> workload_of(const fs::path& path) {
   }
 }
 
-std::string portable_text(const Engine& engine, const StoredTable& table) {
+/// `is_its_own` says that `tune --subject` checked the entries on this engine, which had some of them
+/// already.
+std::string portable_text(const Engine& engine, const StoredTable& table, bool is_its_own) {
   const auto workload = workload_of(table.path);
   ConfigTable rows;
   for (const ConfigRow& row : table.rows) {
     const std::optional<Config> portable = workload->portable_entry(workload->config_from_entry(row.config));
+    if (!portable && is_its_own) {
+      rows.push_back({row.m, row.config});
+      continue;
+    }
     if (!portable) {
       throw InputError(
           fmt::format("{}: entry \"{}\": {} is not portable: some engine's release may fail on it, or give "
@@ -118,6 +125,39 @@ std::optional<fs::path> installed_folder(Python& python, const std::string& engi
   if (reply.contains("folder")) return reply["folder"].get<std::string>();
   note(fmt::format("passing over {}, since {}", file.string(), reply.at("unread").get<std::string>()));
   return std::nullopt;
+}
+
+/// The file that `target` would replace, or hide from the installed engine.
+std::optional<fs::path> file_in_use(std::optional<Python>& python, const std::string& engine,
+                                    const fs::path& target) {
+  if (std::error_code missing; fs::is_regular_file(target, missing)) return target;
+  if (!python) return std::nullopt;
+  const std::string found =
+      python->ask({{"action", "locate"}, {"engine", engine}, {"file", target.filename().string()}})
+          .value("in_use", "");
+  return found.empty() ? std::nullopt : std::optional<fs::path>(found);
+}
+
+/// An engine takes the nearest entry, however far, so the batch sizes that were not tuned keep what they had.
+std::string with_other_rows(const std::string& text, const fs::path& old) {
+  std::map<std::int64_t, Json> entries;
+  for (const std::string& source : {detail::read_file(old, max_config_bytes), text}) {
+    Json document;
+    try {
+      document = parse_config_json(source);
+    } catch (const InputError&) {
+      return text;  // The engine cannot be using it either.
+    }
+    for (const auto& item : document.items()) {
+      std::int64_t m = 0;
+      const char* end = item.key().data() + item.key().size();
+      if (std::from_chars(item.key().data(), end, m) == std::from_chars_result{end, {}})
+        entries[m] = item.value();
+    }
+  }
+  Json document = Json::object();
+  for (const auto& [m, entry] : entries) document[std::to_string(m)] = entry;
+  return document.size() == Json::parse(text).size() ? text : to_indented(document);
 }
 
 void require_replaceable(const fs::path& target, const std::string& text) {
@@ -148,7 +188,8 @@ int config_export(const Options& options) {
     if (!folder) continue;
     const ConfigFile file = read_valid_file(path);
     timed_on_ours += file.companion || file.edited_since_tuning ? 1 : 0;
-    const std::string text = portable_text(engine, file.own);
+    const bool is_its_own = !file.companion && fs::absolute(path).parent_path().filename() == options.engine;
+    const std::string text = portable_text(engine, file.own, is_its_own);
     for (const std::string& name : engine_file_names(options.engine, path.filename(), model_of(file))) {
       const auto [entry, is_new] = texts.emplace(*folder / name, text);
       if (entry->second != text)
@@ -156,14 +197,16 @@ int config_export(const Options& options) {
     }
   }
   if (texts.empty()) throw InputError(fmt::format("none of the files is one that {} reads", engine.name));
-  for (const auto& [target, text] : texts) {
+  for (auto& [target, text] : texts) {
+    if (const std::optional<fs::path> old = file_in_use(python, options.engine, target))
+      text = with_other_rows(text, *old);
     if (!options.force) require_replaceable(target, text);
   }
 
   for (const auto& [target, text] : texts) create_config_directory(target.parent_path());
   Json written = Json::array();
   for (const auto& [target, text] : texts) {
-    detail::write_file_atomically(target, text);
+    detail::save_file(target, text);
     written.push_back(target.string());
     if (!options.json) fmt::print("wrote {}\n", target.string());
   }

@@ -8,6 +8,7 @@
 
 #include "kernels/knobs.h"
 #include "runtime/config_names.h"
+#include "runtime/log.h"
 #include "tools/cli/common.h"
 #include "tools/cli/python.h"
 
@@ -60,10 +61,16 @@ class EngineWorkload final : public tuner::Workload {
 
   std::vector<Config> neighbours(const DeviceProperties& /*device*/, std::int64_t m,
                                  const Config& leader) const override {
+    // Only the engine's own entries keep the knobs that other releases fail on.
+    Config plain;
+    for (const auto& [knob, value] : leader) {
+      if (spaces_.at(m).at("default").contains(knob) || spaces_.at(m).at("values").contains(knob))
+        plain.set(knob, value);
+    }
     std::vector<Config> configs;
     for (const auto& knob : spaces_.at(m).at("values").items()) {
       auto add = [&](std::int64_t value) {
-        Config changed = leader;
+        Config changed = plain;
         changed.set(knob.key(), value);
         add_if_portable(configs, changed);
       };
@@ -96,6 +103,21 @@ class EngineWorkload final : public tuner::Workload {
   std::string file_name_;
   std::map<std::int64_t, Json> spaces_;
 };
+
+std::vector<Config> configs_in_use(const Json& space, const tuner::Workload& workload) {
+  std::vector<Config> configs;
+  for (const Json& entry : space.at("in_use")) {
+    try {
+      configs.push_back(workload.config_from_entry(config_from_json(entry)));
+    } catch (const InputError& error) {
+      detail::warn_once(error.what(),
+                        fmt::format("an entry of the engine's cannot be timed, so the new file may be "
+                                    "slower than that: {}",
+                                    error.what()));
+    }
+  }
+  return configs;
+}
 
 }  // namespace
 
@@ -142,6 +164,8 @@ void plan_for_engine(std::vector<tuner::TunedFile>& files, const std::string& en
     job.subject.engine = engine;
     job.engine_release = reply.at("release");
     job.workload = std::make_shared<EngineWorkload>(job.workload, name, reply.at("spaces"));
+    for (const Json& space : reply.at("spaces"))
+      job.engine_configs[space.at("M")] = configs_in_use(space, *job.workload);
     file.path = file.path.parent_path() / engine / name;
     if (&file == files.data()) note("subject: " + job.engine_release);
     if (const std::string shipped = reply.at("shipped"); !shipped.empty())

@@ -129,10 +129,12 @@ void require_tunable(const tuner::TunedFile& file, const tuner::RunOptions& run)
 }
 
 void require_writable_report(const fs::path& report) {
-  const fs::path folder = fs::absolute(report).parent_path();
+  const fs::path folder = fs::absolute(detail::link_target(report)).parent_path();
   std::error_code ignored;
-  fs::create_directories(folder, ignored);
-  if (access((folder / "").c_str(), W_OK | X_OK) != 0 || fs::is_directory(report, ignored)) {
+  const bool exists = fs::exists(report, ignored);
+  if (!exists) fs::create_directories(folder, ignored);
+  const int refusal = exists ? access(report.c_str(), W_OK) : access((folder / "").c_str(), W_OK | X_OK);
+  if (refusal != 0 || fs::is_directory(report, ignored)) {
     throw SystemError(fmt::format(
         "cannot write the report {}. Name a file in a folder that you can write to.", report.string()));
   }
@@ -152,48 +154,25 @@ void explain_interruptions() {
   }
 }
 
-bool is_searched(const fs::path& directory) {
-  return std::ranges::any_of(config_directories(), [&](const fs::path& searched) {
+/// Puts it first, so that what it holds is what the search must beat. Returns whether it was there already.
+bool put_on_search_path(const fs::path& directory) {
+  std::vector<fs::path> directories = config_directories();
+  const bool was_searched = std::ranges::any_of(directories, [&](const fs::path& searched) {
     std::error_code missing;
-    return fs::equivalent(searched, directory, missing);
+    return searched == directory || fs::equivalent(searched, directory, missing);
   });
+  directories.pop_back();  // The shipped files are always searched.
+  directories.insert(directories.begin(), directory);
+  set_config_directories(directories);
+  return was_searched;
 }
 
-void explain_use(const fs::path& directory, const std::string& engine) {
+void explain_use(const fs::path& directory, const std::string& engine, bool is_searched) {
   if (!engine.empty()) {
     note(fmt::format("to use the results: tilewright config export '{}' --engine {} --install",
                      (directory / engine).string(), engine));
-  } else if (!is_searched(directory)) {
+  } else if (!is_searched) {
     note(fmt::format("to use the results, set TILEWRIGHT_CONFIG_DIR to {}", directory.string()));
-  }
-}
-
-/// A launch reads only the first file that it finds. The other's rows are not copied unasked, or a shard's
-/// would later be merged over fresh ones.
-void warn_if_hiding(const fs::path& file) {
-  std::vector<fs::path> behind = config_directories();
-  const auto own = std::ranges::find_if(behind, [&](const fs::path& directory) {
-    std::error_code missing;
-    return fs::equivalent(directory, file.parent_path(), missing);
-  });
-  if (own != behind.end()) behind.erase(behind.begin(), own + 1);
-  for (const fs::path& directory : behind) {
-    const std::optional<fs::path> other = find_config_file(directory, file.filename());
-    if (!other) continue;
-    try {
-      const ConfigTable ours = read_config_file(file).own.rows;
-      const auto lacking = std::ranges::count_if(
-          read_config_file(*other).own.rows,
-          [&](const ConfigRow& row) { return std::ranges::count(ours, row.m, &ConfigRow::m) == 0; });
-      if (lacking == 0) return;
-      note(
-          fmt::format("warning: ahead of it on the search path, the new file hides {0}, and lacks {1} of its "
-                      "batch sizes. To keep them: tilewright config merge '{0}' '{2}' --save-path '{3}'",
-                      other->string(), lacking, file.string(), file.parent_path().string()));
-    } catch (const Error& error) {
-      note(fmt::format("warning: {}", error.what()));
-    }
-    return;
   }
 }
 
@@ -211,10 +190,11 @@ int tune(const Options& options) {
       .budget_seconds = options.budget_seconds,
       .timeout_seconds = options.timeout_seconds,
       .progress = note};
+  const bool is_searched = put_on_search_path(run.directory);
   if (options.ray) {
     explain_interruptions();
     const int status = tune_on_cluster(options, all_jobs, run);
-    if (status == exit_done) explain_use(run.directory, options.engine);
+    if (status == exit_done) explain_use(run.directory, options.engine, is_searched);
     return status;
   }
   const std::vector<Device> devices = chosen_devices(options, all_jobs.front());
@@ -246,18 +226,16 @@ int tune(const Options& options) {
     print_results(files);
   }
   if (!options.report.empty()) {
-    detail::write_file_atomically(options.report, tuner::html_report(files));
+    write_output(options.report, tuner::html_report(files));
     note("wrote " + options.report);
   }
   int status = exit_done;
   for (const tuner::TunedFile& file : files) {
-    if (!file.result.winners.empty() && options.shard.empty() && options.engine.empty())
-      warn_if_hiding(file.path);
     if (file.error.empty()) continue;
     note(fmt::format("tilewright: {}: {}", file.path.filename().string(), file.error));
     status = exit_failed;
   }
-  if (status == exit_done && !files.empty()) explain_use(run.directory, options.engine);
+  if (status == exit_done && !files.empty()) explain_use(run.directory, options.engine, is_searched);
   return status;
 }
 

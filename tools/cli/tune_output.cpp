@@ -40,7 +40,8 @@ Json to_json(const tuner::TunedFile& file) {
   object["l2_policy"] = tuner::l2_policy(file.device.properties().kind);
   for (const char* list : {"winners", "rejections", "screenings"}) object[list] = Json::array();
   for (tuner::Winners winners : result.winners) {
-    winners.portable.config = file.job.workload->portable_entry(winners.portable.config).value();
+    winners.portable.config =
+        file.job.workload->portable_entry(winners.portable.config).value_or(winners.portable.config);
     object["winners"].push_back(tuner::to_json(winners));
   }
   auto add = [&](const char* list, const tuner::Candidate& candidate, const tuner::Outcome& outcome) {

@@ -18,6 +18,8 @@ from tilewright_tuner import node
 from tilewright_tuner.server import Message
 
 _ATTEMPTS = 3
+# Any other may have come of a short limit, a kill or a lack of memory, so a resumed run tries again.
+_FINAL_REASONS = ("too_large", "wrong_output")
 _SECONDS_TO_START = 120  # Ray keeps a worker waiting for as long as another job has its GPU.
 
 
@@ -25,6 +27,7 @@ _SECONDS_TO_START = 120  # Ray keeps a worker waiting for as long as another job
 class _Share:
     words: list[str]
     device_name: str
+    stored: list[Message]  # Each is a `folder` here, and the `paths` in it of the files to be beaten.
     attempts: int = 0
 
 
@@ -95,16 +98,22 @@ class _Spread:
             _say(f"{count} {'worker' if count == 1 else 'workers'} with {name}")
             parts = min(self._request["batch_size_count"], math.ceil(count / len(shapes)))
             self._waiting[name] = deque()
-            for share in (
-                _Share([*words, f"--shard={i}/{parts}"], name) for words in shapes for i in range(parts)
-            ):
-                try:
-                    self._report(json.loads(self._receipt(share).read_text()) | {"resumed": True})
-                except (FileNotFoundError, ValueError):
-                    self._waiting[name].append(share)
+            for words, stored in zip(shapes, self._request["stored"], strict=True):
+                for i in range(parts):
+                    self._resume_or_queue(_Share([*words, f"--shard={i}/{parts}"], name, stored))
+
+    def _resume_or_queue(self, share: _Share) -> None:
+        try:
+            answer = json.loads(self._receipt(share).read_bytes())
+        except (FileNotFoundError, ValueError):
+            answer = None
+        if answer and all(each["reason"] in _FINAL_REASONS for each in answer["result"]["rejections"]):
+            self._report(answer | {"resumed": True})
+        else:
+            self._waiting[share.device_name].append(share)
 
     def _receipt(self, share: _Share) -> Path:
-        """Where a finished share is kept, for the same command to go on from."""
+        """Where the command keeps a share once it has saved it, to go on from there."""
         identity = json.dumps([share.words, share.device_name, self._request["space"]])
         return Path(self._request["folder"], hashlib.sha256(identity.encode()).hexdigest()[:32])
 
@@ -119,7 +128,12 @@ class _Spread:
             self._idle.remove(worker)
             worker.share = share = shares.popleft()
             share.attempts += 1
-            self._busy[worker.actor.tune.remote([*share.words, *limits], self._request["space"])] = worker
+            stored = [
+                {path: Path(each["folder"], path).read_bytes() for path in each["paths"]}
+                for each in share.stored
+            ]
+            answer = worker.actor.tune.remote([*share.words, *limits], self._request["space"], stored)
+            self._busy[answer] = worker
             _say(f"{worker.label}: tuning {' '.join(share.words)}")
 
     def _await_answer(self) -> None:
@@ -145,8 +159,7 @@ class _Spread:
             self._fail(share, answer["failure"])
         else:
             answer["result"] |= {"worker": worker.label, "attempts": share.attempts}
-            self._receipt(share).write_text(json.dumps(answer))
-            self._report(answer)
+            self._report(answer | {"receipt": str(self._receipt(share))})
         self._idle.append(worker)
 
     def _lose(self, worker: _Worker, reason: str) -> None:

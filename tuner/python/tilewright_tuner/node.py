@@ -15,6 +15,13 @@ from typing import Any
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
+def _write_folder(folder: Path, files: dict[str, bytes]) -> str:
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+    return str(folder)
+
+
 class NodeWorker:
     def __init__(self, program: str, on_cpu: bool, place: int, places: int) -> None:
         """`program` is for a node that has no `tilewright` of its own. `places` workers share this node."""
@@ -37,13 +44,19 @@ class NodeWorker:
             "label": f"{socket.gethostname()}, process {os.getpid()}",
         }
 
-    def tune(self, words: list[str], space: list[object]) -> dict[str, Any]:
-        """The command's results, each with the text of its file and companion. Raises if it was killed."""
+    def tune(self, words: list[str], space: list[object], stored: list[dict[str, bytes]]) -> dict[str, Any]:
+        """The command's results, each with the text of its file and companion. Raises if it was killed.
+
+        `stored` has the files of each folder that is to be on the search path.
+        """
         with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
             if space:
                 Path(folder, "space").write_text(json.dumps(space))
                 words = [*words, f"--space={folder}/space"]
-            done = self._run("tune", *words, f"--device={self._device}", f"--save-path={folder}", "--json")
+            searched = [_write_folder(Path(folder, str(i)), files) for i, files in enumerate(stored)]
+            words = [*words, f"--device={self._device}", f"--save-path={folder}", "--json"]
+            path = ":".join([*searched, os.environ.get("TILEWRIGHT_CONFIG_DIR", "")])
+            done = self._run("tune", *words, TILEWRIGHT_CONFIG_DIR=path)
             if done.returncode < 0:
                 raise RuntimeError(f"tilewright died of signal {-done.returncode}")
             if done.returncode != 0:
@@ -55,7 +68,7 @@ class NodeWorker:
             }
             return {"result": result} | texts
 
-    def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
+    def _run(self, *words: str, **variables: str) -> subprocess.CompletedProcess[str]:
         set_option = ctypes.CDLL(None).prctl
 
         def confine() -> None:
@@ -65,7 +78,7 @@ class NodeWorker:
 
         return subprocess.run(
             [self._program, *words],
-            env=os.environ | {"TILEWRIGHT_PYTHON": sys.executable},
+            env=os.environ | {"TILEWRIGHT_PYTHON": sys.executable} | variables,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

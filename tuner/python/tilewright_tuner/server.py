@@ -109,7 +109,8 @@ class Server:
     def _on_locate(self, request: Message) -> Message:
         engine = Engine(request["engine"])
         try:
-            return {"folder": str(engine.config_folder(request["file"]))}
+            in_use = engine.find_config_file(request["file"])
+            return {"folder": str(engine.config_folder(request["file"])), "in_use": str(in_use or "")}
         except LookupError as no_loader:
             return {"unread": str(no_loader)}
 

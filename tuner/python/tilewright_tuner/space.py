@@ -1,7 +1,6 @@
 """What the search is told of a subject: where to start, and which values each knob can take."""
 
 import json
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -29,23 +28,20 @@ def describe(space: Space, batch_sizes: Sequence[int], shipped: Path | None) -> 
     """The default is what the engine would use now, so that only a gain on that displaces it."""
     entries = _read_entries(shipped) if shipped else {}
     rows = []
-    foreign = set()
     for m in batch_sizes:
         values = space.knob_values(m)
-        seeds = []
-        for key in sorted(entries, key=lambda key: abs(key - m))[:_SHIPPED_ENTRIES_TRIED]:
-            unknown = entries[key].keys() - {*values, *_AMD_OPTIONS}
-            foreign |= {knob for knob in unknown if not _is_idle(knob, entries[key][knob])}
-            seeds.append({knob: value for knob, value in entries[key].items() if knob not in unknown})
-        default = {knob: value for knob, value in space.default_config(m).items() if knob in values}
-        configs = [_completed(space, config) for config in (*seeds, default, *space.likely_configs(m))]
-        rows.append({"M": m, "default": configs[0], "candidates": configs, "values": values})
-    if foreign:
-        print(
-            f"warning: {shipped} also sets {', '.join(sorted(foreign))}, which other releases fail on. Its "
-            "entries are timed without, so the new file may be slower than that one.",
-            file=sys.stderr,
-        )
+        known = {*values, *_AMD_OPTIONS}
+        keys = sorted(entries, key=lambda key: abs(key - m))[:_SHIPPED_ENTRIES_TRIED]
+        seeds = [{knob: value for knob, value in entries[key].items() if knob in known} for key in keys]
+        untuned = {knob: value for knob, value in space.default_config(m).items() if knob in values}
+        configs = [_completed(space, config) for config in (*seeds, untuned, *space.likely_configs(m))]
+        row = {"M": m, "default": configs[0], "candidates": configs, "values": values}
+        # Knobs that only some releases know are not searched, but an entry that has them must be beaten.
+        nearest = entries[keys[0]] if keys else {}
+        foreign = {
+            knob: value for knob, value in nearest.items() if knob not in known and not _is_idle(knob, value)
+        }
+        rows.append(row | {"in_use": [configs[0] | foreign, configs[0], _completed(space, untuned)]})
     return rows
 
 
