@@ -118,7 +118,7 @@ TEST_CASE_METHOD(Checks, "What a kernel writes is restored and checked, listed o
 TEST_CASE_METHOD(Checks, "A config that sums half of the terms is rejected, whatever the mask", "[tuner]") {
   static const auto summing = kernel("sum", sum_kernel);
   const float mask = GENERATE(-1e4F, -1e30F, -INFINITY);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
   Values values(std::size_t{16} * 32 * 32);
   for (double& value : values) value = std::normal_distribution<double>()(random);
   const Tensor x = Tensor::from_values(stream, f32, {16, 32, 32}, values);
