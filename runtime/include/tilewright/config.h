@@ -38,7 +38,8 @@ class Config {
 };
 
 /// The folders searched for config files, in order: those given to `set_config_directories`, or else those
-/// in $TILEWRIGHT_CONFIG_DIR (separated by colons), and then the one installed with the library.
+/// in $TILEWRIGHT_CONFIG_DIR (separated by colons); then ~/.config/tilewright/configs, except in a build
+/// tree; and last the one installed with the library.
 std::vector<std::filesystem::path> config_directories();
 /// Also forgets the files read so far. An empty list goes back to $TILEWRIGHT_CONFIG_DIR.
 void set_config_directories(std::vector<std::filesystem::path> directories);
