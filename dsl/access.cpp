@@ -77,6 +77,7 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
   std::vector<ValueId> all = safe.operands();
   all.insert(all.begin(), value);
   if (expected) all.push_back(*expected);
+  if (view.parameter >= 0) tracer.usage().updated |= 1U << view.parameter;
   tracer.mark_written(view);
   tracer.usage().has_atomic = tracer.usage().has_atomic || !is_in_library(where);
   return tracer.emit(

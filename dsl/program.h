@@ -82,6 +82,8 @@ struct TileCount {
 struct Usage {
   std::uint32_t loaded = 0;
   std::uint32_t stored = 0;  ///< Not counting atomics.
+  std::uint32_t updated = 0;  ///< By atomics.
+  bool writes_addresses = false;  ///< Through `pointers_at`.
   std::uint8_t program_ids = 0;
   std::uint8_t program_counts = 0;
   bool has_atomic = false;

@@ -157,6 +157,12 @@ const Executable& Variant::find_or_load(Executables& executables, Device device,
   return *executables.emplace_back(device, std::move(loaded)).second;
 }
 
+std::vector<const TensorView*> VariantTable::tensors_in(const Binder& binder) {
+  std::vector<const TensorView*> tensors(binder.parameter_count_);
+  for (int i = 0; i < binder.parameter_count_; ++i) tensors[i] = binder.parameters_[i].tensor;
+  return tensors;
+}
+
 std::shared_ptr<Variant> VariantTable::find(const Binder& binder, std::size_t hash) const {
   const auto [first, last] = entries_.equal_range(hash);
   for (auto candidate = first; candidate != last; ++candidate) {
@@ -203,8 +209,7 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
         binder.where_,
         "{}: the kernel does something else when its function runs again, so it uses a C++ variable that the "
         "body of a `range`, `while_loop` or `when` changes, or that it has captured and changes. Keep "
-        "counters "
-        "and flags in tiles, and swap tiles, not what holds them",
+        "counters and flags in tiles, and swap tiles, not what holds them",
         name_);
   }
   return variant;

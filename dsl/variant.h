@@ -58,6 +58,8 @@ class VariantTable : public std::enable_shared_from_this<VariantTable> {
   const std::string& name() const { return name_; }
   std::shared_ptr<Variant> find_or_trace(const Binder& binder,
                                          const std::function<void(ParameterReader&)>& function);
+  /// The tensor at each position of the parameters. Null for the others.
+  static std::vector<const TensorView*> tensors_in(const Binder& binder);
 
  private:
   struct Entry {

@@ -28,6 +28,12 @@ std::vector<FoundRow> rows_for_problem(const std::vector<StoredTable>& tables, c
 /// The first folder of the search path, unless that is an installation's own, which an upgrade replaces.
 std::optional<std::filesystem::path> default_save_directory();
 
+/// Each folder of the search path, followed by its `triton_X_Y_Z` folders, the newest first.
+std::vector<std::filesystem::path> searched_folders();
+
+/// The first folder of the search path, unless that is an installation's own, which an upgrade replaces.
+std::optional<std::filesystem::path> default_save_directory();
+
 /// Changes whenever the search path is set, so that what was read before can be told from what is current.
 std::uint64_t config_generation();
 
