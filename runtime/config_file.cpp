@@ -161,7 +161,7 @@ void check_config_file_writable(const fs::path& directory, const std::string& na
 }
 
 void merge_into_config_file(const fs::path& directory, const std::string& name, const ConfigTable& portable,
-                            const ConfigTable& best) {
+                            const ConfigTable& best, const std::function<bool(const Config&)>& is_usable) {
   check_config_file_writable(directory, name);
   const detail::File lock = lock_directory(directory);
   ConfigFile existing = read_existing(directory, name);
@@ -173,6 +173,8 @@ void merge_into_config_file(const fs::path& directory, const std::string& name, 
     return;
   }
   Companion companion{content_hash(table), merged(existing.preferred().rows, best.empty() ? portable : best)};
+  for (ConfigRow& row : companion.table)
+    std::erase_if(row.others, [&](const ConfigRow& other) { return is_usable && !is_usable(other.config); });
   // Wherever this is cut short, one of the two companions matches the sibling, so no row is lost.
   if (existing.companion && existing.companion->path == pending_path(file)) {
     replace_companion(pending_path(file), companion_path(file));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,9 +47,11 @@ void check_config_file_writable(const std::filesystem::path& directory, const st
 
 /// Adds `portable` to the file and `best` to its companion. Rows of other batch sizes are kept, and of
 /// two rows for one batch size the later; the companion keeps both if their problems differ. With no `best`,
-/// a file that has no companion gets none.
+/// a file that has no companion gets none. An older row that `is_usable` refuses is never kept beside a
+/// newer.
 void merge_into_config_file(const std::filesystem::path& directory, const std::string& name,
-                            const ConfigTable& portable, const ConfigTable& best);
+                            const ConfigTable& portable, const ConfigTable& best,
+                            const std::function<bool(const Config&)>& is_usable = nullptr);
 
 std::filesystem::path companion_path(const std::filesystem::path& file);
 

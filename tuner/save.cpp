@@ -9,6 +9,7 @@
 #include "compiler/interface.h"
 #include "runtime/config_file.h"
 #include "runtime/config_problem.h"
+#include "tilewright/error.h"
 #include "tuner/timing.h"
 
 namespace tilewright::tuner {
@@ -69,7 +70,14 @@ std::filesystem::path save_winners(const Workload& workload, const DevicePropert
     best.push_back({row.m, row.best.config, measurement_of(row, workload, device)});
   }
   const std::string name = workload.file_name(device);
-  merge_into_config_file(directory, name, portable_table(workload, winners), best);
+  merge_into_config_file(directory, name, portable_table(workload, winners), best, [&](const Config& entry) {
+    try {
+      workload.config_from_entry(entry);
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  });
   return directory / name;
 }
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <array>
 
 #include "runtime/config_search.h"
 #include "runtime/log.h"
@@ -22,7 +22,7 @@ void pass_over(const std::string& what) { detail::warn_once(what, "tuning passes
 /// An entry for other programs may leave out knobs of ours. They get the values that portable configs have.
 Config as_timed(const Workload& workload, const DeviceProperties& device, std::int64_t m,
                 const Config& entry) {
-  Config config = workload.config_from_entry(entry);
+  Config config = workload.config_on_device(device, entry);
   const std::optional<Config> portable = workload.portable_entry(config);
   if (!portable) return config;
   for (Config whole : workload.candidates(device, m)) {
@@ -33,11 +33,38 @@ Config as_timed(const Workload& workload, const DeviceProperties& device, std::i
   return config;
 }
 
-/// Without what merely says when, and by which release, it was timed.
-std::map<std::string, std::string> conditions_of(const Measurement& measurement) {
-  std::map<std::string, std::string> conditions(measurement.provenance.begin(), measurement.provenance.end());
-  for (const char* key : {"date", "version", "compiler"}) conditions.erase(key);
-  return conditions;
+bool are_comparable(const ConfigRow& one, const ConfigRow& other, bool has_sizes_not_in_name) {
+  if (!one.measurement || !other.measurement) return false;
+  // Not every companion records the flags.
+  const bool has_flags = !recorded(one, "flags").empty() && !recorded(other, "flags").empty();
+  if (has_flags ? recorded(one, "flags") != recorded(other, "flags") : has_sizes_not_in_name) return false;
+  return std::ranges::all_of(std::array{"operands", "device", "l2_policy"},
+                             [&](const char* item) { return recorded(one, item) == recorded(other, item); });
+}
+
+/// Whether `theirs` is faster beyond the noise, by the time that `time_of` picks.
+template <typename Time>
+bool is_faster(const ConfigRow& theirs, const ConfigRow& ours, Time Measurement::* time_of) {
+  if (!theirs.measurement || !ours.measurement) return false;
+  const std::optional<double> their_time = (*theirs.measurement).*time_of;
+  const std::optional<double> our_time = (*ours.measurement).*time_of;
+  const double noise = std::max(
+      {noise_between_runs, theirs.measurement->spread.value_or(0), ours.measurement->spread.value_or(0)});
+  return their_time && our_time && *their_time * (1 + noise) < *our_time;
+}
+
+/// A sibling has the entry of a row's latest problem alone. Returns whether it took that of `earlier`.
+bool keep_faster_entry(const ConfigFile& earlier, const ConfigRow& theirs, ConfigFile& later, ConfigRow& ours,
+                       std::int64_t key) {
+  const auto their_entry = std::ranges::find(earlier.own.rows, key, &ConfigRow::m);
+  const auto our_entry = std::ranges::find(later.own.rows, key, &ConfigRow::m);
+  if (their_entry == earlier.own.rows.end() || our_entry == later.own.rows.end() || !theirs.measurement ||
+      !ours.measurement || !is_faster(theirs, ours, &Measurement::portable_microseconds)) {
+    return false;
+  }
+  *our_entry = *their_entry;
+  ours.measurement->portable_microseconds = theirs.measurement->portable_microseconds;
+  return true;
 }
 
 }  // namespace
@@ -69,8 +96,10 @@ Incumbents stored_configs(const Workload& workload, Device device, std::int64_t 
   Incumbents stored;
   for (const ConfigFile& file : files) {
     try {
-      if (file.companion && !file.companion->rows.empty())
-        stored.best.push_back(workload.config_from_entry(nearest_row(file.companion->rows, m).config));
+      if (file.companion && !file.companion->rows.empty()) {
+        for (const ConfigRow& row : each_problem(nearest_row(file.companion->rows, m)))
+          stored.best.push_back(workload.config_on_device(device.properties(), row.config));
+      }
       if (file.own.rows.empty()) continue;
       const Config& entry = nearest_row(file.own.rows, workload.portable_key(m)).config;
       stored.portable.push_back(as_timed(workload, device.properties(), m, entry));
@@ -91,34 +120,28 @@ Incumbents stored_configs(const Workload& workload, Device device, std::int64_t 
 }
 
 std::vector<std::int64_t> keep_faster_rows(const ConfigFile& earlier, ConfigFile& later,
-                                           const Workload& workload) {
+                                           const Workload& workload, bool has_sizes_not_in_name) {
   if (!earlier.companion || !later.companion) return {};
   std::vector<std::int64_t> kept;
   for (ConfigRow& row : later.companion->rows) {
-    const auto rival = std::ranges::find_if(earlier.companion->rows, [&](const ConfigRow& other) {
-      return other.m == row.m && other.measurement && row.measurement &&
-             conditions_of(*other.measurement) == conditions_of(*row.measurement);
-    });
-    if (rival == earlier.companion->rows.end() || !rival->measurement || !row.measurement) continue;
-    const Measurement theirs = *rival->measurement;
-    const Measurement ours = *row.measurement;
-    const double margin =
-        1 + std::max({noise_between_runs, theirs.spread.value_or(0), ours.spread.value_or(0)});
-
-    const std::int64_t key = workload.portable_key(row.m);
-    const auto their_entry = std::ranges::find(earlier.own.rows, key, &ConfigRow::m);
-    const auto our_entry = std::ranges::find(later.own.rows, key, &ConfigRow::m);
-    const bool keeps_portable = their_entry != earlier.own.rows.end() && our_entry != later.own.rows.end() &&
-                                theirs.portable_microseconds && ours.portable_microseconds &&
-                                *theirs.portable_microseconds * margin < *ours.portable_microseconds;
-    const bool keeps_best = theirs.microseconds * margin < ours.microseconds;
-    if (!keeps_portable && !keeps_best) continue;
-    if (keeps_portable) *our_entry = *their_entry;
-    Measurement measurement = keeps_best ? theirs : ours;
-    measurement.portable_microseconds = (keeps_portable ? theirs : ours).portable_microseconds;
-    if (keeps_best) row = *rival;
-    row.measurement = measurement;
-    kept.push_back(row.m);
+    const auto rivals = std::ranges::find(earlier.companion->rows, row.m, &ConfigRow::m);
+    if (rivals == earlier.companion->rows.end()) continue;
+    bool keeps = are_comparable(*rivals, row, has_sizes_not_in_name) &&
+                 keep_faster_entry(earlier, *rivals, later, row, workload.portable_key(row.m));
+    auto keep_faster_winner = [&](ConfigRow& ours) {
+      for (const ConfigRow& theirs : each_problem(*rivals)) {
+        if (!are_comparable(theirs, ours, has_sizes_not_in_name) ||
+            !is_faster(theirs, ours, &Measurement::microseconds) || !ours.measurement || !theirs.measurement)
+          continue;
+        const std::optional<double> portable = ours.measurement->portable_microseconds;
+        ours.config = theirs.config;
+        ours.measurement.emplace(*theirs.measurement).portable_microseconds = portable;
+        keeps = true;
+      }
+    };
+    keep_faster_winner(row);
+    std::ranges::for_each(row.others, keep_faster_winner);
+    if (keeps) kept.push_back(row.m);
   }
   return kept;
 }

@@ -25,6 +25,6 @@ Incumbents stored_configs(const Workload& workload, Device device, std::int64_t 
 /// faster on the same problem and device, its entries take the place of those in `later`. Returns their batch
 /// sizes.
 std::vector<std::int64_t> keep_faster_rows(const ConfigFile& earlier, ConfigFile& later,
-                                           const Workload& workload);
+                                           const Workload& workload, bool has_sizes_not_in_name);
 
 }  // namespace tilewright::tuner

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "runtime/config_file.h"
+#include "runtime/config_problem.h"
 #include "runtime/files.h"
 #include "runtime/hash.h"
 #include "runtime/log.h"
@@ -37,14 +38,6 @@ std::string in_file_name(std::string_view text) {
   return safe == text ? safe : safe + "~" + detail::hash_hex(text).substr(0, 16);
 }
 
-std::string noted(const ConfigRow& row, std::string_view name) {
-  if (!row.measurement) return "";
-  for (const auto& [key, text] : row.measurement->provenance) {
-    if (key == name) return text;
-  }
-  return "";
-}
-
 }  // namespace
 
 WinnerFiles::WinnerFiles(std::string name, const std::vector<Config>& configs, fs::path directory)
@@ -71,7 +64,7 @@ ConfigTable WinnerFiles::current_rows(const fs::path& folder, const std::string&
   try {
     ConfigTable rows = read_config_file(*path).preferred().rows;
     std::erase_if(rows, [&](const ConfigRow& row) {
-      return row.measurement && noted(row, "configs") != configs_hash_;
+      return row.measurement && recorded(row, "configs") != configs_hash_;
     });
     return rows;
   } catch (const Error& error) {
@@ -88,7 +81,8 @@ std::vector<StoredWinner> WinnerFiles::read(Device device, std::string_view key)
   std::vector<StoredWinner> winners;
   for (const fs::path& folder : folders) {
     for (const ConfigRow& row : current_rows(folder, file_name(device, key)))
-      winners.push_back({row.config, noted(row, "code"), noted(row, "default_code")});
+      winners.push_back(
+          {row.config, std::string(recorded(row, "code")), std::string(recorded(row, "default_code"))});
   }
   return winners;
 }
@@ -102,7 +96,7 @@ void WinnerFiles::store(Device device, std::string_view key, const StoredWinner&
       {"configs", configs_hash_}, {"code", winner.code}, {"default_code", winner.default_code}};
   ConfigTable rows = {{0, winner.config, measured}};
   for (ConfigRow& row : current_rows(folder, name)) {
-    const std::string theirs = noted(row, "default_code");
+    const std::string_view theirs = recorded(row, "default_code");
     if (theirs.empty() || theirs == winner.default_code || rows.size() == most_rows) continue;
     row.m = std::ssize(rows);
     rows.push_back(std::move(row));

@@ -89,6 +89,24 @@ TEST_CASE_METHOD(Cli, "A merge keeps the entries that were timed faster", "[cli]
   CHECK(merged({save("unlike", 16, 425, 425, "another")}).second == 16);
 }
 
+TEST_CASE_METHOD(Cli, "A merge holds each problem's winner against that of the same problem",
+                 "[cli][tuner]") {
+  const std::string name = "group_quant,K=128,group_size=128,device_name=Test,dtype=bf16_to_e4m3fn.json";
+  auto save = [&](const char* folder, int rows, double time, const char* operands) {
+    const Config config = {{"BLOCK_SIZE_M", rows}};
+    merge_into_config_file(configs().path() / folder, name, {{16, config}},
+                           {{16, config, Measurement{time, {}, time, {{"operands", operands}}}}});
+  };
+  save("all", 1, 25, "one");
+  save("all", 2, 50, "two");
+  save("new", 4, 425, "one");
+  save("new", 8, 40, "two");
+  succeed({"config", "merge", configs().path() / "new", "-o", configs().path() / "all"});
+  const ConfigRow row = read_config_file(configs().path() / "all" / name).preferred().rows.at(0);
+  CHECK(row.config.find("BLOCK_SIZE_M") == 8);
+  CHECK(row.others.at(0).config.find("BLOCK_SIZE_M") == 1);
+}
+
 TEST_CASE_METHOD(Cli, "An export keeps the engine's entries for other batch sizes", "[cli][tuner]") {
   const std::string name = "N=8,K=8,device_name=Test,dtype=fp8_w8a8,block_shape=[128, 128].json";
   // Two warps are not portable, but the engine had this entry, and `tune --subject` did not beat it.

@@ -35,12 +35,14 @@ Json check_file(const std::string& path) {
 void keep_what_is_faster(std::vector<ConfigFile>& files, const std::filesystem::path& directory,
                          const std::string& name) {
   if (name.starts_with(own_kernel_prefix)) return;  // Its keys are not batch sizes.
-  const auto workload = kernels::kernel_of_config_file(name).workload();
+  const kernels::LibraryKernel& kernel = kernels::kernel_of_config_file(name);
+  const auto workload = kernel.workload();
   std::vector<ConfigFile> earlier;
   if (const auto path = find_config_file(directory, name)) earlier.push_back(read_config_file(*path));
   for (ConfigFile& file : files) {
     for (const ConfigFile& rival : earlier) {
-      const std::vector<std::int64_t> kept = tuner::keep_faster_rows(rival, file, *workload);
+      const std::vector<std::int64_t> kept =
+          tuner::keep_faster_rows(rival, file, *workload, kernel.has_sizes_not_in_name);
       if (kept.empty()) continue;
       note(fmt::format("at M={}, keeping what {} has, which was timed faster than what {} has",
                        fmt::join(kept, ","), rival.own.path.string(), file.own.path.string()));
