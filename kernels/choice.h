@@ -7,9 +7,7 @@
 #include <algorithm>
 #include <concepts>
 #include <map>
-#include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -17,6 +15,7 @@
 #include "kernels/fitting.h"
 #include "kernels/traits.h"
 #include "runtime/config_search.h"
+#include "runtime/fork.h"
 #include "tilewright/error.h"
 #include "tuner/workload.h"
 
@@ -57,7 +56,7 @@ class Memo {
   }
 
  private:
-  std::shared_mutex mutex_;
+  detail::ForkSafeMutex mutex_;
   std::map<Key, Value> values_;
 };
 

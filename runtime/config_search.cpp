@@ -8,11 +8,11 @@
 #include <charconv>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 #include <sstream>
 
 #include "runtime/config_names.h"
 #include "runtime/files.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
 #include "tilewright/error.h"
 
@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 struct SearchPath {
-  std::mutex mutex;
+  detail::ForkSafeMutex mutex;
   std::vector<fs::path> chosen;
   std::atomic<std::uint64_t> generation = 0;
 };

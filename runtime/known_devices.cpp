@@ -5,10 +5,10 @@
 #include <array>
 #include <cctype>
 #include <list>
-#include <mutex>
 
 #include "runtime/backend.h"
 #include "runtime/cpu/stream.h"
+#include "runtime/fork.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 
@@ -152,7 +152,7 @@ std::optional<std::string_view> unsupported_architecture(std::string_view name) 
 }
 
 Device absent_device(DeviceProperties properties) {
-  static std::mutex mutex;
+  static auto& mutex = *new ForkSafeMutex;
   static auto& devices = *new std::list<AbsentDevice>;  // Handles are valid for the life of the process.
   const std::scoped_lock lock(mutex);
   // Choices of config are remembered by kind and index, so it must not have a real device's.
