@@ -56,7 +56,7 @@ def test_it_uses_the_gpu_that_ray_granted_whether_or_not_the_others_are_hidden(
 ):
     started = worker(kind, count, visible, granted)
     assert started.introduce()["device_name"] == f"GPU {index}"
-    assert started.tune([], []) == {"failure": f"--device={kind}:{index}"}
+    assert started.tune([], [], []) == {"failure": f"--device={kind}:{index}"}
 
 
 @pytest.mark.parametrize("visible", [{}, {"CUDA": "0,1"}])
