@@ -1,7 +1,5 @@
 #include "kernels/block_fp8_matmul/kernel.h"
 
-#include <functional>
-
 #include "kernels/block_scales.h"
 #include "kernels/group_quant/kernel.h"
 #include "kernels/view_arguments.h"
@@ -10,36 +8,47 @@
 namespace tilewright::kernels {
 namespace {
 
-using Activations = std::function<Quantised(const Index& m, const Index& k, int step)>;
-
-void multiply(const MatmulTiling& c, int scale_n, int scale_k, const Activations& activations, const View& b,
-              const View& b_scale, const View& out) {
-  const int step = step_within_groups(c.block_k, scale_k, b);
-  for_each_tile(c, out, [&](const Index& m, const Index& n) {
-    Tile acc = zeros({c.block_m, c.block_n}, f32);
-    for (const Index& k : range(0, b.extent(1), step).split(c.split_k).unroll(c.unroll)) {
-      const Quantised a = activations(m, k, step);
-      const Tile scale = a.scales * column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
-      acc += dot(a.values, b.load({n, k}, {c.block_n, step}).t()) * scale;
-    }
-    out.store({m, n}, acc.to(out.dtype()));
-  });
-}
-
 void block_matmul(const MatmulTiling& c, int scale_n, int scale_k, const View& a, const View& a_scale,
                   const View& b, const View& b_scale, const View& out) {
-  const auto load = [&](const Index& m, const Index& k, int step) {
-    return Quantised{a.load({m, k}, {c.block_m, step}), a_scale.load({m, k / scale_k}, {c.block_m, 1})};
-  };
-  multiply(c, scale_n, scale_k, load, b, b_scale, out);
+  const int step = step_within_groups(c.block_k, scale_k, b);
+  const int rows = c.block_m * c.cluster_m, columns = c.block_n * c.cluster_n;
+  for (const auto& [top, left] : tiles_of(out, {rows, columns}, grouped(c.group_m))) {
+    // The blocks of a cluster take neighbouring tiles, and fetch the operand that they share only once.
+    for (const Index& block : side_by_side(c.cluster_m * c.cluster_n)) {
+      const Index m = top + block % c.cluster_m * c.block_m;
+      const Index n = left + block / c.cluster_m % c.cluster_n * c.block_n;
+      Tile acc = zeros({c.block_m, c.block_n}, f32);
+      for (const Index& k : range(0, b.extent(1), step).split(c.split_k).unroll(c.unroll)) {
+        const Tile values = a.load({m, k}, {c.block_m, step});
+        const Tile a_scales = a_scale.load({m, k / scale_k}, {c.block_m, 1});
+        const Tile b_scales = column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
+        const Tile scale = a_scales * b_scales;
+        acc += dot(values, b.load({n, k}, {c.block_n, step}).t()) * scale;
+      }
+      out.store({m, n}, acc.to(out.dtype()));
+    }
+  }
 }
 
+/// The same, for activations that it quantises as it goes.
 void block_linear(const MatmulTiling& c, int scale_n, int scale_k, DType dtype, const View& x, const View& b,
                   const View& b_scale, const View& out) {
-  const auto quantise = [&](const Index& m, const Index& k, int step) {
-    return quantise_rows(x.load({m, k}, {c.block_m, step}), dtype);
-  };
-  multiply(c, scale_n, scale_k, quantise, b, b_scale, out);
+  const int step = step_within_groups(c.block_k, scale_k, b);
+  const int rows = c.block_m * c.cluster_m, columns = c.block_n * c.cluster_n;
+  for (const auto& [top, left] : tiles_of(out, {rows, columns}, grouped(c.group_m))) {
+    for (const Index& block : side_by_side(c.cluster_m * c.cluster_n)) {
+      const Index m = top + block % c.cluster_m * c.block_m;
+      const Index n = left + block / c.cluster_m % c.cluster_n * c.block_n;
+      Tile acc = zeros({c.block_m, c.block_n}, f32);
+      for (const Index& k : range(0, b.extent(1), step).split(c.split_k).unroll(c.unroll)) {
+        const Quantised a = quantise_rows(x.load({m, k}, {c.block_m, step}), dtype);
+        const Tile b_scales = column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
+        const Tile scale = a.scales * b_scales;
+        acc += dot(a.values, b.load({n, k}, {c.block_n, step}).t()) * scale;
+      }
+      out.store({m, n}, acc.to(out.dtype()));
+    }
+  }
 }
 
 ViewArgument values_of(const BlockWeights& weights) {
