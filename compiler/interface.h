@@ -33,7 +33,7 @@ struct HostValue {
   bool operator==(const HostValue&) const = default;
 };
 
-/// A descriptor for the bulk copy engine, encoded by the host at each launch. Innermost dimension first.
+/// A TMA descriptor (tensor map), encoded by the host at each launch. Innermost dimension first.
 struct TensorMap {
   int base_argument = 0;
   int element_bytes = 0;

@@ -20,8 +20,8 @@
 #include <array>
 
 #include "compiler/cpu/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 #include "compiler/gpu/passes/passes.h"
-#include "compiler/gpu/threads/lowering.h"
 #include "compiler/scalar/expand_math.h"
 #include "compiler/tile/passes.h"
 
@@ -74,12 +74,12 @@ constexpr std::array steps = {
          on_kernels<gpu::classify_accesses>, Machines::gpu, Stage::gpu},
     Step{"gpu-stage-operands", "Put the operands of dots in shared memory", on_kernels<gpu::stage_operands>,
          Machines::gpu, Stage::gpu},
-    Step{"gpu-prefetch", "Pipeline loads through the registers of the computing warps",
+    Step{"gpu-prefetch", "Software-pipeline loads through the registers of the computing warps",
          on_kernels<gpu::prefetch_to_registers>, Machines::gpu, Stage::gpu},
     Step{"gpu-batch-small-loads", "Load the scales of several steps at once",
          on_kernels<gpu::batch_small_loads>, Machines::gpu, Stage::gpu},
-    Step{"gpu-build-rings", "Pipeline loads, and give producers their own warps",
-         on_kernels<gpu::build_rings>, Machines::gpu, Stage::gpu},
+    Step{"gpu-build-rings", "Software-pipeline loads, with warp specialisation", on_kernels<gpu::build_rings>,
+         Machines::gpu, Stage::gpu},
     Step{"gpu-assign-layouts", "Decide which thread holds which element", on_kernels<gpu::assign_layouts>,
          Machines::gpu, Stage::gpu},
     Step{"gpu-choose-owners", "Decide which block finishes each warp's sums", on_kernels<gpu::choose_owners>,

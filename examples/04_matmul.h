@@ -37,8 +37,8 @@ inline void matmul_kernel(const MatmulKnobs& c, const tw::View& a, const tw::Vie
   }
 }
 
-// The same in Triton's manner. It is as right, but only a view can use Hopper's bulk copy engine. Keep its
-// tiles small, as `MatmulKnobs{}` has them: the threads that copy hold every pointer in a register.
+// The same in Triton's manner. It is as right, but only a view can use Hopper's TMA. Keep its tiles small, as
+// `MatmulKnobs{}` has them: the threads that copy hold every pointer in a register.
 inline void matmul_with_pointers_kernel(const MatmulKnobs& c, const tw::View& a, const tw::View& b,
                                         const tw::View& out) {
   // Triton's x[:, None] is x.unsqueeze(1). Its x[None, :] is just x, by the rules of broadcasting.

@@ -41,7 +41,7 @@ inline void attention_kernel(const AttentionKnobs& c, const tw::View& q, const t
   for (const auto& [batch, head, from_end] :
        tw::tiles_of({q.extent(0), q.extent(1), tokens}, {1, 1, c.block_m}, tw::grouped(c.group_heads))) {
     // Later queries see more keys. They go first, which leaves short tiles to fill the gaps at the end.
-    // `maximum` changes nothing, but shows the compiler that m is not negative, which a bulk store needs.
+    // `maximum` changes nothing, but shows the compiler that m is not negative, which a TMA store needs.
     const tw::Index m = tw::maximum((tokens - 1) / c.block_m * c.block_m - from_end, 0);
     const tw::Tile queries = q.load({batch, head, m, 0}, {c.block_m, size});
     tw::Tile largest = tw::full({c.block_m, 1}, -infinity, tw::f32);

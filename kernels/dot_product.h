@@ -15,7 +15,7 @@ struct SumError {
   double of_norm = 0;        ///< For all elements together, with random data.
 };
 
-/// Each f32 addition may lose a whole last place, since matrix units truncate. Scaling adds a few more.
+/// Each f32 addition may lose a whole last place, since tensor cores truncate. Scaling adds a few more.
 inline SumError f32_sum_error(std::int64_t terms) {
   const auto operations = static_cast<double>(terms + 4);
   return {operations * 0x1p-23, std::max(1e-5, operations * 0x1p-25)};

@@ -99,7 +99,7 @@ MatmulKnobs knobs_for_tile(const MatmulShape& shape, const DeviceProperties& dev
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                              const MatmulKnobs& knobs) {
   const MatmulTiling& tiling = knobs.tiling;
-  // Few warps leave the matrix unit idle while they apply scales.
+  // Few warps leave the tensor cores idle while they apply scales.
   const double busy_share = shape.is_scaled() && knobs.num_warps < 8 ? 0.55 : 0.8;
   const double multiplying = 2.0 * padded_rows(tiling) * tiling.block_n * tiling.block_k *
                              size_in_bytes(shape.input) / (fp8_flops_per_nanosecond * busy_share);

@@ -78,7 +78,7 @@ int quick_unroll(const MatmulKnobs& knobs) {
   return has_many_sums || (tiling.split_k > 1 && tiling.block_m >= tall_rows) ? 2 : usual_unroll;
 }
 
-/// The matrix unit runs dry at a loop's edge, so more unrolling gains a little. It takes too long to compile
+/// The tensor cores run dry at a loop's edge, so more unrolling gains a little. It takes too long to compile
 /// for a default, and the assembler takes many seconds over 16 steps of the largest tiles.
 int deep_unroll(const MatmulShape& shape, const MatmulTiling& tiling) {
   const int most = tiling.block_m * tiling.block_n > 128 * 128 ? 12 : 16;

@@ -38,7 +38,7 @@ constexpr int sum_registers = 200;
 /// So few elements of a thread are stored straight from its registers.
 constexpr int unstaged_elements = 16;
 
-/// A tile as the matrix unit takes it: one side in whole groups of 64 rows.
+/// A tile as the tensor cores take it: one side in whole groups of 64 rows.
 struct Padded {
   int rows;
   int columns;

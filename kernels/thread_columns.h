@@ -1,6 +1,6 @@
-// For kernels that scatter a dot's result, which no bulk copy can do for them.
+// For kernels that scatter a dot's result, which no TMA store can do for them.
 //
-// Of every 32 columns of a product, NVIDIA's matrix units give a thread four pairs that lie 8 apart. If the
+// Of every 32 columns of a product, NVIDIA's tensor cores give a thread four pairs that lie 8 apart. If the
 // right operand's columns are fetched in the order below, those pairs are 8 neighbours of the true result,
 // and so one 16-byte access. Putting them back in order then only renames registers. Elsewhere this is still
 // right.

@@ -17,7 +17,7 @@ class Generation final : public gpu::Architecture {
   bool has_fp8(Type type) const { return type.isFloat(8) && cdna_ == (tile::is_fnuz(type) ? 3 : 4); }
 
   int64_t shared_bytes() const override { return shared_kib_ * 1024; }
-  bool has_bulk_copy() const override { return false; }
+  bool has_tma() const override { return false; }
   bool has_producer_warps() const override { return false; }
   std::optional<gpu::MatrixPlan> plan_dot(const gpu::DotShape& shape) const override;
   std::unique_ptr<gpu::Instructions> instructions(gpu::Threads& threads) const override;

@@ -1,5 +1,5 @@
 // The instructions of every AMD generation, but for those of the matrix cores.
-#include "compiler/gpu/threads/instructions.h"
+#include "compiler/gpu/lowering/instructions.h"
 
 #include "compiler/amd/mfma.h"
 #include "compiler/amd/numbers.h"
@@ -21,15 +21,16 @@ class AmdInstructions final : public gpu::Instructions, gpu::NearAccesses {
   AmdInstructions(const Generation& generation, gpu::Threads& threads)
       : generation_(generation), threads_(threads), code_(threads.code) {}
 
-  int begin_kernel(gpu::RolesOp roles) override {
-    const int threads = roles.getWarps().front() * wave_size;
+  int begin_kernel(gpu::WarpSpecialiseOp specialisation) override {
+    const int threads = specialisation.getWarps().front() * wave_size;
     SmallVector<Attribute> attributes;
     const auto set = [&](StringRef name, const std::string& value) {
       attributes.push_back(code_.getStrArrayAttr({name, value}));
     };
     set("amdgpu-flat-work-group-size", llvm::formatv("{0},{0}", threads));
     set("uniform-work-group-size", "true");
-    if (const int waves = tile::hints(roles->getParentOfType<func::FuncOp>()).waves_per_eu; waves != 0)
+    if (const int waves = tile::hints(specialisation->getParentOfType<func::FuncOp>()).waves_per_eu;
+        waves != 0)
       set("amdgpu-waves-per-eu", std::to_string(waves));
     threads_.function.setCConv(LLVM::CConv::AMDGPU_KERNEL);
     threads_.function.setPassthroughAttr(code_.getArrayAttr(attributes));
@@ -59,14 +60,14 @@ class AmdInstructions final : public gpu::Instructions, gpu::NearAccesses {
     if (lanes == 2) return move_by_dpp(word, swap_pairs);
     if (lanes == 8) return move_by_dpp(word, rotate_row_by_8);
     if (lanes < 32) return word_from("ds.swizzle", {word, code_.i32((lanes << 10) | 0x1F)});
-    return from_lane(word, code_.bit_xor(threads_.role.lane, lanes));
+    return from_lane(word, code_.bit_xor(threads_.partition.lane, lanes));
   }
   Value shuffle_up(Value word, int lanes) override {
-    return from_lane(word, code_.bit_and(code_.sub(threads_.role.lane, lanes), wave_size - 1));
+    return from_lane(word, code_.bit_and(code_.sub(threads_.partition.lane, lanes), wave_size - 1));
   }
   AtomicSupport atomic_support() const override { return {.scope = "agent", .adds_halves = true}; }
 
-  /// There is one role, so every barrier is the block's.
+  /// There is one partition, so every barrier is the block's.
   void barrier(int /*id*/, int /*threads*/, bool /*wait*/) override {
     meet("llvm.amdgcn.s.barrier", "workgroup");
   }

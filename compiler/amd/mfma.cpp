@@ -1,7 +1,7 @@
 #include "compiler/amd/mfma.h"
 
 #include "compiler/amd/numbers.h"
-#include "compiler/gpu/threads/placement.h"
+#include "compiler/gpu/lowering/placement.h"
 #include "compiler/scalar/convert.h"
 
 namespace tilewright::compiler::amd {

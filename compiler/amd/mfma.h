@@ -7,7 +7,7 @@
 #pragma once
 
 #include "compiler/amd/generation.h"
-#include "compiler/gpu/threads/threads.h"
+#include "compiler/gpu/lowering/threads.h"
 
 namespace tilewright::compiler::amd {
 

@@ -1,3 +1,9 @@
+// Lowers a kernel to loops over vectors, for the CPU. Tiles lie in scratch memory, and a chain of elementwise
+// operations becomes one loop. With 8 lanes:
+//
+//   c = addf(a, b) : 4x128xf32      for i = 0 to 4:
+//                                     for j = 0 to 128 step 8:
+//                                       c[i, j] = addf(a[i, j], b[i, j]) : vector<8xf32>
 #include "compiler/cpu/lowering.h"
 
 #include "compiler/cpu/outline.h"

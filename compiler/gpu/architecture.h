@@ -22,7 +22,8 @@ struct DotShape {
   tile::Hints hints = {};
 };
 
-/// How the matrix unit would do a dot. The arrays are for the left operand and the right.
+/// How the tensor cores would do a dot. That is NVIDIA's name; AMD's is matrix cores, which run MFMA.
+/// The arrays are for the left operand and the right.
 struct MatrixPlan {
   /// May be padded, and then the operands' buffers are too.
   Layout result;
@@ -46,7 +47,7 @@ class Architecture {
 
   /// The most shared memory that one block may have.
   virtual int64_t shared_bytes() const = 0;
-  virtual bool has_bulk_copy() const = 0;
+  virtual bool has_tma() const = 0;
   /// Whether blocks can run together and reach one another's shared memory.
   virtual bool has_clusters() const { return false; }
   /// Whether a kernel can start early, and wait by itself for the one before it.
@@ -55,7 +56,7 @@ class Architecture {
   virtual bool has_producer_warps() const = 0;
   /// The type to which a dot's operands must be widened before they are staged; null if there is no need.
   virtual Type widened_operands(Type /*element*/) const { return {}; }
-  /// Nothing if the matrix unit cannot do this dot.
+  /// Nothing if the tensor cores cannot do this dot.
   virtual std::optional<MatrixPlan> plan_dot(const DotShape& shape) const = 0;
   virtual std::unique_ptr<Instructions> instructions(Threads& threads) const = 0;
 };
@@ -65,7 +66,7 @@ const Architecture& architecture_of(Operation* op);
 int lanes_of(Operation* op);
 
 DotShape dot_shape_of(MmaOp mma);
-/// The layout of a dot's result: the plan's, or a blocked one for a dot without the matrix unit.
+/// The layout of a dot's result: the plan's, or a blocked one for a dot without the tensor cores.
 Layout result_layout(Operation* op, const DotShape& shape);
 
 }  // namespace tilewright::compiler::gpu

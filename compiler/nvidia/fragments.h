@@ -1,7 +1,7 @@
 // The register layouts that mma.sync and WGMMA share.
 #pragma once
 
-#include "compiler/gpu/threads/placement.h"
+#include "compiler/gpu/lowering/placement.h"
 
 namespace tilewright::compiler::nvidia {
 

@@ -10,13 +10,13 @@ class Generation final : public gpu::Architecture {
   /// `capability` is 80 for sm_80.
   Generation(int capability, int64_t shared_kib) : capability_(capability), shared_kib_(shared_kib) {}
 
-  /// WGMMA, the bulk copy engine, and the instructions that came with them. Later generations have other
-  /// matrix units, and take Ampere's path.
+  /// WGMMA, TMA, and the instructions that came with them. Later generations have other tensor cores, and
+  /// take Ampere's path.
   bool is_hopper() const { return capability_ == 90; }
   bool has_fp8() const { return capability_ >= 89; }
 
   int64_t shared_bytes() const override { return shared_kib_ * 1024; }
-  bool has_bulk_copy() const override { return is_hopper(); }
+  bool has_tma() const override { return is_hopper(); }
   bool has_clusters() const override { return is_hopper(); }
   bool has_dependent_launch() const override { return is_hopper(); }
   bool has_producer_warps() const override { return true; }

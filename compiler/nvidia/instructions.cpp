@@ -1,5 +1,5 @@
-// The instructions of every NVIDIA generation, but for those of the matrix units.
-#include "compiler/gpu/threads/instructions.h"
+// The instructions of every NVIDIA generation, but for those of the tensor cores.
+#include "compiler/gpu/lowering/instructions.h"
 #include "compiler/gpu/analysis/shared_memory.h"
 #include "compiler/nvidia/generation.h"
 #include "compiler/nvidia/mma_sync.h"
@@ -36,19 +36,19 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   PtxInstructions(const Generation& generation, gpu::Threads& threads)
       : generation_(generation), threads_(threads), code_(threads.code) {}
 
-  int begin_kernel(gpu::RolesOp roles) override {
+  int begin_kernel(gpu::WarpSpecialiseOp specialisation) override {
     // With two or more computing groups, an equal share of the registers is too few for a large tile. The
     // producers then form a group of their own, since only a whole group can give registers up.
-    const int computing = roles.getWarps().front();
-    int warps = llvm::sum_of(roles.getWarps());
+    const int computing = specialisation.getWarps().front();
+    int warps = llvm::sum_of(specialisation.getWarps());
     const SumRegisters sums = count_sum_registers(
-        roles, [&](gpu::MmaOp mma) { return wgmma_for(mma); },
+        specialisation, [&](gpu::MmaOp mma) { return wgmma_for(mma); },
         [&](gpu::MmaOp mma) { return can_leave_in_flight(mma); });
     const int equal_share = registers_each(registers_a_block, computing + group_warps);
     const bool crowded = computing > group_warps && 2 * sums.peak > equal_share;
     if (generation_.is_hopper() && warps > computing && crowded) {
       // Threads that copy whole operands hold many addresses, and a whole group copies only the largest.
-      const int copying = roles.getWarps().back();
+      const int copying = specialisation.getWarps().back();
       producer_registers_ = copying == group_warps && sums.overlapped <= 128 ? 104 : copying > 1 ? 72 : 40;
       warps = computing + group_warps;
       const int spare = ((equal_share * warps) - (producer_registers_ * group_warps)) * warp_size;
@@ -59,12 +59,12 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     function->setAttr("nvvm.maxntid", code_.getDenseI32ArrayAttr({warps * warp_size}));
     // Left to itself the assembler may take a few registers too many for a second block to fit.
     const auto shared_bytes =
-        roles->getParentOp()->getAttrOfType<IntegerAttr>(gpu::shared_bytes_attribute).getInt();
+        specialisation->getParentOp()->getAttrOfType<IntegerAttr>(gpu::shared_bytes_attribute).getInt();
     const bool two_fit =
         sums.peak > 0 && sums.has_one_sum &&
         2 * (shared_bytes + reserved_shared_bytes) <= generation_.shared_bytes() + reserved_shared_bytes &&
         sums.overlapped + other_registers <= registers_each(registers_a_block, 2 * warps);
-    // Nor does it know when shared memory admits so few warps that saving registers gains nothing, and it may
+    // Nor does it know when shared memory allows so few warps that saving registers gains nothing, and it may
     // spill for that.
     const auto blocks =
         (generation_.shared_bytes() + reserved_shared_bytes) / (shared_bytes + reserved_shared_bytes);
@@ -171,30 +171,30 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     if (generation_.is_hopper()) run("fence.proxy.async.shared::cta;");
   }
 
-  void initialise_signals(Value first, int count, int arrivals) override {
+  void initialise_mbarriers(Value first, int count, int arrivals) override {
     SmallVector<std::string> instructions;
     for (int i = 0; i < count; ++i) {
       instructions.push_back(
-          llvm::formatv("mbarrier.init.shared.b64 [$0+{0}], {1};", i * gpu::signal_bytes, arrivals));
+          llvm::formatv("mbarrier.init.shared.b64 [$0+{0}], {1};", i * gpu::mbarrier_bytes, arrivals));
     }
     run(once(llvm::join(instructions, "\n\t@elected ")), {first});
   }
-  void publish_signals() override {
+  void publish_mbarriers() override {
     if (generation_.is_hopper()) run("fence.mbarrier_init.release.cluster;");
   }
-  void wait_for_signal(Value signal, Value parity) override {
+  void wait_for_mbarrier(Value mbarrier, Value parity) override {
     const std::string wait = generation_.is_hopper() ? "try_wait" : "test_wait";
     run("{ .reg .pred done; again: mbarrier." + wait +
             ".parity.shared.b64 done, [$0], $1; @!done bra again; }",
-        {signal, parity});
+        {mbarrier, parity});
   }
-  void arrive(Value signal, int announced_bytes) override {
+  void arrive(Value mbarrier, int announced_bytes) override {
     const std::string expecting =
         llvm::formatv("mbarrier.arrive.expect_tx.shared.b64 _, [$0], {0};", announced_bytes);
-    run(once(announced_bytes > 0 ? expecting : "mbarrier.arrive.shared.b64 _, [$0];"), {signal});
+    run(once(announced_bytes > 0 ? expecting : "mbarrier.arrive.shared.b64 _, [$0];"), {mbarrier});
   }
-  void arrive_after_copies(Value signal) override {
-    run("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {signal});
+  void arrive_after_copies(Value mbarrier) override {
+    run("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {mbarrier});
   }
 
   void copy_in(gpu::SharedAddress to, Value from, int bytes, Value valid, bool is_reused) override {
@@ -207,10 +207,10 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   }
   void finish_copies() override { run("cp.async.wait_all;"); }
 
-  void bulk_copy_in(const gpu::BulkBox& box, Value signal) override {
+  void tma_load(const gpu::TmaBox& box, Value mbarrier) override {
     const std::size_t rank = box.coordinates.size();
     Values inputs = box_operands(box);
-    inputs.push_back(signal);
+    inputs.push_back(mbarrier);
     std::string modifiers;
     if (box.multicast) {
       modifiers += ".multicast::cluster";
@@ -228,8 +228,8 @@ class PtxInstructions final : public gpu::ProducerInstructions {
                  .str()),
         inputs);
   }
-  void bulk_copy_out(ArrayRef<gpu::BulkBox> boxes) override {
-    for (const gpu::BulkBox& box : boxes) {
+  void tma_store(ArrayRef<gpu::TmaBox> boxes) override {
+    for (const gpu::TmaBox& box : boxes) {
       const std::size_t rank = box.coordinates.size();
       run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group [$1, {{{1}}], [$0];",
                              rank, operand_list(2, rank))
@@ -238,7 +238,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     }
     run("cp.async.bulk.commit_group;");
   }
-  void drain_bulk_copies() override { run("cp.async.bulk.wait_group.read 0;"); }
+  void drain_tma_stores() override { run("cp.async.bulk.wait_group.read 0;"); }
 
   Value block_rank() override {
     return code_.intrinsic("llvm.nvvm.read.ptx.sreg.cluster.ctarank", code_.getI32Type());
@@ -253,12 +253,12 @@ class PtxInstructions final : public gpu::ProducerInstructions {
         .emit(code_)
         .front();
   }
-  void arrive_in_blocks(Value signal, Value condition) override {
-    const Value rank = code_.urem(threads_.role.lane, threads_.launch.cluster);
-    run("@$0 mbarrier.arrive.shared::cluster.b64 _, [$1];", {condition, in_block(signal, rank)});
+  void arrive_in_blocks(Value mbarrier, Value condition) override {
+    const Value rank = code_.urem(threads_.partition.lane, threads_.launch.cluster);
+    run("@$0 mbarrier.arrive.shared::cluster.b64 _, [$1];", {condition, in_block(mbarrier, rank)});
   }
-  void send(gpu::SharedAddress to, const Values& packet, Value signal) override {
-    Values inputs = {to.base, signal};
+  void send(gpu::SharedAddress to, const Values& packet, Value mbarrier) override {
+    Values inputs = {to.base, mbarrier};
     inputs.append(packet);
     run(llvm::formatv(
             "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [$0+{0}], {{{1}}, [$1];",
@@ -266,7 +266,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
         inputs);
   }
 
-  void admit_next_kernel() override { run("griddepcontrol.launch_dependents;"); }
+  void launch_dependents() override { run("griddepcontrol.launch_dependents;"); }
   void wait_for_last_kernel() override { run("griddepcontrol.wait;"); }
 
  private:
@@ -308,7 +308,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     return packet.front().getType().isInteger(8) ? Values{code_.zero_extend(packet.front(), 16)} : packet;
   }
 
-  Values box_operands(const gpu::BulkBox& box) {
+  Values box_operands(const gpu::TmaBox& box) {
     Values operands = {code_.add(box.address.base, box.address.offset),
                        threads_.function.getArgument(threads_.launch.argument_count + box.tensor_map)};
     operands.append(box.coordinates);

@@ -1,7 +1,8 @@
-// The matrix unit of Ampere and its heirs. A warp multiplies 16 rows by 8 columns, from registers.
+// `mma.sync`, on the tensor cores of Ampere and its heirs. A warp multiplies 16 rows by 8 columns, from
+// registers.
 #pragma once
 
-#include "compiler/gpu/threads/threads.h"
+#include "compiler/gpu/lowering/threads.h"
 
 namespace tilewright::compiler::nvidia {
 

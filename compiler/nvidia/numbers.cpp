@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "compiler/gpu/threads/placement.h"
+#include "compiler/gpu/lowering/placement.h"
 #include "compiler/nvidia/ptx.h"
 #include "compiler/scalar/convert.h"
 

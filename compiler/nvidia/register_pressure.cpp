@@ -40,18 +40,18 @@ SmallVector<Value, 2> carried_on(OpOperand& use) {
 
 }  // namespace
 
-SumRegisters count_sum_registers(gpu::RolesOp roles,
+SumRegisters count_sum_registers(gpu::WarpSpecialiseOp specialisation,
                                  function_ref<std::optional<WgmmaPlan>(gpu::MmaOp)> plan_of,
                                  function_ref<bool(gpu::MmaOp)> can_leave_in_flight) {
   SmallVector<std::pair<gpu::MmaOp, WgmmaPlan>> dots;
   llvm::MapVector<Value, int64_t> sums;
-  roles.walk([&](gpu::MmaOp mma) {
+  specialisation.walk([&](gpu::MmaOp mma) {
     const std::optional<WgmmaPlan> plan = plan_of(mma);
     if (!plan) return;
     dots.emplace_back(mma, *plan);
     sums[mma] = plan->accumulators();
   });
-  const Times times(roles);
+  const Times times(specialisation);
   std::map<int, int64_t> changes;  // In the registers that are kept, from each time on.
   for (std::ptrdiff_t next = 0; next < std::ssize(sums); ++next) {
     auto [sum, registers] = sums.begin()[next];

@@ -11,7 +11,7 @@ struct SumRegisters {
   bool has_one_sum = true;  ///< No sum is kept across another's dot.
 };
 
-SumRegisters count_sum_registers(gpu::RolesOp roles,
+SumRegisters count_sum_registers(gpu::WarpSpecialiseOp specialisation,
                                  function_ref<std::optional<WgmmaPlan>(gpu::MmaOp)> plan_of,
                                  function_ref<bool(gpu::MmaOp)> can_leave_in_flight);
 

@@ -1,6 +1,6 @@
 #include "compiler/nvidia/stmatrix.h"
 
-#include "compiler/gpu/threads/placement.h"
+#include "compiler/gpu/lowering/placement.h"
 #include "compiler/nvidia/ptx.h"
 
 namespace tilewright::compiler::nvidia {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/gpu/threads/threads.h"
+#include "compiler/gpu/lowering/threads.h"
 
 namespace tilewright::compiler::nvidia {
 

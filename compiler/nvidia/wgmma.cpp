@@ -77,7 +77,7 @@ class Emitter {
         plan_(plan),
         passes_(plan.row_passes * plan.column_passes),
         registers_(mma.getType()),
-        group_(code_.udiv(threads.role.warp, 4)),
+        group_(code_.udiv(threads.partition.warp, 4)),
         rows_(threads, mma, plan.row_axis, code_.mul(code_.urem(group_, plan.row_groups), 64)),
         columns_(threads, mma, 1 - plan.row_axis,
                  code_.mul(code_.urem(code_.udiv(group_, plan.row_groups), plan.column_groups),

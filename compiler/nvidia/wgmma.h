@@ -1,7 +1,8 @@
-// Hopper's matrix unit. A group of four warps multiplies 64 rows by up to 256 columns, from shared memory.
+// WGMMA, on Hopper's tensor cores. A group of four warps multiplies 64 rows by up to 256 columns, from shared
+// memory.
 #pragma once
 
-#include "compiler/gpu/threads/threads.h"
+#include "compiler/gpu/lowering/threads.h"
 
 namespace tilewright::compiler::nvidia {
 

@@ -1,3 +1,9 @@
+// Replaces the maths functions that a target has no instruction for by polynomials, so that a kernel links
+// with neither libm nor libdevice.
+//
+//   y = math.sin(x)       q = floor(x * 2 / pi + 0.5)
+//                         r = x - q * pi / 2
+//                         y = the series for sin(r) or cos(r), and a sign, chosen by q
 #include "compiler/scalar/expand_math.h"
 
 #include <mlir/Dialect/Math/Transforms/Passes.h>

@@ -1,3 +1,9 @@
+// Folds, merges and hoists, so that later passes see one form of a kernel however it was written. Above all,
+// a sum and a scale join their dot, which the back ends then make with one FMA for each element.
+//
+//   p = dot(a, b, zeros)        next = dot(a, b, acc) scale s
+//   q = mulf(p, s)
+//   next = addf(acc, q)
 #include <mlir/IR/Dominance.h>
 #include <mlir/Transforms/CSE.h>
 #include <mlir/Transforms/LoopInvariantCodeMotionUtils.h>
@@ -134,7 +140,7 @@ void spell_constants_as_splats(func::FuncOp kernel) {
     if (!elements) return;
     ImplicitLocOpBuilder builder(constant.getLoc(), constant);
     const Value scalar = arith::ConstantOp::create(builder, elements.getSplatValue<TypedAttr>());
-    // The constant has been hoisted, perhaps out of its role, where a tile can have no layout.
+    // The constant has been hoisted, perhaps out of its partition, where a tile can have no layout.
     for (OpOperand& use : llvm::make_early_inc_range(constant->getUses())) {
       builder.setInsertionPoint(use.getOwner());
       use.set(SplatOp::create(builder, constant.getType(), scalar));

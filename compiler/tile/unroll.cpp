@@ -1,4 +1,11 @@
-// An unrolled loop takes as many whole groups of steps as fit, and the original loop takes the rest.
+// Unrolls the loops that ask for it, which lets one step's dot overlap the next. The unrolled loop takes as
+// many whole groups of steps as fit, and the original loop takes the rest.
+//
+//   for k = 0 to n {unroll = 2}:      for k = 0 to n / 2 * 2 step 2:
+//     body(k)                           body(k)
+//                                       body(k + 1)
+//                                     for k = n / 2 * 2 to n:
+//                                       body(k)
 #include "compiler/report.h"
 #include "compiler/tile/passes.h"
 

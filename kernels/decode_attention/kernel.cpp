@@ -76,7 +76,7 @@ Tile scratch_row(const Tile& part, const Tile& begins_in_it) { return 2 * part +
 /// With no weight at all, a mean is zero.
 Tile reciprocal(const Tile& total) { return select(total == 0, 0, 1 / total); }
 
-/// To a whole number of the matrix unit's steps.
+/// To a whole number of the tensor cores' steps.
 std::int64_t padded_columns(const View& view) { return round_up(known_extent(view, view.rank() - 1), 16); }
 
 /// Heads are [KV head, head in its group], and the cache is [KV head, slot, column]. Logarithms are to

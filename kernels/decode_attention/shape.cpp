@@ -13,13 +13,13 @@ namespace tilewright::kernels {
 namespace {
 
 constexpr int element_bytes = 2;
-/// For signals, reductions, and what the driver keeps of each block's shared memory.
+/// For mbarriers, reductions, and what the driver keeps of each block's shared memory.
 constexpr int spare_bytes = 2048;
 constexpr int max_sums_a_thread = 128;
 /// More stages would only hold more bytes than the memory's latency calls for.
 constexpr int most_useful_stages = 6;
 
-/// The matrix unit pads a tile of fewer heads.
+/// The tensor cores pad a tile of fewer heads.
 int least_block_h(const DeviceProperties& device) { return multiplies_in_warp_groups(device) ? 8 : 16; }
 
 int power_of_two_for(std::int64_t count, int least, int greatest) {

@@ -50,7 +50,7 @@ Tile block_scales(const MoeScaling& scaling, const View& scales, const Tile& exp
 /// The second product of each of a token's pairs, whose experts are `ids`.
 ///
 /// All the token's rows are multiplied by each expert's matrix, and only the expert's own row is kept. The
-/// others cost nothing, since the matrix unit takes 8 rows or more, and so all are quantised at once.
+/// others cost nothing, since the tensor cores take 8 rows or more, and so all are quantised at once.
 /// Likewise, the scale groups within `block_k` are rows of their own.
 Tile token_products(const MatmulTiling& c, const MoeScaling& scaling, const View& experts, const Index& token,
                     const Tile& ids, const View& hidden, const ScaledView& weights, const Index& n) {

@@ -34,7 +34,7 @@ std::array<Knob, 6> knobs_of(LoraKnobs<Step>& knobs) {
                          : Knob{"COLUMN_STEPS", &tiling.spread, max_column_steps}};
 }
 
-/// To a whole number of the matrix unit's steps.
+/// To a whole number of the tensor cores' steps.
 int padded(std::int64_t extent) { return static_cast<int>(round_up(extent, 16)); }
 
 int power_of_two_below(std::int64_t value, int greatest) {

@@ -94,7 +94,7 @@ void encode(const Driver& driver, std::string_view kernel, const compiler::Tenso
                                swizzle_code(map.swizzle_bytes), map_promote_256, map_fill_zero);
   if (result == success) return;
   throw InputError(
-      fmt::format("{}: the GPU's copy engine cannot address the tensor at {} with extents ({}), byte strides "
+      fmt::format("{}: the GPU's TMA unit cannot address the tensor at {} with extents ({}), byte strides "
                   "({}) and box "
                   "({}), innermost first: {}. It needs extents of at most 2^32, and an address and outer "
                   "strides that are "

@@ -14,7 +14,7 @@ bool is_well_formed(const compiler::TensorMap& map, int argument_count);
 bool is_empty(const compiler::TensorMap& map, std::span<const std::uint64_t> arguments);
 
 /// Needs a current context. If `substitute` is given, the map describes one element there instead.
-/// Throws `InputError`, naming `kernel`, for a tensor that the copy engine cannot address.
+/// Throws `InputError`, naming `kernel`, for a tensor that TMA cannot address.
 void encode(const Driver& driver, std::string_view kernel, const compiler::TensorMap& map,
             std::span<const std::uint64_t> arguments, void* substitute, EncodedTensorMap& encoded);
 

@@ -8,7 +8,7 @@
 namespace tilewright::testing::differential {
 namespace {
 
-/// Exact in every type, and small enough that sums of FP8 products are exact on the matrix unit too.
+/// Exact in every type, and small enough that sums of FP8 products are exact on the tensor cores too.
 int limit_for(DType dtype) { return is_floating(dtype) && size_in_bytes(dtype) == 1 ? 3 : 7; }
 
 }  // namespace

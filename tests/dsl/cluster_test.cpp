@@ -68,7 +68,7 @@ TEST_CASE("a split loop sums every step once", "[memcheck]") {
     }
   };
   const Tensor out = filled(sum_type, {product.m, product.n}, -1);
-  // Two programs, so that each uses its inbox again and again.
+  // Two programs, so that each uses its receive buffer again and again.
   const Call call =
       kernel("split", body).bind({.num_warps = c.warps, .grid = {2}}, product.a, product.b, out);
   CHECK_THAT(hopper_code(call), Contains("st.async"));
@@ -186,7 +186,7 @@ TEST_CASE("a dependent launch sees all that the kernel before it wrote", "[memch
                  }));
 }
 
-TEST_CASE("a pipelined dependent launch admits the next from its last steps, unless it has constants") {
+TEST_CASE("a pipelined dependent launch triggers the next from its last steps, unless it has constants") {
   const auto multiply = kernel("multiply", [](const View& x, const View& weights, const View& out) {
     out.store({0, 0}, split_product(x, weights, 0, 0, 16, 64, 1, zeros({16, 64}, f32)));
   });
@@ -194,21 +194,21 @@ TEST_CASE("a pipelined dependent launch admits the next from its last steps, unl
     return hopper_code(multiply.bind({.dependent_launch = true}, TensorView::placeholder(bf16, {16, 4096}),
                                      weights, TensorView::placeholder(f32, {16, 64})));
   };
-  constexpr std::string_view admit = "launch_dependents", wait = "griddepcontrol.wait",
+  constexpr std::string_view trigger = "launch_dependents", wait = "griddepcontrol.wait",
                              fetch = "cp.async.bulk.tensor";
   const ViewArgument weights(TensorView::placeholder(bf16, {64, 4096}));
 
   const std::string late = code_with(weights);
-  const std::size_t first = late.find(admit);
+  const std::size_t first = late.find(trigger);
   REQUIRE(first != std::string::npos);
   REQUIRE(late.find(wait) < first);
-  CHECK(late.rfind(admit) > late.find(fetch));
+  CHECK(late.rfind(trigger) > late.find(fetch));
   CHECK(late.find("bra", late.rfind(wait, first)) < first);  // Not straight after the wait.
 
   const std::string early = code_with(weights.with_constant_contents());
-  REQUIRE(early.find(admit) != std::string::npos);
-  CHECK(early.find(admit) < early.find(wait));
-  CHECK(early.rfind(admit) < early.find(fetch));
+  REQUIRE(early.find(trigger) != std::string::npos);
+  CHECK(early.find(trigger) < early.find(wait));
+  CHECK(early.rfind(trigger) < early.find(fetch));
 }
 
 TEST_CASE("what was written two dependent launches ago counts as constant", "[memcheck]") {

@@ -102,7 +102,7 @@ TEST_CASE("the assembler is told when shared memory leaves a few warps all the r
   CHECK(!is_told_with(2));
 }
 
-TEST_CASE("threads that read what the copy engine wrote fence before they free it") {
+TEST_CASE("threads that read what TMA wrote fence before they free it") {
   const auto fences_with = [](int warps) {
     const auto view = TensorView::placeholder;
     const auto body = [](const View& a, const View& out) {
@@ -116,5 +116,5 @@ TEST_CASE("threads that read what the copy engine wrote fence before they free i
     return Contains("fence.proxy.async").match(call.compile("sm_90a", Stage::assembly).output);
   };
   CHECK(fences_with(2));
-  CHECK(!fences_with(4));  // The matrix unit reads for itself.
+  CHECK(!fences_with(4));  // The tensor cores read for themselves.
 }

@@ -35,7 +35,7 @@ bool product_is_right(const Stream& stream, int depth, int warps = 4) {
 }
 
 bool aligned_product(const Stream& stream) { return product_is_right(stream, 160); }
-/// With so few warps, threads read what the copy engine fetched.
+/// With so few warps, threads read what TMA fetched.
 bool narrow_product(const Stream& stream) { return product_is_right(stream, 160, 2); }
 /// Rows that are not a multiple of 16 bytes come by cp.async.
 bool copied_product(const Stream& stream) { return product_is_right(stream, 154); }
@@ -67,8 +67,8 @@ TEST_CASE("The simulator notices each kind of missing synchronisation", "[simula
       {"sm_90a", aligned_product, "wgmma.wait_group", "race on"},
       {"sm_90a", aligned_product, "wgmma.commit_group", "race on"},
       {"sm_90a", aligned_product, "wgmma.fence", "no wgmma.fence"},
-      {"sm_90a", aligned_product, "cp.async.bulk.wait_group", "read by a bulk store"},
-      {"sm_90a", aligned_product, "cp.async.bulk.commit_group", "read by a bulk store"},
+      {"sm_90a", aligned_product, "cp.async.bulk.wait_group", "read by a TMA store"},
+      {"sm_90a", aligned_product, "cp.async.bulk.commit_group", "read by a TMA store"},
       {"sm_90a", aligned_product, "fence.proxy.async", "no proxy fence"},
       {"sm_90a", copied_product, "fence.proxy.async", "no proxy fence lies between the write by a cp.async"},
       {"sm_90a", narrow_product, "fence.proxy.async", "no proxy fence lies between the read"},

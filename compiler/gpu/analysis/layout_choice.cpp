@@ -70,17 +70,17 @@ std::optional<Layout> result_layout(OpOperand& use, const Layout& operand) {
 
 }  // namespace
 
-LayoutChoice::LayoutChoice(Region& role, int lanes, int warps) : lanes_(lanes), warps_(warps) {
-  find_remade(role);
-  role.walk([&](MmaOp mma) { offer(mma, gpu::result_layout(mma, dot_shape_of(mma))); });
-  role.walk([&](tile::ScanOp scan) {
+LayoutChoice::LayoutChoice(Region& partition, int lanes, int warps) : lanes_(lanes), warps_(warps) {
+  find_remade(partition);
+  partition.walk([&](MmaOp mma) { offer(mma, gpu::result_layout(mma, dot_shape_of(mma))); });
+  partition.walk([&](tile::ScanOp scan) {
     for (const Value result : scan.getResults()) offer(result, for_scan(scan));
   });
   while (!pending_.empty()) spread(pending_.front());
 
   // The large go before the small, and of one size those that meet memory go first.
   std::multimap<std::tuple<int64_t, bool, int>, std::pair<Value, AccessAttr>, std::greater<>> seeds;
-  role.walk([&](Operation* op) {
+  partition.walk([&](Operation* op) {
     auto store = dyn_cast<tile::StoreOp>(op);
     const AccessAttr access = access_of(op);
     for (const Value tile :
@@ -97,8 +97,8 @@ LayoutChoice::LayoutChoice(Region& role, int lanes, int warps) : lanes_(lanes), 
   }
 }
 
-void LayoutChoice::find_remade(Region& role) {
-  role.walk([&](Operation* op) {
+void LayoutChoice::find_remade(Region& partition) {
+  partition.walk([&](Operation* op) {
     const bool cheap =
         tile::is_elementwise(op) ||
         isa<tile::SplatOp, tile::IotaOp, tile::BroadcastOp, tile::TransposeOp, tile::ReshapeOp, ReadOp>(op);

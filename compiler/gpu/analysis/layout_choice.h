@@ -1,4 +1,4 @@
-// Chooses the layouts of one role's tiles, once.
+// Chooses the layouts of one partition's tiles, once.
 //
 // Dots and scans fix layouts first, then the largest loads and stores that are still free to choose. Each
 // choice spreads, forwards and backwards, through everything that needs no movement of data; the first to
@@ -14,7 +14,7 @@ namespace tilewright::compiler::gpu {
 
 class LayoutChoice {
  public:
-  LayoutChoice(Region& role, int lanes, int warps);
+  LayoutChoice(Region& partition, int lanes, int warps);
 
   bool is_remade(Value tile) const { return remade_.contains(tile); }
   /// For a tile that is not remade.
@@ -36,7 +36,7 @@ class LayoutChoice {
   /// A line lies within one warp, one run to each lane.
   Layout for_scan(tile::ScanOp scan) const;
   Layout coalesced(RankedTensorType type, int minor, int64_t vector) const;
-  void find_remade(Region& role);
+  void find_remade(Region& partition);
   void offer(Value tile, const std::optional<Layout>& layout);
   void spread(Value tile);
 

@@ -59,7 +59,7 @@ const char* obstacle_to(tile::LoadOp load, WriteOp write, const MemoryUse& memor
   return nullptr;
 }
 
-bool fits_bulk_boxes(RankedTensorType tile, BufferType buffer) {
+bool fits_tma_boxes(RankedTensorType tile, BufferType buffer) {
   const int64_t rows = tile.getDimSize(1 - buffer.getMinor());
   return buffer.getSwizzle() != 0 && (rows <= 256 || rows % 8 == 0);
 }
@@ -77,14 +77,13 @@ llvm::MapVector<Operation*, Prefetch> find_operands(func::FuncOp kernel, const M
       emitRemark(load.getLoc()) << "this load is not pipelined: " << obstacle;
       return;
     }
-    const bool bulk =
-        access_of(load).getBulk() && fits_bulk_boxes(tile::tile_type(load), write.getBuffer().getType());
-    if (!bulk && architecture_of(load).has_bulk_copy()) {
-      emitRemark(load.getLoc())
-          << "this load is copied by threads: the bulk copy engine takes only plain tiles "
-             "of an argument, aligned to 16 bytes";
+    const bool tma =
+        access_of(load).getTma() && fits_tma_boxes(tile::tile_type(load), write.getBuffer().getType());
+    if (!tma && architecture_of(load).has_tma()) {
+      emitRemark(load.getLoc()) << "this load is copied by threads: TMA takes only plain tiles "
+                                   "of an argument, aligned to 16 bytes";
     }
-    operands.insert({load, {load, write, bulk, true}});
+    operands.insert({load, {load, write, tma, true}});
   });
   return operands;
 }

@@ -9,7 +9,7 @@ namespace tilewright::compiler::gpu {
 struct Prefetch {
   tile::LoadOp load;
   WriteOp write;  ///< What puts it in its buffer, if it has one.
-  bool bulk = false;
+  bool tma = false;
   bool is_operand = false;
 };
 

@@ -7,19 +7,21 @@ struct Item {
   Operation* op;
   int64_t bytes;
   int64_t alignment;
-  Region* role = nullptr;  ///< Null for what lives through the whole kernel.
+  Region* partition = nullptr;  ///< Null for what lives through the whole kernel.
   int first = 0;
   int last = 0;
   int64_t offset = 0;
 
   bool is_live_with(const Item& other) const {
-    return role == nullptr || role != other.role || (first <= other.last && other.first <= last);
+    return partition == nullptr || partition != other.partition ||
+           (first <= other.last && other.first <= last);
   }
 };
 
-Region* role_of(Operation* op) {
+Region* partition_of(Operation* op) {
   Region* region = op->getParentRegion();
-  while (region != nullptr && !isa<RolesOp>(region->getParentOp())) region = region->getParentRegion();
+  while (region != nullptr && !isa<WarpSpecialiseOp>(region->getParentOp()))
+    region = region->getParentRegion();
   return region;
 }
 
@@ -30,11 +32,12 @@ std::vector<Item> collect_items(func::FuncOp kernel) {
 
   std::vector<Item> items;
   kernel.walk(
-      [&](RingOp ring) { items.push_back({ring, 2 * signal_bytes * ring.getSlots(), signal_bytes}); });
-  kernel.walk([&](SumPartsOp sum) { items.push_back({sum, Inbox(sum).bytes, Inbox::packet}); });
+      [&](RingOp ring) { items.push_back({ring, 2 * mbarrier_bytes * ring.getSlots(), mbarrier_bytes}); });
+  kernel.walk(
+      [&](SumPartsOp sum) { items.push_back({sum, ReceiveBuffer(sum).bytes, ReceiveBuffer::packet}); });
   kernel.walk([&](AllocOp alloc) {
     const BufferType type = alloc.getType();
-    Item item{alloc, type.bytes() * alloc.getSlots(), type.alignment(), role_of(alloc), time.at(alloc)};
+    Item item{alloc, type.bytes() * alloc.getSlots(), type.alignment(), partition_of(alloc), time.at(alloc)};
     for (Operation* user : alloc->getUsers()) {
       item.last = std::max(item.last, time.at(alloc->getBlock()->findAncestorOpInBlock(*user)));
     }
@@ -45,14 +48,14 @@ std::vector<Item> collect_items(func::FuncOp kernel) {
 
 }  // namespace
 
-Inbox::Inbox(SumPartsOp sum) {
+ReceiveBuffer::ReceiveBuffer(SumPartsOp sum) {
   auto kernel = sum->getParentOfType<func::FuncOp>();
   const Layout layout = layout_of(sum.getType());
   const int64_t warps = count_of(layout.warps());
-  signals = 2 * signal_bytes * warps;
+  mbarriers = 2 * mbarrier_bytes * warps;
   part = llvm::divideCeilSigned(4 * count_of(layout.registers()), packet) * packet * count_of(layout.lanes());
   const int64_t owned = llvm::divideCeilSigned(warps, std::max(owner_count(kernel), 1));
-  bytes = signals + (owned * (cluster_size(kernel) - 1) * part);
+  bytes = mbarriers + (owned * (cluster_size(kernel) - 1) * part);
 }
 
 SharedMemoryPlan plan_shared_memory(func::FuncOp kernel) {

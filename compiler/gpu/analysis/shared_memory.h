@@ -4,7 +4,7 @@
 
 namespace tilewright::compiler::gpu {
 
-/// Where each buffer and ring goes. Buffers of one role that are never live together share memory.
+/// Where each buffer and ring goes. Buffers of one partition that are never live together share memory.
 struct SharedMemoryPlan {
   llvm::MapVector<Operation*, int64_t> offsets;
   int64_t bytes = 0;
@@ -12,16 +12,16 @@ struct SharedMemoryPlan {
 
 SharedMemoryPlan plan_shared_memory(func::FuncOp kernel);
 
-/// A ring has two signals for each slot: full and free.
-constexpr int64_t signal_bytes = 8;
+/// A ring has two mbarriers for each slot: full and free.
+constexpr int64_t mbarrier_bytes = 8;
 
-/// Where a block receives the parts of a sum: two signals for each warp, then, for each warp that the block
+/// Where a block receives the parts of a sum: two mbarriers for each warp, then, for each warp that the block
 /// owns, a part from each other block. A part is rows of one packet from each lane. All sizes are in bytes.
-struct Inbox {
+struct ReceiveBuffer {
   static constexpr int64_t packet = 16;
 
-  explicit Inbox(SumPartsOp sum);
-  int64_t signals;
+  explicit ReceiveBuffer(SumPartsOp sum);
+  int64_t mbarriers;
   int64_t part;
   int64_t bytes;
 };

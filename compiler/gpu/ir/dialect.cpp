@@ -129,9 +129,9 @@ AllocOp allocation_of(Value buffer) {
   return buffer.getDefiningOp<AllocOp>();
 }
 
-RolesOp roles_of(func::FuncOp kernel) {
-  auto roles = kernel.getOps<RolesOp>();
-  return roles.empty() ? nullptr : *roles.begin();
+WarpSpecialiseOp specialisation_of(func::FuncOp kernel) {
+  auto specialisation = kernel.getOps<WarpSpecialiseOp>();
+  return specialisation.empty() ? nullptr : *specialisation.begin();
 }
 
 }  // namespace tilewright::compiler::gpu

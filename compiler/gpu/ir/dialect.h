@@ -45,9 +45,11 @@ inline RankedTensorType array_of(Value value) {
   return tile::is_tile(value) ? tile::tile_type(value) : cast<BufferType>(value.getType()).getArray();
 }
 
+inline int slots_of(Value ring) { return static_cast<int>(ring.getDefiningOp<RingOp>().getSlots()); }
+
 /// The allocation that a buffer, or a slot of one, belongs to.
 AllocOp allocation_of(Value buffer);
-/// The kernel's one `tile_gpu.roles`, or null before there is one.
-RolesOp roles_of(func::FuncOp kernel);
+/// The kernel's one `tile_gpu.warp_specialise`, or null before there is one.
+WarpSpecialiseOp specialisation_of(func::FuncOp kernel);
 
 }  // namespace tilewright::compiler::gpu

@@ -4,8 +4,8 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def TileGpuDialect : Dialect {
   let name = "tile_gpu";
   let cppNamespace = "::tilewright::compiler::gpu";
-  let summary = "What a GPU adds to `tile`: layouts, shared buffers, rings, roles and barriers";
-  let description = [{ No operation belongs to one vendor. A tile's layout is its tensor type's encoding. }];
+  let summary = "What a GPU adds to `tile`: layouts, shared buffers, rings, partitions and barriers";
+  let description = [{ No operation is one vendor's instruction. A tile's layout is its tensor type's encoding. }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
 }
@@ -24,9 +24,10 @@ def AccessAttr : AttrDef<TileGpuDialect, "Access"> {
   let description = [{
     `minor` is the tile's contiguous axis, or else its last long one. Runs of `vector` elements along it are
     contiguous and aligned, and neither the view's edge nor a mask cuts a run of `whole` elements.
-    `bulk` says that the bulk copy engine can make the access.
+    `tma` says that TMA can make the access: the unit that copies whole tiles between global and shared
+    memory, which NVIDIA calls the Tensor Memory Accelerator.
   }];
-  let parameters = (ins "int":$minor, "int":$vector, "int":$whole, "bool":$bulk);
+  let parameters = (ins "int":$minor, "int":$vector, "int":$whole, "bool":$tma);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
@@ -62,19 +63,19 @@ def RingType : TypeDef<TileGpuDialect, "Ring"> {
 class GpuOp<string mnemonic, list<Trait> traits = []> : Op<TileGpuDialect, mnemonic, traits>;
 defvar Slots = ConfinedAttr<I32Attr, [IntMinValue<1>, IntMaxValue<32>]>;
 
-def RolesOp : GpuOp<"roles", [NoTerminator, SingleBlock, NoRegionArguments]> {
-  let summary = "runs each region on warps of its own, all at once";
-  let description = [{ The first role computes. The others only fill rings. }];
+def WarpSpecialiseOp : GpuOp<"warp_specialise", [NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "warp specialisation: runs each partition on warps of its own, all at once";
+  let description = [{ The first partition computes. The others only fill rings. }];
   let arguments = (ins DenseI32ArrayAttr:$warps);
-  let regions = (region VariadicRegion<SizedRegion<1>>:$roles);
-  let assemblyFormat = "$warps $roles attr-dict";
+  let regions = (region VariadicRegion<SizedRegion<1>>:$partitions);
+  let assemblyFormat = "$warps $partitions attr-dict";
   let hasVerifier = 1;
 }
 
 def AllocOp : GpuOp<"alloc"> {
   let summary = "shared memory for `slots` buffers";
   let description = [{
-    It lives until its last use, or for the whole kernel if it is made outside the roles. In a
+    It lives until its last use, or for the whole kernel if it is made outside the partitions. In a
     `warp_private` buffer no warp touches what another does. Allocation sets `offset`.
   }];
   let arguments = (ins DefaultValuedAttr<Slots, "1">:$slots, UnitAttr:$warp_private, OptionalAttr<I32Attr>:$offset);
@@ -143,7 +144,7 @@ def WarpReduceOp : GpuOp<"warp_reduce", [Pure]> {
 }
 
 def BarrierOp : GpuOp<"barrier"> {
-  let summary = "waits for the role's other threads, or with `warp` for those of the warp";
+  let summary = "waits for the partition's other threads, or with `warp` for those of the warp";
   let arguments = (ins UnitAttr:$warp);
   let assemblyFormat = "(`warp` $warp^)? attr-dict";
 }
@@ -166,14 +167,14 @@ def SumPartsOp : GpuOp<"sum_parts", [AllTypesMatch<["source", "result"]>]> {
 }
 
 def RingOp : GpuOp<"ring"> {
-  let summary = "slots that producers fill ahead of the computing warps";
+  let summary = "a software pipeline: slots that producers fill ahead of the computing warps";
   let description = [{
     A producer acquires the next slot, starts copies into it and commits; the computing warps wait for the
     next slot, use it and release it. Each side keeps its own place, so a ring runs on from one loop to the
-    next. A slot is full once the `bulk` and `early` producers and all `copying_warps` have committed and
-    their data has landed. A slot of a `multicast` ring is free once every block of the cluster has released it.
+    next. A slot is full once the `tma` and `early` producers and all `copying_warps` have committed and
+    their data has arrived. A slot of a `multicast` ring is free once every block of the cluster has released it.
   }];
-  let arguments = (ins Slots:$slots, UnitAttr:$bulk, UnitAttr:$early, I32Attr:$copying_warps,
+  let arguments = (ins Slots:$slots, UnitAttr:$tma, UnitAttr:$early, I32Attr:$copying_warps,
                        UnitAttr:$multicast, OptionalAttr<I32Attr>:$offset);
   let results = (outs Res<RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict";
@@ -188,8 +189,8 @@ def AcquireOp : RingStepOp<"acquire"> { let summary = "waits until the producer'
 def WaitOp : RingStepOp<"wait"> { let summary = "waits until the computing warps' next slot is full"; }
 
 def CommitOp : GpuOp<"commit"> {
-  let summary = "ends a producer's copies into a slot; `bulk_bytes` is the size of those by the bulk engine";
-  let arguments = (ins RingType:$ring, I32:$slot, OptionalAttr<I32Attr>:$bulk_bytes);
+  let summary = "ends a producer's copies into a slot; `tma_bytes` is the size of those by TMA";
+  let arguments = (ins RingType:$ring, I32:$slot, OptionalAttr<I32Attr>:$tma_bytes);
   let assemblyFormat = "$ring `[` $slot `]` attr-dict";
 }
 
@@ -202,7 +203,7 @@ def ReleaseOp : GpuOp<"release"> {
 def CopyInOp : GpuOp<"copy_in", [AttrSizedOperandSegments]> {
   let summary = "starts a zero-filling `tile.load` of the type `tile` into a ring's buffer";
   let description = [{
-    The bulk engine copies if the access says so; else threads do, as the tile's layout says. With `multicast`,
+    TMA copies if the access says so; else threads do, as the tile's layout says. With `multicast`,
     each block of the cluster fetches some of the rows, for all of them.
   }];
   let arguments = (ins ViewType:$view, Variadic<Coordinate>:$coordinates, Optional<Mask>:$mask,
@@ -219,7 +220,7 @@ def CopyInOp : GpuOp<"copy_in", [AttrSizedOperandSegments]> {
 }
 
 def CopyOutOp : GpuOp<"copy_out"> {
-  let summary = "starts a `tile.store` from a buffer, by the bulk engine";
+  let summary = "starts a `tile.store` from a buffer, by TMA";
   let description = [{ From a warp-private buffer, each warp sends the rows that the tile's layout gives it. }];
   let arguments = (ins BufferType:$buffer, ViewType:$view, Variadic<Count>:$coordinates, TypeAttrOf<Tile>:$tile);
   let assemblyFormat = [{

@@ -31,9 +31,9 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> error, Ranke
   return success();
 }
 
-LogicalResult RolesOp::verify() {
-  if (getRoles().empty() || getWarps().size() != getRoles().size()) {
-    return emitOpError("needs at least one role, and a number of warps for each");
+LogicalResult WarpSpecialiseOp::verify() {
+  if (getPartitions().empty() || getWarps().size() != getPartitions().size()) {
+    return emitOpError("needs at least one partition, and a number of warps for each");
   }
   return success();
 }

@@ -1,3 +1,9 @@
+// Gives each buffer and each ring's mbarriers a place in shared memory, as `plan_shared_memory` lays them
+// out. A kernel that does not fit is refused here, where the error can still say how many stages would.
+//
+//   ring {slots = 2}                    ring {slots = 2, offset = 32768}
+//   alloc {slots = 2} : 64x64xf16       alloc {slots = 2, offset = 0}
+//   alloc {slots = 2} : 64x64xf16       alloc {slots = 2, offset = 16384}
 #include "compiler/gpu/analysis/shared_memory.h"
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/report.h"

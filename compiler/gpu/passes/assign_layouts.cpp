@@ -1,5 +1,11 @@
-// Writes the chosen layouts into the tiles' types, and makes each operand arrive in the layout that its user
-// wants.
+// Decides which thread holds which element, so that accesses coalesce and dots get their fragments. It writes
+// the layouts that `LayoutChoice` chose into the tiles' types. An operand that its user wants in another
+// layout is made again if that is cheap, and else goes through shared memory.
+//
+//   t = load(x) : 4x128xf32         t = load(x) : 4x128xf32,
+//                                       layout<registers [(4, 1, 1)] lanes [(32, 1, 4)] warps [(4, 0, 1)]>
+//   use(t), which wants layout B    write(t, buffer = alloc)
+//                                   use(read(buffer) : 4x128xf32, B)
 #include "compiler/gpu/analysis/layout_choice.h"
 #include "compiler/gpu/passes/exchange.h"
 #include "compiler/gpu/passes/passes.h"
@@ -13,13 +19,14 @@ constexpr int64_t max_elements_a_thread = 1024;
 
 class Assigner {
  public:
-  Assigner(Region& role, int lanes, int warps) : role_(role), choice_(role, lanes, warps) {}
+  Assigner(Region& partition, int lanes, int warps)
+      : partition_(partition), choice_(partition, lanes, warps) {}
 
   void run() {
     SmallVector<Operation*> kept;
     SmallVector<Operation*> remade;
     SmallVector<std::pair<OpOperand*, Layout>> wants;
-    role_.walk([&](Operation* op) {
+    partition_.walk([&](Operation* op) {
       const bool is_remade = op->getNumResults() == 1 && choice_.is_remade(op->getResult(0));
       (is_remade ? remade : kept).push_back(op);
       for (OpOperand& use : op->getOpOperands()) {
@@ -40,7 +47,7 @@ class Assigner {
       if (tile::is_tile(value)) value.setType(with_layout(tile::tile_type(value), choice_.of(value)));
     }
     auto copy = dyn_cast<CopyInOp>(op);
-    if (copy && !copy.getAccess().getBulk()) {
+    if (copy && !copy.getAccess().getTma()) {
       copy.setTile(with_layout(cast<RankedTensorType>(copy.getTile()), choice_.for_copy(copy)));
     }
   }
@@ -71,7 +78,7 @@ class Assigner {
     return copy;
   }
 
-  Region& role_;
+  Region& partition_;
   LayoutChoice choice_;
   DenseMap<std::pair<Value, Type>, Value> versions_;
 };
@@ -94,10 +101,11 @@ LogicalResult check_registers(func::FuncOp kernel) {
 }  // namespace
 
 LogicalResult assign_layouts(func::FuncOp kernel) {
-  RolesOp roles = roles_of(kernel);
-  if (!roles) return kernel.emitError("layouts are assigned to roles; run gpu-build-rings first");
-  for (auto [role, warps] : llvm::zip(roles.getRoles(), roles.getWarps()))
-    Assigner(role, lanes_of(kernel), warps).run();
+  WarpSpecialiseOp specialisation = specialisation_of(kernel);
+  if (!specialisation)
+    return kernel.emitError("layouts are assigned to partitions; run gpu-build-rings first");
+  for (auto [partition, warps] : llvm::zip(specialisation.getPartitions(), specialisation.getWarps()))
+    Assigner(partition, lanes_of(kernel), warps).run();
   return check_registers(kernel);
 }
 

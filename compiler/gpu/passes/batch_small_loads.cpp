@@ -1,5 +1,5 @@
-// While the matrix unit is busy, every instruction of a copying warp slows it: loading scales step by step
-// costs a large block FP8 matmul a tenth of its speed. So they are loaded for several steps at once.
+// While the tensor cores are busy, every instruction of a copying warp slows them: loading scales step by
+// step costs a large block FP8 matmul a tenth of its speed. So they are loaded for several steps at once.
 //
 //   for k:                         for k0, in batches of steps:
 //     s = load([m, k / step])        write(load([m, k0 / step], a column for each step), buffer)
@@ -58,7 +58,7 @@ SmallVector<Stepping> loads_to_batch(scf::ForOp loop, const IntegerFacts& facts,
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
     if (!tile::is_tile(load) || !can_prefetch(load, memory)) continue;
     const bool is_operand = llvm::any_of(load->getUsers(), llvm::IsaPred<WriteOp>);
-    if (is_operand && access_of(load).getBulk()) continue;
+    if (is_operand && access_of(load).getTma()) continue;
     const std::optional<Stepping> stepping =
         !is_operand && is_small(load) ? stepping_of(load, loop) : std::nullopt;
     if (!stepping) return {};
@@ -110,7 +110,7 @@ scf::ForOp cut_into_batches(scf::ForOp loop) {
 
 LogicalResult batch_small_loads(func::FuncOp kernel) {
   if (failed(require_accesses(kernel))) return failure();
-  if (!architecture_of(kernel).has_bulk_copy()) return success();
+  if (!architecture_of(kernel).has_tma()) return success();
   SmallVector<std::pair<scf::ForOp, SmallVector<Stepping>>> work;
   const IntegerFacts facts(kernel);
   const MemoryUse memory(kernel);

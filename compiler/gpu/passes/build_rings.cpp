@@ -1,5 +1,20 @@
-// Both sides of each ring are first written into the one program. Each role is then a copy of that program
-// with only its own side, and what that depends on, left in.
+// Software pipelining by warp specialisation. A load that can run ahead becomes an asynchronous copy (TMA or
+// cp.async) into a ring of `num_stages` slots, made by producer warps, so that the tensor cores need not wait
+// for memory.
+//
+//   for k:                        ring {tma, slots = 4}; buffers = alloc {slots = 4}
+//     write(load(k), buffer)      warp_specialise [4, 1]:
+//     mma(buffer)                   for k:                    // the four computing warps
+//                                     s = wait(ring)
+//                                     mma(buffers[s])
+//                                     release(ring[s])
+//                                   for k:                    // the producer warp
+//                                     s = acquire(ring)
+//                                     copy_in(k, buffers[s])
+//                                     commit(ring[s])
+//
+// Both sides of each ring are first written into the one program. Each partition is then a copy of that
+// program with only its own side, and what that depends on, left in.
 #include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/analysis/prefetch.h"
 #include "compiler/gpu/passes/passes.h"
@@ -9,22 +24,22 @@ namespace tilewright::compiler::gpu {
 namespace {
 
 /// The early producer fetches constants, and so need not wait for the kernel before this one.
-enum class Role : std::uint8_t { compute, early_copy, bulk_copy, thread_copy };
-constexpr std::array producers = {Role::early_copy, Role::bulk_copy, Role::thread_copy};
+enum class Partition : std::uint8_t { compute, early_copy, tma_copy, thread_copy };
+constexpr std::array producers = {Partition::early_copy, Partition::tma_copy, Partition::thread_copy};
 
-Role producer_of(Prefetch fetch) {
-  if (!fetch.bulk) return Role::thread_copy;
-  return has_constant_contents(fetch.load.getView()) ? Role::early_copy : Role::bulk_copy;
+Partition producer_of(Prefetch fetch) {
+  if (!fetch.tma) return Partition::thread_copy;
+  return has_constant_contents(fetch.load.getView()) ? Partition::early_copy : Partition::tma_copy;
 }
 
-bool uses(const PrefetchGroup& group, Role producer) {
+bool uses(const PrefetchGroup& group, Partition producer) {
   return llvm::any_of(group.loads, [&](const Prefetch& fetch) { return producer_of(fetch) == producer; });
 }
 
 /// Whether all blocks of a cluster make this load, as often and at the same place, and can each take a part.
 bool is_multicast(Prefetch fetch) {
   const int blocks = cluster_size(fetch.load->getParentOfType<func::FuncOp>());
-  if (blocks == 1 || !fetch.bulk) return false;
+  if (blocks == 1 || !fetch.tma) return false;
   const int64_t rows = tile::shape_of(fetch.load)[1 - fetch.write.getBuffer().getType().getMinor()];
   SmallVector<Value> inputs(fetch.load->getOperands());
   for (Operation* op = fetch.load; op != nullptr; op = op->getParentOp())
@@ -37,7 +52,7 @@ bool is_multicast(Prefetch fetch) {
 int64_t rows_a_thread(const PrefetchGroup& group, int lanes) {
   int64_t rows = 0;
   for (Prefetch fetch : group.loads) {
-    if (fetch.bulk || !fetch.is_operand) continue;
+    if (fetch.tma || !fetch.is_operand) continue;
     const int minor = access_of(fetch.load).getMinor();
     const Layout layout =
         Layout::blocked(tile::shape_of(fetch.load), minor, copied_run(fetch.load), lanes, 2);
@@ -55,8 +70,8 @@ int copying_warps_for(func::FuncOp kernel, ArrayRef<PrefetchGroup> groups) {
   for (const PrefetchGroup& group : groups) {
     is_crowded = is_crowded || rows_a_thread(group, lanes_of(kernel)) > most_rows;
     for (const Prefetch& fetch : group.loads) {
-      has_other_producer = has_other_producer || producer_of(fetch) != Role::thread_copy;
-      if (!fetch.bulk) warps = std::max(warps, fetch.is_operand ? 2 : 1);
+      has_other_producer = has_other_producer || producer_of(fetch) != Partition::thread_copy;
+      if (!fetch.tma) warps = std::max(warps, fetch.is_operand ? 2 : 1);
     }
   }
   return is_crowded && !has_other_producer && tile::num_warps(kernel) >= 8 ? 4 : warps;
@@ -74,24 +89,26 @@ SmallVector<Operation*> users_in(Block* block, ValueRange values) {
 
 class RingBuilder {
  public:
-  RingBuilder(func::FuncOp kernel, RolesOp roles, int copying_warps)
-      : builder_(kernel.getLoc(), roles), roles_(roles), copying_warps_(copying_warps) {}
+  RingBuilder(func::FuncOp kernel, WarpSpecialiseOp specialisation, int copying_warps)
+      : builder_(kernel.getLoc(), specialisation),
+        specialisation_(specialisation),
+        copying_warps_(copying_warps) {}
 
   void build(const PrefetchGroup& group) {
     builder_.setLoc(group.loads.front().load->getLoc());
     const Ring& ring = ring_for(group);
-    for (const Role producer : producers) {
+    for (const Partition producer : producers) {
       if (uses(group, producer)) produce(group, ring.ring, ring.buffers, producer);
     }
     consume(group, ring.ring, ring.buffers);
   }
 
-  Role role_of(Operation* op) const { return roles_of_.lookup(op); }
+  Partition partition_of(Operation* op) const { return partitions_of_.lookup(op); }
 
  private:
   struct Ring {
     /// Each buffer's type, who fills it, and whether by multicast.
-    SmallVector<std::tuple<Type, Role, bool>> contents;
+    SmallVector<std::tuple<Type, Partition, bool>> contents;
     int slots;
     SmallVector<Block*> blocks;
     Value ring;
@@ -119,20 +136,20 @@ class RingBuilder {
       ring.blocks.push_back(block);
       return ring;
     }
-    builder_.setInsertionPoint(roles_);
-    wanted.ring =
-        RingOp::create(builder_, builder_.getType<RingType>(), group.slots, uses(group, Role::bulk_copy),
-                       uses(group, Role::early_copy), uses(group, Role::thread_copy) ? copying_warps_ : 0,
-                       llvm::any_of(group.loads, is_multicast), nullptr);
+    builder_.setInsertionPoint(specialisation_);
+    wanted.ring = RingOp::create(builder_, builder_.getType<RingType>(), group.slots,
+                                 uses(group, Partition::tma_copy), uses(group, Partition::early_copy),
+                                 uses(group, Partition::thread_copy) ? copying_warps_ : 0,
+                                 llvm::any_of(group.loads, is_multicast), nullptr);
     for (const auto& [type, producer, multicast] : wanted.contents) {
       wanted.buffers.push_back(AllocOp::create(builder_, cast<BufferType>(type), group.slots));
     }
     return rings_.emplace_back(std::move(wanted));
   }
 
-  void produce(const PrefetchGroup& group, Value ring, ArrayRef<Value> buffers, Role producer) {
-    const bool bulk = producer != Role::thread_copy;
-    const auto assign = [&](Operation* op) { roles_of_[op] = producer; };
+  void produce(const PrefetchGroup& group, Value ring, ArrayRef<Value> buffers, Partition producer) {
+    const bool tma = producer != Partition::thread_copy;
+    const auto assign = [&](Operation* op) { partitions_of_[op] = producer; };
     builder_.setInsertionPoint(group.loads.back().load);
     auto slot = AcquireOp::create(builder_, builder_.getI32Type(), ring);
     assign(slot);
@@ -144,12 +161,12 @@ class RingBuilder {
       assign(CopyInOp::create(
           builder_, load.getLoc(), load.getView(), load.getCoordinates(), load.getMask(),
           SlotOp::create(builder_, buffer.getType(), buffer, slot), ring, slot, tile::tile_type(load),
-          builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load), access.getWhole(), bulk),
+          builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load), access.getWhole(), tma),
           is_multicast(fetch)));
       bytes += tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType());
     }
     assign(CommitOp::create(builder_, ring, slot,
-                            bulk ? builder_.getI32IntegerAttr(static_cast<int>(bytes)) : nullptr));
+                            tma ? builder_.getI32IntegerAttr(static_cast<int>(bytes)) : nullptr));
   }
 
   /// The wait comes as late as it can, and the release as early.
@@ -184,10 +201,10 @@ class RingBuilder {
   }
 
   ImplicitLocOpBuilder builder_;
-  RolesOp roles_;
+  WarpSpecialiseOp specialisation_;
   int copying_warps_;
   std::vector<Ring> rings_;
-  DenseMap<Operation*, Role> roles_of_;
+  DenseMap<Operation*, Partition> partitions_of_;
 };
 
 }  // namespace
@@ -198,35 +215,36 @@ LogicalResult build_rings(func::FuncOp kernel) {
                                                 ? find_prefetch_groups(kernel)
                                                 : SmallVector<PrefetchGroup>();
   const int copying_warps = copying_warps_for(kernel, groups);
-  SmallVector<Role> order = {Role::compute};
+  SmallVector<Partition> order = {Partition::compute};
   SmallVector<int> warps = {tile::num_warps(kernel)};
-  for (const Role producer : producers) {
+  for (const Partition producer : producers) {
     if (llvm::none_of(groups, [&](const PrefetchGroup& group) { return uses(group, producer); })) continue;
     order.push_back(producer);
-    warps.push_back(producer == Role::thread_copy ? copying_warps : 1);
+    warps.push_back(producer == Partition::thread_copy ? copying_warps : 1);
   }
 
   Block& body = kernel.front();
   OpBuilder builder(body.getTerminator());
-  auto roles = RolesOp::create(builder, kernel.getLoc(), warps, warps.size());
-  Region& computing = roles.getRoles().front();
+  auto specialisation = WarpSpecialiseOp::create(builder, kernel.getLoc(), warps, warps.size());
+  Region& computing = specialisation.getPartitions().front();
   Block& program = computing.emplaceBlock();
-  program.getOperations().splice(program.end(), body.getOperations(), body.begin(), roles->getIterator());
+  program.getOperations().splice(program.end(), body.getOperations(), body.begin(),
+                                 specialisation->getIterator());
 
-  RingBuilder rings(kernel, roles, copying_warps);
+  RingBuilder rings(kernel, specialisation, copying_warps);
   for (const PrefetchGroup& group : groups) rings.build(group);
 
   for (std::size_t index = 1; index < order.size(); ++index) {
     IRMapping copies;
-    computing.cloneInto(&roles.getRoles()[index], copies);
+    computing.cloneInto(&specialisation.getPartitions()[index], copies);
     DenseSet<Operation*> own;
     for (const auto [original, copy] : copies.getOperationMap()) {
-      if (rings.role_of(original) == order[index]) own.insert(copy);
+      if (rings.partition_of(original) == order[index]) own.insert(copy);
     }
-    tile::keep_only(roles.getRoles()[index], [&](Operation* op) { return own.contains(op); });
+    tile::keep_only(specialisation.getPartitions()[index], [&](Operation* op) { return own.contains(op); });
   }
   tile::keep_only(computing, [&](Operation* op) {
-    return rings.role_of(op) == Role::compute && !wouldOpBeTriviallyDead(op);
+    return rings.partition_of(op) == Partition::compute && !wouldOpBeTriviallyDead(op);
   });
   return tile::fold_and_merge(kernel);
 }

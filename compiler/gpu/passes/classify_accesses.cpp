@@ -1,3 +1,9 @@
+// Works out once, from what is known of alignments and strides, how wide each load and store can be and
+// whether TMA can make it. Later passes choose layouts and copies from that alone. For f32 rows that are
+// aligned to 16 bytes, and for the same from an odd column:
+//
+//   load(x[0, 0])       load(x[0, 0]) {access<minor = 1, vector = 4, whole = 4, tma = true>}
+//   load(x[0, 1])       load(x[0, 1]) {access<minor = 1, vector = 1, whole = 1, tma = false>}
 #include "compiler/gpu/analysis/integer_facts.h"
 #include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/passes/passes.h"
@@ -45,7 +51,7 @@ AccessAttr classify_offsets(const IntegerFacts& facts, const tile::Elements& ele
   return AccessAttr::get(tile.getContext(), minor, static_cast<int>(vector), static_cast<int>(whole), false);
 }
 
-AccessAttr classify(const IntegerFacts& facts, const tile::Elements& elements, bool may_be_bulk) {
+AccessAttr classify(const IntegerFacts& facts, const tile::Elements& elements, bool may_use_tma) {
   if (elements.by_offsets()) return classify_offsets(facts, elements);
   const auto tile = cast<RankedTensorType>(elements.type);
   const ValueRange coordinates = elements.coordinates;
@@ -68,13 +74,13 @@ AccessAttr classify(const IntegerFacts& facts, const tile::Elements& elements, b
     if (std::cmp_not_equal(axis, leading + minor)) vector = std::min(vector, facts.of(stride).multiple);
   }
   const int64_t whole = std::min(vector, facts.of(view.getExtents()[leading + minor]).multiple);
-  const bool bulk = may_be_bulk && vector * tile::element_bytes(tile) == widest_access_bytes &&
-                    tile.getRank() == 2 && is_describable(view) && llvm::none_of(coordinates, tile::is_tile);
-  return AccessAttr::get(tile.getContext(), minor, static_cast<int>(vector), static_cast<int>(whole), bulk);
+  const bool tma = may_use_tma && vector * tile::element_bytes(tile) == widest_access_bytes &&
+                   tile.getRank() == 2 && is_describable(view) && llvm::none_of(coordinates, tile::is_tile);
+  return AccessAttr::get(tile.getContext(), minor, static_cast<int>(vector), static_cast<int>(whole), tma);
 }
 
-/// A bulk store lands some time after it is issued, so nothing else in the program may touch its elements.
-bool may_land_late(tile::StoreOp store, const MemoryUse& memory) {
+/// A TMA store completes some time after it is issued, so nothing else in the program may touch its elements.
+bool may_complete_late(tile::StoreOp store, const MemoryUse& memory) {
   for (Operation* op = store->getParentOp(); op != nullptr; op = op->getParentOp()) {
     if (isa<LoopLikeOpInterface>(op) && !op->hasAttr(tile::independent_attribute)) return false;
   }
@@ -102,16 +108,16 @@ LogicalResult classify_accesses(func::FuncOp kernel) {
     const std::optional<tile::Elements> elements = tile::elements_of(op);
     if (!elements || !isa<RankedTensorType>(elements->type)) return;
     const AccessAttr plain = classify(facts, *elements, false);
-    bool may_be_bulk = architecture_of(op).has_bulk_copy() && isa<tile::LoadOp>(op);
+    bool may_use_tma = architecture_of(op).has_tma() && isa<tile::LoadOp>(op);
     if (auto store = dyn_cast<tile::StoreOp>(op)) {
-      // The engine clips a store only at the far edges, and there only between 16-byte runs.
-      may_be_bulk = architecture_of(op).has_bulk_copy() && plain.getWhole() == plain.getVector() &&
-                    may_land_late(store, memory) &&
+      // TMA clips a store only at the far edges, and there only between 16-byte runs.
+      may_use_tma = architecture_of(op).has_tma() && plain.getWhole() == plain.getVector() &&
+                    may_complete_late(store, memory) &&
                     llvm::all_of(store.getCoordinates(), [&](Value v) { return facts.of(v).non_negative; });
     }
     op->setAttr(access_attribute, isa<tile::AtomicOp>(op)
                                       ? AccessAttr::get(op->getContext(), plain.getMinor(), 1, 1, false)
-                                      : classify(facts, *elements, may_be_bulk));
+                                      : classify(facts, *elements, may_use_tma));
   });
   return success();
 }

@@ -1,5 +1,16 @@
-// Makes each program a cluster of blocks, for the sake of one loop. Every block runs the whole program, and
-// takes its own share of that loop's steps.
+// Makes each program a thread block cluster, for the sake of one loop: to split K where there are too few
+// tiles to fill the GPU, or to let neighbouring tiles share an operand by TMA multicast. Every block runs the
+// whole program, and takes its own share of that loop's steps.
+//
+//   sum = for k = 0 to n {split = 4}:     part = for k = start(block_rank) to start(block_rank + 1):
+//     ...                                   ...
+//   store(sum)                            store(sum_parts(part))
+//
+//   for i = 0 to 2 {side_by_side}:        body(block_rank)
+//     body(i)
+//
+// Once there are layouts, `choose_owners` spreads the epilogue of a split loop over the blocks. It only sets
+// the kernel's `tile_gpu.owners`.
 #include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/tile/passes.h"

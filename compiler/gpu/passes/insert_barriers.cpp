@@ -1,5 +1,11 @@
-// Walks each role with the set of accesses made since its last barrier. An access that conflicts with one
-// of them gets a barrier first. A ring's buffers need none, as the ring orders their use.
+// Puts a barrier wherever the threads of a partition could race, so that no earlier pass has to think of it.
+//
+//   write(tile, buffer)       write(tile, buffer)
+//   read(buffer)              barrier              // `barrier warp` for a warp-private buffer
+//                             read(buffer)
+//
+// It walks each partition with the set of accesses made since its last barrier. An access that conflicts with
+// one of them gets a barrier first. A ring's buffers need none, as its mbarriers order their use.
 #include <limits>
 #include <set>
 
@@ -128,11 +134,11 @@ class BarrierInserter {
 }  // namespace
 
 LogicalResult insert_barriers(func::FuncOp kernel) {
-  if (!kernel->hasAttr(shared_bytes_attribute) || !roles_of(kernel)) {
+  if (!kernel->hasAttr(shared_bytes_attribute) || !specialisation_of(kernel)) {
     return kernel.emitError("barriers depend on where buffers lie; run gpu-allocate-shared-memory first");
   }
   BarrierInserter inserter(kernel);
-  for (Region& role : roles_of(kernel).getRoles()) inserter.walk(role, {});
+  for (Region& partition : specialisation_of(kernel).getPartitions()) inserter.walk(partition, {});
   return success();
 }
 

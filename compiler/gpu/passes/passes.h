@@ -1,4 +1,5 @@
-// The passes that all GPU targets share. pipeline.cpp has their order.
+// The passes that all GPU targets share. pipeline.cpp has their order. Each one's file opens with some IR,
+// shortened: before it on the left, and after it on the right.
 #pragma once
 
 #include "compiler/gpu/architecture.h"
@@ -23,7 +24,7 @@ LogicalResult prefetch_to_registers(func::FuncOp kernel);
 /// Has a loop round a large dot load its scales for several steps at once.
 LogicalResult batch_small_loads(func::FuncOp kernel);
 
-/// Replaces the loads that can run ahead by copies into rings, and splits the kernel into roles.
+/// Replaces the loads that can run ahead by copies into rings, and specialises the warps into partitions.
 LogicalResult build_rings(func::FuncOp kernel);
 
 /// Gives each tile a layout. Where two meet that differ, the tile goes through shared memory.
@@ -38,7 +39,7 @@ LogicalResult stage_stores(func::FuncOp kernel);
 /// Places buffers and rings, and refuses a kernel that needs more shared memory than there is.
 LogicalResult allocate_shared_memory(func::FuncOp kernel);
 
-/// Puts a barrier wherever threads of one role could otherwise race.
+/// Puts a barrier wherever threads of one partition could otherwise race.
 LogicalResult insert_barriers(func::FuncOp kernel);
 
 }  // namespace tilewright::compiler::gpu

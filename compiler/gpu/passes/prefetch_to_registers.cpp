@@ -1,4 +1,5 @@
-// The ring of a target with no producer warps. Its slots are tiles that the loop carries:
+// Software pipelining for a target with no producer warps, so that a dot need not wait for its loads. The
+// ring's slots are tiles that the loop carries:
 //
 //   for k:                          next = load(first)
 //     write(load(k), buffer)        for k:

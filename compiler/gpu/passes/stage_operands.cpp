@@ -1,3 +1,10 @@
+// Puts the operands of each dot in shared memory, swizzled as the tensor cores read them. A transpose then
+// costs nothing: it only changes which axis is summed. A 16-bit left operand that comes from another dot may
+// stay in registers.
+//
+//   a = load(...)                 write(load(...), a = alloc : buffer<64x64xf16, minor = 1, swizzle = 128>)
+//   b = load(...)                 write(load(...), b = alloc : buffer<64x64xf16, minor = 1, swizzle = 128>)
+//   dot(a, transpose(b), acc)     mma(a, b, acc) {depth_axes = [1, 1]}
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/target.h"
 #include "compiler/tile/passes.h"
@@ -41,7 +48,7 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
   BufferType type = BufferType::plain(array, 1 - depth_axis);
   if (plan) {
     type = BufferType::swizzled(array, depth_axis, plan->depth, plan->chunk);
-    // Where the matrix unit can read it so, the buffer lies as the operand does in memory.
+    // Where the tensor cores can read it so, the buffer lies as the operand does in memory.
     auto load = operand.getDefiningOp<tile::LoadOp>();
     if (load && access_of(load).getMinor() != depth_axis && plan->transposed_run[side] != 0) {
       const int64_t run = std::gcd(plan->transposed_run[side], tile.getDimSize(1 - depth_axis));
@@ -73,13 +80,13 @@ Staged stage(tile::DotOp dot, int side, const Layout& result, const std::optiona
   return {buffer, depth_axis};
 }
 
-/// Casts operands that the matrix unit does not take. The cast goes before a transpose, which so stays free.
+/// Casts operands that the tensor cores do not take. The cast goes before a transpose, which so stays free.
 void widen_operands(tile::DotOp dot) {
   const Type narrow = getElementTypeOrSelf(dot.getLeft());
   const Type wide = architecture_of(dot).widened_operands(narrow);
   if (!wide) return;
-  emitRemark(dot.getLoc()) << "this dot's operands are widened to " << wide << ": the matrix unit of "
-                           << target_of(dot)->name << " does not take " << narrow;
+  emitRemark(dot.getLoc()) << "this dot's operands are widened to " << wide << ": the tensor cores of "
+                           << target_of(dot)->name << " do not take " << narrow;
   ImplicitLocOpBuilder builder(dot.getLoc(), dot);
   for (const int side : {0, 1}) {
     auto transpose = dot->getOperand(side).getDefiningOp<tile::TransposeOp>();
@@ -116,7 +123,7 @@ LogicalResult stage_operands(func::FuncOp kernel) {
     const std::optional<MatrixPlan> plan = architecture_of(dot).plan_dot(shape);
     if (!plan) {
       emitRemark(dot.getLoc())
-          << "this dot runs on ordinary cores: the matrix unit takes f32 only as Precision::tf32";
+          << "this dot runs on ordinary cores: tensor cores take f32 only as Precision::tf32";
     }
     if (plan && plan->remark != nullptr) emitRemark(dot.getLoc()) << plan->remark;
     const Layout layout = result_layout(dot, shape);

@@ -1,3 +1,14 @@
+// The epilogue's stores. A dot leaves each thread short runs of its result, which would coalesce badly, so
+// such a tile goes through shared memory if there is room. TMA then stores it while the next tile is
+// computed.
+//
+//   store(sum, out[m, n])       drain(buffer)                // the last tile's copy has read it
+//                               write(sum, buffer)
+//                               copy_out(buffer, out[m, n])
+//                               ...
+//                               drain(buffer)                // before the kernel ends
+//
+// Without TMA, the threads read the tile back in a coalesced layout, and store that.
 #include "compiler/gpu/analysis/shared_memory.h"
 #include "compiler/gpu/passes/exchange.h"
 #include "compiler/gpu/passes/passes.h"
@@ -32,7 +43,7 @@ bool has_room(func::FuncOp kernel) {
   return plan_shared_memory(kernel).bytes <= architecture_of(kernel).shared_bytes();
 }
 
-/// Without the copy engine, the threads exchange the tile for a layout in which they can store it well.
+/// Without TMA, the threads exchange the tile for a layout in which they can store it well.
 const char* stage_by_threads(tile::StoreOp store, func::FuncOp kernel) {
   const AccessAttr access = access_of(store);
   if (llvm::any_of(store.getCoordinates(), tile::is_tile)) return "it has a tile of positions or pointers";
@@ -56,14 +67,13 @@ const char* stage(tile::StoreOp store, func::FuncOp kernel) {
   const RankedTensorType tile = tile::tile_type(store.getValue());
   const int minor = access_of(store).getMinor();
   const BufferType type = BufferType::swizzled(tile, minor, tile.getDimSize(minor));
-  const bool bulk =
-      access_of(store).getBulk() && type.getSwizzle() != 0 && tile.getDimSize(1 - minor) % 8 == 0;
-  const bool by_warps = bulk && has_bands_of_its_own(layout_of(tile), tile, 1 - minor);
+  const bool tma = access_of(store).getTma() && type.getSwizzle() != 0 && tile.getDimSize(1 - minor) % 8 == 0;
+  const bool by_warps = tma && has_bands_of_its_own(layout_of(tile), tile, 1 - minor);
   if (owner_count(kernel) > 1 && !by_warps) return "after a split loop its rows lie in different blocks";
-  if (!bulk) return stage_by_threads(store, kernel);
+  if (!tma) return stage_by_threads(store, kernel);
 
-  RolesOp roles = roles_of(kernel);
-  ImplicitLocOpBuilder builder(store.getLoc(), roles);
+  WarpSpecialiseOp specialisation = specialisation_of(kernel);
+  ImplicitLocOpBuilder builder(store.getLoc(), specialisation);
   auto buffer = AllocOp::create(builder, type, 1, by_warps);
   if (!has_room(kernel)) {
     buffer.erase();
@@ -75,7 +85,7 @@ const char* stage(tile::StoreOp store, func::FuncOp kernel) {
   WriteOp::create(builder, store.getValue(), buffer);
   CopyOutOp::create(builder, buffer, store.getView(), store.getCoordinates(), tile);
   store.erase();
-  builder.setInsertionPointToEnd(&roles.getRoles().front().front());
+  builder.setInsertionPointToEnd(&specialisation.getPartitions().front().front());
   DrainOp::create(builder, buffer);
   return nullptr;
 }

@@ -81,7 +81,7 @@ Tile tanh(const Operand& operand);
 /// One instruction where the hardware has it, with a relative error of up to 2^-11.
 Tile fast_tanh(const Operand& operand);
 
-/// How `dot` multiplies f32 tiles. `tf32` drops the low 13 bits of each, and so can use the matrix unit.
+/// How `dot` multiplies f32 tiles. `tf32` drops the low 13 bits of each, and so can use the tensor cores.
 enum class Precision : std::uint8_t { exact, tf32 };
 
 /// [M, K] times [K, N]: f32 for floats, i32 for i8. `acc += dot(a, b)` and `acc += dot(a, b) * scale`

@@ -1,9 +1,9 @@
 // PASSES: --gpu-classify-accesses --gpu-stage-operands --gpu-build-rings
 
 module attributes {tile.target = "sm_90a"} {
-// CHECK-LABEL: @bulk_producer
-// CHECK: tile_gpu.ring {bulk, copying_warps = 0 : i32, slots = 4 : i32}
-// CHECK: tile_gpu.roles [4, 1]
+// CHECK-LABEL: @tma_producer
+// CHECK: tile_gpu.ring {copying_warps = 0 : i32, slots = 4 : i32, tma}
+// CHECK: tile_gpu.warp_specialise [4, 1]
 // CHECK: scf.for
 // CHECK: tile_gpu.wait
 // CHECK: tile_gpu.mma
@@ -12,9 +12,9 @@ module attributes {tile.target = "sm_90a"} {
 // CHECK: scf.for
 // CHECK-NEXT: tile_gpu.acquire
 // CHECK-COUNT-2: tile_gpu.copy_in
-// CHECK-NEXT: tile_gpu.commit {{.*}}bulk_bytes = 16384
+// CHECK-NEXT: tile_gpu.commit {{.*}}tma_bytes = 16384
 // CHECK-NOT: tile.store
-func.func @bulk_producer(
+func.func @tma_producer(
     %a_base: !tile.ptr {tile.multiple_of = 16}, %b_base: !tile.ptr {tile.multiple_of = 16},
     %out_base: !tile.ptr {tile.multiple_of = 16}, %n: i32 {tile.multiple_of = 16, tile.positive}) attributes {tile.num_stages = 4 : i32} {
   %zero = arith.constant 0 : i32
@@ -36,8 +36,8 @@ func.func @bulk_producer(
 }
 
 // CHECK-LABEL: @aligned_to_4_bytes
-// CHECK: tile_gpu.ring {copying_warps = 2 : i32
-// CHECK: tile_gpu.roles [4, 2]
+// CHECK: tile_gpu.ring {copying_warps = 2 : i32, slots = {{[0-9]+}} : i32}
+// CHECK: tile_gpu.warp_specialise [4, 2]
 func.func @aligned_to_4_bytes(
     %a_base: !tile.ptr {tile.multiple_of = 4}, %b_base: !tile.ptr {tile.multiple_of = 4},
     %out_base: !tile.ptr {tile.multiple_of = 4}, %n: i32 {tile.multiple_of = 16, tile.positive}) {
@@ -63,7 +63,7 @@ func.func @aligned_to_4_bytes(
 
 // CHECK-LABEL: @misaligned
 // CHECK-NOT: tile_gpu.ring
-// CHECK: tile_gpu.roles [4]
+// CHECK: tile_gpu.warp_specialise [4]
 func.func @misaligned(
     %a_base: !tile.ptr {tile.multiple_of = 2}, %b_base: !tile.ptr {tile.multiple_of = 2},
     %out_base: !tile.ptr {tile.multiple_of = 2}, %n: i32 {tile.multiple_of = 16, tile.positive}) {
@@ -88,7 +88,7 @@ func.func @misaligned(
 }
 
 // CHECK-LABEL: @written_operand
-// CHECK: tile_gpu.roles
+// CHECK: tile_gpu.warp_specialise
 // CHECK: tile.load
 // CHECK: tile_gpu.mma
 func.func @written_operand(
@@ -168,10 +168,10 @@ func.func @after_a_lock(
 // -----
 
 module attributes {tile.target = "sm_80"} {
-// CHECK-LABEL: @no_bulk_engine
-// CHECK: tile_gpu.ring {copying_warps = 2 : i32
-// CHECK: tile_gpu.roles [4, 2]
-func.func @no_bulk_engine(
+// CHECK-LABEL: @no_tma
+// CHECK: tile_gpu.ring {copying_warps = 2 : i32, slots = {{[0-9]+}} : i32}
+// CHECK: tile_gpu.warp_specialise [4, 2]
+func.func @no_tma(
     %a_base: !tile.ptr {tile.multiple_of = 16}, %b_base: !tile.ptr {tile.multiple_of = 16},
     %out_base: !tile.ptr {tile.multiple_of = 16}, %n: i32 {tile.multiple_of = 16, tile.positive}) {
   %zero = arith.constant 0 : i32

@@ -2,8 +2,8 @@
 
 module attributes {tile.target = "sm_90a"} {
 // CHECK-LABEL: @aligned
-// CHECK: tile.load {{.*}}<minor = 1, vector = 4, whole = 4, bulk = true>
-// CHECK: tile.store {{.*}}<minor = 1, vector = 4, whole = 4, bulk = true>
+// CHECK: tile.load {{.*}}<minor = 1, vector = 4, whole = 4, tma = true>
+// CHECK: tile.store {{.*}}<minor = 1, vector = 4, whole = 4, tma = true>
 func.func @aligned(
     %x_base: !tile.ptr {tile.multiple_of = 16}, %y_base: !tile.ptr {tile.multiple_of = 16},
     %n: i32 {tile.multiple_of = 16, tile.positive}) {
@@ -17,7 +17,7 @@ func.func @aligned(
 }
 
 // CHECK-LABEL: @base_aligned_to_8
-// CHECK: tile.load {{.*}}<minor = 1, vector = 2, whole = 2, bulk = false>
+// CHECK: tile.load {{.*}}<minor = 1, vector = 2, whole = 2, tma = false>
 func.func @base_aligned_to_8(
     %x_base: !tile.ptr {tile.multiple_of = 8}, %y_base: !tile.ptr {tile.multiple_of = 8},
     %n: i32 {tile.multiple_of = 16, tile.positive}) {
@@ -31,7 +31,7 @@ func.func @base_aligned_to_8(
 }
 
 // CHECK-LABEL: @odd_column
-// CHECK: tile.load {{.*}}<minor = 1, vector = 1, whole = 1, bulk = false>
+// CHECK: tile.load {{.*}}<minor = 1, vector = 1, whole = 1, tma = false>
 func.func @odd_column(
     %x_base: !tile.ptr {tile.multiple_of = 16}, %y_base: !tile.ptr {tile.multiple_of = 16},
     %n: i32 {tile.multiple_of = 16, tile.positive}) {
@@ -45,7 +45,7 @@ func.func @odd_column(
 }
 
 // CHECK-LABEL: @down_a_column
-// CHECK: tile.load {{.*}}<minor = 0, vector = 1, whole = 1, bulk = false>
+// CHECK: tile.load {{.*}}<minor = 0, vector = 1, whole = 1, tma = false>
 func.func @down_a_column(
     %x_base: !tile.ptr {tile.multiple_of = 16}, %y_base: !tile.ptr {tile.multiple_of = 16},
     %n: i32 {tile.multiple_of = 16, tile.positive}) {
@@ -58,9 +58,9 @@ func.func @down_a_column(
   return
 }
 
-// A bulk store could land after a later load.
+// A TMA store could complete after a later load.
 // CHECK-LABEL: @in_place
-// CHECK: tile.store {{.*}}<minor = 1, vector = 4, whole = 4, bulk = false>
+// CHECK: tile.store {{.*}}<minor = 1, vector = 4, whole = 4, tma = false>
 func.func @in_place(
     %x_base: !tile.ptr {tile.multiple_of = 16}, %n: i32 {tile.multiple_of = 16, tile.positive}) {
   %zero = arith.constant 0 : i32

@@ -23,17 +23,17 @@
 
 // -----
 
-func.func @no_roles() {
-  // expected-error @+1 {{needs at least one role}}
-  "tile_gpu.roles"() {warps = array<i32>} : () -> ()
+func.func @no_partitions() {
+  // expected-error @+1 {{needs at least one partition}}
+  "tile_gpu.warp_specialise"() {warps = array<i32>} : () -> ()
   return
 }
 
 // -----
 
-func.func @role_without_warps() {
+func.func @partition_without_warps() {
   // expected-error @+1 {{a number of warps for each}}
-  tile_gpu.roles [4, 1] {
+  tile_gpu.warp_specialise [4, 1] {
     tile_gpu.barrier
   }
   return
@@ -134,7 +134,7 @@ func.func @copy_in_too_large(%p: !tile.ptr, %n: i32, %ring: !tile_gpu.ring,
   %v = tile.view %p[%n, %n] [%n, %n] : [i32, i32] [i32, i32] -> !tile.view<2, f32>
   // expected-error @+1 {{has a tile that does not fit its buffer}}
   tile_gpu.copy_in %v[%n, %n] to %b in %ring[%n]
-      {tile = tensor<16x8xf32>, access = #tile_gpu.access<minor = 1, vector = 1, whole = 1, bulk = false>}
+      {tile = tensor<16x8xf32>, access = #tile_gpu.access<minor = 1, vector = 1, whole = 1, tma = false>}
       : !tile.view<2, f32> [i32, i32], !tile_gpu.buffer<tensor<8x8xf32>, minor = 1, swizzle = 0>
   return
 }
@@ -146,7 +146,7 @@ func.func @copy_in_coordinates(%p: !tile.ptr, %n: i32, %ring: !tile_gpu.ring,
   %v = tile.view %p[%n, %n] [%n, %n] : [i32, i32] [i32, i32] -> !tile.view<2, f32>
   // expected-error @+1 {{expected 2 coordinates, got 1}}
   tile_gpu.copy_in %v[%n] to %b in %ring[%n]
-      {tile = tensor<8x8xf32>, access = #tile_gpu.access<minor = 1, vector = 1, whole = 1, bulk = false>}
+      {tile = tensor<8x8xf32>, access = #tile_gpu.access<minor = 1, vector = 1, whole = 1, tma = false>}
       : !tile.view<2, f32> [i32], !tile_gpu.buffer<tensor<8x8xf32>, minor = 1, swizzle = 0>
   return
 }

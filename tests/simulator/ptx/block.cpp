@@ -19,11 +19,11 @@ Block::Block(const Code& code, Launch& launch, Cluster& cluster, const GridSize&
 void Block::retire() {
   for (const auto& warp : warps_) {
     if (warp->bulk_stores.empty()) continue;
-    fault("{} ends while a bulk store of warp {} may still read its shared memory", name(), warp->index());
+    fault("{} ends while a TMA store of warp {} may still read its shared memory", name(), warp->index());
   }
   for (const auto& [address, barrier] : mbarriers) {
     if (!barrier.has_bulk_loads()) continue;
-    fault("{} ends while a bulk load or an st.async may still write its shared memory: {}", name(),
+    fault("{} ends while a TMA load or an st.async may still write its shared memory: {}", name(),
           barrier.describe());
   }
 }

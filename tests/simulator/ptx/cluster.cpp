@@ -33,7 +33,7 @@ Action decode_map_address(Decoder& decoder) {
       decoder, [](Bits address, Bits rank) { return (address & local_bits) | ((rank + 1) << rank_shift); });
 }
 
-/// The data lands when its mbarrier is tested, as a bulk load's does.
+/// The data arrives when its mbarrier is tested, as a TMA load's does.
 Action decode_asynchronous_store(Decoder& decoder) {
   decoder.take("weak");
   decoder.take_one({"shared::cluster"});

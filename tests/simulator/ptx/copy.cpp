@@ -101,7 +101,7 @@ struct BoxOperands {
     Coordinates corner{};
     for (int axis = 0; axis < map.rank; ++axis) {
       corner[axis] = static_cast<std::int32_t>(warp[coordinates[axis]][lane]);
-      if (!loads && corner[axis] < 0) fault("a bulk store cannot start at coordinate {}", corner[axis]);
+      if (!loads && corner[axis] < 0) fault("a TMA store cannot start at coordinate {}", corner[axis]);
     }
     if (std::int64_t{corner[0]} * map.element_bytes % TensorMap::chunk_bytes != 0) {
       fault("misaligned box: its rows start at element {}, which is not a multiple of 16 bytes", corner[0]);

@@ -28,7 +28,7 @@ Action decode_init(Decoder& decoder, Space space) {
       warp.access(Use::write).touch(at, Mbarrier::bytes);
       const std::uint32_t offset = at - first_shared_address;
       const Agent agent =
-          warp.block.shared.add_agent(fmt::format("a bulk load or st.async (mbarrier at {})", offset));
+          warp.block.shared.add_agent(fmt::format("a TMA load or st.async (mbarrier at {})", offset));
       warp.block.mbarriers.insert_or_assign(at, Mbarrier(offset, static_cast<int>(arrivals), agent));
     });
   };

@@ -9,14 +9,14 @@
 namespace tilewright::simulator::ptx {
 
 /// A phase ends when all its arrivals and all the bytes that it expects have come. Copies that report to the
-/// barrier land only when some warp tests it and nothing else is missing.
+/// barrier complete only when some warp tests it and nothing else is missing.
 class Mbarrier {
  public:
   static constexpr int bytes = 8;
   /// Performs a copy, and adds to the clock what a waiter then knows.
   using Landing = std::function<void(Clock&)>;
 
-  /// `agent` stands for the bulk loads that report here.
+  /// `agent` stands for the TMA loads that report here.
   Mbarrier(std::uint32_t offset, int arrivals, Agent agent)
       : offset_(offset), arrivals_(arrivals), missing_(arrivals), agent_(agent) {}
 

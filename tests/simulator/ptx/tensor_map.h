@@ -1,4 +1,4 @@
-// The descriptor of the bulk copy engine. Its bytes are the simulator's own; its rules are the hardware's.
+// A TMA descriptor. Its bytes are the simulator's own; its rules are the hardware's.
 #pragma once
 
 #include <array>

@@ -27,7 +27,7 @@ void check_alignment(Bits address, std::size_t alignment) {
 Warp::Warp(const Code& code, Block& block, int index)
     : block(block),
       copies(agent_for(block, "a cp.async of ", index)),
-      bulk_stores(agent_for(block, "a bulk store of ", index)),
+      bulk_stores(agent_for(block, "a TMA store of ", index)),
       products(agent_for(block, "a wgmma of ", index)),
       code_(code),
       index_(index),

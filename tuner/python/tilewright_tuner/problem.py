@@ -10,7 +10,7 @@ from tilewright_tuner.timing import ROTATED_BYTES, operand_set_count
 
 _GUARD_BYTES = 4096
 _POISON = 0xFF  # A NaN in every type of output.
-# FP8 matrix units drop low bits of their partial sums, an error that goes with the typical output and not
+# FP8 tensor cores drop low bits of their partial sums, an error that goes with the typical output and not
 # with the element. These come on top of rounding to the output's type, and are several times the usual loss.
 _ELEMENT_TOLERANCE = 2e-2
 _NORM_TOLERANCE = 2e-3

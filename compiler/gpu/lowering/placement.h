@@ -2,7 +2,7 @@
 // Each position is a part that depends on the thread plus a constant that depends on the register.
 #pragma once
 
-#include "compiler/gpu/threads/threads.h"
+#include "compiler/gpu/lowering/threads.h"
 
 namespace tilewright::compiler::gpu {
 

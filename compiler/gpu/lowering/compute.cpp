@@ -1,4 +1,4 @@
-#include "compiler/gpu/threads/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 #include "compiler/scalar/convert.h"
 
 namespace tilewright::compiler::gpu {
@@ -121,7 +121,7 @@ void Lowering::lower(MmaOp mma) {
     threads_.bind(mma, target_->multiply(mma));
     return;
   }
-  // Without the matrix unit, each thread reads the rows and the columns of its own elements.
+  // Without the tensor cores, each thread reads the rows and the columns of its own elements.
   const Placement result(threads_, mma.getType());
   const Type sum_type = mma.getType().getElementType();
   const auto step = [&](Value k, ValueRange sums) {

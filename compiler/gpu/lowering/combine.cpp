@@ -1,4 +1,4 @@
-#include "compiler/gpu/threads/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 
 namespace tilewright::compiler::gpu {
 namespace {
@@ -115,7 +115,7 @@ void Lowering::lower(tile::ScanOp scan) {
 
   const Digit lanes = layout_of(type).lanes().front();
   if (lanes.axis == axis) {
-    const Value lane = code_.urem(threads_.role.lane, lanes.size);
+    const Value lane = code_.urem(threads_.partition.lane, lanes.size);
     const auto after = [&](ValueRange earlier, ValueRange values, int64_t distance) {
       return choose(code_, code_.below(lane, distance), values, combine(scan, earlier, values));
     };

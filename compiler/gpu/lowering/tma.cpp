@@ -1,6 +1,6 @@
 // Cuts a copy between a view and a swizzled buffer into boxes, and tells the host how to describe the view.
 #include "compiler/gpu/analysis/memory_use.h"
-#include "compiler/gpu/threads/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 
 namespace tilewright::compiler::gpu {
 namespace {
@@ -29,8 +29,8 @@ Value narrow(Code& code, Value coordinate) {
 
 }  // namespace
 
-SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates, RankedTensorType tile,
-                                        Value buffer, Rows rows) {
+SmallVector<TmaBox> Lowering::boxes_of(Value view_value, ValueRange coordinates, RankedTensorType tile,
+                                       Value buffer, Rows rows) {
   auto view = view_value.getDefiningOp<tile::ViewOp>();
   const auto type = cast<BufferType>(buffer.getType());
   const int minor = type.getMinor();
@@ -71,13 +71,13 @@ SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates
   if (map_index == std::ssize(maps)) {
     maps.push_back(map);
     const OpBuilder::InsertionGuard guard(code_);
-    code_.setInsertionPoint(role_start_);
+    code_.setInsertionPoint(partition_start_);
     producers_->add_tensor_map();
   }
 
   const Value base = code_.add(threads_.scalar(buffer), code_.mul(first_row, type.getSwizzle()));
   corner[1] = code_.add(corner[1], first_row);
-  SmallVector<BulkBox> boxes;
+  SmallVector<TmaBox> boxes;
   for (int64_t panel = 0; panel * box_columns < tile.getDimSize(minor); ++panel) {
     for (int64_t index = 0; index < count_of(bands); ++index) {
       const int64_t start = position_of(bands, index, 2)[1 - minor];
@@ -97,33 +97,34 @@ SmallVector<BulkBox> Lowering::boxes_of(Value view_value, ValueRange coordinates
 }
 
 void Lowering::lower(CopyInOp copy) {
-  if (!copy.getAccess().getBulk()) {
+  if (!copy.getAccess().getTma()) {
     copy_by_threads(copy);
     return;
   }
-  const Value full = signal(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
+  const Value full = mbarrier(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
   const auto tile = cast<RankedTensorType>(copy.getTile());
   const Rows rows = copy.getMulticast() ? Rows::of_block : Rows::all;
-  for (const BulkBox& box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows)) {
-    producers_->bulk_copy_in(box, full);
+  for (const TmaBox& box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows)) {
+    producers_->tma_load(box, full);
   }
 }
 
 void Lowering::when_issuing(Value buffer, function_ref<void()> body) {
-  code_.when(allocation_of(buffer).getWarpPrivate() ? code_.truth(true) : code_.equal(threads_.role.warp, 0),
-             body);
+  code_.when(
+      allocation_of(buffer).getWarpPrivate() ? code_.truth(true) : code_.equal(threads_.partition.warp, 0),
+      body);
 }
 
 void Lowering::lower(CopyOutOp copy) {
   when_issuing(copy.getBuffer(), [&] {
-    producers_->bulk_copy_out(boxes_of(
+    producers_->tma_store(boxes_of(
         copy.getView(), copy.getCoordinates(), cast<RankedTensorType>(copy.getTile()), copy.getBuffer(),
         allocation_of(copy.getBuffer()).getWarpPrivate() ? Rows::of_warp : Rows::all));
   });
 }
 
 void Lowering::lower(DrainOp drain) {
-  when_issuing(drain.getBuffer(), [&] { producers_->drain_bulk_copies(); });
+  when_issuing(drain.getBuffer(), [&] { producers_->drain_tma_stores(); });
 }
 
 }  // namespace tilewright::compiler::gpu

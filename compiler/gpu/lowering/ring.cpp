@@ -1,29 +1,27 @@
-// Each slot of a ring has a "full" signal and a "free" one. A side waits for one and raises the other, and
-// flips the parity that it waits for on each lap. Producers start on the parity that has already passed.
+// Each slot of a ring has a "full" mbarrier and a "free" one. A side waits on one and arrives on the other,
+// and flips the parity that it waits for on each lap. Producers start on the parity that has already passed.
 #include "compiler/gpu/analysis/shared_memory.h"
-#include "compiler/gpu/threads/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 
 namespace tilewright::compiler::gpu {
 namespace {
 
-int slots_of(Value ring) { return static_cast<int>(ring.getDefiningOp<RingOp>().getSlots()); }
-
-/// Whether threads copy into the ring something that the matrix unit reads.
+/// Whether threads copy into the ring something that the tensor cores read.
 bool needs_publishing(Value ring) {
   return llvm::any_of(ring.getUsers(), [](Operation* user) {
     auto copy = dyn_cast<CopyInOp>(user);
-    return copy && !copy.getAccess().getBulk() && is_read_by_hardware(allocation_of(copy.getBuffer()));
+    return copy && !copy.getAccess().getTma() && is_read_by_hardware(allocation_of(copy.getBuffer()));
   });
 }
 
-bool is_bulk_read_by_threads(Value ring, const ProducerInstructions& target) {
+bool is_tma_data_read_by_threads(Value ring, const ProducerInstructions& target) {
   const auto by_threads = [&](Operation* reader) {
     auto mma = dyn_cast<MmaOp>(reader);
     return mma ? !target.reads_operands_itself(mma) : isa<ReadOp>(reader);
   };
   return llvm::any_of(ring.getUsers(), [&](Operation* user) {
     auto copy = dyn_cast<CopyInOp>(user);
-    return copy && copy.getAccess().getBulk() &&
+    return copy && copy.getAccess().getTma() &&
            llvm::any_of(allocation_of(copy.getBuffer())->getUsers(),
                         [&](Operation* slot) { return llvm::any_of(slot->getUsers(), by_threads); });
   });
@@ -36,38 +34,39 @@ void Lowering::lower(RingOp ring) {
   threads_.bind(ring, {shared_address(ring.getOffset())});
 }
 
-Value Lowering::signal(Value ring, Value slot, bool full) {
-  return code_.add(code_.add(threads_.scalar(ring), full ? 0 : slots_of(ring) * signal_bytes),
-                   code_.mul(slot, signal_bytes));
+Value Lowering::mbarrier(Value ring, Value slot, bool full) {
+  return code_.add(code_.add(threads_.scalar(ring), full ? 0 : slots_of(ring) * mbarrier_bytes),
+                   code_.mul(slot, mbarrier_bytes));
 }
 
-/// The first producer sets the signals up. Alone in its role, it starts copying without waiting for the
-/// others.
-void Lowering::start_rings(RolesOp roles) {
-  const Role& role = threads_.role;
+/// The first producer sets the mbarriers up. Alone in its partition, it starts copying without waiting for
+/// the others.
+void Lowering::start_rings(WarpSpecialiseOp specialisation) {
+  const Partition& partition = threads_.partition;
   for (RingOp ring : kernel_.getOps<RingOp>()) {
     code_.store(code_.i32(0), cursors_[ring].slot, 4);
-    code_.store(code_.i32(role.index == 0 ? 0 : 1), cursors_[ring].parity, 4);
-    if (role.index != 1) continue;
-    code_.when(code_.equal(role.warp, 0), [&] {
-      const int producers = (ring.getBulk() ? 1 : 0) + (ring.getEarly() ? 1 : 0) +
+    code_.store(code_.i32(partition.index == 0 ? 0 : 1), cursors_[ring].parity, 4);
+    if (partition.index != 1) continue;
+    code_.when(code_.equal(partition.warp, 0), [&] {
+      const int producers = (ring.getTma() ? 1 : 0) + (ring.getEarly() ? 1 : 0) +
                             (static_cast<int>(ring.getCopyingWarps()) * lanes_);
-      producers_->initialise_signals(signal(ring, code_.i32(0), /*full=*/true), slots_of(ring), producers);
-      producers_->initialise_signals(
-          signal(ring, code_.i32(0), /*full=*/false), slots_of(ring),
-          roles.getWarps().front() * (ring.getMulticast() ? threads_.launch.cluster : 1));
+      producers_->initialise_mbarriers(mbarrier(ring, code_.i32(0), /*full=*/true), slots_of(ring),
+                                       producers);
+      producers_->initialise_mbarriers(
+          mbarrier(ring, code_.i32(0), /*full=*/false), slots_of(ring),
+          specialisation.getWarps().front() * (ring.getMulticast() ? threads_.launch.cluster : 1));
     });
   }
-  if (role.index == 1) producers_->publish_signals();
-  const bool waits = role.index != 1 || role.warps > 1;
-  target_->barrier(0, llvm::sum_of(roles.getWarps()) * lanes_, waits);
+  if (partition.index == 1) producers_->publish_mbarriers();
+  const bool waits = partition.index != 1 || partition.warps > 1;
+  target_->barrier(0, llvm::sum_of(specialisation.getWarps()) * lanes_, waits);
   if (!waits) target_->warp_barrier();
 }
 
 /// A block must not end while another has still to release a slot in it.
-void Lowering::outlast_releases(Region& role) {
+void Lowering::outlast_releases(Region& partition) {
   llvm::SetVector<Value> rings;
-  role.walk([&](CopyInOp copy) {
+  partition.walk([&](CopyInOp copy) {
     if (copy.getMulticast()) rings.insert(copy.getRing());
   });
   for (const Value ring : rings)
@@ -78,7 +77,7 @@ Value Lowering::take_slot(Value ring, bool full) {
   const Cursor cursor = cursors_.at(ring);
   const Value slot = code_.load(code_.getI32Type(), cursor.slot, 4);
   const Value parity = code_.load(code_.getI32Type(), cursor.parity, 4);
-  producers_->wait_for_signal(signal(ring, slot, full), parity);
+  producers_->wait_for_mbarrier(mbarrier(ring, slot, full), parity);
   const Value wraps = code_.equal(slot, slots_of(ring) - 1);
   code_.store(code_.select(wraps, code_.i32(0), code_.add(slot, 1)), cursor.slot, 4);
   code_.store(code_.bit_xor(parity, code_.zero_extend(wraps, 32)), cursor.parity, 4);
@@ -91,8 +90,8 @@ void Lowering::lower(WaitOp wait) {
 }
 
 void Lowering::lower(CommitOp commit) {
-  const Value full = signal(commit.getRing(), threads_.scalar(commit.getSlot()), /*full=*/true);
-  if (const std::optional<std::uint32_t> bytes = commit.getBulkBytes()) {
+  const Value full = mbarrier(commit.getRing(), threads_.scalar(commit.getSlot()), /*full=*/true);
+  if (const std::optional<std::uint32_t> bytes = commit.getTmaBytes()) {
     producers_->arrive(full, static_cast<int>(*bytes));
   } else {
     producers_->arrive_after_copies(full);
@@ -104,12 +103,12 @@ void Lowering::lower(ReleaseOp release) {
     flight_->releases.push_back(release);
     return;
   }
-  // The copy engine could otherwise overwrite what a thread has asked for and not yet got.
-  if (is_bulk_read_by_threads(release.getRing(), *producers_)) target_->publish_shared_memory();
+  // TMA could otherwise overwrite what a thread has asked for and not yet got.
+  if (is_tma_data_read_by_threads(release.getRing(), *producers_)) target_->publish_shared_memory();
   target_->warp_barrier();  // One lane arrives for all, so all must have finished reading.
-  const Value free = signal(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false);
+  const Value free = mbarrier(release.getRing(), threads_.scalar(release.getSlot()), /*full=*/false);
   if (release.getRing().getDefiningOp<RingOp>().getMulticast()) {
-    producers_->arrive_in_blocks(free, code_.below(threads_.role.lane, threads_.launch.cluster));
+    producers_->arrive_in_blocks(free, code_.below(threads_.partition.lane, threads_.launch.cluster));
   } else {
     producers_->arrive(free, 0);
   }

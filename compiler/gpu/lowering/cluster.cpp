@@ -1,15 +1,15 @@
 // Sums across the blocks of a cluster. Each warp sends its registers straight to the same warp of the block
-// that owns it. That one has a "full" signal, and the senders a "free" one, which it raises only when it
-// comes round again: so no signal is ever sent to a block that may have ended.
+// that owns it. That one has a "full" mbarrier, and the senders a "free" one, on which it arrives only when
+// it comes round again: so no arrival is ever sent to a block that may have ended.
 #include "compiler/gpu/analysis/shared_memory.h"
-#include "compiler/gpu/threads/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 
 namespace tilewright::compiler::gpu {
 
 Value Lowering::is_owner() {
   const int owners = owner_count(kernel_);
   if (owners == 0) return code_.truth(true);
-  return code_.equal(code_.urem(threads_.role.warp, owners), producers_->block_rank());
+  return code_.equal(code_.urem(threads_.partition.warp, owners), producers_->block_rank());
 }
 
 void Lowering::start_sums() {
@@ -19,16 +19,16 @@ void Lowering::start_sums() {
     if (round) return;
     round = variable();
     code_.store(code_.i32(0), round, 4);
-    code_.when(code_.equal(threads_.role.warp, 0), [&] {
-      producers_->initialise_signals(shared_address(sum.getOffset()), 2 * threads_.role.warps, 1);
-      producers_->publish_signals();
+    code_.when(code_.equal(threads_.partition.warp, 0), [&] {
+      producers_->initialise_mbarriers(shared_address(sum.getOffset()), 2 * threads_.partition.warps, 1);
+      producers_->publish_mbarriers();
     });
   });
 }
 
 void Lowering::lower(SumPartsOp sum) {
-  const Role& role = threads_.role;
-  const Inbox inbox(sum);
+  const Partition& partition = threads_.partition;
+  const ReceiveBuffer buffer(sum);
   const int parts = cluster_size(kernel_);
   const int owners = owner_count(kernel_);
   const Value counter = rounds_.at(sum.getOffset().value_or(0));
@@ -38,46 +38,50 @@ void Lowering::lower(SumPartsOp sum) {
 
   const Value rank = producers_->block_rank();
   const Value base = shared_address(sum.getOffset());
-  const Value full = code_.add(base, code_.mul(role.warp, signal_bytes));
-  const Value free = code_.add(full, role.warps * signal_bytes);
-  const Value data = code_.add(code_.add(code_.add(base, inbox.signals), code_.mul(role.lane, Inbox::packet)),
-                               code_.mul(code_.udiv(role.warp, owners), (parts - 1) * inbox.part));
+  const Value full = code_.add(base, code_.mul(partition.warp, mbarrier_bytes));
+  const Value free = code_.add(full, partition.warps * mbarrier_bytes);
+  const Value data = code_.add(
+      code_.add(code_.add(base, buffer.mbarriers), code_.mul(partition.lane, ReceiveBuffer::packet)),
+      code_.mul(code_.udiv(partition.warp, owners), (parts - 1) * buffer.part));
   Values own = threads_.held(sum.getSource());
   const Type element = own.front().getType();
-  constexpr std::size_t words = Inbox::packet / 4;
+  constexpr std::size_t words = ReceiveBuffer::packet / 4;
   const auto place_of = [&](std::size_t index) { return static_cast<int64_t>(index) * 4 * lanes_; };
 
   const auto send = [&] {
-    code_.when(is_repeat, [&] { producers_->wait_for_signal(free, code_.bit_and(code_.sub(round, 1), 1)); });
-    const Value owner = code_.urem(role.warp, owners);
+    code_.when(is_repeat,
+               [&] { producers_->wait_for_mbarrier(free, code_.bit_and(code_.sub(round, 1), 1)); });
+    const Value owner = code_.urem(partition.warp, owners);
     const Value part = code_.sub(rank, code_.zero_extend(code_.below(owner, rank), 32));
-    const Value to = producers_->in_block(code_.add(data, code_.mul(part, inbox.part)), owner);
-    const Value signal = producers_->in_block(full, owner);
+    const Value to = producers_->in_block(code_.add(data, code_.mul(part, buffer.part)), owner);
+    const Value mbarrier = producers_->in_block(full, owner);
     for (std::size_t first = 0; first < own.size(); first += words) {
       Values packet(ArrayRef(own).drop_front(first).take_front(words));
       packet.resize(words, own.back());
-      producers_->send({to, place_of(first)}, pack(code_, packet), signal);
+      producers_->send({to, place_of(first)}, pack(code_, packet), mbarrier);
     }
     return own;
   };
 
   // The owner's part takes its turn among the others, so that the order is the same in every block.
   const auto receive = [&] {
-    producers_->arrive(full, static_cast<int>((parts - 1) * inbox.part));
+    producers_->arrive(full, static_cast<int>((parts - 1) * buffer.part));
     code_.when(is_repeat, [&] {
       target_->warp_barrier();
-      const Value is_sender = code_.bit_xor(code_.equal(role.lane, rank), code_.below(role.lane, parts));
+      const Value is_sender =
+          code_.bit_xor(code_.equal(partition.lane, rank), code_.below(partition.lane, parts));
       producers_->arrive_in_blocks(free, is_sender);
     });
-    producers_->wait_for_signal(full, code_.bit_and(round, 1));
+    producers_->wait_for_mbarrier(full, code_.bit_and(round, 1));
     Values total(own.size(), element.isFloat() ? code_.real(element, -0.0) : code_.i32(0));
     for (int part = 0; part < parts; ++part) {
       const Value is_own_turn = code_.equal(rank, part);
       for (const auto [running, value] : llvm::zip(total, own))
         running = code_.select(is_own_turn, code_.sum(running, value), running);
       for (std::size_t first = 0; part + 1 < parts && first < own.size(); first += words) {
-        const SharedAddress from{data, (part * inbox.part) + place_of(first)};
-        const Values values = unpack(code_, load_packet(code_, from.pointer(code_), Inbox::packet), element);
+        const SharedAddress from{data, (part * buffer.part) + place_of(first)};
+        const Values values =
+            unpack(code_, load_packet(code_, from.pointer(code_), ReceiveBuffer::packet), element);
         for (const auto [running, value] : llvm::zip(llvm::drop_begin(total, first), values))
           running = code_.sum(running, value);
       }

@@ -1,4 +1,4 @@
-#include "compiler/gpu/threads/placement.h"
+#include "compiler/gpu/lowering/placement.h"
 
 #include "compiler/scalar/convert.h"
 
@@ -100,8 +100,8 @@ Placement::Placement(Threads& threads, RankedTensorType tile)
       }
     }
   };
-  follow(layout_.lanes(), threads.role.lane);
-  follow(layout_.warps(), threads.role.warp);
+  follow(layout_.lanes(), threads.partition.lane);
+  follow(layout_.warps(), threads.partition.warp);
 }
 
 Value Placement::is_real(int index, int axis) const {

@@ -1,17 +1,17 @@
 // What a GPU target must be able to emit. Everything is emitted at the insertion point of `Threads::code`.
 #pragma once
 
-#include "compiler/gpu/threads/placement.h"
+#include "compiler/gpu/lowering/placement.h"
 #include "compiler/scalar/atomic.h"
 
 namespace tilewright::compiler::gpu {
 
-/// One box of a bulk copy.
-struct BulkBox {
+/// One box of a TMA copy.
+struct TmaBox {
   int tensor_map;
   Values coordinates;  ///< Innermost first, as i32.
   SharedAddress address;
-  bool multicast = false;  ///< It lands in every block of the cluster.
+  bool multicast = false;  ///< It is written to every block of the cluster.
   bool streamed = false;   ///< The cache should give up its room first.
 };
 
@@ -30,8 +30,8 @@ class Instructions {
  public:
   virtual ~Instructions() = default;
 
-  /// Decides how many threads to launch for these roles, and marks the function as a kernel.
-  virtual int begin_kernel(RolesOp roles) = 0;
+  /// Decides how many threads to launch for these partitions, and marks the function as a kernel.
+  virtual int begin_kernel(WarpSpecialiseOp specialisation) = 0;
 
   virtual Value thread_id() = 0;
   virtual Value program_id(int axis) = 0;
@@ -45,7 +45,7 @@ class Instructions {
   virtual Value shuffle_up(Value word, int lanes) = 0;
   virtual AtomicSupport atomic_support() const = 0;
 
-  /// Barrier 0 starts the kernel; role r has barrier r + 1. Without `wait`, only counts this warp in.
+  /// Barrier 0 starts the kernel; partition p has barrier p + 1. Without `wait`, only counts this warp in.
   virtual void barrier(int id, int threads, bool wait) = 0;
   virtual void warp_barrier() = 0;
 
@@ -61,14 +61,14 @@ class Instructions {
 
   /// For a dot that the architecture has planned.
   virtual Values multiply(MmaOp mma) = 0;
-  /// Lets the matrix unit and the copy engine see this thread's view of shared memory.
+  /// Lets the tensor cores and TMA see this thread's view of shared memory.
   virtual void publish_shared_memory() = 0;
 
   /// Null unless the architecture has producer warps.
   virtual ProducerInstructions* for_producers() { return nullptr; }
 };
 
-/// What roles, rings and copies need besides.
+/// What partitions, rings and copies need besides.
 class ProducerInstructions : public Instructions {
  public:
   ProducerInstructions* for_producers() final { return this; }
@@ -78,27 +78,28 @@ class ProducerInstructions : public Instructions {
   /// Adds the parameter for the last of `Threads::launch.tensor_maps`, and starts fetching it.
   virtual void add_tensor_map() = 0;
 
-  /// A signal completes a phase when it has had its arrivals, and all the bytes that they announced.
-  virtual void initialise_signals(Value first, int count, int arrivals) = 0;
-  virtual void publish_signals() = 0;
+  /// An mbarrier (NVIDIA's name) is a barrier object in shared memory. It completes a phase when it has had
+  /// its arrivals, and all the bytes that they announced.
+  virtual void initialise_mbarriers(Value first, int count, int arrivals) = 0;
+  virtual void publish_mbarriers() = 0;
   /// Returns once the phase of this parity is complete.
-  virtual void wait_for_signal(Value signal, Value parity) = 0;
+  virtual void wait_for_mbarrier(Value mbarrier, Value parity) = 0;
   /// One arrival for the warp.
-  virtual void arrive(Value signal, int announced_bytes) = 0;
-  /// One arrival for each thread, made when its copies have landed.
-  virtual void arrive_after_copies(Value signal) = 0;
+  virtual void arrive(Value mbarrier, int announced_bytes) = 0;
+  /// One arrival for each thread, made when its copies have completed.
+  virtual void arrive_after_copies(Value mbarrier) = 0;
 
   /// Copies `valid` bytes, and fills the rest of `bytes` (4, 8 or 16) with zeros. An i1 means all or none.
   /// `is_reused` says that later copies may want the rest of the memory's line.
   virtual void copy_in(SharedAddress to, Value from, int bytes, Value valid, bool is_reused) = 0;
   virtual void finish_copies() = 0;
-  /// A warp issues each bulk copy once.
-  virtual void bulk_copy_in(const BulkBox& box, Value signal) = 0;
-  virtual void bulk_copy_out(ArrayRef<BulkBox> boxes) = 0;
+  /// A warp issues each TMA copy once.
+  virtual void tma_load(const TmaBox& box, Value mbarrier) = 0;
+  virtual void tma_store(ArrayRef<TmaBox> boxes) = 0;
   /// Waits until the warp's copies out have read their sources.
-  virtual void drain_bulk_copies() = 0;
+  virtual void drain_tma_stores() = 0;
 
-  /// Whether the matrix unit reads this dot's buffers, and no thread does.
+  /// Whether the tensor cores read this dot's buffers, and no thread does.
   virtual bool reads_operands_itself(MmaOp mma) const = 0;
   /// `multiply` in three parts, for a dot whose product is made in registers of its own, if there are enough
   /// for two.
@@ -110,18 +111,18 @@ class ProducerInstructions : public Instructions {
   virtual Values add_product(MmaOp mma, const Values& product) = 0;
 
   virtual Value block_rank() = 0;
-  /// The two halves of the one barrier of a whole cluster, after which its signals may be used.
+  /// The two halves of the one barrier of a whole cluster, after which its mbarriers may be used.
   virtual void arrive_in_cluster() = 0;
   virtual void wait_for_cluster() = 0;
   /// The same place in another block's shared memory.
   virtual Value in_block(Value address, Value rank) = 0;
   /// Each lane for which the condition holds makes one arrival, in the block of its own number.
-  virtual void arrive_in_blocks(Value signal, Value condition) = 0;
-  /// Stores four words in another block, and counts their bytes on a signal there.
-  virtual void send(SharedAddress to, const Values& packet, Value signal) = 0;
+  virtual void arrive_in_blocks(Value mbarrier, Value condition) = 0;
+  /// Stores four words in another block, and counts their bytes on an mbarrier there.
+  virtual void send(SharedAddress to, const Values& packet, Value mbarrier) = 0;
 
-  /// For a dependent launch: lets the next kernel start, and waits until the last one has ended.
-  virtual void admit_next_kernel() = 0;
+  /// For programmatic dependent launch: lets the next kernel start, and waits until the last one has ended.
+  virtual void launch_dependents() = 0;
   virtual void wait_for_last_kernel() = 0;
 };
 

@@ -1,7 +1,7 @@
 // Lowers a `tile_gpu` kernel to the code of one thread, in which a tile is a list of scalars.
 #pragma once
 
-#include "compiler/gpu/threads/instructions.h"
+#include "compiler/gpu/lowering/instructions.h"
 
 namespace tilewright::compiler::gpu {
 
@@ -28,16 +28,16 @@ class Lowering {
     SmallVector<ReleaseOp> releases = {};
   };
 
-  /// Of a bulk copy's rows, those that one warp issues.
+  /// Of a TMA copy's rows, those that one warp issues.
   enum class Rows : std::uint8_t { all, of_warp, of_block };
 
-  /// When a kernel lets the next on its stream start.
-  enum class Admission : std::uint8_t { at_end, at_start, after_wait, near_last_fetch };
+  /// When a kernel launches its dependents, so that the next on its stream may start.
+  enum class Trigger : std::uint8_t { at_end, at_start, after_wait, near_last_fetch };
 
-  // lowering.cpp: the function, its roles and its control flow.
+  // lowering.cpp: the function, its partitions and its control flow.
   void create_function();
-  void lower_roles(RolesOp roles);
-  void lower_role(RolesOp roles, int index, Value warp);
+  void lower_partitions(WarpSpecialiseOp specialisation);
+  void lower_partition(WarpSpecialiseOp specialisation, int index, Value warp);
   void lower_block(Block& block);
   void lower(Operation* op);
   void lower(scf::ForOp loop);
@@ -53,10 +53,10 @@ class Lowering {
   Value shared_address(std::optional<std::uint32_t> offset);
 
   // dependent_launch.cpp
-  Admission admission() const;
-  void admit_if(Admission now);
-  void follow_last_kernel(Region& role);
-  void admit_in_last_steps(scf::ForOp loop);
+  Trigger trigger() const;
+  void launch_dependents_if(Trigger now);
+  void follow_last_kernel(Region& partition);
+  void launch_dependents_in_last_steps(scf::ForOp loop);
 
   // compute.cpp: what stays in registers.
   void lower_elementwise(Operation* op);
@@ -70,7 +70,7 @@ class Lowering {
   /// False if the dot overlaps with no other, and is still to be lowered.
   bool lower_overlapped(MmaOp mma);
   /// Ends the dot in flight, and gives its product.
-  Values land(int later);
+  Values finish_dot(int later);
 
   // combine.cpp: reductions and scans within a warp.
   Values combine(Operation* op, ValueRange first, ValueRange second);
@@ -95,9 +95,9 @@ class Lowering {
   void start_sums();
   void lower(SumPartsOp sum);
 
-  // bulk_copy.cpp
-  SmallVector<BulkBox> boxes_of(Value view, ValueRange coordinates, RankedTensorType tile, Value buffer,
-                                Rows rows);
+  // tma.cpp
+  SmallVector<TmaBox> boxes_of(Value view, ValueRange coordinates, RankedTensorType tile, Value buffer,
+                               Rows rows);
   void lower(CopyInOp copy);
   void lower(CopyOutOp copy);
   void lower(DrainOp drain);
@@ -105,9 +105,9 @@ class Lowering {
 
   // ring.cpp
   void lower(RingOp ring);
-  void start_rings(RolesOp roles);
-  void outlast_releases(Region& role);
-  Value signal(Value ring, Value slot, bool full);
+  void start_rings(WarpSpecialiseOp specialisation);
+  void outlast_releases(Region& partition);
+  Value mbarrier(Value ring, Value slot, bool full);
   Value take_slot(Value ring, bool full);
   void lower(WaitOp wait);
   void lower(CommitOp commit);
@@ -122,13 +122,13 @@ class Lowering {
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
   std::optional<Flight> flight_;
-  /// For the sum whose inbox is at each offset, the variable that counts how often it has run.
+  /// For the sum whose receive buffer is at each offset, the variable that counts how often it has run.
   DenseMap<int64_t, Value> rounds_;
-  /// Where the role's warps can start to fetch a tensor map.
-  Operation* role_start_ = nullptr;
+  /// Where the partition's warps can start to fetch a tensor map.
+  Operation* partition_start_ = nullptr;
 };
 
-/// Whether the matrix unit or the copy engine reads this buffer, or any slot of it.
+/// Whether the tensor cores or TMA read this buffer, or any slot of it.
 bool is_read_by_hardware(AllocOp alloc);
 
 }  // namespace tilewright::compiler::gpu

@@ -9,8 +9,8 @@ namespace tilewright::compiler::gpu {
 
 using Values = Code::Values;
 
-/// The role whose code is being emitted. Its threads and warps are numbered from 0.
-struct Role {
+/// The partition whose code is being emitted. Its threads and warps are numbered from 0.
+struct Partition {
   int index = 0;
   int warps = 0;
   Value lane;
@@ -29,7 +29,7 @@ class Threads {
 
   Code code;
   LLVM::LLVMFuncOp function;
-  Role role;
+  Partition partition;
   LaunchInfo launch;
 
  private:

@@ -4,14 +4,14 @@
 //
 // Only dots that follow one another in a block do so, as unrolling leaves them. No product is then in flight
 // across a loop's edge, where the assembler could not follow it.
-#include "compiler/gpu/threads/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 
 namespace tilewright::compiler::gpu {
 namespace {
 
 bool may_pass(Operation* op) {
   // A release waits for its dot's end, so the ring needs a slot for the next dot besides.
-  if (auto release = dyn_cast<ReleaseOp>(op)) return release.getRing().getDefiningOp<RingOp>().getSlots() > 1;
+  if (auto release = dyn_cast<ReleaseOp>(op)) return slots_of(release.getRing()) > 1;
   return op->getNumRegions() == 0 && (isMemoryEffectFree(op) || isa<WaitOp, ReadOp, tile::LoadOp>(op));
 }
 
@@ -38,13 +38,13 @@ bool Lowering::lower_overlapped(MmaOp mma) {
   if (!flight_ && !is_followed) return false;
 
   const Values product = producers_->start_product(mma, flight_ ? flight_->spent : Values());
-  const Values spent = flight_ ? land(/*later=*/1) : Values();
+  const Values spent = flight_ ? finish_dot(/*later=*/1) : Values();
   flight_ = {mma, product, spent};
-  if (!is_followed) land(/*later=*/0);
+  if (!is_followed) finish_dot(/*later=*/0);
   return true;
 }
 
-Values Lowering::land(int later) {
+Values Lowering::finish_dot(int later) {
   const Flight flight = *std::exchange(flight_, std::nullopt);
   const Values product = producers_->wait_for_product(flight.product, later);
   for (const ReleaseOp release : flight.releases) lower(release);

@@ -1,4 +1,4 @@
-#include "compiler/gpu/threads/lowering.h"
+#include "compiler/gpu/lowering/lowering.h"
 #include "compiler/scalar/convert.h"
 
 namespace tilewright::compiler::gpu {
@@ -88,7 +88,7 @@ void Lowering::lower(tile::StoreOp store) {
   };
   if (!tile::is_tile(store.getValue())) {
     GlobalPlacement memory(threads_, nullptr, store.elements());
-    put(memory, {0}, code_.equal(code_.bit_or(threads_.role.lane, threads_.role.warp), 0));
+    put(memory, {0}, code_.equal(code_.bit_or(threads_.partition.lane, threads_.partition.warp), 0));
     return;
   }
   const Placement placement(threads_, tile::tile_type(store.getValue()));

@@ -1,4 +1,9 @@
-#include "compiler/gpu/threads/lowering.h"
+// Lowers a kernel to the code of one thread. A tile becomes the scalars that its layout gives the thread,
+// each partition a branch on the warp's number, and the rest the target's `Instructions`. For 128 threads:
+//
+//   t = load(x) : 4x128xf32       t0, t1, t2, t3 = inline_asm "ld.global.v4.b32 ..."
+//   store(t, y)                   inline_asm "st.global.v4.b32 ..." t0, t1, t2, t3
+#include "compiler/gpu/lowering/lowering.h"
 
 #include "compiler/report.h"
 
@@ -32,7 +37,7 @@ SmallVector<SmallVector<int>> carried_words(scf::ForOp loop, std::size_t index) 
 }  // namespace
 
 LogicalResult lower_to_threads(func::FuncOp kernel) {
-  if (!kernel->hasAttr(shared_bytes_attribute) || !roles_of(kernel)) {
+  if (!kernel->hasAttr(shared_bytes_attribute) || !specialisation_of(kernel)) {
     return kernel.emitError("only a kernel that has been through tile-to-gpu can be lowered to threads");
   }
   int64_t values = 0;
@@ -63,13 +68,13 @@ void Lowering::run() {
   threads_.launch = {
       .symbol = kernel_.getName().str(),
       .argument_count = static_cast<int>(kernel_.getNumArguments()),
-      .threads = target_->begin_kernel(roles_of(kernel_)),
+      .threads = target_->begin_kernel(specialisation_of(kernel_)),
       .shared_bytes = static_cast<int>(kernel_->getAttrOfType<IntegerAttr>(shared_bytes_attribute).getInt()),
       .persistent = !kernel_.getOps<RingOp>().empty(),
       .cluster = cluster_size(kernel_),
       .dependent =
           kernel_->hasAttr(tile::dependent_attribute) && architecture_of(kernel_).has_dependent_launch()};
-  admit_if(Admission::at_start);
+  launch_dependents_if(Trigger::at_start);
   lower_block(kernel_.front());
   LLVM::ReturnOp::create(code_, ValueRange());
   record_launch(kernel_->getParentOfType<ModuleOp>(), threads_.launch);
@@ -102,36 +107,36 @@ Value Lowering::shared_address(std::optional<std::uint32_t> offset) {
   return code_.add(shared_memory_, static_cast<int64_t>(offset.value_or(0)));
 }
 
-void Lowering::lower_roles(RolesOp roles) {
+void Lowering::lower_partitions(WarpSpecialiseOp specialisation) {
   const Value thread = target_->thread_id();
-  threads_.role.lane = code_.urem(thread, lanes_);
+  threads_.partition.lane = code_.urem(thread, lanes_);
   const Value warp = target_->make_uniform(code_.udiv(thread, lanes_));
-  const ArrayRef<int> warps = roles.getWarps();
+  const ArrayRef<int> warps = specialisation.getWarps();
   if (warps.size() == 1) {
-    lower_role(roles, 0, warp);
+    lower_partition(specialisation, 0, warp);
     return;
   }
   const auto computing = [&] {
     producers_->enter_side(/*computing=*/true);
-    lower_role(roles, 0, warp);
+    lower_partition(specialisation, 0, warp);
   };
   code_.when(code_.below(warp, warps[0]), computing, [&] {
     producers_->enter_side(/*computing=*/false);
     int first = warps[0];
     for (int index = 1; index < std::ssize(warps); first += warps[index++]) {
       const Value own = code_.sub(warp, first);
-      code_.when(code_.below(own, warps[index]), [&] { lower_role(roles, index, own); });
+      code_.when(code_.below(own, warps[index]), [&] { lower_partition(specialisation, index, own); });
     }
   });
 }
 
-void Lowering::lower_role(RolesOp roles, int index, Value warp) {
-  Region& region = roles.getRoles()[index];
-  threads_.role = {index, roles.getWarps()[index], threads_.role.lane, warp};
-  role_start_ = code_.i32(0).getDefiningOp();
+void Lowering::lower_partition(WarpSpecialiseOp specialisation, int index, Value warp) {
+  Region& region = specialisation.getPartitions()[index];
+  threads_.partition = {index, specialisation.getWarps()[index], threads_.partition.lane, warp};
+  partition_start_ = code_.i32(0).getDefiningOp();
   const bool clustered = threads_.launch.cluster > 1;
   if (index == 0) start_sums();
-  if (roles.getWarps().size() > 1) start_rings(roles);
+  if (specialisation.getWarps().size() > 1) start_rings(specialisation);
   // A producer that never reaches into another block has no need to wait for it.
   const bool reaches_out =
       index == 0 || llvm::any_of(kernel_.getOps<RingOp>(), [](RingOp ring) { return ring.getMulticast(); });
@@ -141,11 +146,11 @@ void Lowering::lower_role(RolesOp roles, int index, Value warp) {
 
   lower_block(region.front());
 
-  if (index == 1) admit_if(Admission::near_last_fetch);
+  if (index == 1) launch_dependents_if(Trigger::near_last_fetch);
   outlast_releases(region);
   if (clustered && !reaches_out) producers_->wait_for_cluster();
   const auto by_threads = [](CopyInOp copy) {
-    return copy.getAccess().getBulk() ? WalkResult::advance() : WalkResult::interrupt();
+    return copy.getAccess().getTma() ? WalkResult::advance() : WalkResult::interrupt();
   };
   if (region.walk(by_threads).wasInterrupted()) producers_->finish_copies();
 }
@@ -168,7 +173,7 @@ void Lowering::lower(Operation* op) {
           [&](Operation*) { lower_rearrangement(op); })
       .Case<tile::StoreOp, CopyOutOp>([&](auto store) { code_.when(is_owner(), [&] { lower(store); }); })
       .Case([&](BlockRankOp) { define(producers_->block_rank()); })
-      .Case([&](RolesOp roles) { lower_roles(roles); })
+      .Case([&](WarpSpecialiseOp specialisation) { lower_partitions(specialisation); })
       .Case([&](tile::ViewOp) {})
       .Case([&](tile::ProgramIdOp id) { define(target_->program_id(static_cast<int>(id.getAxis()))); })
       .Case([&](tile::NumProgramsOp count) {
@@ -235,11 +240,11 @@ void Lowering::lower(scf::ForOp loop) {
     threads_.bind(loop.getInductionVar(), {position});
     bind_carried(loop, loop.getRegionIterArgs(), carried);
     // Addresses that are hoisted out of a loop over tiles would hold registers all through the loops in it.
-    const Value lane = threads_.role.lane;
-    if (loop->hasAttr(tile::independent_attribute)) threads_.role.lane = target_->pin(lane);
-    admit_in_last_steps(loop);
+    const Value lane = threads_.partition.lane;
+    if (loop->hasAttr(tile::independent_attribute)) threads_.partition.lane = target_->pin(lane);
+    launch_dependents_in_last_steps(loop);
     lower_block(*loop.getBody());
-    threads_.role.lane = lane;
+    threads_.partition.lane = lane;
     return flatten_carried(loop, loop.getYieldedValues());
   };
   bind_carried(loop, loop.getResults(),
@@ -273,10 +278,10 @@ void Lowering::lower(scf::IfOp branch) {
 }
 
 void Lowering::lower(BarrierOp barrier) {
-  if (barrier.getWarp() || threads_.role.warps == 1) {
+  if (barrier.getWarp() || threads_.partition.warps == 1) {
     target_->warp_barrier();
   } else {
-    target_->barrier(threads_.role.index + 1, threads_.role.warps * lanes_, /*wait=*/true);
+    target_->barrier(threads_.partition.index + 1, threads_.partition.warps * lanes_, /*wait=*/true);
   }
 }
 
