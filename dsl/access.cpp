@@ -11,7 +11,7 @@ void Access::check_type(ValueId value, std::string_view operation) const {
   const DType given = Tracer::current().type(value).dtype;
   if (given == dtype()) return;
   fail(where, "{}: the tile is {} and the view is {}; convert it with `.to(view.dtype())`{}", operation,
-       name_of(given), name_of(dtype()), Tracer::current().value(value).is_promoted ? promotion_hint : "");
+       name_of(given), name_of(dtype()), promotion_hint(dtype(), given));
 }
 
 Access Access::confined(std::string_view operation) const {
@@ -31,7 +31,7 @@ ValueId Access::load(std::optional<ValueId> fill) const {
   const Access safe = confined("load");
   std::vector<ValueId> all = safe.operands();
   if (fill) all.push_back(*fill);
-  if (view.parameter >= 0) Tracer::current().usage().loaded |= 1U << view.parameter;
+  Tracer::current().note_access(view, &Usage::loaded);
   return Tracer::current().emit(
       "tile.load", all, {dtype(), shape}, where,
       fmt::format("operandSegmentSizes = array<i32: 1, {}, {:d}, {:d}>", safe.coordinates.size(),
@@ -40,12 +40,12 @@ ValueId Access::load(std::optional<ValueId> fill) const {
 
 void Access::store(ValueId value) const {
   Tracer& tracer = Tracer::current();
+  value = tracer.demoted(value, dtype());
   check_type(value, "store");
   const Access safe = confined("store");
   std::vector<ValueId> all = safe.operands();
   all.insert(all.begin(), value);
-  tracer.mark_written(view);
-  if (view.parameter >= 0) tracer.usage().stored |= 1U << view.parameter;
+  tracer.note_access(view, &Usage::stored);
   tracer.emit_all("tile.store", all, {}, where,
                   fmt::format("operandSegmentSizes = array<i32: 1, 1, {}, {:d}>", safe.coordinates.size(),
                               safe.mask.has_value()));
@@ -56,6 +56,7 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
   constexpr std::array operations = {"add", "min", "max", "exchange"};
   constexpr std::array orderings = {"relaxed", "acquire", "release", "acquire_release"};
   Tracer& tracer = Tracer::current();
+  value = tracer.demoted(value, dtype());
   check_type(value, "atomic");
   if (expected) check_type(*expected, "atomic");
   if (size_in_bytes(dtype()) < (operation == Atomic::add ? 2 : 4)) {
@@ -77,9 +78,7 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
   std::vector<ValueId> all = safe.operands();
   all.insert(all.begin(), value);
   if (expected) all.push_back(*expected);
-  if (view.parameter >= 0) tracer.usage().updated |= 1U << view.parameter;
-  tracer.mark_written(view);
-  tracer.usage().has_atomic = tracer.usage().has_atomic || !is_in_library(where);
+  tracer.note_access(view, &Usage::updated);
   return tracer.emit(
       "tile.atomic", all, {dtype(), shape}, where,
       fmt::format("kind = #tile.atomic<{}>, ordering = #tile.ordering<{}>, "

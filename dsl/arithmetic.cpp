@@ -105,14 +105,16 @@ Tile arithmetic(const Spelling& spelling, Operands operands) {
   const Type type{computing_type(dtype), common_shape(spelling.user, operands)};
   const ValueId result = tracer.emit(is_floating(dtype) ? spelling.floating : spelling.integer,
                                      unify(operands, type), type, where, spelling.attributes);
-  tracer.note_promotion(result, operands);
+  tracer.note_promotion(result, operands, spelling.user == "*" ? Promotion::by_products : Promotion::by_sums);
   return tracer.tile(cast(result, dtype, where));
 }
 
 /// The predicates are MLIR's numbers for `arith.cmpf` and `arith.cmpi`.
 Tile compare(std::string_view user, int floating_predicate, int integer_predicate, Operands operands) {
   Tracer& tracer = Tracer::current();
-  const Type type{computing_type(holding_type(operands)), common_shape(user, operands)};
+  Type type{computing_type(holding_type(operands)), common_shape(user, operands)};
+  // A mask must agree with the offsets that it guards, which a large view has in 64 bits.
+  if (type.dtype == i32) type.dtype = tracer.index_type();
   const bool floating = is_floating(type.dtype);
   return tracer.tile(
       tracer.emit(floating ? "arith.cmpf" : "arith.cmpi", unify(operands, type), {boolean, type.shape},
@@ -149,7 +151,8 @@ Tile shift(std::string_view user, const char* name, const Operand& left, const O
   const Tile bounded = arithmetic({user, nullptr, "arith.andi"}, {places, width - 1});
   Tile result = arithmetic({user, nullptr, name}, {left, bounded.to(dtype)});
   Tracer& tracer = Tracer::current();
-  tracer.note_promotion(tracer.use(result, left.where()), {left, places});
+  tracer.note_promotion(tracer.use(result, left.where()), {left, places},
+                        user == "<<" ? Promotion::by_products : Promotion::by_sums);
   return result;
 }
 

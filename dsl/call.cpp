@@ -44,6 +44,15 @@ void check_grid(const detail::Variant& variant, const Shape& grid) {
         "{}: the kernel uses program_id, but has no grid; set LaunchOptions::grid, or loop with tiles_of",
         name));
   }
+  // With atomics, programs that have no id can still tell themselves apart.
+  const bool repeats_update = usage.updated != 0 ? usage.program_ids != 0 : usage.each_program_updates;
+  if (has_tiles && usage.each_program_updates && usage.updated == 0 && usage.program_ids == 0 &&
+      grid != Shape{1}) {
+    throw InputError(
+        fmt::format("{}: every program would update memory in place, outside tiles_of; do that only where "
+                    "program_id(0) is 0",
+                    name));
+  }
   for (int axis = has_tiles ? 1 : 0; axis < 3; ++axis) {
     const bool has_id = ((usage.program_ids >> axis) & 1U) != 0;
     // A kernel that asks how many programs there are is taken to be right for one.
@@ -53,17 +62,22 @@ void check_grid(const detail::Variant& variant, const Shape& grid) {
                       "even if that is 1",
                       name, axis));
     }
-    // With atomics, programs can tell themselves apart.
-    const bool repeats_harmfully = has_tiles || ((usage.loaded & usage.stored) != 0 && !usage.has_atomic);
-    if (axis < grid.rank() && grid[axis] > 1 && !has_id && repeats_harmfully) {
+    if (axis < grid.rank() && grid[axis] > 1 && !has_id && (has_tiles || repeats_update)) {
       throw InputError(
           fmt::format("{0}: the grid is {1}, but the kernel never uses program_id({2}), so {3} programs "
-                      "would do the same "
-                      "work. {4}",
+                      "would do the same work. {4}",
                       name, grid.to_string(), axis, grid[axis],
                       has_tiles ? "tiles_of shares its tiles along the first axis only; leave the grid empty"
                                 : "Use it, or make that extent 1"));
     }
+  }
+}
+
+void check_loop_ends(const detail::Variant& variant, std::span<const std::uint64_t> slots) {
+  for (const detail::HostExpression::Pointer& end : variant.usage().loop_ends) {
+    if (end->evaluate(slots) - 1 <= INT32_MAX) continue;
+    throw InputError(fmt::format(
+        "{}: the stop of a range, plus its step, overflows i32; give it an i64 start", variant.trace().name));
   }
 }
 
@@ -84,6 +98,7 @@ void Call::launch(const Stream& stream) const {
 
   check_grid(*variant_, grid_);
   const std::span<const std::uint64_t> slots(slots_.data(), slot_count_);
+  check_loop_ends(*variant_, slots);
   const std::optional<std::int64_t> tiles = count_tiles(*variant_, slots);
   const bool sized_by_tiles = grid_.rank() == 0 && !variant_->tile_counts().empty();
   if (sized_by_tiles ? tiles == 0 : grid_.size() == 0) return;

@@ -10,7 +10,10 @@
 namespace tilewright::detail {
 
 /// Ends a message about an i64 that the user may have taken for an i32.
-constexpr std::string_view promotion_hint = ". A 64-bit C++ number made it i64; an `int` would not";
+inline std::string_view promotion_hint(DType wanted, DType found) {
+  return wanted == i32 && found == i64 ? ". A C++ number of 64 bits, or a large view, makes integers i64"
+                                       : "";
+}
 
 inline std::string_view file_of(Where where) {
   const std::string_view path = where.file_name();

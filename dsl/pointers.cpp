@@ -31,11 +31,6 @@ ValueId stored_value(const Operand& value, DType dtype, const Shape& shape) {
   return broadcast(tile ? *tile : value_as(value, dtype), shape, value.where());
 }
 
-/// An integer that measures the array, in 64 bits from the start if the array needs that.
-ValueId wide_enough_for(const ViewInfo& array, ValueId integer, Where where) {
-  return array.is_large ? Tracer::current().recompute(integer, i64, where) : integer;
-}
-
 /// What is added to pointers whose offsets are of type `dtype`.
 Tile offsets_for(const Pointers& pointers, DType dtype, const Operand& offsets) {
   Tracer& tracer = Tracer::current();
@@ -43,9 +38,9 @@ Tile offsets_for(const Pointers& pointers, DType dtype, const Operand& offsets) 
   const ViewInfo array = tracer.info(pointers, where);
   const ValueId value = integer_value(offsets, "an offset from a pointer");
   // Whatever lies in a small argument is reached in 32 bits, however the offset was spelled.
-  const bool is_needlessly_wide = dtype == i32 && array.parameter >= 0 && tracer.value(value).is_promoted;
-  return tracer.tile(is_needlessly_wide ? tracer.recompute(value, i32, where)
-                                        : wide_enough_for(array, value, where));
+  const bool is_needlessly_wide =
+      dtype == i32 && array.parameter >= 0 && tracer.value(value).promotion != Promotion::none;
+  return tracer.tile(is_needlessly_wide ? tracer.recompute(value, i32, where) : value);
 }
 
 ValueId pointer_to(ValueId address, Where where) {
@@ -120,14 +115,12 @@ View Pointers::view(const std::vector<Operand>& extents, const std::vector<Opera
   const ViewInfo array = tracer.info(*this, where);
   const ValueId bytes = value_as(offsets_.to(i64, where) * size_in_bytes(dtype()), i64);
   ViewInfo view{.base = tracer.emit("tile.advance", {array.base, bytes}, tracer.type(array.base), where),
-                .parameter = array.parameter,
-                .is_large = array.is_large};
+                .parameter = array.parameter};
   DType offset_type = offsets_.dtype();
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    const Tile extent =
-        tracer.tile(wide_enough_for(array, scalar_integer(extents[axis], "view: an extent"), where));
-    view.extents.push_back(integer_value(maximum(extent, 0), "view: an extent"));
-    view.strides.push_back(wide_enough_for(array, scalar_integer(strides[axis], "view: a stride"), where));
+    const Tile extent = tracer.tile(scalar_integer(extents[axis], "view: an extent"));
+    view.extents.push_back(integer_value(maximum(extent, Index(0)), "view: an extent"));
+    view.strides.push_back(scalar_integer(strides[axis], "view: a stride"));
     offset_type = std::max(offset_type, tracer.type(view.strides.back()).dtype);
   }
   for (ValueId& stride : view.strides) stride = cast(stride, offset_type, where);

@@ -29,13 +29,20 @@ struct Type {
   bool operator==(const Type&) const = default;
 };
 
+/// Why a value is i64, if only for the C++ types of numbers that fit 32 bits. Later ones matter more.
+enum class Promotion : std::uint8_t {
+  by_sums,  ///< No likelier to overflow than an i32 counter, so it may go back into an i32, as in C++.
+  by_products,
+  none,  ///< It is another type, or an i64 in its own right.
+};
+
 struct Value {
   Type type;
   RegionId region = 0;
   Where where;
   ValueId same_as = no_value;  ///< For a placeholder whose variable turned out not to change.
   std::optional<std::int64_t> constant;
-  bool is_promoted = false;  ///< It is i64 only because of the C++ types of numbers that fit 32 bits.
+  Promotion promotion = Promotion::none;
   HostExpression::Pointer on_host;
 };
 
@@ -81,12 +88,14 @@ struct TileCount {
 /// What a kernel does with its parameters and its grid. Each number has a bit for a parameter or an axis.
 struct Usage {
   std::uint32_t loaded = 0;
-  std::uint32_t stored = 0;  ///< Not counting atomics.
-  std::uint32_t updated = 0;  ///< By atomics.
+  std::uint32_t stored = 0;       ///< Not counting atomics.
+  std::uint32_t updated = 0;      ///< By atomics.
   bool writes_addresses = false;  ///< Through `pointers_at`.
   std::uint8_t program_ids = 0;
   std::uint8_t program_counts = 0;
-  bool has_atomic = false;
+  bool each_program_updates = false;  ///< Outside any `tiles_of`, it stores to memory that it has loaded.
+  /// For the i32 loops whose stop the host can work out: the stop, plus the step.
+  std::vector<HostExpression::Pointer> loop_ends;
 };
 
 std::string mlir_type(DType dtype);

@@ -17,9 +17,9 @@ constexpr auto modular_operations =
     std::to_array<std::string_view>({"arith.addi", "arith.subi", "arith.muli", "arith.ori", "arith.select",
                                      "tile.assume_multiple", "tile.splat", "tile.broadcast", "tile.reshape",
                                      "tile.transpose", "tile.slice", "tile.concatenate", "tile.item"});
-/// These may only be widened. What hashes are made of is left out, since those are meant to wrap.
+/// These may only be widened. `&` and `^` are left out, since the hashes that they make are meant to wrap.
 constexpr auto widening_operations = std::to_array<std::string_view>(
-    {"arith.shli", "arith.divsi", "arith.remsi", "arith.minsi", "arith.maxsi"});
+    {"arith.shli", "arith.shrsi", "arith.divsi", "arith.remsi", "arith.minsi", "arith.maxsi"});
 
 /// A value's twin is the same number in the other integer type.
 class Recomputation {
@@ -107,7 +107,7 @@ class Recomputation {
   void define_twin(const Operation& operation, ValueId result, std::vector<Operation>& operations) {
     Operation copy{"tile.cast", {result}, {twin(result)}, {}, {}, operation.where};
     const DType other = dtype(twin(result));
-    if (operation.name == "tile.cast" && dtype(operation.operands[0]) == i32) {
+    if (casts_.contains(result) || (operation.name == "tile.cast" && dtype(operation.operands[0]) == i32)) {
       replaced_.emplace_back(twin(result), operation.operands[0]);
       return;
     }

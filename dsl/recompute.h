@@ -5,8 +5,9 @@
 //
 //   cast(add(mul(row, 4096), column))   ->   add(mul(cast(row), 4096), cast(column))
 //
-// The same in the other direction spares a small array 64-bit arithmetic. It waits until the trace is whole,
-// since only then is it known which values a loop carries.
+// A kernel with a large view does so wherever an i32 becomes an i64, or is compared. The same in the other
+// direction spares a small array 64-bit arithmetic. It waits until the trace is whole, since only then is it
+// known which values a loop carries.
 #pragma once
 
 #include "dsl/program.h"

@@ -11,6 +11,8 @@ ValueId cast(ValueId value, DType dtype, Where where) {
   Tracer& tracer = Tracer::current();
   const Type from = tracer.type(value);
   if (from.dtype == dtype) return value;
+  if (from.dtype == i32 && dtype == i64 && tracer.index_type() == i64)
+    return tracer.recompute(value, i64, where);
   const ValueId result = tracer.emit("tile.cast", {value}, {dtype, from.shape}, where);
   if (from.dtype == i32 && dtype == i64) tracer.copy_known_value(value, result);
   return result;
@@ -75,7 +77,7 @@ Tile Index::from_number(const Operand& number) {
   Tracer& tracer = Tracer::current();
   const bool wide = Tracer::is_long(number) || tracer.dtype_of(number) == i64;
   const detail::ValueId value = tracer.number(number, wide ? i64 : tracer.index_type());
-  tracer.note_promotion(value, {number});
+  if (tracer.index_type() == i32) tracer.note_promotion(value, {number});
   return tracer.tile(value);
 }
 

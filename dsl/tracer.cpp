@@ -47,9 +47,26 @@ Tracer& Tracer::current() {
   return *current_tracer;
 }
 
+void Tracer::note_loop_ends() {
+  std::set<std::pair<ValueId, std::int64_t>> seen;
+  for (const auto& [placeholder, step] : stops_and_steps_) {
+    const ValueId stop = program_.resolved(placeholder);
+    const auto has_extent = [&](const ViewInfo& view) { return std::ranges::count(view.extents, stop) > 0; };
+    // An i32 extent is under 2^30, and a constant has been dealt with, so most launches check nothing.
+    if (!value(stop).on_host || value(stop).constant || std::ranges::any_of(views_, has_extent) ||
+        !seen.emplace(stop, step).second) {
+      continue;
+    }
+    if (auto end =
+            HostExpression::binary("arith.addi", false, value(stop).on_host, HostExpression::constant(step)))
+      usage_.loop_ends.push_back(std::move(end));
+  }
+}
+
 Trace Tracer::finish() {
   close_guards();
   if (scopes_.size() > 1) fail_on_open_loop();
+  note_loop_ends();
   recompute_offsets(program_);
   return print(program_);
 }
@@ -121,10 +138,11 @@ ValueId Tracer::emit(std::string name, std::vector<ValueId> operands, const Type
                      std::string attributes) {
   const ValueId id = add_value(result, scopes_.back().region, where);
   if (operands.size() == 1 && result.dtype == i64)
-    program_.values[id].is_promoted = value(operands[0]).is_promoted;
+    program_.values[id].promotion = value(operands[0]).promotion;
   if (operands.size() == 2) {
-    program_.values[id].on_host = HostExpression::binary(
-        name, result.dtype == i32, value(operands[0]).on_host, value(operands[1]).on_host);
+    program_.values[id].on_host =
+        HostExpression::binary(name, result.dtype == i32 && index_type_ == i32, value(operands[0]).on_host,
+                               value(operands[1]).on_host);
   }
   append({std::move(name), std::move(operands), {id}, std::move(attributes), {}, where});
   return id;
@@ -155,18 +173,24 @@ void Tracer::copy_known_value(ValueId from, ValueId to) {
   program_.values[to].on_host = value(from).on_host;
 }
 
-void Tracer::note_promotion(ValueId result, std::initializer_list<Operand> operands) {
-  const auto needs_64_bits = [&](const Operand& operand) {
+void Tracer::note_promotion(ValueId result, std::initializer_list<Operand> operands, Promotion least) {
+  if (type(result).dtype != i64) return;
+  for (const Operand& operand : operands) {
     const std::optional<ValueId> tile = tile_in(operand);
-    return dtype_of(operand) == i64 && !(tile && value(*tile).is_promoted);
-  };
-  program_.values[result].is_promoted =
-      type(result).dtype == i64 && std::ranges::none_of(operands, needs_64_bits);
+    if (dtype_of(operand) == i64) least = std::max(least, tile ? value(*tile).promotion : Promotion::none);
+  }
+  program_.values[result].promotion = least;
+}
+
+ValueId Tracer::demoted(ValueId id, DType wanted) {
+  return wanted == i32 && value(id).promotion == Promotion::by_sums ? recompute(id, i32, value(id).where)
+                                                                    : id;
 }
 
 ValueId Tracer::recompute(ValueId integer, DType dtype, Where where) {
   if (type(integer).dtype == dtype) return integer;
   const ValueId result = emit("tile.cast", {integer}, {dtype, type(integer).shape}, where);
+  copy_known_value(integer, result);
   return program_.recomputed.emplace_back(result);
 }
 
@@ -201,7 +225,7 @@ Tracer::Variable& Tracer::touch(Handle handle) {
     const ValueId outer = variable.value;
     if (scope.loop && is_usable(outer)) {
       variable.value = add_value(type(outer), scope.region, value(outer).where);
-      program_.values[variable.value].is_promoted = value(outer).is_promoted;
+      program_.values[variable.value].promotion = value(outer).promotion;
     }
     scope.touches.push_back({handle.id, outer, variable.value});
   }
@@ -308,9 +332,17 @@ int Tracer::add_log_site(LogSite site) {
   return static_cast<int>(log_sites_.size()) - 1;
 }
 
-void Tracer::mark_written(const ViewInfo& view) {
-  if (view.parameter >= 0) written_parameters_ |= 1U << view.parameter;
-  if (view.parameter < 0 && view.base != log_argument_) usage_.writes_addresses = true;
+void Tracer::note_access(const ViewInfo& view, std::uint32_t Usage::* kind) {
+  if (view.parameter < 0) {
+    usage_.writes_addresses =
+        usage_.writes_addresses || (kind != &Usage::loaded && view.base != log_argument_);
+    return;
+  }
+  const std::uint32_t bit = 1U << view.parameter;
+  usage_.*kind |= bit;
+  if (!loops_.empty() && loops_.front().construct == "tiles_of") return;
+  if (kind == &Usage::loaded) loaded_outside_tiles_ |= bit;
+  if (kind == &Usage::stored && (loaded_outside_tiles_ & bit) != 0) usage_.each_program_updates = true;
 }
 
 }  // namespace tilewright::detail

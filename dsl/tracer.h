@@ -5,7 +5,7 @@
 // placeholder becomes a loop-carried value; otherwise it was the outer value all along.
 //
 // A body is recorded once, for however many trips, so what it does to C++ variables would be lost. To notice
-// that, it is traced a second time, and must record the same.
+// that, it is traced several times, and must record the same each time.
 #pragma once
 
 #include <functional>
@@ -33,7 +33,6 @@ struct ViewInfo {
   /// In debug mode, for what was made from a pointer: how many elements into that memory `base` is, as an
   /// i64.
   ValueId origin = no_value;
-  bool is_large = false;  ///< Offsets into that parameter's memory need 64 bits.
 };
 
 /// Whether this is a line of the language's own source.
@@ -65,8 +64,11 @@ class Tracer {
   ValueId integer(std::int64_t number, DType dtype, Where where);
   /// Lets the host see through a cast that changes no value.
   void copy_known_value(ValueId from, ValueId to);
-  /// Marks `result` as promoted if it is an i64, and none of the operands needs to be one.
-  void note_promotion(ValueId result, std::initializer_list<Operand> operands);
+  /// Marks `result` as promoted, at least so far, if it is an i64 and none of the operands needs to be one.
+  void note_promotion(ValueId result, std::initializer_list<Operand> operands,
+                      Promotion least = Promotion::by_sums);
+  /// `id`, or if it is only promoted by sums and `wanted` is i32, its value as that.
+  ValueId demoted(ValueId id, DType wanted);
   /// An i32 or an i64 as the other, with the arithmetic that led to it done in that type too.
   ValueId recompute(ValueId integer, DType dtype, Where where);
 
@@ -99,15 +101,17 @@ class Tracer {
   /// Pointers are offsets into a view with no axes.
   static Pointers pointers(const View& array, const Tile& offsets) { return {array.view_, offsets}; }
   ViewInfo info(const Pointers& pointers, Where where) const { return info(pointers.array_, where); }
-  void mark_written(const ViewInfo& view);
-  std::uint32_t written_parameters() const { return written_parameters_; }
+  /// Notes an access in one of the sets of `usage()`.
+  void note_access(const ViewInfo& view, std::uint32_t Usage::* kind);
 
   Usage& usage() { return usage_; }
 
-  /// From here on bodies are not traced a second time.
+  /// From here on bodies are traced only once.
   void trace_bodies_once() { repeats_bodies_ = false; }
-  /// Whether a body was traced twice after which the kernel could use what it did to C++ variables.
-  bool has_repeated_inner_body() const { return has_repeated_inner_body_; }
+  /// Whether anything was traced after a repeated body, and so could use what that did to C++ variables.
+  bool may_use_repeated_body() const {
+    return first_repeated_end_ >= 0 && operation_count_ > first_repeated_end_;
+  }
 
   /// Opens a loop with `open_loop`, and gives its position.
   using LoopEntry = std::function<std::vector<ValueId>()>;
@@ -167,7 +171,8 @@ class Tracer {
     ValueId first_value;
     std::size_t log_sites, combiners;
     int operations;
-    std::optional<std::string> first_record = {};
+    std::string first_record = {};
+    int runs = 0;
     LoopEntry enter = {};
   };
 
@@ -187,6 +192,7 @@ class Tracer {
   void close_side(Operation& branch, RegionId region, Outcomes& outcomes);
   void join_sides(Operation branch, const Outcomes& outcomes);
   void close_guards();
+  void note_loop_ends();
   /// The innermost scope that is not a guard.
   const Scope& innermost_owner() const;
   ViewInfo info(Handle view, Where where) const;
@@ -205,11 +211,12 @@ class Tracer {
   std::vector<Scope> scopes_;
   std::vector<ViewInfo> views_;
   std::vector<TileCount> tile_counts_;
-  std::uint32_t written_parameters_ = 0;
   Usage usage_;
+  std::uint32_t loaded_outside_tiles_ = 0;
+  std::set<std::pair<ValueId, std::int64_t>> stops_and_steps_;
   std::vector<Body> loops_;
   bool repeats_bodies_ = true;
-  bool has_repeated_inner_body_ = false;
+  int first_repeated_end_ = -1;  ///< The count of operations then.
   int operation_count_ = 0;
   bool debugging_ = false;
   Where user_line_;

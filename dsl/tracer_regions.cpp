@@ -21,6 +21,8 @@ void Tracer::open_scope(std::optional<Operation> loop) {
 }
 
 ValueId Tracer::open_loop(ValueId start, ValueId stop, ValueId step, std::string attributes, Where where) {
+  if (type(stop).dtype == i32 && value(step).constant > 1)
+    stops_and_steps_.emplace(stop, *value(step).constant);
   open_scope(Operation{"scf.for", {start, stop, step}, {}, std::move(attributes), {}, where});
   const RegionId body = scopes_.back().region;
   const ValueId position = add_value(type(start), body, where);
@@ -44,7 +46,7 @@ void Tracer::check_same_type(ValueId before, ValueId after, std::string_view con
        "a tile carried out of a {} must keep its shape and type: it is {} at line {} "
        "and {} here{}",
        construct, type(before).describe(), value(before).where.line(), type(after).describe(),
-       value(after).is_promoted ? promotion_hint : "");
+       promotion_hint(type(before).dtype, type(after).dtype));
 }
 
 std::vector<Tracer::Touch> Tracer::close_loop(ValueId again) {
@@ -67,7 +69,8 @@ std::vector<Tracer::Touch> Tracer::close_loop(ValueId again) {
       variable.value = touch.outer;
       continue;
     }
-    check_same_type(touch.outer, checked({id_, variable.value}, loop.where), "loop");
+    variable.value = demoted(checked({id_, variable.value}, loop.where), type(touch.outer).dtype);
+    check_same_type(touch.outer, variable.value, "loop");
     yielded.push_back(variable.value);
     loop.operands.push_back(touch.outer);
     program_.regions[scope.region].arguments.push_back(touch.placeholder);
@@ -88,7 +91,9 @@ void Tracer::close_side(Operation& branch, RegionId region, Outcomes& outcomes) 
   std::vector<std::pair<int, ValueId>> assigned;
   for (const Touch& touch : scopes_.back().touches) {
     ValueId& held = variables_[touch.variable].value;
-    if (held != touch.outer && is_usable(held)) assigned.emplace_back(touch.variable, held);
+    if (held != touch.outer && is_usable(held))
+      assigned.emplace_back(touch.variable,
+                            is_usable(touch.outer) ? demoted(held, type(touch.outer).dtype) : held);
     held = touch.outer;
   }
   scopes_.pop_back();

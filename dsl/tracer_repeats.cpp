@@ -1,8 +1,15 @@
-// How the tracer runs a body a second time, to see that it records the same.
+// How the tracer runs a body several times, to see that it records the same.
 #include "dsl/message.h"
 #include "dsl/tracer.h"
 
 namespace tilewright::detail {
+namespace {
+
+/// Enough to see a counter that acts on every 16th trip. An even number, so that a swap is not undone.
+constexpr int runs_of_a_loop = 18;
+constexpr int runs_of_a_branch = 2;
+
+}  // namespace
 
 Tracer::Body Tracer::begin_body(std::string_view construct, Where where) {
   return {.construct = construct,
@@ -26,18 +33,19 @@ bool Tracer::repeat(Body& body, const std::vector<Touch>& touches) {
   }
   record += print(program_, operations.back(), left_behind, body.first_value);
 
-  // Bodies within a second run are traced once, or deep nests would take exponential time.
-  repeats_bodies_ = body.first_record.has_value();
-  if (body.first_record) {
-    if (record == *body.first_record) return false;
-    fail(
-        body.where,
-        "{}: the body does something else when it runs again, so it changes a C++ variable, which the device "
-        "cannot. Keep counters and flags in tiles, and swap tiles, not what holds them",
-        body.construct);
+  if (body.runs++ == 0) body.first_record = record;
+  if (record != body.first_record) {
+    fail(body.where,
+         "{}: the body does something else when it runs again, so it changes a C++ variable, which the "
+         "device cannot. Keep counters and flags in tiles, and swap tiles, not what holds them",
+         body.construct);
   }
-  body.first_record = std::move(record);
-  has_repeated_inner_body_ = has_repeated_inner_body_ || body.construct != "tiles_of";
+  // Bodies within later runs are traced once, or deep nests would take exponential time.
+  repeats_bodies_ = body.runs == (body.construct == "when" ? runs_of_a_branch : runs_of_a_loop);
+  if (repeats_bodies_) {
+    if (first_repeated_end_ < 0) first_repeated_end_ = operation_count_;
+    return false;
+  }
   operations.pop_back();
   for (const Touch& touch : touches) variables_[touch.variable].value = touch.outer;
   log_sites_.resize(body.log_sites);

@@ -64,8 +64,7 @@ class TracingReader final : public ParameterReader {
                                                 traits.constant_contents != 0 ? ", tile.constant" : "",
                                                 traits.streamed_contents != 0 ? ", tile.streamed" : "",
                                                 traits.near != 0 ? ", tile.near" : "")),
-        .parameter = parameter.position,
-        .is_large = traits.large != 0};
+        .parameter = parameter.position};
     const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const bool whole = axis == traits.unit_axis && traits.whole_vectors != 0;
@@ -112,9 +111,8 @@ std::string describe_view(const TensorView& tensor, ViewTraits traits) {
 }
 
 /// Tells the library's kernels from a program's own, which may have the same names.
-std::string qualified_name(const std::string& name, Where where) {
-  const std::string_view caller = where.function_name();
-  return caller.find("tilewright::kernels::") == std::string_view::npos ? name : "tilewright::" + name;
+bool is_library_kernel(Where where) {
+  return std::string_view(where.function_name()).find("tilewright::kernels::") != std::string_view::npos;
 }
 
 std::string describe_variant(const std::string& name, const std::vector<TracingReader::Declared>& parameters,
@@ -187,7 +185,8 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
     if (given.tensor != nullptr && std::bit_cast<ViewTraits>(given.key).large != 0) index_type = i64;
   }
   const LaunchOptions& options = binder.options_;
-  bool repeats_bodies = true;
+  // The library's kernels are the same in every program, so only the debug mode checks them.
+  bool repeats_bodies = !is_library_kernel(binder.where_) || options.debug || always_debug_;
   const auto run = [&] {
     Tracer tracer(name_, attributes_for(options), index_type, binder.where_);
     if (options.debug || always_debug_) tracer.enable_debugging();
@@ -195,11 +194,12 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
     if (!repeats_bodies) tracer.trace_bodies_once();
     TracingReader reader(parameters, binder.where_);
     function(reader);
-    repeats_bodies = tracer.has_repeated_inner_body();
+    repeats_bodies = tracer.may_use_repeated_body();
     Trace trace = tracer.finish();
-    trace.signature = describe_variant(qualified_name(name_, binder.where_), parameters, options);
-    return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.written_parameters(),
-                                     tracer.log_sites(), tracer.usage());
+    trace.signature = describe_variant(is_library_kernel(binder.where_) ? "tilewright::" + name_ : name_,
+                                       parameters, options);
+    return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.log_sites(),
+                                     tracer.usage());
   };
   std::shared_ptr<Variant> variant = run();
   // What a body does to a C++ variable may show only after it.
@@ -208,7 +208,7 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
     fail(
         binder.where_,
         "{}: the kernel does something else when its function runs again, so it uses a C++ variable that the "
-        "body of a `range`, `while_loop` or `when` changes, or that it has captured and changes. Keep "
+        "body of a loop or a branch changes, or that it has captured and changes. Keep "
         "counters and flags in tiles, and swap tiles, not what holds them",
         name_);
   }

@@ -18,11 +18,9 @@ namespace tilewright::detail {
 /// One traced specialisation, and its executable on each device that has run it.
 class Variant {
  public:
-  Variant(Trace trace, std::vector<TileCount> tile_counts, std::uint32_t written_parameters,
-          std::vector<LogSite> log_sites, const Usage& usage)
+  Variant(Trace trace, std::vector<TileCount> tile_counts, std::vector<LogSite> log_sites, const Usage& usage)
       : trace_(std::move(trace)),
         tile_counts_(std::move(tile_counts)),
-        written_(written_parameters),
         log_sites_(std::move(log_sites)),
         usage_(usage) {}
 
@@ -31,7 +29,7 @@ class Variant {
   /// Unless there are none, the kernel takes the log as one more argument.
   const std::vector<LogSite>& log_sites() const { return log_sites_; }
   const Usage& usage() const { return usage_; }
-  bool writes(int parameter) const { return ((written_ >> parameter) & 1U) != 0; }
+  bool writes(int parameter) const { return (((usage_.stored | usage_.updated) >> parameter) & 1U) != 0; }
   const Executable& executable(Device device) { return find_or_load(executables_, device, false); }
   /// For a stream whose share of the device has no room for the variant's clusters.
   const Executable& unclustered_executable(Device device) { return find_or_load(unclustered_, device, true); }
@@ -43,7 +41,6 @@ class Variant {
 
   Trace trace_;
   std::vector<TileCount> tile_counts_;
-  std::uint32_t written_;
   std::vector<LogSite> log_sites_;
   Usage usage_;
   ForkSafeMutex mutex_;

@@ -22,8 +22,8 @@ Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, con
   Access access{view, shape, where};
   for (int axis = 0; axis < rank; ++axis) {
     ValueId coordinate = integer_value(coordinates[axis], fmt::format("{}: a coordinate", operation));
-    if (view.is_large && tracer.type(view.extents[axis]).dtype == i64)
-      coordinate = tracer.recompute(coordinate, i64, where);
+    if (tracer.type(view.extents[axis]).dtype == i64 && tracer.index_type() == i64)
+      coordinate = cast(coordinate, i64, where);
     const Shape positions = tracer.type(coordinate).shape;
     if (positions.rank() > 0) {
       const int tile_axis = axis - (rank - shape.rank());
@@ -82,9 +82,8 @@ Pointers View::pointer(Where where) const {
   const ViewInfo view = tracer.info(*this, where);
   const bool has_wide_strides = !view.strides.empty() && tracer.type(view.strides.front()).dtype == i64;
   // In debug mode a stray offset is reported as it is.
-  const DType offsets = view.is_large || has_wide_strides || tracer.debugging() ? i64 : tracer.index_type();
-  const ViewInfo array{
-      .base = view.base, .parameter = view.parameter, .origin = view.origin, .is_large = view.is_large};
+  const DType offsets = has_wide_strides || tracer.debugging() ? i64 : tracer.index_type();
+  const ViewInfo array{.base = view.base, .parameter = view.parameter, .origin = view.origin};
   return Tracer::pointers(tracer.add_view(dtype(), array, where),
                           tracer.tile(tracer.integer(0, offsets, where)));
 }

@@ -45,7 +45,7 @@ ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constan
     forwards = forwards && stride >= 0;
     regular = regular && extent > 0 && stride > 0 && stride < max_regular_stride_bytes / element;
   }
-  traits.wide_offsets = reach >= (1U << 31) ? 1 : 0;
+  traits.wide_offsets = reach >= least_large ? 1 : 0;
   traits.large = traits.wide_extents != 0 || reach >= least_large || elements >= least_large ? 1 : 0;
   traits.near = forwards && (reach + 1) * element < (1U << 31) ? 1 : 0;
   traits.alignment = element;

@@ -16,7 +16,7 @@ struct ViewTraits {
   std::uint64_t alignment : 5;  ///< Of the base and the other strides: 16 bytes, 4, or the element's size.
   std::uint64_t whole_vectors : 1;  ///< The unit axis is a whole number of `alignment` bytes long.
   std::uint64_t regular : 1;        ///< Extents and strides are positive, as TMA requires.
-  std::uint64_t wide_offsets : 1;   ///< An element lies 2^31 or more elements from the base.
+  std::uint64_t wide_offsets : 1;   ///< An element lies about 2^31 or more elements from the base.
   std::uint64_t wide_extents : 1;   ///< An extent is 2^30 or more.
   std::uint64_t constant_axes : 5;
   std::uint64_t constant_contents : 1;  ///< Only in a dependent launch.

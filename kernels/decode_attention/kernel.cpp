@@ -130,7 +130,9 @@ void attend(int block_h, int block_n, bool values_in_keys, const View& q, const 
       if (rest > 0) scores += dot(other_queries, other_keys.t());
       when(cap > 0, [&] { scores = tanh(scores * (scale / cap)); });
       scores *= select(cap > 0, cap, scale) * std::numbers::log2e;
-      scores = select(slots >= 0 && slots < k.extent(1), scores, -infinity);
+      // In a tall tile a thread has many slots, and loads them again from the cache rather than keep them.
+      const Tile listed = block_h < 64 ? slots : pages.load({n}, {block_n}, -1);
+      scores = select(listed >= 0 && listed < k.extent(1), scores, -infinity);
 
       const Tile new_largest = maximum(largest, max(scores, 1, keep_axis));
       const Tile weights = exp2(scores - new_largest);

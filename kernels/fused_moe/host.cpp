@@ -175,9 +175,9 @@ tuner::Launches MoeOperands::bind(const MoeKnobs& knobs, const FusedMoeOptions& 
                                tile_quantises ? *room.quantised_hidden : Scaled{room.hidden}));
   if (room.quantised_hidden && !tile_quantises)
     calls.push_back(bind_requantising(scaling, room.sorted, room.hidden, *room.quantised_hidden));
-  calls.push_back(bind_down(knobs.down.tiling, for_down, scaling, room.sorted,
+  calls.push_back(bind_down(knobs.down.tiling, for_down, scaling, room.sorted, options.routed_scaling,
                             room.quantised_hidden.value_or(Scaled{room.hidden}), w2, room.products));
-  calls.push_back(bind_token_sums(room.products, routing.experts, room.sorted, options.routed_scaling, out));
+  calls.push_back(bind_token_sums(room.products, routing.experts, room.sorted, out));
   return calls;
 }
 

@@ -70,7 +70,8 @@ void requantise(const MoeScaling& scaling, const View& blocks, const View& hidde
 }
 
 void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, const View& row_weights,
-          const View& hidden, const View& hidden_scale, const View& w, const View& w_scale, const View& out) {
+          const Scalar<float>& routed_scaling, const View& hidden, const View& hidden_scale, const View& w,
+          const View& w_scale, const View& out) {
   for (const auto& [index, n] :
        tiles_of({blocks.load({1, 0, 0}, {}), out.extent(1)}, {1, c.block_n}, grouped(c.group_m))) {
     const Block b(blocks, 1, index);
@@ -80,7 +81,7 @@ void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, 
       const LeftRows left(scaling, {hidden, hidden_scale}, w.dtype(), m, c.block_m);
       const Tile sum = expert_products(c, scaling, left, {w, w_scale}, b.expert, n, 1, c.block_n)[0];
       // Weighted before it is rounded, since an expert's own result may not fit f16.
-      b.store(out, m, n, (sum * weights).to(out.dtype()));
+      b.store(out, m, n, weighted(sum, weights * routed_scaling).to(out.dtype()));
     }
   }
 }
@@ -120,11 +121,12 @@ Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, con
 }
 
 Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
-               const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out) {
+               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const Scaled& w2,
+               const TensorView& out) {
   static const auto multiply = kernel("moe_down", down);
   // The first product lets later launches start only once the sort has ended, so its table is constant.
   return multiply.bind(options, tiling, scaling, ViewArgument(sorted.blocks).with_constant_contents(),
-                       any_layout(sorted.weights), with_known_width(hidden.values),
+                       any_layout(sorted.weights), routed_scaling, with_known_width(hidden.values),
                        hidden.scales_or(sorted.counts), weights_of(w2, sorted).with_constant_contents(),
                        w2.scales_or(sorted.counts), with_known_width(out));
 }

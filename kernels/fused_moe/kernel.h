@@ -22,6 +22,7 @@ inline int down_block_rows(const MatmulTiling& tiling) { return 4 * tiling.block
 
 /// Each row of `out` is that of `hidden` times its expert's matrix in `w2`, transposed.
 Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
-               const SortedPairs& sorted, const Scaled& hidden, const Scaled& w2, const TensorView& out);
+               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const Scaled& w2,
+               const TensorView& out);
 
 }  // namespace tilewright::kernels

@@ -91,6 +91,10 @@ std::vector<Tile> expert_products(const MatmulTiling& c, const MoeScaling& scali
   return sums;
 }
 
+Tile weighted(const Tile& products, const Tile& weights) {
+  return select(weights == 0, 0, products * weights);
+}
+
 Tile activated(MoeActivation activation, const Tile& x) {
   if (activation == MoeActivation::gelu) return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
   const Tile root = rsqrt(1 + exp(-x));  // Squared, it costs a fraction of a division.

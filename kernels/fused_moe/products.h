@@ -68,6 +68,9 @@ std::vector<Tile> expert_products(const MatmulTiling& c, const MoeScaling& scali
                                   const ScaledView& weights, const Tile& expert, const Index& n, int parts,
                                   int width);
 
+/// An expert with a weight of 0 adds nothing, even if its own result has overflowed.
+Tile weighted(const Tile& products, const Tile& weights);
+
 Tile activated(MoeActivation activation, const Tile& x);
 
 }  // namespace tilewright::kernels

@@ -135,7 +135,7 @@ void sort_and_quantise(const Sorting& c, const View& experts, const View& weight
 }
 
 void sum_pairs(int columns, const View& products, const View& experts, const View& rows,
-               const Scalar<std::int32_t>& expert_count, const Scalar<float>& scaling, const View& out) {
+               const Scalar<std::int32_t>& expert_count, const View& out) {
   for (const auto& [t, n] : tiles_of(out, {1, columns})) {
     // All loads of a kind come before the first use of one, so that they wait together.
     const std::int64_t slots = known_extent(experts, 1);
@@ -149,7 +149,7 @@ void sum_pairs(int columns, const View& products, const View& experts, const Vie
           products.load({select(ids[i] >= 0 && ids[i] < expert_count, places[i], -1), n}, {1, columns});
     Tile total = zeros({1, columns}, f32);
     for (const Tile& term : terms) total += term;
-    out.store({t, n}, (total * scaling).to(out.dtype()));
+    out.store({t, n}, total.to(out.dtype()));
   }
 }
 
@@ -184,14 +184,14 @@ std::vector<Call> bind_sort(const MoeRouting& routing, std::array<int, 2> block_
 }
 
 Call bind_token_sums(const TensorView& products, const TensorView& experts, const SortedPairs& sorted,
-                     float scaling, const TensorView& out) {
+                     const TensorView& out) {
   static const auto summing = kernel("moe_sum", sum_pairs);
   // A small batch waits for its loads, and a thread that holds fewer elements makes them all at once.
   const int columns = out.shape().size() <= (1 << 18) ? 256 : 1024;
   return summing.bind(dependent, columns, with_known_width(products),
                       with_known_width(experts).with_any_layout(),
                       with_known_width(sorted.rows).with_any_layout(),
-                      static_cast<std::int32_t>(sorted.counts.shape()[0]), scaling, with_known_width(out));
+                      static_cast<std::int32_t>(sorted.counts.shape()[0]), with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

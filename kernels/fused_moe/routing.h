@@ -35,8 +35,8 @@ struct QuantisingJob {
 std::vector<Call> bind_sort(const MoeRouting& routing, std::array<int, 2> block_rows,
                             const std::optional<QuantisingJob>& job, const SortedPairs& sorted);
 
-/// out[T, H] = `scaling` times the sum of each token's rows of `products`.
+/// out[T, H] = the sum of each token's rows of `products`.
 Call bind_token_sums(const TensorView& products, const TensorView& experts, const SortedPairs& sorted,
-                     float scaling, const TensorView& out);
+                     const TensorView& out);
 
 }  // namespace tilewright::kernels

@@ -89,7 +89,7 @@ void down(const MatmulTiling& c, const MoeScaling& scaling, const View& experts,
     const Tile ids = among(experts.load({token, 0}, {slots}), w);
     const Tile products = token_products(c, scaling, experts, token, ids, hidden, {w, w_scale}, n);
     const Tile weights = select(ids >= 0, shares.load({token, 0}, {slots}), 0).unsqueeze(1);
-    const Tile total = sum(products * weights, 0);
+    const Tile total = sum(weighted(products, weights), 0);
     out.store({token, n}, (total * routed_scaling).to(out.dtype()));
   }
 }

@@ -64,10 +64,11 @@ void run_driver_jit(const Driver& driver, KernelImage& image) {
 
 void throw_ptx_failure(const Driver& driver, Result result, const KernelImage& image, std::string_view log) {
   if (result == error_unsupported_ptx_version) {
-    throw NewerPtxError(fmt::format(
-        "{}: the NVIDIA driver supports CUDA {}, and assembling this kernel needs {}. Update the driver, or "
-        "point TILEWRIGHT_PTXAS at a newer ptxas of the driver's major version.",
-        image.name, driver.version, toolkit_needed(image.assembly).to_string()));
+    throw_too_old(toolkit_needed(image.assembly),
+                  fmt::format("{}: the NVIDIA driver supports CUDA {}, and assembling this kernel needs {}. "
+                              "Update the driver, or "
+                              "point TILEWRIGHT_PTXAS at a newer ptxas of the driver's major version.",
+                              image.name, driver.version, toolkit_needed(image.assembly).to_string()));
   }
   if (result == error_invalid_ptx) throw_rejected_ptx(image.name, "the CUDA driver", log);
   throw SystemError(fmt::format("{}: the driver cannot load the kernel: {}{}{}", image.name,

@@ -43,6 +43,11 @@ Version toolkit_needed(std::string_view ptx) {
   return {.major = isa->major + 4, .minor = isa->minor + (shifted ? 1 : 0)};
 }
 
+void throw_too_old(Version needed, const std::string& message) {
+  if (needed > Version{.major = 12}) throw NewerPtxError(message);
+  throw SystemError(message);
+}
+
 bool has_line_info(std::string_view ptx) { return mentions(ptx, "\t.loc\t"); }
 
 void add_performance_notes(std::string_view log, std::vector<std::string>& remarks) {

@@ -30,6 +30,9 @@ struct Version {
 /// The oldest CUDA release that reads the ISA version of `ptx`.
 Version toolkit_needed(std::string_view ptx);
 
+/// For a tool that is older than `needed`. Only if some target's code needs less is it a `NewerPtxError`.
+[[noreturn]] void throw_too_old(Version needed, const std::string& message);
+
 /// Whether `ptx` names source lines, which an assembler keeps only on request.
 bool has_line_info(std::string_view ptx);
 

@@ -72,9 +72,9 @@ void run_ptxas(const Ptxas& ptxas, KernelImage& image) {
   const Version needed = toolkit_needed(image.assembly);
   const Version version = version_of(ptxas, needed);
   if (version < needed) {
-    throw NewerPtxError(fmt::format("{} is ptxas {}, and {} for {} needs {} or later. {}",
-                                    ptxas.path.native(), version.to_string(), image.name, image.target,
-                                    needed.to_string(), remedy));
+    throw_too_old(needed,
+                  fmt::format("{} is ptxas {}, and {} for {} needs {} or later. {}", ptxas.path.native(),
+                              version.to_string(), image.name, image.target, needed.to_string(), remedy));
   }
   const std::string assembler = assembler_name(ptxas);
   std::vector<std::string> arguments = {"--verbose",        "--gpu-name", image.target,

@@ -57,7 +57,7 @@ TEST_CASE("bool tiles go to and from memory") {
   require_values(out, {0, 0, 1, 0, 1, 1});
 }
 
-TEST_CASE("only a tensor past 2^31 elements gets 64-bit arithmetic") {
+TEST_CASE("only a tensor of about 2^31 elements or more gets 64-bit arithmetic") {
   const auto copy = kernel("copy", [](const View& x, const View& out) {
     for (const auto& [m, n] : tiles_of(x, {1, 1024})) out.store({m, n}, x.load({m, n}, {1, 1024}));
   });
@@ -66,7 +66,8 @@ TEST_CASE("only a tensor past 2^31 elements gets 64-bit arithmetic") {
     return copy.bind({}, x, x).compile("sm_90a", Stage::tile).output.find(": [i32, i32] [i32, i32]") ==
            std::string::npos;
   };
-  CHECK_FALSE(is_wide({1 << 15, 1 << 16}));
+  CHECK_FALSE(is_wide({(1 << 15) - 32, 1 << 16}));
+  CHECK(is_wide({1 << 15, 1 << 16}));  // Its number of elements does not fit an i32.
   CHECK(is_wide({(1 << 15) + 1, 1 << 16}));
   CHECK(is_wide({1, 1 << 30}));
 }

@@ -67,6 +67,20 @@ TEST_CASE("as in C++, a 64-bit number widens neither a variable that it updates 
         }) == Numbers{7, 8, 39, 46});
 }
 
+TEST_CASE("a sum with a 64-bit number may go back into an i32, and a product may not") {
+  const int64_t block = 4;
+  const Tensor out = filled(i32, {4}, 0);
+  run(kernel("sums", [&](const View& to) {
+        Tile offsets = arange(block);
+        for (const Index& k : range(0, 10, block)) offsets = offsets + minimum(block, 10 - k);
+        when(to.extent(0) > 0, [&] { offsets = offsets + block; });
+        to.store({0}, offsets % (4 * block));
+      }).bind({}, out));
+  require_values(out, {14, 15, 0, 1});
+  const auto product = kernel("product", [&](const View& to) { to.store({0}, arange(4) * block + 1); });
+  CHECK_THROWS_WITH(product.bind({}, out), Contains("the tile is i64") && Contains("number of 64 bits"));
+}
+
 TEST_CASE("an integer that does not fit is refused") {
   CHECK_THROWS_WITH(computed([](const Tile&) { return full({}, 3'000'000'000, i32); }),
                     Contains("3000000000 does not fit an i32"));
@@ -79,6 +93,15 @@ TEST_CASE("an integer that does not fit is refused") {
   keep(stream(), {}, int64_t{-7}, out);
   require_values(out, {-7});
   CHECK_THROWS_WITH(keep(stream(), {}, int64_t{1} << 31, out), Contains("2147483648 does not fit a Scalar"));
+
+  const auto walk = kernel("walk", [](const Scalar<std::int32_t>& n, const View& to) {
+    for (const auto& [i] : tiles_of(to, {1})) {
+      for (const Index& k : range(0, n, 1 << 20)) to.store({i}, k);
+    }
+  });
+  walk(stream(), {}, 3 << 20, out);
+  require_values(out, {2 << 20});
+  CHECK_THROWS_WITH(walk(stream(), {}, INT32_MAX, out), Contains("plus its step, overflows i32"));
 
   const auto flat = kernel("flat", [](const Scalar<std::int32_t>& n, const View& to) {
     for (const auto& [i] : tiles_of({n * n}, {1024})) to.store({i}, n);
@@ -112,6 +135,26 @@ TEST_CASE("offsets into a large view do not wrap, however they are computed") {
   };
   run(kernel("read", read).bind({}, x, ids, out));
   require_values(out, {1, 2, 12, 13, 14, 11, 12, 1});
+
+  const auto mixed = [](const View& from, const View& list, const View& to) {
+    const Tile offset = list.load({1}, {}) * LargeMatrix::columns;
+    const Index size = from.extent(0) * from.extent(1);
+    const auto put = [&](int place, const Tile& at, const Operand& mask = true) {
+      to.store({place}, (from.pointer() + at).load(mask, -1));
+    };
+    put(0, offset + Index(1));
+    put(1, offset + int64_t{2});
+    put(2, minimum(offset, size - 1));
+    put(3, offset.to(i64) % size + 3);
+    put(4, offset, offset >= 0);
+    put(5, offset, offset < from.extent(0));
+    for (const Index& i : range(offset, offset + 1)) put(6, i);
+    Tile counter = offset;
+    for ([[maybe_unused]] const Index& i : range(0, 2)) counter = counter + int64_t{1};
+    put(7, counter);
+  };
+  run(kernel("mixed", mixed).bind({}, x, ids, out));
+  require_values(out, {12, 13, 11, 14, 11, -1, 11, 13});
 }
 
 TEST_CASE("offsets into a small view stay 32-bit, however they are spelled") {

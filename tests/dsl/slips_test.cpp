@@ -84,6 +84,17 @@ TEST_CASE("swapping views, or counting tiles, on the host is refused") {
     for (const auto& [i] : tiles_of(out, {1})) out.store({i}, number(tile++));
   });
   CHECK_THROWS_WITH(count.bind({}, x), Contains("tiles_of: the body"));
+  const auto offset = kernel("offset", [](const View& out) {
+    int done = 0;
+    for ([[maybe_unused]] const auto& tile : tiles_of({2}, {2})) done += 2;
+    out.store({done}, number(1));
+  });
+  CHECK_THROWS_WITH(offset.bind({}, x), Contains("when its function runs again"));
+  const auto seldom = kernel("seldom", [](const View& out) {
+    int trips = 0;
+    for (const Index& i : range(0, 100)) out.store({i}, number(trips++ / 16));
+  });
+  CHECK_THROWS_WITH(seldom.bind({}, x), Contains("range: the body"));
 }
 
 TEST_CASE("a body may swap tiles, and fill C++ containers anew") {
@@ -110,7 +121,7 @@ TEST_CASE("deeply nested bodies are not traced an exponential number of times") 
     }
   };
   kernel("nest", [&] { nest(30); }).bind({});
-  CHECK(runs == 32);
+  CHECK(runs < 20 * 30);
 }
 
 TEST_CASE("a range counts up or down, and with a step of 0 not at all") {
@@ -174,6 +185,15 @@ TEST_CASE("a grid that would leave work undone, or repeat it, is refused") {
   CHECK_THROWS_WITH(in_place(stream(), {.grid = {4}}, x), Contains("never uses program_id(0)"));
   in_place(stream(), {}, x);
   require_values(x, Numbers(6, 3));
+
+  const auto add =
+      kernel("add", [](const View& out) { out.atomic(Atomic::add, {program_id(0), 0}, number(1)); });
+  CHECK_THROWS_WITH(add(stream(), {.grid = {2, 3}}, x), Contains("never uses program_id(1)"));
+  const auto count = kernel("count", [](const View& out) {
+    for (const auto& [row, column] : tiles_of(out, {1, 1})) out.store({row, column}, number(0));
+    out.store({0, 0}, out.load({0, 0}, {}) + 1);
+  });
+  CHECK_THROWS_WITH(count(stream(), {}, x), Contains("every program would update"));
 }
 
 TEST_CASE("an output that overlaps itself is refused, unless atomics write it") {

@@ -251,6 +251,15 @@ TEST_CASE("An expert's result is weighted before it is rounded", "[fused_moe][me
   std::vector<double> expected(32, 8192);
   expected.resize(64, 0);
   CHECK(out.to_values(stream) == expected);
+
+  // Now only the scaling makes it fit, and the second expert's hidden values overflow.
+  std::vector<double> uneven(64 * 32, 1);
+  uneven.resize(2 * 64 * 32, 20);
+  const Tensor large = Tensor::from_values(stream, f16, w1.shape(), uneven);
+  const Tensor whole = Tensor::from_values(stream, f32, {2, 2}, std::vector<double>{1, 0, 0, 0});
+  fused_moe(stream, x, {large, w2}, {experts, whole}, out, scratch,
+            {.routed_scaling = 0.0625F, .config = Config{{"BLOCK_SIZE_M", rows}}});
+  CHECK(out.to_values(stream) == expected);
 }
 
 }  // namespace

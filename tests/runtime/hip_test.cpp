@@ -85,7 +85,7 @@ TEST_CASE("the HIP of ROCm 5 is refused", "[hip]") {
   const auto older = [](const char* symbol) {
     return std::string_view(symbol).ends_with("R0600") ? nullptr : find_symbol(symbol);
   };
-  CHECK_THROWS_WITH(detail::hip::Driver("libamdhip64.so", older), Contains("install ROCm 6 or 7"));
+  CHECK_THROWS_WITH(detail::hip::Driver("libamdhip64.so", older), Contains("install ROCm 6.1 or later"));
 }
 
 TEST_CASE_METHOD(Hip, "a HIP launch passes each argument by its slot, on the stream's device", "[hip]") {
@@ -253,7 +253,7 @@ TEST_CASE("with this machine's own HIP, if any, and no card, the command says wh
           "[hip][cli]") {
   const ScopedVariable hidden("HIP_VISIBLE_DEVICES", "-1");
   CHECK_THAT(check_on("hip"), Contains("cannot use hip:0") &&
-                                  (Contains("sees no AMD GPU") || Contains("install ROCm 6 or 7") ||
+                                  (Contains("sees no AMD GPU") || Contains("install ROCm 6.1 or later") ||
                                    Contains("ROCm is not installed")));
   CHECK_THAT(check_on("auto"), Contains("device: cpu"));
 }
