@@ -12,7 +12,7 @@ import triton
 from tilewright_tuner import timing
 from tilewright_tuner.launches import Compilers, Launch, record_launches
 from tilewright_tuner.problem import Problem, Weights
-from tilewright_tuner.server import Rejected
+from tilewright_tuner.protocol import Rejected
 from tilewright_tuner.space import Config
 from tilewright_tuner.subject import Subject, Tensors
 

@@ -15,7 +15,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tilewright_tuner import node
-from tilewright_tuner.server import Message
+from tilewright_tuner.protocol import Message
 
 _ATTEMPTS = 3
 # Any other may have come of a short limit, a kill or a lack of memory, so a resumed run tries again.

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 import triton
 
-from tilewright_tuner.server import Rejected
+from tilewright_tuner.protocol import Rejected
 
 
 @dataclass(frozen=True)

@@ -10,52 +10,14 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from tilewright_tuner import space
 from tilewright_tuner.engine import Engine, triton_version
-from tilewright_tuner.space import Config, Space
+from tilewright_tuner.protocol import Bench, Message, Rejected, Subjects
 
 DESCRIPTOR = 3
 PROTOCOL = 1
-
-Message = dict[str, Any]
-
-
-class Rejected(Exception):
-    """A candidate's own fault, after which the worker can go on."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
-
-
-class Bench(Protocol):
-    """One subject on one device. Times are the microseconds of one launch."""
-
-    @property
-    def compiles(self) -> int: ...
-
-    def load(self, m: int) -> None: ...
-
-    def compile(self, m: int, config: Config) -> Future[None]: ...
-
-    def verify(self, m: int, config: Config) -> None: ...
-
-    def screen(self, m: int, config: Config, hopeless: float) -> float: ...
-
-    def time(self, m: int, config: Config) -> float: ...
-
-
-class Subjects(Protocol):
-    """The part that needs PyTorch and Triton."""
-
-    def make_space(self, engine: Engine, kernel: str, parameters: dict[str, str]) -> Space: ...
-
-    def make_bench(
-        self, engine: Engine, kernel: str, parameters: dict[str, str], device: str, threads: int
-    ) -> Bench: ...
 
 
 class Server:
