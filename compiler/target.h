@@ -9,10 +9,10 @@ class Architecture;
 }
 
 struct Target {
-  StringLiteral name;
-  StringLiteral triple;
-  StringLiteral features;  ///< LLVM's, beyond those of the processor called `name`.
-  int lanes;               ///< 32-bit lanes in a CPU vector, or threads in a warp.
+  StringRef name;
+  StringRef triple;
+  StringRef features;  ///< LLVM's, beyond those of the processor called `name`.
+  int lanes;           ///< 32-bit lanes in a CPU vector, or threads in a warp.
   const gpu::Architecture* gpu = nullptr;
 };
 

@@ -77,7 +77,7 @@ int staged_output_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
 }
 
 int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
-  constexpr int signals = 512;
+  constexpr int mbarriers = 512;
   const MatmulTiling& tiling = knobs.tiling;
   const Padded tile = padded(knobs);
   const int operands = knobs.num_stages * (tile.rows + tile.columns) * step_bytes(shape, tiling);
@@ -89,8 +89,8 @@ int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
       shape.input == i8 && !shape.is_scaled() ? 2 * 4 * (tiling.block_m + 2 * tiling.block_n) : 0;
   const int output = staged_output_bytes(shape, knobs);
   const auto owned_warps = static_cast<int>(ceil_div(knobs.num_warps, tiling.split_k));
-  const int inbox = owned_warps * (tiling.split_k - 1) * 4 * tile.elements() / knobs.num_warps;
-  return operands + scales + channels + output + inbox + signals;
+  const int received_sums = owned_warps * (tiling.split_k - 1) * 4 * tile.elements() / knobs.num_warps;
+  return operands + scales + channels + output + received_sums + mbarriers;
 }
 
 std::int64_t programs_at_once(const DeviceProperties& device, const MatmulTiling& tiling, int resident) {

@@ -118,11 +118,11 @@ std::optional<MatmulKnobs> MatmulShape::fitted(const DeviceProperties& device, c
   if (!multiplies_in_warp_groups(device)) {
     const auto [rows, columns] =
         padded_tile(device, knobs.tiling.block_m, knobs.tiling.block_n, knobs.num_warps);
-    constexpr int signals = 512;
+    constexpr int mbarriers = 512;
     const int scales = is_scaled() ? 4 * (rows + 32) : 0;
     const int channels = input == i8 && !is_scaled() ? 8 * (rows + (2 * columns)) : 0;
     const int stage = ((rows + columns) * knobs.tiling.block_k * size_in_bytes(input)) + scales;
-    return with_stages_at_most(device, knobs, (device.shared_bytes - signals - channels) / stage);
+    return with_stages_at_most(device, knobs, (device.shared_bytes - mbarriers - channels) / stage);
   }
   // The compiler stages the output only if there is room.
   const int room = device.shared_bytes + hopper::staged_output_bytes(*this, knobs);

@@ -4,6 +4,7 @@
 #include "runtime/cache/prebuild.h"
 #include "runtime/compiler_library.h"
 #include "runtime/cuda/ptxas.h"
+#include "runtime/targets.h"
 #include "tilewright/cache.h"
 #include "tilewright/detail/executable.h"
 #include "tilewright/error.h"
@@ -40,7 +41,7 @@ Compiled compile_trace(const Trace& trace, std::string_view target, Stage stage)
   call_installed_compiler(&request, &result);
   check_result(result);
 
-  if (stage == Stage::binary && target.starts_with("sm_")) {
+  if (stage == Stage::binary && is_ptx_target(target)) {
     const std::optional<cuda::Ptxas> ptxas = cuda::find_ptxas();
     if (!ptxas) {
       throw SystemError(

@@ -8,10 +8,9 @@
 #include "runtime/backend.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cuda/discovery.h"
-#include "runtime/cuda/targets.h"
 #include "runtime/hip/discovery.h"
-#include "runtime/hip/targets.h"
 #include "runtime/log.h"
+#include "runtime/targets.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -29,9 +28,7 @@ constexpr Vendor amd{"hip", "HIP", "gfx90a, gfx942 or gfx950 (Instinct MI200 to 
                      detail::hip::discover};
 constexpr std::array vendors = {nvidia, amd};
 
-bool compiler_supports(const DeviceProperties& gpu) {
-  return detail::cuda::find_target(gpu.target) != nullptr || detail::hip::find_target(gpu.target) != nullptr;
-}
+bool compiler_supports(const DeviceProperties& gpu) { return detail::find_gpu_target(gpu.target) != nullptr; }
 
 std::string unsupported(const Vendor& vendor, const DeviceProperties& gpu) {
   return fmt::format("{} is {}, and kernels need {}", gpu.name, gpu.target, vendor.needed);

@@ -21,10 +21,11 @@ struct KnownDevice {
   std::string_view target;
   int processors;
   std::string_view model = {};  ///< Where config files may go by another name.
+  Peaks peaks = {};
 };
 
 constexpr auto table = std::to_array<KnownDevice>({
-    {"NVIDIA A100-SXM4-80GB", "sm_80", 108},
+    {"NVIDIA A100-SXM4-80GB", "sm_80", 108, "", {312, 312, 2039}},
     {"NVIDIA A100-SXM4-40GB", "sm_80", 108},
     {"NVIDIA A100 80GB PCIe", "sm_80", 108},
     {"NVIDIA A100-PCIE-40GB", "sm_80", 108},
@@ -38,15 +39,15 @@ constexpr auto table = std::to_array<KnownDevice>({
     {"NVIDIA L4", "sm_89", 58},
     {"NVIDIA L20", "sm_89", 92},
     {"NVIDIA L40", "sm_89", 142},
-    {"NVIDIA L40S", "sm_89", 142},
+    {"NVIDIA L40S", "sm_89", 142, "", {362, 733, 864}},
     {"NVIDIA RTX 5880 Ada Generation", "sm_89", 110},
     {"NVIDIA RTX 6000 Ada Generation", "sm_89", 142},
     {"NVIDIA GeForce RTX 4090", "sm_89", 128},
-    {"NVIDIA H100 80GB HBM3", "sm_90a", 132},
+    {"NVIDIA H100 80GB HBM3", "sm_90a", 132, "", {989, 1979, 3350}},
     {"NVIDIA H100", "sm_90a", 132},
     {"NVIDIA H100 NVL", "sm_90a", 132},
     {"NVIDIA H100 PCIe", "sm_90a", 114},
-    {"NVIDIA H200", "sm_90a", 132},
+    {"NVIDIA H200", "sm_90a", 132, "", {989, 1979, 4800}},
     {"NVIDIA H200 NVL", "sm_90a", 132},
     {"NVIDIA H800", "sm_90a", 132},
     {"NVIDIA L20Y", "sm_90a", 132},  // An H800 by another name.
@@ -66,12 +67,12 @@ constexpr auto table = std::to_array<KnownDevice>({
     {"AMD Instinct MI250", "gfx90a", 104},  // Each of its two dies is a device.
     {"AMD Instinct MI250X", "gfx90a", 110},
     {"AMD Instinct MI300A", "gfx942", 228},
-    {"AMD Instinct MI300X", "gfx942", 304},
+    {"AMD Instinct MI300X", "gfx942", 304, "", {1307, 2615, 5300}},
     {"AMD Instinct MI300X HF", "gfx942", 304},
     {"AMD Instinct MI300X VF", "gfx942", 304, "AMD Instinct MI300X"},
     {"AMD Radeon Graphics", "gfx942", 304, "AMD Instinct MI300X"},  // Where the driver has no name for it.
     {"AMD Instinct MI308X", "gfx942", 80},
-    {"AMD Instinct MI325X", "gfx942", 304},
+    {"AMD Instinct MI325X", "gfx942", 304, "", {1307, 2615, 6000}},
     {"AMD Instinct MI325 OAM", "gfx942", 304, "AMD Instinct MI325X"},
     {"AMD Instinct MI350P", "gfx950", 128},
     {"AMD Instinct MI350X", "gfx950", 256},
@@ -118,6 +119,11 @@ class AbsentDevice final : public DeviceBackend {
 };
 
 }  // namespace
+
+Peaks peaks_of(std::string_view device_name) {
+  const auto* found = std::ranges::find(table, device_name, &KnownDevice::name);
+  return found != table.end() ? found->peaks : Peaks();
+}
 
 const std::vector<DeviceProperties>& known_devices() {
   static const std::vector<DeviceProperties> devices = [] {

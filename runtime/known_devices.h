@@ -9,6 +9,14 @@
 
 namespace tilewright::detail {
 
+/// A maker's figures for dense arithmetic, or zeros where we lack them.
+struct Peaks {
+  double teraflops_16_bit = 0;
+  double teraflops_8_bit = 0;
+  double gigabytes_per_second = 0;
+};
+Peaks peaks_of(std::string_view device_name);
+
 /// As each would describe itself, apart from its memory.
 const std::vector<DeviceProperties>& known_devices();
 /// Case does not matter, an underscore stands for a space, and the maker's name may be left out. So may the

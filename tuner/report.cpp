@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "runtime/known_devices.h"
 #include "tuner/chart.h"
 #include "tuner/problem.h"
 #include "tuner/timing.h"
@@ -41,19 +42,6 @@ th, td { padding: 3px 8px; text-align: right; border-bottom: 1px solid var(--rul
 .words th, .words td { text-align: left } .words td:last-child { white-space: pre-wrap; overflow-wrap: anywhere }
 </style></head><body><h1>Tilewright tuning report</h1>
 )";
-
-/// A maker's figures for dense arithmetic.
-struct Peaks {
-  std::string_view device_name;
-  double teraflops_16_bit;
-  double teraflops_8_bit;
-  double gigabytes_per_second;
-};
-
-constexpr std::array known_peaks = {
-    Peaks{"NVIDIA H100 80GB HBM3", 989, 1979, 3350}, Peaks{"NVIDIA H200", 989, 1979, 4800},
-    Peaks{"NVIDIA A100-SXM4-80GB", 312, 312, 2039},  Peaks{"NVIDIA L40S", 362, 733, 864},
-    Peaks{"AMD Instinct MI300X", 1307, 2615, 5300},  Peaks{"AMD Instinct MI325X", 1307, 2615, 6000}};
 
 using Rows = std::vector<std::vector<std::string>>;
 
@@ -123,12 +111,12 @@ std::string draw_roofline(const TunedFile& file) {
       terabytes = std::max(terabytes, point.y / point.x);
     }
   }
-  const auto* peaks = std::ranges::find(known_peaks, file.device.properties().name, &Peaks::device_name);
+  const detail::Peaks peaks = detail::peaks_of(file.device.properties().name);
   const int input_bytes = size_in_bytes(workload.operands(1).front().dtype);
-  const bool is_known = peaks != known_peaks.end() && input_bytes <= 2;
+  const bool is_known = peaks.gigabytes_per_second > 0 && input_bytes <= 2;
   if (is_known) {
-    teraflops = input_bytes == 1 ? peaks->teraflops_8_bit : peaks->teraflops_16_bit;
-    terabytes = peaks->gigabytes_per_second / 1e3;
+    teraflops = input_bytes == 1 ? peaks.teraflops_8_bit : peaks.teraflops_16_bit;
+    terabytes = peaks.gigabytes_per_second / 1e3;
   }
 
   const auto [least, most] = std::ranges::minmax(all.back().points, {}, &Point::x);

@@ -8,14 +8,14 @@ namespace tilewright::compiler::nvidia {
 class Generation final : public gpu::Architecture {
  public:
   /// `capability` is 80 for sm_80.
-  Generation(int capability, int64_t shared_kib) : capability_(capability), shared_kib_(shared_kib) {}
+  Generation(int capability, int64_t shared_bytes) : capability_(capability), shared_bytes_(shared_bytes) {}
 
   /// WGMMA, TMA, and the instructions that came with them. Later generations have other tensor cores, and
   /// take Ampere's path.
   bool is_hopper() const { return capability_ == 90; }
   bool has_fp8() const { return capability_ >= 89; }
 
-  int64_t shared_bytes() const override { return shared_kib_ * 1024; }
+  int64_t shared_bytes() const override { return shared_bytes_; }
   bool has_tma() const override { return is_hopper(); }
   bool has_clusters() const override { return is_hopper(); }
   bool has_dependent_launch() const override { return is_hopper(); }
@@ -28,7 +28,7 @@ class Generation final : public gpu::Architecture {
 
  private:
   int capability_;
-  int64_t shared_kib_;
+  int64_t shared_bytes_;
 };
 
 }  // namespace tilewright::compiler::nvidia

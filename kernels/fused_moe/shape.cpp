@@ -130,9 +130,9 @@ std::optional<MoeKnobs> MoeShape::fitted(const DeviceProperties& device, const K
     const int operands = (rows + (dots * columns)) * step_bytes(tiling);
     if (device.kind == DeviceKind::hip)
       return with_stages_at_most(device, product, device.shared_bytes / operands);
-    constexpr int signals = 2048;
-    const int inbox = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
-    const int most = (device.shared_bytes - signals - inbox) / (operands + (4 * rows) + 128);
+    constexpr int mbarriers = 2048;
+    const int received_sums = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
+    const int most = (device.shared_bytes - mbarriers - received_sums) / (operands + (4 * rows) + 128);
     // Room to stage the output is worth more than a third stage, but not more than a second.
     return with_stages_at_most(device, product,
                                std::min(most, std::max(stages_that_fit(device, tiling, is_up, 1), 2)));

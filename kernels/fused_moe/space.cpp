@@ -177,7 +177,7 @@ int MoeShape::step_bytes(const MatmulTiling& tiling) const {
 
 int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling& tiling, bool is_up,
                               int resident) const {
-  constexpr int for_signals_and_system = 3072;
+  constexpr int for_mbarriers_and_system = 3072;
   int rows = static_cast<int>(round_up(tiling.block_m, 16));
   int columns = tiling.block_n;
   // Warp groups pad one operand of each dot to 64 rows.
@@ -188,8 +188,8 @@ int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling
   const int stage = ((rows + columns) * step_bytes(tiling)) + (4 * rows) + 128;
   const int elements = tiling.block_m * tiling.block_n;
   const int output = is_up ? elements / 2 : 2 * elements;
-  const int inbox = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
-  return ((device.shared_bytes / resident) - output - inbox - for_signals_and_system) / stage;
+  const int received_sums = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
+  return ((device.shared_bytes / resident) - output - received_sums - for_mbarriers_and_system) / stage;
 }
 
 MoeKnobs MoeShape::model_choice(const DeviceProperties& device, std::int64_t m) const {

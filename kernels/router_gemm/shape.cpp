@@ -35,7 +35,7 @@ std::int64_t step_count(const RouterShape& shape, const RouterTiling& tiling) {
 /// With `resident` blocks on a multiprocessor.
 int stages_in_share(const RouterShape& shape, const DeviceProperties& device, const RouterKnobs& knobs,
                     int resident) {
-  constexpr int signals_and_alignment = 3072;
+  constexpr int mbarriers_and_alignment = 3072;
   const RouterTiling& tiling = knobs.tiling;
   const bool is_hopper = multiplies_in_warp_groups(device);
   const int least = is_hopper && knobs.num_warps >= 4 ? group_rows : shortest_tile;
@@ -47,8 +47,8 @@ int stages_in_share(const RouterShape& shape, const DeviceProperties& device, co
   const int senders = is_hopper && !shape.is_atomic ? tiling.split_k - 1 : 0;
   const auto owned_warps = static_cast<int>(ceil_div(knobs.num_warps, senders + 1));
   const int sums = 4 * wide * narrow;
-  const int inbox = owned_warps * senders * (sums / knobs.num_warps);
-  const int room = (device.shared_bytes / resident) - signals_and_alignment - sums - inbox;
+  const int received_sums = owned_warps * senders * (sums / knobs.num_warps);
+  const int room = (device.shared_bytes / resident) - mbarriers_and_alignment - sums - received_sums;
   return room / stage;
 }
 

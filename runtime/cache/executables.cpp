@@ -7,8 +7,8 @@
 #include "runtime/cache/prebuild.h"
 #include "runtime/cuda/ptx.h"
 #include "runtime/cuda/ptxas.h"
-#include "runtime/cuda/targets.h"
 #include "runtime/log.h"
+#include "runtime/targets.h"
 
 namespace tilewright::detail {
 namespace {
@@ -46,7 +46,7 @@ ExecutableCache::Pointer ExecutableCache::get(const Trace& trace, DeviceBackend&
   try {
     return get(trace, target, device, disk, on_miss);
   } catch (const cuda::NewerPtxError& error) {
-    const cuda::GpuTarget* own = cuda::find_target(target);
+    const GpuTarget* own = find_gpu_target(target);
     if (own == nullptr || own->for_old_drivers.empty()) throw;
     try {
       Pointer older = get(trace, std::string(own->for_old_drivers), device, disk, on_miss);

@@ -5,8 +5,8 @@
 #include "runtime/cache/directory.h"
 #include "runtime/cache/disk.h"
 #include "runtime/cuda/ptxas.h"
-#include "runtime/cuda/targets.h"
 #include "runtime/log.h"
+#include "runtime/targets.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {
@@ -32,7 +32,7 @@ bool prebuild_into(const std::filesystem::path& directory, const Trace& trace, c
   if (directory.empty()) {
     throw InputError("there is no cache directory to prebuild into. Set TILEWRIGHT_CACHE_DIR.");
   }
-  const bool is_ptx = cuda::find_target(target) != nullptr;
+  const bool is_ptx = is_ptx_target(target);
   const std::optional<cuda::Ptxas> ptxas = is_ptx ? cuda::find_ptxas() : std::nullopt;
   const std::string key = cache_key(trace, target);
   const auto is_current = [&](const Entry& stored) {

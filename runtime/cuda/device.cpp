@@ -10,8 +10,8 @@
 #include "runtime/cuda/jit.h"
 #include "runtime/cuda/ptxas.h"
 #include "runtime/cuda/stream.h"
-#include "runtime/cuda/targets.h"
 #include "runtime/log.h"
+#include "runtime/targets.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail::cuda {
@@ -36,20 +36,21 @@ CudaDevice::CudaDevice(const Driver& driver, int index) : driver_(driver) {
                  .processors = attribute(attribute_multiprocessors),
                  .shared_bytes = attribute(attribute_shared_bytes),
                  .memory_bytes = static_cast<std::int64_t>(memory_bytes)};
-  if (const GpuTarget* target = target_for(capability)) {
+  if (const GpuTarget* target = target_for_capability(capability)) {
     properties_.target = target->name;
     // The compiler allows no more than the target has.
     properties_.shared_bytes = std::min(properties_.shared_bytes, target->shared_bytes);
-    takes_cubins_ = target->capability == capability;
+    takes_cubins_ = target->generation == capability;
   }
 }
 
 CudaDevice::CudaDevice(const CudaDevice& real, const std::string& target)
     : driver_(real.driver_), handle_(real.handle_), properties_(real.properties_) {
-  const GpuTarget* older = find_target(target);
-  const GpuTarget* own = find_target(properties_.target);
+  const GpuTarget* older = find_gpu_target(target);
+  const GpuTarget* own = find_gpu_target(properties_.target);
   // PTX for a target whose name ends in 'a' runs on that generation alone.
-  if (older == nullptr || own == nullptr || older->capability > own->capability || target.ends_with('a')) {
+  if (!is_ptx_target(target) || own == nullptr || older->generation > own->generation ||
+      target.ends_with('a')) {
     throw InputError(
         fmt::format("{} ({}) cannot run code for {}", properties_.name, properties_.target, target));
   }

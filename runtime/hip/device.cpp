@@ -9,7 +9,7 @@
 #include "runtime/fork.h"
 #include "runtime/gpu/limits.h"
 #include "runtime/gpu/stream.h"
-#include "runtime/hip/targets.h"
+#include "runtime/targets.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail::hip {
@@ -161,7 +161,7 @@ HipDevice::HipDevice(const Driver& driver, int index, const std::filesystem::pat
   if (properties_.name.empty())
     properties_.name = properties_.model.empty() ? "AMD " + properties_.target : properties_.model;
   // The compiler allows no more than the target has.
-  if (const GpuTarget* target = find_target(properties_.target))
+  if (const GpuTarget* target = find_gpu_target(properties_.target))
     properties_.shared_bytes = std::min(properties_.shared_bytes, target->shared_bytes);
 }
 

@@ -10,7 +10,6 @@
 #include "kernels/amd_knobs.h"
 #include "kernels/fp8.h"
 #include "runtime/config_file.h"
-#include "runtime/hip/targets.h"
 #include "runtime/targets.h"
 #include "tests/simulator/device.h"
 #include "tests/support/config_directory.h"
@@ -21,11 +20,16 @@ namespace tilewright {
 namespace {
 
 using Catch::Contains;
+using detail::GpuTarget;
 using detail::typical_device;
-using detail::hip::gpu_targets;
-using detail::hip::GpuTarget;
 using testing::tile;
 using tuner::Workload;
+
+auto every_target() {
+  using namespace Catch::Generators;
+  return filter([](const GpuTarget& gpu) { return !detail::is_ptx_target(gpu.name); },
+                from_range(compiler::gpu_targets));
+}
 
 std::unique_ptr<Workload> workload_for(std::string_view target, std::string_view name, int n, int k) {
   const kernels::LibraryKernel& kernel = kernels::library_kernel(name);
@@ -75,12 +79,12 @@ std::string fault_of(Device device, const Workload& workload, std::int64_t m, co
 }
 
 TEST_CASE("Every default config fits an AMD target, and uses no scratch", "[amd]") {
-  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  const GpuTarget target = GENERATE(every_target());
   for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
     const auto workload = workload_for(target.name, kernel.name, 4096, 4096);
     std::set<std::string> seen;
     for (const std::int64_t m : tuner::standard_batch_sizes) {
-      const Config config = workload->default_config(target.typical_device(), m, {});
+      const Config config = workload->default_config(detail::typical_device(target.name), m, {});
       if (!seen.insert(config.to_json()).second) continue;
       CAPTURE(target.name, kernel.name, m, config.to_json());
       const Compiled compiled = compile(*workload, config, target.name, Stage::assembly);
@@ -145,7 +149,7 @@ TEST_CASE("A tile too large for LDS is refused with the need, the limit and a re
 }
 
 TEST_CASE("The operands of dots meet no bank conflicts", "[amd]") {
-  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  const GpuTarget target = GENERATE(every_target());
   const std::string kernel = GENERATE("block_fp8_matmul", "matmul");
   const Config knobs = GENERATE(Config{}, Config{{"matrix_instr_nonkdim", 16}},
                                 Config{{"matrix_instr_nonkdim", 16}, {"kpack", 1}});

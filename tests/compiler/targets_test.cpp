@@ -1,5 +1,5 @@
 // The library's kernels on each GPU target, with no device.
-#include "runtime/cuda/targets.h"
+#include "runtime/targets.h"
 
 #include <fmt/format.h>
 
@@ -14,8 +14,13 @@ namespace tilewright {
 namespace {
 
 using Catch::Contains;
-using detail::cuda::gpu_targets;
-using detail::cuda::GpuTarget;
+using detail::GpuTarget;
+
+auto every_target() {
+  using namespace Catch::Generators;
+  return filter([](const GpuTarget& gpu) { return detail::is_ptx_target(gpu.name); },
+                from_range(compiler::gpu_targets));
+}
 
 std::unique_ptr<tuner::Workload> large_workload(const kernels::LibraryKernel& kernel) {
   std::map<std::string, std::string> extents;
@@ -31,12 +36,12 @@ Compiled compile(const tuner::Workload& workload, const Config& config, std::str
 }
 
 TEST_CASE("Every default config fits its target", "[targets]") {
-  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  const GpuTarget target = GENERATE(every_target());
   for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
     const auto workload = large_workload(kernel);
     std::set<std::string> seen;
     for (const std::int64_t m : tuner::standard_batch_sizes) {
-      const Config config = workload->default_config(target.typical_device(), m, {});
+      const Config config = workload->default_config(detail::typical_device(target.name), m, {});
       if (!seen.insert(config.to_json()).second) continue;
       CAPTURE(target.name, kernel.name, m, config.to_json());
       // Shared memory is placed by this stage. Going further for every config would take minutes.
@@ -46,10 +51,10 @@ TEST_CASE("Every default config fits its target", "[targets]") {
 }
 
 TEST_CASE("The default for a large batch assembles for each target", "[targets][ptxas]") {
-  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  const GpuTarget target = GENERATE(every_target());
   for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
     const auto workload = large_workload(kernel);
-    const Config config = workload->default_config(target.typical_device(), 4096, {});
+    const Config config = workload->default_config(detail::typical_device(target.name), 4096, {});
     CAPTURE(target.name, kernel.name, config.to_json());
     const Compiled compiled = compile(*workload, config, target.name, Stage::binary);
     CHECK(compiled.output.starts_with("\177ELF"));
@@ -58,7 +63,7 @@ TEST_CASE("The default for a large batch assembles for each target", "[targets][
 }
 
 TEST_CASE("The tuner is offered only tiles that suit mma.sync, and a portable one among them", "[targets]") {
-  const DeviceProperties device = detail::cuda::find_target(GENERATE("sm_80", "sm_89"))->typical_device();
+  const DeviceProperties device = detail::typical_device(GENERATE("sm_80", "sm_89"));
   const auto workload = large_workload(kernels::library_kernel(GENERATE("block_fp8_matmul", "matmul")));
   for (const std::int64_t m : tuner::standard_batch_sizes) {
     std::vector<Config> configs = workload->candidates(device, m);
@@ -78,7 +83,7 @@ TEST_CASE("The tuner is offered only tiles that suit mma.sync, and a portable on
 }
 
 TEST_CASE("A ring too deep for the target is refused with the need, the limit and a remedy", "[targets]") {
-  const GpuTarget target = GENERATE(from_range(gpu_targets));
+  const GpuTarget target = GENERATE(every_target());
   const auto workload = large_workload(kernels::library_kernel("block_fp8_matmul"));
   const Config config{{"BLOCK_SIZE_M", 128}, {"BLOCK_SIZE_N", 256},
                       {"BLOCK_SIZE_K", 128}, {"GROUP_SIZE_M", 8},

@@ -16,8 +16,8 @@ Tile Generator::any_condition() {
   return turn % choose_.between(2, 3) == 1;
 }
 
-void Generator::loop(std::int64_t length, std::int64_t step, const std::function<void(const Tile&)>& body) {
-  const std::int64_t trips = std::max<std::int64_t>((length + step - 1) / step, 1);
+void Generator::loop(std::int64_t length, int step, const std::function<void(const Tile&)>& body) {
+  const int trips = std::max(static_cast<int>((length + step - 1) / step), 1);
   const Instance outer = instances_.back();
   const auto enter = [&](const Tile& position) {
     instances_.push_back({outer.number * trips + position / step, outer.count * trips});

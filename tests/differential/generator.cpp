@@ -115,16 +115,17 @@ Shape Generator::any_shape() {
   return shape;
 }
 
-Tile Generator::number(std::int64_t value) {
-  const std::int64_t factor = value == 0 ? 16 : std::min<std::int64_t>(value & -value, 16);
-  const auto hidden = [&](std::int64_t secret) -> Tile {
+Tile Generator::number(std::int64_t wide) {
+  const auto value = static_cast<int>(wide);  // Or all that follows from it would be i64.
+  const int factor = value == 0 ? 16 : std::min(value & -value, 16);
+  const auto hidden = [&](int secret) -> Tile {
     if (scalars_used_ < max_scalars && choose_.percent(70)) {
-      plan_.scalars[scalars_used_] = static_cast<std::int32_t>(secret);
+      plan_.scalars[scalars_used_] = secret;
       return scalars_[scalars_used_++];
     }
     std::vector<int>& table = plan_.arrays.front().values;
     if (table.size() == max_numbers) return Index(secret);
-    table.push_back(static_cast<int>(secret));
+    table.push_back(secret);
     return numbers_->load({table.size() - 1}, {});
   };
   switch (choose_.below(tidy_ ? 6 : 8)) {

@@ -78,7 +78,7 @@ class Generator {
   std::int64_t any_extent();
   Shape any_shape();
   /// A scalar of this value, which the compiler may or may not be able to see.
-  Tile number(std::int64_t value);
+  Tile number(std::int64_t wide);
 
   // values.cpp
   Value value(const Shape& shape, DType dtype, int depth);
@@ -125,7 +125,7 @@ class Generator {
   // control.cpp
   Tile any_condition();
   /// Calls `body` with 0, step, ... below `length`, or fewer of them.
-  void loop(std::int64_t length, std::int64_t step, const std::function<void(const Tile&)>& body);
+  void loop(std::int64_t length, int step, const std::function<void(const Tile&)>& body);
   Value looped(const Shape& shape, DType dtype, int depth);
   Value branched(const Shape& shape, DType dtype, int depth);
 

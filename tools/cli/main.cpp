@@ -7,6 +7,7 @@
 
 #include "kernels/library.h"
 #include "kernels/operands.h"
+#include "runtime/targets.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
 
@@ -156,9 +157,9 @@ class CommandLine {
     app.add_option("--M", options_.m, "The batch size that the default config is for")
         ->check(batch_size_from(1))
         ->capture_default_str();
-    app.add_option("--target", options_.target,
-                   "sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120, gfx90a, gfx942, gfx950 or cpu")
-        ->capture_default_str();
+    std::string targets;
+    for (const detail::GpuTarget& target : compiler::gpu_targets) targets += std::string(target.name) + ", ";
+    app.add_option("--target", options_.target, targets + "or cpu")->capture_default_str();
     app.add_option("--emit", options_.emit, "The stage to stop at")
         ->check(CLI::IsMember({"tile", "gpu", "llvm", "asm", "binary"}))
         ->capture_default_str();
