@@ -47,7 +47,7 @@ ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constan
   }
   traits.wide_offsets = reach >= least_large ? 1 : 0;
   traits.large = traits.wide_extents != 0 || reach >= least_large || elements >= least_large ? 1 : 0;
-  traits.near = forwards && (reach + 1) * element < (1U << 31) ? 1 : 0;
+  traits.near = forwards && (reach + 1) * element < least_large ? 1 : 0;
   traits.alignment = element;
   if (unit_axis == ViewTraits::no_axis) return traits;
 
