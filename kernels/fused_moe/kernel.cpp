@@ -76,10 +76,9 @@ void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, 
        tiles_of({blocks.load({1, 0, 0}, {}), out.extent(1)}, {1, c.block_n}, grouped(c.group_m))) {
     const Block b(blocks, 1, index);
     for (const Index& m : range(b.begin, b.end, c.block_m)) {
-      // With a fill the load stays out of the pipeline, where it would need a warp to copy it.
-      const Tile weights = row_weights.load({m}, {c.block_m}, 1).unsqueeze(1);
       const LeftRows left(scaling, {hidden, hidden_scale}, w.dtype(), m, c.block_m);
       const Tile sum = expert_products(c, scaling, left, {w, w_scale}, b.expert, n, 1, c.block_n)[0];
+      const Tile weights = row_weights.load({m}, {c.block_m}).unsqueeze(1);
       // Weighted before it is rounded, since an expert's own result may not fit f16.
       b.store(out, m, n, weighted(sum, weights * routed_scaling).to(out.dtype()));
     }
