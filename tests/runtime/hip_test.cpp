@@ -276,9 +276,9 @@ TEST_CASE_METHOD(Hip, "HIP modules are loaded one at a time", "[hip]") {
     --inside;
     throw SystemError("loaded");
   };
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < 4; ++i) {
-    threads.emplace_back([&] {
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
       try {
         load(device);
       } catch (const SystemError&) {
