@@ -8,13 +8,21 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-# The build folder has the shape of an installation (bin, lib, share), and can be moved as a whole.
+# The build folder has the shape of an installation (bin, lib, include, share), and can be moved as a whole.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tilewright)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/share/tilewright/configs SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tuner/python ${PROJECT_BINARY_DIR}/share/tilewright/python SYMBOLIC)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/tilewright/detail)
+foreach(folder IN ITEMS dsl kernels runtime tuner)
+  set(folder ${PROJECT_SOURCE_DIR}/${folder}/include)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.h)
+  foreach(header IN LISTS headers)
+    file(CREATE_LINK ${folder}/${header} ${PROJECT_BINARY_DIR}/include/${header} SYMBOLIC)
+  endforeach()
+endforeach()
 
 # Parsing these takes half the time of compiling or linting most files.
 set(TILEWRIGHT_COMMON_HEADERS <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <mutex> <numeric> <set>

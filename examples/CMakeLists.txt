@@ -41,3 +41,8 @@ foreach(lesson IN ITEMS 01_vector_add 02_softmax 03_rms_norm 04_matmul 05_attent
   set_tests_properties("${program} is right" PROPERTIES
     ENVIRONMENT TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
+
+# The command builds it from its source too. As a library it needs no compiler.
+add_library(lesson-07-swiglu MODULE 07_swiglu.cpp)
+target_link_libraries(lesson-07-swiglu PRIVATE Tilewright::tilewright)
+target_compile_options(lesson-07-swiglu PRIVATE -O1)

@@ -1,130 +1,25 @@
-// How a host function gets its knobs. Files and the cost model are consulted once for each shape and device;
-// after that a choice is one look-up in a map and one in a short list.
+// The choice of knobs, for a kernel that has a shape type of its own and no `Operation`.
 #pragma once
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <concepts>
-#include <map>
-#include <optional>
-#include <string>
-#include <tuple>
-#include <vector>
-
+#include "dsl/operation/choice.h"
 #include "kernels/fitting.h"
 #include "kernels/traits.h"
-#include "runtime/config_search.h"
-#include "runtime/fork.h"
-#include "tilewright/error.h"
-#include "tuner/workload.h"
 
 namespace tilewright::kernels {
 
-/// What decides a kernel's best config, apart from the batch size and the device.
-template <typename T>
-concept TunedShape = std::totally_ordered<T> && requires(const T shape, const DeviceProperties device,
-                                                         const Config config, typename T::Knobs knobs) {
-  { shape.file_name(device) } -> std::same_as<std::string>;
-  { shape.model_choice(device, std::int64_t{}) } -> std::same_as<typename T::Knobs>;
-  { shape.overridden(device, knobs, config) } -> std::same_as<typename T::Knobs>;
-  { T::Knobs::from_entry(config) } -> std::same_as<typename T::Knobs>;
-};
-
-static_assert(tuner::standard_batch_sizes.back() == large_batch_size);
-
-/// The cost model is asked only about the standard batch sizes, which bounds the variants that it can call
-/// for. Rounding up keeps a batch within the tiles that it reckoned with.
-inline std::size_t model_batch_index(std::int64_t m) {
-  const auto& sizes = tuner::standard_batch_sizes;
-  return std::lower_bound(sizes.begin(), sizes.end() - 1, m) - sizes.begin();
+template <typename Shape>
+Shape::Knobs knobs_of_entry(const Shape& shape, const DeviceProperties& device, const Config& entry,
+                            bool has_run) {
+  return has_run ? Shape::Knobs::from_entry(entry) : fitted_entry(shape, device, entry);
 }
 
-/// Values live as long as the memo. `make` runs once for a key, unless it throws.
-template <typename Key, typename Value>
-class Memo {
- public:
-  template <typename Make>
-  const Value& get(const Key& key, Make make) {
-    {
-      std::shared_lock lock(mutex_);
-      if (auto found = values_.find(key); found != values_.end()) return found->second;
-    }
-    std::scoped_lock lock(mutex_);
-    auto found = values_.find(key);
-    return (found != values_.end() ? found : values_.emplace(key, make()).first)->second;
-  }
-
- private:
-  detail::ForkSafeMutex mutex_;
-  std::map<Key, Value> values_;
-};
-
-template <typename Knobs>
-struct FileChoice {
-  std::int64_t m = 0;
-  Knobs knobs;
-  bool yields_to_model = false;  ///< It was slower than the cost model's choice when it was tuned.
-  std::string path;
-};
-
-template <TunedShape T>
-std::vector<FileChoice<typename T::Knobs>> read_file_choices(const T& shape, const Traits& traits,
-                                                             const DeviceProperties& device) {
-  DeviceProperties by_model = device;
-  if (!device.model.empty()) by_model.name = device.model;
-  const std::vector<StoredTable> tables =
-      find_config_tables(shape.file_name(device), shape.file_name(by_model));
-  std::vector<FileChoice<typename T::Knobs>> choices;
-  for (const FoundRow& found : rows_for_problem(tables, traits.flags())) {
-    const ConfigRow& row = found.row;
-    const bool has_run = found.likeness == Likeness::same && was_timed_on(row, device);
-    try {
-      choices.push_back({row.m,
-                         has_run ? T::Knobs::from_entry(row.config) : fitted_entry(shape, device, row.config),
-                         is_slower_than_default(row), found.path.string()});
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: entry \"{}\": {}", found.path.string(), row.m, error.what()));
-    }
-  }
-  return choices;
-}
-
-/// From all the files on the search path. Of two for one batch size, the better comes first.
-template <TunedShape T>
-const std::vector<FileChoice<typename T::Knobs>>& file_choices(const T& shape, const Traits& traits,
-                                                               Device device) {
-  static Memo<std::tuple<T, DeviceKind, int, std::uint64_t, Traits::Key>,
-              std::vector<FileChoice<typename T::Knobs>>>
-      memo;
-  const DeviceProperties& properties = device.properties();
-  return memo.get({shape, properties.kind, properties.index, config_generation(), traits.key()},
-                  [&] { return read_file_choices(shape, traits, properties); });
-}
-
-/// Null if the cost model is to choose.
-template <TunedShape T>
-const FileChoice<typename T::Knobs>* file_choice(const T& shape, const Traits& traits, Device device,
-                                                 std::int64_t m) {
-  const auto* choice = serving_row(file_choices(shape, traits, device), m);
-  return choice != nullptr && !choice->yields_to_model ? choice : nullptr;
-}
-
-template <TunedShape T>
-const typename T::Knobs& model_choice(const T& shape, Device device, std::int64_t m) {
-  static Memo<std::tuple<T, DeviceKind, int, std::size_t>, typename T::Knobs> memo;
-  const DeviceProperties& properties = device.properties();
-  const std::size_t index = model_batch_index(m);
-  return memo.get({shape, properties.kind, properties.index, index},
-                  [&] { return shape.model_choice(properties, tuner::standard_batch_sizes[index]); });
-}
-
-template <TunedShape T>
-typename T::Knobs choose_knobs(const T& shape, const Traits& traits, Device device, std::int64_t m,
-                               const std::optional<Config>& config) {
-  if (config) return shape.overridden(device.properties(), model_choice(shape, device, m), *config);
-  const auto* choice = file_choice(shape, traits, device, m);
-  return choice != nullptr ? choice->knobs : model_choice(shape, device, m);
-}
+using detail::choose_knobs;
+using detail::file_choice;
+using detail::file_choices;
+using detail::FileChoice;
+using detail::Memo;
+using detail::model_batch_index;
+using detail::model_choice;
+using detail::TunedShape;
 
 }  // namespace tilewright::kernels

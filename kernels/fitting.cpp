@@ -4,7 +4,6 @@
 
 #include "kernels/matmul_cost_model.h"
 #include "kernels/operands.h"
-#include "runtime/config_problem.h"
 
 namespace tilewright::kernels {
 
@@ -26,10 +25,6 @@ std::pair<int, int> padded_tile(const DeviceProperties& device, int rows, int co
     }
   }
   return best.value_or(std::pair(rows, columns));
-}
-
-bool was_timed_on(const ConfigRow& row, const DeviceProperties& device) {
-  return recorded(row, "device").find("(" + device.target + ",") != std::string_view::npos;
 }
 
 bool halve_tile(Config& entry) {

@@ -26,9 +26,6 @@ std::optional<Knobs> with_stages_at_most(const DeviceProperties& device, Knobs k
   return knobs;
 }
 
-/// On a device of this target. It is then known to fit, whatever an estimate says.
-bool was_timed_on(const ConfigRow& row, const DeviceProperties& device);
-
 /// Halves the longest side of the entry's tiles, unless all are as short as a tensor core takes.
 bool halve_tile(Config& entry);
 

@@ -35,10 +35,10 @@ void set_knobs(std::span<const Knob> knobs, const Config& config) {
       if (!is_triton_hint(name)) reject_name(knobs, name);
       continue;
     }
-    if (value < 1 || value > knob->greatest ||
+    if (value < knob->least || value > knob->greatest ||
         (knob->power_of_two && !std::has_single_bit(static_cast<std::uint64_t>(value)))) {
-      throw InputError(fmt::format("\"{}\" is {}, but must be {}from 1 to {}", name, value,
-                                   knob->power_of_two ? "a power of two " : "", knob->greatest));
+      throw InputError(fmt::format("\"{}\" is {}, but must be {}from {} to {}", name, value,
+                                   knob->power_of_two ? "a power of two " : "", knob->least, knob->greatest));
     }
     *knob->value = static_cast<int>(value);
   }

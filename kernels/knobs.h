@@ -11,9 +11,10 @@ namespace tilewright::kernels {
 struct Knob {
   std::string_view name;
   int* value = nullptr;
-  int greatest = 0;  ///< The least is 1.
+  int greatest = 0;
   bool required_in_files = false;
   bool power_of_two = false;
+  int least = 1;
 };
 
 inline Knob warps_knob(int& value) {

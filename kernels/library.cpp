@@ -7,6 +7,8 @@
 #include <cmath>
 
 #include "kernels/operands.h"
+#include "kernels/operations.h"
+#include "runtime/config_file.h"
 #include "runtime/config_names.h"
 #include "tilewright/error.h"
 
@@ -19,6 +21,31 @@ std::string join_names(const Range& items, std::string_view separator) {
   names.reserve(items.size());
   for (const auto& item : items) names.push_back(item.name);
   return fmt::format("{}", fmt::join(names, separator));
+}
+
+std::vector<LibraryKernel>& all_kernels() {
+  static std::vector kernels = {describe_block_fp8_matmul(),
+                                describe_block_int8_matmul(),
+                                describe_int8_scaled_matmul(),
+                                describe_matmul(),
+                                describe_router_gemm(),
+                                describe(group_quant_operation()),
+                                describe(token_quant_operation()),
+                                describe_lora_shrink(),
+                                describe_lora_expand(),
+                                describe_grouped_gemm(),
+                                describe_decode_attention(),
+                                describe_fused_moe(),
+                                describe_rope_concat(),
+                                describe_token_logprobs()};
+  return kernels;
+}
+
+std::optional<float> parse_finite(const std::string& text) {
+  float value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const bool is_good = error == std::errc() && stop == text.data() + text.size() && std::isfinite(value);
+  return is_good ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace
@@ -44,11 +71,14 @@ bool Arguments::is_on(const std::string& name) const {
 
 float Arguments::amount(const std::string& name) const {
   const std::string& text = values_.at(name);
-  float value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && stop == text.data() + text.size() && std::isfinite(value) && value >= 0)
-    return value;
+  if (const std::optional<float> value = parse_finite(text); value && *value >= 0) return *value;
   throw InputError(fmt::format("--{} is \"{}\", but must be a number from 0 up", name, text));
+}
+
+float Arguments::number(const std::string& name) const {
+  const std::string& text = values_.at(name);
+  if (const std::optional<float> value = parse_finite(text)) return *value;
+  throw InputError(fmt::format("--{} is \"{}\", but must be a number", name, text));
 }
 
 DType Arguments::dtype(const std::string& name) const {
@@ -86,14 +116,20 @@ std::unique_ptr<tuner::Workload> LibraryKernel::workload(
   return workload;
 }
 
-std::span<const LibraryKernel> library_kernels() {
-  static const std::vector kernels = {
-      describe_block_fp8_matmul(), describe_block_int8_matmul(), describe_int8_scaled_matmul(),
-      describe_matmul(),           describe_router_gemm(),       describe_group_quant(),
-      describe_token_quant(),      describe_lora_shrink(),       describe_lora_expand(),
-      describe_grouped_gemm(),     describe_decode_attention(),  describe_fused_moe(),
-      describe_rope_concat(),      describe_token_logprobs()};
-  return kernels;
+std::span<const LibraryKernel> library_kernels() { return all_kernels(); }
+
+void add_library_kernel(const Operation& operation) {
+  const std::string& name = operation.description().name;
+  if (std::ranges::count(all_kernels(), name, &LibraryKernel::name) > 0)
+    throw InputError(fmt::format("there is a kernel \"{}\" already. Give the operation another name.", name));
+  all_kernels().push_back(describe(operation));
+}
+
+bool is_unknown_kernels_file(std::string_view file_name) {
+  const std::string_view first = file_name.substr(0, file_name.find(','));
+  return file_name.starts_with(own_kernel_prefix) ||
+         (first.find('=') == std::string_view::npos && field_of_name(file_name, "device_name") &&
+          std::ranges::count(all_kernels(), first, &LibraryKernel::name) == 0);
 }
 
 const LibraryKernel& library_kernel(std::string_view name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -11,6 +12,10 @@
 
 #include "tuner/workload.h"
 
+namespace tilewright {
+class Operation;
+}
+
 namespace tilewright::kernels {
 
 /// Text by parameter name. The getters throw `InputError`, naming the flag.
@@ -18,18 +23,18 @@ class Arguments {
  public:
   explicit Arguments(std::map<std::string, std::string> values) : values_(std::move(values)) {}
 
+  int integer(const std::string& name, int least) const;
   std::int64_t extent(const std::string& name) const { return integer(name, 0); }
   int block_size(const std::string& name) const { return integer(name, 1); }
   /// For a flag that is 0 or 1.
   bool is_on(const std::string& name) const;
   float amount(const std::string& name) const;  ///< Finite, and not negative.
+  float number(const std::string& name) const;  ///< Finite.
   DType dtype(const std::string& name) const;
   tuner::Layout layout(const std::string& name) const;
   std::string choice(const std::string& name, std::initializer_list<std::string_view> words) const;
 
  private:
-  int integer(const std::string& name, int least) const;
-
   std::map<std::string, std::string> values_;
 };
 
@@ -49,9 +54,9 @@ struct LibraryKernel {
   std::string name;
   std::string summary;
   std::vector<Parameter> parameters;
-  std::unique_ptr<tuner::Workload> (*create)(const Arguments&) = nullptr;
+  std::function<std::unique_ptr<tuner::Workload>(const Arguments&)> create;
   /// The flags that the name of one of its config files implies, but does not spell as a flag's value.
-  std::map<std::string, std::string> (*flags_in_name)(std::string_view file_name) = nullptr;
+  std::function<std::map<std::string, std::string>(std::string_view file_name)> flags_in_name = nullptr;
   /// Whether the work depends on sizes that its files' names do not give, and that have no usual value.
   bool has_sizes_not_in_name = false;
 
@@ -70,13 +75,19 @@ const LibraryKernel& library_kernel(std::string_view name);
 /// A file's name begins with its kernel's and a comma, unless upstream names it.
 const LibraryKernel& kernel_of_config_file(std::string_view file_name);
 
+/// Whether it is the file of an `Autotuner`, or of a user's operation that has not been added.
+bool is_unknown_kernels_file(std::string_view file_name);
+
+/// The flags and the workload that follow from its description. It must outlive the result.
+LibraryKernel describe(const Operation& operation);
+/// Lists a user's operation with the library's. What the functions above gave before is then invalid.
+void add_library_kernel(const Operation& operation);
+
 LibraryKernel describe_block_fp8_matmul();
 LibraryKernel describe_block_int8_matmul();
 LibraryKernel describe_int8_scaled_matmul();
 LibraryKernel describe_matmul();
 LibraryKernel describe_router_gemm();
-LibraryKernel describe_group_quant();
-LibraryKernel describe_token_quant();
 LibraryKernel describe_lora_shrink();
 LibraryKernel describe_lora_expand();
 LibraryKernel describe_grouped_gemm();

@@ -26,7 +26,7 @@ std::shared_ptr<const tuner::Workload> workload_of(const LibraryKernel& kernel, 
 
 std::vector<TunedEntry> tuned_entries(const ConfigFile& file, const DeviceProperties& device) {
   const std::string name = sglang_spelling(file.own.path.filename().string());
-  if (name.starts_with(own_kernel_prefix)) return {};
+  if (is_unknown_kernels_file(name)) return {};
   const LibraryKernel& kernel = kernel_of_config_file(name);
   const std::optional<Flags> in_name = flags_for_file(kernel, name, device, {});
   if (!in_name) return {};

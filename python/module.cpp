@@ -172,6 +172,7 @@ NB_MODULE(_native, module) {
   add_errors(module);
   add_kernels(module, Caller::user);
   add_kernels(module.def_submodule("for_torch"), Caller::torch_module);
+  add_operations(module);
   add_settings(module);
   module.def("needs_dispatcher", pytorch::needs_dispatcher);
   module.def("variable", [](const char* name) {

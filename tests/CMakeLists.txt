@@ -17,7 +17,7 @@ target_link_libraries(tilewright-tests PRIVATE tilewright tilewright_catch tilew
 # Optimising assertion macros costs more time than it saves.
 target_compile_options(tilewright-tests PRIVATE -O1)
 target_precompile_headers(tilewright-tests PRIVATE <catch2/catch.hpp> <fmt/format.h> ${TILEWRIGHT_COMMON_HEADERS})
-foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli)
+foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli lesson-07-swiglu)
   if(TARGET ${needed_at_run_time})
     add_dependencies(tilewright-tests ${needed_at_run_time})
   endif()

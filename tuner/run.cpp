@@ -62,6 +62,7 @@ std::string describe_search(const Job& job, const fs::path& file, const RunOptio
   std::string space;
   for (const Config& config : options.space) space += config.to_json();
   if (!space.empty()) text += " --space " + detail::hash_hex(space);
+  if (!options.library_hash.empty()) text += " --library " + options.library_hash;
   if (!job.subject.engine.empty()) return fmt::format("{}; {}", text, job.engine_release);
   return fmt::format("{}; compiler {}", text, compiler::identity());
 }

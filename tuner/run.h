@@ -38,6 +38,7 @@ struct RunOptions {
   std::optional<double> budget_seconds = {};
   /// For checking and timing one candidate. By default it grows with the work of a launch.
   std::optional<double> timeout_seconds = {};
+  std::string library_hash = {};  ///< Of a user's operation, so that a journal of other code is not resumed.
   /// Never called from two threads at once.
   std::function<void(const std::string&)> progress = [](const std::string& /*line*/) {};
 };

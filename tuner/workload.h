@@ -1,7 +1,6 @@
 // All that the tuner knows of a kernel.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -9,31 +8,17 @@
 #include <string>
 #include <vector>
 
+#include "dsl/operation/batch_sizes.h"
 #include "tilewright/config.h"
+#include "tilewright/reference.h"
 #include "tuner/host_matrix.h"
 #include "tuner/launches.h"
 
 namespace tilewright::tuner {
 
-/// The batch sizes that SGLang and vLLM tune for.
-constexpr std::array<std::int64_t, 18> standard_batch_sizes = {
-    1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 1536, 2048, 3072, 4096};
-
-/// Every one of these rows with every one of these columns.
-struct Sample {
-  std::span<const std::int64_t> rows;
-  std::span<const std::int64_t> columns;
-};
-
-/// What an output should hold before it is rounded to its type.
-struct Reference {
-  struct Element {
-    double value = 0;
-    double tolerance = 0;  ///< How far the kernel's arithmetic may stray from `value`.
-  };
-  std::vector<Element> elements;   ///< Row by row.
-  double frobenius_tolerance = 0;  ///< The same for all elements together, relative to their norm.
-};
+using tilewright::Reference;
+using tilewright::Sample;
+using tilewright::standard_batch_sizes;
 
 struct ChosenConfig {
   Config config;

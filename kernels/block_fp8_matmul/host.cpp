@@ -5,9 +5,9 @@
 #include "kernels/block_fp8_matmul/kernel.h"
 #include "kernels/choice.h"
 #include "kernels/fp8.h"
-#include "kernels/group_quant/host.h"
 #include "kernels/group_quant/kernel.h"
 #include "kernels/operands.h"
+#include "kernels/operations.h"
 #include "tilewright/kernels.h"
 
 namespace tilewright {
@@ -119,24 +119,26 @@ void block_fp8_linear(const Stream& stream, const TensorView& x, const TensorVie
                       const TensorView& b_scale, const TensorView& out, const QuantScratch& scratch,
                       const BlockFp8MatmulOptions& options) {
   using namespace kernels;
-  const auto quant = GroupQuantOperands::check(x, scratch.q, scratch.scales, options.block_k);
+  const Operands quant = group_quant_operation().check(
+      std::array{x, scratch.q, scratch.scales},
+      std::array{OptionValue{"group_size", static_cast<double>(options.block_k)}});
   const auto matmul = BlockOperands::check(BlockFormat::fp8, scratch.q, b, scratch.scales, b_scale, out,
                                            options.block_n, options.block_k);
   for (const TensorView* room : {&scratch.q, &scratch.scales})
     OperandChecker("block_fp8_linear").require_outside(*room, {{"b", b}, {"b_scale", b_scale}});
-  const std::int64_t m = quant.x.shape()[0];
+  const std::int64_t m = quant["x"].shape()[0];
   const MatmulKnobs knobs = matmul.choose(stream.device(), options);
   if (out.shape().size() == 0) return;
   if (is_worth_fusing(matmul.shape, knobs.tiling, m)) {
-    bind_block_fp8_linear(knobs.tiling, dependent_if(options, knobs.launch_options()), quant.x,
+    bind_block_fp8_linear(knobs.tiling, dependent_if(options, knobs.launch_options()), quant["x"],
                           scratch.q.dtype(), matmul.weights(options), matmul.out)
         .launch(stream);
     return;
   }
   // Both are bound first, so that a refusal leaves the scratch as it was.
-  const GroupQuantKnobs rows = choose_knobs(quant.shape, quant.traits(), stream.device(), m, std::nullopt);
-  const Call first = bind_group_quant(rows.block_m, dependent_if(options, rows.launch_options()),
-                                      options.block_k, quant.x, quant.q, quant.scales);
+  const Knobs rows = group_quant_operation().choose(stream.device(), quant);
+  const Call first = bind_group_quant(rows["BLOCK_SIZE_M"], dependent_if(options, rows.launch_options()),
+                                      options.block_k, quant["x"], quant["q"], quant["scales"]);
   const Call second = matmul.bind(knobs, options);
   first.launch(stream);
   second.launch(stream);

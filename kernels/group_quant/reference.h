@@ -1,12 +1,11 @@
 #pragma once
 
-#include "tuner/workload.h"
+#include "tilewright/operation.h"
 
 namespace tilewright::kernels {
 
-tuner::Reference quantised_values_reference(const tuner::HostMatrix& x, int group_size, DType quantised,
-                                            const tuner::Sample& sample);
-tuner::Reference group_scales_reference(const tuner::HostMatrix& x, int group_size, DType quantised,
-                                        const tuner::Sample& sample);
+/// Of `q` or `scales`, from `x`.
+Reference group_quant_reference(const Operands& in, std::int64_t group_size, std::string_view output,
+                                const Sample& sample);
 
 }  // namespace tilewright::kernels

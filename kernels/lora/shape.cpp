@@ -109,7 +109,7 @@ LoraKnobs<Step> LoraShape<Step>::overridden(const DeviceProperties& device, Knob
 template <LoraStep Step>
 LoraKnobs<Step> LoraShape<Step>::choose(Device device, DType dtype, std::int64_t m, int chunk_size,
                                         const std::optional<Config>& config) const {
-  if (config) return choose_knobs(*this, {}, device, m, config);
+  if (config) return choose_knobs(*this, Traits{}, device, m, config);
   const FileChoice<Knobs>* entry = entry_for(device, dtype, m, chunk_size);
   return entry != nullptr ? completed(device.properties(), m, chunk_size, entry->knobs)
                           : kernels::model_choice(*this, device, m);
@@ -161,7 +161,7 @@ LoraKnobs<Step> LoraShape<Step>::completed(const DeviceProperties& device, std::
   if (!knobs.is_sglang_entry()) return knobs;
   knobs = knobs.within(chunk_size);
   knobs.tiling.spread = spread_for(std::int64_t{programs_a_processor(Step, knobs.tiling)} * device.processors,
-                                   tuner::standard_batch_sizes[model_batch_index(m)], knobs.tiling);
+                                   standard_batch_sizes[model_batch_index(m)], knobs.tiling);
   return with_stages_that_fit(device, knobs);
 }
 

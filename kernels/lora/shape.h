@@ -12,10 +12,12 @@
 #include "kernels/lora/segments.h"
 #include "tilewright/config.h"
 
-namespace tilewright::kernels {
-
+namespace tilewright::detail {
 template <typename Knobs>
 struct FileChoice;
+}
+
+namespace tilewright::kernels {
 
 enum class LoraStep : std::uint8_t { shrink, expand };
 
@@ -56,7 +58,8 @@ struct LoraShape {
   Knobs choose(Device device, DType dtype, std::int64_t m, int chunk_size,
                const std::optional<Config>& config) const;
   /// Null if the cost model is to choose.
-  const FileChoice<Knobs>* entry_for(Device device, DType dtype, std::int64_t m, int chunk_size) const;
+  const detail::FileChoice<Knobs>* entry_for(Device device, DType dtype, std::int64_t m,
+                                             int chunk_size) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
   /// Gives an entry of SGLang's a spread, and no more stages than fit.
   Knobs completed(const DeviceProperties& device, std::int64_t m, int chunk_size, Knobs knobs) const;

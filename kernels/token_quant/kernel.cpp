@@ -38,11 +38,11 @@ Quantised quantise_tokens(const Tile& x, const Tile& magnitudes, DType dtype) {
   return {nearest_int8(untied(x.to(f32) * (127 / magnitudes))), magnitudes / 127};
 }
 
-Call bind_token_quant(int block_m, int block_k, const LaunchOptions& options, const TensorView& x,
-                      const TensorView& q, const TensorView& scales) {
+Calls bind_token_quant(const Operands& operands, const Knobs& knobs) {
   static const auto quantise = kernel("token_quant", quantise_whole_rows);
-  return quantise.bind(options, block_m, block_k, with_known_width(x), with_known_width(q),
-                       with_known_width(scales).with_any_layout());
+  return quantise.bind(knobs.launch_options(), knobs["BLOCK_SIZE_M"], knobs["BLOCK_SIZE_K"],
+                       with_known_width(operands["x"]), with_known_width(operands["q"]),
+                       with_known_width(operands["scales"]).with_any_layout());
 }
 
 }  // namespace tilewright::kernels

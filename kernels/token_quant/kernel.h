@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/group_quant/kernel.h"
+#include "tilewright/operation.h"
 
 namespace tilewright::kernels {
 
@@ -10,9 +11,7 @@ Quantised quantise_tokens(const Tile& x, DType dtype);
 /// The same for a part of each row. `magnitudes` is the greatest `row_magnitudes` of all the parts.
 Quantised quantise_tokens(const Tile& x, const Tile& magnitudes, DType dtype);
 
-/// Quantises each row of x[M, K] into q, and writes scales[M, 1]. Rows longer than `block_k` are read twice.
-/// The operands are taken to have been checked.
-Call bind_token_quant(int block_m, int block_k, const LaunchOptions& options, const TensorView& x,
-                      const TensorView& q, const TensorView& scales);
+/// Rows longer than BLOCK_SIZE_K are read twice.
+Calls bind_token_quant(const Operands& operands, const Knobs& knobs);
 
 }  // namespace tilewright::kernels

@@ -2,6 +2,7 @@
 
 from tilewright._batch import LoraBatch
 from tilewright._command import prebuild, tune
+from tilewright._load import load
 from tilewright._native import (
     CacheMissError,
     Error,
@@ -51,6 +52,7 @@ __all__ = [
     "group_quant",
     "grouped_gemm",
     "int8_scaled_matmul",
+    "load",
     "lora_expand",
     "lora_shrink",
     "matmul",

@@ -245,6 +245,38 @@ def token_logprobs(
 ) -> None:
     """The log-softmax of logits[M, V] / temperatures[M], at ids[indptr[m] : indptr[m + 1]] and the top k."""
 
+class Operation:
+    """A user's operation. See docs/operations.md."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def summary(self) -> str: ...
+    @property
+    def options(self) -> dict[str, int | bool | float]:
+        """With their usual values."""
+
+    @property
+    def _batch(self) -> str: ...
+    @property
+    def _operands(self) -> list[tuple[str, str, list[str], list[str], str]]: ...
+    def __call__(
+        self,
+        *operands: Array,
+        config: Mapping[str, int] | None = None,
+        stream: int | None = None,
+        **options: float,
+    ) -> None:
+        """Takes all the operands, in the order of its description."""
+
+    _for_torch = __call__
+
+    def scratch_bytes(self, *others: Array, **options: float) -> list[int]:
+        """The size of each scratch operand, for a call with these others."""
+
+def load_operations(file: str | PathLike[str], /) -> tuple[str, list[Operation]]:
+    """A hash of the library, and what it exports."""
+
 def cache_counters() -> dict[str, int]:
     """compiles, disk_hits, memory_hits and refused_misses, since the process started."""
 

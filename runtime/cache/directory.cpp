@@ -54,7 +54,8 @@ std::vector<EntryFile> list_files(const fs::path& directory, bool (*is_wanted)(c
   return files;
 }
 
-/// Entries are code that will be run, so the directories made for them are the user's alone.
+}  // namespace
+
 void create_private_directories(const fs::path& directory) {
   fs::path prefix;
   for (const fs::path& part : directory) {
@@ -66,8 +67,6 @@ void create_private_directories(const fs::path& directory) {
     }
   }
 }
-
-}  // namespace
 
 fs::path entry_path(const fs::path& directory, const std::string& key) {
   return directory / (key + std::string(entry_extension));

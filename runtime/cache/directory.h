@@ -16,6 +16,9 @@ struct EntryFile {
   std::int64_t last_used = 0;  ///< In nanoseconds since 1970, and up to an hour behind.
 };
 
+/// Entries are code that will be run, so the directories made for them are the user's alone.
+void create_private_directories(const std::filesystem::path& directory);
+
 std::filesystem::path entry_path(const std::filesystem::path& directory, const std::string& key);
 
 /// The most recently used first. Files that are not named as entries are left out, and so never removed.

@@ -5,7 +5,7 @@
 #include <list>
 #include <set>
 
-#include "kernels/fitting.h"
+#include "dsl/operation/choice.h"
 #include "tilewright/cache.h"
 #include "tools/cli/common.h"
 #include "tuner/problem.h"
@@ -46,8 +46,8 @@ std::vector<tuner::ChosenConfig> distinct_entries(const std::vector<std::string>
   std::vector<tuner::ChosenConfig> entries;
   std::set<std::string> seen;
   const auto read = [&](const ConfigRow& row) {
-    return kernels::was_timed_on(row, device) ? workload.config_from_entry(row.config)
-                                              : workload.config_on_device(device, row.config);
+    return detail::was_timed_on(row, device) ? workload.config_from_entry(row.config)
+                                             : workload.config_on_device(device, row.config);
   };
   auto add = [&](const StoredTable& table) {
     for (const Config& config : configs_in(table, read)) {

@@ -19,13 +19,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Of a `tune` for this shape alone, which reads no file: the nodes need not see this machine's.
+/// Of a `tune` for this shape alone, which reads no file but a user's library: the nodes need not see this
+/// machine's.
 std::vector<std::string> flags_for(const tuner::Job& job, const Options& options) {
   std::vector<std::string> words = {job.subject.kernel};
   for (const auto& [flag, value] : job.subject.parameters)
     words.push_back(fmt::format("--{}={}", flag, value));
   words.push_back(fmt::format("--batch-sizes={}", fmt::join(job.batch_sizes, ",")));
   if (!options.engine.empty()) words.push_back("--subject=" + options.engine);
+  if (!options.library.empty()) words.push_back("--library=" + options.library);
   if (options.exhaustive) words.emplace_back("--exhaustive");
   return words;
 }
@@ -101,8 +103,8 @@ int tune_on_cluster(const Options& options, const std::vector<tuner::Job>& jobs,
     request["stored"].push_back(stored_for(job, options.engine));
   }
   for (const Config& config : run.space) request["space"].push_back(config_to_json(config));
-  const fs::path receipts =
-      companion_path(run.directory / (detail::hash_hex(to_one_line(request["shapes"])) + ".shares"));
+  const fs::path receipts = companion_path(
+      run.directory / (detail::hash_hex(to_one_line(request["shapes"]) + options.library_hash) + ".shares"));
   create_config_directory(receipts);
   request["folder"] = receipts.string();
   request["budget"] = run.budget_seconds ? Json(*run.budget_seconds) : Json();

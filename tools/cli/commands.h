@@ -19,7 +19,10 @@ constexpr int default_tp_size = 8;
 struct Options {
   bool json = false;
   std::string device = "auto";
-  std::string kernel;                             ///< Empty for the default.
+  std::string kernel;         ///< Empty for the default.
+  std::string library;        ///< A user's source or shared library, as an absolute path.
+  std::string built_library;  ///< The shared library that it is or gave.
+  std::string library_hash;
   std::map<std::string, std::string> parameters;  ///< The kernel's own flags, as given.
   std::vector<std::int64_t> batch_sizes;
   std::int64_t m = 64;

@@ -9,6 +9,7 @@
 #include "kernels/operands.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
+#include "tools/cli/library.h"
 
 namespace tilewright::cli {
 namespace {
@@ -17,7 +18,8 @@ constexpr int max_batch_sizes = 256;
 
 class CommandLine {
  public:
-  CommandLine() {
+  /// `options` has what `load_library` found.
+  explicit CommandLine(Options options) : options_(std::move(options)) {
     app_.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
     app_.require_subcommand(0, 1);
     add_tune();
@@ -28,7 +30,7 @@ class CommandLine {
     add_config();
     add_command(app_, "devices", "List the devices that kernels can run on", list_devices)
         .add_flag("--known", options_.known, "List instead the GPUs that `prebuild` knows by name");
-    add_command(app_, "kernels", "List the library's kernels and their flags", list_kernels);
+    add_library(add_command(app_, "kernels", "List the library's kernels and their flags", list_kernels));
   }
 
   int run(int argc, char** argv) {
@@ -55,9 +57,16 @@ class CommandLine {
     return app;
   }
 
+  /// It has been read already.
+  static CLI::App& add_library(CLI::App& app) {
+    app.add_option("--library", "A C++ source or a shared library that exports operations of your own")
+        ->type_name("FILE");
+    return app;
+  }
+
   /// Takes the flags of all kernels. The one chosen then refuses those that are not its own.
   CLI::App& add_kernel_command(const std::string& name, const std::string& help, Command command) {
-    CLI::App& app = add_command(app_, name, help, command);
+    CLI::App& app = add_library(add_command(app_, name, help, command));
     app.add_option("KERNEL", options_.kernel, "Default: " + kernels::library_kernels().front().name);
     std::set<std::string> added;
     for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
@@ -133,7 +142,7 @@ class CommandLine {
         ->expected(0, 1)
         ->type_name("[ADDRESS]")
         ->excludes("--devices", "--shard", "--dry-run", "--report");
-    add_command(app_, "worker", "Compile and time candidates for `tune`", work).group("");
+    add_library(add_command(app_, "worker", "Compile and time candidates for `tune`", work)).group("");
   }
 
   void add_check_and_bench() {
@@ -227,6 +236,7 @@ class CommandLine {
     for (CLI::App* app : {&checking, &merging, &exporting}) {
       app->add_option("FILE", options_.files, "Files, or folders of them")->required();
     }
+    for (CLI::App* app : {&checking, &timing, &merging}) add_library(*app);
     merging.add_option("-o,--save-path", options_.save_path, "The folder to write in")->required();
     exporting.add_option("-o,--save-path", options_.save_path, "The folder to write in");
     exporting.add_flag("--install", options_.install, "Write where the installed engine looks instead")
@@ -240,13 +250,25 @@ class CommandLine {
   Command command_ = nullptr;
 };
 
+int run(int argc, char** argv) {
+  // Before the parser is made, since the library adds flags to it.
+  const Options loaded = load_library({argv + 1, argv + argc});
+  try {
+    return CommandLine(loaded).run(argc, argv);
+  } catch (const CLI::ConstructionError& error) {
+    throw UsageError(
+        fmt::format("a flag of {} clashes with one of the command's ({}). Rename its symbol or option.",
+                    loaded.library, error.what()));
+  }
+}
+
 }  // namespace
 }  // namespace tilewright::cli
 
 int main(int argc, char** argv) {
   using namespace tilewright::cli;
   try {
-    const int status = CommandLine().run(argc, argv);
+    const int status = run(argc, argv);
     if (std::fflush(stdout) != 0) throw tilewright::SystemError("cannot write to standard output");
     return status;
   } catch (const std::exception& error) {

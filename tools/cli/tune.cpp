@@ -116,6 +116,13 @@ fs::path chosen_directory(const Options& options) {
   throw UsageError("HOME is not set, so name a folder for the results with --save-path");
 }
 
+std::vector<std::string> worker_command(const Options& options) {
+  if (!options.engine.empty()) return python_command();
+  std::vector<std::string> command = {fs::read_symlink("/proc/self/exe"), "worker"};
+  if (!options.library.empty()) command.push_back("--library=" + options.built_library);
+  return command;
+}
+
 /// Finds now what would otherwise stop the run half way.
 void require_tunable(const tuner::TunedFile& file, const tuner::RunOptions& run) {
   const tuner::Workload& workload = *file.job.workload;
@@ -180,16 +187,14 @@ void explain_use(const fs::path& directory, const std::string& engine, bool is_s
 
 int tune(const Options& options) {
   const std::vector<tuner::Job> all_jobs = chosen_jobs(options, {});
-  const tuner::RunOptions run{
-      .worker_command = options.engine.empty()
-                            ? std::vector<std::string>{fs::read_symlink("/proc/self/exe"), "worker"}
-                            : python_command(),
-      .directory = chosen_directory(options),
-      .exhaustive = options.exhaustive,
-      .space = chosen_space(options.space),
-      .budget_seconds = options.budget_seconds,
-      .timeout_seconds = options.timeout_seconds,
-      .progress = note};
+  const tuner::RunOptions run{.worker_command = worker_command(options),
+                              .directory = chosen_directory(options),
+                              .exhaustive = options.exhaustive,
+                              .space = chosen_space(options.space),
+                              .budget_seconds = options.budget_seconds,
+                              .timeout_seconds = options.timeout_seconds,
+                              .library_hash = options.library_hash,
+                              .progress = note};
   const bool is_searched = put_on_search_path(run.directory);
   if (options.ray) {
     explain_interruptions();

@@ -5,6 +5,7 @@ There are no gradients: a backward pass that needs one raises an error.
 """
 
 from tilewright.torch._attention import decode_attention, rope_concat
+from tilewright.torch._load import load as load
 from tilewright.torch._logprobs import token_logprobs
 from tilewright.torch._lora import lora_expand, lora_shrink
 from tilewright.torch._matmul import (

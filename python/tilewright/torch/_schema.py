@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, get_args
 
 import torch
 from torch import Tensor
@@ -27,8 +27,6 @@ _TYPES: dict[object, str] = {
     str: "str",
     torch.dtype: "ScalarType",
     None: "()",
-    tuple[Tensor, Tensor]: "(Tensor, Tensor)",
-    tuple[Tensor, Tensor, Tensor, Tensor]: "(Tensor, Tensor, Tensor, Tensor)",
 }
 
 
@@ -57,7 +55,9 @@ class Schema:
             words[-1] += f"={default}" if each.kind is each.KEYWORD_ONLY else ""
         if self._has_config:
             words += ["str? knob_names=None", "int[]? knob_values=None"]
-        return f"({', '.join(words)}) -> {types[self._signature.return_annotation]}"
+        result = self._signature.return_annotation
+        returned = types.get(result) or f"({', '.join(types[each] for each in get_args(result))})"
+        return f"({', '.join(words)}) -> {returned}"
 
     def for_op(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         """From a call of the function. `torch.compile` traces this."""

@@ -1,0 +1,137 @@
+"""Users' operations: the lesson, from its source to a tuned and prebuilt op."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+
+HERE = Path(__file__).parent
+# tools/test-package puts it beside the tests.
+LESSON = next(
+    path for path in (HERE / "07_swiglu.cpp", HERE.parents[1] / "examples/07_swiglu.cpp") if path.exists()
+)
+MIXED = HERE / "mixed_operations.cpp"
+
+SERVER = """
+import sys, numpy as np, tilewright as tw
+swiglu = tw.load(sys.argv[1]).swiglu
+random = np.random.default_rng(0)
+w = random.normal(0, 0.2, (2, 40, 72)).astype(np.float16)
+for m in (1, 5, 16):
+    x, out = random.normal(0, 1, (m, 72)).astype(np.float16), np.empty((m, 40), np.float16)
+    swiglu(x, w, out)
+    gate, up = x.astype(float) @ w.astype(float).transpose(0, 2, 1)
+    np.testing.assert_allclose(out, gate / (1 + np.exp(-gate)) * up, rtol=2e-3, atol=5e-3)
+print(tw.cache_counters()["compiles"])
+"""
+
+
+def test_the_lesson_is_short():
+    assert len(LESSON.read_text().splitlines()) <= 50
+
+
+def test_the_lesson_is_tuned_prebuilt_and_then_served_with_no_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
+    flags = {"library": LESSON, "N": 40, "K": 72, "dtype": "f16"}
+    space = {"rows": 16, "columns": [32, 64]}
+    tuned = tw.tune("swiglu", **flags, device="cpu", batch_sizes=[8], space=space, save_path=tmp_path / "configs")
+    assert Path(tuned["file"]).name.startswith("swiglu,K=72,N=40,device_name=")
+    kernels = tmp_path / "kernels"
+    tw.prebuild("swiglu", **flags, configs=tmp_path / "configs", target="cpu", max_M=16, cache_dir=kernels)
+
+    [built] = (tmp_path / "cache/operations").glob("*.so")
+    served = subprocess.run(
+        [sys.executable, "-c", SERVER, built],
+        env=os.environ
+        | {
+            "CXX": "no-such-compiler",
+            "TILEWRIGHT_CACHE_DIR": str(kernels),
+            "TILEWRIGHT_CONFIG_DIR": str(tmp_path / "configs"),
+            "TILEWRIGHT_ON_MISS": "fail",
+        },
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (served.stdout, served.stderr) == ("0\n", "")
+
+
+def test_an_operation_takes_any_array_with_options_and_scratch():
+    scaled = tw.load(MIXED).scaled
+    assert scaled.options == {"factor": 2.0, "parts": 2, "negate": False}
+    x = np.arange(21, dtype=np.float32).reshape(3, 7)
+    y, head = np.empty_like(x), np.empty((3, 2), np.float32)
+    assert scaled.scratch_bytes(x, y, head, parts=3) == [84]
+    room = np.empty(84, np.int8)
+    scaled(x, y, head, room, factor=0.5, parts=3, negate=True)
+    assert (y == -x / 2).all() and (head == x[:, :2]).all()
+    for operands, options, message in [
+        ((x, y, head, room), {}, r"head is 3x2, but must be \[M, K / parts - 1\] = 3x3"),
+        ((x, y, head, room), {"part": 3}, 'no option "part"'),
+        ((x, y, head, room), {"parts": "3"}, "parts must be a number"),
+        ((x, y, head, room, room), {}, "takes 4 operands"),
+        ((), {}, "takes 4 operands"),
+    ]:
+        with pytest.raises(tw.InputError, match=message):
+            scaled(*operands, **options)
+
+
+def test_a_mistake_in_the_source_is_shown_as_the_compiler_gave_it(tmp_path):
+    (tmp_path / "wrong.cpp").write_text("int f() {\n  return missing;\n}\n")
+    with pytest.raises(tw.InputError, match=r"wrong\.cpp:2:\d+: error: .*missing"):
+        tw.load(tmp_path / "wrong.cpp")
+
+
+@pytest.fixture
+def load(torch):
+    import tilewright.torch
+
+    return tilewright.torch.load
+
+
+def test_the_lesson_runs_eagerly_compiled_and_in_a_graph(torch, load, device, record):
+    swiglu = load(LESSON).swiglu
+    assert load(LESSON).swiglu is swiglu
+    w = (torch.randn(2, 40, 72, device=device) / 5).bfloat16()
+
+    def check(out, x):
+        expected = torch.nn.functional.silu(x.double() @ w[0].double().T) * (x.double() @ w[1].double().T)
+        torch.testing.assert_close(out.double(), expected, rtol=1e-2, atol=1e-2)
+
+    compiled = torch.compile(lambda x: swiglu(x, w), fullgraph=True, dynamic=True)
+    for shape in [(2, 3, 72), (3, 5, 72), (0, 72)]:
+        x = torch.randn(shape, device=device).bfloat16()
+        check(swiglu(x, w), x)
+        check(compiled(x), x)
+    x = torch.randn(7, 72, device=device).bfloat16()
+    replay = record(lambda: swiglu(x, w, config={"columns": 64}))
+    x.normal_()
+    check(replay(), x)
+    with pytest.raises(tw.InputError, match="swiglu: w is f32, but must be bf16, as x is"):
+        swiglu(x, w.float())
+    with pytest.raises(tw.InputError, match=r"w must be \[2, N, K\]"):
+        swiglu(x, w[0])
+    with pytest.raises(TypeError, match="'w'"):
+        swiglu(x)
+
+
+def test_options_types_scratch_and_updates_pass_through_ops(torch, load, device):
+    mixed = load(MIXED)
+
+    def layer(x, total):
+        y, head = mixed.scaled(x, torch.float16, factor=0.5, parts=3, negate=True)
+        mixed.accumulate(x, total)
+        return y, head, mixed.scaled(x)[0]
+
+    x = torch.arange(21.0, device=device).view(3, 7)
+    for function in (layer, torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")):
+        total = torch.ones_like(x)
+        expected = ((-x / 2).half(), x[:, :2].half(), 2 * x)
+        torch.testing.assert_close(function(x, total), expected, rtol=0, atol=0)
+        assert torch.equal(total, x + 1)
+    torch.library.opcheck(getattr(torch.ops.tilewright, mixed.scaled.__name__).default, (x, torch.float16))

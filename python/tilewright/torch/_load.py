@@ -1,0 +1,185 @@
+"""Functions and ops for a user's operations, from their descriptions."""
+
+import math
+import os
+import re
+import threading
+from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature
+from types import GenericAlias, SimpleNamespace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from tilewright._native import InputError, Operation, load_operations
+from tilewright.torch._operands import as_rows
+from tilewright.torch._ops import op
+from tilewright.torch._schema import AddedTo, Config
+
+_DTYPES = {
+    "bool": torch.bool,
+    "i8": torch.int8,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    **{name: getattr(torch, f"float8_{name}") for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz")},
+}
+
+_loaded: dict[str, SimpleNamespace] = {}
+_loading = threading.Lock()
+
+
+class _Operand(NamedTuple):
+    name: str
+    role: str
+    extents: list[str]
+    types: list[str]
+    like: str
+
+
+def _evaluate(formula: str, sizes: Mapping[str, Any]) -> Any:
+    """As the library does. The sizes are symbolic under `torch.compile`, so it cannot be asked."""
+    total, term, factor = 0, 0, 1
+    for sign, word in re.findall(r"([-+*/]) *(\w+)", "+" + formula):
+        value = int(word) if word.isdigit() else sizes[word]
+        if sign == "*":
+            term *= value
+        elif sign == "/":
+            if value <= 0:
+                raise InputError(f'"{formula}" divides by {value}')
+            term = (term + value - 1) // value
+        else:
+            total, term, factor = total + factor * term, value, 1 if sign == "+" else -1
+    return total + factor * term
+
+
+class _Function:
+    """Takes the inputs, then the type of each output that has a choice, and then the options by name."""
+
+    def __init__(self, operation: Operation) -> None:
+        self._operation, self._batch, self._options = operation, operation._batch, operation.options
+        operands = [_Operand(*each) for each in operation._operands]
+        self._given = [each for each in operands if each.role in ("input", "in_place")]
+        self._outputs = [each for each in operands if each.role == "output"]
+        self._merging = {each.name for each in operands if each.extents[:-1] == [self._batch]}
+        self._has_scratch = operands[-1].role == "scratch"
+        self._type_names = {
+            each.name: f"{each.name}_dtype" for each in self._outputs if len(each.types) > 1
+        }
+        self._require_expressible()
+        self.signature = self._make_signature()
+        parameters = self.signature.parameters.values()
+        self._positional = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
+        self._defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+
+    def _require_expressible(self) -> None:
+        name = self._operation.name
+        if sum(each.role == "in_place" for each in self._given) + bool(self._outputs) > 1:
+            raise InputError(
+                f"{name}: as an op it may have outputs, or update one operand in place, and no more. "
+                "Call it through tilewright.load."
+            )
+        known = {*self._options, *(extent for each in self._given for extent in each.extents)}
+        for each in self._outputs:
+            if unknown := set(re.findall(r"[A-Za-z]\w*", " ".join(each.extents))) - known:
+                raise InputError(f"{name}: no input gives {min(unknown)} of {each.name}. Make it an option.")
+
+    def _make_signature(self) -> Signature:
+        by_place, by_name = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
+        parameters = [
+            Parameter(each.name, by_place, annotation=Tensor if each.role == "input" else AddedTo)
+            for each in self._given
+        ]
+        parameters += [
+            Parameter(name, by_place, default=_DTYPES[each.types[0]], annotation=torch.dtype)
+            for each in self._outputs
+            if (name := self._type_names.get(each.name))
+        ]
+        parameters += [
+            Parameter(name, by_name, default=usual, annotation=type(usual))
+            for name, usual in self._options.items()
+        ]
+        parameters.append(Parameter("config", by_name, default=None, annotation=Config))
+        count = len(self._outputs)
+        result = GenericAlias(tuple, (Tensor,) * count) if count > 1 else Tensor if count else None
+        return Signature(parameters, return_annotation=result)
+
+    def _allocate(self, named: Mapping[str, Any]) -> list[Tensor]:
+        sizes = {name: named[name] for name in self._options}
+        leading = None
+        for name, _, extents, _, _ in self._given:
+            if not isinstance(named[name], Tensor):
+                raise InputError(f"{self._operation.name}: {name} must be a tensor")
+            shape = named[name].shape
+            if name in self._merging and len(shape) not in (0, 2):
+                leading = shape[:-1] if leading is None else leading
+                shape = (math.prod(shape[:-1]), shape[-1])
+            if len(shape) != len(extents):
+                raise InputError(
+                    f"{self._operation.name}: {name} must be [{', '.join(extents)}], "
+                    f"but its shape is {tuple(shape)}"
+                )
+            for extent, length in zip(extents, shape, strict=True):
+                if extent.isidentifier():
+                    sizes.setdefault(extent, length)
+        first = named[self._given[0].name]
+        results: dict[str, Tensor] = {}
+        for name, _, extents, types, like in self._outputs:
+            shape = [sizes[each] if each in sizes else _evaluate(each, sizes) for each in extents]
+            if leading is not None and name in self._merging:
+                shape[:1] = leading
+            if like:
+                dtype = (results[like] if like in results else named[like]).dtype
+            else:
+                dtype = named[self._type_names[name]] if len(types) > 1 else _DTYPES[types[0]]
+            results[name] = first.new_empty(shape, dtype=dtype)
+        return list(results.values())
+
+    def like(self, **named: Any) -> Any:
+        return _as_result(self._allocate(named))
+
+    def run(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+        named = {**self._defaults, **dict(zip(self._positional, arguments, strict=False)), **keywords}
+        if keywords or not len(self._given) <= len(arguments) <= len(self._positional):
+            self.signature.bind(*arguments, **keywords)  # For its TypeError.
+        outputs = self._allocate(named)
+        operands = [
+            as_rows(named[name]) if role == "input" and name in self._merging else named[name]
+            for name, role, *_ in self._given
+        ] + outputs
+        options = {name: named[name] for name in self._options}
+        if self._has_scratch:
+            sizes = self._operation.scratch_bytes(*operands, **options)
+            operands += [operands[0].new_empty(size, dtype=torch.int8) for size in sizes]
+        self._operation._for_torch(*operands, config=named["config"], **options)
+        return _as_result(outputs)
+
+
+def _as_result(outputs: list[Tensor]) -> Any:
+    return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+
+
+def _define(operation: Operation, function: _Function, digest: str) -> Callable[..., Any]:
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        return function.run(arguments, keywords)
+
+    # PyTorch cannot define an op again, and keeps compiled graphs by its name, so other code gets another.
+    run.__name__ = run.__qualname__ = f"{operation.name}_{digest[:8]}"
+    run.__doc__ = operation.summary
+    vars(run)["__signature__"] = function.signature
+    return op(function.like)(run)
+
+
+def load(file: str | os.PathLike[str]) -> SimpleNamespace:
+    """The operations that a C++ source or a shared library exports, by name. They allocate their results."""
+    digest, operations = load_operations(file)
+    with _loading:
+        if digest not in _loaded:
+            functions = {each: _Function(each) for each in operations}  # Any refusal comes before any op.
+            _loaded[digest] = SimpleNamespace(
+                **{each.name: _define(each, function, digest) for each, function in functions.items()}
+            )
+        return _loaded[digest]
