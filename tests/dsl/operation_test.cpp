@@ -120,7 +120,7 @@ TEST_CASE("A mistake in a description is thrown when it is used", "[operation]")
   refuses([](auto& d) { d.operands[1].extents = {"2 * N"}; }, "names N");
   refuses([](auto& d) { d.operands[1].extents = {"(K + 1) / 2"}; }, "no brackets");
   refuses([](auto& d) { d.symbols = {{"N", 1}}; }, "`symbols` names N");
-  refuses([](auto& d) { d.options = {{"dtype", 1}}; }, "the flag --dtype");
+  refuses([](auto& d) { d.options = {{"out_layout", 1}}; }, "the flag --out-layout");
   refuses([](auto& d) { d.knobs[2].values = {4, 3}; }, "power of two");
   refuses([](auto& d) { d.knobs[0].values = {}; }, "rows has no values");
 }
