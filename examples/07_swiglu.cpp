@@ -21,7 +21,7 @@ static void dual_gemm(const tw::Knobs& c, const tw::View& x, const tw::View& w, 
   }
 }
 
-static tw::Calls bind(const tw::Operands& operands, const tw::Knobs& c) {
+static tw::Call bind(const tw::Operands& operands, const tw::Knobs& c) {
   static const auto kernel = tw::kernel("swiglu", dual_gemm);
   return kernel.bind(c.launch_options(), c, operands["x"], operands["w"], operands["out"]);
 }

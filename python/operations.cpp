@@ -67,6 +67,8 @@ nb::list describe_operands(const Operation& operation) {
 }  // namespace
 
 void add_operations(nb::module_& module) {
+  nb::set_leak_warnings(
+      false);  // PyTorch keeps its ops, and so their operations, past the interpreter's end.
   const auto define_call = [](auto& type, const char* name, auto function) {
     type.def(name, function, "operands"_a, "config"_a = nb::none(), "stream"_a = nb::none(), "options"_a);
   };

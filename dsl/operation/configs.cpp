@@ -113,7 +113,8 @@ std::string OperationPlan::file_name(const Sizes& sizes, const DeviceProperties&
 
 int Knobs::operator[](std::string_view name) const {
   const std::vector<KnobDescription>& knobs = plan_->description.knobs;
-  const auto found = std::ranges::find(knobs, name, &KnobDescription::name);
+  const auto found =
+      std::ranges::find_if(knobs, [&](const auto& knob) { return detail::is_same_name(knob.name, name); });
   if (found == knobs.end())
     plan_->fail(fmt::format("there is no knob \"{}\". It has {}.", name, detail::names_of(knobs)));
   return values_[found - knobs.begin()];

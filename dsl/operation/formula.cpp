@@ -34,7 +34,7 @@ Formula::Formula(std::string_view text, const std::function<int(const std::strin
   }
 }
 
-std::int64_t Formula::evaluate(std::span<const std::int32_t> values) const {
+std::int64_t Formula::evaluate_steps(std::span<const std::int32_t> values) const {
   std::int64_t sum = 0;
   std::int64_t term = 0;
   bool overflows = false;

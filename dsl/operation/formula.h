@@ -17,7 +17,10 @@ class Formula {
   /// `index_of` gives a name's place among the values. Throws `InputError`.
   Formula(std::string_view text, const std::function<int(const std::string&)>& index_of);
 
-  std::int64_t evaluate(std::span<const std::int32_t> values) const;
+  std::int64_t evaluate(std::span<const std::int32_t> values) const {
+    if (steps_.size() > 1) return evaluate_steps(values);
+    return steps_.front().index >= 0 ? values[steps_.front().index] : steps_.front().number;
+  }
   /// The place of the name that is all of it, or else -1.
   int lone_name() const { return steps_.size() == 1 ? steps_.front().index : -1; }
 
@@ -27,6 +30,8 @@ class Formula {
     int index = -1;  ///< Of a name.
     std::int64_t number = 0;
   };
+  std::int64_t evaluate_steps(std::span<const std::int32_t> values) const;
+
   std::string text_;
   std::vector<Step> steps_;
 };

@@ -52,7 +52,7 @@ Shape OperationPlan::shape_of(const PlannedOperand& operand, const Values& value
 void OperationPlan::set_options(Values& values, std::span<const OptionValue> options) const {
   for (const auto& [name, value] : options) {
     const auto found = std::ranges::find_if(
-        settings, [&](const Setting& each) { return each.is_option() && each.name == name; });
+        settings, [&](const Setting& each) { return each.is_option() && is_same_name(each.name, name); });
     if (found == settings.end())
       fail(fmt::format("there is no option \"{}\". It has {}.", name, names_of(description.options)));
     std::int32_t& held = values[found - settings.begin()];
@@ -83,7 +83,7 @@ void OperationPlan::take(std::size_t index, const TensorView& view, Operands& ch
     if (const DType wanted = dtype_of(operand, checked.values_); dtype != wanted)
       fail(fmt::format("{} is {}, but must be {}, as {} is", name, name_of(dtype), name_of(wanted),
                        described.types.like));
-  } else if (std::ranges::find(described.types.any_of, dtype) == described.types.any_of.end()) {
+  } else if ((operand.type_bits >> static_cast<int>(dtype) & 1) == 0) {
     std::vector<std::string_view> names(described.types.any_of.size());
     std::ranges::transform(described.types.any_of, names.begin(), name_of);
     fail(fmt::format("{} is {}, but must be {}", name, name_of(dtype), fmt::join(names, " or ")));
@@ -175,14 +175,16 @@ bool OperationPlan::has_output_elements(const Operands& checked) const {
 
 std::int64_t Sizes::size(std::string_view name) const {
   for (std::size_t i = 0; i < plan_->settings.size(); ++i) {
-    if (plan_->settings[i].is_whole_number() && plan_->settings[i].name == name) return values_[i];
+    if (plan_->settings[i].is_whole_number() && detail::is_same_name(plan_->settings[i].name, name))
+      return values_[i];
   }
   plan_->fail(fmt::format("\"{}\" is neither a symbol nor an integer or boolean option", name));
 }
 
 float Sizes::number(std::string_view name) const {
   for (std::size_t i = 0; i < plan_->settings.size(); ++i) {
-    if (plan_->settings[i].kind == detail::Kind::number && plan_->settings[i].name == name)
+    if (plan_->settings[i].kind == detail::Kind::number &&
+        detail::is_same_name(plan_->settings[i].name, name))
       return std::bit_cast<float>(values_[i]);
   }
   plan_->fail(fmt::format("\"{}\" is not a floating-point option", name));

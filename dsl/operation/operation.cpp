@@ -11,6 +11,18 @@ namespace tilewright {
 using detail::OperationPlan;
 using detail::Role;
 
+namespace {
+
+struct RecentChoice {
+  std::uint64_t plan_id;
+  std::uint64_t generation;
+  Device device;
+  OperationPlan::Values values;
+  Knobs knobs;
+};
+
+}  // namespace
+
 // Not defaulted in the class, where `Calls{}` would first clear all of its room.
 Calls::Calls() = default;
 Calls::Calls(Call&& only) : size_(1) { calls_[0].emplace(std::move(only)); }
@@ -32,6 +44,18 @@ const Call& Calls::operator[](std::size_t index) const {
 
 void Calls::launch(const Stream& stream) const {
   for (std::size_t i = 0; i < size_; ++i) (*this)[i].launch(stream);
+}
+
+Calls BindFunction::operator()(const Operands& operands, const Knobs& knobs) const {
+  return one_ ? Calls(one_(operands, knobs)) : several_(operands, knobs);
+}
+
+void BindFunction::launch(const Stream& stream, const Operands& operands, const Knobs& knobs) const {
+  if (one_) {
+    one_(operands, knobs).launch(stream);
+  } else {
+    several_(operands, knobs).launch(stream);
+  }
 }
 
 Types like(std::string operand) {
@@ -94,7 +118,7 @@ void Operation::launch(const Stream& stream, std::span<const TensorView> operand
                        std::span<const OptionValue> options, const std::optional<Config>& config) const {
   const Operands checked = check(operands, options);
   const Knobs knobs = choose(stream.device(), checked, config);
-  if (plan_->has_output_elements(checked)) plan_->description.bind(checked, knobs).launch(stream);
+  if (plan_->has_output_elements(checked)) plan_->description.bind.launch(stream, checked, knobs);
 }
 
 Operands Operation::check(std::span<const TensorView> operands, std::span<const OptionValue> options) const {
@@ -106,8 +130,22 @@ Knobs Operation::choose(Device device, const Operands& operands, const std::opti
   const OperationPlan& plan = OperationPlan::of(*this);
   if (plan.description.knobs.empty() && !config) return plan.first_knobs;
   const OperationPlan::Values& values = OperationPlan::values_of(operands);
-  const detail::OperationShape shape(plan, values);
-  return detail::choose_knobs(shape, shape, device, values[OperationPlan::batch_setting], config);
+  const auto look_up = [&] {
+    const detail::OperationShape shape(plan, values);
+    return detail::choose_knobs(shape, shape, device, values[OperationPlan::batch_setting], config);
+  };
+  if (config) return look_up();
+
+  // A model's layers repeat a few calls, which so skip the look-up's locks and maps.
+  thread_local std::array<std::optional<RecentChoice>, 32> recent;
+  std::uint64_t hash = plan.id;
+  for (std::size_t i = 0; i < plan.settings.size(); ++i) hash = (hash + values[i]) * 0x9e3779b97f4a7c15;
+  std::optional<RecentChoice>& held = recent[(hash >> 32) % recent.size()];
+  const std::uint64_t generation = config_generation();
+  if (!held || held->plan_id != plan.id || held->generation != generation || held->device != device ||
+      held->values != values)
+    held = RecentChoice{plan.id, generation, device, values, look_up()};
+  return held->knobs;
 }
 
 std::vector<std::int64_t> Operation::scratch_bytes(std::span<const TensorView> others,

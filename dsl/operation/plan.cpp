@@ -175,6 +175,7 @@ void OperationPlan::add_type(PlannedOperand& operand) {
   const OperandDescription& described = *operand.described;
   const auto& [any_of, like] = described.types;
   operand.type_source = operands.size();
+  for (const DType dtype : any_of) operand.type_bits |= 1U << static_cast<int>(dtype);
   if (!like.empty()) {
     const auto source =
         std::ranges::find(operands, like, [](const auto& each) { return each.described->name; });
@@ -228,10 +229,11 @@ void OperationPlan::fail(std::string_view message) const {
 }
 
 std::size_t OperationPlan::operand_index(std::string_view name) const {
-  const auto found = std::ranges::find(description.operands, name, &OperandDescription::name);
-  if (found == description.operands.end())
-    fail(fmt::format("there is no operand \"{}\". It has {}.", name, names_of(description.operands)));
-  return found - description.operands.begin();
+  for (std::size_t i = 0; const OperandDescription& operand : description.operands) {
+    if (is_same_name(operand.name, name)) return i;
+    ++i;
+  }
+  fail(fmt::format("there is no operand \"{}\". It has {}.", name, names_of(description.operands)));
 }
 
 }  // namespace tilewright::detail

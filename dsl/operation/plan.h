@@ -41,6 +41,7 @@ struct PlannedOperand {
   std::size_t type_source = 0;  ///< The operand that it is `like`, or else itself.
   int type_setting = -1;        ///< None if the type is fixed.
   int layout_setting = -1;
+  std::uint32_t type_bits = 0;  ///< One for each type that it may have, unless it is like another.
   bool merges_rows = false;
 };
 
@@ -109,6 +110,12 @@ struct OperationPlan {
   std::vector<Knobs> combinations(const Sizes& sizes, const DeviceProperties& device, std::size_t most) const;
   std::vector<Knobs> completed(const std::vector<Config>& configs, const Knobs& base) const;
 };
+
+/// Names are looked up at every call, and mostly differ in their length or their last letter.
+inline bool is_same_name(std::string_view own, std::string_view other) {
+  return own.size() == other.size() && !own.empty() && own.back() == other.back() &&
+         (own.size() == 1 || own == other);
+}
 
 /// "a, b, c", for messages.
 template <typename Items>

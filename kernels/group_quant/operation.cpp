@@ -10,7 +10,7 @@ namespace tilewright {
 namespace kernels {
 namespace {
 
-Calls bind(const Operands& operands, const Knobs& knobs) {
+Call bind(const Operands& operands, const Knobs& knobs) {
   return bind_group_quant(knobs["BLOCK_SIZE_M"], knobs.launch_options(),
                           static_cast<int>(operands.size("group_size")), operands["x"], operands["q"],
                           operands["scales"]);

@@ -38,7 +38,7 @@ Quantised quantise_tokens(const Tile& x, const Tile& magnitudes, DType dtype) {
   return {nearest_int8(untied(x.to(f32) * (127 / magnitudes))), magnitudes / 127};
 }
 
-Calls bind_token_quant(const Operands& operands, const Knobs& knobs) {
+Call bind_token_quant(const Operands& operands, const Knobs& knobs) {
   static const auto quantise = kernel("token_quant", quantise_whole_rows);
   return quantise.bind(knobs.launch_options(), knobs["BLOCK_SIZE_M"], knobs["BLOCK_SIZE_K"],
                        with_known_width(operands["x"]), with_known_width(operands["q"]),

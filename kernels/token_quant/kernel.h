@@ -12,6 +12,6 @@ Quantised quantise_tokens(const Tile& x, DType dtype);
 Quantised quantise_tokens(const Tile& x, const Tile& magnitudes, DType dtype);
 
 /// Rows longer than BLOCK_SIZE_K are read twice.
-Calls bind_token_quant(const Operands& operands, const Knobs& knobs);
+Call bind_token_quant(const Operands& operands, const Knobs& knobs);
 
 }  // namespace tilewright::kernels

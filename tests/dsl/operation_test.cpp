@@ -111,7 +111,7 @@ TEST_CASE("A mistake in a description is thrown when it is used", "[operation]")
     CHECK_THROWS_WITH(operation.description(), Contains("the description of") && Contains(message));
   };
   refuses([](auto& d) { d.name = "a,b"; }, "letters, digits and underscores");
-  refuses([](auto& d) { d.bind = nullptr; }, "no `bind`");
+  refuses([](auto& d) { d.bind = {}; }, "no `bind`");
   refuses([](auto& d) { d.batch = "T"; }, "no input has the extent \"T\"");
   refuses([](auto& d) { d.operands.pop_back(); }, "no output");
   refuses([](auto& d) { std::swap(d.operands[1], d.operands[2]); }, "list its inputs, then");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -13,6 +14,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -96,6 +98,29 @@ class Calls {
  private:
   std::array<std::optional<Call>, detail::max_launches> calls_;
   std::size_t size_ = 0;
+};
+
+/// A function of the operands and the knobs that gives a `Call`, or `Calls`.
+class BindFunction {
+ public:
+  BindFunction() = default;
+  template <std::invocable<const Operands&, const Knobs&> Function>
+  BindFunction(Function function) {
+    if constexpr (std::same_as<std::invoke_result_t<Function, const Operands&, const Knobs&>, Call>) {
+      one_ = std::move(function);
+    } else {
+      several_ = std::move(function);
+    }
+  }
+
+  explicit operator bool() const { return one_ || several_; }
+  Calls operator()(const Operands& operands, const Knobs& knobs) const;
+  /// Spares a lone call, which is large, the copy into `Calls`.
+  void launch(const Stream& stream, const Operands& operands, const Knobs& knobs) const;
+
+ private:
+  std::function<Call(const Operands&, const Knobs&)> one_;
+  std::function<Calls(const Operands&, const Knobs&)> several_;
 };
 
 /// A number, a symbol such as "K", or a formula of them with + - * and /, which rounds up: "K / group_size".
@@ -182,7 +207,7 @@ struct OperationDescription {
   std::vector<OptionDescription> options = {};
   std::vector<KnobDescription> knobs = {};
   /// Must not read the operands' memory, since there is none when prebuilding.
-  std::function<Calls(const Operands&, const Knobs&)> bind;
+  BindFunction bind;
 
   /// Why these sizes are refused, or nothing if they are not.
   std::function<std::string(const Sizes&)> refusal = {};
