@@ -100,7 +100,8 @@ std::string OperationPlan::file_name(const Sizes& sizes, const DeviceProperties&
   bool has_output_type = false;
   for (std::size_t i = batch_setting + 1; i < settings.size(); ++i) {
     const Setting& setting = settings[i];
-    if (setting.is_whole_number()) name += fmt::format(",{}={}", setting.name, sizes.values_[i]);
+    if (setting.is_whole_number() && setting.bears_on_config)
+      name += fmt::format(",{}={}", setting.name, sizes.values_[i]);
     if (setting.kind != Setting::Kind::type) continue;
     const bool is_first_output = setting.is_of_output && !std::exchange(has_output_type, true);
     types += types.empty() ? ",dtype=" : (is_first_output ? "_to_" : "_");

@@ -109,11 +109,12 @@ void OperationPlan::add_symbols() {
         "no input has the extent \"{}\". Set `batch` to the symbol that varies from call to call.",
         description.batch));
   }
-  for (const auto& [name, usual, help] : description.symbols) {
+  for (const auto& [name, usual, help, is_in_file_name] : description.symbols) {
     const int index = find_whole_number(name);
     if (index <= batch_setting)
       throw InputError(fmt::format("`symbols` names {}, which is the batch, or no operand's extent", name));
     settings[index].usual = usual;
+    settings[index].bears_on_config = is_in_file_name;
     if (!help.empty()) settings[index].help = help;
   }
 }
@@ -123,6 +124,7 @@ void OperationPlan::add_options() {
     Setting& setting = settings.emplace_back(Kind::integer, name, as_flag(name), help);
     if (const auto* number = std::get_if<double>(&usual)) {
       setting.kind = Kind::number;
+      setting.bears_on_config = false;
       setting.usual = std::bit_cast<std::int32_t>(static_cast<float>(*number));
     } else if (const auto* is_on = std::get_if<bool>(&usual)) {
       setting.kind = Kind::boolean;

@@ -26,6 +26,7 @@ struct Setting {
   std::int32_t usual = 0;
   int least = 0;
   bool is_of_output = false;
+  bool bears_on_config = true;  ///< The batch does, but is looked up apart from the rest.
 
   bool is_whole_number() const { return kind <= Kind::boolean; }
   bool is_option() const { return kind != Kind::symbol && kind <= Kind::number; }

@@ -9,8 +9,8 @@
 
 namespace tilewright::detail {
 
-/// Both the `TunedShape` and its traits. The batch and the floating-point options are left out, so that they
-/// may change from call to call at no cost.
+/// Both the `TunedShape` and its traits. The batch, and what has no bearing on the config, are left out, so
+/// that they may change from call to call at no cost.
 class OperationShape {
  public:
   using Knobs = tilewright::Knobs;
@@ -21,7 +21,7 @@ class OperationShape {
   OperationShape(const OperationPlan& plan, const OperationPlan::Values& values)
       : plan_(&plan), plan_id_(plan.id), values_(values) {
     for (std::size_t i = 0; i < plan.settings.size(); ++i) {
-      if (i == OperationPlan::batch_setting || plan.settings[i].kind == Setting::Kind::number)
+      if (i == OperationPlan::batch_setting || !plan.settings[i].bears_on_config)
         values_[i] = plan.usual_values[i];
     }
   }
@@ -48,7 +48,7 @@ class OperationShape {
     for (std::size_t i = OperationPlan::batch_setting + 1; i < plan_->settings.size(); ++i) {
       const Setting& setting = plan_->settings[i];
       // A name of another's making may leave anything out.
-      const bool may_be_unnamed = plan_->description.file_name && setting.kind != Setting::Kind::number;
+      const bool may_be_unnamed = plan_->description.file_name && setting.bears_on_config;
       if (setting.kind == Setting::Kind::layout || may_be_unnamed)
         (setting.kind == Setting::Kind::symbol ? flags.sizes : flags.forms)[setting.flag] =
             setting.spell(values_[i]);

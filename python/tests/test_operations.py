@@ -1,5 +1,6 @@
 """Users' operations: the lesson, from its source to a tuned and prebuilt op."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from test_cluster import cluster  # noqa: F401
 
 import tilewright as tw
 
@@ -59,6 +61,13 @@ def test_the_lesson_is_tuned_prebuilt_and_then_served_with_no_compiler(tmp_path,
         check=False,
     )
     assert (served.stdout, served.stderr) == ("0\n", "")
+
+
+def test_the_lesson_is_tuned_on_a_cluster(cluster, tmp_path):  # noqa: F811
+    flags = {"N": 40, "K": 72, "batch_sizes": [1, 8], "space": {"columns": 64}, "device": "cpu"}
+    tw.tune("swiglu", library=LESSON, ray=cluster[0], save_path=tmp_path, **flags)
+    [file] = tmp_path.glob("swiglu,K=72,N=40,*.json")
+    assert list(json.loads(file.read_text())) == ["1", "8"]
 
 
 def test_an_operation_takes_any_array_with_options_and_scratch():

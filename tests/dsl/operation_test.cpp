@@ -80,6 +80,22 @@ TEST_CASE("An operation takes its config from the call, a file or its default", 
   CHECK_THROWS_WITH(result({6, 5}), Contains(name) && Contains("\"mistake\" is missing"));
 }
 
+TEST_CASE("One file serves every value of a symbol that is not in its name", "[operation]") {
+  const testing::ConfigDirectory directory;
+  OperationDescription description = scaling();
+  description.symbols.front().is_in_file_name = false;
+  const Operation operation(description);
+  const Device device = Device::cpu();
+  directory.write("scaling,group_size=4,device_name=" + device_name_in_files(device.properties().name) +
+                      ",dtype=f32_to_f32.json",
+                  R"({"6": {"rows": 8, "mistake": 1}})");
+  for (const int k : {5, 900}) {
+    const TensorView x = TensorView::placeholder(f32, {6, k});
+    CHECK(operation.choose(
+              device, operation.check(std::array{x, TensorView::placeholder(f32, {k}), x}))["rows"] == 8);
+  }
+}
+
 TEST_CASE("An operation says what is wrong with its operands", "[operation]") {
   const Operation operation(scaling());
   const Stream stream(testing::device());

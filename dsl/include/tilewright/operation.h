@@ -178,6 +178,9 @@ struct SymbolDescription {
   std::string name;
   int usual = 256;
   std::string help = {};
+  /// False for a size that has no bearing on the best config, such as a pool's. One file then serves all its
+  /// values, and the default config is chosen as for `usual`.
+  bool is_in_file_name = true;
 };
 
 /// A scalar argument. An integer or a boolean is in the name of the config file, and may be in a formula.
