@@ -100,6 +100,7 @@ class OperationWorkload : public tuner::Workload {
 
   std::vector<TensorView> placeholders(std::int64_t m) const override {
     std::vector<TensorView> views;
+    views.reserve(plan_.operands.size());
     for (const PlannedOperand& planned : plan_.operands)
       views.push_back(without_content(planned, m).placeholder());
     return views;

@@ -3,7 +3,7 @@
 
 namespace tw = tilewright;
 
-static void scale(const tw::View& x, tw::Scalar<float> factor, const tw::View& out) {
+static void scale(const tw::View& x, const tw::Scalar<float>& factor, const tw::View& out) {
   for (const auto& [m, n] : tw::tiles_of(out, {4, 16}))
     out.store({m, n}, (x.load({m, n}, {4, 16}).to(tw::f32) * factor).to(out.dtype()));
 }

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_cluster import cluster  # noqa: F401
 
 import tilewright as tw
+from test_cluster import cluster  # noqa: F401
 
 HERE = Path(__file__).parent
 # tools/test-package puts it beside the tests.
@@ -41,7 +41,9 @@ def test_the_lesson_is_tuned_prebuilt_and_then_served_with_no_compiler(tmp_path,
     monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
     flags = {"library": LESSON, "N": 40, "K": 72, "dtype": "f16"}
     space = {"rows": 16, "columns": [32, 64]}
-    tuned = tw.tune("swiglu", **flags, device="cpu", batch_sizes=[8], space=space, save_path=tmp_path / "configs")
+    tuned = tw.tune(
+        "swiglu", **flags, device="cpu", batch_sizes=[8], space=space, save_path=tmp_path / "configs"
+    )
     assert Path(tuned["file"]).name.startswith("swiglu,K=72,N=40,device_name=")
     kernels = tmp_path / "kernels"
     tw.prebuild("swiglu", **flags, configs=tmp_path / "configs", target="cpu", max_M=16, cache_dir=kernels)

@@ -17,7 +17,7 @@ namespace {
 using Catch::Contains;
 
 /// Adds "mistake" too, so that a result shows which config ran.
-void scale_rows(const Knobs& c, const View& x, const View& w, Scalar<float> factor, const View& out) {
+void scale_rows(const Knobs& c, const View& x, const View& w, const Scalar<float>& factor, const View& out) {
   for (const auto& [m, k] : tiles_of(out, {c["rows"], 16})) {
     const Tile scaled = x.load({m, k}, {c["rows"], 16}).to(f32) * w.load({k}, {16}).to(f32) * factor;
     out.store({m, k}, (scaled + c["mistake"]).to(out.dtype()));

@@ -66,9 +66,7 @@ class _Function:
         self._outputs = [each for each in operands if each.role == "output"]
         self._merging = {each.name for each in operands if each.extents[:-1] == [self._batch]}
         self._has_scratch = operands[-1].role == "scratch"
-        self._type_names = {
-            each.name: f"{each.name}_dtype" for each in self._outputs if len(each.types) > 1
-        }
+        self._type_names = {each.name: f"{each.name}_dtype" for each in self._outputs if len(each.types) > 1}
         self._require_expressible()
         self.signature = self._make_signature()
         parameters = self.signature.parameters.values()
