@@ -85,13 +85,15 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
 
   std::vector<const HostMatrix*> inputs;
   for (const Operand& operand : operands) {
+    if (operand.is_input()) inputs.push_back(&pool.input(operand, 1).host);
+  }
+  for (const Operand& operand : operands) {
     if (operand.is_scratch) {
       scratch_.emplace_back(stream_.device(), operand, pool.guard_bytes());
       for (std::vector<TensorView>& set : sets_) set.push_back(scratch_.back().view());
     } else if (operand.is_output()) {
       const auto index = static_cast<int>(outputs_.size());
       const InputPool::Input* initial = operand.in_place ? &pool.input(operand, 1) : nullptr;
-      if (initial != nullptr) inputs.push_back(&initial->host);
       Output output{{},
                     OutputChecker(operand, elements_to_compare(operand, workload.flops(m), purpose),
                                   [&](const Sample& sample) {
@@ -106,7 +108,6 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
       outputs_.push_back(std::move(output));
     } else {
       const InputPool::Input& input = pool.input(operand, set_count());
-      inputs.push_back(&input.host);
       inputs_.push_back(&input);
       add_to_sets(input.copies);
     }

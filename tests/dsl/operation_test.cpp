@@ -148,6 +148,21 @@ TEST_CASE("With no reference, a config is held against the default on the CPU", 
   CHECK_THAT(fault_of(scaling(), flags, {{"mistake", 1}}), Contains("elements compared are wrong"));
 }
 
+TEST_CASE("Several operands updated in place are each checked", "[operation]") {
+  const OperationDescription description{
+      .name = "grow",
+      .operands = {in_place("head", {1, "K"}, f32), in_place("rest", {"M", "K"}, f32)},
+      .knobs = {{"step", {1, 2}}},
+      .bind = [](const Operands& in, const Knobs& c) {
+        static const auto grow = kernel("grow", [](int step, const View& x) {
+          for (const auto& [m, k] : tiles_of(x, {4, 64})) x.store({m, k}, x.load({m, k}, {4, 64}) + step);
+        });
+        return Calls{grow.bind({}, 1, in["head"]), grow.bind({}, c["step"], in["rest"])};
+      }};
+  CHECK(fault_of(description, {}, {}).empty());
+  CHECK_THAT(fault_of(description, {}, {{"step", 2}}), Catch::StartsWith("rest["));
+}
+
 TEST_CASE("A reference gets the inputs, structured ones too, and the options", "[operation]") {
   OperationDescription description = scaling();
   description.operands[1].content = [](const Sizes& sizes) { return std::vector(sizes.size("K"), 0.5); };

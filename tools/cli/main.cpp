@@ -133,7 +133,8 @@ class CommandLine {
         ->excludes("--device");
     app.add_option("--shard", options_.shard, "i/n: do part i, from 0, of n");
     app.add_option("--subject", options_.engine, "Tune this installed engine's Triton kernel instead of ours")
-        ->check(CLI::IsMember({"sglang", "vllm"}));
+        ->check(CLI::IsMember({"sglang", "vllm"}))
+        ->excludes("--library");
     app.add_option("--report", options_.report, "Write the results to this HTML file too");
     app.add_option_function<std::string>(
            "--ray", [this](const std::string& address) { options_.ray = address; },
