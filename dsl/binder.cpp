@@ -162,7 +162,8 @@ void Binder::check_overlaps() const {
 }
 
 Call Binder::finish(const std::function<void(ParameterReader&)>& trace) {
-  call_.variant_ = VariantPool::find_or_trace(variants_, *this, trace);
+  call_.variant_ = VariantPool::find_or_trace(variants_, *this, trace, call_.grid_,
+                                              std::span(call_.slots_).first(call_.slot_count_));
   if (!options_.arguments_may_overlap && !call_.has_placeholder_) check_overlaps();
   return std::move(call_);
 }

@@ -29,11 +29,14 @@ std::shared_ptr<VariantTable> VariantPool::table_for(VariantTable& own) {
 }
 
 std::shared_ptr<Variant> VariantPool::find_or_trace(VariantTable& own, const Binder& binder,
-                                                    const std::function<void(ParameterReader&)>& function) {
+                                                    const std::function<void(ParameterReader&)>& function,
+                                                    const Shape& grid, std::span<const std::uint64_t> slots) {
   Use* use = current_use;
   if (use == nullptr) return own.find_or_trace(binder, function);
   std::shared_ptr<Variant> variant = use->pool_.table_for(own)->find_or_trace(binder, function);
   use->bound_.push_back(variant);
+  for (int axis = 0; axis < grid.rank(); ++axis) use->launches_.push_back(grid[axis]);
+  use->launches_.insert(use->launches_.end(), slots.begin(), slots.end());
   const Usage& usage = variant->usage();
   use->tensors_.writes_addresses |= usage.writes_addresses;
   const std::vector<const TensorView*> tensors = VariantTable::tensors_in(binder);

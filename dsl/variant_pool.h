@@ -39,6 +39,8 @@ class VariantPool {
     /// The variant of each `bind` so far.
     const std::vector<std::shared_ptr<Variant>>& bound() const { return bound_; }
     const BoundTensors& tensors() const { return tensors_; }
+    /// Their grids and argument slots, one after another.
+    const std::vector<std::uint64_t>& launches() const { return launches_; }
 
    private:
     friend class VariantPool;
@@ -47,6 +49,7 @@ class VariantPool {
     Use* outer_;
     std::vector<std::shared_ptr<Variant>> bound_;
     BoundTensors tensors_;
+    std::vector<std::uint64_t> launches_;
   };
 
   /// Unloads the variants that no call or graph holds.
@@ -55,7 +58,8 @@ class VariantPool {
   static bool is_rehearsing();
   /// In the pool that this thread is using, or else in the kernel's own table.
   static std::shared_ptr<Variant> find_or_trace(VariantTable& own, const Binder& binder,
-                                                const std::function<void(ParameterReader&)>& function);
+                                                const std::function<void(ParameterReader&)>& function,
+                                                const Shape& grid, std::span<const std::uint64_t> slots);
 
  private:
   std::shared_ptr<VariantTable> table_for(VariantTable& own);

@@ -60,37 +60,72 @@ class Memo {
   std::map<Key, Value> values_;
 };
 
+template <TunedShape T>
+const typename T::Knobs& model_choice(const T& shape, Device device, std::int64_t m) {
+  static Memo<std::tuple<T, DeviceKind, int, std::size_t>, typename T::Knobs> memo;
+  const DeviceProperties& properties = device.properties();
+  const std::size_t index = model_batch_index(m);
+  return memo.get({shape, properties.kind, properties.index, index},
+                  [&] { return shape.model_choice(properties, tuner::standard_batch_sizes[index]); });
+}
+
 template <typename Knobs>
 struct FileChoice {
   std::int64_t m = 0;
   Knobs knobs;
-  bool yields_to_model = false;  ///< It was slower than the cost model's choice when it was tuned.
+  Gain gain = Gain::clear;
+  bool is_stand_in = false;  ///< It was tuned for other types or layouts.
   std::string path;
+  std::optional<std::int64_t> last_m = {};  ///< Past this its tile is too short.
 };
+
+/// Where a winner for `key` would need more row tiles than it was timed with, and the cost model takes a
+/// taller tile than any full one that it has beaten.
+template <TunedShape T>
+std::optional<std::int64_t> last_batch_size(const T& shape, Device device, std::int64_t key,
+                                            const typename T::Knobs& knobs) {
+  const auto height_of = [](const T::Knobs& each) {
+    return each.to_config().find("BLOCK_SIZE_M").value_or(0);
+  };
+  const std::int64_t height = height_of(knobs);
+  if (height == 0 || key >= large_batch_size) return std::nullopt;
+  const std::int64_t beaten = height_of(model_choice(shape, device, key));
+  std::int64_t last = (key + height - 1) / height * height;
+  for (const std::int64_t size : tuner::standard_batch_sizes) {
+    if (size <= last || !is_near(key, last + 1)) continue;
+    if (height_of(model_choice(shape, device, size)) > std::max(height, beaten <= key ? beaten : 0))
+      return last;
+    last = size;
+  }
+  return std::nullopt;
+}
 
 template <TunedShape T>
 std::vector<FileChoice<typename T::Knobs>> read_file_choices(const T& shape, const Traits& traits,
-                                                             const DeviceProperties& device) {
-  DeviceProperties by_model = device;
-  if (!device.model.empty()) by_model.name = device.model;
+                                                             Device device) {
+  const DeviceProperties& properties = device.properties();
+  DeviceProperties by_model = properties;
+  if (!properties.model.empty()) by_model.name = properties.model;
   const std::vector<StoredTable> tables =
-      find_config_tables(shape.file_name(device), shape.file_name(by_model));
+      find_config_tables(shape.file_name(properties), shape.file_name(by_model));
   std::vector<FileChoice<typename T::Knobs>> choices;
   for (const FoundRow& found : rows_for_problem(tables, traits.flags())) {
     const ConfigRow& row = found.row;
-    const bool has_run = found.likeness == Likeness::same && was_timed_on(row, device);
+    const bool has_run = found.likeness == Likeness::same && was_timed_on(row, properties);
     try {
-      choices.push_back({row.m,
-                         has_run ? T::Knobs::from_entry(row.config) : fitted_entry(shape, device, row.config),
-                         is_slower_than_default(row), found.path.string()});
+      choices.push_back(
+          {row.m, has_run ? T::Knobs::from_entry(row.config) : fitted_entry(shape, properties, row.config),
+           gain_of(row), found.likeness == Likeness::other_forms, found.path.string()});
     } catch (const InputError& error) {
       throw InputError(fmt::format("{}: entry \"{}\": {}", found.path.string(), row.m, error.what()));
     }
+    if (row.measurement) choices.back().last_m = last_batch_size(shape, device, row.m, choices.back().knobs);
   }
   return choices;
 }
 
-/// From all the files on the search path. Of two for one batch size, the better comes first.
+/// From all the files on the search path. Stand-ins come last. Of two for one batch size, the better comes
+/// first.
 template <TunedShape T>
 const std::vector<FileChoice<typename T::Knobs>>& file_choices(const T& shape, const Traits& traits,
                                                                Device device) {
@@ -99,24 +134,20 @@ const std::vector<FileChoice<typename T::Knobs>>& file_choices(const T& shape, c
       memo;
   const DeviceProperties& properties = device.properties();
   return memo.get({shape, properties.kind, properties.index, config_generation(), traits.key()},
-                  [&] { return read_file_choices(shape, traits, properties); });
+                  [&] { return read_file_choices(shape, traits, device); });
 }
 
 /// Null if the cost model is to choose.
 template <TunedShape T>
 const FileChoice<typename T::Knobs>* file_choice(const T& shape, const Traits& traits, Device device,
                                                  std::int64_t m) {
-  const auto* choice = serving_row(file_choices(shape, traits, device), m);
-  return choice != nullptr && !choice->yields_to_model ? choice : nullptr;
-}
-
-template <TunedShape T>
-const typename T::Knobs& model_choice(const T& shape, Device device, std::int64_t m) {
-  static Memo<std::tuple<T, DeviceKind, int, std::size_t>, typename T::Knobs> memo;
-  const DeviceProperties& properties = device.properties();
-  const std::size_t index = model_batch_index(m);
-  return memo.get({shape, properties.kind, properties.index, index},
-                  [&] { return shape.model_choice(properties, tuner::standard_batch_sizes[index]); });
+  const FileChoice<typename T::Knobs>* best = nullptr;
+  for (const auto& each : file_choices(shape, traits, device)) {
+    if (!is_near(each.m, m) || m > each.last_m.value_or(m)) continue;
+    if (best != nullptr && each.is_stand_in && !best->is_stand_in) break;
+    if (best == nullptr || std::abs(each.m - m) < std::abs(best->m - m)) best = &each;
+  }
+  return best != nullptr && !yields_to_model(best->gain, best->m, m) ? best : nullptr;
 }
 
 template <TunedShape T>

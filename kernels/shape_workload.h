@@ -27,7 +27,10 @@ class ShapeWorkload : public tuner::Workload {
 
   std::vector<std::int64_t> keys_in_files(Device device) const override {
     std::vector<std::int64_t> keys;
-    for (const FileChoice<Knobs>& choice : file_choices(shape_, traits(), device)) keys.push_back(choice.m);
+    for (const FileChoice<Knobs>& choice : file_choices(shape_, traits(), device)) {
+      keys.push_back(choice.m);
+      if (choice.last_m) keys.push_back(*choice.last_m);
+    }
     return keys;
   }
 

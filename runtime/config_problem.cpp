@@ -65,9 +65,14 @@ bool is_same_problem(const ConfigRow& first, const ConfigRow& second) {
          recorded(first, "operands") == recorded(second, "operands");
 }
 
-bool is_slower_than_default(const ConfigRow& row) {
-  return row.measurement && row.measurement->default_microseconds &&
-         row.measurement->microseconds > *row.measurement->default_microseconds;
+Gain gain_of(const ConfigRow& row) {
+  constexpr double least_noise = 0.01;
+  if (!row.measurement || !row.measurement->default_microseconds) return Gain::clear;
+  const double own = row.measurement->microseconds;
+  const double by_default = *row.measurement->default_microseconds;
+  if (own > by_default) return Gain::negative;
+  const double noise = std::max(least_noise, row.measurement->spread.value_or(0));
+  return own * (1 + noise) < by_default ? Gain::clear : Gain::within_noise;
 }
 
 Likeness likeness(const ConfigRow& row, const UnnamedFlags& problem) {

@@ -25,7 +25,16 @@ Flags flags_of_operands(const ConfigRow& row);
 /// The row and its `others`, each with no others of its own.
 std::vector<ConfigRow> each_problem(const ConfigRow& row);
 bool is_same_problem(const ConfigRow& first, const ConfigRow& second);
-bool is_slower_than_default(const ConfigRow& row);
+
+/// Over the cost model's choice, when the row was tuned. One that does not say is taken to gain.
+enum class Gain : std::uint8_t { clear, within_noise, negative };
+
+Gain gain_of(const ConfigRow& row);
+
+/// Whether the cost model chooses for `m`, although the entry for `key` is the nearest.
+constexpr bool yields_to_model(Gain gain, std::int64_t key, std::int64_t m) {
+  return gain == Gain::negative || (gain == Gain::within_noise && m != key);
+}
 
 /// What a launch knows of its problem beyond the file's name, as the flags that would tune it.
 struct UnnamedFlags {

@@ -213,7 +213,7 @@ std::vector<FoundRow> rows_for_problem(const std::vector<StoredTable>& tables, c
       for (const ConfigRow& each : each_problem(row)) {
         const Likeness like = likeness(each, problem);
         if (like == Likeness::other_sizes) continue;
-        ranked.insert({{like == Likeness::other_forms, is_slower_than_default(each), place, like},
+        ranked.insert({{like == Likeness::other_forms, gain_of(each) == Gain::negative, place, like},
                        {each, table.path, like}});
       }
       ++place;

@@ -25,9 +25,6 @@ struct FoundRow {
 /// The rows of those tables that may serve a problem. Of two for one batch size, the better comes first.
 std::vector<FoundRow> rows_for_problem(const std::vector<StoredTable>& tables, const UnnamedFlags& problem);
 
-/// The first folder of the search path, unless that is an installation's own, which an upgrade replaces.
-std::optional<std::filesystem::path> default_save_directory();
-
 /// Each folder of the search path, followed by its `triton_X_Y_Z` folders, the newest first.
 std::vector<std::filesystem::path> searched_folders();
 

@@ -16,8 +16,15 @@ namespace {
 constexpr std::int64_t shortest_line = 8;
 /// Magnitudes with a gap of this ratio between them may be of different populations.
 constexpr double least_gap = 16;
-/// The part of the tolerance that an updated element gets for its own rounding, whatever the update's size.
-constexpr double share_for_rounding = 1e-3;
+/// What an element may be off by for its own rounding, however little was added to it.
+constexpr double ulps_allowed = 4;
+constexpr double ulps_allowed_with_atomics = 12;
+/// Sums are made in f32, whose errors build up over the terms.
+constexpr double f32_noise = 16 * std::numeric_limits<float>::epsilon();
+/// A larger tolerance widens those too.
+constexpr double usual_tolerance = 1e-2;
+/// The part of the tolerance that a common offset keeps, since all variation about it may be rounding.
+constexpr double share_for_offset = 1.0 / 32;
 
 /// Ascending, finite and not zero.
 using Magnitudes = std::span<const double>;
@@ -173,41 +180,139 @@ bool are_neighbours(DType dtype, double one, double other) {
   return between == one || between == other;
 }
 
+/// The gap below a finite size, or above zero.
+double ulp_of(DType dtype, double size) {
+  std::uint64_t bits = 0;
+  store_element(dtype, &bits, size);
+  const std::uint64_t next = bits == 0 ? 1 : bits - 1;
+  return std::abs(load_element(dtype, &bits) - load_element(dtype, &next));
+}
+
+/// Of the finite values in a sample. NaN if they are too few to say.
+double median_of(std::int64_t count, const ValueAt& value) {
+  std::vector<double> sample;
+  for (std::int64_t i = 0; i < count; i += (count / 1024) | 1) {
+    if (const double each = value(i); std::isfinite(each)) sample.push_back(each);
+  }
+  if (std::ssize(sample) < shortest_line) return std::nan("");
+  const auto middle = sample.begin() + std::ssize(sample) / 2;
+  std::ranges::nth_element(sample, middle);
+  return *middle;
+}
+
 }  // namespace
 
-bool Expectation::agrees(std::int64_t index, double got) {
-  if (!is_floating(wanted_.dtype)) return wanted_.dtype == boolean && got == wanted_[index];
+Expectation::Expectation(Elements wanted, std::vector<bool> unwritten, const Elements* before,
+                         double tolerance, Arithmetic arithmetic)
+    : wanted_(std::move(wanted)),
+      unwritten_(std::move(unwritten)),
+      before_(before),
+      tolerance_(tolerance),
+      arithmetic_(arithmetic) {
+  if (!is_floating(wanted_.dtype) || tolerance == 0) return;
+  if (arithmetic.is_atomic) {
+    tolerance_ = std::max(tolerance, ulps_allowed_with_atomics * ulp_of(wanted_.dtype, 1));
+    return;
+  }
+  const std::int64_t count = wanted_.shape.size();
+  auto if_written = [&](std::int64_t i) { return is_unwritten(i) ? std::nan("") : wanted_[i]; };
+  const double middle = median_of(count, if_written);
+  const double deviation = median_of(count, [&](std::int64_t i) { return std::abs(if_written(i) - middle); });
+  if (8 * deviation < std::abs(middle)) offset_ = middle;
+}
+
+double Expectation::scale_at(std::int64_t index) {
+  if (scales_.empty())
+    scales_ = scales_of(wanted_.shape, [&](std::int64_t i) { return is_unwritten(i) ? 0 : wanted_[i]; });
+  return scales_[index];
+}
+
+double Expectation::noise_at(std::int64_t index) {
+  return f32_noise * std::max(std::abs(wanted_[index]), scale_at(index));
+}
+
+Expectation::Verdict Expectation::judge_integer(std::int64_t index, double got) const {
+  if (wanted_.dtype == boolean && got == wanted_[index]) return Verdict::agrees;
+  const bool may_be_tipped = wanted_.dtype == i8 && arithmetic_.quantises && tolerance_ > 0;
+  return may_be_tipped && std::abs(got - wanted_[index]) == 1 ? Verdict::doubtful : Verdict::differs;
+}
+
+Expectation::Verdict Expectation::judge_float(std::int64_t index, double got, double shift) {
   const double wanted = wanted_[index];
-  if (got == wanted || (std::isnan(got) && std::isnan(wanted))) return true;
-  if (!std::isfinite(got) || !std::isfinite(wanted) || tolerance_ == 0) return false;
-  if (are_neighbours(wanted_.dtype, got, wanted)) return true;
+  if (got == wanted || (std::isnan(got) && std::isnan(wanted))) return Verdict::agrees;
+  if (!std::isfinite(got) || !std::isfinite(wanted) || tolerance_ == 0) return Verdict::differs;
 
   const double error = std::abs(got - wanted);
-  auto scale = [&] {
-    auto if_written = [&](std::int64_t i) { return is_unwritten(i) ? 0 : wanted_[i]; };
-    if (scales_.empty()) scales_ = scales_of(wanted_.shape, if_written);
-    return scales_[index];
+  // Scales take long to find, so they are asked for only where it matters.
+  auto is_within = [&](double amount, double size, auto scale) {
+    return amount <= tolerance_ * std::abs(size) || amount <= tolerance_ * (std::abs(size) + scale());
   };
-  if (error > tolerance_ * std::abs(wanted) && error > tolerance_ * (std::abs(wanted) + scale()))
-    return false;
-  // In a narrower type, a few roundings of the element already come to the tolerance.
-  if (before_ == nullptr || wanted_.dtype != f32) return true;
+  if (!are_neighbours(wanted_.dtype, got, wanted) &&
+      !is_within(error, wanted, [&] { return scale_at(index); }))
+    return Verdict::differs;
 
+  const double widening = std::max(1.0, tolerance_ / usual_tolerance);
+  const double ulp = ulp_of(wanted_.dtype, std::max(std::abs(wanted), std::abs(got)));
+  if (offset_) {
+    const double own_error = std::min(error, std::abs(got - wanted - shift));
+    const double rounding =
+        std::max(widening * ulps_allowed * ulp, tolerance_ * share_for_offset * std::abs(*offset_));
+    auto variation = [&](std::int64_t i) { return is_unwritten(i) ? 0 : wanted_[i] - *offset_; };
+    if (!is_within(own_error - rounding, variation(index), [&] {
+          if (scales_of_variations_.empty()) scales_of_variations_ = scales_of(wanted_.shape, variation);
+          return scales_of_variations_[index];
+        })) {
+      return Verdict::differs;
+    }
+  }
+
+  if (before_ == nullptr) return Verdict::agrees;
   auto change = [&](std::int64_t i) { return wanted_[i] - (*before_)[i]; };
-  if (!std::isfinite(change(index)) || error <= tolerance_ * std::abs(change(index))) return true;
-  if (scales_of_changes_.empty()) scales_of_changes_ = scales_of(wanted_.shape, change);
-  return error <= tolerance_ * (std::abs(change(index)) + scales_of_changes_[index] +
-                                share_for_rounding * (std::abs(wanted) + scale()));
+  auto scale = [&] {
+    if (scales_of_changes_.empty()) scales_of_changes_ = scales_of(wanted_.shape, change);
+    return scales_of_changes_[index];
+  };
+  if (!std::isfinite(change(index)) || is_within(error, change(index), scale) ||
+      is_within(error - widening * noise_at(index), change(index), scale)) {
+    return Verdict::agrees;
+  }
+  const double ulps =
+      std::max(widening * ulps_allowed, arithmetic_.is_atomic ? ulps_allowed_with_atomics : 0);
+  return is_within(error - ulps * std::max(ulp, noise_at(index)), change(index), scale) ? Verdict::doubtful
+                                                                                        : Verdict::differs;
+}
+
+/// Or has much too much of it. Rounding errors take either side, and so cancel in this projection.
+bool Expectation::lacks_much_of_change(const Elements& actual) const {
+  double along = 0;
+  double squares = 0;
+  for (std::int64_t i = 0, count = wanted_.shape.size(); i < count; ++i) {
+    const double change = wanted_[i] - (*before_)[i];
+    if (!std::isfinite(change)) continue;
+    along += (actual[i] - wanted_[i]) * change;
+    squares += change * change;
+  }
+  return std::abs(along) >= std::max(0.25, tolerance_) * squares;
 }
 
 std::optional<std::int64_t> Expectation::first_difference(const Elements& actual) {
   if (actual.bytes == wanted_.bytes) return std::nullopt;
   const std::size_t size = size_in_bytes(wanted_.dtype);
-  for (std::int64_t i = 0, count = wanted_.shape.size(); i < count; ++i) {
-    if (std::memcmp(&actual.bytes[i * size], &wanted_.bytes[i * size], size) != 0 && !agrees(i, actual[i]))
-      return i;
+  const std::int64_t count = wanted_.shape.size();
+  const bool is_float = is_floating(wanted_.dtype);
+  const double shift = offset_ ? median_of(count, [&](std::int64_t i) { return actual[i] - wanted_[i]; }) : 0;
+  std::optional<std::int64_t> first_doubtful;
+  std::int64_t doubtful = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (std::memcmp(&actual.bytes[i * size], &wanted_.bytes[i * size], size) == 0) continue;
+    const Verdict verdict = is_float ? judge_float(i, actual[i], shift) : judge_integer(i, actual[i]);
+    if (verdict == Verdict::differs) return i;
+    if (verdict == Verdict::doubtful && doubtful++ == 0) first_doubtful = i;
   }
-  return std::nullopt;
+  const bool is_rounding =
+      is_float ? doubtful <= std::max<std::int64_t>(4, count / 8) || !lacks_much_of_change(actual)
+               : doubtful <= (count + 768) / 1024;
+  return is_rounding ? std::nullopt : first_doubtful;
 }
 
 }  // namespace tilewright::tuner

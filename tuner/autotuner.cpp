@@ -1,6 +1,7 @@
 #include "tilewright/autotuner.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <map>
@@ -8,8 +9,9 @@
 #include <shared_mutex>
 
 #include "runtime/backend.h"
-#include "runtime/hash.h"
+#include "runtime/fork.h"
 #include "runtime/log.h"
+#include "tuner/binding.h"
 #include "tuner/call_measurer.h"
 #include "tuner/search.h"
 #include "tuner/winner_files.h"
@@ -17,27 +19,17 @@
 namespace tilewright {
 namespace {
 
-/// A hash of what the kernel does with this config. Nothing is compiled.
-std::string code_of(const TunableCall& call, const Config& config) {
-  detail::VariantPool pool;
-  const detail::VariantPool::Use use(pool);
-  try {
-    call.bind(config);
-    std::string traces;
-    for (const auto& variant : use.bound()) traces += variant->trace().text_without_locations;
-    return detail::hash_hex(traces);
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error&) {
-    return "refused";
-  }
-}
+/// How many configs a stored winner may be held against.
+constexpr std::size_t most_witnesses = 4;
 
-/// One for the process, since two tunings at once would spoil each other's timings.
-std::recursive_mutex& tuning_mutex() {
-  static std::recursive_mutex mutex;
-  return mutex;
-}
+constexpr std::string_view if_right =
+    ". If that is only rounding, raise `tolerance`; if the tensor is a workspace, list it under `scratch`";
+
+/// One for the process, since two tunings at once would spoil each other's timings. A fork does not wait for
+/// it: the child starts with a free one.
+std::recursive_mutex tuning_mutex;
+[[maybe_unused]] const int registered =
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&tuning_mutex); });
 
 }  // namespace
 
@@ -67,7 +59,8 @@ class Autotuner::State {
     return nullptr;
   }
 
-  /// A stored one counts if it was timed on this code. If its file does not say, `unproven` gets it instead.
+  /// A stored one counts if it was timed on this code and launch. If only the launch differs, or its file
+  /// does not say, `unproven` gets it instead.
   const Config* find(Device device, std::string_view key, const TunableCall& call,
                      const Config** unproven = nullptr) {
     if (const Config* known = in_memory(device, key)) return known;
@@ -75,14 +68,16 @@ class Autotuner::State {
     for (const tuner::StoredWinner& stored : files_.read(device, key)) {
       const Config* config = own(stored.config);
       if (config == nullptr) continue;
-      if (stored.code.empty()) {
-        if (unproven == nullptr) continue;
-        *unproven = config;
-        return nullptr;
+      if (!stored.code.empty()) {
+        if (default_code.empty()) default_code = tuner::binding_of(call, configs_.front()).code;
+        if (stored.default_code != default_code) continue;
+        const tuner::Binding binding = tuner::binding_of(call, *config);
+        if (stored.code != binding.code) continue;
+        if (stored.launch == binding.launch) return remember(device, key, config);
       }
-      if (default_code.empty()) default_code = code_of(call, configs_.front());
-      if (stored.default_code == default_code && stored.code == code_of(call, *config))
-        return remember(device, key, config);
+      if (unproven == nullptr) continue;
+      *unproven = config;
+      return nullptr;
     }
     return nullptr;
   }
@@ -99,7 +94,7 @@ class Autotuner::State {
       detail::warn_once(text, text);
       return configs_.front();
     }
-    const std::scoped_lock lock(tuning_mutex());
+    const std::scoped_lock lock(tuning_mutex);
     if (const Config* meanwhile = in_memory(device, key)) return *meanwhile;
     if (unproven != nullptr && is_right(stream, call, *unproven)) return *remember(device, key, unproven);
     return *own(tune(stream, key, call, /*warns=*/true).winner);
@@ -108,7 +103,7 @@ class Autotuner::State {
   /// `warns` is for a caller that is not shown the rejections.
   TuningResult tune(const Stream& stream, std::string_view key, const TunableCall& call, bool warns) {
     detail::check_not_capturing(stream, "Autotuner::tune");
-    const std::scoped_lock lock(tuning_mutex());
+    const std::scoped_lock lock(tuning_mutex);
     const Config* unproven = nullptr;
     const Config* known = find(stream.device(), key, call, &unproven);
     const tuner::SearchResult found = search(stream, call, known != nullptr ? known : unproven);
@@ -118,13 +113,16 @@ class Autotuner::State {
     for (const tuner::Rejection& rejection : found.rejections) {
       result.rejected.push_back({rejection.config, rejection.message});
       if (warns && rejection.reason == tuner::Reason::wrong_output) {
-        detail::warn(fmt::format("{} rejects {}: {}", name_, rejection.config.to_json(), rejection.message));
+        detail::warn(fmt::format("{} rejects {}: {}{}", name_, rejection.config.to_json(), rejection.message,
+                                 call.find_mistake ? "" : if_right));
       }
     }
     remember(stream.device(), key, own(result.winner));
-    files_.store(stream.device(), key,
-                 {result.winner, code_of(call, result.winner), code_of(call, configs_.front())},
-                 {result.microseconds, result.default_microseconds, {}, {}, winners.best.spread});
+    const tuner::Binding binding = tuner::binding_of(call, result.winner);
+    files_.store(
+        stream.device(), key,
+        {result.winner, binding.code, tuner::binding_of(call, configs_.front()).code, binding.launch},
+        {result.microseconds, result.default_microseconds, {}, {}, winners.best.spread});
     return result;
   }
 
@@ -149,15 +147,21 @@ class Autotuner::State {
     }
   }
 
-  /// As the search would judge it, with no timing.
+  /// With no timing. It must agree with the first config that runs, or with another if it is that one.
   bool is_right(const Stream& stream, const TunableCall& call, const Config& config) const {
-    if (config == configs_.front() && !call.find_mistake && configs_.size() == 1) return true;
+    if (!call.find_mistake && configs_.size() == 1) return true;
     std::vector configs = {config};
-    if (!call.find_mistake) configs.insert(configs.begin(), configs_.at(config == configs_.front() ? 1 : 0));
+    for (const Config& other : configs_) {
+      if (other != config && !call.find_mistake && configs.size() <= most_witnesses) configs.push_back(other);
+    }
     return measuring(stream, call, configs, [&](tuner::CallMeasurer& measurer) {
-      return std::ranges::all_of(configs, [&](const Config& each) {
-        return !measurer.compile({0, each}).fault && !measurer.verify({0, each}).fault;
-      });
+      if (measurer.compile({0, config}).fault || measurer.verify({0, config}).fault) return false;
+      for (const Config& other : std::span(configs).subspan(1)) {
+        if (measurer.compile({0, other}).fault) continue;
+        if (!measurer.verify({0, other}).fault) break;
+        if (own(other) < own(config)) return false;
+      }
+      return measurer.doubt().empty();
     });
   }
 
@@ -178,8 +182,8 @@ class Autotuner::State {
       }
       if (const std::string doubt = measurer.doubt(); !doubt.empty()) {
         throw Error(fmt::format(
-            "{}: the configs disagree. {}. Mend the kernel, or give `find_mistake` to say which is right",
-            name_, doubt));
+            "{}: the configs disagree. {}. Mend the kernel, or give `find_mistake` to say which is right{}",
+            name_, doubt, if_right));
       }
       return result;
     });
@@ -207,7 +211,7 @@ class Autotuner::State {
   std::vector<Config> configs_;
   AutotunerOptions options_;
   tuner::WinnerFiles files_;
-  std::shared_mutex mutex_;
+  detail::ForkSafeMutex mutex_;
   std::map<const DeviceProperties*, std::map<std::string, const Config*, std::less<>>> winners_;
 };
 

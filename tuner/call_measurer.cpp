@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "tilewright/error.h"
 #include "tuner/journal.h"
@@ -73,7 +74,10 @@ std::string CallMeasurer::join_camp(const Config& config, std::vector<Reading> r
     while (i < readings.size() && !(element = camp.expectations[i].first_difference(readings[i].elements)))
       ++i;
     if (!element) {
-      if (std::ranges::count(camp.configs, config) == 0) camp.configs.push_back(config);
+      if (std::ranges::count(camp.configs, config) == 0) {
+        camp.configs.push_back(config);
+        opponents_ += camp.difference.empty() || camp.is_plainly_wrong ? 0 : 1;
+      }
       return own.difference;
     }
     if (!own.difference.empty()) continue;
@@ -82,6 +86,7 @@ std::string CallMeasurer::join_camp(const Config& config, std::vector<Reading> r
     const Expectation& expected = camp.expectations[i];
     const bool is_left = was_poisoned && output->is_poisoned && is_unwritten(got, output->original, *element);
     own.writes_more = expected.is_unwritten(*element) && !output->is_read;
+    own.is_plainly_wrong = !own.writes_more && (is_left || std::isnan(got[*element]));
     own.difference =
         fmt::format("{}: element {} is {}, and was {} with the first config", output->name, *element,
                     is_left ? "not written" : fmt::format("{:.7g}", got[*element]),
@@ -97,11 +102,13 @@ std::string CallMeasurer::join_camp(const Config& config, std::vector<Reading> r
         marks[i] = is_unwritten(elements, output->original, i);
     }
     own.expectations.emplace_back(std::move(elements), marks,
-                                  output->is_read && !was_poisoned ? &output->original : nullptr, tolerance_);
+                                  output->is_read && !was_poisoned ? &output->original : nullptr, tolerance_,
+                                  output->arithmetic);
   }
+  opponents_ += own.difference.empty() || own.is_plainly_wrong ? 0 : 1;
   if (camps_.size() == most_camps) {
     camps_.erase(std::ranges::min_element(std::next(camps_.begin()), camps_.end(), {}, [](const Camp& camp) {
-      return std::pair(camp.writes_more, camp.configs.size());
+      return std::tuple(camp.writes_more, camp.configs.size(), !camp.is_plainly_wrong);
     }));
   }
   return camps_.emplace_back(std::move(own)).difference;
@@ -110,7 +117,10 @@ std::string CallMeasurer::join_camp(const Config& config, std::vector<Reading> r
 std::string CallMeasurer::doubt() const {
   for (const Camp& camp : camps_) {
     const std::vector<Config>& first = camps_.front().configs;
-    if (!camp.writes_more && camp.configs.size() <= first.size()) continue;
+    const bool is_opponent = !camp.difference.empty() && !camp.is_plainly_wrong;
+    if (!camp.writes_more && camp.configs.size() <= first.size() &&
+        !(is_opponent && opponents_ >= first.size()))
+      continue;
     const std::size_t others = camp.configs.size() - 1;
     return fmt::format("The first, {}, differs from {}{}, where {}", first.front().to_json(),
                        camp.configs.front().to_json(),

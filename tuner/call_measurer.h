@@ -23,7 +23,7 @@ class CallMeasurer final : public Measurer {
   /// Gives those tensors their content back, and waits for that.
   void restore() const;
   /// Why the first config that ran, which the others were held against, may be the one that is wrong. Empty
-  /// if nothing speaks for that.
+  /// if most agree with it, not counting those that are plainly wrong.
   std::string doubt() const;
 
   void expect(const std::vector<Candidate>& candidates) override;
@@ -45,6 +45,7 @@ class CallMeasurer final : public Measurer {
     std::vector<Expectation> expectations;  ///< One for each reading.
     std::string difference;                 ///< From the first camp.
     bool writes_more = false;               ///< The first camp left that element unwritten.
+    bool is_plainly_wrong = false;          ///< It left that element unwritten, or made it NaN.
   };
 
   Call bind(const Config& config);
@@ -57,6 +58,8 @@ class CallMeasurer final : public Measurer {
   double tolerance_;
   WrittenMemory memory_;
   std::list<Camp> camps_;
+  std::size_t opponents_ =
+      0;  ///< In the other camps that are not plainly wrong, or were before those were dropped.
   detail::VariantPool variants_;
   std::deque<Config> expected_;
   std::map<std::string, Outcome> compiled_;

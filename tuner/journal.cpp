@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <fstream>
 
 #include "runtime/log.h"
 #include "tilewright/error.h"
@@ -43,8 +45,19 @@ std::string key_of(const Config& config) {
   return key;
 }
 
-std::string key_of(const Candidate& candidate) {
-  return key_of(candidate.config) + std::to_string(candidate.m);
+std::map<std::string, std::filesystem::path> journals_in(const std::filesystem::path& folder) {
+  std::map<std::string, std::filesystem::path> journals;
+  std::error_code unreadable;
+  for (std::filesystem::directory_iterator entry(folder, unreadable), end; entry != end;
+       entry.increment(unreadable)) {
+    if (entry->path().extension() != ".journal") continue;
+    std::array<char, 4096> line{};
+    std::ifstream(entry->path()).getline(line.data(), line.size());
+    const Json header = Json::parse(line.data(), nullptr, /*allow_exceptions=*/false);
+    if (header.contains("run") && header["run"].is_string())
+      journals.emplace(header["run"].get<std::string>(), entry->path());
+  }
+  return journals;
 }
 
 Journal::Journal(const std::filesystem::path& path, const std::string& run, const Validate& validate) {

@@ -53,6 +53,8 @@ class Journal {
 
 /// The same for equal configs, whatever the order of their knobs.
 std::string key_of(const Config& config);
-std::string key_of(const Candidate& candidate);
+
+/// The journals in `folder`, by the `run` that each was started with. A damaged one is left out.
+std::map<std::string, std::filesystem::path> journals_in(const std::filesystem::path& folder);
 
 }  // namespace tilewright::tuner

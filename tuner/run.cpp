@@ -193,6 +193,14 @@ class Run {
     const fs::path path = companion_path(options_.directory / (detail::hash_hex(description) + ".journal"));
     std::error_code missing;
     if (fs::exists(path, missing)) say(device, fmt::format("resuming from {}", path.string()));
+    const std::string without_build = description.substr(0, description.rfind("; ") + 2);
+    for (const auto& [run, other] : journals_in(path.parent_path())) {
+      if (run == description || !run.starts_with(without_build)) continue;
+      say(device,
+          fmt::format("not resuming from {}: its times are those of another build. Finish it with that "
+                      "build, or delete it",
+                      other.string()));
+    }
     Journal journal(path, description,
                     [&](const Config& config) { job.workload->config_from_entry(config); });
 

@@ -37,6 +37,13 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
   return measurement;
 }
 
+ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners) {
+  ConfigTable table;
+  for (const Winners& row : winners)
+    table.push_back({workload.portable_key(row.m), workload.portable_entry(row.portable.config).value()});
+  return table;
+}
+
 }  // namespace
 
 std::string describe_operands(const std::vector<Operand>& operands) {
@@ -47,13 +54,6 @@ std::string describe_operands(const std::vector<Operand>& operands) {
                                 operand.layout.column_major ? " column-major" : ""));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners) {
-  ConfigTable table;
-  for (const Winners& row : winners)
-    table.push_back({workload.portable_key(row.m), workload.portable_entry(row.portable.config).value()});
-  return table;
 }
 
 void save_without_companion(const ConfigTable& rows, const std::filesystem::path& file) {

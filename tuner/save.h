@@ -19,6 +19,5 @@ std::filesystem::path save_winners(const Workload& workload, const DevicePropert
 
 /// For an engine's kernel: a companion would claim that the rows had been timed on ours.
 void save_without_companion(const ConfigTable& rows, const std::filesystem::path& file);
-ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners);
 
 }  // namespace tilewright::tuner

@@ -360,9 +360,12 @@ class Search {
       screen(contest, config);
       if (!leaders(contest, {0, 1}).empty()) return;
     }
+    const bool has_timeout =
+        std::ranges::count(result_.rejections, Reason::timed_out, &Rejection::reason) > 0;
     throw NoWinner(fmt::format(
-        "at M={} no config that the file can hold fits the device and gives right results{}", contest.m,
-        result_.rejections.empty() ? "" : ". First rejection: " + result_.rejections[0].message));
+        "at M={} no config that the file can hold fits the device and gives right results{}{}", contest.m,
+        result_.rejections.empty() ? "" : ". First rejection: " + result_.rejections[0].message,
+        has_timeout ? ". Candidates timed out: give a longer --timeout" : ""));
   }
 
   /// The incumbents, and the leaders but for those that the time at hand does not allow even one round for.

@@ -146,4 +146,21 @@ std::vector<std::int64_t> keep_faster_rows(const ConfigFile& earlier, ConfigFile
   return kept;
 }
 
+std::vector<std::int64_t> rows_of_unknown_problems(const ConfigFile& earlier, const ConfigFile& later) {
+  if (!earlier.companion || !later.companion) return {};
+  std::vector<std::int64_t> replaced;
+  for (const ConfigRow& row : later.companion->rows) {
+    const auto rivals = std::ranges::find(earlier.companion->rows, row.m, &ConfigRow::m);
+    if (rivals == earlier.companion->rows.end()) continue;
+    const auto is_replaced = [&](const ConfigRow& theirs) {
+      return theirs.measurement && recorded(theirs, "flags").empty() &&
+             std::ranges::any_of(each_problem(row), [&](const ConfigRow& ours) {
+               return is_same_problem(theirs, ours) && theirs.config != ours.config;
+             });
+    };
+    if (std::ranges::any_of(each_problem(*rivals), is_replaced)) replaced.push_back(row.m);
+  }
+  return replaced;
+}
+
 }  // namespace tilewright::tuner

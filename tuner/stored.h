@@ -27,4 +27,8 @@ Incumbents stored_configs(const Workload& workload, Device device, std::int64_t 
 std::vector<std::int64_t> keep_faster_rows(const ConfigFile& earlier, ConfigFile& later,
                                            const Workload& workload, bool has_sizes_not_in_name);
 
+/// The batch sizes at which `later` replaces a winner that may be another problem's, for all that they
+/// record.
+std::vector<std::int64_t> rows_of_unknown_problems(const ConfigFile& earlier, const ConfigFile& later);
+
 }  // namespace tilewright::tuner

@@ -8,6 +8,7 @@
 #include "runtime/config_file.h"
 #include "runtime/config_problem.h"
 #include "runtime/files.h"
+#include "runtime/fork.h"
 #include "runtime/hash.h"
 #include "runtime/log.h"
 #include "tilewright/cache.h"
@@ -81,8 +82,8 @@ std::vector<StoredWinner> WinnerFiles::read(Device device, std::string_view key)
   std::vector<StoredWinner> winners;
   for (const fs::path& folder : folders) {
     for (const ConfigRow& row : current_rows(folder, file_name(device, key)))
-      winners.push_back(
-          {row.config, std::string(recorded(row, "code")), std::string(recorded(row, "default_code"))});
+      winners.push_back({row.config, std::string(recorded(row, "code")),
+                         std::string(recorded(row, "default_code")), std::string(recorded(row, "launch"))});
   }
   return winners;
 }
@@ -92,8 +93,10 @@ void WinnerFiles::store(Device device, std::string_view key, const StoredWinner&
   const fs::path folder = directory();
   if (folder.empty()) return;
   const std::string name = file_name(device, key);
-  measured.provenance = {
-      {"configs", configs_hash_}, {"code", winner.code}, {"default_code", winner.default_code}};
+  measured.provenance = {{"configs", configs_hash_},
+                         {"code", winner.code},
+                         {"default_code", winner.default_code},
+                         {"launch", winner.launch}};
   ConfigTable rows = {{0, winner.config, measured}};
   for (ConfigRow& row : current_rows(folder, name)) {
     const std::string_view theirs = recorded(row, "default_code");
@@ -102,6 +105,7 @@ void WinnerFiles::store(Device device, std::string_view key, const StoredWinner&
     rows.push_back(std::move(row));
   }
   try {
+    const detail::ForkDelay delay;  // A child would inherit the lock on the folder, and never release it.
     // These are all of its rows, and a damaged file must not stand in the way.
     std::error_code missing;
     fs::remove(detail::link_target(folder / name), missing);

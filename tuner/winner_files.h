@@ -17,6 +17,7 @@ struct StoredWinner {
   /// Hashes of its trace, and of that of the default, which it was held against. Empty if the file has none.
   std::string code;
   std::string default_code;
+  std::string launch;  ///< A hash of the grid, extents, strides and scalars that it was checked with.
 };
 
 class WinnerFiles {

@@ -64,7 +64,7 @@ class Workload {
                                 const Config& overrides) const = 0;
   /// What the host function uses when it is given no config.
   virtual ChosenConfig chosen_config(Device device, std::int64_t m) const = 0;
-  /// The keys of the entries that it chooses among.
+  /// The keys of the entries that it chooses among, and the batch sizes at which one is cut short.
   virtual std::vector<std::int64_t> keys_in_files(Device /*device*/) const { return {}; }
 
   /// Where the search starts, likeliest first.

@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "dsl/overlap.h"
-#include "dsl/variant_pool.h"
 #include "runtime/backend.h"
 #include "tilewright/error.h"
+#include "tuner/binding.h"
 #include "tuner/parallel.h"
 
 namespace tilewright::tuner {
@@ -53,24 +53,6 @@ bool contains(const TensorView& outer, const TensorView& inner) {
          begin_of(inner) + bytes_spanned(inner) <= begin_of(outer) + bytes_spanned(outer);
 }
 
-/// What binding each config says. One that cannot be bound is rejected later, and never runs.
-std::vector<detail::BoundTensors> bind_all(const TunableCall& call, const std::vector<Config>& configs) {
-  std::vector<detail::BoundTensors> bound(configs.size());
-  parallel_for(configs.size(), [&](std::size_t i) {
-    detail::VariantPool pool;
-    const detail::VariantPool::Use use(pool);
-    try {
-      call.bind(configs[i]);
-      bound[i] = use.tensors();
-    } catch (const SystemError&) {
-      throw;
-    } catch (const Error&) {
-      bound[i] = {};
-    }
-  });
-  return bound;
-}
-
 }  // namespace
 
 WrittenMemory::WrittenMemory(const Stream& stream, const TunableCall& call,
@@ -103,7 +85,11 @@ void WrittenMemory::find_outputs(const TunableCall& call, const std::vector<Conf
 
   std::vector<Argument> arguments;
   bool writes_addresses = false;
-  for (const detail::BoundTensors& bound : bind_all(call, configs)) {
+  // A config that cannot be bound is rejected later, and never runs.
+  std::vector<Binding> bindings(configs.size());
+  parallel_for(configs.size(), [&](std::size_t i) { bindings[i] = binding_of(call, configs[i]); });
+  for (const Binding& binding : bindings) {
+    const detail::BoundTensors& bound = binding.tensors;
     writes_addresses |= bound.writes_addresses;
     for (const auto& argument : bound.arguments) {
       const bool is_known = std::ranges::any_of(arguments, [&](const auto& other) {
@@ -142,6 +128,11 @@ void WrittenMemory::find_outputs(const TunableCall& call, const std::vector<Conf
     outputs_.push_back(std::move(output));
   }
   for (Output& output : outputs_) {
+    for (const Binding& binding : bindings) {
+      output.arithmetic.quantises |= binding.quantises;
+      for (const TensorView& target : binding.atomic_targets)
+        output.arithmetic.is_atomic |= detail::may_overlap(target, output.tensor);
+    }
     auto holds_it = [&](const Argument& argument) { return contains(argument.tensor, output.tensor); };
     if (is_argument(output.tensor, &Argument::is_read)) {
       output.is_read = true;

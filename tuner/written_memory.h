@@ -25,6 +25,7 @@ class WrittenMemory {
     bool is_read = false;      ///< So each launch must find its earlier content.
     bool is_poisoned = false;  ///< It may be given any content before a launch.
     bool is_scratch = false;
+    Arithmetic arithmetic = {};
     Elements original = {};  ///< Empty for scratch.
   };
 

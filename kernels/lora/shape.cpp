@@ -125,6 +125,7 @@ const FileChoice<LoraKnobs<Step>>* LoraShape<Step>::entry_for(Device device, DTy
     const std::int64_t sought = is_sglangs ? chunk_size : m;
     // Tiles that were tuned for one chunk size are too tall or too short for another.
     if (!is_near(each.m, sought) || (!is_sglangs && lora_chunk_size(each.m) != lora_chunk_size(m))) continue;
+    if (best != nullptr && each.is_stand_in && !best->is_stand_in) break;
     // The keys of the two kinds cannot be compared, so between them the order of the search path decides.
     if (best != nullptr && is_sglangs != best->knobs.is_sglang_entry() && each.path != best->path) continue;
     const std::pair rank(is_sglangs, std::abs(each.m - sought));
@@ -132,7 +133,7 @@ const FileChoice<LoraKnobs<Step>>* LoraShape<Step>::entry_for(Device device, DTy
     best = &each;
     best_rank = rank;
   }
-  return best != nullptr && !best->yields_to_model ? best : nullptr;
+  return best != nullptr && !yields_to_model(best->gain, best->m, m) ? best : nullptr;
 }
 
 template <LoraStep Step>

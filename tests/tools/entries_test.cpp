@@ -251,5 +251,42 @@ TEST_CASE_METHOD(Cli, "The GPUs that engines ship files for are known, or said t
   }
 }
 
+TEST_CASE("An entry that did not beat the default serves only its own key", "[choice]") {
+  const ConfigDirectory directory;
+  const Device device = known("H800");
+  const auto workload = workload_of("matmul");
+  ConfigTable rows = {marked(8, 1)};
+  rows[0].measurement = {.microseconds = 5, .default_microseconds = 5.1, .spread = 0.03};
+  merge_into_config_file(directory.path(), workload->file_name(device.properties()), rows, rows);
+  for (const std::int64_t m : {4, 7, 8, 9, 16}) CHECK(mark_at(*workload, device, m) == (m == 8 ? 1 : 0));
+}
+
+TEST_CASE("A winner is not stretched over more row tiles where the cost model takes a taller one", "[choice]") {
+  const ConfigDirectory directory;
+  const Device device = Device::cpu();
+  const auto workload = workload_of("matmul", {{"N", "512"}, {"K", "512"}});
+  REQUIRE(workload->default_config(device.properties(), 17, {}).find("BLOCK_SIZE_M") > 16);
+  ConfigTable rows = {marked(16, 1)};
+  const bool has_next = GENERATE(false, true);
+  if (has_next) rows.push_back(marked(24, 2));
+  for (ConfigRow& row : rows) row.measurement = {.microseconds = 4, .default_microseconds = 5};
+  merge_into_config_file(directory.path(), workload->file_name(device.properties()), rows, rows);
+  for (const std::int64_t m : {8, 16}) CHECK(mark_at(*workload, device, m) == 1);
+  for (const std::int64_t m : {17, 24, 32}) CHECK(mark_at(*workload, device, m) == (has_next ? 2 : 0));
+}
+
+TEST_CASE("A nearer winner for another layout does not displace a problem's own", "[choice]") {
+  const ConfigDirectory directory;
+  const Device device = known("H800");
+  const auto workload = workload_of("matmul", {{"b-layout", "row"}});
+  ConfigTable rows = {marked(8, 1), marked(12, 2)};
+  rows[0].measurement = {.microseconds = 4, .provenance = {{"flags", "--b-layout row"}}};
+  rows[1].measurement = {.microseconds = 4, .provenance = {{"flags", "--b-layout column"}}};
+  rows[1].config.set("BLOCK_SIZE_M", 64);
+  merge_into_config_file(directory.path(), workload->file_name(device.properties()), rows, rows);
+  for (const std::int64_t m : {11, 12, 16}) CHECK(mark_at(*workload, device, m) == 1);
+  CHECK(mark_at(*workload, device, 17) == 2);
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 
 #include "runtime/config_file.h"
 #include "runtime/config_names.h"
+#include "runtime/hash.h"
 #include "tests/tools/cli.h"
 
 namespace tilewright {
@@ -175,6 +176,37 @@ TEST_CASE("An installation saves in a folder of the user's, and finds the files 
              Contains(home.path() / "xdg" / "tilewright" / "configs"));
   CHECK_THAT(run(std::nullopt, "", quick_tune).err, Contains("--save-path"));
   CHECK(fs::is_empty(shipped));
+}
+
+TEST_CASE_METHOD(Cli, "A merge says when it replaces what may be another problem's winner", "[cli][tuner]") {
+  auto save = [&](const char* folder, int rows) {
+    const Config config = {{"BLOCK_SIZE_M", rows}, {"BLOCK_SIZE_N", 32}, {"BLOCK_SIZE_K", 32}, {"GROUP_SIZE_M", 1}};
+    merge_into_config_file(configs().path() / folder, "E=4,N=32,device_name=Test.json", {{4, config}},
+                           {{4, config, Measurement{5, {}, 5, {{"operands", "x bf16"}}}}});
+    return (configs().path() / folder).string();
+  };
+  CHECK_THAT(succeed({"config", "merge", save("wide", 16), save("narrow", 32), "-o", configs().path()}).err,
+             Contains("at M=4") && Contains("replaces what " + (configs().path() / "wide").string()));
+}
+
+TEST_CASE_METHOD(Cli, "A report on the standard output keeps what the log held", "[cli][tuner]") {
+  const fs::path log = configs().write("log", "earlier\n");
+  const Words shell = {"-c", R"("$@" >> "$0")", log, testing::installation_root() / "bin" / "tilewright"};
+  REQUIRE(run_program("sh", shell + quick_tune + Words{"--device", "cpu", "--report", "/dev/stdout"}).status == 0);
+  CHECK_THAT(read(log), Catch::StartsWith("earlier\n") && Contains("<svg") && Contains("wrote "));
+}
+
+
+TEST_CASE_METHOD(Cli, "A journal of another build is named, and left as it is", "[cli][tuner]") {
+  const Words tune = quick_tune + Words{"--device", "cpu"};
+  const fs::path file = succeed(tune + Words{"--json"}).json().at("file").get<std::string>();
+  const std::string run = fmt::format("{}: group_quant --K 128 --batch-sizes 4 --space {}; compiler of old",
+                                      file.filename().string(), detail::hash_hex(Config().to_json()));
+  const std::string header = to_one_line({{"format_version", 1}, {"run", run}}) + "\n";
+  const fs::path journal = configs().write("tilewright/old.journal", header);
+  CHECK_THAT(succeed(tune).err, Contains("not resuming from " + journal.string()));
+  CHECK_THAT(succeed(tune + Words{"--batch-size", "8"}).err, !Contains("resuming"));
+  CHECK(read(journal) == header);
 }
 
 }  // namespace

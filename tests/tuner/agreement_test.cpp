@@ -145,5 +145,54 @@ TEST_CASE("FP8 may differ by one step, and integers and infinities by nothing", 
   CHECK(Expectation(large, {}, nullptr, 1e-2).first_difference(next));
 }
 
+TEST_CASE("Half of a small update is found in every float type, and a rounding of it is not", "[tuner]") {
+  const auto [dtype, base, update] = GENERATE(
+      table<DType, double, double>({{f16, 100, 1}, {f16, 30, 0.1}, {f16, 30, 0.3}, {bf16, 100, 2}, {f32, 1e4, 0.1}}));
+  const double spread = GENERATE(0, 1);
+  const bool is_atomic = GENERATE(false, true);
+  CAPTURE(name_of(dtype), base, update, spread, is_atomic);
+  const Shape shape = {64, 64};
+  std::vector<double> earlier = normal(shape.size(), 1);
+  for (double& value : earlier) value = base * (1 + spread * value);
+  const Elements before = elements_of(dtype, shape, earlier);
+  auto with = [&, dtype = dtype, update = update](double share, double noise = 0) {
+    std::vector<double> values = normal(shape.size(), 2);
+    for (std::int64_t i = 0; i < shape.size(); ++i) values[i] = before[i] + update * (share + noise * values[i]);
+    return elements_of(dtype, shape, values);
+  };
+  Expectation expected(with(1), {}, &before, 1e-2, {.is_atomic = is_atomic});
+  CHECK(!expected.first_difference(with(1, 2e-3)));
+  CHECK(expected.first_difference(with(0.5)));
+  CHECK(expected.first_difference(with(0)));
+}
+
+TEST_CASE("A common offset hides no mistake, and may itself be rounded", "[tuner]") {
+  const DType dtype = GENERATE(f32, f16);
+  auto with = [&](double offset, double size, unsigned seed = 1) {
+    std::vector<double> values = normal(64, seed);
+    for (double& value : values) value = offset + size * value;
+    return elements_of(dtype, {64}, values);
+  };
+  Expectation expected(with(1000, 5), {}, nullptr, 1e-2);
+  CHECK(expected.first_difference(with(1000, 2.5)));
+  CHECK(!expected.first_difference(with(1000, 5.01)));
+  CHECK(!expected.first_difference(with(1002, 5)));
+  CHECK(!Expectation(with(1, 1e-5), {}, nullptr, 1e-2).first_difference(with(1, 1e-5, 2)));
+}
+
+TEST_CASE("Only quantised i8 may differ, rarely and by one step", "[tuner]") {
+  auto agree = [](DType dtype, bool quantises, int elements, int step) {
+    std::vector<double> values(4096, 75);
+    Expectation expected(elements_of(dtype, {4096}, values), {}, nullptr, 1e-2, {.quantises = quantises});
+    std::fill_n(values.begin(), elements, 75 + step);
+    return !expected.first_difference(elements_of(dtype, {4096}, values));
+  };
+  CHECK(agree(i8, true, 2, 1));
+  CHECK(!agree(i8, true, 64, 1));
+  CHECK(!agree(i8, true, 1, 2));
+  CHECK(!agree(i8, false, 1, 1));
+  CHECK(!agree(i32, true, 1, 1));
+}
+
 }  // namespace
 }  // namespace tilewright::tuner

@@ -1,6 +1,10 @@
 // What keeps an `Autotuner` from damaging the user's tensors, and a wrong config from winning.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <catch2/catch.hpp>
 #include <cmath>
+#include <future>
 #include <random>
 
 #include "runtime/config_file.h"
@@ -164,16 +168,146 @@ TEST_CASE_METHOD(Checks, "A first config that the others outvote is an error", "
   CHECK(!tuner.winner(stream.device(), ""));
   CHECK_THROWS_WITH(tuner_of({{{"columns", 48}}, {}})(stream, "", filling(out)),
                     Contains("disagree") && Contains("not written"));
-  CHECK(tuner_of({{}, wrong, {{"value", 4}}}).tune(stream, "", filling(out)).rejected.size() == 2);
+}
+
+TEST_CASE_METHOD(Checks, "The first config needs a majority over those that are not plainly wrong", "[tuner]") {
+  const Tensor out = filled({2, 64}, 0);
+  const Config wrong = {{"value", 3}};
+  auto rejections = [&](const std::vector<Config>& configs) {
+    return tuner_of(configs).tune(stream, "", filling(out)).rejected.size();
+  };
+  const auto disagree = Contains("the configs disagree") && Contains("`tolerance`") && Contains("`scratch`");
+  CHECK_THROWS_WITH(rejections({wrong, {}}), disagree);
+  CHECK_THROWS_WITH(rejections({wrong, {}, {{"value", 4}}}), disagree);
+  CHECK(rejections({{}, wrong, {{"block", 32}}}) == 1);
+  CHECK(rejections({{}, {{"columns", 48}}}) == 1);
+
+  static const auto root = kernel("root", [](int square, const View& y) { y.store({0, 0}, sqrt(full({2, 64}, square, f32))); });
+  const TunableCall call{[&](const Config& config) { return root.bind({}, knob(config, "square", 4), out); }};
+  CHECK(tuner_of({{}, {{"square", -4}}}).tune(stream, "", call).rejected.size() == 1);
+}
+
+TEST_CASE_METHOD(Checks, "A call that was bound earlier is refused before anything runs", "[tuner]") {
+  const Tensor out = filled({2, 64}, 0);
+  const Call earlier = filling(out).bind({});
+  CHECK_THROWS_WITH(tuner_of({{}, {{"block", 32}}})(stream, "", {[&](const Config&) { return earlier; }}), Contains("bound earlier"));
+  CHECK(holds(out, 0));
+}
+
+TEST_CASE_METHOD(Checks, "Atomic sums in bf16 agree however they are split, unless a part is missing", "[tuner]") {
+  static const auto split_sum = kernel("split_sum", [](int part, int terms, const View& x, const View& y) {
+    for (const auto& [k] : tiles_of({terms}, {part}))
+      y.atomic(Atomic::add, {0}, sum(x.load({k, 0}, {part, 256}), 0).to(bf16));
+  });
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
+  Values values(std::size_t{32} * 256);
+  for (double& value : values) value = std::normal_distribution<double>()(random);
+  const Tensor x = Tensor::from_values(stream, f32, {32, 256}, values);
+  const Tensor out = filled({256}, 0, bf16);
+  const Config one_short = {{"terms", 31}};
+  const TuningResult result = tuner_of({{{"part", 32}}, {{"part", 2}}, {}, one_short}).tune(stream, "", {[&](const Config& config) {
+    return split_sum.bind({}, knob(config, "part", 1), knob(config, "terms", 32), x, out);
+  }});
+  REQUIRE(result.rejected.size() == 1);
+  CHECK(result.rejected[0].config == one_short);
+}
+
+TEST_CASE_METHOD(Checks, "One step in one i8 is rounding only if it comes from floats", "[tuner]") {
+  static const auto stepping = kernel("step", [](DType dtype, int odd, const View& y) {
+    y.store({0}, select(arange(1024) == odd, 76, 75).to(dtype).to(i8));
+  });
+  const Tensor out = filled({1024}, 0, i8);
+  auto rejections = [&](DType dtype) {
+    const TunableCall call{[&](const Config& config) { return stepping.bind({}, dtype, knob(config, "odd", -1), out); }};
+    return tuner_of({{}, {{"odd", -2}}, {{"odd", 5}}}).tune(stream, "", call).rejected.size();
+  };
+  CHECK(rejections(f32) == 0);
+  CHECK(rejections(i32) == 1);
+}
+
+TEST_CASE_METHOD(Checks, "A stored winner is checked once on a launch that it has not met", "[tuner]") {
+  static const auto stepping = kernel("steps", [](int block, const Scalar<int>& steps, const View& y) {
+    for (const Index& step : range(0, steps))
+      y.store({(program_id(0) * steps + step) * block}, full({block}, 2, f32));
+  });
+  const bool is_by_grid = GENERATE(false, true);
+  int binds = 0;
+  std::mutex counting;
+  auto filling_to = [&](const TensorView& out, bool rounds_up) -> TunableCall {
+    return {[&, out, rounds_up](const Config& config) {
+      const std::scoped_lock lock(counting);
+      ++binds;
+      const int block = knob(config, "block", 8);
+      const int count = (static_cast<int>(out.shape()[0]) + (rounds_up ? block - 1 : 0)) / block;
+      return stepping.bind({.grid = {is_by_grid ? count : 1}}, block, is_by_grid ? 1 : count, out);
+    }};
+  };
+  const Config second = {{"block", 32}};
+  const std::vector<Config> configs = {{}, second};
+  const Tensor out = filled({80}, 0);
+  TunableCall first_try = filling_to(out, true);
+  int checks = 0;
+  first_try.find_mistake = [&] { return checks++ == 0 ? "so that the second wins" : ""; };
+  REQUIRE(tuner_of(configs).tune(stream, "", first_try).winner == second);
+  CHECK(tuner_of(configs).winner(stream.device(), "", filling_to(filled({80}, 0), true)) == second);
+
+  const std::filesystem::path file = config_files_in(directory.path()).at(0);
+  const auto stored = std::filesystem::last_write_time(file);
+  const Tensor longer = filled({112}, 0);
+  const Autotuner tuner = tuner_of(configs);
+  tuner(stream, "", filling_to(longer, true));
+  CHECK(holds(longer, 2));
+  CHECK(tuner.winner(stream.device(), "") == second);
+  CHECK((std::filesystem::last_write_time(file) == stored));
+  binds = 0;
+  tuner(stream, "", filling_to(filled({144}, 0), true));
+  CHECK(binds == 1);
+
+  CHECK_THAT(testing::capture_stderr([&] { tuner_of(configs)(stream, "", filling_to(out, false)); }), Contains("element 64 is not written"));
+  CHECK(holds(out, 2));
+}
+
+TEST_CASE_METHOD(Checks, "The child of a fork tunes although another thread was tuning", "[tuner]") {
+  const Autotuner tuner = tuner_of({{}, {{"block", 32}}});
+  auto fills = [&](const std::function<std::string()>& find_mistake) {
+    const Stream own(Device::cpu());
+    const Tensor out(own.device(), f32, {2, 64});
+    TunableCall call = filling(out);
+    call.find_mistake = find_mistake;
+    tuner(own, "", call);
+    return out.to_values(own) == Values(128, 2);
+  };
+  std::promise<void> started, forked;
+  std::future<bool> tuning = std::async(std::launch::async, [&] {
+    bool is_first = true;
+    return fills([&] {
+      if (std::exchange(is_first, false)) {
+        started.set_value();
+        forked.get_future().wait();
+      }
+      return "";
+    });
+  });
+  started.get_future().wait();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(fills(nullptr) ? 0 : 1);
+  }
+  forked.set_value();
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+  CHECK(tuning.get());
 }
 
 TEST_CASE_METHOD(Checks, "A stored winner counts only for the code that it was timed on", "[tuner]") {
   const Tensor out = filled({2, 64}, 0);
   const Config second = {{"block", 32}};
-  const std::vector<Config> configs = {{{"block", 16}}, second};
+  const std::vector<Config> configs = {{{"block", 16}}, second, {{"block", 64}}};
   TunableCall first_try = filling(out);
   int checks = 0;
-  first_try.find_mistake = [&] { return checks++ == 0 ? "so that the second wins" : ""; };
+  first_try.find_mistake = [&] { return ++checks == 1 || checks == 4 ? "so that the second wins" : ""; };
   REQUIRE(tuner_of(configs).tune(stream, "", first_try).winner == second);
   CHECK(tuner_of(configs).winner(stream.device(), "", filling(out)) == second);
 

@@ -36,12 +36,13 @@ class Script final : public Measurer {
   std::set<std::string> announced;
 
   void expect(const std::vector<Candidate>& candidates) override {
-    for (const Candidate& candidate : candidates) announced.insert(key_of(candidate));
+    for (const Candidate& candidate : candidates)
+      announced.insert(key_of(candidate.config) + std::to_string(candidate.m));
   }
   Outcome compile(const Candidate& candidate) override { return on_compile(candidate); }
   Outcome screen(const Candidate& candidate, double hopeless_microseconds) override {
     if (screened.size() == screenings_until_killed) throw Killed();
-    screened.push_back(key_of(candidate));
+    screened.push_back(key_of(candidate.config) + std::to_string(candidate.m));
     hopeless.push_back(hopeless_microseconds);
     return on_screen(candidate);
   }
@@ -330,6 +331,13 @@ TEST_CASE("A user's space is every combination of each object's values", "[tuner
   for (const char knob : std::string("abcdefghijklmnopqrstuvwxyz"))
     huge += std::string("\"") + knob + "\": [1, 2, 3], ";
   CHECK_THROWS_WITH(parse_space(huge + "\"_\": 1}"), Contains("limit of 100000"));
+}
+
+TEST_CASE("If every candidate times out, the error names the limit", "[tuner]") {
+  Script script([](const Candidate&) { return Outcome{.fault = Fault{Reason::timed_out, "too slow"}}; });
+  const Space space{[](std::int64_t) { return at(0); }, [](std::int64_t) { return std::vector{at(1)}; }};
+  Journal journal;
+  CHECK_THROWS_WITH(search(space, script, journal, {{1}}), Contains("--timeout"));
 }
 
 }  // namespace

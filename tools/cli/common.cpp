@@ -1,6 +1,7 @@
 #include "tools/cli/common.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -86,7 +87,14 @@ void print_json(const Json& value) { fmt::print("{}", to_indented(value)); }
 
 void write_output(const std::string& path, const std::string& content) {
   std::fflush(stdout);  // The path may be /dev/stdout.
-  std::ofstream file(path, std::ios::binary);
+  // Opening such a file anew would empty it, and write at another offset than the stream does.
+  for (const auto& [name, descriptor] :
+       {std::pair("/dev/stdout", STDOUT_FILENO), {"/dev/stderr", STDERR_FILENO}}) {
+    if (std::error_code missing; std::filesystem::equivalent(path, name, missing))
+      return detail::File(dup(descriptor), path).write(content);
+  }
+  std::ofstream file(path,
+                     std::ios::binary | (path.starts_with("/dev/fd/") ? std::ios::app : std::ios::trunc));
   file << content << std::flush;
   if (!file) throw SystemError(fmt::format("cannot write {}: {}", path, detail::describe_errno(errno)));
 }

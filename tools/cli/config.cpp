@@ -43,6 +43,12 @@ void keep_what_is_faster(std::vector<ConfigFile>& files, const std::filesystem::
     for (const ConfigFile& rival : earlier) {
       const std::vector<std::int64_t> kept =
           tuner::keep_faster_rows(rival, file, *workload, kernel.has_sizes_not_in_name);
+      if (const auto lost = tuner::rows_of_unknown_problems(rival, file); !lost.empty()) {
+        note(fmt::format(
+            "at M={}, what {} has replaces what {} has. Their companions do not record all of the "
+            "problem's flags; if those differ, tune the earlier problem again",
+            fmt::join(lost, ","), file.own.path.string(), rival.own.path.string()));
+      }
       if (kept.empty()) continue;
       note(fmt::format("at M={}, keeping what {} has, which was timed faster than what {} has",
                        fmt::join(kept, ","), rival.own.path.string(), file.own.path.string()));
@@ -112,8 +118,10 @@ int config_show(const Options& options) {
   const ConfigRow* row =
       has_other_keys ? &nearest_row(table.rows, options.m) : serving_row(table.rows, options.m);
   if (row == nullptr) return leave_to_model(fmt::format("has no entry near {}", options.m));
-  if (is_slower_than_default(*row) && !name.starts_with(own_kernel_prefix))
-    return leave_to_model(fmt::format("records its entry \"{}\" as slower than the default", row->m));
+  if (yields_to_model(gain_of(*row), row->m, options.m) && !name.starts_with(own_kernel_prefix)) {
+    return leave_to_model(fmt::format("records its entry \"{}\" as {} than the default", row->m,
+                                      gain_of(*row) == Gain::negative ? "slower" : "no faster"));
+  }
   note(fmt::format("entry \"{}\" of {}", row->m, table.path.string()));
   for (const ConfigRow& other : row->others) {
     const std::string_view flags = recorded(other, "flags");

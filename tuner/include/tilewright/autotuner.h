@@ -18,7 +18,7 @@ namespace tilewright {
 /// content back when tuning ends. Its arguments are found by themselves; list what it writes through
 /// `pointers_at`.
 struct TunableCall {
-  /// The kernel bound to its arguments. Called from several threads at once.
+  /// Binds the kernel to its arguments, anew each time. Called from several threads at once.
   std::function<Call(const Config&)> bind;
   /// Written, and never read.
   std::vector<TensorView> outputs = {};
@@ -65,9 +65,9 @@ class Autotuner {
   /// captured nothing can be timed, so a key with no winner gets the default.
   void operator()(const Stream& stream, std::string_view key, const TunableCall& call) const;
   /// Tunes even if there is a winner, and stores the new one. Throws if every config is rejected, or if
-  /// more configs agree against the first than with it.
+  /// they disagree and the first has no majority.
   TuningResult tune(const Stream& stream, std::string_view key, const TunableCall& call) const;
-  /// From memory, or from disk if it was timed on the code that `call` has now.
+  /// From memory, or from disk if it was timed on the code and launch that `call` has now.
   std::optional<Config> winner(Device device, std::string_view key, const TunableCall& call) const;
   /// The latest, whatever code it was timed on.
   std::optional<Config> winner(Device device, std::string_view key) const;
