@@ -261,7 +261,8 @@ TEST_CASE("An entry that did not beat the default serves only its own key", "[ch
   for (const std::int64_t m : {4, 7, 8, 9, 16}) CHECK(mark_at(*workload, device, m) == (m == 8 ? 1 : 0));
 }
 
-TEST_CASE("A winner is not stretched over more row tiles where the cost model takes a taller one", "[choice]") {
+TEST_CASE("A winner is not stretched over more row tiles where the cost model takes a taller one",
+          "[choice]") {
   const ConfigDirectory directory;
   const Device device = Device::cpu();
   const auto workload = workload_of("matmul", {{"N", "512"}, {"K", "512"}});

@@ -180,7 +180,8 @@ TEST_CASE("An installation saves in a folder of the user's, and finds the files 
 
 TEST_CASE_METHOD(Cli, "A merge says when it replaces what may be another problem's winner", "[cli][tuner]") {
   auto save = [&](const char* folder, int rows) {
-    const Config config = {{"BLOCK_SIZE_M", rows}, {"BLOCK_SIZE_N", 32}, {"BLOCK_SIZE_K", 32}, {"GROUP_SIZE_M", 1}};
+    const Config config = {
+        {"BLOCK_SIZE_M", rows}, {"BLOCK_SIZE_N", 32}, {"BLOCK_SIZE_K", 32}, {"GROUP_SIZE_M", 1}};
     merge_into_config_file(configs().path() / folder, "E=4,N=32,device_name=Test.json", {{4, config}},
                            {{4, config, Measurement{5, {}, 5, {{"operands", "x bf16"}}}}});
     return (configs().path() / folder).string();
@@ -192,10 +193,11 @@ TEST_CASE_METHOD(Cli, "A merge says when it replaces what may be another problem
 TEST_CASE_METHOD(Cli, "A report on the standard output keeps what the log held", "[cli][tuner]") {
   const fs::path log = configs().write("log", "earlier\n");
   const Words shell = {"-c", R"("$@" >> "$0")", log, testing::installation_root() / "bin" / "tilewright"};
-  REQUIRE(run_program("sh", shell + quick_tune + Words{"--device", "cpu", "--report", "/dev/stdout"}).status == 0);
+  REQUIRE(
+      run_program("sh", shell + quick_tune + Words{"--device", "cpu", "--report", "/dev/stdout"}).status ==
+      0);
   CHECK_THAT(read(log), Catch::StartsWith("earlier\n") && Contains("<svg") && Contains("wrote "));
 }
-
 
 TEST_CASE_METHOD(Cli, "A journal of another build is named, and left as it is", "[cli][tuner]") {
   const Words tune = quick_tune + Words{"--device", "cpu"};

@@ -146,8 +146,8 @@ TEST_CASE("FP8 may differ by one step, and integers and infinities by nothing", 
 }
 
 TEST_CASE("Half of a small update is found in every float type, and a rounding of it is not", "[tuner]") {
-  const auto [dtype, base, update] = GENERATE(
-      table<DType, double, double>({{f16, 100, 1}, {f16, 30, 0.1}, {f16, 30, 0.3}, {bf16, 100, 2}, {f32, 1e4, 0.1}}));
+  const auto [dtype, base, update] = GENERATE(table<DType, double, double>(
+      {{f16, 100, 1}, {f16, 30, 0.1}, {f16, 30, 0.3}, {bf16, 100, 2}, {f32, 1e4, 0.1}}));
   const double spread = GENERATE(0, 1);
   const bool is_atomic = GENERATE(false, true);
   CAPTURE(name_of(dtype), base, update, spread, is_atomic);
@@ -157,7 +157,8 @@ TEST_CASE("Half of a small update is found in every float type, and a rounding o
   const Elements before = elements_of(dtype, shape, earlier);
   auto with = [&, dtype = dtype, update = update](double share, double noise = 0) {
     std::vector<double> values = normal(shape.size(), 2);
-    for (std::int64_t i = 0; i < shape.size(); ++i) values[i] = before[i] + update * (share + noise * values[i]);
+    for (std::int64_t i = 0; i < shape.size(); ++i)
+      values[i] = before[i] + update * (share + noise * values[i]);
     return elements_of(dtype, shape, values);
   };
   Expectation expected(with(1), {}, &before, 1e-2, {.is_atomic = is_atomic});

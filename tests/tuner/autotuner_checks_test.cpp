@@ -170,19 +170,21 @@ TEST_CASE_METHOD(Checks, "A first config that the others outvote is an error", "
                     Contains("disagree") && Contains("not written"));
 }
 
-TEST_CASE_METHOD(Checks, "The first config needs a majority over those that are not plainly wrong", "[tuner]") {
+TEST_CASE_METHOD(Checks, "The first config needs a majority over those that are not plainly wrong",
+                 "[tuner]") {
   const Tensor out = filled({2, 64}, 0);
   const Config wrong = {{"value", 3}};
   auto rejections = [&](const std::vector<Config>& configs) {
     return tuner_of(configs).tune(stream, "", filling(out)).rejected.size();
   };
-  const auto disagree = Contains("the configs disagree") && Contains("`tolerance`") && Contains("`scratch`");
-  CHECK_THROWS_WITH(rejections({wrong, {}}), disagree);
-  CHECK_THROWS_WITH(rejections({wrong, {}, {{"value", 4}}}), disagree);
+  CHECK_THROWS_WITH(rejections({wrong, {}}),
+                    Contains("the configs disagree") && Contains("`tolerance`") && Contains("`scratch`"));
+  CHECK_THROWS_WITH(rejections({wrong, {}, {{"value", 4}}}), Contains("the configs disagree"));
   CHECK(rejections({{}, wrong, {{"block", 32}}}) == 1);
   CHECK(rejections({{}, {{"columns", 48}}}) == 1);
 
-  static const auto root = kernel("root", [](int square, const View& y) { y.store({0, 0}, sqrt(full({2, 64}, square, f32))); });
+  static const auto root =
+      kernel("root", [](int square, const View& y) { y.store({0, 0}, sqrt(full({2, 64}, square, f32))); });
   const TunableCall call{[&](const Config& config) { return root.bind({}, knob(config, "square", 4), out); }};
   CHECK(tuner_of({{}, {{"square", -4}}}).tune(stream, "", call).rejected.size() == 1);
 }
@@ -190,11 +192,13 @@ TEST_CASE_METHOD(Checks, "The first config needs a majority over those that are 
 TEST_CASE_METHOD(Checks, "A call that was bound earlier is refused before anything runs", "[tuner]") {
   const Tensor out = filled({2, 64}, 0);
   const Call earlier = filling(out).bind({});
-  CHECK_THROWS_WITH(tuner_of({{}, {{"block", 32}}})(stream, "", {[&](const Config&) { return earlier; }}), Contains("bound earlier"));
+  CHECK_THROWS_WITH(tuner_of({{}, {{"block", 32}}})(stream, "", {[&](const Config&) { return earlier; }}),
+                    Contains("bound earlier"));
   CHECK(holds(out, 0));
 }
 
-TEST_CASE_METHOD(Checks, "Atomic sums in bf16 agree however they are split, unless a part is missing", "[tuner]") {
+TEST_CASE_METHOD(Checks, "Atomic sums in bf16 agree however they are split, unless a part is missing",
+                 "[tuner]") {
   static const auto split_sum = kernel("split_sum", [](int part, int terms, const View& x, const View& y) {
     for (const auto& [k] : tiles_of({terms}, {part}))
       y.atomic(Atomic::add, {0}, sum(x.load({k, 0}, {part, 256}), 0).to(bf16));
@@ -205,9 +209,12 @@ TEST_CASE_METHOD(Checks, "Atomic sums in bf16 agree however they are split, unle
   const Tensor x = Tensor::from_values(stream, f32, {32, 256}, values);
   const Tensor out = filled({256}, 0, bf16);
   const Config one_short = {{"terms", 31}};
-  const TuningResult result = tuner_of({{{"part", 32}}, {{"part", 2}}, {}, one_short}).tune(stream, "", {[&](const Config& config) {
-    return split_sum.bind({}, knob(config, "part", 1), knob(config, "terms", 32), x, out);
-  }});
+  const TuningResult result =
+      tuner_of({{{"part", 32}}, {{"part", 2}}, {}, one_short}).tune(stream, "", {[&](const Config& config) {
+                                                                      return split_sum.bind(
+                                                                          {}, knob(config, "part", 1),
+                                                                          knob(config, "terms", 32), x, out);
+                                                                    }});
   REQUIRE(result.rejected.size() == 1);
   CHECK(result.rejected[0].config == one_short);
 }
@@ -218,7 +225,8 @@ TEST_CASE_METHOD(Checks, "One step in one i8 is rounding only if it comes from f
   });
   const Tensor out = filled({1024}, 0, i8);
   auto rejections = [&](DType dtype) {
-    const TunableCall call{[&](const Config& config) { return stepping.bind({}, dtype, knob(config, "odd", -1), out); }};
+    const TunableCall call{
+        [&](const Config& config) { return stepping.bind({}, dtype, knob(config, "odd", -1), out); }};
     return tuner_of({{}, {{"odd", -2}}, {{"odd", 5}}}).tune(stream, "", call).rejected.size();
   };
   CHECK(rejections(f32) == 0);
@@ -263,7 +271,8 @@ TEST_CASE_METHOD(Checks, "A stored winner is checked once on a launch that it ha
   tuner(stream, "", filling_to(filled({144}, 0), true));
   CHECK(binds == 1);
 
-  CHECK_THAT(testing::capture_stderr([&] { tuner_of(configs)(stream, "", filling_to(out, false)); }), Contains("element 64 is not written"));
+  CHECK_THAT(testing::capture_stderr([&] { tuner_of(configs)(stream, "", filling_to(out, false)); }),
+             Contains("element 64 is not written"));
   CHECK(holds(out, 2));
 }
 

@@ -118,7 +118,8 @@ TEST_CASE_METHOD(Ones, "A config that disagrees, writes too little or does not c
                    {y}};
   const Config right = {{"amount", 1}};
   const Config wrong = {{"amount", 2}};
-  const TuningResult result = tuner_of({right, wrong, {{"short", 1}}, {{"warps", 3}}, {{"warps", 2}}}).tune(stream, "", call);
+  const TuningResult result =
+      tuner_of({right, wrong, {{"short", 1}}, {{"warps", 3}}, {{"warps", 2}}}).tune(stream, "", call);
   CHECK(knob(result.winner, "amount") == 1);
   REQUIRE(result.rejected.size() == 3);
   CHECK_THAT(result.rejected[0].why, Contains("outputs[0]: element 0 is 3, and was 2"));
