@@ -159,9 +159,7 @@ class OperationWorkload : public tuner::Workload {
   }
 
   std::vector<std::int64_t> keys_in_files(Device device) const override {
-    std::vector<std::int64_t> keys;
-    for (const auto& choice : detail::file_choices(shape_, shape_, device)) keys.push_back(choice.m);
-    return keys;
+    return detail::landmarks_in_files(shape_, shape_, device);
   }
 
   std::vector<Config> candidates(const DeviceProperties& device, std::int64_t m) const override {

@@ -26,9 +26,7 @@ class ShapeWorkload : public tuner::Workload {
   }
 
   std::vector<std::int64_t> keys_in_files(Device device) const override {
-    std::vector<std::int64_t> keys;
-    for (const FileChoice<Knobs>& choice : file_choices(shape_, traits(), device)) keys.push_back(choice.m);
-    return keys;
+    return detail::landmarks_in_files(shape_, traits(), device);
   }
 
   std::vector<Config> candidates(const DeviceProperties& device, std::int64_t m) const override {
