@@ -10,10 +10,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "dsl/variant_pool.h"
-#include "kernels/library.h"
+#include "dsl/launch/variant_pool.h"
+#include "kernels/library/library.h"
 #include "runtime/cuda/driver.h"
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 #include "tilewright/cache.h"
 #include "tilewright/kernels.h"
 #include "tilewright/tilewright.h"

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include "runtime/files.h"
-#include "runtime/fork.h"
+#include "runtime/support/files.h"
+#include "runtime/support/fork.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {

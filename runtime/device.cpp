@@ -9,7 +9,7 @@
 #include "runtime/cpu/device.h"
 #include "runtime/cuda/discovery.h"
 #include "runtime/hip/discovery.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 

@@ -8,7 +8,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/cpu/stream.h"
-#include "runtime/fork.h"
+#include "runtime/support/fork.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 

@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "runtime/hash.h"
+#include "runtime/support/hash.h"
 #include "tilewright/error.h"
 
 namespace tilewright::tuner {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "dsl/variant_pool.h"
+#include "dsl/launch/variant_pool.h"
 #include "tilewright/autotuner.h"
 
 namespace tilewright::tuner {

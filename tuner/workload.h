@@ -11,8 +11,8 @@
 #include "dsl/operation/batch_sizes.h"
 #include "tilewright/config.h"
 #include "tilewright/reference.h"
-#include "tuner/host_matrix.h"
 #include "tuner/launches.h"
+#include "tuner/measure/host_matrix.h"
 
 namespace tilewright::tuner {
 

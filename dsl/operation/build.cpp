@@ -8,10 +8,10 @@
 #include <sstream>
 
 #include "runtime/cache/directory.h"
-#include "runtime/files.h"
-#include "runtime/hash.h"
-#include "runtime/log.h"
-#include "runtime/process.h"
+#include "runtime/support/files.h"
+#include "runtime/support/hash.h"
+#include "runtime/support/log.h"
+#include "runtime/support/process.h"
 #include "tilewright/cache.h"
 
 namespace tilewright::detail {

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "dsl/operation/batch_sizes.h"
-#include "runtime/config_search.h"
-#include "runtime/fork.h"
+#include "runtime/config/search.h"
+#include "runtime/support/fork.h"
 #include "tilewright/device.h"
 #include "tilewright/error.h"
 

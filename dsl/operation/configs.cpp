@@ -6,9 +6,9 @@
 #include <limits>
 #include <random>
 
+#include "dsl/operation/knobs.h"
 #include "dsl/operation/plan.h"
-#include "kernels/knobs.h"
-#include "runtime/config_file.h"
+#include "runtime/config/file.h"
 
 namespace tilewright {
 namespace detail {

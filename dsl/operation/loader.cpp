@@ -7,9 +7,9 @@
 #include <mutex>
 
 #include "dsl/operation/build.h"
-#include "runtime/files.h"
-#include "runtime/fork.h"
-#include "runtime/hash.h"
+#include "runtime/support/files.h"
+#include "runtime/support/fork.h"
+#include "runtime/support/hash.h"
 #include "tilewright/error.h"
 #include "tilewright/operation.h"
 

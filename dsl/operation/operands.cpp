@@ -1,5 +1,5 @@
 // Checking a call's operands and options against the description. Nothing is allocated unless it fails.
-#include "kernels/operands.h"
+#include "dsl/operation/operand_checker.h"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <bit>
 #include <cmath>
 
+#include "dsl/launch/overlap.h"
 #include "dsl/operation/plan.h"
-#include "dsl/overlap.h"
-#include "kernels/traits.h"
+#include "dsl/operation/traits.h"
 
 namespace tilewright {
 namespace detail {

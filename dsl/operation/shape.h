@@ -3,9 +3,9 @@
 
 #include <cstring>
 
+#include "dsl/operation/amd_knobs.h"
 #include "dsl/operation/choice.h"
 #include "dsl/operation/plan.h"
-#include "kernels/amd_knobs.h"
 
 namespace tilewright::detail {
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "dsl/operation/operand_checker.h"
 #include "kernels/lora/segments.h"
-#include "kernels/operands.h"
 #include "tilewright/lora.h"
 
 namespace tilewright {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <span>
 
+#include "dsl/operation/operand_checker.h"
 #include "kernels/lora/shape.h"
-#include "kernels/operands.h"
 #include "tilewright/lora.h"
 
 namespace tilewright::kernels {

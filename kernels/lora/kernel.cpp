@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/operands.h"
-#include "kernels/thread_columns.h"
-#include "kernels/view_arguments.h"
+#include "dsl/operation/operand_checker.h"
+#include "kernels/common/thread_columns.h"
+#include "kernels/common/view_arguments.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "kernels/dot_product.h"
+#include "kernels/common/dot_product.h"
 
 namespace tilewright::kernels {
 namespace {

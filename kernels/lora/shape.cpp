@@ -6,10 +6,10 @@
 #include <array>
 #include <bit>
 
-#include "kernels/choice.h"
-#include "kernels/knobs.h"
-#include "kernels/operands.h"
-#include "runtime/config_file.h"
+#include "dsl/operation/knobs.h"
+#include "dsl/operation/operand_checker.h"
+#include "kernels/common/choice.h"
+#include "runtime/config/file.h"
 
 namespace tilewright::kernels {
 namespace {

@@ -1,9 +1,9 @@
-#include "kernels/library.h"
+#include "dsl/operation/operand_checker.h"
+#include "kernels/common/shape_workload.h"
+#include "kernels/common/workload_operands.h"
+#include "kernels/library/library.h"
 #include "kernels/lora/host.h"
 #include "kernels/lora/reference.h"
-#include "kernels/operands.h"
-#include "kernels/shape_workload.h"
-#include "kernels/workload_operands.h"
 
 namespace tilewright::kernels {
 namespace {

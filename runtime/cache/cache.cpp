@@ -9,8 +9,8 @@
 #include "runtime/cache/executables.h"
 #include "runtime/cache/manifest.h"
 #include "runtime/cache/options.h"
-#include "runtime/fork.h"
-#include "runtime/log.h"
+#include "runtime/support/fork.h"
+#include "runtime/support/log.h"
 
 namespace tilewright {
 namespace {

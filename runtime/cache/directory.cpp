@@ -10,7 +10,7 @@
 #include <chrono>
 #include <optional>
 
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {

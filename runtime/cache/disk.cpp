@@ -6,7 +6,7 @@
 #include <set>
 
 #include "runtime/cache/directory.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "runtime/cache/record.h"
-#include "runtime/hash.h"
+#include "runtime/support/hash.h"
 #include "tilewright/error.h"
 
 #define TILEWRIGHT_WRITE_FIELD(name) record[#name] = value.name;

@@ -7,7 +7,7 @@
 #include "runtime/cache/prebuild.h"
 #include "runtime/cuda/ptx.h"
 #include "runtime/cuda/ptxas.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 #include "runtime/targets.h"
 
 namespace tilewright::detail {

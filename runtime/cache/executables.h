@@ -9,7 +9,7 @@
 
 #include "runtime/cache/disk.h"
 #include "runtime/compiler_library.h"
-#include "runtime/fork.h"
+#include "runtime/support/fork.h"
 #include "tilewright/cache.h"
 
 namespace tilewright::detail {

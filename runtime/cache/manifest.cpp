@@ -9,9 +9,9 @@
 
 #include "runtime/cache/entry.h"
 #include "runtime/cache/record.h"
-#include "runtime/files.h"
-#include "runtime/hash.h"
-#include "runtime/log.h"
+#include "runtime/support/files.h"
+#include "runtime/support/hash.h"
+#include "runtime/support/log.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {

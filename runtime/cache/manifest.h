@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/fork.h"
+#include "runtime/support/fork.h"
 #include "tilewright/detail/executable.h"
 
 namespace tilewright::detail {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 
 namespace tilewright::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include "runtime/cache/directory.h"
 #include "runtime/cache/disk.h"
 #include "runtime/cuda/ptxas.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 

@@ -9,8 +9,8 @@
 
 #include "runtime/cpu/stream.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/files.h"
-#include "runtime/fork.h"
+#include "runtime/support/files.h"
+#include "runtime/support/fork.h"
 #include "tilewright/error.h"
 #include "tilewright/shape.h"
 

@@ -12,7 +12,7 @@
 #include <memory>
 #include <system_error>
 
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 
 namespace tilewright::detail::cpu {
 namespace {

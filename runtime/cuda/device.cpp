@@ -10,7 +10,7 @@
 #include "runtime/cuda/jit.h"
 #include "runtime/cuda/ptxas.h"
 #include "runtime/cuda/stream.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 

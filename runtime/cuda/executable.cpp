@@ -12,7 +12,7 @@
 #include "runtime/cuda/stream.h"
 #include "runtime/cuda/tensor_map.h"
 #include "runtime/gpu/limits.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail::cuda {

@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "runtime/cuda/ptx.h"
-#include "runtime/fork.h"
-#include "runtime/process.h"
+#include "runtime/support/fork.h"
+#include "runtime/support/process.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail::cuda {

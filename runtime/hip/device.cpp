@@ -6,9 +6,9 @@
 #include <cctype>
 #include <fstream>
 
-#include "runtime/fork.h"
 #include "runtime/gpu/limits.h"
 #include "runtime/gpu/stream.h"
+#include "runtime/support/fork.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 

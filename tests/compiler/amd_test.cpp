@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <set>
 
-#include "kernels/amd_knobs.h"
-#include "kernels/fp8.h"
-#include "runtime/config_file.h"
+#include "dsl/operation/amd_knobs.h"
+#include "kernels/quant/fp8.h"
+#include "runtime/config/file.h"
 #include "runtime/targets.h"
 #include "tests/simulator/device.h"
 #include "tests/support/config_directory.h"

@@ -7,16 +7,16 @@
 #include <map>
 #include <set>
 
-#include "dsl/variant_pool.h"
-#include "kernels/library.h"
-#include "kernels/tuned_entries.h"
-#include "runtime/config_names.h"
+#include "dsl/launch/variant_pool.h"
+#include "kernels/library/library.h"
+#include "kernels/library/tuned_entries.h"
+#include "runtime/config/names.h"
 #include "runtime/cuda/ptx.h"
 #include "runtime/cuda/ptxas.h"
 #include "runtime/known_devices.h"
-#include "runtime/process.h"
+#include "runtime/support/process.h"
 #include "tests/support/choices.h"
-#include "tuner/parallel.h"
+#include "tuner/workers/parallel.h"
 
 namespace tilewright::testing {
 namespace {

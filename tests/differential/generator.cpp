@@ -1,7 +1,7 @@
 // The outline of a random program: its launch, its grid and its statements.
 #include "tests/differential/generator.h"
 
-#include "dsl/tracer.h"
+#include "dsl/trace/tracer.h"
 
 namespace tilewright::testing::differential {
 namespace {

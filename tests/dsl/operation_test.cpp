@@ -2,14 +2,14 @@
 
 #include <catch2/catch.hpp>
 
-#include "kernels/file_flags.h"
-#include "kernels/library.h"
-#include "runtime/config_file.h"
+#include "kernels/library/file_flags.h"
+#include "kernels/library/library.h"
+#include "runtime/config/file.h"
 #include "runtime/known_devices.h"
 #include "tests/support/config_directory.h"
 #include "tests/support/device.h"
-#include "tuner/problem.h"
-#include "tuner/reachable.h"
+#include "tuner/measure/problem.h"
+#include "tuner/prebuild/reachable.h"
 
 namespace tilewright {
 namespace {

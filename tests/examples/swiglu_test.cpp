@@ -1,10 +1,10 @@
 #include <catch2/catch.hpp>
 
-#include "kernels/library.h"
+#include "kernels/library/library.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
 #include "tilewright/operation.h"
-#include "tuner/problem.h"
+#include "tuner/measure/problem.h"
 
 namespace tilewright {
 namespace {

@@ -6,13 +6,13 @@
 #include <numeric>
 
 #include "kernels/lora/segments.h"
-#include "runtime/config_file.h"
+#include "runtime/config/file.h"
 #include "tests/kernels/lora_case.h"
 #include "tests/support/config_directory.h"
 #include "tests/support/kernel_case.h"
 #include "tilewright/error.h"
 #include "tilewright/lora_pool.h"
-#include "tuner/save.h"
+#include "tuner/search/save.h"
 
 namespace tilewright {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/token_logprobs/reference.h"
+#include "kernels/sampling/token_logprobs/reference.h"
 #include "tests/support/choices.h"
 #include "tests/support/kernel_case.h"
 #include "tilewright/logprobs.h"

@@ -10,13 +10,13 @@
 #include <fstream>
 #include <random>
 
-#include "dsl/variant_pool.h"
+#include "dsl/launch/variant_pool.h"
 #include "runtime/cache/directory.h"
 #include "runtime/cache/manifest.h"
 #include "runtime/cache/options.h"
 #include "runtime/cache/prebuild.h"
-#include "runtime/files.h"
-#include "runtime/hash.h"
+#include "runtime/support/files.h"
+#include "runtime/support/hash.h"
 #include "tests/runtime/stand_in_compiler.h"
 #include "tests/runtime/stand_in_driver.h"
 #include "tests/support/environment.h"

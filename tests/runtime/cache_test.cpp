@@ -4,8 +4,8 @@
 
 #include "runtime/cache/directory.h"
 #include "runtime/cache/options.h"
-#include "runtime/files.h"
-#include "runtime/hash.h"
+#include "runtime/support/files.h"
+#include "runtime/support/hash.h"
 #include "tests/runtime/stand_in_compiler.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"

@@ -1,12 +1,12 @@
-#include "runtime/config_file.h"
+#include "runtime/config/file.h"
 
 #include <fmt/format.h>
 
 #include <catch2/catch.hpp>
 #include <thread>
 
-#include "runtime/config_search.h"
-#include "runtime/hash.h"
+#include "runtime/config/search.h"
+#include "runtime/support/hash.h"
 #include "tests/support/config_directory.h"
 #include "tilewright/error.h"
 

@@ -4,8 +4,8 @@
 
 #include <catch2/catch.hpp>
 
-#include "runtime/config_json.h"
-#include "runtime/config_table.h"
+#include "runtime/config/json.h"
+#include "runtime/config/table.h"
 #include "tilewright/error.h"
 
 namespace tilewright {

@@ -1,4 +1,4 @@
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 
 #include <catch2/catch.hpp>
 

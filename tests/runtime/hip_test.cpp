@@ -6,9 +6,9 @@
 #include <list>
 #include <thread>
 
-#include "runtime/files.h"
 #include "runtime/hip/device.h"
-#include "runtime/process.h"
+#include "runtime/support/files.h"
+#include "runtime/support/process.h"
 #include "tests/runtime/stand_in_hip.h"
 #include "tests/support/environment.h"
 #include "tilewright/error.h"

@@ -2,7 +2,7 @@
 
 #include <catch2/catch.hpp>
 
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 #include "tests/runtime/stand_in_compiler.h"
 #include "tests/runtime/stand_in_driver.h"
 #include "tilewright/error.h"

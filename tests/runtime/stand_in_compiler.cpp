@@ -1,7 +1,7 @@
 #include "tests/runtime/stand_in_compiler.h"
 
 #include "runtime/compiler_library.h"
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 
 namespace tilewright::testing {
 namespace {

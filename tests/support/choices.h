@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "tuner/random.h"
+#include "tuner/measure/random.h"
 
 namespace tilewright::testing {
 

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 
 namespace tilewright::testing {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "kernels/library.h"
+#include "kernels/library/library.h"
 #include "tests/support/device.h"
-#include "tuner/problem.h"
+#include "tuner/measure/problem.h"
 
 namespace tilewright::testing {
 

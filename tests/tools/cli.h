@@ -7,8 +7,8 @@
 #include <catch2/catch.hpp>
 #include <cstdlib>
 
-#include "runtime/config_json.h"
-#include "runtime/files.h"
+#include "runtime/config/json.h"
+#include "runtime/support/files.h"
 #include "tests/support/config_directory.h"
 #include "tests/support/device.h"
 

@@ -3,8 +3,8 @@
 #include <bit>
 #include <catch2/catch.hpp>
 
-#include "kernels/library.h"
-#include "runtime/config_file.h"
+#include "kernels/library/library.h"
+#include "runtime/config/file.h"
 #include "tests/tools/cli.h"
 
 namespace tilewright {

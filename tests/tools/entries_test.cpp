@@ -1,8 +1,8 @@
 // Which entry of which file a launch takes, and what becomes of one that does not fit.
-#include "kernels/fp8.h"
-#include "kernels/tuned_entries.h"
-#include "runtime/config_names.h"
-#include "runtime/config_problem.h"
+#include "kernels/library/tuned_entries.h"
+#include "kernels/quant/fp8.h"
+#include "runtime/config/names.h"
+#include "runtime/config/problem.h"
 #include "runtime/known_devices.h"
 #include "tests/support/kernel_case.h"
 #include "tests/tools/cli.h"

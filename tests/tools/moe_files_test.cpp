@@ -1,5 +1,5 @@
-#include "runtime/config_file.h"
-#include "runtime/config_names.h"
+#include "runtime/config/file.h"
+#include "runtime/config/names.h"
 #include "tests/tools/cli.h"
 
 namespace tilewright {

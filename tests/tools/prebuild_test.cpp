@@ -4,20 +4,20 @@
 #include <catch2/catch.hpp>
 #include <set>
 
-#include "dsl/variant_pool.h"
-#include "kernels/library.h"
+#include "dsl/launch/variant_pool.h"
+#include "kernels/library/library.h"
 #include "runtime/cache/directory.h"
-#include "runtime/config_json.h"
-#include "runtime/files.h"
+#include "runtime/config/json.h"
 #include "runtime/known_devices.h"
-#include "runtime/process.h"
+#include "runtime/support/files.h"
+#include "runtime/support/process.h"
 #include "tests/runtime/stand_in_driver.h"
 #include "tests/support/config_directory.h"
 #include "tests/support/device.h"
 #include "tilewright/cache.h"
 #include "tilewright/kernels.h"
 #include "tilewright/lora.h"
-#include "tuner/reachable.h"
+#include "tuner/prebuild/reachable.h"
 
 namespace tilewright::testing {
 namespace {

@@ -1,10 +1,10 @@
 // Problems that share a file's name, and timing their winners again.
-#include "kernels/library.h"
-#include "runtime/config_file.h"
-#include "runtime/config_problem.h"
+#include "kernels/library/library.h"
+#include "runtime/config/file.h"
+#include "runtime/config/problem.h"
 #include "tests/tools/cli.h"
 #include "tests/tools/released_files.h"
-#include "tuner/save.h"
+#include "tuner/search/save.h"
 
 namespace tilewright {
 namespace {

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "runtime/config_file.h"
-#include "runtime/config_names.h"
-#include "runtime/hash.h"
+#include "runtime/config/file.h"
+#include "runtime/config/names.h"
+#include "runtime/support/hash.h"
 #include "tests/tools/cli.h"
 
 namespace tilewright {

@@ -9,8 +9,8 @@
 #include <sstream>
 #include <thread>
 
-#include "runtime/config_file.h"
-#include "runtime/config_names.h"
+#include "runtime/config/file.h"
+#include "runtime/config/names.h"
 #include "tests/support/choices.h"
 #include "tests/tools/cli.h"
 

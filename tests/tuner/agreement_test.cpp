@@ -1,5 +1,5 @@
 // Telling rounding from mistakes, on made-up results.
-#include "tuner/agreement.h"
+#include "tuner/autotuner/agreement.h"
 
 #include <catch2/catch.hpp>
 #include <cmath>

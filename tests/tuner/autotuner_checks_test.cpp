@@ -7,8 +7,8 @@
 #include <future>
 #include <random>
 
-#include "runtime/config_file.h"
-#include "runtime/config_names.h"
+#include "runtime/config/file.h"
+#include "runtime/config/names.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
 #include "tilewright/autotuner.h"

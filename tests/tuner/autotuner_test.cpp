@@ -5,12 +5,12 @@
 #include <fstream>
 #include <future>
 
-#include "kernels/library.h"
-#include "runtime/config_names.h"
+#include "kernels/library/library.h"
+#include "runtime/config/names.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
 #include "tilewright/tilewright.h"
-#include "tuner/problem.h"
+#include "tuner/measure/problem.h"
 
 namespace tilewright {
 namespace {

@@ -1,4 +1,4 @@
-#include "tuner/checker.h"
+#include "tuner/measure/checker.h"
 
 #include <algorithm>
 #include <catch2/catch.hpp>

@@ -6,13 +6,13 @@
 #include <fstream>
 #include <set>
 
-#include "runtime/config_file.h"
+#include "runtime/config/file.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
 #include "tests/tuner/rigged_workload.h"
-#include "tuner/report.h"
-#include "tuner/search.h"
-#include "tuner/supervisor.h"
+#include "tuner/report/report.h"
+#include "tuner/search/search.h"
+#include "tuner/workers/supervisor.h"
 
 namespace tilewright::tuner {
 namespace {

@@ -4,14 +4,14 @@
 #include <catch2/catch.hpp>
 #include <set>
 
-#include "runtime/config_file.h"
-#include "runtime/config_json.h"
-#include "runtime/config_search.h"
+#include "runtime/config/file.h"
+#include "runtime/config/json.h"
+#include "runtime/config/search.h"
 #include "tests/support/choices.h"
 #include "tests/support/config_directory.h"
 #include "tilewright/error.h"
-#include "tuner/journal.h"
-#include "tuner/model.h"
+#include "tuner/models/model.h"
+#include "tuner/search/journal.h"
 
 namespace tilewright::tuner {
 namespace {

@@ -1,5 +1,5 @@
 #include "tests/tuner/rigged_workload.h"
-#include "tuner/worker.h"
+#include "tuner/workers/worker.h"
 
 int main() {
   using namespace tilewright;

@@ -5,8 +5,8 @@
 
 #include <cstdlib>
 
-#include "kernels/matmul/kernel.h"
-#include "kernels/matmul/reference.h"
+#include "kernels/gemm/matmul/kernel.h"
+#include "kernels/gemm/matmul/reference.h"
 #include "tilewright/tilewright.h"
 #include "tuner/workload.h"
 

@@ -1,5 +1,5 @@
 // The search's decisions, against a measurer whose times are made up.
-#include "tuner/search.h"
+#include "tuner/search/search.h"
 
 #include <algorithm>
 #include <catch2/catch.hpp>

@@ -12,7 +12,7 @@
 #include "runtime/cache/prebuild.h"
 #include "tools/cli/common.h"
 #include "tools/cli/prebuild_plan.h"
-#include "tuner/parallel.h"
+#include "tuner/workers/parallel.h"
 
 namespace tilewright::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include "dsl/operation/choice.h"
 #include "tilewright/cache.h"
 #include "tools/cli/common.h"
-#include "tuner/problem.h"
-#include "tuner/timing.h"
+#include "tuner/measure/problem.h"
+#include "tuner/measure/timing.h"
 
 namespace tilewright::cli {
 namespace {

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "runtime/config_names.h"
-#include "runtime/config_search.h"
-#include "runtime/files.h"
-#include "runtime/hash.h"
+#include "runtime/config/names.h"
+#include "runtime/config/search.h"
+#include "runtime/support/files.h"
+#include "runtime/support/hash.h"
 #include "tools/cli/common.h"
 #include "tools/cli/python.h"
-#include "tuner/report.h"
-#include "tuner/result_json.h"
-#include "tuner/save.h"
+#include "tuner/report/report.h"
+#include "tuner/search/result_json.h"
+#include "tuner/search/save.h"
 
 namespace tilewright::cli {
 namespace {

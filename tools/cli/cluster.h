@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "tools/cli/commands.h"
-#include "tuner/run.h"
+#include "tuner/search/run.h"
 
 namespace tilewright::cli {
 

@@ -8,10 +8,10 @@
 #include <cstdio>
 #include <fstream>
 
-#include "kernels/fp8.h"
-#include "runtime/config_problem.h"
-#include "runtime/files.h"
-#include "tuner/problem.h"
+#include "kernels/quant/fp8.h"
+#include "runtime/config/problem.h"
+#include "runtime/support/files.h"
+#include "tuner/measure/problem.h"
 
 namespace tilewright::cli {
 

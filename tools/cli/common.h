@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/library.h"
-#include "runtime/config_file.h"
-#include "runtime/config_json.h"
+#include "kernels/library/library.h"
+#include "runtime/config/file.h"
+#include "runtime/config/json.h"
 #include "tilewright/error.h"
 #include "tools/cli/commands.h"
 

@@ -3,7 +3,7 @@
 
 #include <cerrno>
 
-#include "runtime/files.h"
+#include "runtime/support/files.h"
 #include "runtime/targets.h"
 #include "tools/cli/common.h"
 

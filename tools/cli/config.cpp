@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/config_names.h"
-#include "runtime/config_problem.h"
-#include "runtime/files.h"
+#include "runtime/config/names.h"
+#include "runtime/config/problem.h"
+#include "runtime/support/files.h"
 #include "tools/cli/common.h"
 #include "tools/cli/config_files.h"
-#include "tuner/stored.h"
+#include "tuner/search/stored.h"
 
 namespace tilewright::cli {
 namespace {

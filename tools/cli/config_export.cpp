@@ -5,9 +5,9 @@
 #include <charconv>
 #include <map>
 
-#include "kernels/knobs.h"
-#include "runtime/config_names.h"
-#include "runtime/files.h"
+#include "dsl/operation/knobs.h"
+#include "runtime/config/names.h"
+#include "runtime/support/files.h"
 #include "tools/cli/common.h"
 #include "tools/cli/config_files.h"
 #include "tools/cli/engine.h"

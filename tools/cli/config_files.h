@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/config_file.h"
+#include "runtime/config/file.h"
 
 namespace tilewright::cli {
 

@@ -5,12 +5,12 @@
 #include <deque>
 #include <list>
 
-#include "kernels/tuned_entries.h"
+#include "kernels/library/tuned_entries.h"
 #include "tools/cli/common.h"
 #include "tools/cli/config_files.h"
-#include "tuner/parallel.h"
-#include "tuner/problem.h"
-#include "tuner/timing.h"
+#include "tuner/measure/problem.h"
+#include "tuner/measure/timing.h"
+#include "tuner/workers/parallel.h"
 
 namespace tilewright::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include <map>
 #include <regex>
 
-#include "kernels/knobs.h"
-#include "runtime/config_names.h"
-#include "runtime/log.h"
+#include "dsl/operation/knobs.h"
+#include "runtime/config/names.h"
+#include "runtime/support/log.h"
 #include "tools/cli/common.h"
 #include "tools/cli/python.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/run.h"
+#include "tuner/search/run.h"
 
 namespace tilewright::cli {
 

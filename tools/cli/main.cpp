@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <set>
 
-#include "kernels/library.h"
-#include "kernels/operands.h"
+#include "dsl/operation/operand_checker.h"
+#include "kernels/library/library.h"
 #include "runtime/targets.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"

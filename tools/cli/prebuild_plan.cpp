@@ -6,16 +6,16 @@
 #include <set>
 #include <utility>
 
-#include "kernels/file_flags.h"
-#include "kernels/fp8.h"
-#include "kernels/host_calls.h"
+#include "kernels/library/file_flags.h"
+#include "kernels/library/host_calls.h"
+#include "kernels/quant/fp8.h"
 #include "runtime/cache/entry.h"
 #include "runtime/known_devices.h"
-#include "runtime/log.h"
+#include "runtime/support/log.h"
 #include "tools/cli/common.h"
 #include "tools/cli/shapes.h"
-#include "tuner/parallel.h"
-#include "tuner/reachable.h"
+#include "tuner/prebuild/reachable.h"
+#include "tuner/workers/parallel.h"
 
 namespace tilewright::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/config_json.h"
-#include "tuner/worker_process.h"
+#include "runtime/config/json.h"
+#include "tuner/workers/worker_process.h"
 
 namespace tilewright::cli {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "tools/cli/common.h"
-#include "tuner/model.h"
+#include "tuner/models/model.h"
 
 namespace tilewright::cli {
 namespace {

@@ -6,18 +6,18 @@
 #include <csignal>
 #include <set>
 
-#include "runtime/config_search.h"
-#include "runtime/files.h"
+#include "runtime/config/search.h"
+#include "runtime/support/files.h"
 #include "tools/cli/cluster.h"
 #include "tools/cli/common.h"
 #include "tools/cli/engine.h"
 #include "tools/cli/python.h"
 #include "tools/cli/shapes.h"
 #include "tools/cli/tune_output.h"
-#include "tuner/problem.h"
-#include "tuner/report.h"
-#include "tuner/run.h"
-#include "tuner/worker.h"
+#include "tuner/measure/problem.h"
+#include "tuner/report/report.h"
+#include "tuner/search/run.h"
+#include "tuner/workers/worker.h"
 
 namespace tilewright::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "tools/cli/common.h"
-#include "tuner/report.h"
-#include "tuner/result_json.h"
-#include "tuner/timing.h"
+#include "tuner/measure/timing.h"
+#include "tuner/report/report.h"
+#include "tuner/search/result_json.h"
 
 namespace tilewright::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tuner/run.h"
+#include "tuner/search/run.h"
 
 namespace tilewright::cli {
 

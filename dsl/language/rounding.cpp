@@ -1,0 +1,78 @@
+// Casts with a stated rounding or saturation, built from the usual cast and bitcasts.
+#include "dsl/language/values.h"
+#include "tilewright/operations.h"
+
+namespace tilewright {
+using namespace detail;
+
+namespace {
+
+Tile round_to_whole(const Tile& x, Rounding rounding) {
+  if (rounding != Rounding::nearest_even && rounding != Rounding::nearest_away) return x;
+  const Tile magnitude = abs(x);
+  const Tile lower = floor(magnitude);
+  const Tile fraction = magnitude - lower;
+  const Tile odd = floor(lower * 0.5) * 2 != lower;
+  const Tile up =
+      rounding == Rounding::nearest_away ? fraction >= 0.5 : fraction > 0.5 || (fraction == 0.5 && odd);
+  const Tile whole = select(up, lower + 1, lower);
+  return select(x < 0, -whole, whole);
+}
+
+/// Where rounding to nearest went outwards, the value one step nearer to zero.
+Tile narrow_toward_zero(const Tile& x, DType dtype) {
+  if (dtype == bf16) return select(is_nan(x), x, (x.bitcast(i32) & -0x10000).bitcast(f32)).to(bf16);
+  const Tile nearest = x.to(dtype);
+  const Tile outwards = abs(nearest.to(f32)) > abs(x);
+  if (size_in_bytes(dtype) == 1) {
+    Tile inwards = nearest.bitcast(i8) - 1;
+    if (dtype == e4m3fnuz || dtype == e5m2fnuz)
+      inwards = select(inwards == -128, 0, inwards);  // No minus zero.
+    return select(outwards, inwards.bitcast(dtype), nearest);
+  }
+  // An f16 has 10 bits of mantissa, and below 2^-14 steps of 2^-24.
+  const Tile normal = (clamp(x, -65504, 65504).bitcast(i32) & -0x2000).bitcast(f32);
+  const Tile subnormal = floor(abs(x) * 0x1p24) * select(x < 0, -0x1p-24, 0x1p-24);
+  return select(outwards, select(abs(x) < 0x1p-14, subnormal, normal).to(f16), nearest);
+}
+
+double largest(DType dtype) {
+  if (dtype == f16) return 65504;
+  return dtype == bf16 ? 0x1.FEp127 : 0x1.FFFFFEp127;
+}
+
+}  // namespace
+
+Tile Tile::to(DType dtype, const CastOptions& options, Where where) const {
+  const DType from = Tracer::current().type(Tracer::current().use(*this, where)).dtype;
+  if (dtype == boolean) return to(dtype, where);
+  if (!is_floating(dtype)) {
+    if (is_floating(from)) return round_to_whole(to(f32, where), options.rounding).to(dtype, where);
+    if (!options.saturate || size_in_bytes(dtype) >= size_in_bytes(from)) return to(dtype, where);
+    const int greatest = dtype == i8 ? INT8_MAX : INT32_MAX;
+    return clamp(*this, -greatest - 1, greatest).to(dtype, where);
+  }
+  const bool toward_zero = options.rounding == Rounding::toward_zero;
+  if (options.rounding == Rounding::nearest_away || (toward_zero && !is_floating(from))) {
+    fail(where, "to: {} cannot be rounded to {} in that way; use Rounding::nearest_even", name_of(from),
+         name_of(dtype));
+  }
+  Tile x = to(f32, where);
+  if (options.saturate && size_in_bytes(dtype) > 1)
+    x = select(is_nan(x), x, clamp(x, -largest(dtype), largest(dtype)));
+  return toward_zero && dtype != f32 ? narrow_toward_zero(x, dtype) : x.to(dtype, where);
+}
+
+Tile Tile::bitcast(DType dtype, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(*this, where);
+  const Type from = tracer.type(value);
+  if (from.dtype == dtype) return *this;
+  if (size_in_bytes(from.dtype) != size_in_bytes(dtype) || from.dtype == boolean || dtype == boolean) {
+    fail(where, "bitcast: {} and {} do not have the same number of bits", name_of(from.dtype),
+         name_of(dtype));
+  }
+  return tracer.tile(tracer.emit("tile.bitcast", {value}, {dtype, from.shape}, where));
+}
+
+}  // namespace tilewright

@@ -1,0 +1,225 @@
+// Operations that make tiles or change their shapes: constructors, reshapes, slices and dot.
+#include <algorithm>
+#include <numeric>
+
+#include "dsl/language/values.h"
+#include "tilewright/operations.h"
+
+namespace tilewright {
+namespace detail {
+
+void check_tile_shape(const Shape& shape, std::string_view operation, Where where) {
+  constexpr std::int64_t max_elements = 1 << 20;
+  std::int64_t elements = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 1)
+      fail(where, "{}: a tile's extents must be positive, not {}", operation, shape.to_string());
+    elements *= std::min(extent, max_elements + 1);
+    if (elements > max_elements) {
+      fail(where, "{}: a {} tile is past the limit of {} elements; loop over smaller tiles", operation,
+           shape.to_string(), max_elements);
+    }
+  }
+}
+
+int checked_axis(int axis, int rank, std::string_view operation, Where where) {
+  if (axis < -rank || axis >= rank) fail(where, "{}: there is no axis {} at rank {}", operation, axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where) {
+  if (shape.rank() == Shape::max_rank) fail(where, "a tile has at most {} axes", Shape::max_rank);
+  Shape result;
+  for (int axis = 0; axis <= shape.rank(); ++axis) {
+    if (axis == position) result.push_back(extent);
+    if (axis < shape.rank()) result.push_back(shape[axis]);
+  }
+  return result;
+}
+
+ValueId reshape(ValueId value, const Shape& shape, Where where) {
+  Tracer& tracer = Tracer::current();
+  const Type from = tracer.type(value);
+  check_tile_shape(shape, "reshape", where);
+  if (from.shape == shape) return value;
+  if (from.shape.size() != shape.size()) {
+    fail(where, "reshape: {} has {} elements and {} has {}", from.shape.to_string(), from.shape.size(),
+         shape.to_string(), shape.size());
+  }
+  const char* name = shape.rank() == 0 ? "tile.item" : from.is_scalar() ? "tile.splat" : "tile.reshape";
+  return tracer.emit(name, {value}, {from.dtype, shape}, where);
+}
+
+ValueId broadcast(ValueId value, const Shape& shape, Where where) {
+  Tracer& tracer = Tracer::current();
+  const Type from = tracer.type(value);
+  check_tile_shape(shape, "broadcast", where);
+  if (from.shape == shape) return value;
+  if (from.is_scalar()) return tracer.emit("tile.splat", {value}, {from.dtype, shape}, where);
+
+  const int added = shape.rank() - from.shape.rank();
+  bool fits = added >= 0;
+  Shape aligned;
+  for (int axis = 0; fits && axis < shape.rank(); ++axis) {
+    aligned.push_back(axis < added ? 1 : from.shape[axis - added]);
+    fits = aligned[axis] == 1 || aligned[axis] == shape[axis];
+  }
+  if (!fits) fail(where, "broadcast: a {} tile cannot become {}", from.shape.to_string(), shape.to_string());
+  value = reshape(value, aligned, where);
+  return aligned == shape ? value : tracer.emit("tile.broadcast", {value}, {from.dtype, shape}, where);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+namespace {
+
+ValueId swap_axes(ValueId value, int first, int second, Where where) {
+  Tracer& tracer = Tracer::current();
+  Type type = tracer.type(value);
+  std::swap(type.shape[first], type.shape[second]);
+  return tracer.emit("tile.transpose", {value}, type, where,
+                     fmt::format("axes = array<i32: {}, {}>", first, second));
+}
+
+}  // namespace
+
+Tile Tile::t(Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(*this, where);
+  const Type type = tracer.type(value);
+  const int rank = type.shape.rank();
+  if (rank < 2) fail(where, "t: the tile is {}, and transposing needs two axes", type.describe());
+  return tracer.tile(swap_axes(value, rank - 2, rank - 1, where));
+}
+
+Tile Tile::permute(const std::vector<int>& order, Where where) const {
+  Tracer& tracer = Tracer::current();
+  ValueId value = tracer.use(*this, where);
+  std::vector<int> current(tracer.type(value).shape.rank());
+  std::iota(current.begin(), current.end(), 0);
+  if (!std::ranges::is_permutation(order, current)) {
+    fail(where, "permute: the order must name each of the tile's {} axes once, from 0", current.size());
+  }
+  for (int axis = 0; axis < std::ssize(order); ++axis) {
+    const auto found = static_cast<int>(std::ranges::find(current, order[axis]) - current.begin());
+    if (found != axis) value = swap_axes(value, axis, found, where);
+    std::swap(current[axis], current[found]);
+  }
+  return tracer.tile(value);
+}
+
+Tile Tile::slice(int axis, std::int64_t begin, std::int64_t end, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(*this, where);
+  Type type = tracer.type(value);
+  axis = checked_axis(axis, type.shape.rank(), "slice", where);
+  if (begin < 0 || begin >= end || end > type.shape[axis]) {
+    fail(where, "slice: {} to {} is not a part of axis {} of a {} tile", begin, end, axis,
+         type.shape.to_string());
+  }
+  if (end - begin == type.shape[axis]) return *this;
+  type.shape[axis] = end - begin;
+  return tracer.tile(tracer.emit("tile.slice", {value}, type, where,
+                                 fmt::format("axis = {} : i32, begin = {}", axis, begin)));
+}
+
+Tile concatenate(const std::vector<Tile>& tiles, int axis, Where where) {
+  Tracer& tracer = Tracer::current();
+  if (tiles.empty()) fail(where, "concatenate: needs at least one tile");
+  const Type first = tracer.type(tracer.use(tiles.front(), where));
+  axis = checked_axis(axis, first.shape.rank(), "concatenate", where);
+  Type joined = first;
+  joined.shape[axis] = 0;
+  std::vector<ValueId> parts;
+  for (const Tile& tile : tiles) {
+    parts.push_back(tracer.use(tile, where));
+    const Type part = tracer.type(parts.back());
+    Type expected = first;
+    expected.shape[axis] = part.shape[axis];
+    if (part != expected) {
+      fail(where, "concatenate: a {} tile cannot follow a {} tile along axis {}", part.describe(),
+           first.describe(), axis);
+    }
+    joined.shape[axis] += part.shape[axis];
+  }
+  check_tile_shape(joined.shape, "concatenate", where);
+  if (tiles.size() == 1) return tiles.front();
+  return tracer.tile(
+      tracer.emit("tile.concatenate", parts, joined, where, fmt::format("axis = {} : i32", axis)));
+}
+
+Tile Tile::reshape(const Shape& shape, Where where) const {
+  Tracer& tracer = Tracer::current();
+  return tracer.tile(detail::reshape(tracer.use(*this, where), shape, where));
+}
+
+Tile Tile::unsqueeze(int axis, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const Shape from = tracer.type(tracer.use(*this, where)).shape;
+  return reshape(with_axis_inserted(from, checked_axis(axis, from.rank() + 1, "unsqueeze", where), 1, where),
+                 where);
+}
+
+Tile Tile::broadcast_to(const Shape& shape, Where where) const {
+  Tracer& tracer = Tracer::current();
+  return tracer.tile(broadcast(tracer.use(*this, where), shape, where));
+}
+
+Tile zeros(const Shape& shape, DType dtype, Where where) { return full(shape, Operand(0, where), dtype); }
+
+Tile full(const Shape& shape, const Operand& value, DType dtype) {
+  check_tile_shape(shape, "full", value.where());
+  return Tracer::current().tile(broadcast(value_as(value, dtype), shape, value.where()));
+}
+
+Tile arange(std::int64_t count, Where where) {
+  Tracer& tracer = Tracer::current();
+  check_tile_shape({count}, "arange", where);
+  return tracer.tile(tracer.emit("tile.iota", {}, {i32, {count}}, where));
+}
+
+Tile repeat(const Tile& tile, int axis, std::int64_t times, Where where) {
+  Tracer& tracer = Tracer::current();
+  Shape shape = tracer.type(tracer.use(tile, where)).shape;
+  axis = checked_axis(axis, shape.rank(), "repeat", where);
+  const Shape spread = with_axis_inserted(shape, axis + 1, times, where);
+  check_tile_shape(spread, "repeat", where);
+  shape[axis] *= times;
+  if (spread[axis] == 1 || times == 1) return tile.broadcast_to(shape, where);
+  return tile.unsqueeze(axis + 1, where).broadcast_to(spread, where).reshape(shape, where);
+}
+
+Tile dot(const Tile& left, const Tile& right, Precision precision, Where where) {
+  Tracer& tracer = Tracer::current();
+  const ValueId a = tracer.use(left, where);
+  const ValueId b = tracer.use(right, where);
+  const Type a_type = tracer.type(a);
+  const Type b_type = tracer.type(b);
+  if (a_type.shape.rank() != 2 || b_type.shape.rank() != 2) {
+    fail(where, "dot: both tiles must have two axes: the left tile is {} and the right is {}",
+         a_type.shape.to_string(), b_type.shape.to_string());
+  }
+  if (a_type.shape[1] != b_type.shape[0]) {
+    fail(where, "dot: inner extents differ: the left tile is {} and the right is {}",
+         a_type.shape.to_string(), b_type.shape.to_string());
+  }
+  const auto are = [&](DType one, DType other) {
+    return (a_type.dtype == one && b_type.dtype == other) || (a_type.dtype == other && b_type.dtype == one);
+  };
+  if (a_type.dtype != b_type.dtype && !are(e4m3fn, e5m2) && !are(e4m3fnuz, e5m2fnuz)) {
+    fail(where, "dot: the left tile is {} and the right is {}; convert one with `to`", name_of(a_type.dtype),
+         name_of(b_type.dtype));
+  }
+  if (!is_floating(a_type.dtype) && a_type.dtype != i8) {
+    fail(where, "dot: takes floats or i8, not {}; convert the tiles with `to`", name_of(a_type.dtype));
+  }
+  const Type result{is_floating(a_type.dtype) ? f32 : i32, {a_type.shape[0], b_type.shape[1]}};
+  check_tile_shape(result.shape, "dot", where);
+  const ValueId zero = broadcast(value_as(Operand(0, where), result.dtype), result.shape, where);
+  return tracer.tile(tracer.emit("tile.dot", {a, b, zero}, result, where,
+                                 precision == Precision::tf32 && a_type.dtype == f32 ? "tf32" : ""));
+}
+
+}  // namespace tilewright

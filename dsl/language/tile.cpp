@@ -1,0 +1,84 @@
+#include "tilewright/tile.h"
+
+#include "dsl/language/values.h"
+
+namespace tilewright {
+using detail::Tracer;
+
+namespace detail {
+
+ValueId cast(ValueId value, DType dtype, Where where) {
+  Tracer& tracer = Tracer::current();
+  const Type from = tracer.type(value);
+  if (from.dtype == dtype) return value;
+  if (from.dtype == i32 && dtype == i64 && tracer.index_type() == i64)
+    return tracer.recompute(value, i64, where);
+  const ValueId result = tracer.emit("tile.cast", {value}, {dtype, from.shape}, where);
+  if (from.dtype == i32 && dtype == i64) tracer.copy_known_value(value, result);
+  return result;
+}
+
+ValueId value_as(const Operand& operand, DType dtype) {
+  Tracer& tracer = Tracer::current();
+  const std::optional<ValueId> tile = tracer.tile_in(operand);
+  return cast(tile ? *tile : tracer.number(operand, dtype), dtype, operand.where());
+}
+
+ValueId integer_value(const Operand& operand, std::string_view role) {
+  const DType dtype = Tracer::current().dtype_of(operand);
+  if (is_floating(dtype) || dtype == boolean) {
+    fail(operand.where(), "{} must be an integer, not {}", role, name_of(dtype));
+  }
+  return value_as(operand, dtype == i64 ? i64 : i32);
+}
+
+ValueId scalar_integer(const Operand& operand, std::string_view role) {
+  const ValueId value = integer_value(operand, role);
+  const Type type = Tracer::current().type(value);
+  if (!type.is_scalar()) fail(operand.where(), "{} must be a scalar, not a {} tile", role, type.describe());
+  return value;
+}
+
+}  // namespace detail
+
+Tile::Tile() : variable_(Tracer::current().declare()) {}
+
+Tile::Tile(const Tile& other) : Tile() { Tracer::current().assign(*this, other); }
+
+Tile::~Tile() { Tracer::forget(variable_); }
+
+Tile& Tile::operator=(const Tile& other) {
+  if (this != &other) Tracer::current().assign(*this, other);
+  return *this;
+}
+
+DType Tile::dtype() const {
+  Tracer& tracer = Tracer::current();
+  return tracer.type(tracer.use(*this, Where::current())).dtype;
+}
+
+Shape Tile::shape() const {
+  Tracer& tracer = Tracer::current();
+  return tracer.type(tracer.use(*this, Where::current())).shape;
+}
+
+Tile Tile::to(DType dtype, Where where) const {
+  Tracer& tracer = Tracer::current();
+  return tracer.tile(detail::cast(tracer.use(*this, where), dtype, where));
+}
+
+Operand::Operand(const Tile& tile, Where where)
+    : kind_(Kind::tile), value_(Tracer::current().read(tile)), where_(where) {}
+
+Index::Index(const Tile& tile, Where where)
+    : Tile(Tracer::current().tile(detail::scalar_integer(Operand(tile, where), "an Index"))) {}
+
+Tile Index::from_number(const Operand& number) {
+  Tracer& tracer = Tracer::current();
+  const bool wide = Tracer::is_long(number) || tracer.dtype_of(number) == i64;
+  const detail::ValueId value = tracer.number(number, wide ? i64 : tracer.index_type());
+  if (tracer.index_type() == i32) tracer.note_promotion(value, {number});
+  return tracer.tile(value);
+}
+
+}  // namespace tilewright

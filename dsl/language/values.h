@@ -1,0 +1,31 @@
+// Conversions of traced values, which the operations share.
+#pragma once
+
+#include <string_view>
+
+#include "dsl/trace/message.h"
+#include "dsl/trace/tracer.h"
+
+namespace tilewright::detail {
+
+/// Fails unless a tile may have this shape.
+void check_tile_shape(const Shape& shape, std::string_view operation, Where where);
+/// `axis` counted from the first, for a negative one counts from the last. Fails if it is out of range.
+int checked_axis(int axis, int rank, std::string_view operation, Where where);
+
+/// The shape to which all the operands broadcast.
+Shape common_shape(std::string_view operation, std::initializer_list<Operand> operands);
+/// `shape` with one more axis, before `position`.
+Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where);
+
+ValueId cast(ValueId value, DType dtype, Where where);
+ValueId reshape(ValueId value, const Shape& shape, Where where);
+ValueId broadcast(ValueId value, const Shape& shape, Where where);
+/// The operand, be it a tile or a C++ number, with this element type.
+ValueId value_as(const Operand& operand, DType dtype);
+/// An integer operand as i32 or i64, whichever is the narrower that holds it.
+ValueId integer_value(const Operand& operand, std::string_view role);
+/// As `integer_value`, for a scalar.
+ValueId scalar_integer(const Operand& operand, std::string_view role);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,117 @@
+#include "tilewright/view.h"
+
+#include "dsl/language/access.h"
+#include "dsl/language/values.h"
+
+namespace tilewright {
+using namespace detail;
+
+namespace {
+
+Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, const Shape& shape,
+              std::string_view operation, Where where) {
+  Tracer& tracer = Tracer::current();
+  const int rank = static_cast<int>(view.extents.size());
+  if (std::ssize(coordinates) != rank) {
+    fail(where, "{}: the view has {} axes, but {} coordinates were given", operation, rank,
+         coordinates.size());
+  }
+  if (shape.rank() > rank) {
+    fail(where, "{}: a {} tile has more axes than the view's {}", operation, shape.to_string(), rank);
+  }
+  Access access{view, shape, where};
+  for (int axis = 0; axis < rank; ++axis) {
+    ValueId coordinate = integer_value(coordinates[axis], fmt::format("{}: a coordinate", operation));
+    if (tracer.type(view.extents[axis]).dtype == i64 && tracer.index_type() == i64)
+      coordinate = cast(coordinate, i64, where);
+    const Shape positions = tracer.type(coordinate).shape;
+    if (positions.rank() > 0) {
+      const int tile_axis = axis - (rank - shape.rank());
+      if (tile_axis < 0 || positions != Shape{shape[tile_axis]}) {
+        fail(where, "{}: coordinate {} is a {} tile; for a {} access it must be a scalar{}", operation, axis,
+             positions.to_string(), shape.to_string(),
+             tile_axis < 0 ? "" : fmt::format(" or {} positions along one axis", shape[tile_axis]));
+      }
+      Shape along_axis;
+      for (int other = 0; other < shape.rank(); ++other)
+        along_axis.push_back(other == tile_axis ? shape[other] : 1);
+      coordinate = reshape(coordinate, along_axis, where);
+    }
+    access.coordinates.push_back(coordinate);
+  }
+  return access;
+}
+
+Tile load_from(const View& view, const std::vector<Operand>& coordinates, const Shape& shape,
+               std::optional<ValueId> fill, Where where) {
+  Tracer& tracer = Tracer::current();
+  check_tile_shape(shape, "load", where);
+  return tracer.tile(locate(tracer.info(view, where), coordinates, shape, "load", where).load(fill));
+}
+
+}  // namespace
+
+DType View::dtype() const {
+  const Tracer& tracer = Tracer::current();
+  return tracer.type(tracer.info(*this, Where::current()).value).dtype;
+}
+
+int View::rank() const {
+  return static_cast<int>(Tracer::current().info(*this, Where::current()).extents.size());
+}
+
+Index View::extent(int axis, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId extent = tracer.info(*this, where).extents[checked_axis(axis, rank(), "extent", where)];
+  return tracer.tile(cast(extent, tracer.index_type(), where));
+}
+
+std::optional<std::int64_t> View::constant_extent(int axis, Where where) const {
+  const Tracer& tracer = Tracer::current();
+  return tracer.value(tracer.info(*this, where).extents[checked_axis(axis, rank(), "extent", where)])
+      .constant;
+}
+
+Index View::stride(int axis, Where where) const {
+  Tracer& tracer = Tracer::current();
+  return tracer.tile(tracer.info(*this, where).strides[checked_axis(axis, rank(), "stride", where)]);
+}
+
+Pointers View::pointer(Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ViewInfo view = tracer.info(*this, where);
+  const bool has_wide_strides = !view.strides.empty() && tracer.type(view.strides.front()).dtype == i64;
+  // In debug mode a stray offset is reported as it is.
+  const DType offsets = has_wide_strides || tracer.debugging() ? i64 : tracer.index_type();
+  const ViewInfo array{.base = view.base, .parameter = view.parameter, .origin = view.origin};
+  return Tracer::pointers(tracer.add_view(dtype(), array, where),
+                          tracer.tile(tracer.integer(0, offsets, where)));
+}
+
+Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, Where where) const {
+  return load_from(*this, coordinates, shape, std::nullopt, where);
+}
+
+Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, const Operand& fill) const {
+  const ValueId value = value_as(fill, dtype());
+  const Type type = Tracer::current().type(value);
+  if (!type.is_scalar())
+    fail(fill.where(), "load: the fill must be a scalar, not a {} tile", type.describe());
+  return load_from(*this, coordinates, shape, value, fill.where());
+}
+
+void View::store(const std::vector<Operand>& coordinates, const Tile& tile, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(tile, where);
+  locate(tracer.info(*this, where), coordinates, tile.shape(), "store", where).store(value);
+}
+
+Tile View::atomic(Atomic operation, const std::vector<Operand>& coordinates, const Tile& tile,
+                  Ordering ordering, Where where) const {
+  Tracer& tracer = Tracer::current();
+  const ValueId value = tracer.use(tile, where);
+  const Access access = locate(tracer.info(*this, where), coordinates, tile.shape(), "atomic", where);
+  return tracer.tile(access.atomic(operation, value, ordering));
+}
+
+}  // namespace tilewright

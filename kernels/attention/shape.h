@@ -1,0 +1,39 @@
+// The files, search space and default choice of decode attention.
+#pragma once
+
+#include <compare>
+#include <string>
+#include <vector>
+
+#include "kernels/attention/kernel.h"
+
+namespace tilewright::kernels {
+
+/// The host does not know the requests' lengths, so only their number, `m`, chooses among a shape's configs.
+struct AttentionShape : OwnFileShape<AttentionKnobs> {
+  std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t key_size = 0;
+  std::int64_t value_size = 0;
+  bool values_in_keys = false;
+
+  std::string file_name(const DeviceProperties& device) const;
+  /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
+  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
+  std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
+  Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
+  std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
+  std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
+
+  auto operator<=>(const AttentionShape&) const = default;
+
+ private:
+  /// With this many programs on each processor. 0 if there is no room for even one.
+  int stages_that_fit(const DeviceProperties& device, const Knobs& knobs, int resident) const;
+  /// The knobs that go with a tile. Their stages are 0 if it does not fit.
+  Knobs for_tile(const DeviceProperties& device, std::int64_t m, int block_h, int block_n,
+                 int resident) const;
+  int widest_block_h(const DeviceProperties& device) const;
+};
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,207 @@
+// Every way to cut a matmul up is ranked by the cost model. The tuner starts with the head of that list, and
+// moves along it one knob at a time.
+#include "kernels/gemm/hopper.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include "dsl/operation/operand_checker.h"
+#include "kernels/gemm/cost_model.h"
+#include "kernels/gemm/hopper_model.h"
+
+namespace tilewright::kernels::hopper {
+namespace {
+
+constexpr std::array ring_depths = {2, 3, 4, 5, 6, 7, 8, 12};
+/// Shorter tiles serve small batches, with the operands swapped.
+constexpr int tall_rows = 64;
+constexpr int most_sums_a_thread = 128;
+/// The compiler fetches the scales of this many steps together, and overlaps steps that are unrolled.
+constexpr int usual_unroll = 4;
+/// The model is seldom further out than this.
+constexpr double hopeless_ratio = 1.3;
+constexpr std::size_t first_candidates = 11;
+constexpr std::size_t first_portable_candidates = 2;
+
+struct Sharing {
+  int split_k, cluster_m, cluster_n;
+};
+constexpr std::array<Sharing, 9> sharings = {
+    {{1, 1, 1}, {1, 2, 1}, {1, 1, 2}, {2, 1, 1}, {3, 1, 1}, {4, 1, 1}, {6, 1, 1}, {7, 1, 1}, {8, 1, 1}}};
+
+std::vector<int> widths_for(const MatmulShape& shape, int block_m) {
+  if (block_m < tall_rows) return {32, 64, 128};
+  // 16-bit weights may be contiguous along N, and then come in narrow, slow pieces unless the width suits the
+  // swizzle.
+  if (size_in_bytes(shape.input) > 1) return {32, 64, 128, 192, 256};
+  return {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256};
+}
+
+bool suits_warps(const MatmulKnobs& knobs) {
+  const auto [block_m, block_n] = std::pair(knobs.tiling.block_m, knobs.tiling.block_n);
+  // Each of two warp groups needs 64 rows of one operand.
+  const bool divides = knobs.num_warps == 4 || block_m >= 128 || block_n % 128 == 0;
+  return divides && block_m * block_n <= most_sums_a_thread * 32 * knobs.num_warps;
+}
+
+bool has_work_for_all(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                      const MatmulTiling& tiling) {
+  if (tiling.split_k > 1) {
+    return shape.may_split && ceil_div(shape.k, tiling.block_k) >= std::int64_t{2} * tiling.split_k &&
+           program_count(shape, m, tiling) <= programs_at_once(device, tiling, 2);
+  }
+  if (tiling.cluster_m > 1) return m > tiling.block_m;
+  return tiling.cluster_n == 1 || (tiling.block_m >= tall_rows && shape.n > tiling.block_n);
+}
+
+/// With as many stages as the work can fill and as leave room for `resident` blocks; 0 if two do not fit.
+MatmulKnobs with_usual_stages(const MatmulShape& shape, DeviceProperties device, std::int64_t m,
+                              MatmulKnobs knobs, int resident) {
+  constexpr int reserved_for_a_block = 1024;
+  const std::int64_t tiles =
+      ceil_div(program_count(shape, m, knobs.tiling), programs_at_once(device, knobs.tiling, resident));
+  const auto filled = std::ranges::lower_bound(ring_depths, step_count(shape, knobs.tiling) * tiles);
+  knobs.num_stages = filled == ring_depths.end() ? ring_depths.back() : *filled;
+  device.shared_bytes = (device.shared_bytes + reserved_for_a_block) / resident - reserved_for_a_block;
+  const auto beyond = std::ranges::upper_bound(ring_depths, stages_that_fit(shape, device, knobs));
+  knobs.num_stages = beyond == ring_depths.begin() ? 0 : *(beyond - 1);
+  return knobs;
+}
+
+/// A default must compile quickly. That takes longest where a thread has too many sums for steps to overlap,
+/// which is also where unrolling gains least, and where a tall tile's split loop has steps left over.
+int quick_unroll(const MatmulKnobs& knobs) {
+  const MatmulTiling& tiling = knobs.tiling;
+  const bool has_many_sums = tiling.block_m * tiling.block_n > most_sums_a_thread / 2 * 32 * knobs.num_warps;
+  return has_many_sums || (tiling.split_k > 1 && tiling.block_m >= tall_rows) ? 2 : usual_unroll;
+}
+
+/// The tensor cores run dry at a loop's edge, so more unrolling gains a little. It takes too long to compile
+/// for a default, and the assembler takes many seconds over 16 steps of the largest tiles.
+int deep_unroll(const MatmulShape& shape, const MatmulTiling& tiling) {
+  const int most = tiling.block_m * tiling.block_n > 128 * 128 ? 12 : 16;
+  for (const int unroll : {16, 12, 8}) {
+    if (unroll <= most && tiling.block_m >= tall_rows && tiling.split_k == 1 &&
+        step_count(shape, tiling) % unroll == 0)
+      return unroll;
+  }
+  return usual_unroll;
+}
+
+struct Estimate {
+  MatmulKnobs knobs;
+  double nanoseconds;
+};
+
+void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m, MatmulKnobs knobs,
+                  std::vector<Estimate>& all) {
+  MatmulTiling& tiling = knobs.tiling;
+  for (const Sharing& sharing : sharings) {
+    std::tie(tiling.split_k, tiling.cluster_m, tiling.cluster_n) =
+        std::tie(sharing.split_k, sharing.cluster_m, sharing.cluster_n);
+    if (!has_work_for_all(shape, device, m, tiling)) continue;
+    // Warp groups that share rows cannot stage a split tile's result, which is then slow to store.
+    if (tiling.split_k > 1 && knobs.num_warps == 8 && tiling.block_m < 128 && tiling.block_n > 128) continue;
+    const bool crowded = program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
+    for (int resident = 1; resident <= (crowded ? 2 : 1); ++resident) {
+      tiling.unroll = shape.is_scaled() && step_count(shape, tiling) > 1 ? quick_unroll(knobs) : 1;
+      if (resident > 1 && !can_share_processor(knobs)) tiling.unroll = 1;
+      if (resident > 1 && !can_share_processor(knobs)) continue;
+      const MatmulKnobs sized = with_usual_stages(shape, device, m, knobs, resident);
+      if (sized.num_stages == 0 || (!all.empty() && all.back().knobs == sized)) continue;
+      all.push_back({sized, hopper::estimated_nanoseconds(shape, device, m, sized)});
+    }
+  }
+}
+
+/// Fastest first.
+std::vector<Estimate> ranking(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {
+  std::vector<Estimate> all;
+  for (const int block_m : {8, 16, 32, 64, 128, 256}) {
+    if (block_m >= std::max<std::int64_t>(2 * m, 17) || block_m < std::min<std::int64_t>(m / 4, tall_rows))
+      continue;
+    for (const int block_n : widths_for(shape, block_m)) {
+      if (block_n > std::max<std::int64_t>(2 * shape.n, 64)) continue;
+      for (const int warps : {4, 8}) {
+        // Short tiles serve batches of few row tiles, where grouping only adds arithmetic.
+        const MatmulKnobs knobs{{block_m, block_n, usual_block_k(shape, device), block_m < tall_rows ? 1 : 8},
+                                warps};
+        if (suits_warps(knobs)) add_sharings(shape, device, m, knobs, all);
+      }
+    }
+  }
+  std::ranges::sort(all, {}, &Estimate::nanoseconds);
+  return all;
+}
+
+bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
+  const MatmulTiling &x = a.tiling, &y = b.tiling;
+  const bool widths_adjoin = std::abs(x.block_n - y.block_n) <= 16 ||
+                             std::max(x.block_n, y.block_n) == 2 * std::min(x.block_n, y.block_n);
+  const std::array moves = {
+      x.block_m != y.block_m, x.block_n != y.block_n, a.num_warps != b.num_warps,
+      std::tie(x.split_k, x.cluster_m, x.cluster_n) != std::tie(y.split_k, y.cluster_m, y.cluster_n)};
+  return widths_adjoin && std::ranges::count(moves, true) == 1;
+}
+
+}  // namespace
+
+int stages_that_fit(const MatmulShape& shape, const DeviceProperties& device, MatmulKnobs knobs) {
+  while (knobs.num_stages > 1 && shared_bytes(shape, knobs) > device.shared_bytes) --knobs.num_stages;
+  return knobs.num_stages;
+}
+
+MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {
+  const std::vector<Estimate> all = ranking(shape, device, m);
+  return all.empty() ? MatmulKnobs{{8, 64, usual_block_k(shape, device)}, 4, 1} : all.front().knobs;
+}
+
+std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProperties& device,
+                                    std::int64_t m) {
+  std::vector<MatmulKnobs> chosen;
+  std::vector<MatmulKnobs> portable;
+  for (auto [knobs, nanoseconds] : ranking(shape, device, m)) {
+    if (chosen.size() < first_candidates) chosen.push_back(knobs);
+    knobs.tiling.unroll = 1;
+    knobs.num_stages = std::min(knobs.num_stages, max_upstream_stages);
+    if (portable.size() < first_portable_candidates && shape.portable_entry(knobs) &&
+        std::ranges::count(portable, knobs) == 0)
+      portable.push_back(knobs);
+  }
+  for (const MatmulKnobs& knobs : portable) {
+    if (std::ranges::count(chosen, knobs) == 0) chosen.push_back(knobs);
+  }
+  return chosen;
+}
+
+std::vector<MatmulKnobs> neighbours(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                                    const MatmulKnobs& leader) {
+  std::vector<MatmulKnobs> found;
+  const std::vector<Estimate> all = ranking(shape, device, m);
+  for (const auto& [knobs, nanoseconds] : all) {
+    if (nanoseconds > hopeless_ratio * all.front().nanoseconds) break;
+    if (is_one_move_from(knobs, leader)) found.push_back(knobs);
+  }
+  const auto add = [&](auto change) {
+    MatmulKnobs knobs = leader;
+    change(knobs);
+    if (knobs != leader && stages_that_fit(shape, device, knobs) == knobs.num_stages) found.push_back(knobs);
+  };
+  const int deepest = with_usual_stages(shape, device, m, leader, 1).num_stages;
+  for (const int stages : {deepest, std::max(deepest * 2 / 3, 2), std::min(deepest, max_upstream_stages)})
+    add([&](MatmulKnobs& knobs) { knobs.num_stages = std::max(stages, 1); });
+  // All groups of at least the number of row tiles give the same order.
+  const std::int64_t row_tiles = ceil_div(m, std::int64_t{leader.tiling.block_m} * leader.tiling.cluster_m);
+  for (const int group : {4, 8, 16}) {
+    if (std::min<std::int64_t>(group, row_tiles) != std::min<std::int64_t>(leader.tiling.group_m, row_tiles))
+      add([&](MatmulKnobs& knobs) { knobs.tiling.group_m = group; });
+  }
+  for (const int unroll : std::set{1, usual_unroll, deep_unroll(shape, leader.tiling)}) {
+    if (step_count(shape, leader.tiling) > 1) add([&](MatmulKnobs& knobs) { knobs.tiling.unroll = unroll; });
+  }
+  return found;
+}
+
+}  // namespace tilewright::kernels::hopper

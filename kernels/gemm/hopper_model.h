@@ -1,0 +1,23 @@
+// What a matmul's config needs on Hopper, and how long it takes. The compiler has the last word on what fits.
+#pragma once
+
+#include "kernels/gemm/shape.h"
+
+namespace tilewright::kernels::hopper {
+
+/// Of one block, with its output staged.
+int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs);
+/// The part of that through which the output is stored.
+int staged_output_bytes(const MatmulShape& shape, const MatmulKnobs& knobs);
+/// How many programs run at once, if `resident` blocks fit a multiprocessor.
+std::int64_t programs_at_once(const DeviceProperties& device, const MatmulTiling& tiling, int resident);
+std::int64_t program_count(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling);
+/// The K steps of one block in one tile.
+std::int64_t step_count(const MatmulShape& shape, const MatmulTiling& tiling);
+/// Whether a block leaves registers for another beside it.
+bool can_share_processor(const MatmulKnobs& knobs);
+
+double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                             const MatmulKnobs& knobs);
+
+}  // namespace tilewright::kernels::hopper

@@ -1,0 +1,120 @@
+#include "kernels/moe/reference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "kernels/common/dot_product.h"
+
+namespace tilewright::kernels {
+namespace {
+
+using enum MoeScaling::Kind;
+using Row = std::vector<double>;
+
+double rounded(DType dtype, double value) {
+  std::uint64_t bits = 0;
+  store_element(dtype, &bits, value);
+  return load_element(dtype, &bits);
+}
+
+/// What a row stands for once it is quantised.
+Row quantised(const MoeShape& shape, Row row) {
+  const DType type = shape.weights;
+  const double greatest = type == i8 ? 127 : type == e4m3fnuz ? 224 : type == e4m3fn ? 448 : 57344;
+  const std::size_t group_size = shape.scaling.kind == block ? shape.scaling.block_k : row.size();
+  for (std::size_t first = 0; first < row.size(); first += group_size) {
+    const std::span<double> group = std::span(row).subspan(first, std::min(group_size, row.size() - first));
+    double magnitude = rounded(f32, 1e-10);
+    for (const double value : group) magnitude = std::max(magnitude, std::abs(value));
+    const double scale = rounded(f32, magnitude / greatest);
+    for (double& value : group) {
+      if (type == i8 && shape.scaling.kind == channel) {
+        value = std::round(rounded(f32, value * rounded(f32, greatest / magnitude))) * scale;
+      } else if (type == i8) {
+        value = std::nearbyint(rounded(f32, value / scale)) * scale;
+      } else {
+        value = rounded(type, rounded(f32, value / scale)) * scale;
+      }
+    }
+  }
+  return row;
+}
+
+Row weight_row(const MoeShape& shape, const tuner::HostMatrix& values, const tuner::HostMatrix* scales,
+               std::int64_t expert, std::int64_t row) {
+  Row weights = values.row((expert * (values.operand().rows / shape.experts)) + row);
+  if (scales == nullptr) return weights;
+  const auto& [kind, block_n, block_k] = shape.scaling;
+  const Row factors =
+      kind == channel ? Row{scales->at(expert, row)}
+                      : scales->row((expert * (scales->operand().rows / shape.experts)) + (row / block_n));
+  const std::size_t run = kind == channel ? weights.size() : block_k;
+  for (std::size_t group = 0; group < factors.size(); ++group) {
+    for (std::size_t k = group * run; k < std::min((group + 1) * run, weights.size()); ++k)
+      weights[k] *= factors[group];
+  }
+  return weights;
+}
+
+Row hidden_row(const MoeShape& shape, MoeActivation activation, const MoeInputs& inputs, const Row& x,
+               std::int64_t expert) {
+  const auto product = [&](std::int64_t row) {
+    return dot_product(x, weight_row(shape, *inputs.w1, inputs.w1_scale, expert, row), {}).value;
+  };
+  Row hidden(shape.n);
+  for (std::int64_t i = 0; i < shape.n; ++i) {
+    const double gate = product(i);
+    const double share = activation == MoeActivation::silu ? 1 / (1 + std::exp(-gate))
+                                                           : (1 + std::erf(gate / std::numbers::sqrt2)) / 2;
+    hidden[i] =
+        rounded(shape.scaling.kind == none ? shape.weights : f32, gate * share * product(shape.n + i));
+  }
+  return shape.scaling.kind == none ? hidden : quantised(shape, hidden);
+}
+
+/// The relative error of the whole result. A sum that is a little off may be rounded the other way between
+/// the products, and a few such whole steps outweigh all other errors.
+double expected_error(const MoeShape& shape, DType output, DeviceKind device) {
+  if (shape.scaling.kind != none) return shape.weights != i8 && device != DeviceKind::cpu ? 2e-2 : 1e-2;
+  return std::hypot(output == bf16 ? 3e-3 : 1e-3, 4 * f32_sum_error(shape.hidden).of_norm);
+}
+
+}  // namespace
+
+tuner::Reference moe_reference(const MoeShape& shape, MoeActivation activation, const MoeInputs& inputs,
+                               const tuner::Sample& sample, DeviceKind device) {
+  const DType output = inputs.x->operand().dtype;
+  const double error = expected_error(shape, output, device);
+  const double step = shape.scaling.kind == none                           ? 0x1p-7
+                      : shape.weights == e5m2 || shape.weights == e5m2fnuz ? 0.25
+                                                                           : 0.125;
+  tuner::Reference reference{.frobenius_tolerance = error};
+  for (const std::int64_t token : sample.rows) {
+    const Row x = shape.scaling.kind == none ? inputs.x->row(token) : quantised(shape, inputs.x->row(token));
+    Row sums(sample.columns.size()), squares(sums), largest(sums);
+    for (int slot = 0; slot < shape.top_k; ++slot) {
+      const auto expert = static_cast<std::int64_t>(inputs.experts->at(token, slot));
+      if (expert < 0 || expert >= shape.experts) continue;
+      const double weight = inputs.weights->at(token, slot);
+      const Row hidden = hidden_row(shape, activation, inputs, x, expert);
+      for (std::size_t i = 0; i < sums.size(); ++i) {
+        const Row down = weight_row(shape, *inputs.w2, inputs.w2_scale, expert, sample.columns[i]);
+        const double product = weight * dot_product(hidden, down, {}).value;
+        sums[i] += product;
+        largest[i] = std::max(largest[i], std::abs(product) * 0x1p-7);
+        for (std::int64_t k = 0; k < shape.n; ++k) {
+          const double term = weight * hidden[k] * down[k];
+          squares[i] += term * term;
+          largest[i] = std::max(largest[i], std::abs(term) * step);
+        }
+      }
+    }
+    // Six deviations, and one step of the largest term.
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      reference.elements.push_back({sums[i], (6 * error * std::sqrt(squares[i])) + largest[i]});
+  }
+  return reference;
+}
+
+}  // namespace tilewright::kernels

@@ -1,0 +1,124 @@
+#include "kernels/moe/unsorted.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/common/view_arguments.h"
+
+namespace tilewright::kernels {
+namespace {
+
+using enum MoeScaling::Kind;
+
+/// Several scale groups are quantised at once only while the tile stays this short.
+constexpr int most_rows = 32;
+
+/// As i32. An id that is not one of the stack's becomes -1.
+Tile among(const Tile& ids, const View& stack) {
+  return select(ids >= 0 && ids < stack.extent(0), ids, -1).to(i32);
+}
+
+void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& experts,
+             const View& x, const View& w, const View& w_scale, const View& out) {
+  const int width = (c.block_n + 1) / 2;
+  const int slots = known_extent(experts, 1);
+  for (const auto& [pair, n] : tiles_of(out, {1, width})) {
+    const Index token = pair / slots;
+    const Tile expert = among(experts.load({token, pair % slots}, {}), w);
+    const auto multiply = [&] {
+      const LeftRows left(scaling, {x, x}, w.dtype(), token, 1);
+      const std::vector<Tile> sums = expert_products(c, scaling, left, {w, w_scale}, expert, n, 2, width);
+      out.store({pair, n}, (activated(activation, sums[0]) * sums[1]).to(out.dtype()));
+    };
+    when(expert >= 0, multiply, [&] { out.store({pair, n}, zeros({1, width}, out.dtype())); });
+  }
+}
+
+/// The scales of `count` columns of a product from `n` on. Each of `experts` has a row for each of `groups`
+/// scale groups from `k` on.
+Tile block_scales(const MoeScaling& scaling, const View& scales, const Tile& experts, const Index& n,
+                  int count, const Index& k, int groups) {
+  const std::int64_t rows = experts.shape()[0];
+  const int run = std::gcd(count, scaling.block_n);
+  const Tile blocks = (n + arange(count / run) * run) / scaling.block_n;
+  const Tile loaded = scales.load({experts, blocks, k / scaling.block_k}, {rows, count / run, groups})
+                          .permute({0, 2, 1})
+                          .reshape({rows * groups, count / run});
+  return run == count ? loaded : repeat(loaded, 1, run);
+}
+
+/// The second product of each of a token's pairs, whose experts are `ids`.
+///
+/// All the token's rows are multiplied by each expert's matrix, and only the expert's own row is kept. The
+/// others cost nothing, since the tensor cores take 8 rows or more, and so all are quantised at once.
+/// Likewise, the scale groups within `block_k` are rows of their own.
+Tile token_products(const MatmulTiling& c, const MoeScaling& scaling, const View& experts, const Index& token,
+                    const Tile& ids, const View& hidden, const ScaledView& weights, const Index& n) {
+  const auto& [w, w_scale] = weights;
+  const int slots = static_cast<int>(ids.shape()[0]);
+  const LeftRows left(scaling, {hidden, hidden}, w.dtype(), token * slots, slots);
+  const int most_groups = std::max(most_rows / slots, 1);
+  const int groups = scaling.kind == block ? std::clamp(c.block_k / scaling.block_k, 1, most_groups) : 1;
+  const int rows = slots * groups;
+  const int step = groups > 1 ? scaling.block_k : left.step(c.block_k);
+  Tile sums = zeros({rows, c.block_n}, f32);
+  for (const Index& k : range(0, left.depth(), groups * step).split(c.split_k)) {
+    const Quantised a = groups > 1 ? left.groups(k, groups) : left.part(k, step);
+    Tile part = zeros(sums.shape(), f32);
+    for (const Index& row : range(0, rows, 1).unroll(c.unroll)) {
+      const Tile expert = among(experts.load({token, row / groups}, {}), w);
+      const Tile right = w.load({expert, n, k + row % groups * step}, {c.block_n, step}).t();
+      part += dot(a.values, right) * (arange(rows).unsqueeze(1) == row).to(f32);
+    }
+    if (scaling.kind == block)
+      part = part * a.scales * block_scales(scaling, w_scale, ids, n, c.block_n, k, groups);
+    sums += part;
+  }
+  const Tile products = sum(sums.reshape({slots, groups, c.block_n}), 1);
+  return scaling.kind == channel
+             ? products * left.channel_scales() * w_scale.load({ids, n}, {slots, c.block_n})
+             : products;
+}
+
+void down(const MatmulTiling& c, const MoeScaling& scaling, const View& experts, const View& shares,
+          const Scalar<float>& routed_scaling, const View& hidden, const View& w, const View& w_scale,
+          const View& out) {
+  const int slots = known_extent(experts, 1);
+  // Tiles that run together have the same columns, so an expert that two tokens share is found in the cache.
+  for (const auto& [n, token] : tiles_of({out.extent(1), out.extent(0)}, {c.block_n, 1})) {
+    const Tile ids = among(experts.load({token, 0}, {slots}), w);
+    const Tile products = token_products(c, scaling, experts, token, ids, hidden, {w, w_scale}, n);
+    const Tile weights = select(ids >= 0, shares.load({token, 0}, {slots}), 0).unsqueeze(1);
+    const Tile total = sum(weighted(products, weights), 0);
+    out.store({token, n}, (total * routed_scaling).to(out.dtype()));
+  }
+}
+
+ViewArgument streamed(const TensorView& stack) {
+  return ViewArgument(stack).with_constant_extents({1, 2}).with_streamed_contents();
+}
+
+}  // namespace
+
+Call bind_unsorted_gate_up(const MatmulTiling& tiling, const LaunchOptions& options,
+                           const MoeScaling& scaling, MoeActivation activation, const TensorView& experts,
+                           const TensorView& x, const Scaled& w1, const TensorView& hidden) {
+  static const auto multiply = kernel("moe_unsorted_gate_up", gate_up);
+  return multiply.bind(options, tiling, scaling, activation, with_known_width(experts).with_any_layout(),
+                       with_known_width(x), streamed(w1.values), w1.scales_or(experts),
+                       with_known_width(hidden));
+}
+
+Call bind_unsorted_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
+                        const MoeRouting& routing, float routed_scaling, const TensorView& hidden,
+                        const Scaled& w2, const TensorView& out) {
+  static const auto multiply = kernel("moe_unsorted_down", down);
+  // The launch before this one starts it only once all earlier ones have ended, so these cannot be changing.
+  return multiply.bind(options, tiling, scaling,
+                       with_known_width(routing.experts).with_any_layout().with_constant_contents(),
+                       with_known_width(routing.weights).with_any_layout().with_constant_contents(),
+                       routed_scaling, with_known_width(hidden), streamed(w2.values).with_constant_contents(),
+                       w2.scales_or(routing.experts).with_constant_contents(), with_known_width(out));
+}
+
+}  // namespace tilewright::kernels

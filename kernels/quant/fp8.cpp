@@ -1,0 +1,63 @@
+// Which FP8 a device prefers, and the conversion of weights to it.
+#include "kernels/quant/fp8.h"
+
+#include "dsl/operation/operand_checker.h"
+#include "kernels/library/library.h"
+#include "tilewright/kernels.h"
+#include "tilewright/tilewright.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int tile_rows = 16;
+constexpr int tile_columns = 256;
+
+/// Halving is exact in e4m3fnuz, and the cast gives minus zero and NaN their new codes.
+void convert_elements(const View& from, const View& to) {
+  for (const auto& [row, column] : tiles_of(from, {tile_rows, tile_columns})) {
+    const Tile values = from.load({row, column}, {tile_rows, tile_columns}).to(f32);
+    to.store({row, column}, (values * (to.dtype() == f32 ? 2 : 0.5)).to(to.dtype()));
+  }
+}
+
+Call bind_conversion(const std::string& name, const TensorView& input, DType input_type,
+                     const TensorView& output, DType output_type) {
+  static const auto convert = kernel("convert_to_fnuz", convert_elements);
+  const kernels::OperandChecker checker("convert_to_fnuz");
+  const TensorView from = checker.batch(name, input, {input_type});
+  const TensorView to = checker.batch("out_" + name, output, {output_type});
+  checker.require_shape("out_" + name, to, "that of " + name, from.shape()[0], from.shape()[1]);
+  checker.require_distinct_elements("out_" + name, to);
+  const bool in_place = from.data() == to.data() && from.strides() == to.strides();
+  return convert.bind({.arguments_may_overlap = in_place}, from, to);
+}
+
+}  // namespace
+
+DType fp8_format(const DeviceProperties& device) { return device.target == "gfx942" ? e4m3fnuz : e4m3fn; }
+
+std::map<std::string, std::string> kernels::with_device_format(const LibraryKernel& kernel,
+                                                               std::map<std::string, std::string> given,
+                                                               const DeviceProperties& device) {
+  const std::string_view format = name_of(fp8_format(device));
+  for (const Parameter& parameter : kernel.parameters) {
+    if (parameter.default_value == name_of(e4m3fn) && parameter.default_value != format)
+      given.emplace(parameter.name, format);
+  }
+  return given;
+}
+
+void convert_to_fnuz(const Stream& stream, const TensorView& weights, const TensorView& scales,
+                     const TensorView& out_weights, const TensorView& out_scales) {
+  // Whatever can be refused is refused before the first launch, so that the two always change together.
+  const Call halve = bind_conversion("weights", weights, e4m3fn, out_weights, e4m3fnuz);
+  const Call redouble = bind_conversion("scales", scales, f32, out_scales, f32);
+  if (scales.device() != weights.device())
+    kernels::OperandChecker("convert_to_fnuz")
+        .fail("the weights are on " + weights.device().id() + " and the scales on " + scales.device().id());
+  redouble.prepare(stream.device());
+  halve.launch(stream);
+  redouble.launch(stream);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,128 @@
+#include "kernels/sampling/token_logprobs/kernel.h"
+
+#include <limits>
+#include <numbers>
+
+#include "kernels/common/view_arguments.h"
+#include "kernels/sampling/token_logprobs/top_keys.h"
+#include "tilewright/tilewright.h"
+
+namespace tilewright::kernels {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float largest_float = std::numeric_limits<float>::max();
+constexpr float nan_logit = -1e5F;
+constexpr int requests_a_step = 512;
+
+/// With no NaN or +infinity, either of which would spoil its row.
+Tile cleaned(const Tile& logits) {
+  const Tile x = logits.to(f32);
+  return select(is_nan(x), nan_logit, minimum(x, largest_float));
+}
+
+/// Never zero, which would make NaN of an infinite logit.
+Tile inverse_temperature(const View& temperatures, const Index& row) {
+  const Tile temperature = temperatures.load({row}, {});
+  return 1 / select(temperature >= 1e-6F, minimum(temperature, 1e30F), 1);
+}
+
+Tile weights(const Tile& logits, const Tile& peak, const Tile& inverse) {
+  return exp2((logits - peak) * (inverse * std::numbers::log2e_v<float>));
+}
+
+void summarise(int chunk, bool with_maxima, const View& logits, const View& temperatures, const View& peaks,
+               const View& sums, const View& nans, const View& maxima) {
+  for (const auto& [row, start] : tiles_of(logits, {1, chunk})) {
+    const auto load = [&] { return logits.load({row, start}, {chunk}, -infinity).to(f32); };
+    const Tile unchecked = load();
+    const Tile inverse = inverse_temperature(temperatures, row);
+    Tile greatest, peak, total, has_nan = zeros({}, f32);
+    const auto add_up = [&](const Tile& x) {
+      greatest = with_maxima ? max(x.reshape({chunk / logit_group, logit_group}), 1) : max(x, 0, keep_axis);
+      peak = maximum(max(greatest, 0), -largest_float);
+      total = sum(weights(x, peak, inverse), 0);
+    };
+    // Cleaning would double the work for each logit, and the sum shows when it is needed.
+    add_up(unchecked);
+    when(is_nan(total), [&] {
+      const Tile x = load();
+      has_nan = max(is_nan(x).to(f32), 0);
+      add_up(cleaned(x));
+    });
+    peaks.store({row, start / chunk}, peak);
+    sums.store({row, start / chunk}, total);
+    nans.store({row, start / chunk}, has_nan);
+    if (with_maxima) maxima.store({row, start / logit_group}, greatest);
+  }
+}
+
+Tile keys_of_top_logits(int top, const Index& row, const View& logits, const View& maxima) {
+  // Neighbouring groups go to different lines, since likely tokens and ties tend to be neighbours.
+  const std::int64_t lines = std::max(top, 32);
+  std::int64_t length = 1;
+  while (lines * length < maxima.constant_extent(1)) length *= 2;
+  const Tile group_keys = keys_of(maxima.load({row, 0}, {lines * length}, -infinity), arange(lines * length));
+  const Tile groups = index_in(top_keys(group_keys.reshape({length, lines}).t(), top));
+
+  const Tile ids = groups.unsqueeze(1) * logit_group + arange(logit_group);
+  const Pointers addresses = logits.pointer() + row * logits.stride(0) + ids * logits.stride(1);
+  return top_keys(keys_of(cleaned(addresses.load(ids < logits.extent(1), -infinity)), ids), top);
+}
+
+void finish(int top, const View& logits, const View& temperatures, const View& peaks, const View& sums,
+            const View& nans, const View& maxima, const View& indptr, const View& ids, const View& requested,
+            const View& top_logprobs, const View& top_ids, const View& had_nan) {
+  const Index row = program_id(0);
+  const Index begin = indptr.load({row}, {}), end = indptr.load({row + 1}, {});
+  const Shape chunks = {known_extent(peaks, 1)};
+  const Tile chunk_peaks = peaks.load({row, 0}, chunks), chunk_sums = sums.load({row, 0}, chunks);
+  const Tile chunk_nans = nans.load({row, 0}, chunks);
+  const Tile inverse = inverse_temperature(temperatures, row);
+  const Tile peak = max(chunk_peaks, 0);
+  // The sum is under 1 only if every logit is minus infinity, and then so is every result.
+  const Tile log_total = log(maximum(sum(chunk_sums * weights(chunk_peaks, peak, inverse), 0), 1));
+  const auto logprobs = [&](const Tile& x) { return (x - peak) * inverse - log_total; };
+
+  const auto answer_requests = [&] {
+    const Index stop = minimum(end, ids.extent(0));
+    for (const Index& first : range(maximum(begin, 0), stop, requests_a_step)) {
+      const Tile places = first + arange(requests_a_step);
+      const Tile own = select(places < stop, places, -1);
+      const Tile tokens = ids.load({own}, {requests_a_step}, -1);
+      requested.store({own}, logprobs(cleaned(logits.load({row, tokens}, {requests_a_step}, -infinity))));
+    }
+    had_nan.store({row}, max(chunk_nans, 0).to(i32));
+  };
+  when(program_id(1) == 0, answer_requests, [&] {
+    if (top == 0) return;
+    const Tile keys = keys_of_top_logits(top, row, logits, maxima);
+    top_logprobs.store({row, 0}, logprobs(value_in(keys)));
+    top_ids.store({row, 0}, index_in(keys));
+  });
+}
+
+ViewArgument by_row(const TensorView& matrix) { return any_layout(matrix).with_constant_extents({1}); }
+
+}  // namespace
+
+Call bind_summarise_logits(int chunk, int num_warps, bool with_maxima, const TensorView& logits,
+                           const TensorView& temperatures, const LogitSummaries& summaries) {
+  static const auto summariser = kernel("summarise_logits", summarise);
+  return summariser.bind({.num_warps = num_warps}, chunk, with_maxima, with_known_width(logits),
+                         any_layout(temperatures), by_row(summaries.peaks), by_row(summaries.sums),
+                         by_row(summaries.nans), by_row(summaries.maxima));
+}
+
+Call bind_finish_logprobs(int top, int num_warps, const TensorView& logits, const TensorView& temperatures,
+                          const LogitSummaries& summaries, const TokenRequests& requests,
+                          const TokenLogprobs& out) {
+  static const auto finisher = kernel("finish_logprobs", finish);
+  return finisher.bind({.num_warps = num_warps, .grid = {logits.shape()[0], top > 0 ? 2 : 1}}, top,
+                       with_known_width(logits), any_layout(temperatures), by_row(summaries.peaks),
+                       by_row(summaries.sums), by_row(summaries.nans), by_row(summaries.maxima),
+                       any_layout(requests.indptr), any_layout(requests.ids), any_layout(out.requested),
+                       any_layout(out.top_logprobs), any_layout(out.top_ids), any_layout(out.had_nan));
+}
+
+}  // namespace tilewright::kernels

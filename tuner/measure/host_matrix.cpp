@@ -1,0 +1,122 @@
+#include "tuner/measure/host_matrix.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <numeric>
+
+#include "tilewright/error.h"
+#include "tuner/measure/random.h"
+
+namespace tilewright::tuner {
+namespace {
+
+constexpr int palette_bits = 12;
+constexpr int palette_size = 1 << palette_bits;
+
+/// Converting each element would take seconds for a large weight, so elements are drawn from a palette of
+/// converted values, five for each random number.
+template <typename Bits>
+void fill_lines(const Operand& operand, const RandomValues& values, std::byte* data) {
+  std::array<Bits, palette_size> palette{};
+  for (int i = 0; i < palette_size; ++i) {
+    double magnitude = values.smallest + (values.largest - values.smallest) * (i | 1) / palette_size;
+    store_element(operand.dtype, &palette[i], values.is_signed && i % 2 == 1 ? -magnitude : magnitude);
+  }
+
+  Random random(std::accumulate(operand.name.begin(), operand.name.end(), std::uint64_t{1},
+                                [](std::uint64_t seed, unsigned char c) { return seed * 257 + c; }));
+  const std::size_t line_bytes = operand.line_bytes();
+  for (std::int64_t line = 0; line < operand.lines(); ++line) {
+    std::byte* next = data + line * operand.padded_line_bytes();
+    for (const std::byte* end = next + line_bytes; next != end;) {
+      std::uint64_t draws = random.next();
+      for (int i = 0; i < 64 / palette_bits && next != end;
+           ++i, draws >>= palette_bits, next += sizeof(Bits)) {
+        std::memcpy(next, &palette[draws % palette_size], sizeof(Bits));
+      }
+    }
+  }
+}
+
+/// For types of one or two bytes. References read whole weights, and converting takes several times as long.
+const std::vector<float>& values_by_bits(DType dtype) {
+  thread_local std::map<DType, std::vector<float>> tables;
+  std::vector<float>& table = tables[dtype];
+  for (auto bits = static_cast<std::uint32_t>(table.size()); bits < 1U << (8 * size_in_bytes(dtype)); ++bits)
+    table.push_back(static_cast<float>(load_element(dtype, &bits)));
+  return table;
+}
+
+}  // namespace
+
+std::size_t Operand::line_bytes() const {
+  return static_cast<std::size_t>(layout.column_major ? rows : columns) * size_in_bytes(dtype);
+}
+
+std::size_t Operand::padded_line_bytes() const {
+  return line_bytes() + layout.padding * size_in_bytes(dtype);
+}
+
+TensorView Operand::placeholder() const {
+  return layout.column_major ? TensorView::placeholder(dtype, {columns, rows}).t()
+                             : TensorView::placeholder(dtype, {rows, columns});
+}
+
+HostMatrix::HostMatrix(const Operand& operand)
+    : operand_(operand), bytes_(operand.bytes(), operand.poison()) {
+  if (operand.content) {
+    for (std::int64_t i = 0; i < operand.rows * operand.columns; ++i) {
+      const std::int64_t index =
+          i / operand.columns * operand.row_stride() + i % operand.columns * operand.column_stride();
+      store_element(operand.dtype, &bytes_[index * size_in_bytes(operand.dtype)], operand.content->at(i));
+    }
+    return;
+  }
+  if (!operand.values) throw InternalError(fmt::format("the output {} has no values to draw", operand.name));
+  switch (size_in_bytes(operand.dtype)) {
+    case 1:
+      fill_lines<std::uint8_t>(operand, *operand.values, bytes_.data());
+      break;
+    case 2:
+      fill_lines<std::uint16_t>(operand, *operand.values, bytes_.data());
+      break;
+    case 4:
+      fill_lines<std::uint32_t>(operand, *operand.values, bytes_.data());
+      break;
+    default:
+      fill_lines<std::uint64_t>(operand, *operand.values, bytes_.data());
+  }
+}
+
+double HostMatrix::at(std::int64_t row, std::int64_t column) const {
+  std::int64_t index = row * operand_.row_stride() + column * operand_.column_stride();
+  return load_element(operand_.dtype, &bytes_[index * size_in_bytes(operand_.dtype)]);
+}
+
+std::vector<double> HostMatrix::row(std::int64_t row) const {
+  std::vector<double> values(operand_.columns);
+  const int size = size_in_bytes(operand_.dtype);
+  if (size > 2) {
+    for (std::int64_t column = 0; column < operand_.columns; ++column) values[column] = at(row, column);
+    return values;
+  }
+  const std::vector<float>& table = values_by_bits(operand_.dtype);
+  const std::byte* element = bytes_.data() + (row * operand_.row_stride() * size);
+  const std::int64_t step = operand_.column_stride() * size;
+  for (double& value : values) {
+    value = table[std::to_integer<int>(element[0]) | (size == 2 ? std::to_integer<int>(element[1]) << 8 : 0)];
+    element += step;
+  }
+  return values;
+}
+
+std::vector<double> HostMatrix::column(std::int64_t column) const {
+  std::vector<double> values(operand_.rows);
+  for (std::int64_t row = 0; row < operand_.rows; ++row) values[row] = at(row, column);
+  return values;
+}
+
+}  // namespace tilewright::tuner

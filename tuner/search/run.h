@@ -1,0 +1,70 @@
+// From shapes to config files: the searches on each device, their journals, and the saving of their winners.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/search/result.h"
+#include "tuner/search/space.h"
+#include "tuner/workers/protocol.h"
+#include "tuner/workload.h"
+
+namespace tilewright::tuner {
+
+/// For each file.
+constexpr double default_cpu_budget_seconds = 50;
+
+struct Job {
+  Subject subject;
+  std::shared_ptr<const Workload> workload;
+  std::vector<std::int64_t> batch_sizes;  ///< Ascending.
+  std::string layers = {};                ///< Of the model, if there is one.
+  std::string engine_release = {};        ///< With Triton's, if the subject is an engine's.
+  /// What that engine would use by itself at each batch size: its file's entry, then its choice with no file.
+  std::map<std::int64_t, std::vector<Config>> engine_configs = {};
+};
+
+struct RunOptions {
+  std::vector<std::string> worker_command;
+  std::filesystem::path directory;
+  bool exhaustive = false;
+  std::vector<Config> space = {};  ///< In place of the workload's own, unless it is empty.
+  std::optional<double> budget_seconds = {};
+  /// For checking and timing one candidate. By default it grows with the work of a launch.
+  std::optional<double> timeout_seconds = {};
+  std::string library_hash = {};  ///< Of a user's operation, so that a journal of other code is not resumed.
+  /// Never called from two threads at once.
+  std::function<void(const std::string&)> progress = [](const std::string& /*line*/) {};
+};
+
+struct TunedFile {
+  Job job;
+  Device device;  ///< The first of those with its name.
+  std::filesystem::path path;
+  SearchResult result = {};
+  std::int64_t variants_compiled = 0;
+  std::string error = {};  ///< Why some or all of the batch sizes have no winner.
+};
+
+/// The part of the work that falls to one of `count` runs. With more runs than jobs, they share batch sizes
+/// out.
+std::vector<Job> shard(const std::vector<Job>& jobs, int index, int count);
+
+Space space_of(const Job& job, const DeviceProperties& device, const RunOptions& options);
+
+/// A file for each job and each different name among the devices. Touches no disk.
+std::vector<TunedFile> plan_files(const std::vector<Job>& jobs, const std::vector<Device>& devices,
+                                  const std::filesystem::path& directory);
+
+/// Each file is saved as soon as it is tuned, and one that fails does not stop the others. The journals are
+/// deleted once all have succeeded. What is stored on the search path stays unless it is beaten, so the
+/// directory must be on that path.
+void tune_files(std::vector<TunedFile>& files, const std::vector<Device>& devices, const RunOptions& options);
+
+}  // namespace tilewright::tuner
