@@ -56,7 +56,8 @@ fs::path build_operations(const fs::path& source) {
                                   source.string()));
   const Words command = compiler_command();
   // With -dD the text has the compiler's own macros, and so its version.
-  const std::string code = run_compiler(command, source, {"-E", "-dD", "-w"});
+  const auto preprocess = [&] { return run_compiler(command, source, {"-E", "-dD", "-w"}); };
+  const std::string code = preprocess();
   const fs::path built = fs::absolute(cache) / "operations" /
                          fmt::format("{}.so", hash_hex(fmt::format("{}\n{}", fmt::join(command, " "), code)));
   std::error_code error;
@@ -69,6 +70,10 @@ fs::path build_operations(const fs::path& source) {
       run_compiler(command, source,
                    {"-shared", "-Wl,--no-undefined", (library_directory() / TILEWRIGHT_LIBRARY_NAME).string(),
                     "-o", partial.string()});
+  if (preprocess() != code) {
+    fs::remove(partial, error);
+    throw InputError(fmt::format("{} changed while it was being built. Try again.", source.string()));
+  }
   if (!remarks.empty()) warn(remarks);
   fs::rename(partial, built, error);
   if (error) throw SystemError(fmt::format("cannot write {}: {}", built.string(), error.message()));

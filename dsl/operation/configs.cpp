@@ -68,6 +68,12 @@ Knobs OperationPlan::default_knobs(const Sizes& sizes, const DeviceProperties& d
                                     : combinations(sizes, device, 1).front();
 }
 
+std::optional<Knobs> OperationPlan::replacement_for(const Knobs& chosen, const Sizes& sizes,
+                                                    const DeviceProperties& device) const {
+  if (allows(sizes, chosen, device)) return std::nullopt;
+  return default_knobs(sizes, device);
+}
+
 std::vector<Knobs> OperationPlan::candidates(const Sizes& sizes, const DeviceProperties& device) const {
   if (description.candidates) return completed(description.candidates(sizes, device), first_knobs);
   std::vector<Knobs> all = combinations(sizes, device, std::numeric_limits<std::size_t>::max());
@@ -94,7 +100,12 @@ std::vector<Knobs> OperationPlan::neighbours(const Sizes& sizes, const Knobs& le
 
 /// "token_quant,K=4096,device_name=NVIDIA_H100_80GB_HBM3,dtype=bf16_to_i8.json"
 std::string OperationPlan::file_name(const Sizes& sizes, const DeviceProperties& device) const {
-  if (description.file_name) return description.file_name(sizes, device);
+  if (description.file_name) {
+    std::string given = description.file_name(sizes, device);
+    if (!given.ends_with(".json") || given.find('/') != std::string::npos)
+      fail(fmt::format("`file_name` gave \"{}\". It must end in .json, and hold no slash.", given));
+    return given;
+  }
   std::string name = description.name;
   std::string types;
   bool has_output_type = false;

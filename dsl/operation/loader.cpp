@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "dsl/operation/build.h"
 #include "runtime/support/files.h"
@@ -85,7 +86,12 @@ OperationLibrary load_operations(const fs::path& file) {
   }
   loaded.operations = exports().by_library[library];
   if (loaded.operations.empty()) throw InputError(fmt::format("{} exports no operation", file.string()));
-  for (const Operation& operation : loaded.operations) operation.description();  // Throws its mistake.
+  std::set<std::string> names;
+  for (const Operation& operation : loaded.operations) {
+    const std::string& name = operation.description().name;  // Throws its mistake.
+    if (!names.insert(name).second)
+      throw InputError(fmt::format("{} exports two operations named {}. Rename one.", file.string(), name));
+  }
   return loaded;
 }
 

@@ -137,7 +137,15 @@ void OperationPlan::require_agreement(std::size_t index, std::span<const TensorV
       checker.require_same_order(description.operands[other].name, views[other],
                                  {{described.name, views[index]}});
   }
-  if (described.role != Role::input) checker.require_distinct_elements(described.name, *taken);
+  if (described.role == Role::input) return;
+  checker.require_distinct_elements(described.name, *taken);
+  // A launch checks its own arguments, but cannot know what a later one reads.
+  if (!description.bind.may_launch_several() || taken->data() == nullptr) return;
+  for (std::size_t other = 0; other < index; ++other) {
+    if (may_overlap(*taken, views[other]))
+      fail(fmt::format("{} overlaps {}. Give each memory of its own.", described.name,
+                       description.operands[other].name));
+  }
 }
 
 Operands OperationPlan::check(std::span<const TensorView> views, std::span<const OptionValue> options,

@@ -132,7 +132,9 @@ Knobs Operation::choose(Device device, const Operands& operands, const std::opti
   const OperationPlan::Values& values = OperationPlan::values_of(operands);
   const auto look_up = [&] {
     const detail::OperationShape shape(plan, values);
-    return detail::choose_knobs(shape, shape, device, values[OperationPlan::batch_setting], config);
+    const Knobs knobs =
+        detail::choose_knobs(shape, shape, device, values[OperationPlan::batch_setting], config);
+    return config ? knobs : plan.replacement_for(knobs, operands, device.properties()).value_or(knobs);
   };
   if (config) return look_up();
 

@@ -82,6 +82,9 @@ struct OperationPlan {
   /// With `config`'s knobs changed. An entry of a file must name all but the launch options.
   Knobs changed(Knobs knobs, const Config& config, bool is_entry = false) const;
   Knobs default_knobs(const Sizes& sizes, const DeviceProperties& device) const;
+  /// The default for these very sizes, if `allows` refuses what was chosen for ones near them.
+  std::optional<Knobs> replacement_for(const Knobs& chosen, const Sizes& sizes,
+                                       const DeviceProperties& device) const;
   std::vector<Knobs> candidates(const Sizes& sizes, const DeviceProperties& device) const;
   std::vector<Knobs> neighbours(const Sizes& sizes, const Knobs& leader,
                                 const DeviceProperties& device) const;

@@ -149,13 +149,15 @@ class OperationWorkload : public tuner::Workload {
   Config default_config(const DeviceProperties& device, std::int64_t m,
                         const Config& overrides) const override {
     const Knobs knobs = shape_.model_choice(device, standard_batch_sizes[detail::model_batch_index(m)]);
-    return plan_.changed(knobs, overrides).to_config();
+    return plan_.changed(plan_.replacement_for(knobs, sizes(m), device).value_or(knobs), overrides)
+        .to_config();
   }
 
   tuner::ChosenConfig chosen_config(Device device, std::int64_t m) const override {
-    if (const auto* choice = detail::file_choice(shape_, shape_, device, m))
-      return {choice->knobs.to_config(), choice->path};
-    return {detail::model_choice(shape_, device, m).to_config(), "cost model"};
+    const auto* choice = detail::file_choice(shape_, shape_, device, m);
+    const Knobs& knobs = choice != nullptr ? choice->knobs : detail::model_choice(shape_, device, m);
+    const std::optional<Knobs> other = plan_.replacement_for(knobs, sizes(m), device.properties());
+    return {other.value_or(knobs).to_config(), choice != nullptr && !other ? choice->path : "cost model"};
   }
 
   std::vector<std::int64_t> keys_in_files(Device device) const override {

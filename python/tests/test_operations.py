@@ -146,3 +146,10 @@ def test_options_types_scratch_and_updates_pass_through_ops(torch, load, device)
         torch.testing.assert_close(function(x, total), expected, rtol=0, atol=0)
         assert torch.equal(total, x + 1)
     torch.library.opcheck(getattr(torch.ops.tilewright, mixed.scaled.__name__).default, (x, torch.float16))
+
+
+def test_no_gradient_passes_through_an_operand_that_is_updated_in_place(torch, load, device):
+    total = torch.ones(3, 7, device=device, requires_grad=True).clone()
+    load(MIXED).accumulate(torch.ones_like(total), total)
+    with pytest.raises(tw.Error, match="has no gradient"):
+        total.sum().backward()

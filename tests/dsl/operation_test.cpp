@@ -96,6 +96,24 @@ TEST_CASE("One file serves every value of a symbol that is not in its name", "[o
   }
 }
 
+TEST_CASE("A call never gets a config that is refused for its sizes", "[operation]") {
+  const testing::ConfigDirectory directory;
+  OperationDescription description = scaling();
+  description.allows = [](const Sizes& sizes, const Knobs& c, const DeviceProperties& /*device*/) {
+    return c["rows"] == (sizes.size("M") % 8 == 0 ? 8 : 4);
+  };
+  const Operation operation(description);
+  const Device device = Device::cpu();
+  const auto workload = kernels::describe(operation).workload({});
+  directory.write(workload->file_name(device.properties()), R"({"8": {"rows": 8, "mistake": 0}})");
+  for (const auto& [m, rows] : {std::pair{8, 8}, {9, 4}, {63, 4}, {5000, 8}, {5001, 4}}) {
+    const TensorView x = TensorView::placeholder(f32, {m, 40});
+    CHECK(operation.choose(
+              device, operation.check(std::array{x, TensorView::placeholder(f32, {40}), x}))["rows"] == rows);
+    CHECK(workload->chosen_config(device, m).config.find("rows") == rows);
+  }
+}
+
 TEST_CASE("An operation says what is wrong with its operands", "[operation]") {
   const Operation operation(scaling());
   const Stream stream(testing::device());
@@ -146,6 +164,34 @@ TEST_CASE("With no reference, a config is held against the default on the CPU", 
       GENERATE(Flags{}, Flags{{"dtype", "f16"}, {"out-dtype", "e4m3fn"}, {"out-layout", "column"}});
   CHECK(fault_of(scaling(), flags, {{"rows", 16}}).empty());
   CHECK_THAT(fault_of(scaling(), flags, {{"mistake", 1}}), Contains("elements compared are wrong"));
+}
+
+/// Each of two launches fills the first `columns` of an output.
+OperationDescription filling(DType dtype, int value, int columns) {
+  return {.name = "filling",
+          .operands = {input("x", {"M", 16}, dtype), output("first", {"M", 16}, dtype),
+                       output("second", {"M", 16}, dtype)},
+          .bind = [=](const Operands& in, const Knobs& /*knobs*/) {
+            static const auto fill = kernel("fill", [](int with, int width, const View& out) {
+              for (const auto& [m, k] : tiles_of(out, {4, 16}))
+                out.store({m, k}, (zeros({4, width}, i32) + with).to(out.dtype()));
+            });
+            return Calls{fill.bind({}, value, columns, in["first"]),
+                         fill.bind({}, value, columns, in["second"])};
+          }};
+}
+
+TEST_CASE("A default that leaves a gap is no reference, and -128 is no gap", "[operation]") {
+  for (const DType dtype : {f32, i32, i8})
+    CHECK_THROWS_WITH(fault_of(filling(dtype, 1, 8), {}, {}), Contains("leaves first[0, 8] unwritten"));
+  CHECK_THAT(fault_of(filling(i8, 1, 16), {}, {}), Catch::Equals(""));
+  CHECK_THAT(fault_of(filling(i8, -128, 16), {}, {}), Catch::Equals(""));
+}
+
+TEST_CASE("What one launch writes may not overlap what another is given", "[operation]") {
+  const Stream stream(testing::device());
+  const Tensor x = filled(stream, {4, 16}, 0), y = filled(stream, {4, 16}, 0);
+  CHECK_THROWS_WITH(Operation(filling(f32, 1, 16))(stream, {x, y, y}), Contains("second overlaps first"));
 }
 
 TEST_CASE("Several operands updated in place are each checked", "[operation]") {

@@ -96,6 +96,7 @@ OutputChecker::OutputChecker(const Operand& output, std::int64_t elements,
     tolerances[job] = reference.frobenius_tolerance;
   });
   set_frobenius_limit(std::ranges::max(tolerances));
+  poison_is_a_value_ = output.dtype == i8 && std::ranges::count(expected_, -128.0, &Expected::value) > 0;
 }
 
 void OutputChecker::set_expected(const Reference& reference, const Sample& sample, std::size_t first) {
@@ -154,7 +155,7 @@ std::string OutputChecker::find_poison(std::span<const std::byte> lines, std::in
   const bool by_column = output_.layout.column_major;
   for (std::int64_t line = first_line; !lines.empty(); ++line, lines = lines.subspan(padded)) {
     std::int64_t index = first_poisoned(lines.first(used), size_in_bytes(output_.dtype), output_.poison());
-    if (index >= 0) {
+    if (index >= 0 && !poison_is_a_value_) {
       return fmt::format("{}[{}, {}] was never written, or is NaN", output_.name, by_column ? index : line,
                          by_column ? line : index);
     }

@@ -51,6 +51,7 @@ class OutputChecker {
   std::string find_poison(std::span<const std::byte> lines, std::int64_t first_line) const;
   Verdict compare(const std::vector<double>& actual) const;
 
+  bool poison_is_a_value_ = false;  ///< An i8 has no NaN, so an output may rightly hold its -128.
   Operand output_;
   std::vector<std::int64_t> rows_;
   std::vector<std::int64_t> columns_;

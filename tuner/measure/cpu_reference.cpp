@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "tilewright/error.h"
 #include "tuner/measure/checker.h"
@@ -25,30 +26,46 @@ double usual_magnitude(const Elements& elements) {
   return sizes.empty() ? 0 : sizes[sizes.size() / 2];
 }
 
+/// An i8 has no NaN, so there a gap is what also stays 0 in a run on `cleared` outputs.
+void require_written(const Operand& operand, const Elements& elements, const Elements* cleared,
+                     const Config& config) {
+  const std::vector poison(size_in_bytes(operand.dtype), operand.poison());
+  const double unwritten = load_element(operand.dtype, poison.data());
+  for (std::int64_t row = 0; row < operand.rows; ++row) {
+    for (std::int64_t column = 0; column < operand.columns; ++column) {
+      const std::int64_t index = (row * operand.row_stride()) + (column * operand.column_stride());
+      if (!std::isnan(elements[index]) && elements[index] != unwritten) continue;
+      if (operand.dtype == i8 && (*cleared)[index] != 0) continue;
+      throw InputError(
+          fmt::format("the default config, {}, leaves {}[{}, {}] unwritten or NaN on the CPU, where it "
+                      "stands in for a reference. Mend it, or give the inputs values that it can take.",
+                      config.to_json(), operand.name, row, column));
+    }
+  }
+}
+
 /// The least error can tip a rounding, and in FP8 that step is over the tolerance.
 double last_place(DType dtype) {
   if (size_in_bytes(dtype) > 1) return 0;
   return dtype == e4m3fn || dtype == e4m3fnuz ? 0x1p-3 : 0x1p-2;
 }
 
-}  // namespace
-
-void CpuReference::run(const Workload& workload, std::int64_t m) {
-  m_ = -1;
-  outputs_.clear();
+std::vector<Elements> outputs_of(const Workload& workload, const std::vector<Operand>& operands,
+                                 const Config& config, bool clear_first) {
   const Stream stream(Device::cpu());
   std::vector<GuardedTensor> tensors;
   std::vector<TensorView> views;
-  for (const Operand& operand : workload.operands(m)) {
+  for (const Operand& operand : operands) {
     const GuardedTensor& tensor = tensors.emplace_back(stream.device(), operand, 4096);
     if (operand.is_input()) {
       tensor.upload(stream, HostMatrix(operand));
     } else {
       tensor.poison(stream);
+      stream.synchronize();
+      if (clear_first) std::memset(tensor.view().data(), 0, operand.bytes());
     }
     views.push_back(tensor.view());
   }
-  const Config config = workload.default_config(stream.device().properties(), m, {});
   try {
     workload.bind(config, views).launch(stream);
   } catch (const Error& error) {
@@ -56,13 +73,33 @@ void CpuReference::run(const Workload& workload, std::int64_t m) {
         fmt::format("the default config, {}, fails on the CPU, where it stands in for a reference: {}",
                     config.to_json(), error.what()));
   }
+  std::vector<Elements> outputs;
   for (const GuardedTensor& tensor : tensors) {
     const Operand& operand = tensor.operand();
+    if (operand.is_output())
+      outputs.push_back(
+          {operand.dtype, {operand.rows, operand.columns}, tensor.read_lines(stream, 0, operand.lines())});
+  }
+  return outputs;
+}
+
+}  // namespace
+
+void CpuReference::run(const Workload& workload, std::int64_t m) {
+  m_ = -1;
+  outputs_.clear();
+  const std::vector<Operand> operands = workload.operands(m);
+  const Config config = workload.default_config(Device::cpu().properties(), m, {});
+  std::vector<Elements> outputs = outputs_of(workload, operands, config, false);
+  std::vector<Elements> cleared;
+  if (std::ranges::count(outputs, i8, &Elements::dtype) > 0)
+    cleared = outputs_of(workload, operands, config, true);
+  for (const Operand& operand : operands) {
     if (!operand.is_output()) continue;
-    Elements elements{
-        operand.dtype, {operand.rows, operand.columns}, tensor.read_lines(stream, 0, operand.lines())};
-    const double magnitude = usual_magnitude(elements);
-    outputs_.push_back({std::move(elements), magnitude, operand.row_stride(), operand.column_stride()});
+    const std::size_t index = outputs_.size();
+    require_written(operand, outputs[index], cleared.empty() ? nullptr : &cleared[index], config);
+    const double magnitude = usual_magnitude(outputs[index]);
+    outputs_.push_back({std::move(outputs[index]), magnitude, operand.row_stride(), operand.column_stride()});
   }
   m_ = m;
 }

@@ -114,6 +114,7 @@ class BindFunction {
   }
 
   explicit operator bool() const { return one_ || several_; }
+  bool may_launch_several() const { return static_cast<bool>(several_); }
   Calls operator()(const Operands& operands, const Knobs& knobs) const;
   /// Spares a lone call, which is large, the copy into `Calls`.
   void launch(const Stream& stream, const Operands& operands, const Knobs& knobs) const;

@@ -27,12 +27,14 @@ torch.library.register_fake(
 
 
 class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
-    """With no `compute`, it stands for adding to the first operand, whose own gradient passes through."""
+    """With no `compute`, it stands for writing the first operand. If it `adds`, that gradient passes."""
 
     @staticmethod
-    def forward(context: Any, name: str, compute: Callable[..., Any] | None, *operands: Any) -> Any:
+    def forward(
+        context: Any, name: str, adds: bool, compute: Callable[..., Any] | None, *operands: Any
+    ) -> Any:
         context.set_materialize_grads(False)
-        context.op_name, context.adds = name, compute is None
+        context.op_name, context.adds = name, adds
         context.likes = [(each.shape, each.dtype) if isinstance(each, Tensor) else None for each in operands]
         if compute is not None:
             return compute(*operands)
@@ -43,21 +45,21 @@ class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         gradient = next((each for each in gradients if each is not None), None)
         results = [gradient] if context.adds else []
-        for like, is_needed in list(zip(context.likes, context.needs_input_grad[2:], strict=True))[
+        for like, is_needed in list(zip(context.likes, context.needs_input_grad[3:], strict=True))[
             len(results) :
         ]:
             is_asked = is_needed and gradient is not None
             results.append(
                 torch.ops.tilewright._no_gradient(gradient, *like, context.op_name) if is_asked else None
             )
-        return None, None, *results
+        return None, None, None, *results
 
     @staticmethod
     def jvp(context: Any, *tangents: Tensor | None) -> Tensor:
         raise Error(f"{context.op_name} has no derivative. Give it inputs with no tangents.")
 
 
-def call(op: Any, added_to: int | None, arguments: Sequence[Any]) -> Any:
+def call(op: Any, written: int | None, adds: bool, arguments: Sequence[Any]) -> Any:
     """The op's kernel for the Autograd key."""
 
     def compute(*operands: Any) -> Any:
@@ -67,12 +69,12 @@ def call(op: Any, added_to: int | None, arguments: Sequence[Any]) -> Any:
     is_followed = forward_ad._current_level >= 0 or (
         torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
     )
-    if added_to is None:
-        return _NoGradient.apply(str(op), compute, *arguments) if is_followed else compute(*arguments)
+    if written is None:
+        return _NoGradient.apply(str(op), False, compute, *arguments) if is_followed else compute(*arguments)
     if is_followed:  # First, so that a tensor that must not be written is refused as it was.
         _NoGradient.apply(
-            str(op), None, arguments[added_to], *arguments[:added_to], *arguments[added_to + 1 :]
+            str(op), adds, None, arguments[written], *arguments[:written], *arguments[written + 1 :]
         )
-    torch.autograd.graph.increment_version(arguments[added_to])
+    torch.autograd.graph.increment_version(arguments[written])
     with torch.no_grad():
         return compute(*arguments)

@@ -15,7 +15,7 @@ from torch import Tensor
 from tilewright._native import InputError, Operation, load_operations
 from tilewright.torch._operands import as_rows
 from tilewright.torch._ops import op
-from tilewright.torch._schema import AddedTo, Config
+from tilewright.torch._schema import Config, Updated
 
 _DTYPES = {
     "bool": torch.bool,
@@ -88,7 +88,7 @@ class _Function:
     def _make_signature(self) -> Signature:
         by_place, by_name = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
         parameters = [
-            Parameter(each.name, by_place, annotation=Tensor if each.role == "input" else AddedTo)
+            Parameter(each.name, by_place, annotation=Tensor if each.role == "input" else Updated)
             for each in self._given
         ]
         parameters += [

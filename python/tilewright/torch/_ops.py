@@ -10,7 +10,7 @@ from torch import Tensor
 from tilewright._native import InputError, needs_dispatcher
 from tilewright.torch import _autograd, _host_copy
 from tilewright.torch._autograd import LIBRARY
-from tilewright.torch._schema import AddedTo, HostIntegers, Schema
+from tilewright.torch._schema import AddedTo, HostIntegers, Schema, Updated
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -22,7 +22,8 @@ _READS_ON_HOST = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_
 def _define(
     name: str, schema: Schema, host_integers: str, run: Callable[..., Any], like: Callable[..., Any]
 ) -> Any:
-    added_to, on_host = schema.position_of(AddedTo), schema.position_of(HostIntegers)
+    written, on_host = schema.position_of(AddedTo, Updated), schema.position_of(HostIntegers)
+    adds = schema.position_of(AddedTo) is not None
     tags = _READS_ON_HOST if on_host is not None and host_integers == "Tensor" else ()
     LIBRARY.define(name + schema.text(host_integers), tags=(torch.Tag.pt2_compliant_tag, *tags))
     overload = getattr(torch.ops.tilewright, name).default
@@ -43,7 +44,7 @@ def _define(
 
     def with_autograd(*arguments: Any) -> Any:
         return (
-            _autograd.call(overload, added_to, arguments)
+            _autograd.call(overload, written, adds, arguments)
             if needs_dispatcher(arguments, {})
             else kernel(*arguments)
         )
@@ -51,20 +52,20 @@ def _define(
     LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
     LIBRARY.impl(name, with_autograd, "Autograd")
     torch.library.register_fake(f"tilewright::{name}", fake, lib=LIBRARY)
-    if added_to is not None:
+    if written is not None:
         for key in ("Negative", "Conjugate"):
-            LIBRARY.impl(name, functools.partial(_with_bits_resolved, overload, added_to), key)
+            LIBRARY.impl(name, functools.partial(_with_bits_resolved, overload, written), key)
     return overload
 
 
-def _with_bits_resolved(overload: Any, added_to: int, *arguments: Any) -> None:
+def _with_bits_resolved(overload: Any, written: int, *arguments: Any) -> None:
     """PyTorch's own fallback does this only for an op that returns what it writes."""
     resolved = torch.utils._pytree.tree_map_only(
         Tensor, lambda each: each.resolve_conj().resolve_neg(), arguments
     )
     overload(*resolved)
-    if arguments[added_to].is_neg() or arguments[added_to].is_conj():
-        arguments[added_to].copy_(resolved[added_to])
+    if arguments[written].is_neg() or arguments[written].is_conj():
+        arguments[written].copy_(resolved[written])
 
 
 def op(

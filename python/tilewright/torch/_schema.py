@@ -10,6 +10,7 @@ from torch import Tensor
 
 Config: TypeAlias = Mapping[str, int] | None
 AddedTo: TypeAlias = Annotated[Tensor, "the op adds to it"]
+Updated: TypeAlias = Annotated[Tensor, "the op changes it in a way of its own"]
 BatchInt: TypeAlias = Annotated[int, "it varies with the batch, so a compiled graph is not tied to its value"]
 HostIntegers: TypeAlias = Tensor | Sequence[int]
 
@@ -18,6 +19,7 @@ _TYPES: dict[object, str] = {
     Tensor | None: "Tensor?",
     Sequence[Tensor]: "Tensor[]",
     AddedTo: "Tensor(a!)",
+    Updated: "Tensor(a!)",
     int: "int",
     BatchInt: "SymInt",
     Sequence[int]: "int[]",
@@ -43,8 +45,8 @@ class Schema:
             each.name: each.default for each in self._parameters if each.default is not each.empty
         }
 
-    def position_of(self, annotation: object) -> int | None:
-        return next((i for i, each in enumerate(self._parameters) if each.annotation == annotation), None)
+    def position_of(self, *annotations: object) -> int | None:
+        return next((i for i, each in enumerate(self._parameters) if each.annotation in annotations), None)
 
     def text(self, host_integers: str) -> str:
         types = _TYPES | {HostIntegers: host_integers}
