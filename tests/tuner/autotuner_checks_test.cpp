@@ -191,7 +191,7 @@ TEST_CASE_METHOD(Checks, "The first config needs a majority over those that are 
 
 TEST_CASE_METHOD(Checks, "A call that was bound earlier is refused before anything runs", "[tuner]") {
   const Tensor out = filled({2, 64}, 0);
-  const Call earlier = filling(out).bind({});
+  Call earlier = filling(out).bind({});
   CHECK_THROWS_WITH(tuner_of({{}, {{"block", 32}}})(stream, "", {[&](const Config&) { return earlier; }}),
                     Contains("bound earlier"));
   CHECK(holds(out, 0));
@@ -316,7 +316,10 @@ TEST_CASE_METHOD(Checks, "A stored winner counts only for the code that it was t
   const std::vector<Config> configs = {{{"block", 16}}, second, {{"block", 64}}};
   TunableCall first_try = filling(out);
   int checks = 0;
-  first_try.find_mistake = [&] { return ++checks == 1 || checks == 4 ? "so that the second wins" : ""; };
+  first_try.find_mistake = [&] {
+    ++checks;
+    return checks == 1 || checks == 4 ? "so that the second wins" : "";
+  };
   REQUIRE(tuner_of(configs).tune(stream, "", first_try).winner == second);
   CHECK(tuner_of(configs).winner(stream.device(), "", filling(out)) == second);
 
