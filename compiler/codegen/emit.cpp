@@ -16,6 +16,7 @@
 #include <set>
 
 #include "compiler/nvidia/isa_version.h"
+#include "compiler/nvidia/narrow_stores.h"
 
 namespace tilewright::compiler::codegen {
 namespace {
@@ -149,6 +150,7 @@ llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Sta
     if (target.gpu != nullptr && !function.isDeclaration()) describe_inline_assembly(function);
   }
   optimise(module, *machine);
+  if (triple.isNVPTX()) llvm::for_each(module, nvidia::shield_narrowed_floats);
 
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);

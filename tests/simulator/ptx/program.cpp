@@ -36,10 +36,33 @@ void rank_instructions(std::vector<Instruction>& instructions) {
   }
 }
 
+/// NVIDIA's assembler gets these wrong. See compiler/nvidia/narrow_stores.h.
+void refuse_narrow_stores_of_floats(const std::vector<Statement>& statements) {
+  std::map<std::string, int> float_bits;
+  for (const Statement& each : statements) {
+    if (each.operands.empty() || each.operands[0].name.empty()) continue;
+    const std::string_view opcode = each.opcode;
+    // A conversion's type is the last but one.
+    const std::string_view typed = opcode.starts_with("cvt.") ? opcode.substr(0, opcode.rfind('.')) : opcode;
+    if (typed.ends_with(".f32")) float_bits[each.operands[0].name] = 32;
+    if (typed.ends_with(".f16") || typed.ends_with(".bf16")) float_bits[each.operands[0].name] = 16;
+  }
+  for (const Statement& each : statements) {
+    if (!each.opcode.starts_with("st.")) continue;
+    const int stored_bits = each.opcode.ends_with('8') ? 8 : each.opcode.ends_with("16") ? 16 : 32;
+    const Operand& source = each.operands.at(1);
+    for (const Operand& value : source.items.empty() ? std::span(&source, 1) : std::span(source.items)) {
+      if (float_bits[value.name] > stored_bits)
+        fault("line {}: {} of the float {} is assembled as a conversion", each.line, each.opcode, value.name);
+    }
+  }
+}
+
 class PtxProgram final : public Program {
  public:
   explicit PtxProgram(Module module)
       : max_threads_(module.max_threads), cluster_(module.cluster), has_clusters_(module.target >= 90) {
+    refuse_narrow_stores_of_floats(module.statements);
     module.statements.push_back({.opcode = "ret"});
     Names names{module, code_};
     names.registers.resize(module.scopes.size());
