@@ -162,8 +162,11 @@ TEST_CASE("The search path is the environment's folders in order, then the insta
   const testing::TemporaryDirectory second;
   const testing::ScopedVariable variable(
       "TILEWRIGHT_CONFIG_DIR", fmt::format("{}::{}", first.path().string(), second.path().string()));
-  REQUIRE(config_directories().size() == 3);
-  CHECK(config_directories()[2].filename() == "configs");
+  const std::vector<std::filesystem::path> directories = config_directories();
+  REQUIRE(directories.size() > 2);  // Outside a checkout, the user's own folder is among them.
+  CHECK(directories[0] == first.path());
+  CHECK(directories[1] == second.path());
+  CHECK(directories.back().filename() == "configs");
   merge_into_config_file(second.path(), name, {row(1, 2)}, {row(1, 2)});
   CHECK(found() == "1:2");
   merge_into_config_file(first.path(), name, {row(1, 1)}, {row(1, 1)});

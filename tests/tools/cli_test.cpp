@@ -51,7 +51,7 @@ TEST_CASE_METHOD(Cli, "A tuned file loads upstream, and a second process uses it
   CHECK(table.begin().key() == "2");
   for (const Json& entry : table) check_is_loadable_upstream(entry);
 
-  const Json used = result_of({"check", "--N", "32", "--K", "256", "--M", "3,15"});
+  const Json used = result_of({"check", "--N", "32", "--K", "256", "--M", "2,16"});
   CHECK(used["variants_compiled"] == 0);
   CHECK(used["results"][0]["config"] == second["winners"][0]["best"]["config"]);
   CHECK(used["results"][1]["config"] == first["winners"][0]["best"]["config"]);
