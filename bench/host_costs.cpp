@@ -11,12 +11,12 @@
 #include <cstdlib>
 
 #include "dsl/launch/variant_pool.h"
-#include "kernels/library/library.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/support/files.h"
 #include "tilewright/cache.h"
 #include "tilewright/kernels.h"
 #include "tilewright/tilewright.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright {
 namespace {
@@ -41,7 +41,7 @@ void time_loading(Device device) {
   Samples compiles;
   Samples hits;
   for (const auto& [n, k] : {std::pair{"7168", "256"}, {"4608", "7168"}, {"576", "7168"}}) {
-    const auto workload = kernels::library_kernel("block_fp8_matmul").workload({{"N", n}, {"K", k}});
+    const auto workload = tuner::library_kernel("block_fp8_matmul").workload({{"N", n}, {"K", k}});
     for (const std::int64_t m : {1, 64, 256, 4096}) {
       const Config config = workload->default_config(device.properties(), m, {});
       const auto load = [&] {

@@ -15,13 +15,6 @@ void check_stream_device(const Stream& stream, const DeviceBackend& device, std:
                                stream.device().id()));
 }
 
-void check_not_capturing(const Stream& stream, std::string_view operation) {
-  if (!RuntimeAccess::backend(stream).is_capturing()) return;
-  throw InputError(fmt::format(
-      "{} cannot be recorded in a graph, and the stream is being captured; do it before or after the capture",
-      operation));
-}
-
 void check_launch(const Stream& stream, const DeviceBackend& device, const std::string& kernel,
                   const compiler::LaunchInfo& launch, const GridSize& grid, std::size_t argument_count) {
   check_stream_device(stream, device, kernel);

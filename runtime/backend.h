@@ -79,8 +79,6 @@ class DeviceBackend {
 
 /// Throws `InputError` unless `stream` is on `device`. `subject` is what is being put on the stream.
 void check_stream_device(const Stream& stream, const DeviceBackend& device, std::string_view subject);
-/// Throws `InputError` if `stream` is being captured, which leaves the capture intact.
-void check_not_capturing(const Stream& stream, std::string_view operation);
 /// The checks that every `Executable::launch` starts with.
 void check_launch(const Stream& stream, const DeviceBackend& device, const std::string& kernel,
                   const compiler::LaunchInfo& launch, const GridSize& grid, std::size_t argument_count);

@@ -1,5 +1,8 @@
+#include <fmt/format.h>
+
 #include "runtime/backend.h"
 #include "tilewright/device.h"
+#include "tilewright/error.h"
 
 namespace tilewright {
 
@@ -14,22 +17,36 @@ Device Stream::device() const { return RuntimeAccess::handle(backend_->device())
 void* Stream::native_handle() const { return backend_->native_handle(); }
 
 void Stream::synchronize() const {
-  detail::check_not_capturing(*this, "Stream::synchronize");
+  require_not_capturing("Stream::synchronize");
   backend_->synchronize();
 }
 
+bool Stream::is_capturing() const { return backend_->is_capturing(); }
+
+void Stream::require_not_capturing(std::string_view operation) const {
+  if (!is_capturing()) return;
+  throw InputError(fmt::format(
+      "{} cannot be recorded in a graph, and the stream is being captured; do it before or after the capture",
+      operation));
+}
+
+void Stream::write(void* destination, std::span<const std::byte> bytes) const {
+  require_not_capturing("a copy from the host");
+  backend_->write(destination, bytes);
+}
+
 double Stream::time(const std::function<void()>& enqueue) const {
-  detail::check_not_capturing(*this, "Stream::time");
+  require_not_capturing("Stream::time");
   return backend_->time(enqueue);
 }
 
 Graph Graph::capture(const Stream& stream, const std::function<void()>& enqueue) {
-  detail::check_not_capturing(stream, "Graph::capture");
+  stream.require_not_capturing("Graph::capture");
   return Graph(RuntimeAccess::backend(stream).capture(enqueue));
 }
 
 void Graph::replay(const Stream& stream) const {
-  detail::check_not_capturing(stream, "Graph::replay");
+  stream.require_not_capturing("Graph::replay");
   backend_->replay(stream);
 }
 

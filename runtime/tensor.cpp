@@ -163,14 +163,14 @@ std::vector<double> Tensor::to_values(const Stream& stream) const {
 void Tensor::write(const Stream& stream, std::span<const std::byte> bytes, std::size_t offset) const {
   detail::StreamBackend& backend = backend_for(*this, stream);
   std::byte* address = checked_address(*this, offset, bytes.size());
-  detail::check_not_capturing(stream, "Tensor::write");
+  stream.require_not_capturing("Tensor::write");
   if (!bytes.empty()) backend.write(address, bytes);
 }
 
 void Tensor::read(const Stream& stream, std::span<std::byte> bytes, std::size_t offset) const {
   detail::StreamBackend& backend = backend_for(*this, stream);
   const std::byte* address = checked_address(*this, offset, bytes.size());
-  detail::check_not_capturing(stream, "Tensor::read");
+  stream.require_not_capturing("Tensor::read");
   if (!bytes.empty()) backend.read(bytes, address);
 }
 

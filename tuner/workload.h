@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,10 +16,6 @@
 #include "tuner/measure/host_matrix.h"
 
 namespace tilewright::tuner {
-
-using tilewright::Reference;
-using tilewright::Sample;
-using tilewright::standard_batch_sizes;
 
 struct ChosenConfig {
   Config config;
@@ -39,6 +36,11 @@ class Workload {
   virtual void validate(std::span<const TensorView> operands) const = 0;
   /// Called from several threads at once, as `reference` is.
   virtual Launches bind(const Config& config, std::span<const TensorView> operands) const = 0;
+  /// Binds all that a call on `device` may launch, with no config given and with these of its options on.
+  /// Throws `InputError` for an option that it does not have.
+  virtual void rehearse(Device device, std::int64_t m, const std::set<std::string>& /*host_options*/) const {
+    bind(chosen_config(device, m).config, placeholders(m));
+  }
   /// `output` counts from the first output. `inputs` end with what the outputs updated in place held before.
   /// Plain C++ that shares no code with the kernel.
   virtual Reference reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,

@@ -147,7 +147,7 @@ std::string describe_failure(const LogSite& site, std::int64_t value, std::int64
 void launch_with_log(const Variant& variant, const Executable& executable, const Stream& stream,
                      const GridSize& grid, std::span<const std::uint64_t> slots) {
   const std::string& name = variant.trace().name;
-  check_not_capturing(stream, name + ": a launch that prints or checks on the device");
+  stream.require_not_capturing(name + ": a launch that prints or checks on the device");
   const bool prints = std::ranges::count(variant.log_sites(), LogSite::Kind::print, &LogSite::kind) > 0;
   const std::int64_t room = prints ? log_print_words : 0;
 

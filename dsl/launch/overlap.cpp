@@ -7,27 +7,6 @@
 namespace tilewright::detail {
 namespace {
 
-/// The bytes that a tensor reaches.
-struct Footprint {
-  std::int64_t begin;
-  std::int64_t size;
-};
-
-/// Axes whose stride is a multiple of `period` bytes are left out: they move nothing, modulo the period.
-Footprint footprint(const TensorView& tensor, std::int64_t period) {
-  const int element = size_in_bytes(tensor.dtype());
-  Footprint bytes{reinterpret_cast<std::intptr_t>(tensor.data()), element};
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.shape()[axis] == 0) return {0, 0};
-    const std::int64_t stride = tensor.strides()[axis] * element;
-    if (period != 0 && stride % period == 0) continue;
-    const std::int64_t reach = (tensor.shape()[axis] - 1) * stride;
-    bytes.begin += std::min<std::int64_t>(reach, 0);
-    bytes.size += std::abs(reach);
-  }
-  return bytes;
-}
-
 bool interleave(const TensorView& first, const TensorView& second, std::int64_t period) {
   const Footprint a = footprint(first, period);
   const Footprint b = footprint(second, period);
@@ -41,8 +20,8 @@ bool interleave_within_steps(const TensorView& first, const TensorView& second, 
   const std::int64_t stride = first.strides()[axis];
   if (stride != second.strides()[axis] || first.shape()[axis] < 2 || second.shape()[axis] < 2) return false;
   const TensorView first_step = first.slice(axis, 0, 1), second_step = second.slice(axis, 0, 1);
-  const Footprint a = footprint(first_step, 0);
-  const Footprint b = footprint(second_step, 0);
+  const Footprint a = footprint(first_step);
+  const Footprint b = footprint(second_step);
   const std::int64_t both = std::max(a.begin + a.size, b.begin + b.size) - std::min(a.begin, b.begin);
   return both <= std::abs(stride) * size_in_bytes(first.dtype()) && !may_overlap(first_step, second_step);
 }
@@ -62,6 +41,20 @@ bool has_nested_axes(const TensorView& array) {
 
 }  // namespace
 
+Footprint footprint(const TensorView& tensor, std::int64_t period) {
+  const int element = size_in_bytes(tensor.dtype());
+  Footprint bytes{reinterpret_cast<std::intptr_t>(tensor.data()), element};
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape()[axis] == 0) return {0, 0};
+    const std::int64_t stride = tensor.strides()[axis] * element;
+    if (period != 0 && stride % period == 0) continue;
+    const std::int64_t reach = (tensor.shape()[axis] - 1) * stride;
+    bytes.begin += std::min<std::int64_t>(reach, 0);
+    bytes.size += std::abs(reach);
+  }
+  return bytes;
+}
+
 bool may_overlap_itself(const TensorView& tensor) {
   if (has_nested_axes(tensor) || tensor.shape().size() == 0) return false;
   if (tensor.rank() != 2) return true;
@@ -73,9 +66,7 @@ bool may_overlap_itself(const TensorView& tensor) {
 }
 
 bool may_overlap(const TensorView& first, const TensorView& second) {
-  const Footprint a = footprint(first, 0);
-  const Footprint b = footprint(second, 0);
-  if (a.begin >= b.begin + b.size || b.begin >= a.begin + a.size) return false;
+  if (!footprint(first).meets(footprint(second))) return false;
   for (const TensorView* tensor : {&first, &second}) {
     for (const std::int64_t stride : tensor->strides()) {
       const std::int64_t period = std::abs(stride) * size_in_bytes(tensor->dtype());

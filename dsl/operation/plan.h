@@ -1,6 +1,7 @@
 // A description with its names resolved, so that a call works on small arrays of integers.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -8,53 +9,51 @@
 #include <string>
 #include <vector>
 
+#include "dsl/operation/file_names.h"
 #include "dsl/operation/formula.h"
-#include "tilewright/operation.h"
+#include "dsl/operation/setting.h"
 
 namespace tilewright::detail {
 
 using Role = OperandDescription::Role;
 
-/// One of the values in `Sizes`. A `number` is held as the bits of a float, and a `layout` as 1 for columns.
-struct Setting {
-  enum class Kind : std::uint8_t { symbol, integer, boolean, number, type, layout };
-
-  Kind kind = Kind::symbol;
-  std::string name;  ///< Of the symbol, the option or the operand.
-  std::string flag;
-  std::string help;
-  std::int32_t usual = 0;
-  int least = 0;
-  bool is_of_output = false;
-  bool bears_on_config = true;  ///< The batch does, but is looked up apart from the rest.
-
-  bool is_whole_number() const { return kind <= Kind::boolean; }
-  bool is_option() const { return kind != Kind::symbol && kind <= Kind::number; }
-  /// As its flag would give it.
-  std::string spell(std::int32_t value) const;
-};
-
 struct PlannedOperand {
   const OperandDescription* described = nullptr;
-  std::vector<Formula> extents = {};
-  std::vector<std::pair<int, int>> symbols =
-      {};                       ///< The axes that give symbols their values, and the symbols.
-  std::size_t type_source = 0;  ///< The operand that it is `like`, or else itself.
-  int type_setting = -1;        ///< None if the type is fixed.
+  std::vector<Formula> extents = {};              ///< None if a rule gives its shape, or it is scratch.
+  std::vector<std::pair<int, int>> symbols = {};  ///< The axes that are lone symbols, and the symbols.
+  std::size_t type_source = 0;                    ///< The operand that it is `like`, or else itself.
+  int type_setting = -1;                          ///< None if the type is fixed.
   int layout_setting = -1;
+  int replaced = -1;
   std::uint32_t type_bits = 0;  ///< One for each type that it may have, unless it is like another.
   bool merges_rows = false;
+};
+
+/// Finds a name's place by its hash.
+class NameIndex {
+ public:
+  void add(const Name& name) { hashes_.at(size_++) = name.hash(); }
+  /// -1 if it has none.
+  int find(const Name& name) const {
+    for (int i = 0; i < size_; ++i) {
+      if (hashes_[i] == name.hash()) return i;
+    }
+    return -1;
+  }
+
+ private:
+  std::array<std::uint64_t, std::max({max_operands, max_knobs, max_settings})> hashes_ = {};
+  int size_ = 0;
+};
+
+struct Choice {
+  Knobs knobs;
+  const FileEntry* entry = nullptr;  ///< Null if the cost model chose.
 };
 
 struct OperationPlan {
   using Values = std::array<std::int32_t, max_settings>;
   static constexpr int batch_setting = 0;
-  static constexpr std::array<std::pair<std::string_view, int LaunchOptions::*>, 5> launch_knobs = {
-      {{"num_warps", &LaunchOptions::num_warps},
-       {"num_stages", &LaunchOptions::num_stages},
-       {"waves_per_eu", &LaunchOptions::waves_per_eu},
-       {"matrix_instr_nonkdim", &LaunchOptions::matrix_instr_nonkdim},
-       {"kpack", &LaunchOptions::kpack}}};
 
   // In plan.cpp.
   /// Throws `InputError` for a mistake in the description.
@@ -64,62 +63,84 @@ struct OperationPlan {
   ~OperationPlan() = default;
   static const OperationPlan& of(const tilewright::Operation& operation);
   [[noreturn]] void fail(std::string_view message) const;
-  std::size_t operand_index(std::string_view name) const;
+  std::size_t operand_index(const Name& name) const;
+  std::size_t knob_index(const Name& name) const;
+
+  // In sizes.cpp.
+  static const Values& values_of(const Sizes& sizes) { return sizes.values_; }
+  Sizes sizes_with(const Values& values, int run = 0) const;
+  DType dtype_of(const PlannedOperand& operand, const Values& values) const;
+  Shape shape_of(const PlannedOperand& operand, const Sizes& sizes) const;
+  /// These are taken to have been checked.
+  Operands operands_with(const Sizes& sizes, Device device, std::span<const OperandArgument> views) const;
 
   // In operands.cpp.
-  static const Values& values_of(const Sizes& sizes) { return sizes.values_; }
-  Sizes sizes_with(const Values& values) const;
-  DType dtype_of(const PlannedOperand& operand, const Values& values) const;
-  Shape shape_of(const PlannedOperand& operand, const Values& values) const;
   /// Of the first `count` operands, which are all unless the caller is asking for the scratch's size.
-  Operands check(std::span<const TensorView> views, std::span<const OptionValue> options,
+  Operands check(Device device, std::span<const OperandArgument> views, std::span<const OptionValue> options,
                  std::size_t count) const;
-  /// The first of the operands, taken to have been checked.
-  Operands operands_with(const Values& values, std::span<const TensorView> views) const;
-  bool has_output_elements(const Operands& checked) const;
+  /// For the tuner, which knows the sizes already.
+  Operands check(Device device, std::span<const OperandArgument> views, const Sizes& sizes) const;
+  bool has_work(const Operands& checked) const;
 
-  // In configs.cpp.
-  /// With `config`'s knobs changed. An entry of a file must name all but the launch options.
-  Knobs changed(Knobs knobs, const Config& config, bool is_entry = false) const;
+  // In knobs.cpp.
+  /// With `config`'s knobs changed, and no others.
+  Knobs changed(Knobs knobs, const Config& config) const;
+  /// What a caller's config makes of them.
+  Knobs overridden(const Sizes& sizes, Knobs knobs, const Config& config,
+                   const DeviceProperties& device) const;
+  Knobs knobs_of_entry(const Config& entry) const;
+  /// An entry may come from another card, or from Triton, whose stages take less room than ours.
+  Knobs fitted_entry(const Sizes& sizes, const Config& entry, const DeviceProperties& device) const;
+
+  // In space.cpp.
+  bool allows(const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) const;
   Knobs default_knobs(const Sizes& sizes, const DeviceProperties& device) const;
-  /// The default for these very sizes, if `allows` refuses what was chosen for ones near them.
-  std::optional<Knobs> replacement_for(const Knobs& chosen, const Sizes& sizes,
-                                       const DeviceProperties& device) const;
   std::vector<Knobs> candidates(const Sizes& sizes, const DeviceProperties& device) const;
   std::vector<Knobs> neighbours(const Sizes& sizes, const Knobs& leader,
                                 const DeviceProperties& device) const;
-  std::string file_name(const Sizes& sizes, const DeviceProperties& device) const;
+
+  // In choice.cpp.
+  /// As `chosen_for` has them.
+  Sizes sizes_to_choose_for(Sizes sizes) const;
+  Choice choose(const Sizes& sizes, Device device, const std::optional<Config>& config) const;
+  /// What a call takes if no file has an entry, but for `settle`.
+  Knobs modelled(const Sizes& sizes, const DeviceProperties& device) const;
+  /// The batch sizes at which the choice among the files' entries may change.
+  std::vector<std::int64_t> landmarks_in_files(const Sizes& sizes, Device device) const;
 
   OperationDescription description;
   std::uint64_t id;
   std::vector<Setting> settings;
   std::vector<PlannedOperand> operands;
+  NameIndex setting_names, operand_names, knob_names;
   std::optional<Formula> flops;
+  FileNames file_names;
   Values usual_values = {};
+  Values values_before_a_call = {};  ///< The usual ones, but that symbols are 0.
+  std::vector<int> limited_symbols;
   Knobs first_knobs;
   std::vector<std::pair<std::size_t, int LaunchOptions::*>> launch_option_knobs;
 
  private:
-  int find_whole_number(std::string_view name) const;
+  int add_setting(Setting setting);
+  int find_whole_number(const std::string& name) const;
   void add_symbols();
-  void add_options();
   void add_operand(const OperandDescription& described);
   void add_type(PlannedOperand& operand);
   void add_knobs();
-  void set_options(Values& values, std::span<const OptionValue> options) const;
+  void take_all(std::span<const OperandArgument> views, Operands& checked) const;
+  void take_type(std::size_t index, DType dtype, Operands& checked) const;
   void take(std::size_t index, const TensorView& view, Operands& checked) const;
-  void require_agreement(std::size_t index, std::span<const TensorView> views, const Operands& checked) const;
-  bool allows(const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) const;
+  void require_agreement(std::span<const OperandArgument> views, const Operands& checked) const;
+  void require_shape(std::size_t index, const Operands& checked) const;
+  void require_own_memory(const Operands& checked) const;
   /// Those allowed, up to `most`. The last knob varies fastest.
   std::vector<Knobs> combinations(const Sizes& sizes, const DeviceProperties& device, std::size_t most) const;
   std::vector<Knobs> completed(const std::vector<Config>& configs, const Knobs& base) const;
 };
 
-/// Names are looked up at every call, and mostly differ in their length or their last letter.
-inline bool is_same_name(std::string_view own, std::string_view other) {
-  return own.size() == other.size() && !own.empty() && own.back() == other.back() &&
-         (own.size() == 1 || own == other);
-}
+/// Files may carry these for Triton, whether or not the operation has such a knob.
+bool is_triton_hint(std::string_view name);
 
 /// "a, b, c", for messages.
 template <typename Items>

@@ -4,10 +4,11 @@
 #include "kernels/attention/kernel.h"
 
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/common/view_arguments.h"
 #include "tilewright/tilewright.h"
 
@@ -210,13 +211,16 @@ Shape merge_tile(int parts, std::int64_t heads, std::int64_t value_size) {
 
 }  // namespace
 
-tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const AttentionOperands& operands) {
+Calls bind_decode_attention(const Operands& operands, const Knobs& given) {
   static const auto attending = kernel("decode_attention", attend);
   static const auto merging = kernel("decode_attention_merge", merge);
-  const auto& [q, cache, out, scratch, values_in_keys, scale, logit_cap] = operands;
-  const std::int64_t heads = q.shape()[1];
-  const std::int64_t kv_heads = cache.k.shape()[1];
-  const std::int64_t value_size = out.shape()[2];
+  const auto knobs = as_struct<AttentionKnobs>(given);
+  const TensorView &q = operands["q"], &k = operands["k"], &out = operands["out"],
+                   &scratch = operands["scratch"];
+  const std::int64_t heads = q.shape()[1], kv_heads = k.shape()[1], value_size = out.shape()[2];
+  const std::optional<TensorView>& v = operands.find("v");
+  const float scale =
+      operands.number_if_given("scale").value_or(1 / std::sqrt(static_cast<float>(q.shape()[2])));
   const std::int64_t parts = std::min<std::int64_t>(knobs.parts, most_attention_parts(heads));
   const std::int64_t logs_start = 2 * parts * heads * value_size * size_in_bytes(f32);
   const TensorView partial(scratch.device(), scratch.data(), f32, {2 * parts, heads, value_size});
@@ -228,21 +232,22 @@ tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const Attenti
                                         i32,
                                         {std::min(parts, q.shape()[0]), cut_columns}});
 
-  tuner::Launches launches = attending.bind(
+  Calls launches = attending.bind(
       {.num_warps = knobs.num_warps,
        .num_stages = knobs.num_stages,
        .grid = {ceil_div(heads / kv_heads, knobs.block_h), kv_heads, q.shape()[0] > 0 ? parts : 0},
        .dependent_launch = true},
-      knobs.block_h, knobs.block_n, values_in_keys, by_group(q, kv_heads), by_head(cache.k), by_head(cache.v),
-      any_layout(cache.kv_indptr), any_layout(cache.kv_indices), knobs.least_steps, scale, logit_cap,
+      knobs.block_h, knobs.block_n, operands.is_on("mla"), by_group(q, kv_heads), by_head(k),
+      by_head(v ? *v : k.slice(2, 0, value_size)), any_layout(operands["kv_indptr"]),
+      any_layout(operands["kv_indices"]), knobs.least_steps, scale, operands.number("logit_cap"),
       by_group(out, kv_heads), by_group(partial, kv_heads), by_group(log_totals, kv_heads).with_any_layout(),
       cuts);
   if (parts == 1) return launches;
-  launches.calls.push_back(
-      merging.bind({.dependent_launch = true}, merge_tile(knobs.merge_parts, heads, value_size),
-                   ViewArgument(partial).with_constant_extents({1, 2}),
-                   ViewArgument(log_totals).with_constant_extents({1, 2}).with_any_layout(), cuts,
-                   ViewArgument(out).with_constant_extents({1, 2})));
+  launches.push_back(merging.bind({.dependent_launch = true},
+                                  merge_tile(knobs.merge_parts, heads, value_size),
+                                  ViewArgument(partial).with_constant_extents({1, 2}),
+                                  ViewArgument(log_totals).with_constant_extents({1, 2}).with_any_layout(),
+                                  cuts, ViewArgument(out).with_constant_extents({1, 2})));
   return launches;
 }
 

@@ -4,9 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/common/own_files.h"
-#include "tilewright/attention.h"
-#include "tuner/launches.h"
+#include "kernels/common/planner.h"
 
 namespace tilewright::kernels {
 
@@ -23,7 +21,7 @@ constexpr std::int64_t most_attention_parts(std::int64_t heads) {
 /// whichever are fewer. In a row with nothing to merge the two parts are equal.
 enum CutColumn : std::uint8_t { cut_request, cut_first_part, cut_last_part, cut_columns };
 
-struct AttentionKnobs : ListedKnobs<AttentionKnobs> {
+struct AttentionKnobs {
   int block_h = 16;     ///< Query heads in a tile. They share a KV head.
   int block_n = 64;     ///< Tokens in a step.
   int parts = 1;        ///< Into how many the batch's tokens are cut. Each takes a program for each tile.
@@ -44,17 +42,6 @@ struct AttentionKnobs : ListedKnobs<AttentionKnobs> {
   bool operator==(const AttentionKnobs&) const = default;
 };
 
-/// Tensors whose types and shapes agree.
-struct AttentionOperands {
-  TensorView q;
-  PagedKv cache;
-  TensorView out;
-  TensorView scratch;
-  bool values_in_keys = false;
-  float scale = 1;
-  float logit_cap = 0;
-};
-
-tuner::Launches bind_decode_attention(const AttentionKnobs& knobs, const AttentionOperands& operands);
+Calls bind_decode_attention(const Operands& operands, const Knobs& knobs);
 
 }  // namespace tilewright::kernels

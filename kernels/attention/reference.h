@@ -1,18 +1,9 @@
 #pragma once
 
-#include "tuner/workload.h"
+#include "tilewright/operation.h"
 
 namespace tilewright::kernels {
 
-/// The rows of `q` and of the result are [request, head], and those of `k` and `v` are [slot, KV head].
-struct AttentionInputs {
-  const tuner::HostMatrix *q, *k, *v, *kv_indptr, *kv_indices;
-  std::int64_t heads;
-  std::int64_t kv_heads;
-  double scale;
-  double logit_cap;
-};
-
-tuner::Reference decode_attention_reference(const AttentionInputs& inputs, const tuner::Sample& sample);
+Reference decode_attention_reference(const Operands& in, std::string_view output, const Sample& sample);
 
 }  // namespace tilewright::kernels

@@ -1,13 +1,10 @@
 #include "kernels/attention/shape.h"
 
-#include <fmt/format.h>
-
 #include <bit>
 
-#include "dsl/operation/operand_checker.h"
 #include "kernels/common/fitting.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/cost_model.h"
-#include "runtime/config/file.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -28,11 +25,6 @@ int power_of_two_for(std::int64_t count, int least, int greatest) {
 }
 
 }  // namespace
-
-std::string AttentionShape::file_name(const DeviceProperties& device) const {
-  return fmt::format("decode_attention,H={},HKV={},DK={},DV={},MLA={:d},device_name={}.json", heads, kv_heads,
-                     key_size, value_size, values_in_keys, device_name_in_files(device.name));
-}
 
 int AttentionShape::stages_that_fit(const DeviceProperties& device, const Knobs& knobs, int resident) const {
   if (device.kind == DeviceKind::cpu) return 1;
@@ -80,11 +72,8 @@ int AttentionShape::widest_block_h(const DeviceProperties& device) const {
   return power_of_two_for(heads / kv_heads, least_block_h(device), most);
 }
 
-AttentionKnobs AttentionShape::overridden(const DeviceProperties& device, Knobs knobs,
-                                          const Config& overrides) const {
-  set_knobs(knobs.list(), overrides);
-  if (!overrides.find("num_stages"))
-    knobs.num_stages = std::max(1, std::min(knobs.num_stages, stages_that_fit(device, knobs, 1)));
+AttentionKnobs AttentionShape::with_usual_stages(const DeviceProperties& device, Knobs knobs) const {
+  knobs.num_stages = std::max(1, std::min(knobs.num_stages, stages_that_fit(device, knobs, 1)));
   return knobs;
 }
 

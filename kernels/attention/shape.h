@@ -1,8 +1,6 @@
-// The files, search space and default choice of decode attention.
+// The search space and default choice of decode attention.
 #pragma once
 
-#include <compare>
-#include <string>
 #include <vector>
 
 #include "kernels/attention/kernel.h"
@@ -10,22 +8,20 @@
 namespace tilewright::kernels {
 
 /// The host does not know the requests' lengths, so only their number, `m`, chooses among a shape's configs.
-struct AttentionShape : OwnFileShape<AttentionKnobs> {
+struct AttentionShape {
+  using Knobs = AttentionKnobs;
+
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
   std::int64_t key_size = 0;
   std::int64_t value_size = 0;
   bool values_in_keys = false;
 
-  std::string file_name(const DeviceProperties& device) const;
-  /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
-  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
+  Knobs with_usual_stages(const DeviceProperties& device, Knobs knobs) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
-
-  auto operator<=>(const AttentionShape&) const = default;
 
  private:
   /// With this many programs on each processor. 0 if there is no room for even one.

@@ -6,7 +6,8 @@
 #include <cstdint>
 #include <span>
 
-#include "tuner/workload.h"
+#include "tilewright/dtype.h"
+#include "tilewright/reference.h"
 
 namespace tilewright::kernels {
 
@@ -29,8 +30,8 @@ inline SumError fp8_unit_sum_error(std::int64_t terms, std::int64_t group) {
   return {f32_part.of_magnitudes + growth * 0x1p-10, std::max(f32_part.of_norm, growth * 8e-4)};
 }
 
-inline tuner::Reference::Element dot_product(std::span<const double> left, std::span<const double> right,
-                                             const SumError& error) {
+inline Reference::Element dot_product(std::span<const double> left, std::span<const double> right,
+                                      const SumError& error) {
   double sum = 0;
   double magnitudes = 0;
   for (std::size_t k = 0; k < left.size(); ++k) {
@@ -39,6 +40,33 @@ inline tuner::Reference::Element dot_product(std::span<const double> left, std::
     magnitudes += std::abs(term);
   }
   return {sum, magnitudes * error.of_magnitudes};
+}
+
+/// Each sampled row times each sampled column. `finish` makes an element of a product, given where it lies.
+template <typename Row, typename Column, typename Finish>
+Reference products(const Sample& sample, const SumError& error, Row row_at, Column column_at, Finish finish) {
+  std::vector<std::vector<double>> columns;
+  for (const std::int64_t n : sample.columns) columns.push_back(column_at(n));
+  Reference reference{.frobenius_tolerance = error.of_norm};
+  for (const std::int64_t m : sample.rows) {
+    const std::vector<double> row = row_at(m);
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      reference.elements.push_back(finish(dot_product(row, columns[i], error), m, sample.columns[i]));
+  }
+  return reference;
+}
+
+template <typename Row, typename Column>
+Reference products(const Sample& sample, const SumError& error, Row row_at, Column column_at) {
+  return products(sample, error, row_at, column_at,
+                  [](const Reference::Element& product, std::int64_t, std::int64_t) { return product; });
+}
+
+/// To the nearest value of the type.
+inline double rounded(DType dtype, double value) {
+  std::uint64_t bits = 0;
+  store_element(dtype, &bits, value);
+  return load_element(dtype, &bits);
 }
 
 }  // namespace tilewright::kernels

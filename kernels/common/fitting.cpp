@@ -1,8 +1,6 @@
 #include "kernels/common/fitting.h"
 
-#include <string>
-
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/cost_model.h"
 
 namespace tilewright::kernels {
@@ -25,21 +23,6 @@ std::pair<int, int> padded_tile(const DeviceProperties& device, int rows, int co
     }
   }
   return best.value_or(std::pair(rows, columns));
-}
-
-bool halve_tile(Config& entry) {
-  constexpr std::int64_t shortest = 16;
-  Config::Entry longest = {"", shortest};
-  for (const auto& [name, value] : entry) {
-    const bool is_side = name.starts_with("BLOCK_") || name.starts_with("down_block_");
-    // A step along K is often as long as a scale's block, so it is the last to be cut.
-    const bool is_longer =
-        value > longest.second || (value == longest.second && longest.first.ends_with('K'));
-    if (is_side && is_longer) longest = {name, value};
-  }
-  if (longest.first.empty()) return false;
-  entry.set(longest.first, std::max(longest.second / 2 / shortest * shortest, shortest));
-  return true;
 }
 
 }  // namespace tilewright::kernels

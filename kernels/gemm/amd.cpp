@@ -6,7 +6,7 @@
 #include <array>
 #include <tuple>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 
 namespace tilewright::kernels::amd {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <limits>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/amd.h"
 #include "kernels/gemm/hopper.h"
 

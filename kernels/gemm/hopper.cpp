@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/cost_model.h"
 #include "kernels/gemm/hopper_model.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 
 namespace tilewright::kernels::hopper {
 namespace {

@@ -6,42 +6,18 @@
 #include <array>
 #include <bit>
 
-#include "dsl/operation/knobs.h"
 #include "kernels/common/fitting.h"
 #include "kernels/gemm/amd.h"
 #include "kernels/gemm/cost_model.h"
 #include "kernels/gemm/hopper.h"
 #include "kernels/gemm/hopper_model.h"
-#include "runtime/config/file.h"
 #include "tilewright/error.h"
 
 namespace tilewright::kernels {
-namespace {
-
-constexpr int max_split = 8;
-constexpr int max_tile_extent = 1024;
-
-/// Upstream's knobs come first, in its order.
-std::array<Knob, 10> knobs_of(MatmulKnobs& knobs) {
-  MatmulTiling& tiling = knobs.tiling;
-  return {Knob{"BLOCK_SIZE_M", &tiling.block_m, max_tile_extent, true},
-          Knob{"BLOCK_SIZE_N", &tiling.block_n, max_tile_extent, true},
-          Knob{"BLOCK_SIZE_K", &tiling.block_k, max_tile_extent, true},
-          Knob{"GROUP_SIZE_M", &tiling.group_m, 1024, true},
-          warps_knob(knobs.num_warps),
-          stages_knob(knobs.num_stages),
-          Knob{"unroll", &tiling.unroll, 16},
-          Knob{"split_k", &tiling.split_k, max_split},
-          Knob{"cluster_m", &tiling.cluster_m, 8},
-          Knob{"cluster_n", &tiling.cluster_n, 8}};
-}
-constexpr int upstream_knob_count = 6;
 
 bool is_upstream_extent(int extent) {
   return extent >= 16 && extent <= 256 && std::has_single_bit(static_cast<unsigned>(extent));
 }
-
-}  // namespace
 
 Config with_own_split(const Config& entry) {
   Config own;
@@ -57,58 +33,50 @@ Config with_own_split(const Config& entry) {
   return own;
 }
 
-MatmulKnobs MatmulKnobs::from_entry(const Config& entry) {
-  MatmulKnobs knobs;
-  set_knobs_from_entry(knobs_of(knobs), with_own_split(entry));
-  knobs.amd.set(entry);
-  return knobs;
+void reset_if_changed(Config& config, std::initializer_list<std::string_view> causes,
+                      std::initializer_list<std::string_view> knobs) {
+  if (std::ranges::none_of(causes, [&](std::string_view name) { return config.find(name).has_value(); }))
+    return;
+  for (const std::string_view knob : knobs) config.set(knob, config.find(knob).value_or(1));
 }
 
-Config MatmulKnobs::to_config() const {
-  MatmulKnobs copy = *this;
-  return amd.added_to(knobs_to_config(knobs_of(copy)));
+OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationDescription description) {
+  description.symbols = {{"N", 512, "columns of the output"}, {"K", 256, "columns of the activations"}};
+  description.flops = "2 * M * N * K";
+  description.spelled_out = [](const Config& given) {
+    Config config = with_own_split(given);
+    // How the model shares a program among blocks suits only its own tile.
+    reset_if_changed(config, {"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n"},
+                     {"split_k", "cluster_m", "cluster_n", "unroll"});
+    return config;
+  };
+  return planned(shape_of, std::move(description));
+}
+
+Config MatmulKnobs::upstream_entry() const {
+  return as_config(*this, [](std::string_view name) {
+    return name != "unroll" && name != "split_k" && !name.starts_with("cluster_");
+  });
 }
 
 bool MatmulShape::is_known_upstream() const { return is_upstream_extent(scale_k); }
 
-std::string MatmulShape::file_name(const DeviceProperties& device) const {
-  const std::string place = fmt::format("N={},K={},device_name={}", n, k, device_name_in_files(device.name));
-  if (!is_scaled() && input == i8) return fmt::format("int8_scaled_matmul,{}.json", place);
-  if (!is_scaled()) return fmt::format("matmul,{},dtype={}.json", place, name_of(input));
-  const char* format = input == i8 ? "int8" : "fp8";
-  return fmt::format("{}{},dtype={}_w8a8,block_shape=[{}, {}].json",
-                     is_known_upstream() ? "" : fmt::format("block_{}_matmul,", format), place, format,
-                     scale_n, scale_k);
-}
-
 std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
-  if (!is_known_upstream()) return knobs.to_config();
+  if (!is_known_upstream()) return as_config(knobs);
   const MatmulTiling& tiling = knobs.tiling;
   // Any other BLOCK_SIZE_K gives wrong numbers, or is changed, in some release of SGLang.
   const bool is_portable = is_upstream_extent(tiling.block_m) && is_upstream_extent(tiling.block_n) &&
                            tiling.block_k == scale_k && tiling.unroll == 1 && tiling.blocks() == 1 &&
                            (knobs.num_warps == 4 || knobs.num_warps == 8) &&
                            knobs.num_stages <= max_upstream_stages;
-  if (!is_portable) return std::nullopt;
-  Knobs copy = knobs;
-  const auto all = knobs_of(copy);
-  return knobs.amd.added_to(knobs_to_config(std::span(all).first(upstream_knob_count)));
+  return is_portable ? std::optional(knobs.upstream_entry()) : std::nullopt;
 }
 
-MatmulKnobs MatmulShape::overridden(const DeviceProperties& device, Knobs knobs, const Config& given) const {
-  const Config overrides = with_own_split(given);
-  // How the model shares a program among blocks suits only its own tile.
-  const auto is_given = [&](const char* name) { return overrides.find(name).has_value(); };
-  if (std::ranges::any_of(std::array{"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n"},
-                          is_given))
-    knobs.tiling.split_k = knobs.tiling.cluster_m = knobs.tiling.cluster_n = knobs.tiling.unroll = 1;
-  set_knobs(knobs_of(knobs), overrides);
-  if (device.kind == DeviceKind::hip) knobs.amd.set(overrides);
-  if (device.kind == DeviceKind::cuda && !overrides.find("num_stages")) {
-    knobs.num_stages = multiplies_in_warp_groups(device)
-                           ? hopper::stages_that_fit(*this, device, knobs)
-                           : std::clamp(stages_that_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
-  }
+MatmulKnobs MatmulShape::with_usual_stages(const DeviceProperties& device, Knobs knobs) const {
+  if (device.kind != DeviceKind::cuda) return knobs;
+  knobs.num_stages = multiplies_in_warp_groups(device)
+                         ? hopper::stages_that_fit(*this, device, knobs)
+                         : std::clamp(stages_that_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
   return knobs;
 }
 

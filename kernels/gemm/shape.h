@@ -1,18 +1,28 @@
 // The knobs, files, search space and cost model that the dense matmuls share.
 #pragma once
 
-#include <compare>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "dsl/operation/amd_knobs.h"
+#include "kernels/common/planner.h"
 #include "kernels/gemm/tiling.h"
-#include "tilewright/call.h"
-#include "tilewright/config.h"
 
 namespace tilewright::kernels {
+
+/// As in `LaunchOptions`.
+struct AmdKnobs {
+  int waves_per_eu = 0;
+  int matrix_instr_nonkdim = 0;
+  int kpack = 0;
+
+  bool operator==(const AmdKnobs&) const = default;
+};
+
+constexpr int max_split = 8;
+constexpr int max_tile_extent = 1024;
 
 struct MatmulKnobs {
   MatmulTiling tiling;
@@ -20,11 +30,31 @@ struct MatmulKnobs {
   int num_stages = 3;
   AmdKnobs amd = {};
 
-  static MatmulKnobs from_entry(const Config& entry);
-  Config to_config() const;
-  LaunchOptions launch_options() const {
-    return amd.added_to(LaunchOptions{.num_warps = num_warps, .num_stages = num_stages});
+  /// Upstream's knobs come first, in its order.
+  std::array<Knob, 13> list() {
+    return {Knob{"BLOCK_SIZE_M", &tiling.block_m, max_tile_extent, true},
+            Knob{"BLOCK_SIZE_N", &tiling.block_n, max_tile_extent, true},
+            Knob{"BLOCK_SIZE_K", &tiling.block_k, max_tile_extent, true},
+            Knob{"GROUP_SIZE_M", &tiling.group_m, 1024, true},
+            warps_knob(num_warps),
+            stages_knob(num_stages),
+            Knob{"unroll", &tiling.unroll, 16},
+            Knob{"split_k", &tiling.split_k, max_split},
+            Knob{"cluster_m", &tiling.cluster_m, 8},
+            Knob{"cluster_n", &tiling.cluster_n, 8},
+            Knob{"waves_per_eu", &amd.waves_per_eu},
+            Knob{"matrix_instr_nonkdim", &amd.matrix_instr_nonkdim},
+            Knob{"kpack", &amd.kpack}};
   }
+  LaunchOptions launch_options() const {
+    return {.num_warps = num_warps,
+            .num_stages = num_stages,
+            .waves_per_eu = amd.waves_per_eu,
+            .matrix_instr_nonkdim = amd.matrix_instr_nonkdim,
+            .kpack = amd.kpack};
+  }
+  /// Without the knobs that SGLang and vLLM lack.
+  Config upstream_entry() const;
 
   bool operator==(const MatmulKnobs&) const = default;
 };
@@ -43,26 +73,29 @@ struct MatmulShape {
   bool is_scaled() const { return scale_k != 0; }
   /// Whether SGLang and vLLM could run this shape, and so read its file.
   bool is_known_upstream() const;
-  std::string file_name(const DeviceProperties& device) const;
   std::optional<Config> portable_entry(const Knobs& knobs) const;
-  /// Unless the stages are given, they are cut to what fits with the tile.
-  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& given) const;
+  Knobs with_usual_stages(const DeviceProperties& device, Knobs knobs) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
 
-  // For AMD GPUs these three are in matmul_amd.cpp.
-  // In matmul_cost_model.cpp.
+  // In cost_model.cpp.
   /// Whether each element is summed in the one order that no batch size changes.
   bool keeps_order_of_sums(const DeviceProperties& device, const Knobs& knobs) const;
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
-  // In matmul_space.cpp.
+  // In space.cpp.
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
-
-  auto operator<=>(const MatmulShape&) const = default;
 };
+
+/// Gives the description the dense matmuls' knobs, cost model and search space, and the flags --N and --K.
+OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationDescription description);
 
 /// Upstream's `SPLIT_K` as our `split_k`, whose parts are the blocks of a cluster and so may be fewer.
 Config with_own_split(const Config& entry);
+/// If `config` has any of `causes`, it gets a 1 for each of `knobs` that it lacks.
+void reset_if_changed(Config& config, std::initializer_list<std::string_view> causes,
+                      std::initializer_list<std::string_view> knobs);
+/// Whether upstream's kernels take it as the side of a tile.
+bool is_upstream_extent(int extent);
 
 /// The most stages that upstream's own tuners try, and so that a file of theirs is known to work with.
 constexpr int max_upstream_stages = 5;

@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/amd.h"
 #include "kernels/gemm/cost_model.h"
 #include "kernels/gemm/hopper.h"
@@ -123,7 +123,7 @@ std::vector<MatmulKnobs> MatmulShape::neighbours(const DeviceProperties& device,
     if (is_adjacent && suits_scales && block_k < 2 * k) {
       add([&](Knobs& knobs) {
         knobs.tiling.block_k = block_k;
-        knobs = overridden(device, knobs, {});
+        knobs = with_usual_stages(device, knobs);
       });
     }
   }

@@ -4,15 +4,16 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/lora/host.h"
-#include "runtime/backend.h"
+#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
+#include "kernels/lora/kernel.h"
 #include "tilewright/error.h"
 #include "tilewright/lora_pool.h"
 
 namespace tilewright {
 namespace {
 
-constexpr kernels::OperandChecker checker("LoraPool");
+constexpr detail::OperandChecker checker("LoraPool");
 constexpr std::size_t element_bytes = 2;
 
 struct Layer {
@@ -29,11 +30,11 @@ std::vector<Layer> allocate_layers(Device device, const LoraPoolOptions& options
   }
   std::vector<Layer> layers;
   for (const auto& [k, widths] : options.layers) {
-    checker.require_within("a layer's K", k, 1, kernels::max_extent);
+    checker.require_within("a layer's K", k, 1, max_extent);
     checker.require_within("a layer's number of slices", std::ssize(widths), 1, kernels::max_lora_slices);
     std::vector<std::int64_t> offsets = {0};
     for (const std::int64_t width : widths) {
-      checker.require_within("a slice's width", width, 1, kernels::max_extent);
+      checker.require_within("a slice's width", width, 1, max_extent);
       offsets.push_back(offsets.back() + width);
     }
     layers.push_back(
@@ -129,9 +130,10 @@ class LoraPool::State {
   void apply(const Stream& stream, int index, const TensorView& x, const TensorView& out) {
     checker.require_within("the layer", index, 0, std::ssize(layers_) - 1);
     const Layer& layer = layers_[index];
-    const std::int64_t tokens = checker.batch("x", x, {low_rank_.dtype()}).shape()[0];
+    const std::int64_t tokens = checker.merge_rows("x", x).shape()[0];
+    checker.require_array("x", x, low_rank_.dtype(), "", x.shape());
     checker.require_within("the number of rows of x", tokens, 0, batch_.limits().max_tokens);
-    if (!RuntimeAccess::backend(stream).is_capturing()) follow(stream, "LoraPool::apply");
+    if (!stream.is_capturing()) follow(stream, "LoraPool::apply");
     const TensorView low_rank(low_rank_.device(), low_rank_.data(), low_rank_.dtype(),
                               {tokens, layer.a.shape()[1]});
     auto of_layer = [&](const Tensor& table) {
@@ -166,8 +168,11 @@ class LoraPool::State {
 
   void follow(const Stream& stream, std::string_view operation) {
     require_not_fetching();
-    detail::check_stream_device(stream, RuntimeAccess::backend(stream_.device()), "the pool");
-    detail::check_not_capturing(stream, operation);
+    if (stream.device() != stream_.device()) {
+      checker.fail(fmt::format("the pool is on {0}, but the stream is on {1}; use a stream on {0}",
+                               stream_.device().id(), stream.device().id()));
+    }
+    stream.require_not_capturing(operation);
     if (stream.native_handle() != stream_.native_handle()) stream_.synchronize();
     stream_ = stream;
   }
@@ -201,14 +206,14 @@ class LoraPool::State {
     for (const auto& [index, matrices] : adapter.by_layer) {
       const auto& [a, b, scaling] = matrices;
       const std::string name = fmt::format("LoraPool: adapter \"{}\", layer {}", id, index);
-      const kernels::OperandChecker its(name);
+      const detail::OperandChecker its(name);
       its.require_within("the layer's number", index, 0, std::ssize(layers_) - 1);
       const Layer& layer = layers_[index];
-      const std::int64_t rank = its.matrix("b", b, {low_rank_.dtype()}).shape()[1];
-      its.require_shape("b", b, "[N, rank]", layer.b.shape()[1], rank);
+      const std::int64_t rank = b.rank() > 0 ? b.shape()[-1] : 0;
+      its.require_array("b", b, low_rank_.dtype(), "[N, rank]", {layer.b.shape()[1], rank});
       its.require_within("the rank", rank, 0, batch_.limits().max_rank);
-      its.require_shape("a", its.matrix("a", a, {low_rank_.dtype()}), "[S * rank, K]", layer.slices() * rank,
-                        layer.a.shape()[2]);
+      its.require_array("a", a, low_rank_.dtype(), "[S * rank, K]",
+                        {layer.slices() * rank, layer.a.shape()[2]});
       if (!std::isfinite(scaling)) its.fail(fmt::format("the scaling is {}, which is not finite", scaling));
       for (const TensorView& matrix : {a, b}) {
         if (matrix.device() != Device::cpu() || (rank > 0 && matrix.data() == nullptr))

@@ -1,6 +1,5 @@
 #include "kernels/lora/reference.h"
 
-#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -12,65 +11,87 @@ namespace {
 /// Converts each row that is asked for once.
 class Rows {
  public:
-  explicit Rows(const tuner::HostMatrix& matrix) : matrix_(&matrix) {}
+  Rows(const Operands& in, Name name) : in_(&in), name_(name) {}
 
   const std::vector<double>& operator[](std::int64_t row) {
     auto [found, is_new] = rows_.try_emplace(row);
-    if (is_new) found->second = matrix_->row(row);
+    if (is_new) found->second = in_->row(name_, row);
     return found->second;
   }
 
  private:
-  const tuner::HostMatrix* matrix_;
+  const Operands* in_;
+  Name name_;
   std::map<std::int64_t, std::vector<double>> rows_;
 };
 
-double rounded(DType dtype, double value) {
-  std::uint64_t bits = 0;
-  store_element(dtype, &bits, value);
-  return load_element(dtype, &bits);
+/// Within its tolerance a sum may lie on either side of a tie.
+Reference::Element rounded_product(DType dtype, const Reference::Element& sum, double factor = 1) {
+  const double least = rounded(dtype, (sum.value - sum.tolerance) * factor);
+  const double greatest = rounded(dtype, (sum.value + sum.tolerance) * factor);
+  return {rounded(dtype, sum.value * factor), std::abs(greatest - least)};
 }
+
+/// A few products lie so near a tie that they round the other way.
+double error_of_ties(DType dtype) { return dtype == bf16 ? 0x1p-10 : 0x1p-13; }
 
 }  // namespace
 
-tuner::Reference lora_shrink_reference(const tuner::HostMatrix& x, const tuner::HostMatrix& weights,
-                                       int slots, const tuner::Sample& sample) {
-  const SumError error = f32_sum_error(x.operand().columns);
-  const std::int64_t columns = weights.operand().rows / slots;
-  Rows weight_rows(weights);
-  tuner::Reference reference{.frobenius_tolerance = error.of_norm};
+Reference lora_shrink_reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
+  const SumError error = f32_sum_error(in.size("K"));
+  const std::int64_t columns = in["weights"].shape()[1];
+  Rows weights(in, "weights");
+  Reference reference{.frobenius_tolerance = error.of_norm};
   for (const std::int64_t token : sample.rows) {
-    const std::vector<double> row = x.row(token);
+    const std::vector<double> row = in.row("x", token);
+    for (const std::int64_t n : sample.columns)
+      reference.elements.push_back(
+          dot_product(row, weights[(token % in.size("adapters") * columns) + n], error));
+  }
+  return reference;
+}
+
+Reference lora_expand_reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
+  const DType dtype = in.dtype("x");
+  const std::int64_t rank = in.size("R");
+  Rows weights(in, "weights");
+  Reference reference{.frobenius_tolerance = error_of_ties(dtype)};
+  for (const std::int64_t token : sample.rows) {
+    const std::vector<double> row = in.row("x", token), before = in.row("out", token);
+    const std::int64_t slot = token % in.size("adapters");
     for (const std::int64_t n : sample.columns) {
-      reference.elements.push_back(dot_product(row, weight_rows[token % slots * columns + n], error));
+      const std::int64_t slice = n < in.size("first_edge") ? 0 : n < in.size("second_edge") ? 1 : 2;
+      const Reference::Element sum = dot_product(std::span(row).subspan(slice * rank, rank),
+                                                 weights[(slot * in.size("K")) + n], f32_sum_error(rank));
+      // The product is rounded before it is added.
+      const auto [product, tolerance] = rounded_product(dtype, sum, in.at("scalings", 0, slot));
+      const double total = before[n] + product;
+      reference.elements.push_back({total, tolerance + (std::abs(total) * 0x1p-23)});
     }
   }
   return reference;
 }
 
-tuner::Reference lora_expand_reference(const tuner::HostMatrix& x, const tuner::HostMatrix& weights,
-                                       const tuner::HostMatrix& scalings, const tuner::HostMatrix& base,
-                                       std::span<const std::int64_t> slice_offsets,
-                                       const tuner::Sample& sample) {
-  const DType dtype = x.operand().dtype;
-  const std::int64_t rank = weights.operand().columns;
-  const SumError error = f32_sum_error(rank);
-  Rows weight_rows(weights);
-  // A few products lie so near a tie that they round the other way.
-  tuner::Reference reference{.frobenius_tolerance = dtype == bf16 ? 0x1p-10 : 0x1p-13};
+Reference lora_grouped_gemm_reference(const Operands& in, std::string_view output, const Sample& sample) {
+  const DType dtype = in.dtype("x");
+  const std::int64_t module = output.back() - '0', rank = in.size("max_rank"), slots = in.size("adapters");
+  Rows a(in, "a"), b(in, "b");
+  Reference reference{.frobenius_tolerance = error_of_ties(dtype)};
   for (const std::int64_t token : sample.rows) {
-    const std::vector<double> row = x.row(token);
-    const std::int64_t slot = token % scalings.operand().columns;
-    const double scaling = scalings.at(0, slot);
+    const std::vector<double> row = in.row("x", token);
+    const std::int64_t matrix = (module * slots) + (token % slots);
+    std::vector<double> low(rank), doubts(rank);
+    for (std::int64_t r = 0; r < rank; ++r) {
+      const auto [value, doubt] =
+          rounded_product(dtype, dot_product(row, a[(matrix * rank) + r], f32_sum_error(in.size("K"))));
+      low[r] = value;
+      doubts[r] = doubt;
+    }
     for (const std::int64_t n : sample.columns) {
-      const std::int64_t slice = std::ranges::upper_bound(slice_offsets, n) - slice_offsets.begin() - 1;
-      const auto [sum, tolerance] = dot_product(std::span(row).subspan(slice * rank, rank),
-                                                weight_rows[slot * slice_offsets.back() + n], error);
-      // The product is rounded before it is added.
-      const double least = rounded(dtype, (sum - tolerance) * scaling);
-      const double greatest = rounded(dtype, (sum + tolerance) * scaling);
-      const double total = base.at(token, n) + rounded(dtype, sum * scaling);
-      reference.elements.push_back({total, std::abs(greatest - least) + std::abs(total) * 0x1p-23});
+      const std::vector<double>& weights = b[(matrix * in.size("N")) + n];
+      const auto [sum, tolerance] = dot_product(low, weights, f32_sum_error(rank));
+      reference.elements.push_back(
+          {sum, tolerance + dot_product(doubts, weights, {.of_magnitudes = 1}).tolerance});
     }
   }
   return reference;

@@ -1,15 +1,12 @@
 #include "kernels/lora/shape.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 
-#include "dsl/operation/knobs.h"
-#include "dsl/operation/operand_checker.h"
-#include "kernels/common/choice.h"
-#include "runtime/config/file.h"
+#include "dsl/operation/batch_sizes.h"
+#include "kernels/common/fitting.h"
+#include "kernels/common/integers.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -17,22 +14,8 @@ namespace {
 using enum LoraStep;
 
 constexpr int element_bytes = 2;
-constexpr int max_split = 8;
-constexpr int max_column_steps = 64;
 /// How many adapters a batch is taken to use.
 constexpr std::int64_t usual_adapters = 8;
-
-template <LoraStep Step>
-std::array<Knob, 6> knobs_of(LoraKnobs<Step>& knobs) {
-  LoraTiling& tiling = knobs.tiling;
-  return {Knob{"BLOCK_M", &tiling.block_m, max_lora_chunk_size},
-          Knob{"BLOCK_N", &tiling.block_n, 1024, true},
-          Knob{"BLOCK_K", &tiling.block_k, 1024, true},
-          warps_knob(knobs.num_warps),
-          stages_knob(knobs.num_stages),
-          Step == shrink ? Knob{"SPLIT_K", &tiling.spread, max_split}
-                         : Knob{"COLUMN_STEPS", &tiling.spread, max_column_steps}};
-}
 
 /// To a whole number of the tensor cores' steps.
 int padded(std::int64_t extent) { return static_cast<int>(round_up(extent, 16)); }
@@ -64,26 +47,6 @@ int expand_block_k(int max_rank) { return max_rank > 16 ? 32 : 16; }
 
 }  // namespace
 
-template <LoraStep Step>
-LoraKnobs<Step> LoraKnobs<Step>::from_entry(const Config& entry) {
-  LoraKnobs knobs;
-  set_knobs_from_entry(knobs_of(knobs), entry);
-  return knobs;
-}
-
-template <LoraStep Step>
-Config LoraKnobs<Step>::to_config() const {
-  LoraKnobs copy = *this;
-  const auto knobs = knobs_of(copy);
-  return knobs_to_config(std::span(knobs).first(knobs.size() - (is_sglang_entry() ? 1 : 0)));
-}
-
-template <LoraStep Step>
-std::string LoraShape<Step>::file_name(const DeviceProperties& device) const {
-  return fmt::format("lora_{},K={},R={},S={},device={}.json", Step == shrink ? "shrink" : "expand", k,
-                     max_rank, slices, device_name_in_files(device.name));
-}
-
 /// SGLang's kernels take a whole chunk and one tile for each program.
 template <LoraStep Step>
 std::optional<Config> LoraShape<Step>::portable_entry(const Knobs& knobs) const {
@@ -97,43 +60,6 @@ std::optional<Config> LoraShape<Step>::portable_entry(const Knobs& knobs) const 
                 {"BLOCK_K", block_k},
                 {"num_warps", knobs.num_warps},
                 {"num_stages", knobs.num_stages}};
-}
-
-template <LoraStep Step>
-LoraKnobs<Step> LoraShape<Step>::overridden(const DeviceProperties& device, Knobs knobs,
-                                            const Config& overrides) const {
-  set_knobs(knobs_of(knobs), overrides);
-  return overrides.find("num_stages") ? knobs : with_stages_that_fit(device, knobs);
-}
-
-template <LoraStep Step>
-LoraKnobs<Step> LoraShape<Step>::choose(Device device, DType dtype, std::int64_t m, int chunk_size,
-                                        const std::optional<Config>& config) const {
-  if (config) return choose_knobs(*this, Traits{}, device, m, config);
-  const FileChoice<Knobs>* entry = entry_for(device, dtype, m, chunk_size);
-  return entry != nullptr ? completed(device.properties(), m, chunk_size, entry->knobs)
-                          : kernels::model_choice(*this, device, m);
-}
-
-template <LoraStep Step>
-const FileChoice<LoraKnobs<Step>>* LoraShape<Step>::entry_for(Device device, DType dtype, std::int64_t m,
-                                                              int chunk_size) const {
-  const FileChoice<Knobs>* best = nullptr;
-  std::pair<bool, std::int64_t> best_rank;
-  for (const FileChoice<Knobs>& each : file_choices(*this, Traits::of_type(dtype), device)) {
-    const bool is_sglangs = each.knobs.is_sglang_entry();
-    const std::int64_t sought = is_sglangs ? chunk_size : m;
-    // Tiles that were tuned for one chunk size are too tall or too short for another.
-    if (!is_near(each.m, sought) || (!is_sglangs && lora_chunk_size(each.m) != lora_chunk_size(m))) continue;
-    if (best != nullptr && each.is_stand_in && !best->is_stand_in) break;
-    // The keys of the two kinds cannot be compared, so between them the order of the search path decides.
-    if (best != nullptr && is_sglangs != best->knobs.is_sglang_entry() && each.path != best->path) continue;
-    const std::pair rank(is_sglangs, std::abs(each.m - sought));
-    if (best != nullptr && rank >= best_rank) continue;
-    best = &each;
-    best_rank = rank;
-  }
-  return best != nullptr && !yields_to_model(best->gain, best->m, m) ? best : nullptr;
 }
 
 template <LoraStep Step>
@@ -162,8 +88,8 @@ LoraKnobs<Step> LoraShape<Step>::completed(const DeviceProperties& device, std::
   if (!knobs.is_sglang_entry()) return knobs;
   knobs = knobs.within(chunk_size);
   knobs.tiling.spread = spread_for(std::int64_t{programs_a_processor(Step, knobs.tiling)} * device.processors,
-                                   standard_batch_sizes[model_batch_index(m)], knobs.tiling);
-  return with_stages_that_fit(device, knobs);
+                                   standard_batch_size_for(m), knobs.tiling);
+  return with_usual_stages(device, knobs);
 }
 
 /// The spread that makes about this many programs' worth of work.
@@ -173,7 +99,7 @@ int LoraShape<Step>::spread_for(std::int64_t programs, std::int64_t m, const Lor
   const std::int64_t columns = std::max<std::int64_t>(Step == shrink ? slices * max_rank : k, 1);
   const std::int64_t tiles = row_tiles * ceil_div(columns, tiling.block_n);
   if (Step == expand) return power_of_two_below(tiles / programs, 8);
-  return power_of_two_below(std::min(programs / tiles, k / tiling.block_k), max_split);
+  return power_of_two_below(std::min(programs / tiles, k / tiling.block_k), Knobs::max_spread);
 }
 
 template <LoraStep Step>
@@ -191,7 +117,7 @@ int LoraShape<Step>::stages_that_fit(const DeviceProperties& device, const Knobs
 }
 
 template <LoraStep Step>
-LoraKnobs<Step> LoraShape<Step>::with_stages_that_fit(const DeviceProperties& device, Knobs knobs) const {
+LoraKnobs<Step> LoraShape<Step>::with_usual_stages(const DeviceProperties& device, Knobs knobs) const {
   if (device.kind != DeviceKind::cpu)
     knobs.num_stages = std::clamp(stages_that_fit(device, knobs), 1, knobs.num_stages);
   return knobs;
@@ -203,9 +129,9 @@ bool LoraShape<Step>::is_sensible(const DeviceProperties& device, const Knobs& k
   const int sums_a_thread = block_m * block_n / (32 * std::max(knobs.num_warps, 1));
   const bool fits = block_n >= 16 && block_n <= 256 && spread >= 1 && knobs.num_warps >= 1 &&
                     knobs.num_warps <= 8 && knobs.num_stages >= 2 && knobs.num_stages <= 16 &&
-                    with_stages_that_fit(device, knobs) == knobs;
-  if (Step == expand) return fits && block_n >= 32 && spread <= max_column_steps && sums_a_thread <= 64;
-  return fits && block_k >= 32 && block_k <= 512 && spread <= max_split && sums_a_thread <= 128;
+                    with_usual_stages(device, knobs) == knobs;
+  if (Step == expand) return fits && block_n >= 32 && spread <= Knobs::max_spread && sums_a_thread <= 64;
+  return fits && block_k >= 32 && block_k <= 512 && spread <= Knobs::max_spread && sums_a_thread <= 128;
 }
 
 template <LoraStep Step>
@@ -228,7 +154,7 @@ LoraKnobs<Step> LoraShape<Step>::model_choice(const DeviceProperties& device, st
   }
   tiling.spread = spread_for(std::int64_t{programs_a_processor(Step, tiling)} * device.processors, m, tiling);
   knobs.num_warps = warps_for(Step, tiling.block_m, tiling.block_n);
-  return with_stages_that_fit(device, knobs);
+  return with_usual_stages(device, knobs);
 }
 
 template <LoraStep Step>
@@ -241,7 +167,7 @@ std::vector<LoraKnobs<Step>> LoraShape<Step>::candidates(const DeviceProperties&
     if (std::ranges::find(all, knobs) == all.end()) all.push_back(knobs);
   };
   for (const int block_n : {32, 64}) {
-    add(with_stages_that_fit(device, {{max_lora_chunk_size, block_n, block_k, 1}, 4, 3}));
+    add(with_usual_stages(device, {{max_lora_chunk_size, block_n, block_k, 1}, 4, 3}));
   }
   if (device.kind == DeviceKind::cpu) return all;
 
@@ -257,7 +183,7 @@ std::vector<LoraKnobs<Step>> LoraShape<Step>::candidates(const DeviceProperties&
       for (const int each_processor : Step == shrink ? std::array{1, 3} : std::array{2, 8}) {
         Knobs knobs{{block_m, block_n, block_k}, warps_for(Step, block_m, block_n), Step == shrink ? 4 : 2};
         knobs.tiling.spread = spread_for(std::int64_t{each_processor} * device.processors, m, knobs.tiling);
-        knobs = with_stages_that_fit(device, knobs);
+        knobs = with_usual_stages(device, knobs);
         if (is_sensible(device, knobs)) add(knobs);
       }
     }
@@ -284,8 +210,6 @@ std::vector<LoraKnobs<Step>> LoraShape<Step>::neighbours(const DeviceProperties&
   return all;
 }
 
-template struct LoraKnobs<shrink>;
-template struct LoraKnobs<expand>;
 template struct LoraShape<shrink>;
 template struct LoraShape<expand>;
 

@@ -1,21 +1,14 @@
-// The knobs, files, search space and default choice of shrink and expand.
+// The knobs, search space and default choice of shrink and expand.
 #pragma once
 
 #include <algorithm>
-#include <compare>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
+#include "kernels/common/planner.h"
 #include "kernels/lora/kernel.h"
 #include "kernels/lora/segments.h"
-#include "tilewright/config.h"
-
-namespace tilewright::detail {
-template <typename Knobs>
-struct FileChoice;
-}
 
 namespace tilewright::kernels {
 
@@ -28,9 +21,16 @@ struct LoraKnobs {
   int num_warps = 4;
   int num_stages = 3;
 
-  static LoraKnobs from_entry(const Config& entry);
-  Config to_config() const;
-  LaunchOptions launch_options() const { return {.num_warps = num_warps, .num_stages = num_stages}; }
+  static constexpr int max_spread = Step == LoraStep::shrink ? 8 : 64;
+
+  std::array<Knob, 6> list() {
+    return {Knob{"BLOCK_M", &tiling.block_m, max_lora_chunk_size},
+            Knob{"BLOCK_N", &tiling.block_n, 1024, true},
+            Knob{"BLOCK_K", &tiling.block_k, 1024, true},
+            warps_knob(num_warps),
+            stages_knob(num_stages),
+            Knob{Step == LoraStep::shrink ? "SPLIT_K" : "COLUMN_STEPS", &tiling.spread, max_spread}};
+  }
   LoraKnobs within(int chunk_size) const {
     LoraKnobs knobs = *this;
     knobs.tiling.block_m = std::min(tiling.block_m, chunk_size);
@@ -50,16 +50,8 @@ struct LoraShape {
   int max_rank = 0;
   int slices = 0;
 
-  std::string file_name(const DeviceProperties& device) const;
   std::optional<Config> portable_entry(const Knobs& knobs) const;
-  /// Unless `overrides` gives the stages, they are cut to what fits with its tile.
-  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
-  /// What the host function uses. An entry of SGLang's is completed.
-  Knobs choose(Device device, DType dtype, std::int64_t m, int chunk_size,
-               const std::optional<Config>& config) const;
-  /// Null if the cost model is to choose.
-  const detail::FileChoice<Knobs>* entry_for(Device device, DType dtype, std::int64_t m,
-                                             int chunk_size) const;
+  Knobs with_usual_stages(const DeviceProperties& device, Knobs knobs) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
   /// Gives an entry of SGLang's a spread, and no more stages than fit.
   Knobs completed(const DeviceProperties& device, std::int64_t m, int chunk_size, Knobs knobs) const;
@@ -68,12 +60,9 @@ struct LoraShape {
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
 
-  auto operator<=>(const LoraShape&) const = default;
-
  private:
   int spread_for(std::int64_t programs, std::int64_t m, const LoraTiling& tiling) const;
   int stages_that_fit(const DeviceProperties& device, const Knobs& knobs) const;
-  Knobs with_stages_that_fit(const DeviceProperties& device, Knobs knobs) const;
   bool is_sensible(const DeviceProperties& device, const Knobs& knobs) const;
 };
 

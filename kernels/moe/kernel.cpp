@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/common/view_arguments.h"
 
 namespace tilewright::kernels {

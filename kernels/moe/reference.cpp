@@ -5,18 +5,13 @@
 #include <numbers>
 
 #include "kernels/common/dot_product.h"
+#include "kernels/moe/shape.h"
 
 namespace tilewright::kernels {
 namespace {
 
 using enum MoeScaling::Kind;
 using Row = std::vector<double>;
-
-double rounded(DType dtype, double value) {
-  std::uint64_t bits = 0;
-  store_element(dtype, &bits, value);
-  return load_element(dtype, &bits);
-}
 
 /// What a row stands for once it is quantised.
 Row quantised(const MoeShape& shape, Row row) {
@@ -41,14 +36,13 @@ Row quantised(const MoeShape& shape, Row row) {
   return row;
 }
 
-Row weight_row(const MoeShape& shape, const tuner::HostMatrix& values, const tuner::HostMatrix* scales,
-               std::int64_t expert, std::int64_t row) {
-  Row weights = values.row((expert * (values.operand().rows / shape.experts)) + row);
-  if (scales == nullptr) return weights;
+Row weight_row(const MoeShape& shape, const Operands& in, Name values, Name scales, std::int64_t expert,
+               std::int64_t row) {
+  Row weights = in.row(values, (expert * in[values].shape()[1]) + row);
   const auto& [kind, block_n, block_k] = shape.scaling;
-  const Row factors =
-      kind == channel ? Row{scales->at(expert, row)}
-                      : scales->row((expert * (scales->operand().rows / shape.experts)) + (row / block_n));
+  if (kind == none) return weights;
+  const Row factors = kind == channel ? Row{in.at(scales, expert, row)}
+                                      : in.row(scales, (expert * in[scales].shape()[1]) + (row / block_n));
   const std::size_t run = kind == channel ? weights.size() : block_k;
   for (std::size_t group = 0; group < factors.size(); ++group) {
     for (std::size_t k = group * run; k < std::min((group + 1) * run, weights.size()); ++k)
@@ -57,16 +51,16 @@ Row weight_row(const MoeShape& shape, const tuner::HostMatrix& values, const tun
   return weights;
 }
 
-Row hidden_row(const MoeShape& shape, MoeActivation activation, const MoeInputs& inputs, const Row& x,
-               std::int64_t expert) {
+Row hidden_row(const MoeShape& shape, const Operands& in, const Row& x, std::int64_t expert) {
   const auto product = [&](std::int64_t row) {
-    return dot_product(x, weight_row(shape, *inputs.w1, inputs.w1_scale, expert, row), {}).value;
+    return dot_product(x, weight_row(shape, in, "w1", "w1_scale", expert, row), {}).value;
   };
   Row hidden(shape.n);
   for (std::int64_t i = 0; i < shape.n; ++i) {
     const double gate = product(i);
-    const double share = activation == MoeActivation::silu ? 1 / (1 + std::exp(-gate))
-                                                           : (1 + std::erf(gate / std::numbers::sqrt2)) / 2;
+    const double share = static_cast<MoeActivation>(in.size("activation")) == MoeActivation::silu
+                             ? 1 / (1 + std::exp(-gate))
+                             : (1 + std::erf(gate / std::numbers::sqrt2)) / 2;
     hidden[i] =
         rounded(shape.scaling.kind == none ? shape.weights : f32, gate * share * product(shape.n + i));
   }
@@ -82,24 +76,23 @@ double expected_error(const MoeShape& shape, DType output, DeviceKind device) {
 
 }  // namespace
 
-tuner::Reference moe_reference(const MoeShape& shape, MoeActivation activation, const MoeInputs& inputs,
-                               const tuner::Sample& sample, DeviceKind device) {
-  const DType output = inputs.x->operand().dtype;
-  const double error = expected_error(shape, output, device);
+Reference moe_reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
+  const MoeShape shape = moe_shape_of(in);
+  const double error = expected_error(shape, in.dtype("x"), sample.device);
   const double step = shape.scaling.kind == none                           ? 0x1p-7
                       : shape.weights == e5m2 || shape.weights == e5m2fnuz ? 0.25
                                                                            : 0.125;
-  tuner::Reference reference{.frobenius_tolerance = error};
+  Reference reference{.frobenius_tolerance = error};
   for (const std::int64_t token : sample.rows) {
-    const Row x = shape.scaling.kind == none ? inputs.x->row(token) : quantised(shape, inputs.x->row(token));
+    const Row x = shape.scaling.kind == none ? in.row("x", token) : quantised(shape, in.row("x", token));
     Row sums(sample.columns.size()), squares(sums), largest(sums);
     for (int slot = 0; slot < shape.top_k; ++slot) {
-      const auto expert = static_cast<std::int64_t>(inputs.experts->at(token, slot));
+      const auto expert = static_cast<std::int64_t>(in.at("experts", token, slot));
       if (expert < 0 || expert >= shape.experts) continue;
-      const double weight = inputs.weights->at(token, slot);
-      const Row hidden = hidden_row(shape, activation, inputs, x, expert);
+      const double weight = in.at("weights", token, slot);
+      const Row hidden = hidden_row(shape, in, x, expert);
       for (std::size_t i = 0; i < sums.size(); ++i) {
-        const Row down = weight_row(shape, *inputs.w2, inputs.w2_scale, expert, sample.columns[i]);
+        const Row down = weight_row(shape, in, "w2", "w2_scale", expert, sample.columns[i]);
         const double product = weight * dot_product(hidden, down, {}).value;
         sums[i] += product;
         largest[i] = std::max(largest[i], std::abs(product) * 0x1p-7);

@@ -1,18 +1,11 @@
 #pragma once
 
-#include "kernels/moe/shape.h"
-#include "tuner/workload.h"
+#include "tilewright/operation.h"
 
 namespace tilewright::kernels {
 
-/// The weights and their scales have their first two axes merged. With no scales, those are null.
-struct MoeInputs {
-  const tuner::HostMatrix *x, *w1, *w2, *w1_scale, *w2_scale, *experts, *weights;
-};
-
 /// With the kernel's stated roundings: of the quantised activations, of the 16-bit rows between the products,
 /// and of each expert's result.
-tuner::Reference moe_reference(const MoeShape& shape, MoeActivation activation, const MoeInputs& inputs,
-                               const tuner::Sample& sample, DeviceKind device);
+Reference moe_reference(const Operands& in, std::string_view output, const Sample& sample);
 
 }  // namespace tilewright::kernels

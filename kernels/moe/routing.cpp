@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/quant/token_quant/kernel.h"
 
@@ -155,8 +155,8 @@ void sum_pairs(int columns, const View& products, const View& experts, const Vie
 
 }  // namespace
 
-std::vector<Call> bind_sort(const MoeRouting& routing, std::array<int, 2> block_rows,
-                            const std::optional<QuantisingJob>& job, const SortedPairs& sorted) {
+Calls bind_sort(const MoeRouting& routing, std::array<int, 2> block_rows,
+                const std::optional<QuantisingJob>& job, const SortedPairs& sorted) {
   static const auto counting = kernel("moe_count", count_pairs);
   static const auto sorting = kernel("moe_sort", sort_and_quantise);
   const TensorView& experts = routing.experts;
@@ -173,7 +173,7 @@ std::vector<Call> bind_sort(const MoeRouting& routing, std::array<int, 2> block_
     return job ? with_known_width(*job.*operand) : ids;
   };
 
-  std::vector<Call> calls;
+  Calls calls;
   if (c.is_counted) calls.push_back(counting.bind(for_long_chunks, ids, counts));
   calls.push_back(sorting.bind(options, c, ids, any_layout(routing.weights), counts,
                                any_layout(sorted.tokens), any_layout(sorted.weights),

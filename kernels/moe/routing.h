@@ -7,8 +7,8 @@
 #include <array>
 #include <vector>
 
-#include "tilewright/call.h"
 #include "tilewright/moe.h"
+#include "tilewright/operands.h"
 
 namespace tilewright::kernels {
 
@@ -32,8 +32,8 @@ struct QuantisingJob {
 };
 
 /// One or two launches. `block_rows` are the longest blocks of the two tables.
-std::vector<Call> bind_sort(const MoeRouting& routing, std::array<int, 2> block_rows,
-                            const std::optional<QuantisingJob>& job, const SortedPairs& sorted);
+Calls bind_sort(const MoeRouting& routing, std::array<int, 2> block_rows,
+                const std::optional<QuantisingJob>& job, const SortedPairs& sorted);
 
 /// out[T, H] = the sum of each token's rows of `products`.
 Call bind_token_sums(const TensorView& products, const TensorView& experts, const SortedPairs& sorted,

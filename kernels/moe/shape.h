@@ -1,4 +1,4 @@
-// A layer's knobs, files, search space and cost model.
+// A layer's knobs, search space and cost model.
 #pragma once
 
 #include "kernels/gemm/shape.h"
@@ -13,9 +13,33 @@ struct MoeKnobs {
   /// Tiles of one row need no sorting. See unsorted.h.
   bool sorts() const { return up.tiling.block_m > 1; }
 
-  /// An entry of upstream's gives both products the same tile.
-  static MoeKnobs from_entry(const Config& entry);
-  Config to_config() const;
+  /// The first product's knobs are named as a matmul's, but that it has no clusters.
+  std::array<Knob, 18> list() {
+    const std::array<Knob, 13> first = up.list();
+    return {first[0],
+            first[1],
+            first[2],
+            first[3],
+            first[4],
+            first[5],
+            first[6],
+            first[7],
+            Knob{"down_block_m", &down.tiling.block_m, max_tile_extent},
+            Knob{"down_block_n", &down.tiling.block_n, max_tile_extent},
+            Knob{"down_block_k", &down.tiling.block_k, max_tile_extent},
+            Knob{"down_warps", &down.num_warps, 16, false, true},
+            Knob{"down_stages", &down.num_stages, 32},
+            Knob{"down_unroll", &down.tiling.unroll, 16},
+            Knob{"down_split_k", &down.tiling.split_k, max_split},
+            first[10],
+            first[11],
+            first[12]};
+  }
+  /// Gives the second product what it has no knobs of its own for.
+  void share() {
+    down.tiling.group_m = up.tiling.group_m;
+    down.amd = up.amd;
+  }
 
   bool operator==(const MoeKnobs&) const = default;
 };
@@ -30,10 +54,8 @@ struct MoeShape {
   DType weights = bf16;
   MoeScaling scaling = {};
 
-  std::string file_name(const DeviceProperties& device) const;
   std::optional<Config> portable_entry(const Knobs& knobs) const;
-  /// Unless `overrides` gives the stages, they are cut to what fits with its tiles.
-  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
+  Knobs with_usual_stages(const DeviceProperties& device, Knobs knobs) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
 
   // In space.cpp.
@@ -47,8 +69,10 @@ struct MoeShape {
   /// The deepest ring for one of the products, if `resident` blocks share a multiprocessor.
   int stages_that_fit(const DeviceProperties& device, const MatmulTiling& tiling, bool is_up,
                       int resident) const;
-
-  auto operator<=>(const MoeShape&) const = default;
 };
+
+MoeShape moe_shape_of(const Sizes& sizes);
+/// The second product follows the first in whatever is named only for that, as in upstream's entries.
+Config spelled_out_for_moe(const Config& given);
 
 }  // namespace tilewright::kernels

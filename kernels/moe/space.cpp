@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/cost_model.h"
 #include "kernels/moe/unsorted_space.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/cost_model.h"
 
 namespace tilewright::kernels {

@@ -2,13 +2,13 @@
 #include "kernels/quant/fp8.h"
 
 #include "dsl/operation/operand_checker.h"
-#include "kernels/library/library.h"
 #include "tilewright/kernels.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright {
 namespace {
 
+constexpr detail::OperandChecker checker("convert_to_fnuz");
 constexpr int tile_rows = 16;
 constexpr int tile_columns = 256;
 
@@ -23,10 +23,9 @@ void convert_elements(const View& from, const View& to) {
 Call bind_conversion(const std::string& name, const TensorView& input, DType input_type,
                      const TensorView& output, DType output_type) {
   static const auto convert = kernel("convert_to_fnuz", convert_elements);
-  const kernels::OperandChecker checker("convert_to_fnuz");
-  const TensorView from = checker.batch(name, input, {input_type});
-  const TensorView to = checker.batch("out_" + name, output, {output_type});
-  checker.require_shape("out_" + name, to, "that of " + name, from.shape()[0], from.shape()[1]);
+  const TensorView from = checker.merge_rows(name, input), to = checker.merge_rows("out_" + name, output);
+  checker.require_array(name, from, input_type, "", from.shape());
+  checker.require_array("out_" + name, to, output_type, "that of " + name, from.shape());
   checker.require_distinct_elements("out_" + name, to);
   const bool in_place = from.data() == to.data() && from.strides() == to.strides();
   return convert.bind({.arguments_may_overlap = in_place}, from, to);
@@ -36,25 +35,14 @@ Call bind_conversion(const std::string& name, const TensorView& input, DType inp
 
 DType fp8_format(const DeviceProperties& device) { return device.target == "gfx942" ? e4m3fnuz : e4m3fn; }
 
-std::map<std::string, std::string> kernels::with_device_format(const LibraryKernel& kernel,
-                                                               std::map<std::string, std::string> given,
-                                                               const DeviceProperties& device) {
-  const std::string_view format = name_of(fp8_format(device));
-  for (const Parameter& parameter : kernel.parameters) {
-    if (parameter.default_value == name_of(e4m3fn) && parameter.default_value != format)
-      given.emplace(parameter.name, format);
-  }
-  return given;
-}
-
 void convert_to_fnuz(const Stream& stream, const TensorView& weights, const TensorView& scales,
                      const TensorView& out_weights, const TensorView& out_scales) {
   // Whatever can be refused is refused before the first launch, so that the two always change together.
   const Call halve = bind_conversion("weights", weights, e4m3fn, out_weights, e4m3fnuz);
   const Call redouble = bind_conversion("scales", scales, f32, out_scales, f32);
   if (scales.device() != weights.device())
-    kernels::OperandChecker("convert_to_fnuz")
-        .fail("the weights are on " + weights.device().id() + " and the scales on " + scales.device().id());
+    checker.fail("the weights are on " + weights.device().id() + " and the scales on " +
+                 scales.device().id());
   redouble.prepare(stream.device());
   halve.launch(stream);
   redouble.launch(stream);

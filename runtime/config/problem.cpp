@@ -45,6 +45,10 @@ std::string_view recorded(const ConfigRow& row, std::string_view item) {
   return {};
 }
 
+bool was_timed_on(const ConfigRow& row, std::string_view target) {
+  return recorded(row, "device").find("(" + std::string(target) + ",") != std::string_view::npos;
+}
+
 Flags recorded_flags(const ConfigRow& row) {
   Flags flags;
   std::istringstream words{std::string(recorded(row, "flags"))};
@@ -61,8 +65,9 @@ std::vector<ConfigRow> each_problem(const ConfigRow& row) {
 }
 
 bool is_same_problem(const ConfigRow& first, const ConfigRow& second) {
-  return recorded(first, "flags") == recorded(second, "flags") &&
-         recorded(first, "operands") == recorded(second, "operands");
+  const std::string_view flags = recorded(first, "flags");
+  return flags == recorded(second, "flags") &&
+         (!flags.empty() || recorded(first, "operands") == recorded(second, "operands"));
 }
 
 Gain gain_of(const ConfigRow& row) {

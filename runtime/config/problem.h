@@ -17,6 +17,8 @@ std::string print_flags(const Flags& flags);
 
 /// One item of the row's provenance. Empty if it has none.
 std::string_view recorded(const ConfigRow& row, std::string_view item);
+/// What has run on a device of this target is known to fit, whatever an estimate says.
+bool was_timed_on(const ConfigRow& row, std::string_view target);
 Flags recorded_flags(const ConfigRow& row);
 /// Those that the recorded types and layouts imply, whether or not the kernel has such flags. Not every
 /// companion records more.

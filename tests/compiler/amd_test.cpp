@@ -7,14 +7,13 @@
 #include <filesystem>
 #include <set>
 
-#include "dsl/operation/amd_knobs.h"
-#include "kernels/quant/fp8.h"
 #include "runtime/config/file.h"
 #include "runtime/targets.h"
 #include "tests/simulator/device.h"
 #include "tests/support/config_directory.h"
 #include "tests/support/kernel_case.h"
 #include "tilewright/error.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright {
 namespace {
@@ -32,13 +31,13 @@ auto every_target() {
 }
 
 std::unique_ptr<Workload> workload_for(std::string_view target, std::string_view name, int n, int k) {
-  const kernels::LibraryKernel& kernel = kernels::library_kernel(name);
+  const tuner::LibraryKernel& kernel = tuner::library_kernel(name);
   std::map<std::string, std::string> given;
-  for (const kernels::Parameter& parameter : kernel.parameters) {
+  for (const tuner::Parameter& parameter : kernel.parameters) {
     if (parameter.name == "N" || parameter.name == "K")
       given[parameter.name] = std::to_string(parameter.name == "N" ? n : k);
   }
-  return kernel.workload(kernels::with_device_format(kernel, given, typical_device(target)));
+  return kernel.workload(kernel.with_device_format(given, typical_device(target)));
 }
 
 Config with(Config config, const Config& more) {
@@ -80,10 +79,10 @@ std::string fault_of(Device device, const Workload& workload, std::int64_t m, co
 
 TEST_CASE("Every default config fits an AMD target, and uses no scratch", "[amd]") {
   const GpuTarget target = GENERATE(every_target());
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     const auto workload = workload_for(target.name, kernel.name, 4096, 4096);
     std::set<std::string> seen;
-    for (const std::int64_t m : tuner::standard_batch_sizes) {
+    for (const std::int64_t m : standard_batch_sizes) {
       const Config config = workload->default_config(detail::typical_device(target.name), m, {});
       if (!seen.insert(config.to_json()).second) continue;
       CAPTURE(target.name, kernel.name, m, config.to_json());
@@ -173,7 +172,7 @@ TEST_CASE("With no tuned choice, the K loop is unrolled if there are no more til
   const DeviceProperties device = typical_device("gfx942");
   std::set<std::int64_t> factors;
   for (const int n : {576, 7168}) {
-    for (const std::int64_t m : tuner::standard_batch_sizes) {
+    for (const std::int64_t m : standard_batch_sizes) {
       const Config config =
           workload_for("gfx942", "block_fp8_matmul", n, 7168)->default_config(device, m, {});
       const auto tiles = [&](std::int64_t extent, const char* knob) {
@@ -221,8 +220,8 @@ TEST_CASE("The AMD search space holds upstream's, and sweeps AMD's options", "[a
     return is_one_of("BLOCK_SIZE_M", {32, 64, 128, 256}) &&
            is_one_of("BLOCK_SIZE_N", {16, 32, 64, 128, 256}) && is_one_of("BLOCK_SIZE_K", {32, 64, 128}) &&
            is_one_of("GROUP_SIZE_M", {1, 4, 8, 16, 32}) && is_one_of("num_warps", {4, 8}) &&
-           is_one_of("num_stages", {2}) && is_one_of("unroll", {1}) &&
-           kernels::entry_on_device(config, {}) == config;
+           is_one_of("num_stages", {2}) && is_one_of("unroll", {1}) && !config.find("waves_per_eu") &&
+           !config.find("matrix_instr_nonkdim") && !config.find("kpack");
   };
   CHECK(std::ranges::count_if(space, is_upstream) == 4 * 5 * 3 * 5 * 2);
   for (const char* knob : {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}) {
@@ -236,8 +235,10 @@ void require_right_on_gfx942(const Config& entry) {
   const Device device = testing::simulated_device("gfx942");
   const int n = static_cast<int>(entry.find("BLOCK_SIZE_N").value_or(0)) + 136;
   const auto workload = workload_for("gfx942", "block_fp8_matmul", n, 256);
-  const Config config = workload->config_from_entry(kernels::entry_on_device(entry, device.properties()));
+  const Config config = workload->config_on_device(device.properties(), entry);
   CAPTURE(config.to_json());
+  for (const char* knob : {"BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K"})
+    CHECK(config.find(knob) == entry.find(knob));
   CHECK(compile(*workload_for("gfx942", "block_fp8_matmul", 7168, 256), config, "gfx942", Stage::binary)
             .output.starts_with("\177ELF"));
   CHECK_THAT(fault_of(device, *workload, entry.find("BLOCK_SIZE_M").value_or(0) + 3, config),

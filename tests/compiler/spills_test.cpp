@@ -8,14 +8,14 @@
 #include <set>
 
 #include "dsl/launch/variant_pool.h"
-#include "kernels/library/library.h"
-#include "kernels/library/tuned_entries.h"
 #include "runtime/config/names.h"
 #include "runtime/cuda/ptx.h"
 #include "runtime/cuda/ptxas.h"
 #include "runtime/known_devices.h"
 #include "runtime/support/process.h"
 #include "tests/support/choices.h"
+#include "tuner/operations/catalog.h"
+#include "tuner/operations/tuned_entries.h"
 #include "tuner/workers/parallel.h"
 
 namespace tilewright::testing {
@@ -57,7 +57,7 @@ int allowed_spill_bytes(const Case& test) {
   for (const auto& [kernel, file, bytes] :
        {Known{"block_fp8_matmul", "N=24576,K=7168,", 32},
         Known{"lora_shrink", "lora_shrink,K=4096,R=64,S=2,", 48}, Known{"moe_gate_up", "E=256,N=256,", 12},
-        Known{"moe_count", "E=", 8}, Known{"moe_sort", "E=", 8}}) {
+        Known{"moe_count", "E=", 8}, Known{"moe_sort", "E=", 8}, Known{"lora_gemm_setup", "", 16}}) {
     if (test.trace.name == kernel && test.origin.starts_with(file)) return bytes;
   }
   return 0;
@@ -70,7 +70,7 @@ class Cases {
  public:
   void add(const tuner::Workload& workload, Device device, std::int64_t m, const Config& config) {
     const detail::VariantPool::Use use(pool_);
-    kernels::bind_placeholders(workload, device, m, config);
+    tuner::bind_placeholders(workload, device, m, config);
     for (const auto& variant : use.bound()) {
       if (!seen_.insert(variant->trace().text_without_locations).second) continue;
       const std::string file = workload.file_name(device.properties());
@@ -100,18 +100,18 @@ Groups shipped_and_default_cases() {
         field_of_name(name, "device_name").value_or(field_of_name(name, "device").value_or("")));
     if (!known || known->target != "sm_90a") continue;
     const Device device = detail::absent_device(*known);
-    const std::vector<kernels::TunedEntry> entries = kernels::tuned_entries(read_config_file(path), *known);
+    const std::vector<tuner::TunedEntry> entries = tuner::tuned_entries(read_config_file(path), *known);
     REQUIRE(!entries.empty());
-    for (const kernels::TunedEntry& entry : entries) {
+    for (const tuner::TunedEntry& entry : entries) {
       REQUIRE(entry.workload != nullptr);
       cases.add(*entry.workload, device, entry.m, entry.config);
       cases.add_default(*entry.workload, device, entry.m);
     }
   }
   const Device h100 = detail::absent_device(detail::find_known_device("H100 80GB HBM3").value());
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     std::map<std::string, std::string> layer;
-    for (const kernels::Parameter& parameter : kernel.parameters) {
+    for (const tuner::Parameter& parameter : kernel.parameters) {
       if (parameter.name == "K" || parameter.name == "H" ||
           (parameter.name == "N" && kernel.name != "router_gemm"))
         layer[parameter.name] = "4096";
@@ -143,7 +143,7 @@ std::vector<Case> sample_of(Groups groups) {
 
 TEST_CASE("Shipped and default configs assemble for Hopper with no spills or serialised WGMMA", "[ptxas]") {
   const std::vector<Case> sample = sample_of(shipped_and_default_cases());
-  REQUIRE(sample.size() >= kernels::library_kernels().size());
+  REQUIRE(sample.size() >= tuner::library_kernels().size());
   std::vector<std::string> complaints(sample.size());
   tuner::parallel_for(sample.size(), [&](std::size_t i) {
     complaints[i] = complaints_of_ptxas(ptx_of(sample[i].trace), allowed_spill_bytes(sample[i]));
@@ -156,7 +156,7 @@ TEST_CASE("Shipped and default configs assemble for Hopper with no spills or ser
 
 TEST_CASE("Spills and serialised WGMMA are noticed", "[ptxas]") {
   const auto ptx_with = [](int block_m, int block_n) {
-    const auto workload = kernels::library_kernel("matmul").workload();
+    const auto workload = tuner::library_kernel("matmul").workload();
     const Config config = {{"BLOCK_SIZE_M", block_m}, {"BLOCK_SIZE_N", block_n}, {"BLOCK_SIZE_K", 64},
                            {"GROUP_SIZE_M", 1},       {"num_warps", 4},          {"num_stages", 2}};
     return workload->bind(config, workload->placeholders(512))

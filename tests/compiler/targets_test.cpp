@@ -22,9 +22,9 @@ auto every_target() {
                 from_range(compiler::gpu_targets));
 }
 
-std::unique_ptr<tuner::Workload> large_workload(const kernels::LibraryKernel& kernel) {
+std::unique_ptr<tuner::Workload> large_workload(const tuner::LibraryKernel& kernel) {
   std::map<std::string, std::string> extents;
-  for (const kernels::Parameter& parameter : kernel.parameters) {
+  for (const tuner::Parameter& parameter : kernel.parameters) {
     if (parameter.name == "N" || parameter.name == "K") extents[parameter.name] = "4096";
   }
   return kernel.workload(extents);
@@ -37,10 +37,10 @@ Compiled compile(const tuner::Workload& workload, const Config& config, std::str
 
 TEST_CASE("Every default config fits its target", "[targets]") {
   const GpuTarget target = GENERATE(every_target());
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     const auto workload = large_workload(kernel);
     std::set<std::string> seen;
-    for (const std::int64_t m : tuner::standard_batch_sizes) {
+    for (const std::int64_t m : standard_batch_sizes) {
       const Config config = workload->default_config(detail::typical_device(target.name), m, {});
       if (!seen.insert(config.to_json()).second) continue;
       CAPTURE(target.name, kernel.name, m, config.to_json());
@@ -52,7 +52,7 @@ TEST_CASE("Every default config fits its target", "[targets]") {
 
 TEST_CASE("The default for a large batch assembles for each target", "[targets][ptxas]") {
   const GpuTarget target = GENERATE(every_target());
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     const auto workload = large_workload(kernel);
     const Config config = workload->default_config(detail::typical_device(target.name), 4096, {});
     CAPTURE(target.name, kernel.name, config.to_json());
@@ -64,8 +64,8 @@ TEST_CASE("The default for a large batch assembles for each target", "[targets][
 
 TEST_CASE("The tuner is offered only tiles that suit mma.sync, and a portable one among them", "[targets]") {
   const DeviceProperties device = detail::typical_device(GENERATE("sm_80", "sm_89"));
-  const auto workload = large_workload(kernels::library_kernel(GENERATE("block_fp8_matmul", "matmul")));
-  for (const std::int64_t m : tuner::standard_batch_sizes) {
+  const auto workload = large_workload(tuner::library_kernel(GENERATE("block_fp8_matmul", "matmul")));
+  for (const std::int64_t m : standard_batch_sizes) {
     std::vector<Config> configs = workload->candidates(device, m);
     REQUIRE(std::ranges::any_of(configs,
                                 [&](const Config& c) { return workload->portable_entry(c).has_value(); }));
@@ -84,7 +84,7 @@ TEST_CASE("The tuner is offered only tiles that suit mma.sync, and a portable on
 
 TEST_CASE("A ring too deep for the target is refused with the need, the limit and a remedy", "[targets]") {
   const GpuTarget target = GENERATE(every_target());
-  const auto workload = large_workload(kernels::library_kernel("block_fp8_matmul"));
+  const auto workload = large_workload(tuner::library_kernel("block_fp8_matmul"));
   const Config config{{"BLOCK_SIZE_M", 128}, {"BLOCK_SIZE_N", 256},
                       {"BLOCK_SIZE_K", 128}, {"GROUP_SIZE_M", 8},
                       {"num_warps", 8},      {"num_stages", target.shared_bytes > 200'000 ? 5 : 4}};

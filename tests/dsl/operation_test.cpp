@@ -2,13 +2,12 @@
 
 #include <catch2/catch.hpp>
 
-#include "kernels/library/file_flags.h"
-#include "kernels/library/library.h"
 #include "runtime/config/file.h"
 #include "runtime/known_devices.h"
 #include "tests/support/config_directory.h"
 #include "tests/support/device.h"
 #include "tuner/measure/problem.h"
+#include "tuner/operations/catalog.h"
 #include "tuner/prebuild/reachable.h"
 
 namespace tilewright {
@@ -43,7 +42,7 @@ Tensor filled(const Stream& stream, const Shape& shape, double value) {
 
 std::string fault_of(const OperationDescription& description, const Flags& flags, const Config& config) {
   const Operation operation(description);
-  const auto workload = kernels::describe(operation).workload(flags);
+  const auto workload = tuner::LibraryKernel(operation).workload(flags);
   tuner::InputPool pool{Stream(testing::device())};
   const tuner::Problem problem(*workload, pool, 9, tuner::Purpose::checking);
   return problem
@@ -83,7 +82,7 @@ TEST_CASE("An operation takes its config from the call, a file or its default", 
 TEST_CASE("One file serves every value of a symbol that is not in its name", "[operation]") {
   const testing::ConfigDirectory directory;
   OperationDescription description = scaling();
-  description.symbols.front().is_in_file_name = false;
+  description.symbols.front().bears_on_config = false;
   const Operation operation(description);
   const Device device = Device::cpu();
   directory.write("scaling,group_size=4,device_name=" + device_name_in_files(device.properties().name) +
@@ -91,8 +90,7 @@ TEST_CASE("One file serves every value of a symbol that is not in its name", "[o
                   R"({"6": {"rows": 8, "mistake": 1}})");
   for (const int k : {5, 900}) {
     const TensorView x = TensorView::placeholder(f32, {6, k});
-    CHECK(operation.choose(
-              device, operation.check(std::array{x, TensorView::placeholder(f32, {k}), x}))["rows"] == 8);
+    CHECK(operation.choose(operation.check(device, {x, TensorView::placeholder(f32, {k}), x}))["rows"] == 8);
   }
 }
 
@@ -104,12 +102,12 @@ TEST_CASE("A call never gets a config that is refused for its sizes", "[operatio
   };
   const Operation operation(description);
   const Device device = Device::cpu();
-  const auto workload = kernels::describe(operation).workload({});
+  const auto workload = tuner::LibraryKernel(operation).workload({});
   directory.write(workload->file_name(device.properties()), R"({"8": {"rows": 8, "mistake": 0}})");
   for (const auto& [m, rows] : {std::pair{8, 8}, {9, 4}, {63, 4}, {5000, 8}, {5001, 4}}) {
     const TensorView x = TensorView::placeholder(f32, {m, 40});
-    CHECK(operation.choose(
-              device, operation.check(std::array{x, TensorView::placeholder(f32, {40}), x}))["rows"] == rows);
+    CHECK(operation.choose(operation.check(device, {x, TensorView::placeholder(f32, {40}), x}))["rows"] ==
+          rows);
     CHECK(workload->chosen_config(device, m).config.find("rows") == rows);
   }
 }
@@ -119,18 +117,18 @@ TEST_CASE("An operation says what is wrong with its operands", "[operation]") {
   const Stream stream(testing::device());
   const auto view = TensorView::placeholder;
   const TensorView x = view(f32, {4, 8}), w = view(f32, {8});
-  const auto refuses = [&](std::initializer_list<TensorView> operands, const std::string& message,
+  const auto refuses = [&](std::initializer_list<OperandArgument> operands, const std::string& message,
                            std::initializer_list<OptionValue> options = {}) {
     CHECK_THROWS_WITH(operation(stream, operands, options), Contains("scaling: " + message));
   };
   refuses({x, w}, "it takes 3 operands (x, w, out), but was given 2");
   refuses({view(i8, {4, 8}), w, x}, "x is i8, but must be f32 or f16");
-  refuses({x, view(f16, {8}), x}, "w is f16, but must be f32, as x is");
+  refuses({x, view(f16, {8}), x}, "w is f16, but must be f32 as x is");
   refuses({x, x, x}, "w must be [K], but its shape is 4x8");
   refuses({x, view(f32, {9}), x}, "w is 9, but must be [K] = 8");
   refuses({x, w, x.t()}, "out is 8x4, but must be [M, K] = 4x8. If it is stored transposed");
   refuses({view(f32, {2, 3, 8}), w, view(f32, {3, 2, 8})}, "x is 2x3x8 and out is 3x2x8, with the leading");
-  refuses({x, w, {x.device(), nullptr, f32, {4, 8}, {0, 1}}}, "out is written, but");
+  refuses({x, w, TensorView(x.device(), nullptr, f32, {4, 8}, {0, 1})}, "out is written, but");
   refuses({view(f32, {std::int64_t{1} << 31, 8}), w, x}, "x is 2147483648x8, and no extent may be over");
   refuses({x, w, x}, "there is no option \"size\". It has factor, group_size.", {{"size", 1}});
   refuses({x, w, x}, "group_size is 0, but must be at least 1", {{"group_size", 0}});
@@ -191,7 +189,7 @@ TEST_CASE("A default that leaves a gap is no reference, and -128 is no gap", "[o
 TEST_CASE("What one launch writes may not overlap what another is given", "[operation]") {
   const Stream stream(testing::device());
   const Tensor x = filled(stream, {4, 16}, 0), y = filled(stream, {4, 16}, 0);
-  CHECK_THROWS_WITH(Operation(filling(f32, 1, 16))(stream, {x, y, y}), Contains("second overlaps first"));
+  CHECK_THROWS_WITH(Operation(filling(f32, 1, 16))(stream, {x, y, y}), Contains("first overlaps second"));
 }
 
 TEST_CASE("Several operands updated in place are each checked", "[operation]") {
@@ -234,11 +232,11 @@ TEST_CASE("A file's name gives back the flags, and the space and variants follow
     return c["mistake"] == 0 && c["rows"] >= std::min<std::int64_t>(sizes.size("M"), 16);
   };
   const Operation operation(description);
-  const kernels::LibraryKernel kernel = kernels::describe(operation);
+  const tuner::LibraryKernel kernel = tuner::LibraryKernel(operation);
   const DeviceProperties device = detail::known_devices().front();
   const Flags flags = {{"K", "48"}, {"group-size", "48"}, {"dtype", "f16"}, {"out-dtype", "e4m3fn"}};
   const auto workload = kernel.workload(flags);
-  CHECK(kernels::flags_for_file(kernel, workload->file_name(device), device, {}).value_or(Flags{}) == flags);
+  CHECK(kernel.flags_for_file(workload->file_name(device), device, {}).value_or(Flags{}) == flags);
 
   const Config usual = workload->default_config(device, 7, {});
   CHECK(usual == Config{{"rows", 8}, {"mistake", 0}, {"num_warps", 4}});

@@ -1,10 +1,10 @@
 #include <catch2/catch.hpp>
 
-#include "kernels/library/library.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
 #include "tilewright/operation.h"
 #include "tuner/measure/problem.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright {
 namespace {
@@ -16,7 +16,7 @@ TEST_CASE("lesson: the SwiGLU operation agrees with the CPU, with short, tall an
   CAPTURE(m);
   const OperationLibrary lesson =
       load_operations(testing::installation_root() / "lib/liblesson-07-swiglu.so");
-  const auto workload = kernels::describe(lesson.operations.at(0)).workload({{"N", "136"}, {"K", "200"}});
+  const auto workload = tuner::LibraryKernel(lesson.operations.at(0)).workload({{"N", "136"}, {"K", "200"}});
   tuner::InputPool pool{Stream(testing::device())};
   const tuner::Problem problem(*workload, pool, m, tuner::Purpose::checking);
   const Config whole = workload->default_config(testing::device().properties(), m, config);

@@ -194,8 +194,8 @@ TEST_CASE("Block FP8 matmul says what is wrong with its operands", "[block_fp8]"
   refuses(a, view(e4m3fn, {std::int64_t{1} << 31, 256}), "no extent may be over 2147483647");
   refuses(a, view(e4m3fn, {}), "a must be a matrix");
   refuses(b, b.t(), "b is 256x300, but must be [N, K] = 300x256. If it is stored transposed, pass its t().");
-  refuses(b, view(e4m3fn, {1, 300, 256}), "b must be a matrix");
-  refuses(a_scale, view(f32, {4, 1}), "a_scale is 4x1, but must be [M, ceil(K / block_k)] = 4x2");
+  refuses(b, view(e4m3fn, {1, 300, 256}), "b must be [N, K], but its shape is 1x300x256");
+  refuses(a_scale, view(f32, {4, 1}), "a_scale is 4x1, but must be [M, K / block_k] = 4x2");
   refuses(b_scale, view(f32, {2, 2}), "= 3x2");
   refuses(out, view(bf16, {5, 300}), "out is 5x300, but must be [M, N] = 4x300");
   refuses(out, TensorView(out.device(), nullptr, bf16, {4, 300}, {299, 1}), "its elements overlap");

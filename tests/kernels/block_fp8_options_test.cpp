@@ -110,7 +110,7 @@ TEST_CASE("A linear layer's scratch must not overlap its weights", "[block_fp8_m
   const Tensor b(stream.device(), e4m3fn, {128, 128}), b_scale(stream.device(), f32, {1, 1}),
       scales(stream.device(), f32, {128, 1});
   CHECK_THROWS_WITH(block_fp8_linear(stream, x, b, b_scale, out, {b, scales}),
-                    Catch::Contains("b overlaps scratch"));
+                    Catch::Contains("b overlaps q"));
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ DeviceProperties h100() {
 }
 
 std::unique_ptr<tuner::Workload> block_fp8(int n, int k) {
-  return kernels::library_kernel("block_fp8_matmul")
+  return tuner::library_kernel("block_fp8_matmul")
       .workload({{"N", std::to_string(n)}, {"K", std::to_string(k)}});
 }
 
@@ -38,12 +38,12 @@ std::string entry(int block_m, const std::string& more = "") {
 TEST_CASE("Files have SGLang's name, unless SGLang could not run the scale block", "[choice]") {
   CHECK(block_fp8(7168, 256)->file_name(h100()) ==
         "N=7168,K=256,device_name=NVIDIA_H100_80GB_HBM3,dtype=fp8_w8a8,block_shape=[128, 128].json");
-  CHECK_THAT(kernels::library_kernel("block_fp8_matmul").workload({{"block-k", "48"}})->file_name(h100()),
+  CHECK_THAT(tuner::library_kernel("block_fp8_matmul").workload({{"block-k", "48"}})->file_name(h100()),
              Catch::StartsWith("block_fp8_matmul,N="));
-  CHECK(kernels::library_kernel("block_int8_matmul").workload()->file_name(h100()) ==
+  CHECK(tuner::library_kernel("block_int8_matmul").workload()->file_name(h100()) ==
         "N=512,K=256,device_name=NVIDIA_H100_80GB_HBM3,dtype=int8_w8a8,block_shape=[128, 128].json");
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
-    CHECK(kernels::kernel_of_config_file(kernel.workload()->file_name(h100())).name == kernel.name);
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
+    CHECK(tuner::kernel_of_config_file(kernel.workload()->file_name(h100())).name == kernel.name);
   }
 }
 
@@ -101,7 +101,7 @@ TEST_CASE("A bad entry is reported with its file and key", "[choice]") {
 TEST_CASE("The default fits a GPU's shared memory, however small", "[choice]") {
   DeviceProperties device = h100();
   device.shared_bytes = GENERATE(64 * 1024, 99 * 1024, 227 * 1024);
-  for (std::int64_t m : tuner::standard_batch_sizes) {
+  for (std::int64_t m : standard_batch_sizes) {
     const Config config = block_fp8(4608, 7168)->default_config(device, m, {});
     auto knob = [&](const char* name) { return config.find(name).value_or(0); };
     CAPTURE(m, config.to_json());
@@ -122,7 +122,7 @@ TEST_CASE("Every batch size is offered a portable candidate, and few are compile
   const DeviceProperties device = GENERATE(h100(), Device::cpu().properties());
   const auto workload = block_fp8(n, k);
   std::set<std::string> distinct;
-  for (std::int64_t m : tuner::standard_batch_sizes) {
+  for (std::int64_t m : standard_batch_sizes) {
     CAPTURE(n, k, m, device.target);
     const std::vector<Config> candidates = workload->candidates(device, m);
     CHECK(std::ranges::any_of(candidates,

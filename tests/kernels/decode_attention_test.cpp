@@ -29,7 +29,7 @@ std::string fault_with(Flags flags, const std::vector<double>& lengths, const Co
   std::vector<double> starts(m + 1);
   std::partial_sum(lengths.begin(), lengths.end(), starts.begin() + 1);
   flags["length"] = std::to_string(static_cast<std::int64_t>(starts.back()) / m);
-  const auto workload = kernels::library_kernel("decode_attention").workload(flags);
+  const auto workload = tuner::library_kernel("decode_attention").workload(flags);
   std::vector<tuner::Operand> operands = workload->operands(m);
   std::ranges::find(operands, "kv_indptr", &tuner::Operand::name)->content = starts;
   tuner::InputPool pool{Stream(testing::device())};
@@ -171,7 +171,7 @@ TEST_CASE("A request depends only on its own two entries of kv_indptr", "[attent
 
 TEST_CASE("Decode attention gives the same bits on every run", "[attention]") {
   const Stream stream(testing::device());
-  const auto workload = kernels::library_kernel("decode_attention").workload(sizes(4, 2, 32, 32));
+  const auto workload = tuner::library_kernel("decode_attention").workload(sizes(4, 2, 32, 32));
   tuner::InputPool pool(stream);
   const tuner::Problem problem(*workload, pool, 1, tuner::Purpose::checking);
   const Config config =
@@ -205,16 +205,16 @@ TEST_CASE("Decode attention says what is wrong with its operands", "[attention]"
   const auto like = [](const Shape& shape, DType dtype = f16) {
     return TensorView::placeholder(dtype, shape);
   };
-  CHECK_THAT(refusal(like({2, 2, 16}, f32), cache, s.out), Contains("must be f16 or bf16"));
+  CHECK_THAT(refusal(like({2, 2, 16}, f32), cache, s.out), Contains("must be bf16 or f16"));
   CHECK_THAT(refusal(like({2, 2, 16}, bf16), cache, s.out), Contains("k is f16, but must be bf16"));
-  CHECK_THAT(refusal(like({2, 32}), cache, s.out), Contains("[batch, heads, key size]"));
+  CHECK_THAT(refusal(like({2, 32}), cache, s.out), Contains("[M, heads, key_size]"));
   CHECK_THAT(refusal(like({2, 2, 8}), cache, s.out), Contains("k is 200x1x16"));
   CHECK_THAT(refusal(s.q, cache, like({2, 2, 8})), Contains("= 2x2x16"));
   CHECK_THAT(refusal(s.q, {like({9, 3, 16}), like({9, 3, 16}), indptr, indptr}, s.out),
              Contains("not a multiple"));
-  CHECK_THAT(refusal(s.q, {s.k, s.v, like({2}, i32), indptr}, s.out), Contains("[batch + 1] = 3"));
-  CHECK_THAT(refusal(s.q, {s.k, s.v, indptr, like({1 << 30}, i32)}, s.out), Contains("length of kv_indices"));
-  CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("decode_attention_scratch_bytes"));
+  CHECK_THAT(refusal(s.q, {s.k, s.v, like({2}, i32), indptr}, s.out), Contains("[M + 1] = 3"));
+  CHECK_THAT(refusal(s.q, {s.k, s.v, indptr, like({1 << 30}, i32)}, s.out), Contains("tokens is 1073741824"));
+  CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("at least 284672 i8"));
   CHECK_THAT(refusal(s.q, cache, {s.out.device(), s.out.data(), f16, {2, 2, 16}, {16, 16, 1}}),
              Contains("overlap"));
   CHECK_THAT(refusal(s.q, cache, s.q), Contains("overlap"));

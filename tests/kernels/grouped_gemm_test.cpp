@@ -109,12 +109,11 @@ TEST_CASE("Wrong problem tables are named", "[grouped_gemm]") {
   const Stream stream(testing::device());
   const TensorView narrow = TensorView::placeholder(i32, {4, 3});
   const TensorView wide = TensorView::placeholder(i64, {4, 3});
-  CHECK_THROWS_WITH(grouped_gemm(stream, {f32, narrow, wide, wide}), Contains("f16 or bf16"));
+  CHECK_THROWS_WITH(grouped_gemm(stream, {f32, narrow, wide, wide}), Contains("bf16 or f16"));
   CHECK_THROWS_WITH(grouped_gemm(stream, {f16, narrow, narrow, wide}), Contains("addresses is i32"));
   CHECK_THROWS_WITH(grouped_gemm(stream, {f16, narrow, wide, wide.slice(0, 0, 3)}),
                     Contains("leading_dimensions is 3x3"));
-  CHECK_THROWS_WITH(grouped_gemm(stream, {f16, narrow, wide, wide}, {.typical_m = -1}),
-                    Contains("typical size is -1"));
+  CHECK_THROWS_WITH(grouped_gemm(stream, {f16, narrow, wide, wide}, {.typical_m = -1}), Contains("M is -1"));
 }
 
 /// Two modules with weights for four slots. Each matrix is the second of two, so the weight index must be 1.

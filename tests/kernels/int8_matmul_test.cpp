@@ -130,9 +130,9 @@ TEST_CASE("The INT8 matmuls say what is wrong with their operands", "[int8]") {
   CHECK_THROWS_WITH(block_fp8_matmul(stream, a, b, rows, view(f32, {1, 1}), out), Contains("a is i8"));
   CHECK_THROWS_WITH(int8_scaled_matmul(stream, a, b.t(), rows, columns, out), Contains("pass its t()"));
   CHECK_THROWS_WITH(int8_scaled_matmul(stream, a, b, columns, columns, out),
-                    Contains("a_scale has 8 elements, but must be M = 4"));
+                    Contains("a_scale is 8, but must be [M] = 4"));
   CHECK_THROWS_WITH(int8_scaled_matmul(stream, a, b, rows, columns, out, {.bias = columns}),
-                    Contains("bias is 8 of f32") && Contains("bf16"));
+                    Contains("out is bf16, but must be f32 as bias is"));
   CHECK_THROWS_WITH(
       int8_scaled_matmul(stream, view(i8, {4, 131072}), view(i8, {8, 131072}), rows, columns, out),
       Contains("past 131071 an i32 sum can overflow"));

@@ -231,7 +231,7 @@ TEST_CASE("LoRA reaches rows past 2^31 elements", "[lora][gpu]") {
 }
 
 TEST_CASE("Shrink gives the same bits on every run", "[lora]") {
-  const auto workload = kernels::library_kernel("lora_shrink").workload({{"K", "4096"}, {"R", "32"}});
+  const auto workload = tuner::library_kernel("lora_shrink").workload({{"K", "4096"}, {"R", "32"}});
   const Stream stream(testing::device());
   tuner::InputPool pool(stream);
   const tuner::Problem problem(*workload, pool, 1, tuner::Purpose::checking);
@@ -333,10 +333,12 @@ TEST_CASE("Wrong LoRA operands are named", "[lora]") {
   };
   CHECK_THROWS_WITH(shrink({3, 8}, {2, 16, 8}, 1, {3, 16}), Contains("has 4 tokens, but x has only 3"));
   CHECK_THROWS_WITH(shrink({4, 8}, {2, 16, 8}, 2, {4, 16}), Contains("weights hold only 8"));
-  CHECK_THROWS_WITH(shrink({4, 8}, {3, 16, 8}, 1, {4, 16}), Contains("lora_ranks has 2 elements"));
-  CHECK_THROWS_WITH(shrink({4, 8}, {2, 16, 8}, 0, {4, 16}), Contains("0 slices"));
-  CHECK_THROWS_WITH(shrink({4, 8}, {16, 8}, 1, {4, 16}), Contains("[slots, S * R, K]"));
-  CHECK_THROWS_WITH(shrink({4, 8}, {2, 264, 8}, 1, {4, 264}), Contains("limit is 256"));
+  CHECK_THROWS_WITH(shrink({4, 8}, {3, 16, 8}, 1, {4, 16}),
+                    Contains("lora_ranks is 2, but must be [adapters] = 3"));
+  CHECK_THROWS_WITH(shrink({4, 8}, {2, 16, 8}, 0, {4, 16}), Contains("S is 0"));
+  CHECK_THROWS_WITH(shrink({4, 8}, {16, 8}, 1, {4, 16}), Contains("[adapters, S * R, K]"));
+  CHECK_THROWS_WITH(shrink({4, 8}, {2, 264, 8}, 1, {4, 264}),
+                    Contains("R is 264, but must be from 0 to 256"));
   CHECK_THROWS_WITH(expand({0, 70, 64}), Contains("must ascend from 0 to N = 64"));
   CHECK_THROWS_WITH(expand({0, 64}), Contains("x is 4x32"));
   CHECK_THROWS_WITH(expand({}), Contains("0 slices"));
@@ -345,8 +347,7 @@ TEST_CASE("Wrong LoRA operands are named", "[lora]") {
 TEST_CASE("SGLang's LoRA files are keyed by chunk size, and companions by tokens", "[lora]") {
   const testing::ConfigDirectory directory;
   const Device device = testing::device();
-  const auto workload =
-      kernels::library_kernel("lora_expand").workload({{"K", "72"}, {"R", "64"}, {"S", "2"}});
+  const auto workload = tuner::library_kernel("lora_expand").workload({{"K", "72"}, {"R", "64"}, {"S", "2"}});
   const std::string name = workload->file_name(device.properties());
   CHECK(workload->file_name({.name = "NVIDIA H200"}) == "lora_expand,K=72,R=64,S=2,device=NVIDIA_H200.json");
   auto width_at = [&](std::int64_t m) { return workload->chosen_config(device, m).config.find("BLOCK_N"); };

@@ -59,7 +59,7 @@ TEST_CASE("Matmul says what is wrong with its operands", "[matmul]") {
   const Stream stream(testing::device());
   auto view = TensorView::placeholder;
   CHECK_THROWS_WITH(matmul(stream, view(bf16, {4, 8}), view(f16, {8, 16}), view(f32, {4, 16})),
-                    "matmul: b is f16, but must be bf16");
+                    "matmul: b is f16, but must be bf16 as a is");
   CHECK_THROWS_WITH(matmul(stream, view(bf16, {4, 8}), view(bf16, {16, 8}), view(f32, {4, 16})),
                     Contains("must be [K, N] = 8x16") && Contains("t()"));
 }

@@ -80,11 +80,14 @@ TEST_CASE("RoPE says what is wrong with its operands", "[rope_concat]") {
   };
   CHECK_THROWS_WITH(run(good, 7), Contains("as many sines as cosines"));
   CHECK_THROWS_WITH(run(good, 8192), Contains("D + R is 8208"));
-  CHECK_THROWS_WITH(run(good, 8, f32), Contains("positions is 4 of f32"));
+  CHECK_THROWS_WITH(run(good, 8, f32), Contains("positions is f32"));
   CHECK_THROWS_WITH(run({std::nullopt, good.pe, good.out}), Contains("k_nope is missing"));
-  CHECK_THROWS_WITH(run({good.nope, view(bf16, {4, 3, 8}), good.out}), Contains("[T, H or 1, R] = 4x2x8"));
-  CHECK_THROWS_WITH(run({good.nope, good.pe, view(f16, {4, 2, 24})}), Contains("k_out is 4x2x24 of f16"));
-  CHECK_THROWS_WITH(run({good.nope, good.pe, view(bf16, {4, 48})}), Contains("k_out must be [T, H, D + R]"));
+  CHECK_THROWS_WITH(run({good.nope, view(bf16, {4, 3, 8}), good.out}),
+                    Contains("k_pe has 3 heads, but must have 2, or 1"));
+  CHECK_THROWS_WITH(run({good.nope, good.pe, view(f16, {4, 2, 24})}),
+                    Contains("k_out is f16, but must be bf16"));
+  CHECK_THROWS_WITH(run({good.nope, good.pe, view(bf16, {4, 48})}),
+                    Contains("k_out must be [M, kv_heads, nope_dim + rope_dim]"));
   CHECK_THROWS_WITH(run({good.nope, good.pe, {Device::cpu(), nullptr, bf16, {4, 2, 24}, {48, 16, 1}}}),
                     Contains("may overlap"));
 }

@@ -52,7 +52,7 @@ TEST_CASE("The router gives the same bits on every run, and atomic sums add up",
 TEST_CASE("A small batch is routed by most of an H100's multiprocessors", "[router_gemm]") {
   const DeviceProperties h100{
       .kind = DeviceKind::cuda, .target = "sm_90a", .processors = 132, .shared_bytes = 227 * 1024};
-  const auto workload = kernels::library_kernel("router_gemm").workload();
+  const auto workload = tuner::library_kernel("router_gemm").workload();
   for (const std::int64_t m : {1, 16}) {
     const Config config = workload->default_config(h100, m, {});
     CAPTURE(m, config.to_json());
@@ -75,7 +75,7 @@ TEST_CASE("The router says what is wrong with its operands", "[router_gemm]") {
   CHECK_THROWS_WITH(router_gemm(stream, x, weight, out, {.atomic = true}), Contains("it must be f32"));
   CHECK_THROWS_WITH(router_gemm(stream, x, weight, out, {.config = Config{{"split_k", 9}}}),
                     Contains("from 1 to 8 unless the sums are atomic"));
-  CHECK_THROWS_WITH(kernels::library_kernel("router_gemm").workload({{"atomic", "yes"}}),
+  CHECK_THROWS_WITH(tuner::library_kernel("router_gemm").workload({{"atomic", "yes"}}),
                     "--atomic is \"yes\", but must be 0 or 1");
 }
 

@@ -154,8 +154,8 @@ TEST_CASE("token_logprobs says what is wrong with its operands", "[token_logprob
   CHECK_THROWS_WITH(run(3, 4, 3, 32, 1024), Contains("k is 4, but must be from 0 to 3"));
   CHECK_THROWS_WITH(run(100, 4, 0, 32, 1024), Contains("M + 1 = 3"));
   CHECK_THROWS_WITH(run(100, 4, 3, 31, 1024), Contains("at least 32 i8"));
-  CHECK_THROWS_WITH(run(100, 4, 3, 32, 512), Contains("BLOCK_SIZE_N is 512"));
-  CHECK_THROWS_WITH(run((1 << 20) + 1, 4, 3, 32, 1024), Contains("the vocabulary is 1048577"));
+  CHECK_THROWS_WITH(run(100, 4, 3, 32, 512), Contains("\"BLOCK_SIZE_N\" is 512"));
+  CHECK_THROWS_WITH(run((1 << 20) + 1, 4, 3, 32, 1024), Contains("vocab is 1048577"));
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ TEST_CASE("the library's kernels are right where there is no room for their clus
       {"lora_shrink", 9, {}, {{"SPLIT_K", 4}}},
   }));
   CAPTURE(test.kernel);
-  const auto workload = kernels::library_kernel(test.kernel).workload(test.parameters);
+  const auto workload = tuner::library_kernel(test.kernel).workload(test.parameters);
   const Config config = workload->default_config(narrow.properties(), test.m, test.config);
   tuner::InputPool pool{Stream(narrow)};
   const tuner::Problem problem(*workload, pool, test.m, tuner::Purpose::checking);
@@ -172,7 +172,7 @@ TEST_CASE("block FP8 runs in a green context, and in a graph captured there", "[
       GENERATE_COPY(table<unsigned, unsigned>({{16, 0}, {12, ignoring_clusters}, {16, ignoring_clusters}}));
   const GreenStream green(device(), processors, flags);
   const Stream stream = Stream::borrow(device(), green.handle());
-  const auto workload = kernels::library_kernel("block_fp8_matmul").workload({{"N", "576"}, {"K", "7168"}});
+  const auto workload = tuner::library_kernel("block_fp8_matmul").workload({{"N", "576"}, {"K", "7168"}});
   tuner::InputPool pool(stream);
   for (const std::int64_t m : {1, 64, 1024}) {
     CAPTURE(processors, flags, m);

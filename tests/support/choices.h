@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 
-#include "tuner/measure/random.h"
+#include "tilewright/reference.h"
 
 namespace tilewright::testing {
 
@@ -22,7 +22,7 @@ class Choices {
   }
 
  private:
-  tuner::Random random_;
+  Random random_;
 };
 
 }  // namespace tilewright::testing

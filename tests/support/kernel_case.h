@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "kernels/library/library.h"
 #include "tests/support/device.h"
 #include "tuner/measure/problem.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright::testing {
 
@@ -21,7 +21,7 @@ struct KernelCase {
   /// What is wrong with the output, if anything. Unless it is large, it is run both with guards and with
   /// nothing round the operands, where a memory checker can see a stray access.
   std::string fault() const {
-    const auto workload = kernels::library_kernel(kernel).workload(parameters);
+    const auto workload = tuner::library_kernel(kernel).workload(parameters);
     std::vector<tuner::Operand> operands = workload->operands(m);
     for (tuner::Operand& operand : operands) {
       if (layouts.contains(operand.name)) operand.layout = layouts.at(operand.name);

@@ -3,9 +3,9 @@
 #include <bit>
 #include <catch2/catch.hpp>
 
-#include "kernels/library/library.h"
 #include "runtime/config/file.h"
 #include "tests/tools/cli.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright {
 namespace {
@@ -86,7 +86,7 @@ TEST_CASE_METHOD(Cli, "Every listed kernel passes a bare check", "[cli]") {
     CHECK((source == "cost model" || std::filesystem::is_regular_file(source)));
     std::int64_t elements = 0;
     for (const tuner::Operand& operand :
-         kernels::library_kernel(kernel["name"].get<std::string>()).workload()->operands(64)) {
+         tuner::library_kernel(kernel["name"].get<std::string>()).workload()->operands(64)) {
       if (operand.is_output()) elements += operand.rows * operand.columns;
     }
     CHECK(result["elements_compared"] == elements);
@@ -171,7 +171,8 @@ TEST_CASE_METHOD(Cli, "Bad usage exits with 2 and names the cause", "[cli]") {
       {{"check", "--block-k", "0"}, "--block-k is \"0\""},
       {{"check", "--M", "-1"}, "--M"},
       {{"check", "--N", "200000", "--K", "200000"}, "GiB"},
-      {{"check", "--out-dtype", "i8"}, "must be f16 or bf16 or f32"},
+      {{"tune", "lora_grouped_gemm"}, "has no knobs"},
+      {{"check", "--out-dtype", "i8"}, "must be bf16 or f16 or f32"},
       {{"check", "--scale-layout", "diagonal"}, "row or column"},
       {{"check", "group_quant", "--K", "192"}, "does not divide"},
       {{"check", "--config", "{unroll: 2}"}, "--config: not valid JSON"},

@@ -1,11 +1,11 @@
 // Which entry of which file a launch takes, and what becomes of one that does not fit.
-#include "kernels/library/tuned_entries.h"
-#include "kernels/quant/fp8.h"
 #include "runtime/config/names.h"
 #include "runtime/config/problem.h"
 #include "runtime/known_devices.h"
 #include "tests/support/kernel_case.h"
 #include "tests/tools/cli.h"
+#include "tuner/operations/catalog.h"
+#include "tuner/operations/tuned_entries.h"
 
 namespace tilewright {
 namespace {
@@ -18,7 +18,7 @@ using namespace testing::cli;
 Device known(const char* name) { return detail::absent_device(detail::find_known_device(name).value()); }
 
 std::unique_ptr<tuner::Workload> workload_of(const char* kernel, const Flags& flags = {}) {
-  return kernels::library_kernel(kernel).workload(flags);
+  return tuner::library_kernel(kernel).workload(flags);
 }
 
 /// A row that can be told by its `GROUP_SIZE_M`.
@@ -39,7 +39,8 @@ std::int64_t mark_at(const tuner::Workload& workload, Device device, std::int64_
 TEST_CASE("No kernel uses an entry that is far from its batch size", "[choice]") {
   const ConfigDirectory directory;
   const Device device = known("H800");
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
+    if (kernel.operation.description().knobs.empty()) continue;
     const auto workload = kernel.workload();
     const fs::path file =
         directory.write(workload->file_name(device.properties()),
@@ -70,7 +71,7 @@ TEST_CASE("The cost model fills wide gaps, and only a large last key serves all 
 
 TEST_CASE("With upstream's usual keys every batch size gets the nearest entry", "[choice]") {
   ConfigTable table;
-  for (const std::int64_t m : tuner::standard_batch_sizes) table.push_back({m});
+  for (const std::int64_t m : standard_batch_sizes) table.push_back({m});
   std::int64_t m = 0;
   while (m < 40'000 && serving_row(table, m) == &nearest_row(table, m)) ++m;
   CHECK(m == 40'000);
@@ -128,7 +129,7 @@ TEST_CASE("Each shipped entry is what its problem gets, and none would be cut", 
   int count = 0;
   for (const fs::path& path : config_files_in(config_directories().back())) {
     for (const auto& [m, config, microseconds, workload] :
-         kernels::tuned_entries(read_config_file(path), h100.properties())) {
+         tuner::tuned_entries(read_config_file(path), h100.properties())) {
       CAPTURE(path, m);
       REQUIRE(workload != nullptr);
       CHECK(workload->chosen_config(h100, m).config == config);
@@ -143,7 +144,7 @@ void require_compiles(const tuner::Workload& workload, Device device, std::int64
   const auto [config, source] = workload.chosen_config(device, m);
   CAPTURE(source, config.to_json(), device.properties().target);
   REQUIRE(source != "cost model");
-  for (const Call& call : kernels::bind_placeholders(workload, device, m, config).calls)
+  for (const Call& call : tuner::bind_placeholders(workload, device, m, config).calls)
     CHECK_NOTHROW(call.compile(device.properties().target, Stage::gpu));
 }
 
@@ -169,10 +170,11 @@ TEST_CASE("An entry that is too large for the card has its stages cut, and then 
 TEST_CASE("Every kernel's entries are read on every kind of GPU, and cut to fit", "[choice]") {
   const Device device = known(GENERATE("H800", "L40S", "MI300X"));
   const ConfigDirectory directory;
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
+    if (kernel.operation.description().knobs.empty()) continue;
     Flags flags;
-    if (std::ranges::count(kernel.parameters, "K", &kernels::Parameter::name) > 0) flags["K"] = "4096";
-    const auto workload = kernel.workload(kernels::with_device_format(kernel, flags, device.properties()));
+    if (std::ranges::count(kernel.parameters, "K", &tuner::Parameter::name) > 0) flags["K"] = "4096";
+    const auto workload = kernel.workload(kernel.with_device_format(flags, device.properties()));
     Config entry = workload->default_config(device.properties(), 256, {});
     for (const auto& [name, value] : Config(entry)) {
       if (name.ends_with("_stages")) entry.set(name, 32);

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "dsl/launch/variant_pool.h"
-#include "kernels/library/library.h"
 #include "runtime/cache/directory.h"
 #include "runtime/config/json.h"
 #include "runtime/known_devices.h"
@@ -17,6 +16,7 @@
 #include "tilewright/cache.h"
 #include "tilewright/kernels.h"
 #include "tilewright/lora.h"
+#include "tuner/operations/catalog.h"
 #include "tuner/prebuild/reachable.h"
 
 namespace tilewright::testing {
@@ -182,7 +182,7 @@ TEST_CASE("every library kernel runs after a prebuild with compiling forbidden",
   const TemporaryDirectory cache;
   const ScopedVariable directory("TILEWRIGHT_CACHE_DIR", cache.path());
   const ScopedVariable policy("TILEWRIGHT_ON_MISS", "fail");
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     const Words check = {command(), "check", kernel.name, "--M", "1,3,16,17", "--device", served_device()};
     CHECK_THAT(log_of(check, false), Contains("forbidden"));
     json_of({"prebuild", kernel.name, "--max-M", "17", "--device", served_device()});
@@ -274,9 +274,7 @@ TEST_CASE("the search for variants finds what trying batch sizes one by one does
     }
     detail::VariantPool pool;
     const detail::VariantPool::Use use(pool);
-    for (std::int64_t m = max_m; m > 0; m -= 1 + (m / 100)) {
-      workload.bind(workload.chosen_config(gpu, m).config, workload.placeholders(m));
-    }
+    for (std::int64_t m = max_m; m > 0; m -= 1 + (m / 100)) workload.rehearse(gpu, m, {});
     std::set<std::string> tried;
     for (const auto& variant : std::set(use.bound().begin(), use.bound().end())) {
       tried.insert(variant->trace().text_without_locations);
@@ -287,19 +285,19 @@ TEST_CASE("the search for variants finds what trying batch sizes one by one does
   };
   const ConfigDirectory configs;
   const Device gpu = detail::absent_device(*detail::find_known_device("nvidia h200"));
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     CAPTURE(kernel.name);
     check_covers(*kernel.workload(), gpu, 20'000);
   }
 
   // One row has a narrow range far from the usual sizes. Then offsets outgrow 32 bits, in `out` and in `a`.
-  const auto workload = kernels::library_kernel("block_fp8_matmul").workload({{"N", "7168"}, {"K", "6912"}});
+  const auto workload = tuner::library_kernel("block_fp8_matmul").workload({{"N", "7168"}, {"K", "6912"}});
   configs.write(workload->file_name(gpu.properties()),
                 fmt::format(R"({{"1": {0}, "9000": {0}, "9500": {1}, "10000": {0}}})", entry(16), entry(32)));
   CHECK(check_covers(*workload, gpu, 1 << 20) >= 4);
 
   // The cost model serves only from 601 to 699 here, where there is no standard size.
-  const auto gapped = kernels::library_kernel("block_fp8_matmul").workload({{"N", "7168"}, {"K", "1024"}});
+  const auto gapped = tuner::library_kernel("block_fp8_matmul").workload({{"N", "7168"}, {"K", "1024"}});
   configs.write(
       gapped->file_name(gpu.properties()),
       fmt::format(R"({{"1": {0}, "4": {0}, "16": {0}, "64": {0}, "256": {0}, "300": {0}, "1400": {0}}})",
@@ -312,8 +310,7 @@ TEST_CASE("a folder of configs stands for the shapes and devices in its names", 
   const ScopedVariable variable("TILEWRIGHT_CONFIG_DIR", configs.path());
   const Device gpu = detail::absent_device(*detail::find_known_device("L40S"));
   std::set<std::string> expected;
-  const auto add = [&](const kernels::LibraryKernel& kernel,
-                       const std::map<std::string, std::string>& flags) {
+  const auto add = [&](const tuner::LibraryKernel& kernel, const std::map<std::string, std::string>& flags) {
     const auto workload = kernel.workload(flags);
     const Config config = workload->default_config(gpu.properties(), 16, {});
     configs.write(workload->file_name(gpu.properties()), fmt::format(R"({{"16": {}}})", config.to_json()));
@@ -321,19 +318,18 @@ TEST_CASE("a folder of configs stands for the shapes and devices in its names", 
     for (const auto& [flag, value] : flags) words = words + Words{"--" + flag, value};
     expected.merge(planned_keys(words));
   };
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
-    if (std::ranges::count(kernel.parameters, "K", &kernels::Parameter::name) > 0)
-      add(kernel, {{"K", "768"}});
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
+    if (std::ranges::count(kernel.parameters, "K", &tuner::Parameter::name) > 0) add(kernel, {{"K", "768"}});
   }
-  add(kernels::library_kernel("decode_attention"),
+  add(tuner::library_kernel("decode_attention"),
       {{"heads", "16"}, {"kv-heads", "1"}, {"key-size", "576"}, {"value-size", "512"}, {"mla", "1"}});
-  add(kernels::library_kernel("block_fp8_matmul"),
+  add(tuner::library_kernel("block_fp8_matmul"),
       {{"N", "48"}, {"K", "96"}, {"block-n", "16"}, {"block-k", "48"}});
-  add(kernels::library_kernel("matmul"), {{"N", "40"}, {"dtype", "f16"}});
-  add(kernels::library_kernel("rope_concat"),
+  add(tuner::library_kernel("matmul"), {{"N", "40"}, {"dtype", "f16"}});
+  add(tuner::library_kernel("rope_concat"),
       {{"kv-heads", "16"}, {"k-pe", "shared"}, {"pairs", "interleaved"}});
-  add(kernels::library_kernel("token_logprobs"), {{"vocab", "3000"}, {"top-k", "20"}, {"dtype", "bf16"}});
-  add(kernels::library_kernel("group_quant"), {{"K", "96"}, {"group-size", "32"}, {"out-dtype", "i8"}});
+  add(tuner::library_kernel("token_logprobs"), {{"vocab", "3000"}, {"top-k", "20"}, {"dtype", "bf16"}});
+  add(tuner::library_kernel("group_quant"), {{"K", "96"}, {"group-size", "32"}, {"out-dtype", "i8"}});
   configs.write("N=1,K=1,device_name=Other,dtype=fp8_w8a8,block_shape=[128, 128].json", "{}");
 
   const ScopedVariable unset("TILEWRIGHT_CONFIG_DIR", std::nullopt);

@@ -1,9 +1,9 @@
 // Problems that share a file's name, and timing their winners again.
-#include "kernels/library/library.h"
 #include "runtime/config/file.h"
 #include "runtime/config/problem.h"
 #include "tests/tools/cli.h"
 #include "tests/tools/released_files.h"
+#include "tuner/operations/catalog.h"
 #include "tuner/search/save.h"
 
 namespace tilewright {
@@ -20,7 +20,7 @@ const char* marking_knob(const std::string& kernel) {
 /// Saves a winner at 16 that can be told by one knob.
 void save(const std::string& kernel, const Flags& flags, int mark, const fs::path& folder,
           double microseconds = 1) {
-  const auto workload = kernels::library_kernel(kernel).workload(flags);
+  const auto workload = tuner::library_kernel(kernel).workload(flags);
   const DeviceProperties& cpu = Device::cpu().properties();
   Config portable;
   for (const Config& config : workload->candidates(cpu, 16)) {
@@ -33,7 +33,7 @@ void save(const std::string& kernel, const Flags& flags, int mark, const fs::pat
 /// 0 for the cost model's choice.
 std::int64_t mark_for(const std::string& kernel, const Flags& flags) {
   const auto [config, source] =
-      kernels::library_kernel(kernel).workload(flags)->chosen_config(Device::cpu(), 16);
+      tuner::library_kernel(kernel).workload(flags)->chosen_config(Device::cpu(), 16);
   if (source == "cost model") return 0;
   return config.find(marking_knob(kernel)).value();
 }
@@ -59,7 +59,6 @@ TEST_CASE("Problems that share a file keep their own winners", "[config]") {
       {"decode_attention", "dtype", "f16"},
       {"decode_attention", "logit-cap", "30"},
       {"rope_concat", "table-dtype", "bf16"},
-      {"token_logprobs", "top-k", "8"},
   }));
   CAPTURE(kernel, flag);
   const testing::ConfigDirectory directory;
@@ -68,8 +67,15 @@ TEST_CASE("Problems that share a file keep their own winners", "[config]") {
   save(kernel, {{flag, value}}, 8, directory.path());
   CHECK(mark_for(kernel, {}) == 1);
   CHECK(mark_for(kernel, {{flag, value}}) == 8);
-  const std::string name = kernels::library_kernel(kernel).workload()->file_name(Device::cpu().properties());
+  const std::string name = tuner::library_kernel(kernel).workload()->file_name(Device::cpu().properties());
   CHECK(each_problem(read_config_file(directory.path() / name).preferred().rows.at(0)).size() == 2);
+}
+
+TEST_CASE("Sizes that are rounded to one variant share its winner", "[config]") {
+  const testing::ConfigDirectory directory;
+  save("token_logprobs", {{"top-k", "5"}}, 2, directory.path());
+  CHECK(mark_for("token_logprobs", {{"top-k", "8"}}) == 2);
+  CHECK(mark_for("token_logprobs", {{"top-k", "9"}}) == 0);
 }
 
 TEST_CASE("A winner for other types stands in, and one for other sizes does not", "[config]") {
@@ -104,7 +110,7 @@ TEST_CASE_METHOD(Cli, "Tuning an MoE of other sizes, and merging, lose no winner
 TEST_CASE_METHOD(Cli, "Companions of the first release open whole, and merge by their types", "[cli]") {
   const Flags flags = {{"N", "64"}, {"K", "64"}};
   const std::string name =
-      kernels::library_kernel("matmul").workload(flags)->file_name(Device::cpu().properties());
+      tuner::library_kernel("matmul").workload(flags)->file_name(Device::cpu().properties());
   for (const auto& [folder, file] :
        {std::pair("bf16", testing::released_for_bf16), std::pair("f32", testing::released_for_f32)}) {
     configs().write(fs::path(folder) / name, file.sibling);
@@ -115,7 +121,7 @@ TEST_CASE_METHOD(Cli, "Companions of the first release open whole, and merge by 
   const auto width_for = [&](const char* type) {
     Flags typed = flags;
     typed["out-dtype"] = type;
-    return kernels::library_kernel("matmul")
+    return tuner::library_kernel("matmul")
         .workload(typed)
         ->chosen_config(Device::cpu(), 16)
         .config.find("BLOCK_SIZE_N");

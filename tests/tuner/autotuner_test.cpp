@@ -5,12 +5,12 @@
 #include <fstream>
 #include <future>
 
-#include "kernels/library/library.h"
 #include "runtime/config/names.h"
 #include "tests/support/device.h"
 #include "tests/support/environment.h"
 #include "tilewright/tilewright.h"
 #include "tuner/measure/problem.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright {
 namespace {
@@ -67,7 +67,7 @@ TEST_CASE_METHOD(Ones, "The call that tunes an in-place kernel runs it exactly o
 }
 
 TEST_CASE_METHOD(Ones, "The call that tunes LoRA expand adds to its output exactly once", "[tuner]") {
-  const auto workload = kernels::library_kernel("lora_expand").workload({{"K", "64"}});
+  const auto workload = tuner::library_kernel("lora_expand").workload({{"K", "64"}});
   tuner::InputPool pool(stream);
   const tuner::Problem problem(*workload, pool, 8, tuner::Purpose::checking);
   const DeviceProperties& device = stream.device().properties();

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "tests/support/kernel_case.h"
+#include "tilewright/kernels.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::tuner {
@@ -125,8 +126,12 @@ TEST_CASE("Random inputs repeat, vary, and are never zero or NaN", "[checker]") 
   const Operand operand{"a", GENERATE(e4m3fn, e5m2, bf16, f32), 3, 1001, RandomValues{0.0625, 448}};
   const HostMatrix matrix(operand);
   CHECK(matrix.bytes() == HostMatrix(operand).bytes());
-  CHECK(matrix.row(0) != matrix.row(2));
-  const std::vector<double> row = matrix.row(2);
+  std::vector<double> first, row;
+  for (int column = 0; column < operand.columns; ++column) {
+    first.push_back(matrix.at(0, column));
+    row.push_back(matrix.at(2, column));
+  }
+  CHECK(first != row);
   CHECK(std::ranges::all_of(
       row, [](double value) { return std::abs(value) >= 0.0625 && std::abs(value) <= 448; }));
   CHECK(std::ranges::count_if(row, [](double value) { return value < 0; }) == Approx(500).margin(60));
@@ -143,22 +148,21 @@ TEST_CASE("Rotating copies of an input are equal, apart, and shared among proble
 }
 
 TEST_CASE("The block FP8 bound is tight enough to see one missing column of 7168", "[checker]") {
-  const auto workload = kernels::library_kernel("block_fp8_matmul").workload({{"N", "128"}, {"K", "7168"}});
+  const auto workload = tuner::library_kernel("block_fp8_matmul").workload({{"N", "128"}, {"K", "7168"}});
   InputPool pool((Stream(testing::device())));
   const Problem problem(*workload, pool, 16, Purpose::checking);
   const Config config = workload->default_config(testing::device().properties(), 16, {});
   CHECK_THAT(problem.check(config, Coverage::all_rows).fault, Catch::Equals(""));
 
   auto run_short = [&](std::span<const TensorView> v) {
-    const std::array operands = {v[0].slice(1, 0, 7167), v[1].slice(1, 0, 7167), v[2], v[3], v[4]};
-    workload->bind(config, operands).launch(problem.stream());
+    block_fp8_matmul(problem.stream(), v[0].slice(1, 0, 7167), v[1].slice(1, 0, 7167), v[2], v[3], v[4]);
   };
   CHECK(!problem.check(run_short, Coverage::sampled_rows).passed());
 }
 
 TEST_CASE("One changed byte of an input is noticed, however large that is", "[tuner]") {
   const int k = GENERATE(128, 1 << 17);
-  const auto workload = kernels::library_kernel("group_quant").workload({{"K", std::to_string(k)}});
+  const auto workload = tuner::library_kernel("group_quant").workload({{"K", std::to_string(k)}});
   InputPool pool{Stream(testing::device())};
   const Problem problem(*workload, pool, 65, Purpose::timing);
   CHECK(!problem.damaged_input());

@@ -6,7 +6,6 @@
 #include <cstdlib>
 
 #include "kernels/gemm/matmul/kernel.h"
-#include "kernels/gemm/matmul/reference.h"
 #include "tilewright/tilewright.h"
 #include "tuner/workload.h"
 
@@ -31,7 +30,7 @@ inline Config of_kind(Kind kind, int copy = 0) { return {{"kind", static_cast<in
 class RiggedWorkload : public tuner::Workload {
  public:
   std::vector<tuner::Operand> operands(std::int64_t m) const override {
-    const tuner::RandomValues ones{1, 1, false};
+    const RandomValues ones{1, 1, false};
     return {
         {"a", bf16, m, 384, ones}, {"b", bf16, 384, 64, ones, {.column_major = true}}, {"out", f32, m, 64}};
   }
@@ -52,9 +51,9 @@ class RiggedWorkload : public tuner::Workload {
     const int group = 1 + static_cast<int>(config.find("copy").value());
     return kernels::bind_matmul({16, 16, 64, group}, {}, v[0].slice(1, 0, k), v[1].slice(0, 0, k), v[2]);
   }
-  tuner::Reference reference(std::span<const tuner::HostMatrix* const> inputs, int /*output*/,
-                             const tuner::Sample& sample, DeviceKind /*device*/) const override {
-    return kernels::matmul_reference(*inputs[0], *inputs[1], sample);
+  Reference reference(std::span<const tuner::HostMatrix* const> /*inputs*/, int /*output*/,
+                      const Sample& sample, DeviceKind /*device*/) const override {
+    return {std::vector<Reference::Element>(sample.rows.size() * sample.columns.size(), {384})};
   }
 
   Config default_config(const DeviceProperties& /*device*/, std::int64_t /*m*/,

@@ -5,7 +5,6 @@
 #include <list>
 #include <set>
 
-#include "dsl/operation/choice.h"
 #include "tilewright/cache.h"
 #include "tools/cli/common.h"
 #include "tuner/measure/problem.h"
@@ -46,8 +45,8 @@ std::vector<tuner::ChosenConfig> distinct_entries(const std::vector<std::string>
   std::vector<tuner::ChosenConfig> entries;
   std::set<std::string> seen;
   const auto read = [&](const ConfigRow& row) {
-    return detail::was_timed_on(row, device) ? workload.config_from_entry(row.config)
-                                             : workload.config_on_device(device, row.config);
+    return was_timed_on(row, device.target) ? workload.config_from_entry(row.config)
+                                            : workload.config_on_device(device, row.config);
   };
   auto add = [&](const StoredTable& table) {
     for (const Config& config : configs_in(table, read)) {

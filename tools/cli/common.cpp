@@ -8,20 +8,19 @@
 #include <cstdio>
 #include <fstream>
 
-#include "kernels/quant/fp8.h"
 #include "runtime/config/problem.h"
 #include "runtime/support/files.h"
 #include "tuner/measure/problem.h"
 
 namespace tilewright::cli {
 
-const kernels::LibraryKernel& chosen_kernel(const Options& options) {
-  if (options.kernel.empty()) return kernels::library_kernels().front();
-  return *from_flags([&] { return &kernels::library_kernel(options.kernel); });
+const tuner::LibraryKernel& chosen_kernel(const Options& options) {
+  if (options.kernel.empty()) return tuner::library_kernels().front();
+  return *from_flags([&] { return &tuner::library_kernel(options.kernel); });
 }
 
 Options for_device(Options options, const DeviceProperties& device) {
-  options.parameters = kernels::with_device_format(chosen_kernel(options), options.parameters, device);
+  options.parameters = chosen_kernel(options).with_device_format(options.parameters, device);
   return options;
 }
 
@@ -64,9 +63,9 @@ std::vector<Config> configs_in(const StoredTable& table,
 }
 
 Json describe_run(const Options& options, Device device) {
-  const kernels::LibraryKernel& kernel = chosen_kernel(options);
+  const tuner::LibraryKernel& kernel = chosen_kernel(options);
   Json parameters = Json::object();
-  for (const kernels::Parameter& parameter : kernel.parameters)
+  for (const tuner::Parameter& parameter : kernel.parameters)
     parameters[parameter.name] = parameter.default_value;
   for (const auto& [name, value] : options.parameters) parameters[name] = value;
   return {{"kernel", kernel.name},

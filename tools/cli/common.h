@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "kernels/library/library.h"
 #include "runtime/config/file.h"
 #include "runtime/config/json.h"
 #include "tilewright/error.h"
 #include "tools/cli/commands.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright::cli {
 
@@ -31,7 +31,7 @@ decltype(auto) from_flags(Function interpret) {
   }
 }
 
-const kernels::LibraryKernel& chosen_kernel(const Options& options);
+const tuner::LibraryKernel& chosen_kernel(const Options& options);
 /// With the device's own FP8, unless a flag names another.
 Options for_device(Options options, const DeviceProperties& device);
 std::unique_ptr<tuner::Workload> chosen_workload(const Options& options);

@@ -34,8 +34,8 @@ Json check_file(const std::string& path) {
 /// Runs that saved elsewhere never met each other's winners, nor those at the destination.
 void keep_what_is_faster(std::vector<ConfigFile>& files, const std::filesystem::path& directory,
                          const std::string& name) {
-  if (kernels::is_unknown_kernels_file(name)) return;  // There is no workload to compare them by.
-  const kernels::LibraryKernel& kernel = kernels::kernel_of_config_file(name);
+  if (tuner::is_unknown_kernels_file(name)) return;  // There is no workload to compare them by.
+  const tuner::LibraryKernel& kernel = tuner::kernel_of_config_file(name);
   const auto workload = kernel.workload();
   std::vector<ConfigFile> earlier;
   if (const auto path = find_config_file(directory, name)) earlier.push_back(read_config_file(*path));
@@ -62,8 +62,8 @@ void keep_what_is_faster(std::vector<ConfigFile>& files, const std::filesystem::
 ConfigFile read_valid_file(const std::filesystem::path& path) {
   ConfigFile file = read_config_file(path);
   const std::string name = path.filename().string();
-  if (kernels::is_unknown_kernels_file(name)) return file;  // Only its own program knows its knobs.
-  const auto workload = kernels::kernel_of_config_file(name).workload();
+  if (tuner::is_unknown_kernels_file(name)) return file;  // Only its own program knows its knobs.
+  const auto workload = tuner::kernel_of_config_file(name).workload();
   const auto read = [&](const ConfigRow& row) { return workload->config_from_entry(row.config); };
   configs_in(file.own, read);
   configs_in(file.preferred(), read);

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <map>
 
-#include "dsl/operation/knobs.h"
+#include "dsl/operation/plan.h"
 #include "runtime/config/names.h"
 #include "runtime/support/files.h"
 #include "tools/cli/common.h"
@@ -79,16 +79,9 @@ std::string model_of(const ConfigFile& file) {
 /// What is portable depends on the scale block, which is in the name.
 std::unique_ptr<tuner::Workload> workload_of(const fs::path& path) {
   const std::string name = path.filename().string();
-  std::map<std::string, std::string> parameters;
-  if (const std::optional<std::string> block = field_of_name(name, "block_shape")) {
-    const std::size_t comma = block->find(',');
-    parameters = {{"block-n", block->substr(1, comma - 1)},
-                  {"block-k", block->substr(comma + 1, block->size() - comma - 2)}};
-  }
-  const kernels::LibraryKernel& kernel = kernels::kernel_of_config_file(name);
-  if (kernel.flags_in_name != nullptr) parameters.merge(kernel.flags_in_name(name));
+  const tuner::LibraryKernel& kernel = tuner::kernel_of_config_file(name);
   try {
-    return kernel.workload(parameters);
+    return kernel.workload(kernel.flags_in_name(name));
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: its name does not give a shape: {}", path.string(), error.what()));
   }
@@ -115,7 +108,7 @@ std::string portable_text(const Engine& engine, const StoredTable& table, bool i
     Config entry;
     for (const auto& [knob, value] : row.config) {
       const bool is_known = knob != "USE_TMA" || &engine == &sglang;
-      if (portable->find(knob) || (is_known && kernels::is_triton_hint(knob))) entry.set(knob, value);
+      if (portable->find(knob) || (is_known && detail::is_triton_hint(knob))) entry.set(knob, value);
     }
     rows.push_back({row.m, entry});
   }

@@ -5,11 +5,11 @@
 #include <deque>
 #include <list>
 
-#include "kernels/library/tuned_entries.h"
 #include "tools/cli/common.h"
 #include "tools/cli/config_files.h"
 #include "tuner/measure/problem.h"
 #include "tuner/measure/timing.h"
+#include "tuner/operations/tuned_entries.h"
 #include "tuner/workers/parallel.h"
 
 namespace tilewright::cli {
@@ -21,7 +21,7 @@ constexpr int timings_of_a_suspect = 3;
 constexpr double cpu_seconds_per_timing = 0.25;
 
 struct Row {
-  kernels::TunedEntry entry;
+  tuner::TunedEntry entry;
   KernelReport report = {};
   std::string fault = {};
   std::optional<double> microseconds = {};
@@ -48,8 +48,7 @@ std::vector<TimedFile> read_files(const Options& options, const DeviceProperties
     const ConfigFile file = read_valid_file(path);
     if (!file.companion_error.empty()) throw InputError(file.companion_error);
     std::vector<Row> rows;
-    for (kernels::TunedEntry& entry : kernels::tuned_entries(file, device))
-      rows.push_back({std::move(entry)});
+    for (tuner::TunedEntry& entry : tuner::tuned_entries(file, device)) rows.push_back({std::move(entry)});
     if (!rows.empty()) files.push_back({path, std::move(rows)});
   }
   if (files.empty())
@@ -71,7 +70,7 @@ void compile_all(std::vector<TimedFile>& files, Device device) {
     Row& row = *jobs[job].second;
     const auto& [m, config, microseconds, workload] = row.entry;
     const tuner::Preparation preparation =
-        tuner::prepare(device, [&] { return kernels::bind_placeholders(*workload, device, m, config); });
+        tuner::prepare(device, [&] { return tuner::bind_placeholders(*workload, device, m, config); });
     row.report = preparation.report;
     row.fault = preparation.error;
   });

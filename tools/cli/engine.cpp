@@ -6,7 +6,7 @@
 #include <map>
 #include <regex>
 
-#include "dsl/operation/knobs.h"
+#include "dsl/operation/plan.h"
 #include "runtime/config/names.h"
 #include "runtime/support/log.h"
 #include "tools/cli/common.h"
@@ -30,8 +30,8 @@ class EngineWorkload final : public tuner::Workload {
   tuner::Launches bind(const Config& /*config*/, std::span<const TensorView> /*operands*/) const override {
     throw InternalError("an engine's kernel runs only in Python");
   }
-  tuner::Reference reference(std::span<const tuner::HostMatrix* const> inputs, int output,
-                             const tuner::Sample& sample, DeviceKind device) const override {
+  Reference reference(std::span<const tuner::HostMatrix* const> inputs, int output, const Sample& sample,
+                      DeviceKind device) const override {
     return ours_->reference(inputs, output, sample, device);
   }
 
@@ -39,7 +39,7 @@ class EngineWorkload final : public tuner::Workload {
                         const Config& overrides) const override {
     Config config = config_from_json(spaces_.at(m).at("default"));
     for (const auto& [knob, value] : overrides) {
-      if (!config.find(knob) && !kernels::is_triton_hint(knob)) {
+      if (!config.find(knob) && !detail::is_triton_hint(knob)) {
         throw InputError(
             fmt::format("the engine's kernel has no knob \"{}\". Its default is {}", knob, config.to_json()));
       }
@@ -149,7 +149,7 @@ void plan_for_engine(std::vector<tuner::TunedFile>& files, const std::string& en
     tuner::Job& job = file.job;
     const std::string name =
         engine_file_names(engine, file.path.filename(), file.device.properties().model).back();
-    for (const kernels::Parameter& parameter : kernels::library_kernel(job.subject.kernel).parameters)
+    for (const tuner::Parameter& parameter : tuner::library_kernel(job.subject.kernel).parameters)
       job.subject.parameters.emplace(parameter.name, parameter.default_value);
     const Json reply = python.ask({{"action", "describe"},
                                    {"engine", engine},

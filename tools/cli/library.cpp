@@ -16,7 +16,7 @@ Options load_library(const std::vector<std::string_view>& words) {
   if (files.size() > 1) throw UsageError("--library is given twice. One library may export many operations.");
   return from_flags([&] {
     const OperationLibrary library = load_operations(files.front());
-    for (const Operation& operation : library.operations) kernels::add_library_kernel(operation);
+    for (const Operation& operation : library.operations) tuner::add_library_kernel(operation);
     return Options{.kernel = library.operations.front().description().name,
                    .library = std::filesystem::absolute(files.front()),
                    .built_library = library.path,

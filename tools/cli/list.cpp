@@ -59,7 +59,7 @@ int list_devices(const Options& options) {
 int list_kernels(const Options& options) {
   Json all = Json::array();
   std::string text;
-  for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
+  for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     Json defaults = Json::object();
     text += fmt::format("{}: {}\n", kernel.name, kernel.summary);
     for (const auto& [name, default_value, help, for_tuning, for_prebuilding] : kernel.parameters) {

@@ -5,12 +5,11 @@
 #include <cstdio>
 #include <set>
 
-#include "dsl/operation/operand_checker.h"
-#include "kernels/library/library.h"
 #include "runtime/targets.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/common.h"
 #include "tools/cli/library.h"
+#include "tuner/operations/catalog.h"
 
 namespace tilewright::cli {
 namespace {
@@ -68,10 +67,10 @@ class CommandLine {
   /// Takes the flags of all kernels. The one chosen then refuses those that are not its own.
   CLI::App& add_kernel_command(const std::string& name, const std::string& help, Command command) {
     CLI::App& app = add_library(add_command(app_, name, help, command));
-    app.add_option("KERNEL", options_.kernel, "Default: " + kernels::library_kernels().front().name);
+    app.add_option("KERNEL", options_.kernel, "Default: " + tuner::library_kernels().front().name);
     std::set<std::string> added;
-    for (const kernels::LibraryKernel& kernel : kernels::library_kernels()) {
-      for (const kernels::Parameter& parameter : kernel.parameters) {
+    for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
+      for (const tuner::Parameter& parameter : kernel.parameters) {
         if (!added.insert(parameter.name).second) continue;
         auto store = [this, flag = parameter.name](const std::string& text) {
           options_.parameters[flag] = text;
@@ -89,7 +88,7 @@ class CommandLine {
         ->capture_default_str();
   }
 
-  static CLI::Range batch_size_from(std::int64_t least) { return {least, kernels::max_extent}; }
+  static CLI::Range batch_size_from(std::int64_t least) { return {least, std::int64_t{max_extent}}; }
 
   void add_batch_sizes(CLI::App& app, const std::string& flag, const std::string& help, std::int64_t least) {
     app.add_option(flag, options_.batch_sizes, help)

@@ -6,9 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "kernels/library/file_flags.h"
-#include "kernels/library/host_calls.h"
-#include "kernels/quant/fp8.h"
 #include "runtime/cache/entry.h"
 #include "runtime/known_devices.h"
 #include "runtime/support/log.h"
@@ -25,7 +22,7 @@ using detail::RecordedVariant;
 
 /// One kernel with all its flags, on one device.
 struct Subject {
-  const kernels::LibraryKernel* kernel;
+  const tuner::LibraryKernel* kernel;
   Flags flags;
   Device device;
 };
@@ -99,26 +96,20 @@ std::vector<Device> as_absent(const std::vector<DeviceProperties>& all) {
 
 /// In each form that the flags leave open.
 void add_subject(std::vector<Subject>& subjects, Subject subject) {
-  for (const kernels::Parameter& parameter : subject.kernel->parameters) {
-    const std::vector<std::string> values = parameter.name.ends_with("-layout")
-                                                ? std::vector<std::string>{"row", "column"}
-                                                : parameter.prebuilt_values;
-    if (values.empty() || subject.flags.contains(parameter.name)) continue;
-    for (const std::string& value : values) {
+  for (const tuner::Parameter& parameter : subject.kernel->parameters) {
+    if (parameter.prebuilt_values.empty() || subject.flags.contains(parameter.name)) continue;
+    for (const std::string& value : parameter.prebuilt_values) {
       subject.flags[parameter.name] = value;
       add_subject(subjects, subject);
     }
     return;
   }
-  subject.flags = kernels::with_device_format(*subject.kernel, subject.flags, subject.device.properties());
+  subject.flags = subject.kernel->with_device_format(subject.flags, subject.device.properties());
   subjects.push_back(std::move(subject));
 }
 
 /// A quantiser gets the width of each of a model's inputs. `chosen_shapes` refuses other kernels with no --N.
 std::vector<ChosenShape> shapes_of(const Options& options) {
-  const auto takes = [&](std::string_view flag) {
-    return std::ranges::count(chosen_kernel(options).parameters, flag, &kernels::Parameter::name) > 0;
-  };
   if ((options.model.empty() && !options.tp_size) || !chosen_kernel(options).name.ends_with("_quant") ||
       options.parameters.contains("K")) {
     return chosen_shapes(options);
@@ -127,7 +118,7 @@ std::vector<ChosenShape> shapes_of(const Options& options) {
   for (ChosenShape& shape : shapes) {
     const Flags of_matmul = std::exchange(shape.options, options).parameters;
     shape.options.parameters["K"] = of_matmul.at("K");
-    if (takes("group-size") && of_matmul.contains("block-k")) {
+    if (chosen_kernel(options).has_flag("group-size") && of_matmul.contains("block-k")) {
       shape.options.parameters.emplace("group-size", of_matmul.at("block-k"));
     }
   }
@@ -166,18 +157,20 @@ std::set<std::string> config_file_names(const fs::path& folder) {
 
 bool add_config_file(std::vector<Subject>& subjects, const Options& options, const std::string& name,
                      Device device) {
-  const kernels::LibraryKernel& kernel = kernels::kernel_of_config_file(name);
+  const tuner::LibraryKernel& kernel = tuner::kernel_of_config_file(name);
   if (!options.kernel.empty() && &kernel != &chosen_kernel(options)) return false;
   Flags given = options.parameters;
-  if (options.kernel.empty() && !name.starts_with("E=")) given.erase("top-k");  // It is there for MoE files.
+  if (options.kernel.empty() && kernel.unnamed_sizes.empty())
+    given.erase("top-k");  // It is there for MoE files.
   DeviceProperties as_named = device.properties();
   for (const std::string& spelling : {device.properties().name, device.properties().model}) {
     if (spelling.empty() || name.find(device_name_in_files(spelling)) == std::string::npos) continue;
     as_named.name = spelling;
-    if (std::optional<Flags> flags = kernels::flags_for_file(kernel, name, as_named, given)) {
-      if (name.starts_with("E=") && !(flags->contains("H") && flags->contains("top-k"))) {
-        note(fmt::format("passing over {}: its name does not say what --H and --top-k are, so give them",
-                         name));
+    if (std::optional<Flags> flags = kernel.flags_for_file(name, as_named, given)) {
+      if (!std::ranges::all_of(kernel.unnamed_sizes,
+                               [&](const auto& flag) { return flags->contains(flag); })) {
+        note(fmt::format("passing over {}: its name does not say what --{} are, so give them", name,
+                         fmt::join(kernel.unnamed_sizes, " and --")));
         return false;
       }
       add_subject(subjects, {&kernel, std::move(*flags), device});
@@ -239,8 +232,8 @@ std::vector<RecordedVariant> variants_of(const std::vector<Subject>& subjects, c
   tuner::parallel_for(subjects.size(), [&](std::size_t i) {
     const auto& [kernel, flags, device] = subjects[i];
     const auto workload = kernel->workload(flags);
-    const auto call = from_flags([&] { return kernels::host_call(*kernel, flags, host_options); });
-    traces[i] = tuner::reachable_variants(*workload, device, options.max_m, call);
+    from_flags([&] { workload->rehearse(device, 1, host_options); });  // Refuses a wrong option.
+    traces[i] = tuner::reachable_variants(*workload, device, options.max_m, host_options);
   });
   std::vector<RecordedVariant> variants;
   for (std::size_t i = 0; i < subjects.size(); ++i) {

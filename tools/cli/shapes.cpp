@@ -20,8 +20,8 @@ std::string kernel_name(const Options& options) {
   return name;
 }
 
-bool has_flag(const kernels::LibraryKernel& kernel, std::string_view flag) {
-  return std::ranges::count(kernel.parameters, flag, &kernels::Parameter::name) > 0;
+bool has_flag(const tuner::LibraryKernel& kernel, std::string_view flag) {
+  return std::ranges::count(kernel.parameters, flag, &tuner::Parameter::name) > 0;
 }
 
 const tuner::Experts& experts_of(const Options& options, const tuner::Model& model) {
@@ -64,7 +64,7 @@ std::vector<ChosenShape> chosen_shapes(const Options& options) {
   if (options.model.empty() && (has_dimensions || !options.tp_size)) return {{common}};
   if (has_dimensions) throw UsageError("--model gives the shapes, so leave out --N and --K");
 
-  const kernels::LibraryKernel& kernel = chosen_kernel(common);
+  const tuner::LibraryKernel& kernel = chosen_kernel(common);
   const bool takes_experts = has_flag(kernel, "E");
   if (!takes_experts && (!has_flag(kernel, "N") || !has_flag(kernel, "K"))) {
     throw UsageError(

@@ -28,13 +28,14 @@ std::vector<tuner::Job> chosen_jobs(Options options, const DeviceProperties& dev
   // As upstream's script does when it is given no shape.
   if (options.kernel.empty() && !options.tp_size) options.tp_size = default_tp_size;
   std::set<std::int64_t> batch_sizes(options.batch_sizes.begin(), options.batch_sizes.end());
-  if (batch_sizes.empty())
-    batch_sizes.insert(tuner::standard_batch_sizes.begin(), tuner::standard_batch_sizes.end());
+  if (batch_sizes.empty()) batch_sizes.insert(standard_batch_sizes.begin(), standard_batch_sizes.end());
 
   std::vector<tuner::Job> jobs;
   for (const auto& [given, layers] : chosen_shapes(options)) {
     Options shape = for_device(given, device);
-    for (const kernels::Parameter& parameter : chosen_kernel(shape).parameters) {
+    if (chosen_kernel(shape).operation.description().knobs.empty())
+      throw UsageError(chosen_kernel(shape).name + " has no knobs, so there is nothing to tune");
+    for (const tuner::Parameter& parameter : chosen_kernel(shape).parameters) {
       if (!parameter.tuning_default.empty())
         shape.parameters.emplace(parameter.name, parameter.tuning_default);
     }
@@ -247,7 +248,7 @@ int tune(const Options& options) {
 int work(const Options& /*options*/) {
   from_flags([] {
     tuner::serve([](const tuner::Subject& subject) {
-      return kernels::library_kernel(subject.kernel).workload(subject.parameters);
+      return tuner::library_kernel(subject.kernel).workload(subject.parameters);
     });
   });
   return exit_done;

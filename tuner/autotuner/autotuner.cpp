@@ -102,7 +102,7 @@ class Autotuner::State {
 
   /// `warns` is for a caller that is not shown the rejections.
   TuningResult tune(const Stream& stream, std::string_view key, const TunableCall& call, bool warns) {
-    detail::check_not_capturing(stream, "Autotuner::tune");
+    stream.require_not_capturing("Autotuner::tune");
     const std::scoped_lock lock(tuning_mutex);
     const Config* unproven = nullptr;
     const Config* known = find(stream.device(), key, call, &unproven);

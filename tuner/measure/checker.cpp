@@ -8,7 +8,6 @@
 #include <limits>
 #include <numeric>
 
-#include "tuner/measure/random.h"
 #include "tuner/workers/parallel.h"
 
 namespace tilewright::tuner {

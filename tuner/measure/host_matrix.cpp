@@ -8,7 +8,6 @@
 #include <numeric>
 
 #include "tilewright/error.h"
-#include "tuner/measure/random.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -39,15 +38,6 @@ void fill_lines(const Operand& operand, const RandomValues& values, std::byte* d
       }
     }
   }
-}
-
-/// For types of one or two bytes. References read whole weights, and converting takes several times as long.
-const std::vector<float>& values_by_bits(DType dtype) {
-  thread_local std::map<DType, std::vector<float>> tables;
-  std::vector<float>& table = tables[dtype];
-  for (auto bits = static_cast<std::uint32_t>(table.size()); bits < 1U << (8 * size_in_bytes(dtype)); ++bits)
-    table.push_back(static_cast<float>(load_element(dtype, &bits)));
-  return table;
 }
 
 }  // namespace
@@ -94,29 +84,6 @@ HostMatrix::HostMatrix(const Operand& operand)
 double HostMatrix::at(std::int64_t row, std::int64_t column) const {
   std::int64_t index = row * operand_.row_stride() + column * operand_.column_stride();
   return load_element(operand_.dtype, &bytes_[index * size_in_bytes(operand_.dtype)]);
-}
-
-std::vector<double> HostMatrix::row(std::int64_t row) const {
-  std::vector<double> values(operand_.columns);
-  const int size = size_in_bytes(operand_.dtype);
-  if (size > 2) {
-    for (std::int64_t column = 0; column < operand_.columns; ++column) values[column] = at(row, column);
-    return values;
-  }
-  const std::vector<float>& table = values_by_bits(operand_.dtype);
-  const std::byte* element = bytes_.data() + (row * operand_.row_stride() * size);
-  const std::int64_t step = operand_.column_stride() * size;
-  for (double& value : values) {
-    value = table[std::to_integer<int>(element[0]) | (size == 2 ? std::to_integer<int>(element[1]) << 8 : 0)];
-    element += step;
-  }
-  return values;
-}
-
-std::vector<double> HostMatrix::column(std::int64_t column) const {
-  std::vector<double> values(operand_.rows);
-  for (std::int64_t row = 0; row < operand_.rows; ++row) values[row] = at(row, column);
-  return values;
 }
 
 }  // namespace tilewright::tuner

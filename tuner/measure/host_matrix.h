@@ -7,18 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "tilewright/reference.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright::tuner {
-
-/// Magnitudes are uniform between the two limits. `smallest` is above 0, since zeros hide mistakes.
-struct RandomValues {
-  double smallest = 0;
-  double largest = 0;
-  bool is_signed = true;
-
-  bool operator==(const RandomValues&) const = default;
-};
 
 struct Layout {
   bool column_major = false;
@@ -69,8 +61,6 @@ class HostMatrix {
   const Operand& operand() const { return operand_; }
   const std::vector<std::byte>& bytes() const { return bytes_; }
   double at(std::int64_t row, std::int64_t column) const;
-  std::vector<double> row(std::int64_t row) const;
-  std::vector<double> column(std::int64_t column) const;
 
  private:
   Operand operand_;

@@ -24,8 +24,9 @@ std::set<std::int64_t> landmarks(const Workload& workload, Device device) {
 
 class Explorer {
  public:
-  Explorer(const Workload& workload, Device device, std::int64_t max_m, const HostCall& call)
-      : workload_(workload), stream_(device), max_m_(max_m), call_(call) {}
+  Explorer(const Workload& workload, Device device, std::int64_t max_m,
+           const std::set<std::string>& host_options)
+      : workload_(workload), device_(device), max_m_(max_m), host_options_(host_options) {}
 
   /// Every batch size within a period of `m`.
   void visit_around(std::int64_t m) {
@@ -53,12 +54,7 @@ class Explorer {
     const auto [known, is_new] = visited_.try_emplace(m);
     if (!is_new) return known->second;
     const detail::VariantPool::Use use(pool_, /*is_rehearsal=*/true);
-    const std::vector<TensorView> operands = workload_.placeholders(m);
-    if (call_) {
-      call_(stream_, operands);
-    } else {
-      workload_.bind(workload_.chosen_config(stream_.device(), m).config, operands);
-    }
+    workload_.rehearse(device_, m, host_options_);
     for (const auto& variant : use.bound()) {
       if (texts_.insert(variant->trace().text_without_locations).second) traces_.push_back(variant->trace());
     }
@@ -66,9 +62,9 @@ class Explorer {
   }
 
   const Workload& workload_;
-  Stream stream_;
+  Device device_;
   std::int64_t max_m_;
-  const HostCall& call_;
+  const std::set<std::string>& host_options_;
   detail::VariantPool pool_;
   std::map<std::int64_t, Variants> visited_;
   std::set<std::string_view> texts_;  ///< Different knobs can trace alike.
@@ -78,8 +74,8 @@ class Explorer {
 }  // namespace
 
 std::vector<detail::Trace> reachable_variants(const Workload& workload, Device device, std::int64_t max_m,
-                                              const HostCall& call) {
-  Explorer explorer(workload, device, max_m, call);
+                                              const std::set<std::string>& host_options) {
+  Explorer explorer(workload, device, max_m, host_options);
   std::int64_t previous = 0;
   for (const std::int64_t m : landmarks(workload, device)) {
     if (m > max_m) break;

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <span>
 #include <vector>
 
 #include "tilewright/detail/executable.h"
@@ -11,13 +9,9 @@
 
 namespace tilewright::tuner {
 
-/// Calls a host function on a workload's operands.
-using HostCall = std::function<void(const Stream&, std::span<const TensorView>)>;
-
-/// Each distinct variant that the host function launches on `device`, with no config given, for some batch
-/// size from 1 to `max_m`. The device need not be present. With no `call`, the workload stands for the host
-/// function.
+/// Each distinct variant that a call launches on `device`, with no config given, for some batch size from 1
+/// to `max_m`. The device need not be present.
 std::vector<detail::Trace> reachable_variants(const Workload& workload, Device device, std::int64_t max_m,
-                                              const HostCall& call = {});
+                                              const std::set<std::string>& host_options = {});
 
 }  // namespace tilewright::tuner

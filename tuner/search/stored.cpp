@@ -37,8 +37,8 @@ bool are_comparable(const ConfigRow& one, const ConfigRow& other, bool has_sizes
   if (!one.measurement || !other.measurement) return false;
   // Not every companion records the flags.
   const bool has_flags = !recorded(one, "flags").empty() && !recorded(other, "flags").empty();
-  if (has_flags ? recorded(one, "flags") != recorded(other, "flags") : has_sizes_not_in_name) return false;
-  return std::ranges::all_of(std::array{"operands", "device", "l2_policy"},
+  if (!has_flags && has_sizes_not_in_name) return false;
+  return std::ranges::all_of(std::array{has_flags ? "flags" : "operands", "device", "l2_policy"},
                              [&](const char* item) { return recorded(one, item) == recorded(other, item); });
 }
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "tilewright/call.h"
 #include "tilewright/grouped_gemm.h"
+#include "tilewright/operands.h"
 
 namespace tilewright::kernels {
 
@@ -38,5 +38,9 @@ struct GroupedGemmOperands {
 /// The operands are taken to have been checked, and to be at most `max_problems_a_launch`.
 Call bind_grouped_gemm(const GroupedGemmTiling& tiling, const LaunchOptions& options,
                        const GroupedGemmOperands& operands);
+
+/// What `grouped_gemm` launches on the device.
+Calls bind_grouped_gemms(Device device, const GemmProblems& problems, const GroupedGemmOptions& options,
+                         const std::optional<RowScatter>& scatter = {});
 
 }  // namespace tilewright::kernels

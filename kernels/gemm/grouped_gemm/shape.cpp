@@ -1,29 +1,13 @@
 #include "kernels/gemm/grouped_gemm/shape.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
 #include <bit>
 
-#include "dsl/operation/knobs.h"
-#include "dsl/operation/operand_checker.h"
 #include "kernels/common/fitting.h"
-#include "runtime/config/file.h"
+#include "kernels/common/integers.h"
 
 namespace tilewright::kernels {
 namespace {
-
-constexpr int max_split = 8;
-
-std::array<Knob, 6> knobs_of(GroupedGemmKnobs& knobs) {
-  return {Knob{"BLOCK_SIZE_M", &knobs.tiling.block_m, 1024, true},
-          Knob{"BLOCK_SIZE_N", &knobs.tiling.block_n, 1024, true},
-          Knob{"BLOCK_SIZE_K", &knobs.tiling.block_k, 1024, true},
-          Knob{"SPLIT_K", &knobs.tiling.split_k, max_split},
-          warps_knob(knobs.num_warps),
-          stages_knob(knobs.num_stages)};
-}
 
 int block_for(std::int64_t extent, int greatest) {
   return static_cast<int>(
@@ -39,34 +23,12 @@ int stages_that_fit(const DeviceProperties& device, const GroupedGemmKnobs& knob
   return room / (rows * std::max(block_k, 16) * 2);
 }
 
-GroupedGemmKnobs with_stages_that_fit(const DeviceProperties& device, GroupedGemmKnobs knobs) {
+}  // namespace
+
+GroupedGemmKnobs GroupedGemmShape::with_usual_stages(const DeviceProperties& device, Knobs knobs) {
   if (device.kind != DeviceKind::cpu)
     knobs.num_stages = std::clamp(stages_that_fit(device, knobs), 1, knobs.num_stages);
   return knobs;
-}
-
-}  // namespace
-
-GroupedGemmKnobs GroupedGemmKnobs::from_entry(const Config& entry) {
-  GroupedGemmKnobs knobs;
-  set_knobs_from_entry(knobs_of(knobs), entry);
-  return knobs;
-}
-
-Config GroupedGemmKnobs::to_config() const {
-  GroupedGemmKnobs copy = *this;
-  return knobs_to_config(knobs_of(copy));
-}
-
-std::string GroupedGemmShape::file_name(const DeviceProperties& device) const {
-  return fmt::format("grouped_gemm,N={},K={},G={},device_name={}.json", n, k, groups,
-                     device_name_in_files(device.name));
-}
-
-GroupedGemmKnobs GroupedGemmShape::overridden(const DeviceProperties& device, Knobs knobs,
-                                              const Config& overrides) {
-  set_knobs(knobs_of(knobs), overrides);
-  return overrides.find("num_stages") ? knobs : with_stages_that_fit(device, knobs);
 }
 
 std::optional<GroupedGemmKnobs> GroupedGemmShape::fitted(const DeviceProperties& device, const Knobs& knobs) {
@@ -81,13 +43,13 @@ GroupedGemmKnobs GroupedGemmShape::with_tile(const DeviceProperties& device, std
   const std::int64_t tiles = groups * ceil_div(m, block_m) * ceil_div(n, block_n);
   const std::int64_t each_processor = block_n >= 64 ? 1 : (is_tall ? 2 : 3);
   const std::int64_t wanted = each_processor * device.processors / std::max<std::int64_t>(tiles, 1);
-  const auto parts = std::clamp<std::int64_t>(std::min(wanted, k / block_k / 4), 1, max_split);
+  const auto parts = std::clamp<std::int64_t>(std::min(wanted, k / block_k / 4), 1, Knobs::max_split);
   const int short_warps = block_m * block_n >= 512 ? 2 : 1;
   const int tall_warps = block_m * block_n > 8192 ? 8 : 4;
-  return with_stages_that_fit(device, {{block_m, block_n, block_k,
-                                        static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(parts)))},
-                                       is_tall ? tall_warps : short_warps,
-                                       k > block_k ? 4 : 2});
+  return with_usual_stages(device, {{block_m, block_n, block_k,
+                                     static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(parts)))},
+                                    is_tall ? tall_warps : short_warps,
+                                    k > block_k ? 4 : 2});
 }
 
 GroupedGemmKnobs GroupedGemmShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
@@ -121,11 +83,11 @@ std::vector<GroupedGemmKnobs> GroupedGemmShape::neighbours(const DevicePropertie
       knob = value;
       if (value < least || value > greatest) continue;
       const int sums_a_thread = knobs.tiling.block_m * knobs.tiling.block_n / (32 * knobs.num_warps);
-      if (sums_a_thread <= 128 && with_stages_that_fit(device, knobs) == knobs) all.push_back(knobs);
+      if (sums_a_thread <= 128 && with_usual_stages(device, knobs) == knobs) all.push_back(knobs);
     }
     knob = original;
   };
-  vary(knobs.tiling.split_k, 1, max_split);
+  vary(knobs.tiling.split_k, 1, Knobs::max_split);
   vary(knobs.tiling.block_k, 16, 256);
   vary(knobs.num_warps, 1, 8);
   vary(knobs.num_stages, 2, 8);

@@ -1,14 +1,11 @@
 // The output is small and K is long, so the time is mostly latency, and what the busiest processor must read.
 #include "kernels/gemm/router_gemm/shape.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "dsl/operation/operand_checker.h"
 #include "kernels/common/fitting.h"
+#include "kernels/common/integers.h"
 #include "kernels/gemm/cost_model.h"
-#include "runtime/config/file.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -120,15 +117,8 @@ std::vector<RouterKnobs> ranking(const RouterShape& shape, const DevicePropertie
 
 }  // namespace
 
-std::string RouterShape::file_name(const DeviceProperties& device) const {
-  return fmt::format("router_gemm,N={},K={},atomic={:d},device_name={},dtype={}.json", n, k, is_atomic,
-                     device_name_in_files(device.name), name_of(input));
-}
-
-RouterKnobs RouterShape::overridden(const DeviceProperties& device, Knobs knobs,
-                                    const Config& overrides) const {
-  set_knobs(knobs.list(), overrides);
-  if (!overrides.find("num_stages")) knobs.num_stages = std::max(usual_stages(*this, device, knobs), 1);
+RouterKnobs RouterShape::with_usual_stages(const DeviceProperties& device, Knobs knobs) const {
+  knobs.num_stages = std::max(usual_stages(*this, device, knobs), 1);
   return knobs;
 }
 
@@ -150,20 +140,20 @@ std::vector<RouterKnobs> RouterShape::neighbours(const DeviceProperties& device,
                                                  const Knobs& leader) const {
   std::vector<Knobs> found;
   if (device.kind == DeviceKind::cpu) return found;
-  const auto add = [&](const char* knob, int value) {
-    const Knobs knobs = overridden(device, leader, {{knob, value}});
+  const auto add = [&](const Knobs& knobs) {
     if (knobs != leader && stages_that_fit(*this, device, knobs) >= 2) found.push_back(knobs);
   };
-  const RouterTiling& tiling = leader.tiling;
+  const auto [block_m, block_n, block_k, parts] = leader.tiling;
   for (const int warps : {1, 2, 4}) {
-    if (tiling.block_m * tiling.block_n <= 64 * 32 * warps) add("num_warps", warps);
+    if (block_m * block_n <= 64 * 32 * warps) add(with_usual_stages(device, {leader.tiling, warps}));
   }
-  for (const int block_k : {64, 128, 256}) add("BLOCK_SIZE_K", block_k);
-  const int usual = usual_stages(*this, device, leader);
-  if (multiplies_in_warp_groups(device) && usual < step_count(*this, tiling))
-    add("num_stages", 2 * usual);  // One block to a multiprocessor.
-  if (tiling.block_m == shortest_tile && leader.num_warps == 4 && multiplies_in_warp_groups(device))
-    add("BLOCK_SIZE_M", 8);
+  for (const int step : {64, 128, 256})
+    add(with_usual_stages(device, {{block_m, block_n, step, parts}, leader.num_warps}));
+  if (!multiplies_in_warp_groups(device)) return found;
+  if (const int usual = usual_stages(*this, device, leader); usual < step_count(*this, leader.tiling))
+    add({leader.tiling, leader.num_warps, 2 * usual});  // One block to a multiprocessor.
+  if (block_m == shortest_tile && leader.num_warps == 4)
+    add(with_usual_stages(device, {{8, block_n, block_k, parts}, 4}));
   return found;
 }
 

@@ -1,12 +1,11 @@
-// The router's knobs, files, search space and cost model.
+// The router's knobs, search space and cost model.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <vector>
 
-#include "kernels/common/own_files.h"
+#include "kernels/common/planner.h"
 #include "kernels/gemm/router_gemm/kernel.h"
 
 namespace tilewright::kernels {
@@ -14,7 +13,7 @@ namespace tilewright::kernels {
 /// Without atomics, the parts of K are the blocks of one cluster.
 constexpr int most_ordered_parts = 8;
 
-struct RouterKnobs : ListedKnobs<RouterKnobs> {
+struct RouterKnobs {
   RouterTiling tiling;
   int num_warps = 4;
   int num_stages = 3;
@@ -30,22 +29,18 @@ struct RouterKnobs : ListedKnobs<RouterKnobs> {
   bool operator==(const RouterKnobs&) const = default;
 };
 
-struct RouterShape : OwnFileShape<RouterKnobs> {
+struct RouterShape {
+  using Knobs = RouterKnobs;
+
   std::int64_t n = 0;
   std::int64_t k = 0;
-  DType input = bf16;
-  DType output = f32;
   bool is_atomic = false;
 
-  std::string file_name(const DeviceProperties& device) const;
-  /// Unless `overrides` gives the stages, they are those that suit its tile.
-  Knobs overridden(const DeviceProperties& device, Knobs knobs, const Config& overrides) const;
+  Knobs with_usual_stages(const DeviceProperties& device, Knobs knobs) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
-
-  auto operator<=>(const RouterShape&) const = default;
 };
 
 }  // namespace tilewright::kernels

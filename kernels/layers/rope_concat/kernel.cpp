@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/common/view_arguments.h"
 #include "tilewright/tilewright.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "dsl/operation/operand_checker.h"
+#include "kernels/common/integers.h"
 #include "kernels/common/view_arguments.h"
 #include "tilewright/tilewright.h"
 
@@ -20,13 +20,13 @@ constexpr int copied_columns = 1024;
 /// dimension and a number of columns.
 void set_up(int modules, const View& x, const View& permutation, const View& seg_indptr,
             const View& weight_indices, const View& segment_count, const View& ranks,
-            const View& weight_addresses, const Long& weight_index, const Long& low_rank_address,
-            const Long& low_rank_stride, const Long& max_rank, const Long& sorted_address,
-            const Long& address0, const Long& address1, const Long& address2, const Long& address3,
-            const Long& stride0, const Long& stride1, const Long& stride2, const Long& stride3,
-            const Long& columns0, const Long& columns1, const Long& columns2, const Long& columns3,
-            const View& sizes, const View& addresses, const View& leading_dimensions, const View& first_rows,
-            const View& sorted_x) {
+            const View& weight_addresses, const Long& a_origin, const Long& b_origin,
+            const Long& weight_index, const Long& low_rank_address, const Long& low_rank_stride,
+            const Long& max_rank, const Long& sorted_address, const Long& address0, const Long& address1,
+            const Long& address2, const Long& address3, const Long& stride0, const Long& stride1,
+            const Long& stride2, const Long& stride3, const Long& columns0, const Long& columns1,
+            const Long& columns2, const Long& columns3, const View& sizes, const View& addresses,
+            const View& leading_dimensions, const View& first_rows, const View& sorted_x) {
   const Index tokens = x.extent(0);
   const Index k = x.extent(1);
   for (const auto& [m, n] : tiles_of(x, {copied_rows, copied_columns})) {
@@ -55,7 +55,8 @@ void set_up(int modules, const View& x, const View& permutation, const View& seg
       const Tile stored_rank = ranks.load({module, slot}, {problems_a_program});
       const Tile rank = select(stored_rank > 0 && stored_rank <= max_rank, stored_rank, 0).to(i64);
       auto weights = [&](int which, const Tile& extent) {
-        return weight_addresses.load({module, which, slot}, {problems_a_program}) +
+        return (which == 0 ? a_origin : b_origin) +
+               weight_addresses.load({module, which, slot}, {problems_a_program}) +
                2 * weight_index * rank * extent;
       };
       const Tile low_rank = low_rank_address + 2 * (tokens.to(i64) * module + begin) * low_rank_stride;
@@ -81,23 +82,25 @@ std::int64_t address_of(const TensorView& tensor) { return reinterpret_cast<std:
 
 }  // namespace
 
-Call bind_lora_gemm_setup(const TensorView& x, const LoraBatchView& batch, const LoraWeightTables& weights,
-                          std::span<const TensorView> outs, int weight_index,
+Call bind_lora_gemm_setup(const Operands& in, const std::array<const TensorView*, max_graph_modules>& outs,
                           const LoraGemmWorkspace& workspace) {
   static const auto setting_up = kernel("lora_gemm_setup", set_up);
-  auto out = [&](std::size_t module) -> const TensorView& { return outs[std::min(module, outs.size() - 1)]; };
+  const auto out = [&](std::size_t module) -> const TensorView& { return *outs.at(module); };
+  const auto origin = [](const std::optional<TensorView>& stack) { return stack ? address_of(*stack) : 0; };
+  const TensorView& x = in["x"];
   const std::int64_t tiles = ceil_div(x.shape()[0], copied_rows) * ceil_div(x.shape()[1], copied_columns);
   // One more than the copy needs, so that the tables do not wait for it.
   const LaunchOptions options{.grid = {std::min<std::int64_t>(tiles + 1, 1 << 20)}};
   return setting_up.bind(
-      options, static_cast<int>(outs.size()), x, any_layout(batch.permutation), any_layout(batch.seg_indptr),
-      any_layout(batch.weight_indices), any_layout(batch.segment_count), any_layout(weights.ranks),
-      any_layout(weights.addresses.t()), weight_index, address_of(workspace.low_rank),
-      workspace.low_rank.strides()[1], workspace.low_rank.shape()[2], address_of(workspace.sorted_x),
-      address_of(out(0)), address_of(out(1)), address_of(out(2)), address_of(out(3)), out(0).strides()[0],
-      out(1).strides()[0], out(2).strides()[0], out(3).strides()[0], out(0).shape()[1], out(1).shape()[1],
-      out(2).shape()[1], out(3).shape()[1], any_layout(workspace.sizes), any_layout(workspace.addresses),
-      any_layout(workspace.leading_dimensions), any_layout(workspace.first_rows), workspace.sorted_x);
+      options, in.size("modules"), x, any_layout(in["permutation"]), any_layout(in["seg_indptr"]),
+      any_layout(in["weight_indices"]), any_layout(in["segment_count"]), any_layout(in["ranks"]),
+      any_layout(in["addresses"].t()), origin(in.find("a")), origin(in.find("b")), in.size("weight_index"),
+      address_of(workspace.low_rank), workspace.low_rank.strides()[1], workspace.low_rank.shape()[2],
+      address_of(workspace.sorted_x), address_of(out(0)), address_of(out(1)), address_of(out(2)),
+      address_of(out(3)), out(0).strides()[0], out(1).strides()[0], out(2).strides()[0], out(3).strides()[0],
+      out(0).shape()[1], out(1).shape()[1], out(2).shape()[1], out(3).shape()[1], any_layout(workspace.sizes),
+      any_layout(workspace.addresses), any_layout(workspace.leading_dimensions),
+      any_layout(workspace.first_rows), workspace.sorted_x);
 }
 
 }  // namespace tilewright::kernels

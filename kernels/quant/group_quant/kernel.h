@@ -1,7 +1,6 @@
 #pragma once
 
-#include "tilewright/call.h"
-#include "tilewright/tile.h"
+#include "tilewright/operation.h"
 
 namespace tilewright::kernels {
 
@@ -24,5 +23,9 @@ Tile nearest_int8(const Tile& x);
 /// `block_m` rows of one group at a time. The operands are taken to have been checked.
 Call bind_group_quant(int block_m, const LaunchOptions& options, int group_size, const TensorView& x,
                       const TensorView& q, const TensorView& scales);
+
+const Operation& group_quant_operation();
+/// Why rows of `k` columns cannot be quantised so, or nothing if they can.
+std::string refuse_partial_group(int k, int group_size);
 
 }  // namespace tilewright::kernels

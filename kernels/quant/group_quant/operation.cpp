@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
-#include "dsl/operation/operand_checker.h"
-#include "kernels/library/operations.h"
+#include "kernels/common/integers.h"
 #include "kernels/quant/group_quant/kernel.h"
 #include "kernels/quant/group_quant/reference.h"
 #include "tilewright/kernels.h"
@@ -11,16 +10,8 @@ namespace kernels {
 namespace {
 
 Call bind(const Operands& operands, const Knobs& knobs) {
-  return bind_group_quant(knobs["BLOCK_SIZE_M"], knobs.launch_options(),
-                          static_cast<int>(operands.size("group_size")), operands["x"], operands["q"],
-                          operands["scales"]);
-}
-
-std::string refusal(const Sizes& sizes) {
-  const std::int64_t k = sizes.size("K");
-  const std::int64_t group_size = sizes.size("group_size");
-  if (k % group_size == 0) return {};
-  return fmt::format("group_size {} does not divide K = {}. Pad x, or choose another size.", group_size, k);
+  return bind_group_quant(knobs["BLOCK_SIZE_M"], knobs.launch_options(), operands.size("group_size"),
+                          operands["x"], operands["q"], operands["scales"]);
 }
 
 Reference reference(const Operands& in, std::string_view output, const Sample& sample) {
@@ -45,7 +36,7 @@ std::vector<Config> candidates(const Sizes& sizes, const DeviceProperties& devic
   const std::vector<int> warp_counts =
       device.kind == DeviceKind::cpu ? std::vector{4} : std::vector{4, 8, 2, 1};
   std::vector<Config> all;
-  for (std::int64_t block_m = 1; block_m <= 128 && block_m < 2 * sizes.size("M"); block_m *= 2) {
+  for (std::int64_t block_m = 1; block_m <= 128 && block_m < 2 * sizes.batch(); block_m *= 2) {
     for (const int warps : warp_counts) {
       const std::int64_t per_thread = ceil_div(block_m * sizes.size("group_size"), std::int64_t{32} * warps);
       if (per_thread <= 64 && (per_thread >= 4 || warps == 4))
@@ -63,6 +54,11 @@ std::vector<Config> neighbours(const Sizes& /*sizes*/, const Knobs& /*leader*/,
 
 }  // namespace
 
+std::string refuse_partial_group(int k, int group_size) {
+  if (k % group_size == 0) return {};
+  return fmt::format("group_size {} does not divide K = {}. Pad x, or choose another size.", group_size, k);
+}
+
 const Operation& group_quant_operation() {
   static const Operation operation({
       .name = "group_quant",
@@ -74,7 +70,7 @@ const Operation& group_quant_operation() {
       .options = {{"group_size", 128, "columns that share a scale"}},
       .knobs = {{"BLOCK_SIZE_M", {1}, 1024}, {"num_warps", {4}}, {"num_stages", {1}}},
       .bind = bind,
-      .refusal = refusal,
+      .refusal = [](const Operands& in) { return refuse_partial_group(in.size("K"), in.size("group_size")); },
       .reference = reference,
       .flops = "2 * M * K",
       .default_config = default_config,
@@ -88,8 +84,8 @@ const Operation& group_quant_operation() {
 
 void group_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scales,
                  const GroupQuantOptions& options) {
-  kernels::group_quant_operation()(stream, {x, q, scales},
-                                   {{"group_size", static_cast<double>(options.group_size)}}, options.config);
+  kernels::group_quant_operation()(stream, {x, q, scales}, {{"group_size", options.group_size}},
+                                   options.config);
 }
 
 }  // namespace tilewright

@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dsl/operation/operand_checker.h"
-#include "kernels/library/operations.h"
+#include "kernels/common/integers.h"
 #include "kernels/quant/group_quant/reference.h"
 #include "kernels/quant/token_quant/kernel.h"
 #include "tilewright/kernels.h"
@@ -37,7 +36,7 @@ Config default_config(const Sizes& sizes, const DeviceProperties& device) {
 std::vector<Config> candidates(const Sizes& sizes, const DeviceProperties& device) {
   std::vector<Config> all = {default_config(sizes, device)};
   const std::int64_t block_k = all.front().find("BLOCK_SIZE_K").value_or(1);
-  for (int block_m = 1; block_m <= 32 && block_m < 2 * sizes.size("M"); block_m *= 2) {
+  for (int block_m = 1; block_m <= 32 && block_m < 2 * sizes.batch(); block_m *= 2) {
     for (const int warps : {4, 8, 16, 2}) {
       const Config config = {{"BLOCK_SIZE_M", block_m}, {"BLOCK_SIZE_K", block_k}, {"num_warps", warps}};
       const std::int64_t share = elements_a_thread(device, block_m * block_k, warps);

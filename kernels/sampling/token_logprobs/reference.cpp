@@ -14,7 +14,7 @@ LogprobsReference::LogprobsReference(std::vector<double> logits, double temperat
 }
 
 /// The relative error of the f32 sum is an absolute one in its logarithm.
-tuner::Reference::Element LogprobsReference::logprob(std::int64_t token) const {
+Reference::Element LogprobsReference::logprob(std::int64_t token) const {
   const double value = (logits_.at(token) - peak_) / temperature_ - log_total_;
   return {value, 2e-5 + std::abs(value) * 0x1p-21};
 }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tuner/workload.h"
+#include "tilewright/reference.h"
 
 namespace tilewright::kernels {
 
@@ -14,7 +14,7 @@ class LogprobsReference {
 
   LogprobsReference(std::vector<double> logits, double temperature);
 
-  tuner::Reference::Element logprob(std::int64_t token) const;
+  Reference::Element logprob(std::int64_t token) const;
   /// The `k` likeliest tokens in order.
   std::vector<std::int64_t> top(std::int64_t k) const;
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,6 +65,12 @@ class Stream {
   Device device() const;
   void* native_handle() const;
   void synchronize() const;
+  /// Whether what is put on it is being recorded in a graph.
+  bool is_capturing() const;
+  /// Throws `InputError` if so, naming `operation`, and leaves the capture intact.
+  void require_not_capturing(std::string_view operation) const;
+  /// Copies to memory of its device, after the work that is on it. That is complete when it returns.
+  void write(void* destination, std::span<const std::byte> bytes) const;
   /// The seconds that the device spends on what `enqueue` puts on this stream. Waits for it.
   double time(const std::function<void()>& enqueue) const;
 

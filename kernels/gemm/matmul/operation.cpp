@@ -1,0 +1,50 @@
+#include "kernels/common/dot_product.h"
+#include "kernels/gemm/matmul/kernel.h"
+#include "kernels/gemm/shape.h"
+#include "tilewright/kernels.h"
+
+namespace tilewright {
+namespace kernels {
+namespace {
+
+MatmulShape shape_of(const Sizes& sizes) {
+  return {sizes.size("N"), sizes.size("K"), sizes.dtype("a"), sizes.dtype("out")};
+}
+
+Call bind(const Operands& in, const Knobs& knobs) {
+  return bind_matmul(as_struct<MatmulKnobs>(knobs).tiling, knobs.launch_options(), in["a"], in["b"],
+                     in["out"]);
+}
+
+Reference reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
+  return products(
+      sample, f32_sum_error(in.size("K")), [&](std::int64_t m) { return in.row("a", m); },
+      [&](std::int64_t n) { return in.column("b", n); });
+}
+
+}  // namespace
+
+const Operation& matmul_operation() {
+  static const Operation operation(
+      as_matmul(shape_of, {
+                              .name = "matmul",
+                              .summary = "16-bit activations [M, K] times 16-bit weights [K, N]",
+                              .operands = {input("a", {"M", "K"}, {bf16, f16}),
+                                           input("b", {"K", "N"}, like("a"))
+                                               .with_layout_flag("b-layout", /*usually_by_columns=*/true),
+                                           output("out", {"M", "N"}, {bf16, f16, f32})},
+                              .bind = bind,
+                              .reference = reference,
+                              .file_names = {{"matmul,N={N},K={K},device_name={device},dtype={dtype}.json"}},
+                          }));
+  return operation;
+}
+
+}  // namespace kernels
+
+void matmul(const Stream& stream, const TensorView& a, const TensorView& b, const TensorView& out,
+            const MatmulOptions& options) {
+  kernels::matmul_operation()(stream, {a, b, out}, {}, options.config);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,309 @@
+#include "tuner/operations/operation_workload.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tilewright/error.h"
+
+namespace tilewright::tuner {
+namespace {
+
+using detail::OperationPlan;
+using detail::PlannedOperand;
+using detail::Role;
+using detail::Setting;
+
+constexpr std::int64_t most_content = 1 << 26;
+
+/// The tuner holds each operand as a matrix, with the leading axes merged.
+TensorView with_axes(const TensorView& matrix, const Shape& shape) {
+  Shape strides = shape;
+  strides[-1] = matrix.strides()[1];
+  std::int64_t stride = matrix.strides()[0];
+  for (int axis = shape.rank() - 2; axis >= 0; stride *= shape[axis--]) strides[axis] = stride;
+  return {matrix.device(), matrix.data(), matrix.dtype(), shape, strides};
+}
+
+/// As SGLang and vLLM also make column-major scales: each column starts on a multiple of 16 bytes.
+TensorView with_aligned_columns(const TensorView& matrix) {
+  const std::int64_t rows = matrix.shape()[0], step = 16 / size_in_bytes(matrix.dtype());
+  return TensorView::placeholder(matrix.dtype(), {matrix.shape()[1], (rows + step - 1) / step * step})
+      .t()
+      .slice(0, 0, rows);
+}
+
+std::vector<Config> to_configs(const std::vector<Knobs>& all) {
+  std::vector<Config> configs(all.size());
+  std::ranges::transform(all, configs.begin(), &Knobs::to_config);
+  return configs;
+}
+
+}  // namespace
+
+OperationWorkload::OperationWorkload(const Operation& operation, const Flags& all_flags)
+    : operation_(operation), plan_(OperationPlan::of(operation)), values_(plan_.usual_values) {
+  flags = all_flags;
+  for (std::size_t i = 0; const Setting& setting : plan_.settings) {
+    if (!setting.flag.empty()) values_[i] = setting.read_flag(flags.at(setting.flag));
+    ++i;
+  }
+  const Sizes given = sizes(1);
+  if (plan_.description.runs) runs_ = plan_.description.runs(given);
+  for (const PlannedOperand& planned : plan_.operands) {
+    const OperandDescription& described = *planned.described;
+    if (described.is_given && !described.is_given(given)) continue;
+    if (described.content || described.role == Role::in_place || described.role == Role::output) {
+      for (int run = 0; run < runs_; ++run) slots_.push_back({&planned, run});
+    } else {
+      slots_.push_back({&planned, std::nullopt});
+    }
+  }
+}
+
+Sizes OperationWorkload::sizes(std::int64_t m, int run) const {
+  OperationPlan::Values values = values_;
+  values[OperationPlan::batch_setting] = static_cast<std::int32_t>(std::min<std::int64_t>(m, max_extent));
+  Sizes sizes = plan_.sizes_with(values, run);
+  if (plan_.description.when_tuning) plan_.description.when_tuning(sizes);
+  return sizes;
+}
+
+Operand OperationWorkload::outline(const Slot& slot, const Sizes& sizes) const {
+  const PlannedOperand& planned = *slot.planned;
+  const OperandDescription& described = *planned.described;
+  const OperationPlan::Values& values = OperationPlan::values_of(sizes);
+  const Shape shape = plan_.shape_of(planned, sizes);
+  return {
+      .name = described.name,
+      .dtype = plan_.dtype_of(planned, values),
+      .rows = Shape(std::span(shape.begin(), shape.end() - 1)).size(),
+      .columns = shape[-1],
+      .layout = {.column_major = planned.layout_setting >= 0 && values[planned.layout_setting] != 0},
+      .in_place = described.role == Role::in_place || (described.is_updated && described.is_updated(sizes)),
+      .is_scratch = described.role == Role::scratch,
+      .is_judged_by_rows = described.is_judged_by_rows};
+}
+
+std::vector<Operand> OperationWorkload::operands(std::int64_t m) const {
+  // Contents take time and memory to make, so sizes that a call would refuse are refused first.
+  if (std::ranges::any_of(slots_, [](const Slot& slot) { return bool(slot.planned->described->content); }))
+    validate(placeholders(m));
+  std::vector<Operand> all;
+  for (const Slot& slot : slots_) {
+    const OperandDescription& described = *slot.planned->described;
+    const Sizes given = sizes(m, slot.run.value_or(0));
+    Operand& operand = all.emplace_back(outline(slot, given));
+    if (described.role != Role::input && !operand.in_place) continue;
+    if (described.content) {
+      const std::int64_t wanted = operand.rows * operand.columns;
+      if (wanted > most_content) {
+        plan_.fail(
+            fmt::format("{} would have {} elements, and the limit for a test is {}. Use smaller sizes.",
+                        operand.name, wanted, most_content));
+      }
+      if (const std::int64_t made = std::ssize(operand.content.emplace(described.content(given)));
+          made != wanted)
+        plan_.fail(
+            fmt::format("the content of {} has {} elements, but must have {}", operand.name, made, wanted));
+    } else if (described.values) {
+      operand.values = described.values(given);
+    } else {
+      operand.values = is_floating(operand.dtype) ? RandomValues{0.001, 1} : RandomValues{1, 127};
+    }
+  }
+  return all;
+}
+
+std::vector<TensorView> OperationWorkload::placeholders(std::int64_t m) const {
+  const Sizes given = sizes(m);
+  std::vector<TensorView> views;
+  views.reserve(slots_.size());
+  for (const Slot& slot : slots_) views.push_back(outline(slot, given).placeholder());
+  return views;
+}
+
+double OperationWorkload::flops(std::int64_t m) const {
+  if (plan_.flops)
+    return static_cast<double>(plan_.flops->evaluate(OperationPlan::values_of(sizes(m)))) * runs_;
+  double elements = 0;
+  for (const TensorView& view : placeholders(m)) elements += static_cast<double>(view.shape().size());
+  return elements;
+}
+
+double OperationWorkload::bytes_moved(std::int64_t m) const {
+  if (!plan_.description.bytes_moved) return Workload::bytes_moved(m);
+  double bytes = 0;
+  for (int run = 0; run < runs_; ++run) bytes += plan_.description.bytes_moved(sizes(m, run));
+  return bytes;
+}
+
+/// From the first operand that has the batch as an extent, and has any elements.
+std::int64_t OperationWorkload::batch_of(std::span<const TensorView> matrices) const {
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    const PlannedOperand& planned = *slots_[i].planned;
+    for (const auto& [axis, symbol] : planned.symbols) {
+      if (symbol != OperationPlan::batch_setting) continue;
+      if (axis + 1 == std::ssize(planned.extents)) return matrices[i].shape()[1];
+      if (const std::int64_t rows = outline(slots_[i], sizes(1)).rows; rows > 0)
+        return matrices[i].shape()[0] / rows;
+    }
+  }
+  return 0;
+}
+
+std::vector<std::optional<TensorView>> OperationWorkload::arrays(std::span<const TensorView> matrices,
+                                                                 const Sizes& sizes) const {
+  std::vector<std::optional<TensorView>> views(plan_.operands.size());
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    const auto& [planned, run] = slots_[i];
+    if (run.value_or(sizes.run()) == sizes.run())
+      views[planned - plan_.operands.data()] = with_axes(matrices[i], plan_.shape_of(*planned, sizes));
+  }
+  return views;
+}
+
+Operands OperationWorkload::check(std::span<const TensorView> matrices, const Sizes& sizes,
+                                  Device device) const {
+  const std::vector<std::optional<TensorView>> views = arrays(matrices, sizes);
+  return plan_.check(device, std::vector<OperandArgument>(views.begin(), views.end()), sizes);
+}
+
+void OperationWorkload::validate(std::span<const TensorView> matrices) const {
+  check(matrices, sizes(batch_of(matrices)), matrices.front().device());
+}
+
+Launches OperationWorkload::bind(const Config& config, std::span<const TensorView> matrices) const {
+  const std::int64_t m = batch_of(matrices);
+  const Device device = matrices.front().device();
+  Knobs knobs = plan_.knobs_of_entry(config);
+  if (plan_.description.settle) plan_.description.settle(chosen_sizes(m), knobs, device.properties());
+  Launches launches;
+  for (int run = 0; run < runs_; ++run) {
+    const Calls calls = plan_.description.bind(check(matrices, sizes(m, run), device), knobs);
+    for (std::size_t i = 0; i < calls.size(); ++i) launches.calls.push_back(calls[i]);
+  }
+  return launches;
+}
+
+void OperationWorkload::rehearse(Device device, std::int64_t m,
+                                 const std::set<std::string>& host_options) const {
+  std::set<std::string> known;
+  for (const auto& [option, form] : plan_.description.forms) {
+    known.insert(option);
+    if (std::set<std::string> others = host_options; others.erase(option) > 0)
+      return OperationWorkload(*form, flags).rehearse(device, m, others);
+  }
+  Sizes given = sizes(m);
+  for (const Setting& setting : plan_.settings) {
+    const std::string option = detail::as_flag(setting.name);
+    if (!setting.is_host_option()) continue;
+    known.insert(option);
+    if (host_options.contains(option)) given.set(setting.name, 1);
+  }
+  for (const std::string& option : host_options) {
+    if (known.contains(option)) continue;
+    throw InputError(fmt::format("{} has no host option \"{}\". It has {}.", plan_.description.name, option,
+                                 known.empty() ? "none" : fmt::format("{}", fmt::join(known, ", "))));
+  }
+  rehearse_from(0, given, device);
+}
+
+void OperationWorkload::rehearse_from(std::size_t setting, Sizes sizes, Device device) const {
+  for (; setting < plan_.settings.size(); ++setting) {
+    const Setting& each = plan_.settings[setting];
+    if (each.use != Setting::Use::argument_only || each.prebuilt.empty()) continue;
+    for (const int value : each.prebuilt) {
+      sizes.set(each.name, value);
+      rehearse_from(setting + 1, sizes, device);
+    }
+    return;
+  }
+  const std::vector<TensorView> packed = placeholders(sizes.batch());
+  std::vector<TensorView> aligned = packed;
+  bool has_columns_to_align = false;
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    if (!slots_[i].planned->merges_rows || !outline(slots_[i], sizes).layout.column_major) continue;
+    aligned[i] = with_aligned_columns(packed[i]);
+    has_columns_to_align = true;
+  }
+  for (const std::vector<TensorView>* matrices : {&packed, &std::as_const(aligned)}) {
+    const Operands checked = check(*matrices, sizes, device);
+    plan_.description.bind(checked, plan_.choose(checked, device, std::nullopt).knobs);
+    if (!has_columns_to_align) break;
+  }
+}
+
+Reference OperationWorkload::reference(std::span<const HostMatrix* const> inputs, int output,
+                                       const Sample& sample, DeviceKind device) const {
+  std::vector<TensorView> matrices;
+  for (const HostMatrix* input : inputs) {
+    const Operand& operand = input->operand();
+    matrices.emplace_back(Device::cpu(), const_cast<std::byte*>(input->bytes().data()), operand.dtype,
+                          Shape{operand.rows, operand.columns},
+                          Shape{operand.row_stride(), operand.column_stride()});
+  }
+  const std::int64_t m = batch_of(matrices);
+  if (!plan_.description.reference) return on_cpu_.compute(*this, m, output, sample);
+
+  const auto is_input = [](const Slot& slot) { return slot.planned->described->role == Role::input; };
+  const Slot& slot = slots_.at(std::ranges::count_if(slots_, is_input) + output);
+  const std::string& name = slot.planned->described->name;
+  const Sizes given = sizes(m, slot.run.value_or(0));
+  const std::vector<std::optional<TensorView>> views = arrays(matrices, given);
+  Reference answer = plan_.description.reference(
+      plan_.operands_with(given, Device::cpu(), std::vector<OperandArgument>(views.begin(), views.end())),
+      name, {sample.rows, sample.columns, device});
+  if (const std::size_t wanted = sample.rows.size() * sample.columns.size(); answer.elements.size() != wanted)
+    plan_.fail(fmt::format("its reference gave {} elements of {} for a sample of {}", answer.elements.size(),
+                           name, wanted));
+  return answer;
+}
+
+Config OperationWorkload::default_config(const DeviceProperties& device, std::int64_t m,
+                                         const Config& overrides) const {
+  const Sizes given = chosen_sizes(m);
+  return plan_.overridden(given, plan_.modelled(given, device), overrides, device).to_config();
+}
+
+ChosenConfig OperationWorkload::chosen_config(Device device, std::int64_t m) const {
+  const auto [knobs, entry] = plan_.choose(sizes(m), device, std::nullopt);
+  return {knobs.to_config(), entry != nullptr ? entry->path : "cost model"};
+}
+
+std::vector<std::int64_t> OperationWorkload::keys_in_files(Device device) const {
+  return plan_.landmarks_in_files(sizes(1), device);
+}
+
+std::vector<Config> OperationWorkload::candidates(const DeviceProperties& device, std::int64_t m) const {
+  return to_configs(plan_.candidates(chosen_sizes(m), device));
+}
+
+std::vector<Config> OperationWorkload::neighbours(const DeviceProperties& device, std::int64_t m,
+                                                  const Config& leader) const {
+  return to_configs(plan_.neighbours(chosen_sizes(m), plan_.knobs_of_entry(leader), device));
+}
+
+std::string OperationWorkload::file_name(const DeviceProperties& device) const {
+  return plan_.file_names.name_for(chosen_sizes(1), device.name);
+}
+
+std::optional<Config> OperationWorkload::portable_entry(const Config& config) const {
+  const Knobs knobs = plan_.knobs_of_entry(config);
+  const auto& portable = plan_.description.portable_entry;
+  return portable ? portable(chosen_sizes(1), knobs) : knobs.to_config();
+}
+
+std::int64_t OperationWorkload::portable_key(std::int64_t m) const {
+  return plan_.description.portable_key ? plan_.description.portable_key(chosen_sizes(m)) : m;
+}
+
+Config OperationWorkload::config_from_entry(const Config& entry) const {
+  return plan_.knobs_of_entry(entry).to_config();
+}
+
+Config OperationWorkload::config_on_device(const DeviceProperties& device, const Config& entry) const {
+  return plan_.fitted_entry(chosen_sizes(1), entry, device).to_config();
+}
+
+}  // namespace tilewright::tuner
