@@ -1,8 +1,6 @@
-# Loaded with ctypes by the Python benchmarks.
-add_library(tilewright_bench MODULE shim.cpp)
-target_compile_definitions(tilewright_bench PRIVATE TILEWRIGHT_BENCH_VERSION="${PROJECT_VERSION}")
-target_include_directories(tilewright_bench PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilewright_bench PRIVATE tilewright)
+# run.py builds it from its source. Here it only gets a compile command, for the linter.
+add_library(bench-lessons MODULE EXCLUDE_FROM_ALL lessons.cpp)
+target_link_libraries(bench-lessons PRIVATE Tilewright::tilewright)
 
 add_executable(tilewright-host-costs host_costs.cpp)
 target_include_directories(tilewright-host-costs PRIVATE ${PROJECT_SOURCE_DIR})

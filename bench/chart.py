@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the README's chart from the JSON that block_fp8.py writes."""
+"""Draws the README's chart from the JSON that `run.py block_fp8_matmul` writes."""
 
 import argparse
 import json
@@ -9,17 +9,16 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from fp8.sizes import SHAPES
-
-RIVALS = ("deepgemm", "cublas")
+RIVALS = ("DeepGEMM", "cuBLAS")
 
 
 def ratios_by_batch_size(results: Path) -> dict[int, list[float]]:
     ratios: dict[int, list[float]] = defaultdict(list)
-    for case in json.loads(results.read_text())["cases"]:
-        times = {name: outcome["microseconds"] for name, outcome in case["outcomes"].items()}
-        if (case["N"], case["K"]) in SHAPES:
-            ratios[case["M"]].append(min(filter(None, map(times.get, RIVALS))) / times["tilewright"])
+    for case in json.loads(results.read_text())["kernels"].get("block_fp8_matmul", {}).get("cases", []):
+        times = case["microseconds"]
+        rivals = [time for name in RIVALS if (time := times.get(name))]
+        if "Tuned" in case["groups"] and rivals and times["Ours"]:
+            ratios[case["M"]].append(min(rivals) / times["Ours"])
     return ratios
 
 
@@ -29,6 +28,8 @@ def main() -> None:
     parser.add_argument("chart", type=Path, help="an .svg or .png file to write")
     arguments = parser.parse_args()
     ratios = ratios_by_batch_size(arguments.results)
+    if not ratios:
+        parser.error("no tuned case was timed beside DeepGEMM or cuBLAS")
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart"})
     figure, axes = plt.subplots(figsize=(7, 3.2), layout="constrained")

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import torch
 
-from harness.timing import Method, Recording, time_interleaved, use_capturable_stream
+from harness.timing import Method, Recording, time_interleaved
 from tilewright_tuner.block_matmul import BlockMatmul
 from tilewright_tuner.engine import Engine
 from tilewright_tuner.problem import Problem, Weights
+from tilewright_tuner.timing import use_capturable_stream
 
 METHOD = Method(min_launches=12, warm_up_replays=2, timed_replays=15)
 NAME = re.compile(r"N=(?P<N>\d+),K=(?P<K>\d+),.*dtype=(?P<kind>\w+)_w8a8,block_shape=\[(\d+), ?(\d+)\]\.json")

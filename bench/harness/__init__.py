@@ -1,4 +1,4 @@
-"""What every GPU benchmark shares: timing, checking, loading the contenders and reporting."""
+"""What all kernels' benchmarks share: checking, timing, compiling in parallel and reporting."""
 
 import sys
 from pathlib import Path

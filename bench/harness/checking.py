@@ -14,6 +14,11 @@ def within(expected: torch.Tensor, relative: float) -> tuple[torch.Tensor, torch
     return expected, relative * (expected.abs() + expected.square().mean().sqrt())
 
 
+def rounded(expected: torch.Tensor, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+    """The error of rounding to f32 or bf16, with room for that of the f32 arithmetic before it."""
+    return expected, expected.abs() * {torch.float32: 2**-16, torch.bfloat16: 2**-8 + 2**-16}[dtype]
+
+
 def spoil(outputs: Sequence[torch.Tensor]) -> None:
     for output in outputs:
         output.fill_(math.nan if output.is_floating_point() else torch.iinfo(output.dtype).max)

@@ -11,18 +11,7 @@ from typing import TypeVar
 
 import torch
 
-from tilewright_tuner.timing import MIN_OPERAND_SETS, capture, operand_set_count, use_capturable_stream
-
-__all__ = [
-    "FULL",
-    "MIN_OPERAND_SETS",
-    "SCREENING",
-    "Method",
-    "Recording",
-    "operand_set_count",
-    "time_interleaved",
-    "use_capturable_stream",
-]
+from tilewright_tuner.timing import capture
 
 Operands = TypeVar("Operands")
 
@@ -44,9 +33,9 @@ class Recording:
     def __init__(self, launch: Callable[[Operands], None], sets: Sequence[Operands], method: Method) -> None:
         # Compiling, loading and allocating workspaces must all happen before the capture.
         launch(sets[0])
-        passes = math.ceil(method.min_launches / len(sets))
-        self.launches = passes * len(sets)
-        self._graph = capture(functools.partial(launch, operands) for operands in list(sets) * passes)
+        self.passes = math.ceil(method.min_launches / len(sets))
+        self.launches = self.passes * len(sets)
+        self._graph = capture(functools.partial(launch, operands) for operands in list(sets) * self.passes)
 
     def replay(self) -> None:
         self._graph.replay()

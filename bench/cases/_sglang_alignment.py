@@ -1,0 +1,87 @@
+"""SGLang's sorting of pairs by expert. Most of it is CUDA, which needs `nvcc` and `apache-tvm-ffi`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness import sglang_files
+from tilewright_tuner.engine_files import Stub
+
+Alignment = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+
+
+def _template_arguments(dtype: torch.dtype, *switches: bool) -> list[str]:
+    class Arguments(list[str]):
+        def __str__(self) -> str:
+            return ", ".join(self)
+
+    return Arguments([f"int{8 * dtype.itemsize}_t", *(str(switch).lower() for switch in switches)])
+
+
+def _load_cuda(
+    package: Path,
+    name: str,
+    *arguments: str,
+    cuda_files: Sequence[str],
+    cuda_wrappers: Sequence[Sequence[str]],
+) -> Any:
+    import tvm_ffi.cpp
+
+    root = package.resolve() / "kernels" / "jit"
+    lines = [f'#include "{root / "csrc" / file}"' for file in cuda_files]
+    lines += ["using namespace sglang;"]
+    lines += [f"TVM_FFI_DLL_EXPORT_TYPED_FUNC({export}, ({function}));" for export, function in cuda_wrappers]
+    return tvm_ffi.cpp.load_inline(
+        name,
+        cuda_sources="\n".join(lines),
+        extra_cuda_cflags=["-std=c++20", "-O3", "--expt-relaxed-constexpr", "-DSGL_CUDA_ARCH=900"],
+        extra_include_paths=[str(root / "include")],
+    )
+
+
+@functools.cache
+def _aligner(package: Path) -> Callable[..., Alignment]:
+    provided: dict[str, object] = {
+        "cache_once": functools.cache,
+        "load_jit": functools.partial(_load_cuda, package),
+        "make_cpp_args": _template_arguments,
+        "is_arch_support_pdl": lambda: True,
+        "envs": Stub(),
+    }
+    cuda = sglang_files.load_module(
+        package, "moe_align_single_cta", ["kernels/ops/moe/moe_align.py"], provided
+    )
+    few = sglang_files.load_module(
+        package, "moe_align_small_numel", ["kernels/ops/moe/moe_align_small_numel.py"], provided
+    )
+    provided |= {
+        "moe_align_block_size": lambda *operands: cuda.moe_align_block_size(*operands[:-1]),
+        "moe_align_single_cta": cuda.moe_align_single_cta,
+        "select_single_cta_threads": cuda.select_single_cta_threads,
+        "moe_align_small_numel": few.moe_align_small_numel,
+        "SMALL_NUMEL_LIMIT": few.SMALL_NUMEL_LIMIT,
+    }
+    location = "srt/layers/moe/moe_runner/triton_utils/moe_align_block_size.py"
+    aligner: Callable[..., Alignment] = sglang_files.load_module(
+        package, "moe_align_block_size", [location], provided
+    ).moe_align_block_size
+    return aligner
+
+
+def _rehearsed(experts: torch.Tensor, rows: int) -> Alignment:
+    flat = experts.flatten()
+    blocks = [
+        (expert, torch.nn.functional.pad(pairs, (0, rows - len(pairs)), value=len(flat)))
+        for expert in flat.unique()
+        for pairs in (flat == expert).nonzero().flatten().int().split(rows)
+    ]
+    pairs = torch.cat([pairs for _, pairs in blocks])
+    return pairs, torch.stack([expert for expert, _ in blocks]), torch.tensor([len(pairs)], dtype=torch.int32)
+
+
+def align(package: Path, experts: torch.Tensor, rows: int, count: int) -> Alignment:
+    """The sorted and padded pairs, each block's expert, and the padded total."""
+    return _aligner(package)(experts, rows, count) if experts.is_cuda else _rehearsed(experts, rows)

@@ -1,0 +1,160 @@
+"""DeepSeek-V3's MoE layer as one of eight GPUs holds it, beside SGLang's Triton kernels."""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+
+import tilewright
+from cases._sglang_moe import GROUP, Tile, Weights, run_layer
+from harness.case import AGAINST_SGLANG, Benchmark, Case, Config, Operands, Setup, Work
+from harness.checking import Expected, within
+
+KINDS = {
+    "block FP8": torch.float8_e4m3fn,
+    "bf16": torch.bfloat16,
+    "block INT8": torch.int8,
+    "channel INT8": torch.int8,
+}
+TOKENS = (1, 8, 64, 512, 4096)
+JUDGED_TOKENS = 4
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: str
+    experts: int = 256
+    n: int = 256
+    hidden: int = 7168
+    top_k: int = 8
+
+
+@functools.lru_cache(maxsize=1)
+def _weights(setup: Setup, layer: Layer) -> Weights:
+    """Shared by the operand sets, which differ in their experts."""
+    dtype = setup.half if layer.kind == "bf16" else KINDS[layer.kind]
+
+    def stack(rows: int, depth: int) -> tuple[torch.Tensor, torch.Tensor | None]:
+        if dtype.itemsize > 1:
+            return setup.normal(layer.experts, rows, depth, dtype=dtype, scale=depth**-0.5), None
+        shape = (rows // GROUP, depth // GROUP) if "block" in layer.kind else (rows,)
+        scales = setup.uniform(layer.experts, *shape, low=0.5, high=1.5) / 32 / depth**0.5
+        return setup.normal(layer.experts, rows, depth, dtype=dtype, scale=32), scales
+
+    (w1, w1_scale), (w2, w2_scale) = stack(2 * layer.n, layer.hidden), stack(layer.hidden, layer.n)
+    return Weights(w1, w2, w1_scale, w2_scale)
+
+
+@functools.cache
+def _routes(experts: int, top_k: int, tokens: int) -> torch.Tensor:
+    scores = torch.rand(tokens, experts, generator=torch.Generator().manual_seed(tokens))
+    return scores.topk(top_k).indices
+
+
+def _operands(setup: Setup, layer: Layer, tokens: int) -> Operands:
+    weights = _weights(setup, layer)
+    routes = torch.randperm(layer.experts)[_routes(layer.experts, layer.top_k, tokens)]
+    size = tilewright.fused_moe_scratch_bytes(
+        weights.w1, weights.w2, tokens, layer.top_k, w1_scale=weights.w1_scale, w2_scale=weights.w2_scale
+    )
+    return Operands(
+        x=setup.normal(tokens, layer.hidden, dtype=setup.half),
+        weights=weights,
+        experts=routes.int().to(setup.device),
+        shares=setup.uniform(tokens, layer.top_k, low=0.05, high=0.2),
+        out=setup.empty(tokens, layer.hidden, dtype=setup.half),
+        scratch=setup.empty(size, dtype=torch.int8),
+    )
+
+
+def _as_quantised(row: torch.Tensor, weights: Weights) -> torch.Tensor:
+    dtype = weights.w1.dtype
+    if weights.w1_scale is None:
+        return row
+    groups = row.view(-1, GROUP if weights.is_by_blocks else len(row))
+    scales = groups.abs().amax(1, keepdim=True) / (127 if dtype == torch.int8 else 448)
+    ratios = groups / scales if weights.is_by_blocks else (groups / scales).round()
+    return (ratios.to(dtype).float() * scales).flatten()
+
+
+def _dequantised(values: torch.Tensor, scales: torch.Tensor | None, expert: int) -> torch.Tensor:
+    if scales is None:
+        return values[expert].float()
+    if scales.dim() == 2:
+        return values[expert].float() * scales[expert, :, None]
+    return values[expert].float() * scales[expert].repeat_interleave(GROUP, 0).repeat_interleave(GROUP, 1)
+
+
+def _judged_rows(o: Operands) -> list[int]:
+    return sorted({(len(o.x) - 1) * i // (JUDGED_TOKENS - 1) for i in range(JUDGED_TOKENS)})
+
+
+def _reference(o: Operands) -> Expected:
+    weights, rows = o.weights, []
+    for token in _judged_rows(o):
+        x = _as_quantised(o.x[token].float(), weights)
+        rows.append(torch.zeros_like(x))
+        for expert, share in zip(o.experts[token].tolist(), o.shares[token].tolist(), strict=True):
+            gate, up = (_dequantised(weights.w1, weights.w1_scale, expert) @ x).chunk(2)
+            hidden = _as_quantised(torch.nn.functional.silu(gate) * up, weights)
+            rows[-1] += share * _dequantised(weights.w2, weights.w2_scale, expert) @ hidden
+    # SGLang rounds to 16 bits before it quantises again, which moves some values by a whole step.
+    return [within(torch.stack(rows), 0.03 if weights.w1_scale is None else 0.15)]
+
+
+def _ours(o: Operands, config: Config | None) -> None:
+    w = o.weights
+    tilewright.fused_moe(
+        *(o.x, w.w1, w.w2, o.experts, o.shares, o.out, o.scratch),
+        w1_scale=w.w1_scale,
+        w2_scale=w.w2_scale,
+        config=config,
+    )
+
+
+def _peer_tiles(layer: Layer, tokens: int) -> list[tuple[int, Tile, Tile]]:
+    """Every pair of a few tiles for each product. They include the entries of SGLang's H200 files."""
+    step = 64 if layer.kind == "bf16" else GROUP
+    downs = [Tile(128, 2, uses_tma=True), Tile(128, 3, step=step), Tile(64, 2)]
+    if tokens * layer.top_k <= 16 * layer.experts:
+        ups = [Tile(64, 5), Tile(128, 4), Tile(32, 5) if tokens == 1 else Tile(64, 3)]
+        heights = [32] if tokens * layer.top_k == 16 * layer.experts else []
+        return [(16, up, down) for up in ups for down in downs] + [
+            (rows, ups[1], down) for rows in heights for down in downs
+        ]
+    short = [Tile(128, 4, step=step), Tile(128, 3, uses_tma=True, step=step)]
+    tall = [Tile(128, 4, 8, step=step), Tile(256, 4, 8, step=step)]
+    return [(64, up, down) for up in short for down in [*downs, Tile(128, 3, uses_tma=True, step=step)]] + [
+        (128, up, down) for up in tall for down in (Tile(128, 3, 8, step=step), Tile(128, 2, 8, True, step))
+    ]
+
+
+def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
+    size = KINDS[layer.kind].itemsize
+    expert_elements = 3 * layer.n * layer.hidden
+    used = len(_routes(layer.experts, layer.top_k, tokens).unique())
+    bytes_moved = used * expert_elements * size + 4 * tokens * layer.hidden
+    peers = {
+        name: {
+            f"{rows} rows, {up} then {down}": functools.partial(run_layer, package, rows, up, down)
+            for rows, up, down in _peer_tiles(layer, tokens)
+        }
+        for name, package in setup.sglang.items()
+    }
+    return Case(
+        title=f"{layer.kind}, {tokens} tokens",
+        make_operands=lambda: _operands(setup, layer, tokens),
+        reference=_reference,
+        judged=lambda o, outputs: [outputs[0][_judged_rows(o)]],
+        ours=_ours,
+        peers=peers,
+        work=Work(bytes_moved, 2 * tokens * layer.top_k * expert_elements, size),
+    )
+
+
+def benchmark(setup: Setup) -> Benchmark:
+    if setup.rehearsal:
+        cases = [_case(setup, Layer(kind, 4, 128, 256, 2), 3) for kind in KINDS]
+    else:
+        cases = [_case(setup, Layer(kind), tokens) for kind in KINDS for tokens in TOKENS]
+    return Benchmark(cases, AGAINST_SGLANG)

@@ -1,1 +1,0 @@
-"""The block FP8 matmul benchmark: its cases and its contenders."""

@@ -1,1 +1,0 @@
-"""The cases and contenders of speed.py."""
