@@ -31,3 +31,7 @@ set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 # older libstdc++, and a later `import torch` would fail.
 target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _native LIBRARY DESTINATION .)
+
+add_custom_command(TARGET _native POST_BUILD
+                   COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/write_stub.py $<TARGET_FILE_DIR:_native>)
+install(FILES $<TARGET_FILE_DIR:_native>/_library.pyi DESTINATION .)

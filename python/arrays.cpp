@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <tuple>
 #include <utility>
 
-#include "pytorch.h"
 #include "tilewright/error.h"
 
 namespace tilewright::python {
@@ -54,11 +54,19 @@ DType dtype_of(nb::dlpack::dtype type) {
                    " bits and DLPack's code " + std::to_string(type.code));
 }
 
-Device device_of(int type, int index) {
+Device find_device(int type, int index) {
   if (type == cuda_memory) return Device::cuda(index);
   if (type == rocm_memory) return Device::hip(index);
   if (type == cpu_memory) return Device::cpu();
   throw InputError("it is not on the CPU, a CUDA device or a HIP device");
+}
+
+/// Finding a GPU costs more than the rest of a view, and it is nearly always the same one.
+Device device_of(int type, int index) {
+  static std::tuple last(cpu_memory, 0, Device::cpu());
+  const auto& [last_type, last_index, device] = last;
+  if (type != last_type || index != last_index) last = {type, index, find_device(type, index)};
+  return device;
 }
 
 Shape shape_of(const std::int64_t* values, std::size_t rank) { return Shape(std::span(values, rank)); }
@@ -71,15 +79,24 @@ TensorView view_of_tensor(const nb::dlpack::dltensor& tensor) {
   return {device, data, dtype_of(tensor.dtype), shape, shape_of(tensor.strides, tensor.ndim)};
 }
 
-/// Null if the array's type has none that we can use.
-const ExchangeApi* exchange_api_of(nb::handle array) {
+/// Null if the type has none that we can use.
+const ExchangeApi* find_exchange_api(nb::handle type) {
   static PyObject* const attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
   constexpr const char* capsule_name = "dlpack_exchange_api";
-  const nb::object capsule = nb::getattr(array.type(), attribute, nb::none());
+  const nb::object capsule = nb::getattr(type, attribute, nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), capsule_name) == 0) return nullptr;
   const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), capsule_name));
   while (api != nullptr && api->major_version != 1) api = api->older;
   return api != nullptr && api->describe != nullptr ? api : nullptr;
+}
+
+/// Remembered by the type's version tag, which Python never reuses, and sets to 0 when the type changes.
+const ExchangeApi* exchange_api_of(nb::handle array) {
+  static std::array<std::pair<unsigned, const ExchangeApi*>, 16> known;
+  const unsigned tag = Py_TYPE(array.ptr())->tp_version_tag;
+  auto& entry = known[tag % known.size()];
+  if (tag == 0 || entry.first != tag) entry = {tag, find_exchange_api(array.type())};
+  return entry.second;
 }
 
 Shape shape_in(nb::handle values) {
@@ -187,8 +204,8 @@ TensorView Arrays::borrow(nb::handle array, bool is_written) {
 TensorView Arrays::view(const char* name, nb::handle array, bool is_written) {
   try {
     if (caller_ == Caller::user && pytorch::is_tensor(array)) {
-      if (!std::exchange(has_tensors_, true)) pytorch::require_untraced();
-      pytorch::require_plain(array);
+      if (!checker_) checker_.emplace();
+      checker_->require_plain(array);
       if (is_written) written_tensors_.push_back(array);
     }
     const TensorView result = view_of(array, is_written);

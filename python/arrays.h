@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "pytorch.h"
 #include "tilewright/tensor.h"
 
 namespace tilewright::python {
@@ -44,7 +45,7 @@ class Arrays {
   const void* first_library_ = nullptr;
   std::vector<std::uintptr_t> other_streams_;  ///< Of libraries that cannot be asked to order their work.
   bool is_read_on_another_stream_ = false;
-  bool has_tensors_ = false;
+  std::optional<pytorch::Checker> checker_;  ///< From the first tensor of PyTorch's on.
   std::vector<nanobind::handle> written_tensors_;
   std::vector<nanobind::ndarray<nanobind::ro>> borrowed_;
 };

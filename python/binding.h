@@ -33,10 +33,7 @@ void launch(Function function, const Arrays& arrays, const Arguments&... argumen
   arrays.finish(stream);
 }
 
-void add_attention(nb::module_& module, Caller caller);
-void add_operations(nb::module_& module);
-void add_moe(nb::module_& module, Caller caller);
-void add_rope_and_logprobs(nb::module_& module, Caller caller);
-void add_int8_and_router(nb::module_& module, Caller caller);
+void add_written_functions(nb::module_& module, Caller caller);
+void add_operations(nb::module_& module, nb::module_& for_torch);
 
 }  // namespace tilewright::python

@@ -13,11 +13,19 @@ bool needs_dispatcher(const nanobind::tuple& arguments, const nanobind::dict& ke
 /// It does not import PyTorch.
 bool is_tensor(nanobind::handle array);
 
-/// Throws unless the tensor's memory holds its values, and autograd does not follow it.
-void require_plain(nanobind::handle tensor);
+/// What holds for all the tensors of one call, and so is asked once.
+class Checker {
+ public:
+  /// Throws under a tracer, whose graph would lack the launch.
+  Checker();
 
-/// Throws under a tracer, whose graph would lack the launch.
-void require_untraced();
+  /// Throws unless its memory holds its values, and autograd does not follow it. It must pass `is_tensor`.
+  void require_plain(nanobind::handle tensor) const;
+
+ private:
+  bool is_grad_enabled_;
+  bool has_dual_level_;
+};
 
 /// So that autograd notices, if it had saved the tensor.
 void mark_written(nanobind::handle tensor);

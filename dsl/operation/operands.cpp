@@ -44,8 +44,9 @@ TensorView reshaped(const OperationPlan& plan, const PlannedOperand& operand, co
 void require_scratch(const OperationPlan& plan, const std::string& name, const TensorView& scratch,
                      std::int64_t bytes) {
   if (scratch.dtype() != i8 || scratch.rank() != 1 || scratch.shape()[0] < bytes) {
-    plan.fail(fmt::format("{} is {} of {}, but must be a vector of at least {} i8", name,
-                          scratch.shape().to_string(), name_of(scratch.dtype()), bytes));
+    plan.fail(fmt::format("{0} is {1} of {2}, but must be a vector of at least {3} i8, as {4}_{0}_bytes says",
+                          name, scratch.shape().to_string(), name_of(scratch.dtype()), bytes,
+                          plan.description.name));
   }
   if (bytes > 0 && (scratch.strides()[0] != 1 || reinterpret_cast<std::uintptr_t>(scratch.data()) % 16 != 0))
     plan.fail(name +

@@ -1,5 +1,6 @@
 """Users' operations: the lesson, from its source to a tuned and prebuilt op."""
 
+import inspect
 import json
 import os
 import subprocess
@@ -73,22 +74,28 @@ def test_the_lesson_is_tuned_on_a_cluster(cluster, tmp_path):  # noqa: F811
 
 
 def test_an_operation_takes_any_array_with_options_and_scratch():
-    scaled = tw.load(MIXED).scaled
-    assert scaled.options == {"factor": 2.0, "parts": 2, "negate": False}
+    mixed = tw.load(MIXED)
+    scaled = mixed.scaled
+    assert str(inspect.signature(scaled)) == (
+        "(x, y, head, room, *, factor=2.0, parts=2, negate=False, config=None, stream=None)"
+    )
     x = np.arange(21, dtype=np.float32).reshape(3, 7)
     y, head = np.empty_like(x), np.empty((3, 2), np.float32)
-    assert scaled.scratch_bytes(x, y, head, parts=3) == [84]
+    assert mixed.scaled_room_bytes(x, y, head, parts=3) == 84
     room = np.empty(84, np.int8)
     scaled(x, y, head, room, factor=0.5, parts=3, negate=True)
     assert (y == -x / 2).all() and (head == x[:, :2]).all()
-    for operands, options, message in [
-        ((x, y, head, room), {}, r"head is 3x2, but must be \[M, K / parts - 1\] = 3x3"),
-        ((x, y, head, room), {"part": 3}, 'no option "part"'),
-        ((x, y, head, room), {"parts": "3"}, "parts must be a number"),
-        ((x, y, head, room, room), {}, "takes 4 operands"),
-        ((), {}, "takes 4 operands"),
+    for operands, options, error, message in [
+        ((x, y, head, room), {}, tw.InputError, r"head is 3x2, but must be \[M, K / parts - 1\] = 3x3"),
+        ((x, y, head, room), {"parts": "3"}, tw.InputError, "parts must be a number"),
+        ((x, y, head, room), {"parts": None}, TypeError, "parts must be int"),
+        ((x, y, head, room), {"config": {"rows": "8"}}, TypeError, "config must be Mapping"),
+        ((x, y, head, room), {"part": 3}, TypeError, "no parameter 'part'"),
+        ((x, y, head, room), {"x": x}, TypeError, "x was given twice"),
+        ((x, y, head, room, room), {}, TypeError, "5 arguments"),
+        ((x,), {"y": y, "room": room}, TypeError, "head is missing"),
     ]:
-        with pytest.raises(tw.InputError, match=message):
+        with pytest.raises(error, match=message):
             scaled(*operands, **options)
 
 
@@ -123,7 +130,7 @@ def test_the_lesson_runs_eagerly_compiled_and_in_a_graph(torch, load, device, re
     replay = record(lambda: swiglu(x, w, config={"columns": 64}))
     x.normal_()
     check(replay(), x)
-    with pytest.raises(tw.InputError, match="swiglu: w is f32, but must be bf16, as x is"):
+    with pytest.raises(tw.InputError, match="swiglu: w is f32, but must be bf16 as x is"):
         swiglu(x, w.float())
     with pytest.raises(tw.InputError, match=r"w must be \[2, N, K\]"):
         swiglu(x, w[0])
@@ -153,3 +160,17 @@ def test_no_gradient_passes_through_an_operand_that_is_updated_in_place(torch, l
     load(MIXED).accumulate(torch.ones_like(total), total)
     with pytest.raises(tw.Error, match="has no gradient"):
         total.sum().backward()
+
+
+def test_a_library_operation_needs_no_python_of_its_own_to_be_an_op(torch, device):
+    import tilewright.torch
+
+    [moe] = [each for each in tw._native.library if each.name == "fused_moe"]
+    described = tilewright.torch._load._define(tilewright.torch._load._Function(moe), "described_moe")
+    x, w1, w2 = (
+        torch.randn(shape, device=device).half() / 4 for shape in [(3, 32), (2, 32, 32), (2, 32, 16)]
+    )
+    operands = x, w1, w2, torch.tensor([[0], [1], [0]], device=device), torch.ones(3, 1, device=device)
+    expected = tilewright.torch.fused_moe(*operands, activation="gelu")
+    for function in (described, torch.compile(described, fullgraph=True, backend="aot_eager")):
+        assert torch.equal(function(*operands, activation="gelu"), expected)

@@ -22,17 +22,28 @@ OPTIONS = {
 }
 
 
+def parameters_of(function):
+    """Those written by hand have theirs only in their documentation."""
+    is_described = inspect.isbuiltin(function)
+    return set(
+        inspect.signature(function).parameters
+        if is_described
+        else re.findall(r"(\w+): ", str(function.__doc__))
+    )
+
+
 def test_every_kernel_is_found():
-    assert OPTIONS.keys() == {name for name in tw.__all__ if "stream" in str(getattr(tw, name).__doc__)}
+    assert OPTIONS.keys() == {name for name in tw.__all__ if "stream" in parameters_of(getattr(tw, name))}
     assert OPTIONS["lora_expand"] >= {"config", "batch_invariant"}
 
 
 @pytest.mark.parametrize("name", sorted(OPTIONS))
 def test_the_array_function_and_its_types_have_every_option(name):
-    bound = set(re.findall(r"(\w+): ", getattr(tw, name).__doc__))
+    bound = parameters_of(getattr(tw, name))
     (typed,) = (
         each
-        for each in ast.parse((PACKAGE / "_native.pyi").read_text()).body
+        for stub in ("_native.pyi", "_library.pyi")
+        for each in ast.parse((PACKAGE / stub).read_text()).body
         if getattr(each, "name", "") == name
     )
     assert OPTIONS[name] <= bound

@@ -1,7 +1,11 @@
 """Tilewright's kernels for any array that speaks DLPack, and its tuner. See docs/python.md."""
 
+from typing import Any
+
+from tilewright import _library
 from tilewright._batch import LoraBatch
 from tilewright._command import prebuild, tune
+from tilewright._library import *  # noqa: F403
 from tilewright._load import load
 from tilewright._native import (
     CacheMissError,
@@ -9,28 +13,16 @@ from tilewright._native import (
     InputError,
     PlatformError,
     ResourceError,
-    block_fp8_linear,
-    block_fp8_matmul,
-    block_int8_matmul,
     cache_counters,
     config_directories,
-    decode_attention,
     decode_attention_scratch_bytes,
-    fused_moe,
     fused_moe_scratch_bytes,
-    group_quant,
     grouped_gemm,
-    int8_scaled_matmul,
     lora_expand,
     lora_shrink,
-    matmul,
     preload_kernels,
-    rope_concat,
-    router_gemm,
     set_config_directories,
-    token_logprobs,
     token_logprobs_scratch_bytes,
-    token_quant,
 )
 
 __all__ = [
@@ -40,29 +32,23 @@ __all__ = [
     "LoraBatch",
     "PlatformError",
     "ResourceError",
-    "block_fp8_linear",
-    "block_fp8_matmul",
-    "block_int8_matmul",
     "cache_counters",
     "config_directories",
-    "decode_attention",
     "decode_attention_scratch_bytes",
-    "fused_moe",
     "fused_moe_scratch_bytes",
-    "group_quant",
     "grouped_gemm",
-    "int8_scaled_matmul",
     "load",
     "lora_expand",
     "lora_shrink",
-    "matmul",
     "prebuild",
     "preload_kernels",
-    "rope_concat",
-    "router_gemm",
     "set_config_directories",
-    "token_logprobs",
     "token_logprobs_scratch_bytes",
-    "token_quant",
     "tune",
 ]
+__all__ += _library.__all__
+
+_IN_CHECKOUT = False
+if _IN_CHECKOUT:  # For mypy there, where `_library` has no stub yet.
+
+    def __getattr__(name: str) -> Any: ...

@@ -9,4 +9,9 @@ from tilewright._native import load_operations
 def load(file: str | os.PathLike[str]) -> SimpleNamespace:
     """The operations that a C++ source or a shared library exports, by name. They write into given arrays."""
     _, operations = load_operations(file)
-    return SimpleNamespace(**{operation.name: operation for operation in operations})
+    functions = SimpleNamespace()
+    for operation in operations:
+        setattr(functions, operation.name, operation.function())
+        for place, name in enumerate(name for name, role, *_ in operation.operands if role == "scratch"):
+            setattr(functions, f"{operation.name}_{name}_bytes", operation.scratch_function(place))
+    return functions

@@ -23,7 +23,8 @@ __all__ = [
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _is_deterministic() -> bool:
     """SGLang's kernels each go by one of three signs of `--enable-deterministic-inference`."""
-    if variable("SGLANG_ENABLE_DETERMINISTIC_INFERENCE").lower() in ("1", "true", "yes", "y", "on"):
+    text = variable("SGLANG_ENABLE_DETERMINISTIC_INFERENCE")
+    if text and text.lower() in ("1", "true", "yes", "y", "on"):
         return True
     mode: Any = sys.modules.get("sglang.srt.batch_invariant_ops")
     if mode is not None and mode.is_batch_invariant_mode_enabled():
@@ -48,9 +49,9 @@ def w8a8_block_fp8_matmul_triton(
     output_dtype: torch.dtype = torch.float16,
 ) -> Tensor:
     block_n, block_k = _engines.block_sizes(block_size)
-    return kernels.block_fp8_matmul(
-        A, B, As, Bs, block_n, block_k, output_dtype, batch_invariant=_is_deterministic()
-    )
+    if _is_deterministic():  # A keyword is slow to pass on, so the usual call has none.
+        return kernels.block_fp8_matmul(A, B, As, Bs, block_n, block_k, output_dtype, batch_invariant=True)
+    return kernels.block_fp8_matmul(A, B, As, Bs, block_n, block_k, output_dtype)
 
 
 def _column_padding(column_major_scales: bool, scale_tma_aligned: bool) -> int:

@@ -35,9 +35,10 @@ def w8a8_triton_block_scaled_mm(
     output_dtype: torch.dtype = torch.float16,
 ) -> Tensor:
     block_n, block_k = _engines.block_sizes(block_size)
-    return kernels.block_fp8_matmul(
-        A, B, _as_f32(As), _as_f32(Bs), block_n, block_k, output_dtype, batch_invariant=_is_batch_invariant()
-    )
+    As, Bs = _as_f32(As), _as_f32(Bs)
+    if _is_batch_invariant():  # A keyword is slow to pass on, so the usual call has none.
+        return kernels.block_fp8_matmul(A, B, As, Bs, block_n, block_k, output_dtype, batch_invariant=True)
+    return kernels.block_fp8_matmul(A, B, As, Bs, block_n, block_k, output_dtype)
 
 
 def per_token_group_quant_fp8(

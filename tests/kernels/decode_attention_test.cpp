@@ -214,7 +214,7 @@ TEST_CASE("Decode attention says what is wrong with its operands", "[attention]"
              Contains("not a multiple"));
   CHECK_THAT(refusal(s.q, {s.k, s.v, like({2}, i32), indptr}, s.out), Contains("[M + 1] = 3"));
   CHECK_THAT(refusal(s.q, {s.k, s.v, indptr, like({1 << 30}, i32)}, s.out), Contains("tokens is 1073741824"));
-  CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("at least 284672 i8"));
+  CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("decode_attention_scratch_bytes"));
   CHECK_THAT(refusal(s.q, cache, {s.out.device(), s.out.data(), f16, {2, 2, 16}, {16, 16, 1}}),
              Contains("overlap"));
   CHECK_THAT(refusal(s.q, cache, s.q), Contains("overlap"));

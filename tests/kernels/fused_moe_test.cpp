@@ -231,7 +231,7 @@ TEST_CASE("MoE says what is wrong with its operands", "[fused_moe]") {
                     Contains("w2_scale is 4x1x2") && Contains("= 4x2x1"));
   weights.w2_scale = view(f32, {4, 2, 1});
   CHECK_THROWS_WITH(fused_moe(stream, x, weights, routing, x, view(i8, {100})),
-                    Contains("scratch is 100 of i8, but must be a vector of at least"));
+                    Contains("fused_moe_scratch_bytes"));
   CHECK_THROWS_WITH(fused_moe(stream, view(bf16, {5, 128}), weights, routing, x, scratch),
                     Contains("w1 is 4x128x256, but must be [E, 2 * N, H] = 4x128x128"));
   CHECK_THROWS_WITH(fused_moe_scratch_bytes(weights, 5, 65), Contains("k is 65, but must be from 1 to 64"));

@@ -4,6 +4,8 @@ The dispatcher costs more than a launch, so a function goes through its op only 
 There are no gradients: a backward pass that needs one raises an error.
 """
 
+from tilewright._native import library as _library
+from tilewright.torch import _load
 from tilewright.torch._attention import decode_attention, rope_concat
 from tilewright.torch._load import load as load
 from tilewright.torch._logprobs import token_logprobs
@@ -36,3 +38,9 @@ __all__ = [
     "token_logprobs",
     "token_quant",
 ]
+
+# The functions above differ from their descriptions: in their defaults, or in the layout of a result.
+for _operation in _library:
+    if _operation.name not in __all__:
+        globals()[_operation.name] = _load.define(_operation)
+        __all__ += [_operation.name]

@@ -1,5 +1,6 @@
-"""Functions and ops for a user's operations, from their descriptions."""
+"""Functions and ops from the descriptions of operations."""
 
+import inspect
 import math
 import os
 import re
@@ -38,6 +39,8 @@ class _Operand(NamedTuple):
     extents: list[str]
     types: list[str]
     like: str
+    is_optional: bool
+    has_shape_rule: bool
 
 
 def _evaluate(formula: str, sizes: Mapping[str, Any]) -> Any:
@@ -60,12 +63,16 @@ class _Function:
     """Takes the inputs, then the type of each output that has a choice, and then the options by name."""
 
     def __init__(self, operation: Operation) -> None:
-        self._operation, self._batch, self._options = operation, operation._batch, operation.options
-        operands = [_Operand(*each) for each in operation._operands]
+        self._name, self._batch, self.launch = operation.name, operation.batch, operation.for_torch()
+        operands = [_Operand(*each) for each in operation.operands]
+        self._parameters = dict(inspect.signature(self.launch).parameters)
+        not_options = {"config", "stream", *(each.name for each in operands)}
+        self._options = [name for name in self._parameters if name not in not_options]
         self._given = [each for each in operands if each.role in ("input", "in_place")]
         self._outputs = [each for each in operands if each.role == "output"]
         self._merging = {each.name for each in operands if each.extents[:-1] == [self._batch]}
-        self._has_scratch = operands[-1].role == "scratch"
+        scratch = [each.name for each in operands if each.role == "scratch"]
+        self._scratch = {name: operation.scratch_function(place) for place, name in enumerate(scratch)}
         self._type_names = {each.name: f"{each.name}_dtype" for each in self._outputs if len(each.types) > 1}
         self._require_expressible()
         self.signature = self._make_signature()
@@ -74,7 +81,7 @@ class _Function:
         self._defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
 
     def _require_expressible(self) -> None:
-        name = self._operation.name
+        name = self._name
         if sum(each.role == "in_place" for each in self._given) + bool(self._outputs) > 1:
             raise InputError(
                 f"{name}: as an op it may have outputs, or update one operand in place, and no more. "
@@ -82,13 +89,19 @@ class _Function:
             )
         known = {*self._options, *(extent for each in self._given for extent in each.extents)}
         for each in self._outputs:
+            if each.is_optional or each.has_shape_rule:
+                raise InputError(
+                    f"{name}: an op cannot allocate {each.name}. Call it through tilewright.load."
+                )
             if unknown := set(re.findall(r"[A-Za-z]\w*", " ".join(each.extents))) - known:
                 raise InputError(f"{name}: no input gives {min(unknown)} of {each.name}. Make it an option.")
 
     def _make_signature(self) -> Signature:
         by_place, by_name = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
         parameters = [
-            Parameter(each.name, by_place, annotation=Tensor if each.role == "input" else Updated)
+            self._parameters[each.name].replace(
+                annotation=Tensor | None if each.is_optional else Tensor if each.role == "input" else Updated
+            )
             for each in self._given
         ]
         parameters += [
@@ -96,79 +109,87 @@ class _Function:
             for each in self._outputs
             if (name := self._type_names.get(each.name))
         ]
-        parameters += [
-            Parameter(name, by_name, default=usual, annotation=type(usual))
-            for name, usual in self._options.items()
-        ]
+        for option in (self._parameters[name] for name in self._options):
+            parameters.append(
+                option.replace(annotation=float | None if option.default is None else type(option.default))
+            )
         parameters.append(Parameter("config", by_name, default=None, annotation=Config))
         count = len(self._outputs)
         result = GenericAlias(tuple, (Tensor,) * count) if count > 1 else Tensor if count else None
-        return Signature(parameters, return_annotation=result)
+        return Signature(sorted(parameters, key=lambda each: each.kind), return_annotation=result)
 
-    def _allocate(self, named: Mapping[str, Any]) -> list[Tensor]:
+    def _allocate(self, named: Mapping[str, Any]) -> dict[str, Tensor]:
         sizes = {name: named[name] for name in self._options}
         leading = None
-        for name, _, extents, _, _ in self._given:
+        for name, _, extents, _, _, is_optional, has_shape_rule in self._given:
+            if has_shape_rule or (is_optional and named[name] is None):
+                continue
             if not isinstance(named[name], Tensor):
-                raise InputError(f"{self._operation.name}: {name} must be a tensor")
+                raise InputError(f"{self._name}: {name} must be a tensor")
             shape = named[name].shape
             if name in self._merging and len(shape) not in (0, 2):
                 leading = shape[:-1] if leading is None else leading
                 shape = (math.prod(shape[:-1]), shape[-1])
             if len(shape) != len(extents):
                 raise InputError(
-                    f"{self._operation.name}: {name} must be [{', '.join(extents)}], "
-                    f"but its shape is {tuple(shape)}"
+                    f"{self._name}: {name} must be [{', '.join(extents)}], but its shape is {tuple(shape)}"
                 )
             for extent, length in zip(extents, shape, strict=True):
                 if extent.isidentifier():
                     sizes.setdefault(extent, length)
-        first = named[self._given[0].name]
+        first = next(named[each.name] for each in self._given if named[each.name] is not None)
         results: dict[str, Tensor] = {}
-        for name, _, extents, types, like in self._outputs:
+        for name, _, extents, types, like, _, _ in self._outputs:
             shape = [sizes[each] if each in sizes else _evaluate(each, sizes) for each in extents]
             if leading is not None and name in self._merging:
                 shape[:1] = leading
             if like:
-                dtype = (results[like] if like in results else named[like]).dtype
+                source = results[like] if like in results else named[like]
+                if source is None:
+                    raise InputError(f"{self._name}: {name} has the type of {like}, which was not given")
+                dtype = source.dtype
             else:
                 dtype = named[self._type_names[name]] if len(types) > 1 else _DTYPES[types[0]]
             results[name] = first.new_empty(shape, dtype=dtype)
-        return list(results.values())
+        return results
 
     def like(self, **named: Any) -> Any:
         return _as_result(self._allocate(named))
 
     def run(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         named = {**self._defaults, **dict(zip(self._positional, arguments, strict=False)), **keywords}
-        if keywords or not len(self._given) <= len(arguments) <= len(self._positional):
+        if keywords or len(named) != len(self.signature.parameters) or len(arguments) > len(self._positional):
             self.signature.bind(*arguments, **keywords)  # For its TypeError.
         outputs = self._allocate(named)
-        operands = [
-            as_rows(named[name]) if role == "input" and name in self._merging else named[name]
-            for name, role, *_ in self._given
-        ] + outputs
-        options = {name: named[name] for name in self._options}
-        if self._has_scratch:
-            sizes = self._operation.scratch_bytes(*operands, **options)
-            operands += [operands[0].new_empty(size, dtype=torch.int8) for size in sizes]
-        self._operation._for_torch(*operands, config=named["config"], **options)
+        given = {name: named[name] for name in self._options} | outputs
+        for name, role, *_ in self._given:
+            given[name] = as_rows(named[name]) if role == "input" and name in self._merging else named[name]
+        if self._scratch:
+            first = next(each for each in given.values() if isinstance(each, Tensor))
+            given |= {
+                name: first.new_empty(size(**given), dtype=torch.int8) for name, size in self._scratch.items()
+            }
+        self.launch(**given, config=named["config"])
         return _as_result(outputs)
 
 
-def _as_result(outputs: list[Tensor]) -> Any:
-    return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
+def _as_result(outputs: Mapping[str, Tensor]) -> Any:
+    return tuple(outputs.values()) if len(outputs) > 1 else next(iter(outputs.values()), None)
 
 
-def _define(operation: Operation, function: _Function, digest: str) -> Callable[..., Any]:
+def _define(function: _Function, name: str) -> Callable[..., Any]:
     def run(*arguments: Any, **keywords: Any) -> Any:
         return function.run(arguments, keywords)
 
-    # PyTorch cannot define an op again, and keeps compiled graphs by its name, so other code gets another.
-    run.__name__ = run.__qualname__ = f"{operation.name}_{digest[:8]}"
-    run.__doc__ = operation.summary
+    run.__name__ = run.__qualname__ = name
+    run.__doc__ = function.launch.__doc__
     vars(run)["__signature__"] = function.signature
     return op(function.like)(run)
+
+
+def define(operation: Operation) -> Callable[..., Any]:
+    """For one of the library's, whose op has its name."""
+    return _define(_Function(operation), operation.name)
 
 
 def load(file: str | os.PathLike[str]) -> SimpleNamespace:
@@ -176,8 +197,10 @@ def load(file: str | os.PathLike[str]) -> SimpleNamespace:
     digest, operations = load_operations(file)
     with _loading:
         if digest not in _loaded:
-            functions = {each: _Function(each) for each in operations}  # Any refusal comes before any op.
+            # Any refusal comes before any op. PyTorch cannot define an op again, and keeps compiled graphs
+            # by its name, so other code gets another.
+            functions = {each.name: _Function(each) for each in operations}
             _loaded[digest] = SimpleNamespace(
-                **{each.name: _define(each, function, digest) for each, function in functions.items()}
+                **{name: _define(function, f"{name}_{digest[:8]}") for name, function in functions.items()}
             )
         return _loaded[digest]

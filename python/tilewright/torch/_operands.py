@@ -1,16 +1,10 @@
 """What the functions share in handling their tensors."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
 from tilewright._native import InputError
-
-if TYPE_CHECKING:
-    from tilewright import _native as native
-else:  # The same functions, without the checks that `op` makes needless.
-    from tilewright._native import for_torch as native
+from tilewright._native import for_torch as native
 
 __all__ = ["as_rows", "extent", "native", "product_like"]
 

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from tilewright._native import InputError, needs_dispatcher
 from tilewright.torch import _autograd, _host_copy
@@ -81,13 +82,14 @@ def op(
         usual = _define(name, schema, "Tensor", run, like)
         on_host = schema.position_of(HostIntegers)
         listed = usual if on_host is None else _define(f"{name}_listed", schema, "int[]", run, like)
+        direct: Callable[..., Any] = run
 
         def call(*arguments: Any, **keywords: Any) -> Any:
-            if torch.compiler.is_dynamo_compiling() or needs_dispatcher(arguments, keywords):
+            if is_dynamo_compiling() or needs_dispatcher(arguments, keywords):
                 operands = schema.for_op(arguments, keywords)
                 is_listed = on_host is not None and isinstance(operands[on_host], list | tuple)
                 return (listed if is_listed else usual)(*operands)
-            return run(*arguments, **keywords)
+            return direct(*arguments, **keywords) if keywords else direct(*arguments)  # `**` copies even {}.
 
         # `torch.compile` keeps its graphs, and limits their number, for each code object.
         call.__code__ = call.__code__.replace(co_name=name)
