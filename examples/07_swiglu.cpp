@@ -28,8 +28,8 @@ static tw::Call bind(const tw::Operands& operands, const tw::Knobs& c) {
 
 static bool allows(const tw::Sizes& sizes, const tw::Knobs& c, const tw::DeviceProperties& device) {
   const auto rows = c["rows"], m = static_cast<int>(std::clamp<std::int64_t>(sizes.size("M"), 16, 256));
-  const int ring_bytes = c["num_stages"] * (rows + 2 * c["columns"]) * c["depth"] * 2;
-  const bool fits = device.kind != tw::DeviceKind::cuda || ring_bytes < device.shared_bytes - 2048;
+  const tw::DotLoop loop = {rows, c["columns"], 2 * c["depth"], c["num_warps"], /*dots=*/2};
+  const bool fits = device.kind != tw::DeviceKind::cuda || c["num_stages"] <= loop.stages_that_fit(device);
   return fits && m <= 2 * rows && rows * c["cluster"] < 2 * m && c["num_warps"] == (rows < 128 ? 4 : 8);
 }
 

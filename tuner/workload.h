@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "dsl/operation/batch_sizes.h"
 #include "tilewright/config.h"
+#include "tilewright/operands.h"
 #include "tilewright/reference.h"
 #include "tuner/launches.h"
 #include "tuner/measure/host_matrix.h"

@@ -4,7 +4,6 @@
 
 #include <cstring>
 
-#include "dsl/operation/batch_sizes.h"
 #include "dsl/operation/plan.h"
 #include "runtime/config/search.h"
 #include "runtime/support/fork.h"

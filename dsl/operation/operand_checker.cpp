@@ -1,11 +1,11 @@
-#include "dsl/operation/operand_checker.h"
+#include "tilewright/operand_checker.h"
 
 #include <fmt/format.h>
 
 #include "dsl/launch/overlap.h"
 #include "tilewright/error.h"
 
-namespace tilewright::detail {
+namespace tilewright {
 
 TensorView OperandChecker::merge_rows(std::string_view name, const TensorView& operand) const {
   if (operand.rank() == 2) return operand;
@@ -43,10 +43,16 @@ void OperandChecker::require_array(std::string_view name, const TensorView& oper
 }
 
 void OperandChecker::require_distinct_elements(std::string_view name, const TensorView& out) const {
-  if (!may_overlap_itself(out)) return;
+  if (!detail::may_overlap_itself(out)) return;
   fail(fmt::format(
       "{} is written, but with shape {} and strides {} its elements {}overlap. Give it its own memory.", name,
       out.shape().to_string(), fmt::join(out.strides(), ", "), out.rank() <= 2 ? "" : "may "));
+}
+
+void OperandChecker::require_apart(std::string_view name, const TensorView& operand,
+                                   std::string_view other_name, const TensorView& other) const {
+  if (detail::may_overlap(operand, other))
+    fail(fmt::format("{} overlaps {}. Give each memory of its own.", name, other_name));
 }
 
 void OperandChecker::refuse_value(std::string_view name, std::int64_t value, std::int64_t least,
@@ -58,4 +64,4 @@ void OperandChecker::fail(std::string_view message) const {
   throw InputError(fmt::format("{}: {}", function_, message));
 }
 
-}  // namespace tilewright::detail
+}  // namespace tilewright

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include "dsl/launch/overlap.h"
-#include "dsl/operation/operand_checker.h"
 #include "dsl/operation/plan.h"
 #include "tilewright/error.h"
+#include "tilewright/operand_checker.h"
 
 namespace tilewright::detail {
 namespace {
@@ -141,10 +141,9 @@ void OperationPlan::require_own_memory(const Operands& checked) const {
     if (!view || description.operands[i].role == Role::input) continue;
     for (int other = 0; other < i; ++other) {
       const std::optional<TensorView>& earlier = checked.views_[other];
-      if (reached[i].meets(reached[other]) && other != operands[i].replaced && earlier &&
-          may_overlap(*view, *earlier))
-        fail(fmt::format("{} overlaps {}. Give each memory of its own.", description.operands[other].name,
-                         description.operands[i].name));
+      if (reached[i].meets(reached[other]) && other != operands[i].replaced && earlier)
+        OperandChecker(description.name)
+            .require_apart(description.operands[other].name, *earlier, description.operands[i].name, *view);
     }
   }
 }

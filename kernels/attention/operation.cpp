@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "dsl/operation/operand_checker.h"
 #include "kernels/attention/reference.h"
 #include "kernels/attention/shape.h"
 #include "tilewright/attention.h"
+#include "tilewright/operand_checker.h"
 
 namespace tilewright {
 namespace kernels {
@@ -145,7 +145,7 @@ const Operation& decode_attention_operation() {
 }  // namespace kernels
 
 std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t value_size) {
-  constexpr detail::OperandChecker checker("decode_attention");
+  constexpr OperandChecker checker("decode_attention");
   checker.require_within("the number of heads", heads, 1, kernels::max_heads);
   checker.require_within("the value size", value_size, 1, kernels::max_head_size);
   const std::int64_t words = (2 * heads * (value_size + 1)) + kernels::cut_columns;

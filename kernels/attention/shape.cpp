@@ -10,8 +10,7 @@ namespace tilewright::kernels {
 namespace {
 
 constexpr int element_bytes = 2;
-/// For mbarriers, reductions, and what the driver keeps of each block's shared memory.
-constexpr int spare_bytes = 2048;
+constexpr int reduction_bytes = 1024;
 constexpr int max_sums_a_thread = 128;
 /// More stages would only hold more bytes than the memory's latency calls for.
 constexpr int most_useful_stages = 6;
@@ -34,14 +33,19 @@ int AttentionShape::stages_that_fit(const DeviceProperties& device, const Knobs&
       is_amd || knobs.block_h >= 64 ? knobs.block_n : std::max(knobs.block_n, 16 * knobs.num_warps);
   const bool share_a_buffer = values_in_keys && !is_amd && rows == knobs.block_n && value_size % 128 == 0;
   const std::int64_t depth = round_up(key_size, 16);
-  const std::int64_t stage =
-      rows * (depth + (share_a_buffer ? 0 : round_up(value_size, 16 * knobs.num_warps))) * element_bytes;
-  const std::int64_t queries_and_weights =
-      std::max(knobs.block_h, 16) * (depth + knobs.block_n) * element_bytes;
-  const std::int64_t room = device.shared_bytes / resident - queries_and_weights - spare_bytes;
-  if (room < stage) return 0;
+  const std::int64_t values = share_a_buffer ? 0 : rows * round_up(value_size, 16 * knobs.num_warps);
+  const std::int64_t weights = std::int64_t{std::max(knobs.block_h, 16)} * knobs.block_n;
+  // The loop of the scores. The values travel beside the keys, as if those were wider.
+  const int stages =
+      DotLoop{.rows = 0,
+              .columns = static_cast<int>(rows),
+              .step_bytes = static_cast<int>(depth + values / rows) * element_bytes,
+              .num_warps = 1,
+              .held_bytes = static_cast<int>(std::max(knobs.block_h, 16) * depth + weights) * element_bytes +
+                            reduction_bytes}
+          .stages_that_fit(device, resident);
   // On AMD's GPUs the steps that are fetched ahead lie in registers.
-  return is_amd ? 2 : static_cast<int>(room / stage);
+  return is_amd && stages > 0 ? 2 : stages;
 }
 
 AttentionKnobs AttentionShape::for_tile(const DeviceProperties& device, std::int64_t m, int block_h,

@@ -4,15 +4,10 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 
 #include "tilewright/device.h"
 
 namespace tilewright::kernels {
-
-/// The rows and columns of a tile as an NVIDIA GPU's warps share it out, which is how its operands are
-/// staged.
-std::pair<int, int> padded_tile(const DeviceProperties& device, int rows, int columns, int warps);
 
 /// Nothing if that would leave no stage to fetch into while another is in use: a smaller tile is then better.
 /// On an AMD GPU one is enough, since the others lie in registers.

@@ -12,6 +12,10 @@ inline ViewArgument with_known_width(const TensorView& matrix) {
   return ViewArgument(matrix).with_constant_extents({1});
 }
 
+inline ViewArgument with_known_shape(const TensorView& matrix) {
+  return ViewArgument(matrix).with_constant_extents({0, 1});
+}
+
 /// One variant serves every layout of it.
 inline ViewArgument any_layout(const TensorView& tensor) { return ViewArgument(tensor).with_any_layout(); }
 

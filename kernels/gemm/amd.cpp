@@ -49,8 +49,7 @@ double nanoseconds_per_k(const MatmulShape& shape, const DeviceProperties& devic
 }  // namespace
 
 bool fits(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
-  const std::int64_t depth = 32 * ceil_div(tiling.block_k, 32);  // Whole instructions.
-  return (tiling.block_m + tiling.block_n) * depth * size_in_bytes(shape.input) <= device.shared_bytes;
+  return shape.loop(device, {tiling}).stages_that_fit(device) >= 1;
 }
 
 std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProperties& device,

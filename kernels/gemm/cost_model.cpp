@@ -20,7 +20,6 @@ constexpr double tile_overhead_nanoseconds = 250;
 
 /// Tiles with fewer rows serve small batches.
 constexpr int tall_tile_rows = 64;
-constexpr int barrier_and_alignment_bytes = 2048;
 
 int padded_rows(const MatmulTiling& tiling) {
   return static_cast<int>(round_up(tiling.block_m, shortest_tile));
@@ -42,9 +41,10 @@ std::int64_t tiles_per_processor(const MatmulShape& shape, const DevicePropertie
 }
 
 int usual_stages(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
-                 const MatmulTiling& tiling) {
+                 const MatmulKnobs& knobs) {
+  const MatmulTiling& tiling = knobs.tiling;
   const auto limit =
-      std::min<std::int64_t>({stages_that_fit(shape, device, tiling),
+      std::min<std::int64_t>({shape.loop(device, knobs).stages_that_fit(device),
                               std::max<std::int64_t>(stages_that_fill(shape, device, m, tiling), 2),
                               tiling.block_m < tall_tile_rows ? 12 : 6});
   const auto* beyond = std::ranges::upper_bound(stage_ladder, limit);
@@ -58,10 +58,6 @@ bool multiplies_in_warp_groups(const DeviceProperties& device) { return device.t
 int usual_block_k(const MatmulShape& shape, const DeviceProperties& device) {
   if (shape.is_scaled()) return shape.scale_k >= 16 && shape.scale_k <= 256 ? shape.scale_k : 128;
   return device.kind == DeviceKind::cpu ? 128 : 128 / size_in_bytes(shape.input);
-}
-
-int stages_that_fit(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
-  return std::max(device.shared_bytes - barrier_and_alignment_bytes, 0) / stage_bytes(shape, tiling);
 }
 
 std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
@@ -91,7 +87,7 @@ MatmulKnobs knobs_for_tile(const MatmulShape& shape, const DeviceProperties& dev
                      .group_m = block_m < tall_tile_rows ? 1 : 8}};
   if (device.kind != DeviceKind::cpu) {
     knobs.num_warps = block_m * block_n <= 64 * 128 ? 4 : 8;
-    knobs.num_stages = usual_stages(shape, device, m, knobs.tiling);
+    knobs.num_stages = usual_stages(shape, device, m, knobs);
   }
   return knobs;
 }

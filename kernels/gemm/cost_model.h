@@ -19,7 +19,6 @@ int usual_block_k(const MatmulShape& shape, const DeviceProperties& device);
 /// A tile with fewer rows is padded to this many.
 constexpr int shortest_tile = 16;
 
-int stages_that_fit(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling);
 /// All the K steps of all the tiles that one block computes. A deeper ring would stay empty.
 std::int64_t stages_that_fill(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                               const MatmulTiling& tiling);

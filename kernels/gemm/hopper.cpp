@@ -57,15 +57,14 @@ bool has_work_for_all(const MatmulShape& shape, const DeviceProperties& device, 
 }
 
 /// With as many stages as the work can fill and as leave room for `resident` blocks; 0 if two do not fit.
-MatmulKnobs with_usual_stages(const MatmulShape& shape, DeviceProperties device, std::int64_t m,
+MatmulKnobs with_usual_stages(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                               MatmulKnobs knobs, int resident) {
-  constexpr int reserved_for_a_block = 1024;
   const std::int64_t tiles =
       ceil_div(program_count(shape, m, knobs.tiling), programs_at_once(device, knobs.tiling, resident));
   const auto filled = std::ranges::lower_bound(ring_depths, step_count(shape, knobs.tiling) * tiles);
   knobs.num_stages = filled == ring_depths.end() ? ring_depths.back() : *filled;
-  device.shared_bytes = (device.shared_bytes + reserved_for_a_block) / resident - reserved_for_a_block;
-  const auto beyond = std::ranges::upper_bound(ring_depths, stages_that_fit(shape, device, knobs));
+  const auto beyond = std::ranges::upper_bound(
+      ring_depths, std::min(knobs.num_stages, shape.loop(device, knobs).stages_that_fit(device, resident)));
   knobs.num_stages = beyond == ring_depths.begin() ? 0 : *(beyond - 1);
   return knobs;
 }
@@ -148,11 +147,6 @@ bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
 
 }  // namespace
 
-int stages_that_fit(const MatmulShape& shape, const DeviceProperties& device, MatmulKnobs knobs) {
-  while (knobs.num_stages > 1 && shared_bytes(shape, knobs) > device.shared_bytes) --knobs.num_stages;
-  return knobs.num_stages;
-}
-
 MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {
   const std::vector<Estimate> all = ranking(shape, device, m);
   return all.empty() ? MatmulKnobs{{8, 64, usual_block_k(shape, device)}, 4, 1} : all.front().knobs;
@@ -187,7 +181,7 @@ std::vector<MatmulKnobs> neighbours(const MatmulShape& shape, const DeviceProper
   const auto add = [&](auto change) {
     MatmulKnobs knobs = leader;
     change(knobs);
-    if (knobs != leader && stages_that_fit(shape, device, knobs) == knobs.num_stages) found.push_back(knobs);
+    if (knobs != leader && shape.with_usual_stages(device, knobs) == knobs) found.push_back(knobs);
   };
   const int deepest = with_usual_stages(shape, device, m, leader, 1).num_stages;
   for (const int stages : {deepest, std::max(deepest * 2 / 3, 2), std::min(deepest, max_upstream_stages)})

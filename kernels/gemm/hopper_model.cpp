@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "kernels/common/integers.h"
 
@@ -35,8 +34,6 @@ constexpr double last_store_rate = 5650;
 constexpr int group_rows = 64;
 /// What sums and products may take of a thread's registers.
 constexpr int sum_registers = 200;
-/// So few elements of a thread are stored straight from its registers.
-constexpr int unstaged_elements = 16;
 
 /// A tile as the tensor cores take it: one side in whole groups of 64 rows.
 struct Padded {
@@ -65,33 +62,7 @@ int step_bytes(const MatmulShape& shape, const MatmulTiling& tiling) {
   return tiling.block_k * size_in_bytes(shape.input);
 }
 
-int scale_runs(const MatmulShape& shape, const MatmulTiling& tiling) {
-  return shape.is_scaled() ? tiling.block_n / std::gcd(tiling.block_n, shape.scale_n) : 0;
-}
-
 }  // namespace
-
-int staged_output_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
-  const bool staged = padded(knobs).elements() > unstaged_elements * 32 * knobs.num_warps;
-  return staged ? knobs.tiling.block_m * knobs.tiling.block_n * size_in_bytes(shape.output) : 0;
-}
-
-int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs) {
-  constexpr int mbarriers = 512;
-  const MatmulTiling& tiling = knobs.tiling;
-  const Padded tile = padded(knobs);
-  const int operands = knobs.num_stages * (tile.rows + tile.columns) * step_bytes(shape, tiling);
-  // Scales come four steps at a time, in a ring of their own.
-  const int scale_slots = 2 + std::max(knobs.num_stages - 2, 0) / 4;
-  const int scales = shape.is_scaled() ? scale_slots * 16 * (tiling.block_m + scale_runs(shape, tiling)) : 0;
-  // So do the scales and bias of each channel, two tiles at a time.
-  const int channels =
-      shape.input == i8 && !shape.is_scaled() ? 2 * 4 * (tiling.block_m + 2 * tiling.block_n) : 0;
-  const int output = staged_output_bytes(shape, knobs);
-  const auto owned_warps = static_cast<int>(ceil_div(knobs.num_warps, tiling.split_k));
-  const int received_sums = owned_warps * (tiling.split_k - 1) * 4 * tile.elements() / knobs.num_warps;
-  return operands + scales + channels + output + received_sums + mbarriers;
-}
 
 std::int64_t programs_at_once(const DeviceProperties& device, const MatmulTiling& tiling, int resident) {
   // A cluster lies within one group of about 16 multiprocessors, and some groups are short of that.
@@ -131,7 +102,7 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
   // A step takes this much of its multiprocessor, and this long even if nothing else runs there.
   const double multiplying = tile.cycles * matrix_cycle_time * depth;
   const double scale_products =
-      scale_product_time * scale_runs(shape, tiling) * tile.elements() / tiling.block_n / group_rows;
+      scale_product_time * shape.scale_runs(tiling) * tile.elements() / tiling.block_n / group_rows;
   const double multicast_time =
       (tiling.cluster_m > 1 ? shared_weights_time : 0) + (tiling.cluster_n > 1 ? shared_activations_time : 0);
   const double busy =
@@ -147,8 +118,8 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
                         store_time * rows * tiling.block_n / std::min(tiling.split_k, knobs.num_warps) +
                         (tiling.split_k > 1 ? sum_latency + sum_time * tile.elements() : 0);
 
-  const int resident =
-      can_share_processor(knobs) ? std::clamp(device.shared_bytes / shared_bytes(shape, knobs), 1, 3) : 1;
+  const auto bytes = static_cast<int>(shape.loop(device, knobs).shared_bytes(device, knobs.num_stages));
+  const int resident = can_share_processor(knobs) ? std::clamp(device.shared_bytes / bytes, 1, 3) : 1;
   const std::int64_t programs = program_count(shape, m, tiling);
   const double rounds =
       real(std::max<std::int64_t>(ceil_div(programs, programs_at_once(device, tiling, resident)), 1));

@@ -1,14 +1,10 @@
-// What a matmul's config needs on Hopper, and how long it takes. The compiler has the last word on what fits.
+// How long a matmul's config takes on Hopper.
 #pragma once
 
 #include "kernels/gemm/shape.h"
 
 namespace tilewright::kernels::hopper {
 
-/// Of one block, with its output staged.
-int shared_bytes(const MatmulShape& shape, const MatmulKnobs& knobs);
-/// The part of that through which the output is stored.
-int staged_output_bytes(const MatmulShape& shape, const MatmulKnobs& knobs);
 /// How many programs run at once, if `resident` blocks fit a multiprocessor.
 std::int64_t programs_at_once(const DeviceProperties& device, const MatmulTiling& tiling, int resident);
 std::int64_t program_count(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling);

@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 
 #include "kernels/common/fitting.h"
-#include "kernels/gemm/amd.h"
 #include "kernels/gemm/cost_model.h"
-#include "kernels/gemm/hopper.h"
-#include "kernels/gemm/hopper_model.h"
 #include "tilewright/error.h"
 
 namespace tilewright::kernels {
@@ -72,31 +70,36 @@ std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
   return is_portable ? std::optional(knobs.upstream_entry()) : std::nullopt;
 }
 
+int MatmulShape::scale_runs(const MatmulTiling& tiling) const {
+  return is_scaled() ? tiling.block_n / std::gcd(tiling.block_n, scale_n) : 0;
+}
+
+DotLoop MatmulShape::loop(const DeviceProperties& device, const Knobs& knobs) const {
+  const MatmulTiling& tiling = knobs.tiling;
+  // Each channel's scale and bias are fetched ahead too, two tiles at a time.
+  const int channel_bytes = input == i8 && !is_scaled() ? 2 * 4 * (tiling.block_m + 2 * tiling.block_n) : 0;
+  return {.rows = tiling.block_m,
+          .columns = tiling.block_n,
+          .step_bytes = tiling.block_k * size_in_bytes(input),
+          .num_warps = knobs.num_warps,
+          .split = tiling.split_k,
+          .scales = is_scaled() ? tiling.block_m + scale_runs(tiling) : 0,
+          .held_bytes = channel_bytes,
+          .output_bytes = multiplies_in_warp_groups(device)
+                              ? tiling.block_m * tiling.block_n * size_in_bytes(output)
+                              : 0};
+}
+
 MatmulKnobs MatmulShape::with_usual_stages(const DeviceProperties& device, Knobs knobs) const {
-  if (device.kind != DeviceKind::cuda) return knobs;
-  knobs.num_stages = multiplies_in_warp_groups(device)
-                         ? hopper::stages_that_fit(*this, device, knobs)
-                         : std::clamp(stages_that_fit(*this, device, knobs.tiling), 1, knobs.num_stages);
+  if (device.kind == DeviceKind::cuda)
+    knobs.num_stages = std::clamp(loop(device, knobs).stages_that_fit(device), 1, knobs.num_stages);
   return knobs;
 }
 
 std::optional<MatmulKnobs> MatmulShape::fitted(const DeviceProperties& device, const Knobs& knobs) const {
-  if (device.kind == DeviceKind::hip)
-    return amd::fits(*this, device, knobs.tiling) ? std::optional(knobs) : std::nullopt;
-  if (!multiplies_in_warp_groups(device)) {
-    const auto [rows, columns] =
-        padded_tile(device, knobs.tiling.block_m, knobs.tiling.block_n, knobs.num_warps);
-    constexpr int mbarriers = 512;
-    const int scales = is_scaled() ? 4 * (rows + 32) : 0;
-    const int channels = input == i8 && !is_scaled() ? 8 * (rows + (2 * columns)) : 0;
-    const int stage = ((rows + columns) * knobs.tiling.block_k * size_in_bytes(input)) + scales;
-    return with_stages_at_most(device, knobs, (device.shared_bytes - mbarriers - channels) / stage);
-  }
-  // The compiler stages the output only if there is room.
-  const int room = device.shared_bytes + hopper::staged_output_bytes(*this, knobs);
-  Knobs fewer = knobs;
-  while (fewer.num_stages > 0 && hopper::shared_bytes(*this, fewer) > room) --fewer.num_stages;
-  return with_stages_at_most(device, knobs, fewer.num_stages);
+  DotLoop unstaged = loop(device, knobs);
+  unstaged.output_bytes = 0;
+  return with_stages_at_most(device, knobs, unstaged.stages_that_fit(device));
 }
 
 }  // namespace tilewright::kernels

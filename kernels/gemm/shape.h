@@ -73,6 +73,10 @@ struct MatmulShape {
   bool is_scaled() const { return scale_k != 0; }
   /// Whether SGLang and vLLM could run this shape, and so read its file.
   bool is_known_upstream() const;
+  /// The runs of a tile's columns that each have one scale.
+  int scale_runs(const MatmulTiling& tiling) const;
+  /// Only on Hopper is staging the output known to be worth a stage, and so counted.
+  DotLoop loop(const DeviceProperties& device, const Knobs& knobs) const;
   std::optional<Config> portable_entry(const Knobs& knobs) const;
   Knobs with_usual_stages(const DeviceProperties& device, Knobs knobs) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;

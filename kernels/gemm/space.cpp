@@ -25,7 +25,7 @@ bool is_worth_trying(const MatmulShape& shape, std::int64_t m, const MatmulTilin
 bool fits(const MatmulShape& shape, const DeviceProperties& device, const MatmulKnobs& knobs) {
   if (device.kind == DeviceKind::cpu) return true;
   return accumulators_per_thread(knobs) <= most_accumulators(knobs.num_warps) &&
-         knobs.num_stages <= stages_that_fit(shape, device, knobs.tiling);
+         knobs.num_stages <= shape.loop(device, knobs).stages_that_fit(device);
 }
 
 std::vector<MatmulKnobs> cpu_candidates(const MatmulShape& shape, const DeviceProperties& device,

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "dsl/operation/operand_checker.h"
 #include "kernels/common/integers.h"
 #include "kernels/lora/segments.h"
 #include "tilewright/lora.h"
+#include "tilewright/operand_checker.h"
 
 namespace tilewright {
 namespace kernels {
@@ -51,7 +51,7 @@ LoraSegments segments_of(std::span<const LoraRequest> requests, int slots, int c
 
 namespace {
 
-constexpr detail::OperandChecker checker("LoraBatch");
+constexpr OperandChecker checker("LoraBatch");
 constexpr std::int64_t max_batch_tokens = (std::int64_t{1} << 30) - 1;
 constexpr int max_slots = 1 << 20;
 

@@ -84,9 +84,4 @@ OperationDescription with_lora_batch(std::size_t position, OperationDescription 
   return description;
 }
 
-LoraBatchView lora_batch_of(const Operands& in, const TensorView& ranks, const TensorView& scalings) {
-  return {in["permutation"], in["seg_indptr"],     in["weight_indices"], in["segment_count"], ranks,
-          scalings,          in.size("chunk_size")};
-}
-
 }  // namespace tilewright::kernels

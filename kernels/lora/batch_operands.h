@@ -11,6 +11,4 @@ namespace tilewright::kernels {
 /// --adapters, and the options `chunk_size`, `batch_tokens` and `batch_rank`.
 OperationDescription with_lora_batch(std::size_t position, OperationDescription description);
 
-LoraBatchView lora_batch_of(const Operands& in, const TensorView& ranks, const TensorView& scalings);
-
 }  // namespace tilewright::kernels

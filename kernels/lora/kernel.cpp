@@ -117,44 +117,42 @@ void expand(const LoraTiling& c, int alignment, const View& x, const View& weigh
   }
 }
 
-std::int32_t longest_segment(const LoraBatchView& batch, const TensorView& x) {
-  return static_cast<std::int32_t>(std::min<std::int64_t>(batch.chunk_size, x.shape()[0]));
+/// Both kernels take the weights and the batch after x, and then their `own` arguments.
+template <typename Kernel, typename... Own>
+Call bind_batch(const Kernel& step, const Operands& in, const LoraTiling& tiling,
+                const LaunchOptions& options, int constant, const Own&... own) {
+  return step.bind(options, tiling, constant, with_known_width(in["x"]),
+                   ViewArgument(in["weights"]).with_constant_extents({1, 2}), any_layout(in["permutation"]),
+                   any_layout(in["seg_indptr"]), any_layout(in["weight_indices"]),
+                   any_layout(in["segment_count"]), any_layout(in["lora_ranks"]), own...,
+                   with_known_width(in["out"]));
+}
+
+std::int32_t longest_segment(const Sizes& sizes) {
+  return std::min(sizes.size("chunk_size"), sizes.size("M"));
 }
 
 }  // namespace
 
-Call bind_lora_shrink(const LoraTiling& tiling, const LaunchOptions& options, const TensorView& x,
-                      const TensorView& weights, const LoraBatchView& batch, int slices,
-                      const TensorView& out) {
+Call bind_lora_shrink(const Operands& in, const LoraTiling& tiling, const LaunchOptions& options) {
   static const auto shrinking = kernel("lora_shrink", shrink);
-  return shrinking.bind(options, tiling, slices, with_known_width(x),
-                        ViewArgument(weights).with_constant_extents({1, 2}), any_layout(batch.permutation),
-                        any_layout(batch.seg_indptr), any_layout(batch.weight_indices),
-                        any_layout(batch.segment_count), any_layout(batch.lora_ranks),
-                        longest_segment(batch, x), with_known_width(out));
+  return bind_batch(shrinking, in, tiling, options, in.size("S"), longest_segment(in));
 }
 
-Call bind_lora_expand(const LoraTiling& tiling, const LaunchOptions& options, const TensorView& x,
-                      const TensorView& weights, const LoraBatchView& batch,
-                      std::span<const std::int64_t> slice_offsets, const TensorView& out) {
+Call bind_lora_expand(const Operands& in, const LoraTiling& tiling, const LaunchOptions& options) {
   static const auto expanding = kernel("lora_expand", expand);
-  std::int64_t alignment = wide_access;
+  std::array<std::int32_t, max_lora_slices + 1> edges = {0, in.size("first_edge"), in.size("second_edge")};
+  std::fill(edges.begin() + in.size("S"), edges.end(), in.size("K"));
+  int alignment = wide_access;
   std::int64_t spans = 0;
-  for (std::size_t i = 1; i < slice_offsets.size(); ++i) {
-    alignment = std::gcd(alignment, slice_offsets[i]);
-    spans += ceil_div(slice_offsets[i] - slice_offsets[i - 1], std::int64_t{tiling.block_n} * tiling.spread);
+  for (std::size_t i = 1; i < edges.size(); ++i) {
+    alignment = std::gcd(alignment, edges[i]);
+    spans += ceil_div(edges[i] - edges[i - 1], std::int64_t{tiling.block_n} * tiling.spread);
   }
-  auto edge = [&](std::size_t i) {
-    return static_cast<std::int32_t>(slice_offsets[std::min(i, slice_offsets.size() - 1)]);
-  };
   LoraTiling used = tiling;
   used.block_k = 0;
-  return expanding.bind(options, used, static_cast<int>(alignment), with_known_width(x),
-                        ViewArgument(weights).with_constant_extents({1, 2}), any_layout(batch.permutation),
-                        any_layout(batch.seg_indptr), any_layout(batch.weight_indices),
-                        any_layout(batch.segment_count), any_layout(batch.lora_ranks),
-                        any_layout(batch.scalings), longest_segment(batch, x), edge(1), edge(2),
-                        static_cast<std::int32_t>(spans), with_known_width(out));
+  return bind_batch(expanding, in, used, options, alignment, any_layout(in["scalings"]), longest_segment(in),
+                    edges[1], edges[2], static_cast<std::int32_t>(spans));
 }
 
 }  // namespace tilewright::kernels

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-
-#include "tilewright/call.h"
 #include "tilewright/lora.h"
+#include "tilewright/operands.h"
 
 namespace tilewright::kernels {
 
@@ -21,12 +18,7 @@ struct LoraTiling {
   bool operator==(const LoraTiling&) const = default;
 };
 
-/// The operands are taken to have been checked.
-Call bind_lora_shrink(const LoraTiling& tiling, const LaunchOptions& options, const TensorView& x,
-                      const TensorView& weights, const LoraBatchView& batch, int slices,
-                      const TensorView& out);
-Call bind_lora_expand(const LoraTiling& tiling, const LaunchOptions& options, const TensorView& x,
-                      const TensorView& weights, const LoraBatchView& batch,
-                      std::span<const std::int64_t> slice_offsets, const TensorView& out);
+Call bind_lora_shrink(const Operands& in, const LoraTiling& tiling, const LaunchOptions& options);
+Call bind_lora_expand(const Operands& in, const LoraTiling& tiling, const LaunchOptions& options);
 
 }  // namespace tilewright::kernels

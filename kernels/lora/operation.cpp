@@ -30,14 +30,7 @@ template <LoraStep Step>
 Calls bind(const Operands& in, const Knobs& knobs) {
   if (in.size("R") == 0 || in.size("adapters") == 0 || in.size("segments") == 0) return {};
   const LoraTiling tiling = as_struct<LoraKnobs<Step>>(knobs).within(chunk_size_for_config(in)).tiling;
-  const LoraBatchView batch = lora_batch_of(in, in["lora_ranks"], in["scalings"]);
-  const int slices = in.size("S");
-  if (Step == shrink)
-    return bind_lora_shrink(tiling, knobs.launch_options(), in["x"], in["weights"], batch, slices, in["out"]);
-  std::array<std::int64_t, max_lora_slices + 1> edges = {0, in.size("first_edge"), in.size("second_edge")};
-  edges.at(slices) = in.size("K");
-  return bind_lora_expand(tiling, knobs.launch_options(), in["x"], in["weights"], batch,
-                          std::span(edges).first(slices + 1), in["out"]);
+  return (Step == shrink ? bind_lora_shrink : bind_lora_expand)(in, tiling, knobs.launch_options());
 }
 
 std::string refuse_rank(const Operands& in) {

@@ -4,16 +4,16 @@
 #include <cmath>
 #include <cstring>
 
-#include "dsl/operation/operand_checker.h"
 #include "kernels/common/integers.h"
 #include "kernels/lora/kernel.h"
 #include "tilewright/error.h"
 #include "tilewright/lora_pool.h"
+#include "tilewright/operand_checker.h"
 
 namespace tilewright {
 namespace {
 
-constexpr detail::OperandChecker checker("LoraPool");
+constexpr OperandChecker checker("LoraPool");
 constexpr std::size_t element_bytes = 2;
 
 struct Layer {
@@ -206,7 +206,7 @@ class LoraPool::State {
     for (const auto& [index, matrices] : adapter.by_layer) {
       const auto& [a, b, scaling] = matrices;
       const std::string name = fmt::format("LoraPool: adapter \"{}\", layer {}", id, index);
-      const detail::OperandChecker its(name);
+      const OperandChecker its(name);
       its.require_within("the layer's number", index, 0, std::ssize(layers_) - 1);
       const Layer& layer = layers_[index];
       const std::int64_t rank = b.rank() > 0 ? b.shape()[-1] : 0;

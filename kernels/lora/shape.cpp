@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 
-#include "dsl/operation/batch_sizes.h"
 #include "kernels/common/fitting.h"
 #include "kernels/common/integers.h"
 
@@ -65,17 +64,7 @@ std::optional<Config> LoraShape<Step>::portable_entry(const Knobs& knobs) const 
 template <LoraStep Step>
 std::optional<LoraKnobs<Step>> LoraShape<Step>::fitted(const DeviceProperties& device,
                                                        const Knobs& knobs) const {
-  if (!knobs.is_sglang_entry()) {
-    Knobs staged = knobs;
-    std::tie(staged.tiling.block_m, staged.tiling.block_n) =
-        padded_tile(device, knobs.tiling.block_m, knobs.tiling.block_n, knobs.num_warps);
-    // Each block that owns a warp gets that warp's sums from all the others, which may be more than one tile.
-    DeviceProperties rest = device;
-    if (Step == shrink && knobs.tiling.spread > knobs.num_warps + 1)
-      rest.shared_bytes -= 4 * staged.tiling.block_m * staged.tiling.block_n *
-                           (knobs.tiling.spread - 1 - knobs.num_warps) / knobs.num_warps;
-    return with_stages_at_most(device, knobs, stages_that_fit(rest, staged));
-  }
+  if (!knobs.is_sglang_entry()) return with_stages_at_most(device, knobs, stages_that_fit(device, knobs));
   // Its stages are cut once the chunk size is known, but its tile must do for the greatest.
   Knobs largest = knobs;
   largest.tiling.spread = 2;
@@ -105,15 +94,17 @@ int LoraShape<Step>::spread_for(std::int64_t programs, std::int64_t m, const Lor
 template <LoraStep Step>
 int LoraShape<Step>::stages_that_fit(const DeviceProperties& device, const Knobs& knobs) const {
   const auto& [block_m, block_n, block_k, spread] = knobs.tiling;
-  // The warps may pad either operand to 16 rows each.
-  const int padding = std::max(0, 16 * knobs.num_warps - std::max(block_m, block_n));
-  const int depth = padded(Step == shrink ? block_k : std::max(max_rank, 1));
-  const int stage = (block_n + padding + (Step == shrink ? block_m : 0)) * depth * element_bytes;
-  const int sums = spread > 1 ? block_m * block_n * 4 : 0;
+  const int step_bytes = padded(Step == shrink ? block_k : std::max(max_rank, 1)) * element_bytes;
   // Expand keeps its input in one place if it is aligned, and in another if not.
-  const int inputs = (slices > 1 ? 2 : 1) * std::max(block_m, 16) * depth * element_bytes;
-  const int other = 4096 + (Step == shrink ? sums : inputs);
-  return (device.shared_bytes - other) / stage;
+  const int unaligned_input = Step == expand && slices > 1 ? std::max(block_m, 16) * step_bytes : 0;
+  return DotLoop{.rows = block_m,
+                 .columns = block_n,
+                 .step_bytes = step_bytes,
+                 .num_warps = knobs.num_warps,
+                 .split = Step == shrink ? spread : 1,
+                 .held_bytes = 2048 + unaligned_input,
+                 .holds_left = Step == expand}
+      .stages_that_fit(device);
 }
 
 template <LoraStep Step>

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <set>
 
-#include "dsl/operation/operand_checker.h"
 #include "kernels/common/integers.h"
 #include "kernels/moe/launches.h"
 #include "kernels/moe/reference.h"
+#include "tilewright/operand_checker.h"
 
 namespace tilewright {
 namespace kernels {
@@ -15,7 +15,7 @@ namespace {
 using enum MoeScaling::Kind;
 enum Routing : std::uint8_t { even, skewed, both };
 
-constexpr detail::OperandChecker checker("fused_moe");
+constexpr OperandChecker checker("fused_moe");
 constexpr int max_experts = 4096;
 constexpr int max_top_k = 64;
 constexpr int max_width = 1 << 16;

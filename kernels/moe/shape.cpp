@@ -17,8 +17,8 @@ MatmulTiling tiling_of(const MoeShape& shape, const MoeKnobs& knobs, bool is_up)
 void cut_stages(const MoeShape& shape, const DeviceProperties& device, MoeKnobs& knobs, bool is_up) {
   if (device.kind != DeviceKind::cuda) return;
   MatmulKnobs& product = is_up ? knobs.up : knobs.down;
-  const MatmulTiling tiling = tiling_of(shape, knobs, is_up);
-  product.num_stages = std::clamp(shape.stages_that_fit(device, tiling, is_up, 1), 1, product.num_stages);
+  const DotLoop loop = shape.loop(tiling_of(shape, knobs, is_up), product.num_warps, is_up);
+  product.num_stages = std::clamp(loop.stages_that_fit(device), 1, product.num_stages);
 }
 
 }  // namespace
@@ -65,20 +65,12 @@ MoeKnobs MoeShape::with_usual_stages(const DeviceProperties& device, Knobs knobs
 std::optional<MoeKnobs> MoeShape::fitted(const DeviceProperties& device, const Knobs& knobs) const {
   const auto fit = [&](bool is_up) -> std::optional<MatmulKnobs> {
     const MatmulKnobs& product = is_up ? knobs.up : knobs.down;
-    const MatmulTiling tiling = tiling_of(*this, knobs, is_up);
-    // The first product is two dots, of half the width each.
-    const int dots = is_up ? 2 : 1;
-    const auto [rows, columns] =
-        padded_tile(device, tiling.block_m, tiling.block_n / dots, product.num_warps);
-    const int operands = (rows + (dots * columns)) * step_bytes(tiling);
-    if (device.kind == DeviceKind::hip)
-      return with_stages_at_most(device, product, device.shared_bytes / operands);
-    constexpr int mbarriers = 2048;
-    const int received_sums = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
-    const int most = (device.shared_bytes - mbarriers - received_sums) / (operands + (4 * rows) + 128);
+    DotLoop dots = loop(tiling_of(*this, knobs, is_up), product.num_warps, is_up);
+    const int beside_output = dots.stages_that_fit(device);
+    dots.output_bytes = 0;
     // Room to stage the output is worth more than a third stage, but not more than a second.
     return with_stages_at_most(device, product,
-                               std::min(most, std::max(stages_that_fit(device, tiling, is_up, 1), 2)));
+                               std::min(dots.stages_that_fit(device), std::max(beside_output, 2)));
   };
   const std::optional<MatmulKnobs> up = fit(true), down = fit(false);
   return up && down ? std::optional(Knobs{*up, *down}) : std::nullopt;

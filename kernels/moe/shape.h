@@ -66,9 +66,8 @@ struct MoeShape {
   int usual_step() const;
   /// The most that a stage holds of one row.
   int step_bytes(const MatmulTiling& tiling) const;
-  /// The deepest ring for one of the products, if `resident` blocks share a multiprocessor.
-  int stages_that_fit(const DeviceProperties& device, const MatmulTiling& tiling, bool is_up,
-                      int resident) const;
+  /// Of one of the products. The first is two dots, of half the width each.
+  DotLoop loop(const MatmulTiling& tiling, int num_warps, bool is_up) const;
 };
 
 MoeShape moe_shape_of(const Sizes& sizes);

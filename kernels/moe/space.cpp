@@ -122,8 +122,9 @@ class SortedPlanner {
     if ((is_hopper_ ? elements / 2 : sums) > 64 * 32 * 8) return;
     if (device_.kind == DeviceKind::hip) return keep({tiling, warps, 2});
     const auto fitting = [&](int resident, int most) {
-      return MatmulKnobs{tiling, warps,
-                         std::min(shape_.stages_that_fit(device_, tiling, is_up, resident), most)};
+      return MatmulKnobs{
+          tiling, warps,
+          std::min(shape_.loop(tiling, warps, is_up).stages_that_fit(device_, resident), most)};
     };
     const bool may_share = warps == 4 && fitting(2, most_stages).num_stages >= 3;
     if (!is_up) keep(fitting(may_share ? 2 : 1, 4));
@@ -175,21 +176,17 @@ int MoeShape::step_bytes(const MatmulTiling& tiling) const {
          size_in_bytes(weights);
 }
 
-int MoeShape::stages_that_fit(const DeviceProperties& device, const MatmulTiling& tiling, bool is_up,
-                              int resident) const {
-  constexpr int for_mbarriers_and_system = 3072;
-  int rows = static_cast<int>(round_up(tiling.block_m, 16));
-  int columns = tiling.block_n;
-  // Warp groups pad one operand of each dot to 64 rows.
-  if (const int least = is_up ? 128 : 64; multiplies_in_warp_groups(device) && rows < 64 && columns < least) {
-    rows = 64;
-    columns = least;
-  }
-  const int stage = ((rows + columns) * step_bytes(tiling)) + (4 * rows) + 128;
-  const int elements = tiling.block_m * tiling.block_n;
-  const int output = is_up ? elements / 2 : 2 * elements;
-  const int received_sums = (tiling.split_k - 1) * 4 * std::max(tiling.block_m, 8) * tiling.block_n;
-  return ((device.shared_bytes / resident) - output - received_sums - for_mbarriers_and_system) / stage;
+DotLoop MoeShape::loop(const MatmulTiling& tiling, int num_warps, bool is_up) const {
+  const int dots = is_up ? 2 : 1, elements = tiling.block_m * tiling.block_n;
+  return {.rows = tiling.block_m,
+          .columns = tiling.block_n / dots,
+          .step_bytes = step_bytes(tiling),
+          .num_warps = num_warps,
+          .dots = dots,
+          .split = tiling.split_k,
+          .stage_bytes = (4 * std::max(tiling.block_m, 16)) + 128,  // The gathered scales.
+          .held_bytes = 1536,
+          .output_bytes = is_up ? elements / 2 : 2 * elements};
 }
 
 MoeKnobs MoeShape::model_choice(const DeviceProperties& device, std::int64_t m) const {

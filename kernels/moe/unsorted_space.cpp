@@ -77,7 +77,7 @@ int UnsortedPlanner::split_for(std::int64_t tiles, int blocks_a_processor, std::
 void UnsortedPlanner::add(std::vector<MatmulKnobs>& tiles, const MatmulTiling& tiling, int ring_kilobytes,
                           bool is_up) const {
   const int stage = std::max(tiling.block_n, 64) * shape_.step_bytes(tiling);
-  const int fitting = shape_.stages_that_fit(device_, tiling, is_up, 1);
+  const int fitting = shape_.loop(tiling, 4, is_up).stages_that_fit(device_);
   const bool lie_in_registers = device_.kind == DeviceKind::hip;
   if (fitting < (lie_in_registers ? 1 : 2)) return;
   const MatmulKnobs knobs{

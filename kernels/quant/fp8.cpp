@@ -1,14 +1,14 @@
 // Which FP8 a device prefers, and the conversion of weights to it.
 #include "kernels/quant/fp8.h"
 
-#include "dsl/operation/operand_checker.h"
 #include "tilewright/kernels.h"
+#include "tilewright/operand_checker.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright {
 namespace {
 
-constexpr detail::OperandChecker checker("convert_to_fnuz");
+constexpr OperandChecker checker("convert_to_fnuz");
 constexpr int tile_rows = 16;
 constexpr int tile_columns = 256;
 

@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "kernels/gemm/matmul/kernel.h"
+#include "tilewright/library.h"
 #include "tilewright/tilewright.h"
 #include "tuner/workload.h"
 
@@ -49,7 +49,11 @@ class RiggedWorkload : public tuner::Workload {
     }
     const std::int64_t k = kind == Kind::stops_early ? 256 : 384;
     const int group = 1 + static_cast<int>(config.find("copy").value());
-    return kernels::bind_matmul({16, 16, 64, group}, {}, v[0].slice(1, 0, k), v[1].slice(0, 0, k), v[2]);
+    const Operation& matmul = library_operation("matmul");
+    const Operands operands = matmul.check(v[0].device(), {v[0].slice(1, 0, k), v[1].slice(0, 0, k), v[2]});
+    const Config tile = {{"BLOCK_SIZE_M", 16},    {"BLOCK_SIZE_N", 16}, {"BLOCK_SIZE_K", 64},
+                         {"GROUP_SIZE_M", group}, {"num_warps", 4},     {"num_stages", 3}};
+    return matmul.description().bind(operands, matmul.choose(operands, tile))[0];
   }
   Reference reference(std::span<const tuner::HostMatrix* const> /*inputs*/, int /*output*/,
                       const Sample& sample, DeviceKind /*device*/) const override {

@@ -1,6 +1,7 @@
 // What the functions of an operation's description are given, and the launches that they give back.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -23,6 +24,16 @@ constexpr int max_knobs = 20;
 /// Symbols, options, types that may vary and layout flags, all together.
 constexpr int max_settings = 24;
 }  // namespace detail
+
+/// Those that SGLang and vLLM tune for.
+constexpr std::array<std::int64_t, 18> standard_batch_sizes = {
+    1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 1536, 2048, 3072, 4096};
+
+/// A cost model is asked only about these, which bounds the variants that it can call for. Rounding up keeps
+/// a batch within the tiles that it reckoned with.
+inline std::int64_t standard_batch_size_for(std::int64_t m) {
+  return *std::lower_bound(standard_batch_sizes.begin(), standard_batch_sizes.end() - 1, m);
+}
 
 /// Of an operand, a symbol, an option or a knob. A literal is hashed when it is compiled.
 class Name {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tilewright/description.h"
+#include "tilewright/shared_memory.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright {

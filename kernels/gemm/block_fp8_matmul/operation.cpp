@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include "kernels/common/dot_product.h"
-#include "kernels/common/integers.h"
 #include "kernels/gemm/block_fp8_matmul/kernel.h"
 #include "kernels/gemm/shape.h"
 #include "kernels/quant/fp8.h"
@@ -25,45 +24,6 @@ MatmulShape shape_with(const Sizes& sizes, DType input) {
 }
 MatmulShape shape_of_matmul(const Sizes& sizes) { return shape_with(sizes, sizes.dtype("a")); }
 MatmulShape shape_of_linear(const Sizes& sizes) { return shape_with(sizes, sizes.dtype("q")); }
-
-BlockWeights weights_of(const Operands& in) {
-  return {in["b"], in["b_scale"], in.size("block_n"), in.size("block_k"), in.is_on("constant_weights")};
-}
-
-LaunchOptions launch_options(const Operands& in, const Knobs& knobs) {
-  LaunchOptions options = knobs.launch_options();
-  options.dependent_launch = in.is_on("dependent_launch");
-  return options;
-}
-
-Call bind_matmul(const Operands& in, const Knobs& knobs) {
-  return bind_block_fp8_matmul(as_struct<MatmulKnobs>(knobs).tiling, launch_options(in, knobs), in["a"],
-                               in["a_scale"], weights_of(in), in["out"]);
-}
-
-/// Each program of the fused kernel quantises its rows for itself, which pays only if that is little work.
-bool is_worth_fusing(const Sizes& sizes, const MatmulTiling& tiling) {
-  constexpr std::int64_t most_elements = 2048;
-  const int group = sizes.size("block_k");
-  const std::int64_t steps = ceil_div(ceil_div(sizes.size("K"), group), tiling.split_k);
-  return tiling.block_k == group && sizes.batch() <= tiling.block_m &&
-         tiling.block_m * steps * group <= most_elements;
-}
-
-Calls bind_linear(const Operands& in, const Knobs& knobs) {
-  const TensorView &x = in["x"], &q = in["q"], &scales = in["scales"], &out = in["out"];
-  const MatmulTiling tiling = as_struct<MatmulKnobs>(knobs).tiling;
-  if (out.shape().size() == 0) return {};
-  if (is_worth_fusing(in, tiling))
-    return bind_block_fp8_linear(tiling, launch_options(in, knobs), x, q.dtype(), weights_of(in), out);
-  const Operation& quant = group_quant_operation();
-  const Knobs rows =
-      quant.choose(quant.check(in.device(), {x, q, scales}, {{"group_size", in.size("block_k")}}));
-  Calls calls =
-      bind_group_quant(rows["BLOCK_SIZE_M"], launch_options(in, rows), in.size("block_k"), x, q, scales);
-  calls.push_back(bind_block_fp8_matmul(tiling, launch_options(in, knobs), q, scales, weights_of(in), out));
-  return calls;
-}
 
 std::string refuse_mixed_formats(DType a, DType b) {
   if (is_fnuz(a) == is_fnuz(b)) return {};
@@ -140,7 +100,7 @@ OperationDescription block_matmul(const std::string& format, const Types& types,
                            .with_layout_flag("scale-layout")
                            .with_values(0.001, 0.01, false),
                        weight_scales(), output("out", {"M", "N"}, {bf16, f16, f32})},
-          .bind = bind_matmul,
+          .bind = bind_block_matmul,
           .refusal = [](const Operands& in) { return refuse_mixed_formats(in.dtype("a"), in.dtype("b")); },
           .when_tuning = [](Sizes& sizes) { sizes.set_dtype("b", sizes.dtype("a")); },
           .reference = reference,
@@ -157,7 +117,7 @@ const Operation& block_fp8_linear_operation() {
                        weight_scales(), output("out", {"M", "N"}, {bf16, f16, f32}).may_replace("x"),
                        output("q", {"M", "K"}, fp8_types).with_type_flag("dtype"),
                        output("scales", {"M", "K / block_k"}, f32).with_layout_flag("scale-layout")},
-          .bind = bind_linear,
+          .bind = bind_block_linear,
           .refusal =
               [](const Operands& in) {
                 const std::string reason = refuse_partial_group(in.size("K"), in.size("block_k"));

@@ -6,6 +6,7 @@
 
 #include "kernels/common/thread_columns.h"
 #include "kernels/common/view_arguments.h"
+#include "kernels/gemm/grouped_gemm/shape.h"
 #include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
@@ -105,18 +106,26 @@ void multiply_groups(const GroupedGemmTiling& c, const Form& form, const View& s
 
 }  // namespace
 
-Call bind_grouped_gemm(const GroupedGemmTiling& tiling, const LaunchOptions& options,
-                       const GroupedGemmOperands& operands) {
+Calls bind_grouped_gemm(const Operands& in, const Knobs& knobs) {
   static const auto multiply = kernel("grouped_gemm", multiply_groups);
-  const auto& [problems, b_is_k_by_n, scatter, origins] = operands;
-  const auto count = static_cast<unsigned>(problems.sizes.shape()[0]);
-  const Form form{problems.dtype, static_cast<int>(std::bit_ceil(std::max(count, 32U))), b_is_k_by_n,
-                  scatter.has_value()};
-  const TensorView nothing(problems.sizes.device(), problems.sizes.data(), i32, {0});
-  return multiply.bind(options, tiling, form, any_layout(problems.sizes), any_layout(problems.addresses),
-                       any_layout(problems.leading_dimensions), origins[0], origins[1], origins[2],
-                       any_layout(scatter ? scatter->first_rows : nothing),
-                       any_layout(scatter ? scatter->rows : nothing));
+  const auto origin = [](const std::optional<TensorView>& stack) {
+    return stack ? reinterpret_cast<std::int64_t>(stack->data()) : 0;
+  };
+  const bool scatters = in.find("rows").has_value();
+  const TensorView nothing(in["sizes"].device(), in["sizes"].data(), i32, {0});
+  Calls calls;
+  for (std::int64_t first = 0; first < in.size("problems"); first += max_problems_a_launch) {
+    const std::int64_t count = std::min(in.size("problems") - first, max_problems_a_launch);
+    const auto part = [&](Name table) { return any_layout(in[table].slice(0, first, first + count)); };
+    const Form form{in.dtype("a"), static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(count, 32))),
+                    in.is_on("b_is_k_by_n"), scatters};
+    calls.push_back(multiply.bind(knobs.launch_options(), as_struct<GroupedGemmKnobs>(knobs).tiling, form,
+                                  part("sizes"), part("addresses"), part("leading_dimensions"),
+                                  origin(in.find("a")), origin(in.find("b")), origin(in.find("c")),
+                                  scatters ? part("first_rows") : any_layout(nothing),
+                                  any_layout(in.find("rows").value_or(nothing))));
+  }
+  return calls;
 }
 
 }  // namespace tilewright::kernels

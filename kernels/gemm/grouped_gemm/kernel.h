@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -28,17 +27,7 @@ struct RowScatter {
   TensorView rows;        ///< i32
 };
 
-struct GroupedGemmOperands {
-  GemmProblems problems;
-  bool b_is_k_by_n = false;
-  std::optional<RowScatter> scatter = {};
-  std::array<std::int64_t, 3> origins = {};  ///< Added to the addresses of a, b and c.
-};
-
-/// The operands are taken to have been checked, and to be at most `max_problems_a_launch`.
-Call bind_grouped_gemm(const GroupedGemmTiling& tiling, const LaunchOptions& options,
-                       const GroupedGemmOperands& operands);
-
+Calls bind_grouped_gemm(const Operands& in, const Knobs& knobs);
 /// What `grouped_gemm` launches on the device.
 Calls bind_grouped_gemms(Device device, const GemmProblems& problems, const GroupedGemmOptions& options,
                          const std::optional<RowScatter>& scatter = {});

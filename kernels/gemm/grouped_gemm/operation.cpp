@@ -14,27 +14,6 @@ namespace {
 
 GroupedGemmShape shape_of(const Sizes& sizes) { return {sizes.size("N"), sizes.size("K"), sizes.size("G")}; }
 
-Calls bind(const Operands& in, const Knobs& knobs) {
-  const auto origin = [](const std::optional<TensorView>& stack) {
-    return stack ? reinterpret_cast<std::int64_t>(stack->data()) : 0;
-  };
-  const std::int64_t count = in.size("problems");
-  Calls calls;
-  for (std::int64_t first = 0; first < count; first += max_problems_a_launch) {
-    const auto part = [&](const TensorView& table) {
-      return table.slice(0, first, std::min(count, first + max_problems_a_launch));
-    };
-    GroupedGemmOperands operands{
-        .problems = {in.dtype("a"), part(in["sizes"]), part(in["addresses"]), part(in["leading_dimensions"])},
-        .b_is_k_by_n = in.is_on("b_is_k_by_n"),
-        .origins = {origin(in.find("a")), origin(in.find("b")), origin(in.find("c"))}};
-    if (in.find("rows")) operands.scatter = {part(in["first_rows"]), in["rows"]};
-    calls.push_back(
-        bind_grouped_gemm(as_struct<GroupedGemmKnobs>(knobs).tiling, knobs.launch_options(), operands));
-  }
-  return calls;
-}
-
 void when_tuning(Sizes& sizes) {
   const int count = sizes.size("G");
   if (count > max_problems_a_launch || !std::has_single_bit(static_cast<unsigned>(count)))
@@ -105,7 +84,7 @@ const Operation& grouped_gemm_operation() {
                       flagless("problems"),
                       flagless("listed_rows")},
           .options = {host_option("b_is_k_by_n"), host_option("batch_invariant")},
-          .bind = bind,
+          .bind = bind_grouped_gemm,
           .when_tuning = when_tuning,
           .reference = reference,
           .flops = "2 * G * M * N * K",
@@ -129,7 +108,7 @@ Calls bind_grouped_gemms(Device device, const GemmProblems& problems, const Grou
        {"K", options.typical_k},
        {"b_is_k_by_n", options.b_is_k_by_n},
        {"batch_invariant", options.batch_invariant}});
-  return bind(operands, operation.choose(operands, options.config));
+  return bind_grouped_gemm(operands, operation.choose(operands, options.config));
 }
 
 }  // namespace kernels

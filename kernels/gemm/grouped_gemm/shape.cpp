@@ -16,11 +16,15 @@ int block_for(std::int64_t extent, int greatest) {
 
 int stages_that_fit(const DeviceProperties& device, const GroupedGemmKnobs& knobs) {
   const auto& [block_m, block_n, block_k, split_k] = knobs.tiling;
-  // The warps may pad either operand to 16 rows each.
-  const int rows = std::min(block_m, block_n) + std::max({block_m, block_n, 16 * knobs.num_warps});
-  const int sums = split_k > 1 ? block_m * block_n * 4 : 0;
-  const int room = device.shared_bytes - 8192 - sums - rows * 32;
-  return room / (rows * std::max(block_k, 16) * 2);
+  // Tiles of pointers and rows pass through shared memory between layouts.
+  const int held = 4096 + (32 * (block_m + block_n));
+  return DotLoop{.rows = block_m,
+                 .columns = block_n,
+                 .step_bytes = 2 * block_k,
+                 .num_warps = knobs.num_warps,
+                 .split = split_k,
+                 .held_bytes = held}
+      .stages_that_fit(device);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include "kernels/common/dot_product.h"
+#include "kernels/common/integers.h"
+#include "kernels/common/view_arguments.h"
 #include "kernels/gemm/router_gemm/shape.h"
 #include "tilewright/error.h"
 #include "tilewright/kernels.h"
@@ -9,17 +11,46 @@ namespace tilewright {
 namespace kernels {
 namespace {
 
+Tile product(const RouterTiling& c, const View& x, const View& weight, const Index& m, const Index& n,
+             const Range& steps) {
+  Tile acc = zeros({c.block_m, c.block_n}, f32);
+  for (const Index& k : steps)
+    acc += dot(x.load({m, k}, {c.block_m, c.block_k}), weight.load({n, k}, {c.block_n, c.block_k}).t());
+  return acc;
+}
+
+void sum_in_order(const RouterTiling& c, const View& x, const View& weight, const View& out) {
+  for (const auto& [m, n] : tiles_of(out, {c.block_m, c.block_n})) {
+    const Range steps = range(0, x.extent(1), c.block_k).split(c.split_k);
+    out.store({m, n}, product(c, x, weight, m, n, steps).to(out.dtype()));
+  }
+}
+
+void sum_atomically(const RouterTiling& c, const View& x, const View& weight, const View& out) {
+  const std::int64_t depth = known_extent(x, 1);
+  const std::int64_t each = round_up(std::max<std::int64_t>(ceil_div(depth, c.split_k), 1), c.block_k);
+  const Index share = std::in_range<int>(each) ? Index(static_cast<int>(each)) : Index(each);
+  for (const auto& [part, m, n] :
+       tiles_of({ceil_div(depth, each), out.extent(0), out.extent(1)}, {1, c.block_m, c.block_n})) {
+    const Index first = part * share;
+    out.atomic(Atomic::add, {m, n}, product(c, x, weight, m, n, range(first, first + share, c.block_k)));
+  }
+}
+
 RouterShape shape_of(const Sizes& sizes) { return {sizes.size("N"), sizes.size("K"), sizes.is_on("atomic")}; }
 
 Call bind(const Operands& in, const Knobs& knobs) {
+  static const auto ordered = kernel("router_gemm", sum_in_order);
+  static const auto atomic = kernel("router_gemm_atomic", sum_atomically);
   const RouterTiling tiling = as_struct<RouterKnobs>(knobs).tiling;
   if (!in.is_on("atomic") && tiling.split_k > most_ordered_parts) {
     throw InputError(
         fmt::format("router_gemm: \"split_k\" is {}, but must be from 1 to {} unless the sums are atomic",
                     tiling.split_k, most_ordered_parts));
   }
-  return bind_router_gemm(tiling, knobs.launch_options(), in.is_on("atomic"), in["x"], in["weight"],
-                          in["out"]);
+  return (in.is_on("atomic") ? atomic : ordered)
+      .bind(knobs.launch_options(), tiling, with_known_width(in["x"]), with_known_shape(in["weight"]),
+            with_known_width(in["out"]));
 }
 
 std::string refusal(const Operands& in) {

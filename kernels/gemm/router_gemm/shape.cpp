@@ -32,21 +32,15 @@ std::int64_t step_count(const RouterShape& shape, const RouterTiling& tiling) {
 /// With `resident` blocks on a multiprocessor.
 int stages_in_share(const RouterShape& shape, const DeviceProperties& device, const RouterKnobs& knobs,
                     int resident) {
-  constexpr int mbarriers_and_alignment = 3072;
-  const RouterTiling& tiling = knobs.tiling;
-  const bool is_hopper = multiplies_in_warp_groups(device);
-  const int least = is_hopper && knobs.num_warps >= 4 ? group_rows : shortest_tile;
-  const int wide = std::max({tiling.block_m, tiling.block_n, least});
-  const int narrow = std::min(tiling.block_m, tiling.block_n);
-  const int stage = (wide + narrow) * tiling.block_k * element_bytes;
-  if (device.kind != DeviceKind::cuda)
-    return stage <= device.shared_bytes || device.kind == DeviceKind::cpu ? 2 : 0;
-  const int senders = is_hopper && !shape.is_atomic ? tiling.split_k - 1 : 0;
-  const auto owned_warps = static_cast<int>(ceil_div(knobs.num_warps, senders + 1));
-  const int sums = 4 * wide * narrow;
-  const int received_sums = owned_warps * senders * (sums / knobs.num_warps);
-  const int room = (device.shared_bytes / resident) - mbarriers_and_alignment - sums - received_sums;
-  return room / stage;
+  const auto& [block_m, block_n, block_k, split_k] = knobs.tiling;
+  const int stages = DotLoop{.rows = block_m,
+                             .columns = block_n,
+                             .step_bytes = block_k * element_bytes,
+                             .num_warps = knobs.num_warps,
+                             .split = shape.is_atomic ? 1 : split_k,
+                             .held_bytes = device.kind == DeviceKind::cuda ? 4 * block_m * block_n : 0}
+                         .stages_that_fit(device, resident);
+  return device.kind == DeviceKind::cuda ? stages : stages > 0 || device.kind == DeviceKind::cpu ? 2 : 0;
 }
 
 /// Two blocks must fit on a Hopper multiprocessor, or some clusters of 8 would wait for others to end.

@@ -6,12 +6,20 @@
 #include <vector>
 
 #include "kernels/common/planner.h"
-#include "kernels/gemm/router_gemm/kernel.h"
 
 namespace tilewright::kernels {
 
 /// Without atomics, the parts of K are the blocks of one cluster.
 constexpr int most_ordered_parts = 8;
+
+struct RouterTiling {
+  int block_m = 0;
+  int block_n = 0;
+  int block_k = 0;
+  int split_k = 1;
+
+  bool operator==(const RouterTiling&) const = default;
+};
 
 struct RouterKnobs {
   RouterTiling tiling;

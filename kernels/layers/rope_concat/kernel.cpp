@@ -69,20 +69,39 @@ void rotate_and_join(int rows, bool interleaved, const Scalar<std::int32_t>& q_t
       });
 }
 
+/// The queries or the keys, as [T, H, ..]. The output is in two views, so that no barrier parts their stores.
+struct RopeSide {
+  TensorView nope, pe, nope_out, pe_out;
+};
+
+RopeSide side_of(const std::optional<TensorView>& nope, const TensorView& pe, const TensorView& out) {
+  const std::int64_t heads = out.shape()[1], r = pe.shape()[2], d = out.shape()[2] - r;
+  Shape strides = pe.strides();
+  if (pe.shape()[1] != heads) strides[1] = 0;
+  const TensorView nope_out = out.slice(2, 0, d);
+  return {nope && d > 0 ? *nope : nope_out,
+          {pe.device(), pe.data(), pe.dtype(), {pe.shape()[0], heads, r}, strides},
+          nope_out,
+          out.slice(2, d, d + r)};
+}
+
 }  // namespace
 
-Call bind_rope_concat(int rows, int num_warps, bool interleaved, const TensorView& positions,
-                      const TensorView& cos_sin, const RopeSide& q, const RopeSide& k) {
+Call bind_rope_concat(const Operands& in, const Knobs& knobs) {
   static const auto rotate = kernel("rope_concat", rotate_and_join);
+  const int rows = knobs["BLOCK_SIZE_M"];
+  const RopeSide q = side_of(in.find("q_nope"), in["q_pe"], in["q_out"]);
+  const RopeSide k = side_of(in.find("k_nope"), in["k_pe"], in["k_out"]);
   const auto tiles = [&](const RopeSide& side) {
     const Tiling tiling(rows, side.pe.shape()[1]);
     return ceil_div(side.pe.shape()[0], tiling.tokens) * tiling.across;
   };
   const auto heads = [](const TensorView& view) { return ViewArgument(view).with_constant_extents({1, 2}); };
-  return rotate.bind({.num_warps = num_warps, .grid = {tiles(q) + tiles(k)}}, rows, interleaved,
-                     static_cast<std::int32_t>(tiles(q)), any_layout(positions), with_known_width(cos_sin),
-                     heads(q.nope), heads(q.pe), heads(q.nope_out), heads(q.pe_out), heads(k.nope),
-                     heads(k.pe), heads(k.nope_out), heads(k.pe_out));
+  return rotate.bind({.num_warps = knobs["num_warps"], .grid = {tiles(q) + tiles(k)}}, rows,
+                     in.is_on("interleaved"), static_cast<std::int32_t>(tiles(q)),
+                     any_layout(in["positions"]), with_known_width(in["cos_sin"]), heads(q.nope), heads(q.pe),
+                     heads(q.nope_out), heads(q.pe_out), heads(k.nope), heads(k.pe), heads(k.nope_out),
+                     heads(k.pe_out));
 }
 
 }  // namespace tilewright::kernels

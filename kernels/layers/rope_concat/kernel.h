@@ -1,16 +1,10 @@
 #pragma once
 
-#include "tilewright/call.h"
+#include "tilewright/operands.h"
 
 namespace tilewright::kernels {
 
-/// The queries or the keys, as [T, H, ..]. The output is in two views, so that no barrier parts their stores.
-struct RopeSide {
-  TensorView nope, pe, nope_out, pe_out;
-};
-
-/// A program takes `rows` heads, of one token or of several. The operands are taken to have been checked.
-Call bind_rope_concat(int rows, int num_warps, bool interleaved, const TensorView& positions,
-                      const TensorView& cos_sin, const RopeSide& q, const RopeSide& k);
+/// A program takes BLOCK_SIZE_M heads, of one token or of several.
+Call bind_rope_concat(const Operands& in, const Knobs& knobs);
 
 }  // namespace tilewright::kernels

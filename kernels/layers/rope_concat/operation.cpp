@@ -19,23 +19,6 @@ std::int64_t all_heads(const Sizes& sizes) {
   return sizes.batch() * (sizes.size("heads") + sizes.size("kv_heads"));
 }
 
-RopeSide side_of(const std::optional<TensorView>& nope, const TensorView& pe, const TensorView& out) {
-  const std::int64_t heads = out.shape()[1], r = pe.shape()[2], d = out.shape()[2] - r;
-  Shape strides = pe.strides();
-  if (pe.shape()[1] != heads) strides[1] = 0;
-  const TensorView nope_out = out.slice(2, 0, d);
-  return {nope && d > 0 ? *nope : nope_out,
-          {pe.device(), pe.data(), pe.dtype(), {pe.shape()[0], heads, r}, strides},
-          nope_out,
-          out.slice(2, d, d + r)};
-}
-
-Call bind(const Operands& in, const Knobs& knobs) {
-  return bind_rope_concat(knobs["BLOCK_SIZE_M"], knobs["num_warps"], in.is_on("interleaved"), in["positions"],
-                          in["cos_sin"], side_of(in.find("q_nope"), in["q_pe"], in["q_out"]),
-                          side_of(in.find("k_nope"), in["k_pe"], in["k_out"]));
-}
-
 std::string refusal(const Operands& in) {
   const std::int64_t d = in.size("nope_dim"), r = in.size("rope_dim");
   if (r == 0 || r % 2 != 0)
@@ -167,7 +150,7 @@ const Operation& rope_concat_operation() {
       // The heads of one program, over all its tokens.
       .knobs = {{.name = "BLOCK_SIZE_M", .values = {1}, .greatest = 256, .is_power_of_two = true},
                 {"num_warps", {4}}},
-      .bind = bind,
+      .bind = bind_rope_concat,
       .infer = infer,
       .refusal = refusal,
       .when_tuning = when_tuning,

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstring>
 
-#include "dsl/launch/overlap.h"
 #include "kernels/common/integers.h"
 #include "kernels/lora/grouped_gemm/workspace.h"
 
@@ -13,7 +12,7 @@ namespace {
 
 using kernels::LoraGemmWorkspace;
 
-constexpr const detail::OperandChecker& checker = kernels::lora_gemm_checker;
+constexpr const OperandChecker& checker = kernels::lora_gemm_checker;
 constexpr std::int64_t max_tokens = kernels::max_lora_gemm_tokens;
 constexpr std::int64_t element_bytes = 2;
 
@@ -30,12 +29,7 @@ void check_workspace(const Stream& stream, const TensorView& workspace, const Lo
 
 std::vector<TensorView> checked_outputs(const TensorView& x, std::span<const TensorView> outs,
                                         const TensorView& workspace) {
-  const auto require_apart = [](std::string_view name, const TensorView& first, std::string_view other,
-                                const TensorView& second) {
-    if (detail::may_overlap(first, second))
-      checker.fail(fmt::format("{} overlaps {}. Give each memory of its own.", name, other));
-  };
-  require_apart("x", x, "the workspace", workspace);
+  checker.require_apart("x", x, "the workspace", workspace);
   std::vector<TensorView> matrices;
   for (const TensorView& out : outs) {
     const TensorView& matrix = matrices.emplace_back(checker.merge_rows("an output", out));
@@ -43,9 +37,9 @@ std::vector<TensorView> checked_outputs(const TensorView& x, std::span<const Ten
     checker.require_within("an output's N", matrix.shape()[1], 0, max_extent);
     kernels::require_addressable("an output", matrix, workspace);
     checker.require_distinct_elements("an output", matrix);
-    require_apart("an output", matrix, "the workspace", workspace);
+    checker.require_apart("an output", matrix, "the workspace", workspace);
     for (const TensorView& earlier : std::span(matrices).first(matrices.size() - 1))
-      require_apart("an output", matrix, "another", earlier);
+      checker.require_apart("an output", matrix, "another", earlier);
   }
   return matrices;
 }

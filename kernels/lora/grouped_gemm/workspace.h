@@ -1,12 +1,12 @@
 // What the two forms of `lora_grouped_gemm` share: the workspace, and the two products over its tables.
 #pragma once
 
-#include "dsl/operation/operand_checker.h"
 #include "kernels/gemm/grouped_gemm/kernel.h"
+#include "tilewright/operand_checker.h"
 
 namespace tilewright::kernels {
 
-constexpr detail::OperandChecker lora_gemm_checker("lora_grouped_gemm");
+constexpr OperandChecker lora_gemm_checker("lora_grouped_gemm");
 constexpr int max_lora_modules = 64;
 constexpr int max_lora_gemm_tokens = (1 << 30) - 1;
 constexpr int max_weight_index = 1 << 20;

@@ -1,8 +1,10 @@
 #include "kernels/sampling/token_logprobs/kernel.h"
 
+#include <bit>
 #include <limits>
 #include <numbers>
 
+#include "kernels/common/integers.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/sampling/token_logprobs/top_keys.h"
 #include "tilewright/tilewright.h"
@@ -102,27 +104,37 @@ void finish(int top, const View& logits, const View& temperatures, const View& p
   });
 }
 
-ViewArgument by_row(const TensorView& matrix) { return any_layout(matrix).with_constant_extents({1}); }
-
 }  // namespace
 
-Call bind_summarise_logits(int chunk, int num_warps, bool with_maxima, const TensorView& logits,
-                           const TensorView& temperatures, const LogitSummaries& summaries) {
-  static const auto summariser = kernel("summarise_logits", summarise);
-  return summariser.bind({.num_warps = num_warps}, chunk, with_maxima, with_known_width(logits),
-                         any_layout(temperatures), by_row(summaries.peaks), by_row(summaries.sums),
-                         by_row(summaries.nans), by_row(summaries.maxima));
+int rounded_top(const Sizes& sizes) {
+  const int k = sizes.size("top_k");
+  return k == 0 ? 0 : static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(k, 8))));
 }
 
-Call bind_finish_logprobs(int top, int num_warps, const TensorView& logits, const TensorView& temperatures,
-                          const LogitSummaries& summaries, const TokenRequests& requests,
-                          const TokenLogprobs& out) {
+Calls bind_token_logprobs(const Operands& in, const Knobs& knobs) {
+  static const auto summariser = kernel("summarise_logits", summarise);
   static const auto finisher = kernel("finish_logprobs", finish);
-  return finisher.bind({.num_warps = num_warps, .grid = {logits.shape()[0], top > 0 ? 2 : 1}}, top,
-                       with_known_width(logits), any_layout(temperatures), by_row(summaries.peaks),
-                       by_row(summaries.sums), by_row(summaries.nans), by_row(summaries.maxima),
-                       any_layout(requests.indptr), any_layout(requests.ids), any_layout(out.requested),
-                       any_layout(out.top_logprobs), any_layout(out.top_ids), any_layout(out.had_nan));
+  if (in.batch() == 0) return {};
+  const int chunk = knobs["BLOCK_SIZE_N"], top = rounded_top(in);
+  const TensorView& scratch = in["scratch"];
+  std::int64_t used = 0;
+  const auto take = [&](std::int64_t logits_each) {
+    const Shape shape = {in.batch(), ceil_div(in.size("vocab"), logits_each)};
+    const std::int64_t begin = std::exchange(used, used + shape.size() * size_in_bytes(f32));
+    return with_known_width({scratch.device(), scratch.slice(0, begin, used).data(), f32, shape})
+        .with_any_layout();
+  };
+  // For each chunk: its greatest logit, its sum of exponentials relative to that, and 1 if it has a NaN. For
+  // each group: its greatest logit.
+  const ViewArgument peaks = take(chunk), sums = take(chunk), nans = take(chunk), maxima = take(logit_group);
+  const ViewArgument logits = with_known_width(in["logits"]), temperatures = any_layout(in["temperatures"]);
+  Calls calls = summariser.bind({.num_warps = knobs["num_warps"]}, chunk, top > 0, logits, temperatures,
+                                peaks, sums, nans, maxima);
+  calls.push_back(finisher.bind(
+      {.num_warps = knobs["finish_warps"], .grid = {in.batch(), top > 0 ? 2 : 1}}, top, logits, temperatures,
+      peaks, sums, nans, maxima, any_layout(in["indptr"]), any_layout(in["ids"]), any_layout(in["requested"]),
+      any_layout(in["top_logprobs"]), any_layout(in["top_ids"]), any_layout(in["had_nan"])));
+  return calls;
 }
 
 }  // namespace tilewright::kernels

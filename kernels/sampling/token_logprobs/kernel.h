@@ -3,30 +3,14 @@
 // only those groups are read again.
 #pragma once
 
-#include <cstdint>
-
-#include "tilewright/call.h"
-#include "tilewright/logprobs.h"
+#include "tilewright/operands.h"
 
 namespace tilewright::kernels {
 
 constexpr int logit_group = 128;
 
-/// f32 matrices with a row for each of the logits'.
-struct LogitSummaries {
-  TensorView peaks;   ///< For each chunk: its greatest logit,
-  TensorView sums;    ///< its sum of exponentials relative to that,
-  TensorView nans;    ///< and 1 if it has a NaN.
-  TensorView maxima;  ///< For each group: its greatest logit.
-};
-
-/// `chunk` is a multiple of the group. The operands are taken to have been checked.
-Call bind_summarise_logits(int chunk, int num_warps, bool with_maxima, const TensorView& logits,
-                           const TensorView& temperatures, const LogitSummaries& summaries);
-
-/// `top` is k rounded up to a power of two, or 0.
-Call bind_finish_logprobs(int top, int num_warps, const TensorView& logits, const TensorView& temperatures,
-                          const LogitSummaries& summaries, const TokenRequests& requests,
-                          const TokenLogprobs& out);
+/// Values of k share a variant: 0, or a power of two from 8.
+int rounded_top(const Sizes& sizes);
+Calls bind_token_logprobs(const Operands& in, const Knobs& knobs);
 
 }  // namespace tilewright::kernels

@@ -1,11 +1,10 @@
 #include <fmt/format.h>
 
-#include <bit>
-
-#include "dsl/operation/operand_checker.h"
 #include "kernels/common/integers.h"
 #include "kernels/sampling/token_logprobs/kernel.h"
 #include "kernels/sampling/token_logprobs/reference.h"
+#include "tilewright/logprobs.h"
+#include "tilewright/operand_checker.h"
 #include "tilewright/operation.h"
 
 namespace tilewright {
@@ -18,30 +17,6 @@ constexpr int max_top = 64;
 constexpr int max_requests = (1 << 30) - 1;
 /// Of the logits of one program of the first launch.
 constexpr int least_chunk = 1024, greatest_chunk = 32768;
-
-/// Values of k share a variant: 0, or a power of two from 8.
-int rounded_top(const Sizes& sizes) {
-  const int k = sizes.size("top_k");
-  return k == 0 ? 0 : static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(k, 8))));
-}
-
-Calls bind(const Operands& in, const Knobs& knobs) {
-  if (in.batch() == 0) return {};
-  const TensorView &logits = in["logits"], &temperatures = in["temperatures"], &scratch = in["scratch"];
-  const int chunk = knobs["BLOCK_SIZE_N"], top = rounded_top(in);
-  std::int64_t used = 0;
-  const auto take = [&](std::int64_t logits_each) {
-    const Shape shape = {in.batch(), ceil_div(in.size("vocab"), logits_each)};
-    const std::int64_t begin = std::exchange(used, used + shape.size() * size_in_bytes(f32));
-    return TensorView(scratch.device(), scratch.slice(0, begin, used).data(), f32, shape);
-  };
-  const LogitSummaries summaries{take(chunk), take(chunk), take(chunk), take(logit_group)};
-  Calls calls = bind_summarise_logits(chunk, knobs["num_warps"], top > 0, logits, temperatures, summaries);
-  calls.push_back(bind_finish_logprobs(top, knobs["finish_warps"], logits, temperatures, summaries,
-                                       {in["indptr"], in["ids"]},
-                                       {in["requested"], in["top_logprobs"], in["top_ids"], in["had_nan"]}));
-  return calls;
-}
 
 std::string refusal(const Operands& in) {
   if (in.size("top_k") > in.size("vocab"))
@@ -178,7 +153,7 @@ const Operation& token_logprobs_operation() {
                  .least = least_chunk},
                 {"num_warps", {4}},
                 {.name = "finish_warps", .values = {4}, .greatest = 16, .is_power_of_two = true}},
-      .bind = bind,
+      .bind = bind_token_logprobs,
       .refusal = refusal,
       .when_tuning = when_tuning,
       .reference = reference,
@@ -196,7 +171,7 @@ const Operation& token_logprobs_operation() {
 
 std::int64_t token_logprobs_scratch_bytes(std::int64_t rows, std::int64_t vocabulary) {
   using namespace kernels;
-  constexpr detail::OperandChecker checker("token_logprobs");
+  constexpr OperandChecker checker("token_logprobs");
   checker.require_within("the number of rows", rows, 0, max_rows);
   checker.require_within("the vocabulary", vocabulary, 1, max_vocabulary);
   return rows * (3 * ceil_div(vocabulary, least_chunk) + ceil_div(vocabulary, logit_group)) *

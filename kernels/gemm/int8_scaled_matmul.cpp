@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "kernels/common/dot_product.h"
-#include "kernels/gemm/int8_scaled_matmul/kernel.h"
+#include "kernels/common/view_arguments.h"
 #include "kernels/gemm/shape.h"
 #include "tilewright/kernels.h"
 
@@ -12,13 +12,35 @@ namespace {
 /// One more product of -128 and -128 would overflow the sum.
 constexpr int longest_k = max_extent / (128 * 128);
 
+void scaled_matmul(const MatmulTiling& c, bool has_bias, const View& a, const View& b, const View& a_scale,
+                   const View& b_scale, const View& bias, const View& out) {
+  for_each_tile(c, out, [&](const Index& m, const Index& n) {
+    const Tile row_scales = a_scale.load({m}, {c.block_m}).unsqueeze(1);
+    const Tile column_scales = b_scale.load({n}, {c.block_n});
+    const Tile offsets = has_bias ? bias.load({n}, {c.block_n}) : Tile();
+    Tile sums = zeros({c.block_m, c.block_n}, i32);
+    for (const Index& k : range(0, b.extent(1), c.block_k).split(c.split_k).unroll(c.unroll)) {
+      sums += dot(a.load({m, k}, {c.block_m, c.block_k}), b.load({n, k}, {c.block_n, c.block_k}).t());
+    }
+    const Tile by_row = sums * row_scales;
+    out.store({m, n},
+              (has_bias ? fma(by_row, column_scales, offsets) : by_row * column_scales).to(out.dtype()));
+  });
+}
+
 MatmulShape shape_of(const Sizes& sizes) {
   return {sizes.size("N"), sizes.size("K"), i8, sizes.dtype("out")};
 }
 
 Call bind(const Operands& in, const Knobs& knobs) {
-  return bind_int8_scaled_matmul(as_struct<MatmulKnobs>(knobs).tiling, knobs.launch_options(), in["a"],
-                                 in["b"], in["a_scale"], in["b_scale"], in.find("bias"), in["out"]);
+  static const auto matmul = kernel("int8_scaled_matmul", scaled_matmul);
+  const auto columns = [](const TensorView& vector) {
+    return ViewArgument(vector).with_constant_extents({0});
+  };
+  return matmul.bind(knobs.launch_options(), as_struct<MatmulKnobs>(knobs).tiling, in.is_on("bias"),
+                     with_known_width(in["a"]), with_known_shape(in["b"]), any_layout(in["a_scale"]),
+                     columns(in["b_scale"]), columns(in.find("bias").value_or(in["b_scale"])),
+                     with_known_width(in["out"]));
 }
 
 std::string refusal(const Operands& in) {

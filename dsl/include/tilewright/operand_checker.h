@@ -6,7 +6,7 @@
 
 #include "tilewright/tensor.h"
 
-namespace tilewright::detail {
+namespace tilewright {
 
 class OperandChecker {
  public:
@@ -20,6 +20,8 @@ class OperandChecker {
   /// Two elements of an output must not share an address. With over two axes, each stride must step over all
   /// that the smaller ones reach.
   void require_distinct_elements(std::string_view name, const TensorView& out) const;
+  void require_apart(std::string_view name, const TensorView& operand, std::string_view other_name,
+                     const TensorView& other) const;
   void require_within(std::string_view name, std::int64_t value, std::int64_t least,
                       std::int64_t greatest) const {
     if (value < least || value > greatest) refuse_value(name, value, least, greatest);
@@ -33,4 +35,4 @@ class OperandChecker {
   std::string_view function_;
 };
 
-}  // namespace tilewright::detail
+}  // namespace tilewright

@@ -1,5 +1,5 @@
 #include "kernels/common/dot_product.h"
-#include "kernels/gemm/matmul/kernel.h"
+#include "kernels/common/view_arguments.h"
 #include "kernels/gemm/shape.h"
 #include "tilewright/kernels.h"
 
@@ -7,13 +7,24 @@ namespace tilewright {
 namespace kernels {
 namespace {
 
+void dense_matmul(const MatmulTiling& c, const View& a, const View& b, const View& out) {
+  for_each_tile(c, out, [&](const Index& m, const Index& n) {
+    Tile acc = zeros({c.block_m, c.block_n}, f32);
+    for (const Index& k : range(0, a.extent(1), c.block_k).split(c.split_k).unroll(c.unroll)) {
+      acc += dot(a.load({m, k}, {c.block_m, c.block_k}), b.load({k, n}, {c.block_k, c.block_n}));
+    }
+    out.store({m, n}, acc.to(out.dtype()));
+  });
+}
+
 MatmulShape shape_of(const Sizes& sizes) {
   return {sizes.size("N"), sizes.size("K"), sizes.dtype("a"), sizes.dtype("out")};
 }
 
 Call bind(const Operands& in, const Knobs& knobs) {
-  return bind_matmul(as_struct<MatmulKnobs>(knobs).tiling, knobs.launch_options(), in["a"], in["b"],
-                     in["out"]);
+  static const auto matmul = kernel("matmul", dense_matmul);
+  return matmul.bind(knobs.launch_options(), as_struct<MatmulKnobs>(knobs).tiling, with_known_width(in["a"]),
+                     with_known_shape(in["b"]), with_known_width(in["out"]));
 }
 
 Reference reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
