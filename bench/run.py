@@ -5,6 +5,7 @@ Prints Markdown. Exits with 1 if a result is wrong, a kernel crashed, or a case 
 """
 
 import argparse
+import contextlib
 import importlib.metadata
 import json
 import math
@@ -24,7 +25,7 @@ except ModuleNotFoundError as error:
 
 from cases._models import draw
 from harness.case import Setup, Size
-from harness.processes import precompile
+from harness.processes import Worker, precompile
 from harness.report import Report, overview
 from harness.runner import Plan, compile_jobs, run
 from harness.sglang_files import find_package
@@ -123,6 +124,12 @@ def describe_environment(setup: Setup) -> dict[str, str]:
     return {"On": device, "CUDA": str(torch.version.cuda), "torch": str(torch.__version__), **versions}
 
 
+def save(file: Path | None, environment: dict[str, str], reports: list[Report]) -> None:
+    if file is not None:
+        results = {"environment": environment, "kernels": {each.name: each.to_json() for each in reports}}
+        file.write_text(json.dumps(results, indent=2) + "\n")
+
+
 def main() -> int:
     arguments = parse_arguments()
     deadline = time.monotonic() + arguments.time_limit
@@ -145,16 +152,14 @@ def main() -> int:
     if left := precompile(jobs, arguments.jobs, (deadline - time.monotonic()) / 2, arguments.patience):
         log(f"--time-limit left {left} of them to compile while timing")
 
-    for report, result in run(plan, reports, arguments.patience, deadline):
-        if result is None:
+    with contextlib.closing(Worker(arguments.patience, deadline)) as worker:
+        for report in reports:
+            for result in run(plan, report, worker):
+                times = ", ".join(f"{who} {result.cell(who)}" for who in result.entrants)
+                log(f"{report.name}, {result.case.title}: {times}")
+                save(arguments.json, environment, reports)  # An interrupted run keeps what it measured.
+            save(arguments.json, environment, reports)
             print(f"\n{report.to_markdown()}", flush=True)
-        else:
-            times = ", ".join(f"{who} {result.cell(who)}" for who in result.entrants)
-            log(f"{report.name}, {result.case.title}: {times}")
-        # After every case, so that an interrupted run keeps what it measured.
-        if arguments.json is not None:
-            results = {"environment": environment, "kernels": {each.name: each.to_json() for each in reports}}
-            arguments.json.write_text(json.dumps(results, indent=2) + "\n")
     print(f"\n{overview(reports)}")
     return 0 if len(loaded) == len(arguments.kernels) and all(each.is_sound() for each in reports) else 1
 

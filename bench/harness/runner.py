@@ -1,23 +1,21 @@
 """Compiles for all kernels at once, then times them in turn, in processes that may fault or hang."""
 
+import contextlib
 import functools
 import importlib
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from harness.case import Benchmark, Case, Config, Launcher, Operands, Setup, spell
-from harness.measure import FINALISTS, Contender, Outcome, Status, measure
-from harness.processes import Job, Send, WorkerError, messages_from
+from harness.measure import FINALISTS, Announce, Contender, Outcome, Outcomes, Status, measure
+from harness.processes import Job, Worker, WorkerError
 from harness.report import OURS, Report, Result
 from tilewright_tuner.timing import use_capturable_stream
 
 ATTEMPTS = 3  # For each kernel.
-
-Crashes = Mapping[tuple[str, Contender], Outcome]  # By kernel and contender.
 
 
 @dataclass(frozen=True)
@@ -83,65 +81,50 @@ def _operands_to_compile_with(plan: Plan, kernel: str, index: int) -> Operands:
     return plan.benchmark(kernel).cases[index].make_operands()
 
 
-def _launch_once(plan: Plan, kernel: str, index: int, contender: Contender) -> None:
-    plan.launchers(kernel, index)[contender](_operands_to_compile_with(plan, kernel, index))
+def _launch_once(plan: Plan, kernel: str, index: int, contender: Contender, _: Announce) -> None:
+    with contextlib.suppress(Exception):
+        plan.launchers(kernel, index)[contender](_operands_to_compile_with(plan, kernel, index))
+    if torch.cuda.is_initialized():
+        # After a fault this ends the worker, which would otherwise fail every job that is left.
+        torch.cuda.synchronize()
 
 
-@dataclass(frozen=True)
-class _Running:
-    contender: Contender | None
+_use_one_stream = functools.cache(use_capturable_stream)
 
 
-def _measure_all(plan: Plan, cases: Sequence[tuple[str, int]], crashes: Crashes, send: Send) -> None:
+def _measure(
+    plan: Plan, kernel: str, index: int, crashed: Outcomes, announce: Announce
+) -> tuple[Outcomes, Outcomes]:
     if not plan.setup.rehearsal:
-        use_capturable_stream()
-    for kernel, index in cases:
-        everyone = plan.launchers(kernel, index)
-        crashed = {each: crashes[kernel, each] for each in everyone if (kernel, each) in crashes}
-        launchers = {each: launch for each, launch in everyone.items() if each not in crashed}
-        case = plan.benchmark(kernel).cases[index]
-        outcomes, screened = measure(case, launchers, plan.setup.rehearsal, lambda who: send(_Running(who)))
-        send((outcomes | crashed, screened))
+        _use_one_stream()
+    launchers = {
+        each: launch for each, launch in plan.launchers(kernel, index).items() if each not in crashed
+    }
+    return measure(plan.benchmark(kernel).cases[index], launchers, plan.setup.rehearsal, announce)
 
 
-def run(
-    plan: Plan, reports: Sequence[Report], patience: float, deadline: float
-) -> Iterator[tuple[Report, Result | None]]:
-    """Fills in `reports`. Yields each result, and None at the end of each kernel.
+def run(plan: Plan, report: Report, worker: Worker) -> Iterator[Result]:
+    """Fills in `report`, and yields each result.
 
-    One process serves them all, since starting one takes seconds. If a contender takes it down, a new one
-    goes on without that contender. Any other failure ends only that kernel.
+    If a contender takes the worker down, the cases go on without it. Any other failure ends them.
     """
-    crashes: dict[tuple[str, Contender], Outcome] = {}
-    messages = None
-    for position, report in enumerate(reports):
-        running = None
-        while not report.is_complete():
-            if time.monotonic() > deadline:
-                report.failures.append("Stopped by --time-limit.")
+    crashed: Outcomes = {}
+    while not report.is_complete() and not worker.is_out_of_time():
+        index = len(report.results)
+        try:
+            outcomes, screened = worker.run(functools.partial(_measure, plan, report.name, index, crashed))
+        except WorkerError as error:
+            if worker.is_out_of_time():
                 break
-            if messages is None:
-                left = [
-                    (each.name, index)
-                    for each in reports[position:]
-                    for index in range(len(each.results), len(each.benchmark.cases))
-                ]
-                messages = messages_from(functools.partial(_measure_all, plan, left, crashes), patience)
-            try:
-                message = next(messages)
-            except WorkerError as error:
-                report.failures.append(f"Failed in {running or 'a step that all contenders share'}: {error}")
-                messages = None
-                if running is None or len(report.failures) == ATTEMPTS:
-                    break
-                crashes[report.name, running] = Outcome(Status.CRASHED, reason=str(error))
-                running = None
-                continue
-            if isinstance(message, _Running):
-                running = message.contender
-            else:
-                report.results.append(Result(report.benchmark.cases[len(report.results)], *message))
-                yield report, report.results[-1]
-        yield report, None
-    if messages is not None:
-        messages.close()
+            running = worker.progress
+            report.failures.append(f"Failed in {running or 'a step that all contenders share'}: {error}")
+            if running is None or len(report.failures) == ATTEMPTS:
+                return
+            crashed[running] = Outcome(Status.CRASHED, reason=str(error))
+            continue
+        outcomes |= {each: crashed[each] for each in plan.launchers(report.name, index) if each in crashed}
+        crashed.pop(Contender(OURS), None)  # No case means anything without us, so we lose only this one.
+        report.results.append(Result(report.benchmark.cases[index], outcomes, screened))
+        yield report.results[-1]
+    if not report.is_complete():
+        report.failures.append("Stopped by --time-limit.")
