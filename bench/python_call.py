@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
+import harness  # noqa: F401 - It puts tilewright_tuner on the path.
 import tilewright
-from harness import sglang_files
 from tilewright.sglang import w8a8_block_fp8_matmul_triton
+from tilewright_tuner.engine import Engine
 
 ROUNDS, CALLS_IN_ROUND = 30, 200
-LOCATIONS = ("kernels/ops/gemm/fp8_kernel.py", "srt/layers/quantization/fp8_kernel.py")
 
 
 def microseconds(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
@@ -33,8 +33,7 @@ def microseconds(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sglang", type=Path, help="an unpacked wheel; default: the installed package")
-    package = sglang_files.find_package(parser.parse_args().sglang)
-    sglang = sglang_files.load_module(package, "w8a8_block_fp8_matmul_triton", LOCATIONS)
+    sglang = Engine("sglang", parser.parse_args().sglang).load("w8a8_block_fp8_matmul_triton")
 
     a, b = (torch.ones(rows, 128, device="cuda").to(torch.float8_e4m3fn) for rows in (1, 128))
     scale, out = torch.ones(1, 1, device="cuda"), torch.empty(1, 128, device="cuda", dtype=torch.float16)

@@ -28,7 +28,7 @@ from harness.case import Setup, Size
 from harness.processes import Worker, precompile
 from harness.report import Report, overview
 from harness.runner import Plan, compile_jobs, run
-from harness.sglang_files import find_package
+from tilewright_tuner.engine_files import find_package
 
 KERNELS = sorted(file.stem for file in Path(__file__).with_name("cases").glob("[a-z]*.py"))
 SIZED_KERNELS = ["block_fp8_matmul", "matmul"]

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from harness import sglang_files
 from harness.case import Operands, Setup, Size, Variants
 from harness.checking import Expected, within
+from tilewright_tuner.engine import LOCATIONS
+from tilewright_tuner.engine_files import generation, load_module
+from tilewright_tuner.subject import dequantised
 
 BLOCK = 128
 HOST_FUNCTIONS = {"fp8": "w8a8_block_fp8_matmul_triton", "int8": "w8a8_block_int8_matmul"}
-FOLDERS = ("kernels/ops/gemm", "kernels/ops/quantization", "srt/layers/quantization")
 TALL_TILES_AND_WARPS = ((64, 32, 4), (64, 64, 4), (64, 128, 4), (128, 64, 4), (128, 128, 8))
 INT8_WEIGHTS = {
     "DeepSeek-V3 gate_up": (4608, 7168),
@@ -39,11 +40,9 @@ def operands(setup: Setup, size: Size, dtype: torch.dtype) -> Operands:
 
 
 def reference(o: Operands) -> Expected:
-    n, k = o.b.shape
-    a_scale = o.a_scale.repeat_interleave(BLOCK, 1)[:, :k]
-    b_scale = o.b_scale.repeat_interleave(BLOCK, 0).repeat_interleave(BLOCK, 1)[:n, :k]
+    a, b = dequantised(o.a, o.a_scale, 1, BLOCK), dequantised(o.b, o.b_scale, BLOCK, BLOCK)
     # Rounding to bf16 costs up to 2^-8 of a value. FP8 tensor cores also drop low bits of their partial sums.
-    return [within((o.a.float() * a_scale) @ (o.b.float() * b_scale).T, 2**-7)]
+    return [within(a @ b.T, 2**-7)]
 
 
 class Tile(NamedTuple):
@@ -73,8 +72,7 @@ class Tile(NamedTuple):
 @functools.cache
 def _load(package: Path, kind: str) -> tuple[dict[str, Any], object]:
     """The file's globals, and its function that reads the shipped configs."""
-    locations = [f"{folder}/{kind}_kernel.py" for folder in FOLDERS]
-    module = sglang_files.load_module(package, HOST_FUNCTIONS[kind], locations)
+    module = load_module(package, HOST_FUNCTIONS[kind], LOCATIONS["sglang"])
     # It warns of each shape for which it ships no config.
     logging.getLogger(module.__name__).setLevel(logging.ERROR)
     return vars(module), getattr(module, f"get_w8a8_block_{kind}_configs")
@@ -84,7 +82,7 @@ def run_sglang(package: Path, tile: Tile | None, o: Operands) -> torch.Tensor:
     """Its own host function. With no `tile`, it takes the one from its shipped file, or else its default."""
     kind = "int8" if o.a.dtype == torch.int8 else "fp8"
     module, shipped = _load(package, kind)
-    has_second_kernel = "_w8a8_block_fp8_matmul_hopper" in module and sglang_files.generation() == 9
+    has_second_kernel = "_w8a8_block_fp8_matmul_hopper" in module and generation() == 9
     if tile is not None and "SPLIT_K" in tile.config() and not has_second_kernel:
         raise ImportError("it needs a Hopper GPU, and a release with the second kernel")
     module[f"get_w8a8_block_{kind}_configs"] = shipped if tile is None else lambda *_: {1: tile.config()}

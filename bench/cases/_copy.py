@@ -21,8 +21,10 @@ def _by_a_kernel(o: Operands) -> Outputs:
 
 def against_a_copy(setup: Setup, case: Case) -> Case:
     def make_operands() -> Operands:
-        original = setup.normal(case.work.bytes_moved // 8, dtype=torch.float32)
-        return Operands(**vars(case.make_operands()), original=original, copy=torch.empty_like(original))
+        o = case.make_operands()
+        o.original = setup.normal(case.work.bytes_moved // 8, dtype=torch.float32)
+        o.copy = torch.empty_like(o.original)
+        return o
 
     # Either may be the faster.
     copies = {"by the driver": _by_the_driver, "by a PyTorch kernel": _by_a_kernel}

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from harness import sglang_files
-from tilewright_tuner.engine_files import Stub
+from tilewright_tuner.engine_files import Stub, load_module
+from tilewright_tuner.fused_moe import sorted_into_blocks
 
-Alignment = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+Alignment = Sequence[torch.Tensor]
 
 
 def _template_arguments(dtype: torch.dtype, *switches: bool) -> list[str]:
@@ -51,10 +51,8 @@ def _aligner(package: Path) -> Callable[..., Alignment]:
         "is_arch_support_pdl": lambda: True,
         "envs": Stub(),
     }
-    cuda = sglang_files.load_module(
-        package, "moe_align_single_cta", ["kernels/ops/moe/moe_align.py"], provided
-    )
-    few = sglang_files.load_module(
+    cuda = load_module(package, "moe_align_single_cta", ["kernels/ops/moe/moe_align.py"], provided)
+    few = load_module(
         package, "moe_align_small_numel", ["kernels/ops/moe/moe_align_small_numel.py"], provided
     )
     provided |= {
@@ -65,23 +63,14 @@ def _aligner(package: Path) -> Callable[..., Alignment]:
         "SMALL_NUMEL_LIMIT": few.SMALL_NUMEL_LIMIT,
     }
     location = "srt/layers/moe/moe_runner/triton_utils/moe_align_block_size.py"
-    aligner: Callable[..., Alignment] = sglang_files.load_module(
+    aligner: Callable[..., Alignment] = load_module(
         package, "moe_align_block_size", [location], provided
     ).moe_align_block_size
     return aligner
 
 
-def _rehearsed(experts: torch.Tensor, rows: int) -> Alignment:
-    flat = experts.flatten()
-    blocks = [
-        (expert, torch.nn.functional.pad(pairs, (0, rows - len(pairs)), value=len(flat)))
-        for expert in flat.unique()
-        for pairs in (flat == expert).nonzero().flatten().int().split(rows)
-    ]
-    pairs = torch.cat([pairs for _, pairs in blocks])
-    return pairs, torch.stack([expert for expert, _ in blocks]), torch.tensor([len(pairs)], dtype=torch.int32)
-
-
 def align(package: Path, experts: torch.Tensor, rows: int, count: int) -> Alignment:
     """The sorted and padded pairs, each block's expert, and the padded total."""
-    return _aligner(package)(experts, rows, count) if experts.is_cuda else _rehearsed(experts, rows)
+    if experts.is_cuda:
+        return _aligner(package)(experts, rows, count)
+    return list(sorted_into_blocks(experts, rows, count).values())

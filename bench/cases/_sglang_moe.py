@@ -15,22 +15,14 @@ import triton.language as tl
 
 import tilewright
 from cases._sglang_alignment import align
-from harness import sglang_files
 from harness.case import Operands
+from tilewright_tuner.engine_files import load_module
 
 GROUP = 128
 
 
-@dataclass(frozen=True)
-class Weights:
-    w1: torch.Tensor
-    w2: torch.Tensor
-    w1_scale: torch.Tensor | None
-    w2_scale: torch.Tensor | None
-
-    @property
-    def is_by_blocks(self) -> bool:
-        return self.w1_scale is not None and self.w1_scale.dim() == 3
+def is_by_blocks(o: Operands) -> bool:
+    return o.w1_scale is not None and o.w1_scale.dim() == 3
 
 
 @dataclass(frozen=True)
@@ -79,23 +71,23 @@ def _kernels(package: Path) -> ModuleType:
         "sglang_per_token_group_quant_int8": lambda x, group: _quantised(x, torch.int8, group),
         "per_token_quant_int8": lambda x: _quantised(x, torch.int8, None),
     }
-    return sglang_files.load_module(
+    return load_module(
         package, "act_and_mul_triton", ["kernels/ops/moe/fused_moe_triton_kernels.py"], provided
     )
 
 
 def run_layer(package: Path, rows: int, up: Tile, down: Tile, o: Operands) -> None:
-    kernels, x, weights, experts = _kernels(package), o.x, o.weights, o.experts
-    (tokens, top_k), (count, hidden, n) = experts.shape, weights.w2.shape
+    kernels, x, experts = _kernels(package), o.x, o.experts
+    (tokens, top_k), (count, hidden, n) = experts.shape, o.w2.shape
     alignment = align(package, experts, rows, count)
     total = tokens * top_k + (min(tokens * top_k, count + 1) * (rows - 1) if down.uses_tma else 0)
     gate_up, activated = x.new_empty(total, 2 * n), x.new_empty(total, n)
     products = x.new_empty(tokens, top_k, hidden)
 
     def multiply(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, is_down: bool, **tma: bool) -> None:
-        scale = weights.w2_scale if is_down else weights.w1_scale
+        scale = o.w2_scale if is_down else o.w1_scale
         kernels.invoke_fused_moe_kernel(
-            *(a, b, None, c, None, scale, None, o.shares, experts, *alignment),
+            *(a, b, None, c, None, scale, None, o.weights, experts, *alignment),
             mul_routed_weight=is_down,
             top_k=1 if is_down else top_k,
             config=(down if is_down else up).config(rows),
@@ -104,13 +96,13 @@ def run_layer(package: Path, rows: int, up: Tile, down: Tile, o: Operands) -> No
             use_int8_w8a8=b.dtype == torch.int8,
             use_int8_w8a16=False,
             use_int4_w4a16=False,
-            per_channel_quant=scale is not None and not weights.is_by_blocks,
-            block_shape=[GROUP, GROUP] if weights.is_by_blocks else None,
+            per_channel_quant=scale is not None and not is_by_blocks(o),
+            block_shape=[GROUP, GROUP] if is_by_blocks(o) else None,
             filter_expert=False,
             **tma,
         )
 
-    multiply(x, weights.w1, gate_up, False, c_sorted=down.uses_tma, b_use_tma=up.uses_tma)
+    multiply(x, o.w1, gate_up, False, c_sorted=down.uses_tma, b_use_tma=up.uses_tma)
     kernels.act_and_mul_triton(gate_up, activated, up.config(rows))
-    multiply(activated, weights.w2, products, True, a_use_tma=down.uses_tma, b_use_tma=down.uses_tma)
+    multiply(activated, o.w2, products, True, a_use_tma=down.uses_tma, b_use_tma=down.uses_tma)
     kernels.moe_sum_reduce_triton(products, o.out, 1.0)

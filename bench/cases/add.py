@@ -4,7 +4,7 @@ import torch
 
 from cases import _lessons
 from cases._copy import TARGET, against_a_copy
-from harness.case import Benchmark, Case, Operands, Setup, Work
+from harness.case import Benchmark, Case, Operands, Setup, Work, calling
 from harness.checking import rounded
 
 F32 = torch.float32
@@ -20,8 +20,8 @@ def benchmark(setup: Setup) -> Benchmark:
             x=setup.normal(n, dtype=F32), y=setup.normal(n, dtype=F32), out=setup.empty(n, dtype=F32)
         ),
         reference=lambda o: [rounded(o.x + o.y, F32)],
-        ours=lambda o, config: lessons.add(o.x, o.y, o.out, config=config),
+        ours=lessons.add,
         configs=[{"block": block, "num_warps": warps} for block, warps in BLOCKS_AND_WARPS],
-        extras={"Ours with pointers": lambda o: lessons.add_with_pointers(o.x, o.y, o.out)},
+        extras={"Ours with pointers": calling(lessons.add_with_pointers)},
     )
     return Benchmark([against_a_copy(setup, case)], TARGET)

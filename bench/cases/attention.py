@@ -54,7 +54,6 @@ def _pytorch(backend: SDPBackend, o: Operands) -> torch.Tensor:
 
 
 def benchmark(setup: Setup) -> Benchmark:
-    lessons = _lessons.load()
     batch, heads, tokens, size = shape = (1, 2, 256, 32) if setup.rehearsal else (4, 16, 4096, 128)
     case = Case(
         title=f"causal, {batch} x {heads} heads x {tokens} x {size}",
@@ -64,7 +63,7 @@ def benchmark(setup: Setup) -> Benchmark:
             **{name: setup.normal(*shape, dtype=setup.half) for name in ("q", "k", "v", "out")}
         ),
         reference=_reference,
-        ours=lambda o, config: lessons.attention(o.q, o.k, o.v, o.out, config=config),
+        ours=_lessons.load().attention,
         peers={"Triton": {spell(config): functools.partial(_triton, config) for config in TRITON_CONFIGS}},
         configs=OUR_CONFIGS,
         extras={f"PyTorch {name}": functools.partial(_pytorch, each) for name, each in BACKENDS.items()},

@@ -10,7 +10,7 @@ import torch
 import tilewright
 from cases import _block_matmul as block
 from cases._block_matmul import Tile
-from harness.case import Benchmark, Case, Comparison, Launcher, Operands, Setup, Size, Variants
+from harness.case import Benchmark, Case, Comparison, Launcher, Operands, Setup, Size, Variants, calling
 
 # (N, K) of DeepSeek-V3's weights under tensor parallelism.
 TUNED = (
@@ -82,9 +82,7 @@ def _deepgemm(o: Operands, dependent: bool = False) -> None:
 
 EXTRAS: dict[str, Launcher] = {
     "Ours column-major": lambda o: tilewright.block_fp8_matmul(o.a, o.b, o.a_scale_for_tma, o.b_scale, o.out),
-    "Ours dependent": lambda o: tilewright.block_fp8_matmul(
-        o.a, o.b, o.a_scale, o.b_scale, o.out, dependent_launch=True, constant_weights=True
-    ),
+    "Ours dependent": calling(tilewright.block_fp8_matmul, dependent_launch=True, constant_weights=True),
     "DeepGEMM dependent": functools.partial(_deepgemm, dependent=True),
 }
 
@@ -125,9 +123,7 @@ def _case(setup: Setup, size: Size, groups: Sequence[str] = (), with_sglang: boo
         groups=groups,
         make_operands=lambda: _operands(setup, size),
         reference=block.reference,
-        ours=lambda o, config: tilewright.block_fp8_matmul(
-            o.a, o.b, o.a_scale, o.b_scale, o.out, config=config
-        ),
+        ours=tilewright.block_fp8_matmul,
         peers=peers,
         extras=EXTRAS,
     )

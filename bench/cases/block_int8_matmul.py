@@ -4,11 +4,7 @@ import torch
 
 import tilewright
 from cases import _block_matmul as block
-from harness.case import AGAINST_SGLANG, Benchmark, Case, Config, Operands, Setup, Size
-
-
-def _ours(o: Operands, config: Config | None) -> None:
-    tilewright.block_int8_matmul(o.a, o.b, o.a_scale, o.b_scale, o.out, config=config)
+from harness.case import AGAINST_SGLANG, Benchmark, Case, Setup, Size
 
 
 def _case(setup: Setup, size: Size) -> Case:
@@ -18,7 +14,7 @@ def _case(setup: Setup, size: Size) -> Case:
         size=size,
         make_operands=lambda: block.operands(setup, size, torch.int8),
         reference=block.reference,
-        ours=_ours,
+        ours=tilewright.block_int8_matmul,
         peers=block.int8_peers(setup, size.m),
     )
 

@@ -1,34 +1,22 @@
 """Decode attention beside SGLang's Triton kernels, with the splits and the tile that suit them best."""
 
 import functools
-import inspect
 import itertools
 import math
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unittest import mock
 
 import torch
 
 import tilewright
-from harness import sglang_files
-from harness.case import (
-    AGAINST_SGLANG,
-    Benchmark,
-    Case,
-    Config,
-    Launcher,
-    Operands,
-    Setup,
-    Variants,
-    Work,
-    spell,
-)
+from cases._retiled import Grid, retiled
+from harness.case import AGAINST_SGLANG, Benchmark, Case, Config, Operands, Setup, Variants, Work, spell
 from harness.checking import Expected
+from tilewright_tuner.engine_files import load_module, taking_any_keywords
 
 LOCATIONS = (
     "kernels/ops/attention/decode_attention.py",
@@ -100,7 +88,7 @@ def _make_operands(setup: Setup, model: Model, lengths: Sequence[int]) -> Operan
     tokens, longest, dtype = sum(lengths), max(lengths), setup.half
     k = setup.normal(tokens, model.kv_heads, model.key_size, dtype=dtype)
     splits = {most: [math.ceil(most * length / longest) for length in lengths] for most in SPLIT_COUNTS}
-    return Operands(
+    o = Operands(
         q=setup.normal(len(lengths), model.heads, model.key_size, dtype=dtype, scale=2),
         k=k,
         v=k[..., : model.value_size] if model.is_mla else setup.normal(*k.shape, dtype=dtype),
@@ -108,9 +96,10 @@ def _make_operands(setup: Setup, model: Model, lengths: Sequence[int]) -> Operan
         kv_indices=torch.randperm(tokens, dtype=torch.int32, device=setup.device),
         out=setup.empty(len(lengths), model.heads, model.value_size, dtype=dtype),
         scratch=_scratch(setup, model),
-        # SGLang's count for each request, by the greatest.
-        splits={most: setup.integers(counts) for most, counts in splits.items()},
     )
+    # SGLang's count for each request, by the greatest.
+    o.splits = {most: setup.integers(counts) for most, counts in splits.items()}
+    return o
 
 
 def _reference(o: Operands) -> Expected:
@@ -132,35 +121,21 @@ def _sglang(package: Path) -> ModuleType:
         "unpack_aux_tensors": lambda *unused: (None, 0, 0, 0),
         "current_arch": lambda: on_hopper,
     }
-    return sglang_files.load_module(package, "decode_attention_fwd_grouped", LOCATIONS, provided)
-
-
-@dataclass(frozen=True)
-class _Retiled:
-    """Stands in for SGLang's first stage, since its launcher has the tile written in."""
-
-    kernel: Any
-    model: Model
-    tile: Tile
-
-    def __getitem__(self, grid: tuple[int, int, int]) -> Callable[..., object]:
-        launch = self.kernel[grid[0], self.model.head_tiles(self.tile.BLOCK_H), grid[2]]
-        return lambda *arguments, **keywords: launch(*arguments, **keywords | self.tile._asdict())
+    return load_module(package, "decode_attention_fwd_grouped", LOCATIONS, provided)
 
 
 def _run_sglang(package: Path, model: Model, tile: Tile, splits: int, o: Operands) -> None:
+    def regrid(grid: Grid, _: object) -> Grid:
+        return grid[0], model.head_tiles(tile.BLOCK_H), grid[2]
+
     module = _sglang(package)
-    forward = module.decode_attention_fwd_grouped
-    later_options = {"v_scale": 1.0, "has_mla": model.is_mla, "use_pdl": o.q.is_cuda}
-    options = {
-        name: value for name, value in later_options.items() if name in inspect.signature(forward).parameters
-    }
+    forward = taking_any_keywords(module.decode_attention_fwd_grouped)
     parts = o.q.new_empty((len(o.q), model.heads, splits, model.value_size), dtype=torch.float32)
     logs = parts.new_empty(parts.shape[:-1])
     tensors = (o.q, o.k, o.v, o.out, o.kv_indptr, o.kv_indices, parts, logs, o.splits[splits])
-    first_stage = module._fwd_grouped_kernel_stage1
-    with mock.patch.object(module, "_fwd_grouped_kernel_stage1", _Retiled(first_stage, model, tile)):
-        forward(*tensors, splits, model.key_size**-0.5, **options)
+    later_options = {"v_scale": 1.0, "has_mla": model.is_mla, "use_pdl": o.q.is_cuda}
+    with retiled(module, "_fwd_grouped_kernel_stage1", tile._asdict(), regrid):
+        forward(*tensors, splits, model.key_size**-0.5, **later_options)
 
 
 def _sglang_variants(package: Path, model: Model, lengths: Sequence[int]) -> Variants:
@@ -169,7 +144,7 @@ def _sglang_variants(package: Path, model: Model, lengths: Sequence[int]) -> Var
         tiles[2:] = [Tile(16, 32, 4, 3), Tile(16, 64, 8, 3)]
     if model.is_mla and model.heads > 16:
         tiles[1:] = [Tile(32, 32, 4, 3), Tile(32, 64, 8, 2), Tile(64, 32, 8, 3), Tile(64, 64, 8, 2)]
-    variants: dict[str, Launcher] = {}
+    variants = {}
     for tile in tiles:
         # From about half a program for each multiprocessor up to 16 of them.
         programs = model.head_tiles(tile.BLOCK_H) * sum(lengths) / max(lengths)
@@ -204,9 +179,7 @@ def _case(setup: Setup, model: Model, batch: int, length: int, ragged: bool) -> 
         title=f"{model.name}, {batch} x {length}{', ragged' if ragged else ''}",
         make_operands=lambda: _make_operands(setup, model, lengths),
         reference=_reference,
-        ours=lambda o, config: tilewright.decode_attention(
-            o.q, o.k, o.v, o.kv_indptr, o.kv_indices, o.out, o.scratch, config=config
-        ),
+        ours=tilewright.decode_attention,
         configs=_our_configs(model),
         peers={name: _sglang_variants(package, model, lengths) for name, package in setup.sglang.items()},
         work=Work(bytes_moved, 2 * sum(lengths) * model.heads * columns),

@@ -2,13 +2,15 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 import tilewright
-from cases._sglang_moe import GROUP, Tile, Weights, run_layer
-from harness.case import AGAINST_SGLANG, Benchmark, Case, Config, Operands, Setup, Work
+from cases._sglang_moe import GROUP, Tile, is_by_blocks, run_layer
+from harness.case import AGAINST_SGLANG, Benchmark, Case, Operands, Setup, Work
 from harness.checking import Expected, within
+from tilewright_tuner.subject import dequantised
 
 KINDS = {
     "block FP8": torch.float8_e4m3fn,
@@ -30,7 +32,7 @@ class Layer:
 
 
 @functools.lru_cache(maxsize=1)
-def _weights(setup: Setup, layer: Layer) -> Weights:
+def _weights(setup: Setup, layer: Layer) -> dict[str, Any]:
     """Shared by the operand sets, which differ in their experts."""
     dtype = setup.half if layer.kind == "bf16" else KINDS[layer.kind]
 
@@ -42,7 +44,7 @@ def _weights(setup: Setup, layer: Layer) -> Weights:
         return setup.normal(layer.experts, rows, depth, dtype=dtype, scale=32), scales
 
     (w1, w1_scale), (w2, w2_scale) = stack(2 * layer.n, layer.hidden), stack(layer.hidden, layer.n)
-    return Weights(w1, w2, w1_scale, w2_scale)
+    return {"w1": w1, "w2": w2, "w1_scale": w1_scale, "w2_scale": w2_scale}
 
 
 @functools.cache
@@ -54,26 +56,24 @@ def _routes(experts: int, top_k: int, tokens: int) -> torch.Tensor:
 def _operands(setup: Setup, layer: Layer, tokens: int) -> Operands:
     weights = _weights(setup, layer)
     routes = torch.randperm(layer.experts)[_routes(layer.experts, layer.top_k, tokens)]
-    size = tilewright.fused_moe_scratch_bytes(
-        weights.w1, weights.w2, tokens, layer.top_k, w1_scale=weights.w1_scale, w2_scale=weights.w2_scale
-    )
+    size = tilewright.fused_moe_scratch_bytes(**weights, tokens=tokens, top_k=layer.top_k)
     return Operands(
         x=setup.normal(tokens, layer.hidden, dtype=setup.half),
-        weights=weights,
+        **weights,
         experts=routes.int().to(setup.device),
-        shares=setup.uniform(tokens, layer.top_k, low=0.05, high=0.2),
+        weights=setup.uniform(tokens, layer.top_k, low=0.05, high=0.2),
         out=setup.empty(tokens, layer.hidden, dtype=setup.half),
         scratch=setup.empty(size, dtype=torch.int8),
     )
 
 
-def _as_quantised(row: torch.Tensor, weights: Weights) -> torch.Tensor:
-    dtype = weights.w1.dtype
-    if weights.w1_scale is None:
+def _as_quantised(row: torch.Tensor, o: Operands) -> torch.Tensor:
+    dtype = o.w1.dtype
+    if o.w1_scale is None:
         return row
-    groups = row.view(-1, GROUP if weights.is_by_blocks else len(row))
+    groups = row.view(-1, GROUP if is_by_blocks(o) else len(row))
     scales = groups.abs().amax(1, keepdim=True) / (127 if dtype == torch.int8 else 448)
-    ratios = groups / scales if weights.is_by_blocks else (groups / scales).round()
+    ratios = groups / scales if is_by_blocks(o) else (groups / scales).round()
     return (ratios.to(dtype).float() * scales).flatten()
 
 
@@ -82,7 +82,7 @@ def _dequantised(values: torch.Tensor, scales: torch.Tensor | None, expert: int)
         return values[expert].float()
     if scales.dim() == 2:
         return values[expert].float() * scales[expert, :, None]
-    return values[expert].float() * scales[expert].repeat_interleave(GROUP, 0).repeat_interleave(GROUP, 1)
+    return dequantised(values[expert], scales[expert], GROUP, GROUP)
 
 
 def _judged_rows(o: Operands) -> list[int]:
@@ -90,26 +90,16 @@ def _judged_rows(o: Operands) -> list[int]:
 
 
 def _reference(o: Operands) -> Expected:
-    weights, rows = o.weights, []
+    rows = []
     for token in _judged_rows(o):
-        x = _as_quantised(o.x[token].float(), weights)
+        x = _as_quantised(o.x[token].float(), o)
         rows.append(torch.zeros_like(x))
-        for expert, share in zip(o.experts[token].tolist(), o.shares[token].tolist(), strict=True):
-            gate, up = (_dequantised(weights.w1, weights.w1_scale, expert) @ x).chunk(2)
-            hidden = _as_quantised(torch.nn.functional.silu(gate) * up, weights)
-            rows[-1] += share * _dequantised(weights.w2, weights.w2_scale, expert) @ hidden
+        for expert, share in zip(o.experts[token].tolist(), o.weights[token].tolist(), strict=True):
+            gate, up = (_dequantised(o.w1, o.w1_scale, expert) @ x).chunk(2)
+            hidden = _as_quantised(torch.nn.functional.silu(gate) * up, o)
+            rows[-1] += share * _dequantised(o.w2, o.w2_scale, expert) @ hidden
     # SGLang rounds to 16 bits before it quantises again, which moves some values by a whole step.
-    return [within(torch.stack(rows), 0.03 if weights.w1_scale is None else 0.15)]
-
-
-def _ours(o: Operands, config: Config | None) -> None:
-    w = o.weights
-    tilewright.fused_moe(
-        *(o.x, w.w1, w.w2, o.experts, o.shares, o.out, o.scratch),
-        w1_scale=w.w1_scale,
-        w2_scale=w.w2_scale,
-        config=config,
-    )
+    return [within(torch.stack(rows), 0.03 if o.w1_scale is None else 0.15)]
 
 
 def _peer_tiles(layer: Layer, tokens: int) -> list[tuple[int, Tile, Tile]]:
@@ -146,7 +136,7 @@ def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
         make_operands=lambda: _operands(setup, layer, tokens),
         reference=_reference,
         judged=lambda o, outputs: [outputs[0][_judged_rows(o)]],
-        ours=_ours,
+        ours=tilewright.fused_moe,
         peers=peers,
         work=Work(bytes_moved, 2 * tokens * layer.top_k * expert_elements, size),
     )

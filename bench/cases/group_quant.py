@@ -31,7 +31,7 @@ def benchmark(setup: Setup) -> Benchmark:
         ),
         outputs=lambda o: [o.q, o.scales],
         reference=_reference,
-        ours=lambda o, config: tilewright.group_quant(o.x, o.q, o.scales, config=config),
+        ours=tilewright.group_quant,
         configs=[{"BLOCK_SIZE_M": rows, "num_warps": warps} for rows, warps in ROWS_AND_WARPS],
     )
     return Benchmark([against_a_copy(setup, case)], Target(0.85, 0.85))

@@ -1,11 +1,12 @@
 """The grouped GEMM beside PyTorch's, which is CUTLASS's, on the products of Llama-3-8B's LoRA layers."""
 
+import functools
 import itertools
 
 import torch
 
 import tilewright
-from harness.case import Benchmark, Case, Config, Operands, Setup, Size, Work
+from harness.case import Benchmark, Case, Operands, Setup, Size, Work
 from harness.checking import Expected, within
 
 SHARES = (1, 3, 2, 2, 1, 3, 2, 2)  # Groups have 1/2, 1 or 3/2 of the mean number of rows.
@@ -21,29 +22,18 @@ def _case(setup: Setup, size: Size) -> Case:
     def make_operands() -> Operands:
         a, b, out = setup.normal(tokens, k), setup.normal(GROUPS, n, k, scale=k**-0.5), setup.empty(tokens, n)
         matrices = [(a[begin:], b[group], out[begin:]) for group, (begin, _) in enumerate(rows)]
-        tables = (
-            setup.integers([(end - begin, n, k) for begin, end in rows]),
-            setup.integers([[matrix.data_ptr() for matrix in each] for each in matrices], torch.int64),
-            setup.integers([(k, k, n)] * GROUPS, torch.int64),
+        o = Operands(
+            sizes=setup.integers([(end - begin, n, k) for begin, end in rows]),
+            addresses=setup.integers([[each.data_ptr() for each in row] for row in matrices], torch.int64),
+            leading_dimensions=setup.integers([(k, k, n)] * GROUPS, torch.int64),
+            dtype="bf16",
         )
-        return Operands(a=a, b=b, out=out, tables=tables, ends=setup.integers(edges[1:]))
+        o.a, o.b, o.out, o.ends = a, b, out, setup.integers(edges[1:])
+        return o
 
     def reference(o: Operands) -> Expected:
         products = [o.a[begin:end].float() @ b.float().T for b, (begin, end) in zip(o.b, rows, strict=True)]
         return [within(torch.cat(products), 2**-7)]
-
-    def ours(o: Operands, config: Config | None) -> None:
-        sizes, addresses, strides = o.tables
-        tilewright.grouped_gemm(
-            sizes,
-            addresses,
-            strides,
-            "bf16",
-            typical_m=tokens // GROUPS,
-            typical_n=n,
-            typical_k=k,
-            config=config,
-        )
 
     return Case(
         title=str(size),
@@ -52,7 +42,7 @@ def _case(setup: Setup, size: Size) -> Case:
         groups=[kind],
         make_operands=make_operands,
         reference=reference,
-        ours=ours,
+        ours=functools.partial(tilewright.grouped_gemm, typical_m=tokens // GROUPS, typical_n=n, typical_k=k),
         peers={"PyTorch": lambda o: torch._grouped_mm(o.a, o.b.mT, o.ends)},
     )
 

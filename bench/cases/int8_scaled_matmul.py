@@ -16,6 +16,7 @@ def _operands(setup: Setup, size: Size) -> Operands:
     o.columns = block_scale.repeat_interleave(block.BLOCK)
     o.a_scale.copy_(o.rows)
     o.b_scale.copy_(block_scale)
+    o.arguments.update(a_scale=o.rows, b_scale=o.columns)
     return o
 
 
@@ -33,9 +34,7 @@ def _case(setup: Setup, size: Size) -> Case:
         size=size,
         make_operands=lambda: _operands(setup, size),
         reference=block.reference,
-        ours=lambda o, config: tilewright.int8_scaled_matmul(
-            o.a, o.b, o.rows, o.columns, o.out, config=config
-        ),
+        ours=tilewright.int8_scaled_matmul,
         peers=peers,
     )
 

@@ -6,18 +6,20 @@ import inspect
 import itertools
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 
 import tilewright
-from harness import sglang_files
-from harness.case import Benchmark, Case, Comparison, Config, Operands, Setup, Variants, Work
+from cases._retiled import Grid, Keywords, retiled
+from harness.case import Benchmark, Case, Comparison, Operands, Setup, Variants, Work
 from harness.checking import Expected, within
+from tilewright_tuner.engine_files import load_module, taking_any_keywords
 
 STEPS = ("shrink", "expand")
 # The input's columns, and those of each slice of the output.
@@ -76,12 +78,18 @@ class Problem:
 
     def operands(self, setup: Setup) -> Operands:
         k, n, depth = self.k, self.narrow, self.k
+        slicing: dict[str, Any] = {"slices": len(self.widths)}
         if self.step == "expand":
             k, n, depth = self.narrow, sum(self.widths), max(self.ranks)
+            slicing = {"slice_offsets": self.slice_offsets}
+        # As C++'s `LoraBatch` chooses: the least size that holds an eighth of the tokens.
+        chunk_size = next((size for size in CHUNK_SIZES if 8 * size >= self.tokens), CHUNK_SIZES[-1])
         return Operands(
             x=setup.normal(self.tokens, k, dtype=setup.half),
             weights=setup.normal(len(self.ranks), n, depth, dtype=setup.half, scale=depth**-0.5),
             out=setup.normal(self.tokens, n, dtype=setup.half),
+            batch=_batch(setup, self, chunk_size, True),
+            **slicing,
         )
 
     def reference(self, o: Operands) -> Expected:
@@ -120,16 +128,6 @@ def _batch(setup: Setup, p: Problem, chunk_size: int, with_spares: bool) -> tile
     )
 
 
-def _ours(setup: Setup, p: Problem, o: Operands, config: Config | None) -> None:
-    # The batch is as C++'s `LoraBatch` builds it: the least chunk size that holds an eighth of the tokens.
-    chunk_size = next((size for size in CHUNK_SIZES if 8 * size >= p.tokens), CHUNK_SIZES[-1])
-    batch = _batch(setup, p, chunk_size, True)
-    if p.step == "shrink":
-        tilewright.lora_shrink(o.x, o.weights, batch, len(p.widths), o.out, config=config)
-    else:
-        tilewright.lora_expand(o.x, o.weights, batch, p.slice_offsets, o.out, config=config)
-
-
 class Choice(NamedTuple):
     chunk_size: int
     tiles: tuple[int, int, int] | None = None  # BLOCK_N, BLOCK_K and warps; or SGLang's own choice.
@@ -139,42 +137,19 @@ class Choice(NamedTuple):
         return f"chunk {self.chunk_size}, tiles {self.tiles or 'its own'}, split {self.split_k}"
 
 
-class Retiled:
-    """Stands round a Triton kernel, and gives it other tiles. Early releases have theirs built in."""
-
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
-        self.tiles: tuple[int, int, int] | None = None
-        self.widths: Sequence[int] = ()  # Of the output's slices.
-
-    def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
-        return functools.partial(self._launch, grid)
-
-    def _launch(self, grid: tuple[int, ...], **arguments: Any) -> None:
-        if self.tiles is not None:
-            arguments |= zip(("BLOCK_N", "BLOCK_K", "num_warps"), self.tiles, strict=True)
-            counts = [math.ceil(width / self.tiles[0]) for width in self.widths]
-            grid = (sum(counts) if arguments.get("SLICE_OFFSETS") else max(counts), *grid[1:])
-        self._kernel[grid](**arguments)
-
-
 @functools.cache
-def _sglang(package: Path, step: str) -> tuple[Callable[..., object], Retiled]:
-    """One release's own host function, and the kernel that it launches."""
+def _sglang(package: Path, step: str) -> Any:
+    def load(file: str, function: str) -> ModuleType:
+        return load_module(package, function, [f"{folder}/{file}.py" for folder in FOLDERS], provided)
 
-    def load(file: str, function: str) -> dict[str, Any]:
-        locations = [f"{folder}/{file}.py" for folder in FOLDERS]
-        return vars(sglang_files.load_module(package, function, locations, provided))
-
-    chooser, forward = f"get_lora_{step}_config", f"chunked_sgmv_lora_{step}_forward"
     provided: dict[str, object] = {
-        "cached_triton_kernel": lambda key: Retiled,
+        "cached_triton_kernel": lambda key: lambda kernel: kernel,
         "csgmv_segment_grid_size": lambda info, num_tokens: info.num_segments,
     }
-    with contextlib.suppress(FileNotFoundError):
-        provided[chooser] = load("lora_tuning_config", chooser)[chooser]
-    module = load(f"chunked_sgmv_{step}", forward)
-    return module[forward], module[f"_chunked_lora_{step}_kernel"]
+    chooser = f"get_lora_{step}_config"
+    with contextlib.suppress(FileNotFoundError):  # Early releases have their tiles built in.
+        provided[chooser] = getattr(load("lora_tuning_config", chooser), chooser)
+    return load(f"chunked_sgmv_{step}", f"chunked_sgmv_lora_{step}_forward")
 
 
 @functools.cache
@@ -186,26 +161,35 @@ def _batch_info(setup: Setup, p: Problem, chunk_size: int) -> SimpleNamespace:
     return info
 
 
+def _retiled(module: ModuleType, p: Problem, tiles: Sequence[int]) -> AbstractContextManager[object]:
+    widths = p.widths if p.step == "expand" else [p.narrow]
+    counts = [math.ceil(width / tiles[0]) for width in widths]
+
+    def regrid(grid: Grid, arguments: Keywords) -> Grid:
+        return sum(counts) if arguments.get("SLICE_OFFSETS") else max(counts), *grid[1:]
+
+    knobs = dict(zip(("BLOCK_N", "BLOCK_K", "num_warps"), tiles, strict=True))
+    return retiled(module, f"_chunked_lora_{p.step}_kernel", knobs, regrid)
+
+
 def _run_sglang(setup: Setup, package: Path, p: Problem, choice: Choice, o: Operands) -> None:
-    forward, kernel = _sglang(package, p.step)
-    takes = inspect.signature(forward).parameters
-    info = _batch_info(setup, p, choice.chunk_size)
-    kernel.tiles, kernel.widths = choice.tiles, p.widths if p.step == "expand" else [p.narrow]
-    if p.step == "expand":
-        more = [torch.tensor(p.slice_offsets)] if "slice_offsets_cpu" in takes else []
-        forward(o.x, o.weights, info, info.slice_offsets, max(p.widths), o.out, *more)
-        return
-    if choice.split_k > 1 and "split_k" not in takes:
+    module, info = _sglang(package, p.step), _batch_info(setup, p, choice.chunk_size)
+    forward = getattr(module, f"chunked_sgmv_lora_{p.step}_forward")
+    if choice.split_k > 1 and "split_k" not in inspect.signature(forward).parameters:
         raise ImportError("this release cannot split K")
+    forward = taking_any_keywords(forward)
 
     # A result of its own could share a graph's memory with the partial sums, in the columns that it skips.
     def empty(shape: Sequence[int], **options: Any) -> torch.Tensor:
         return o.out if len(shape) == 2 else torch.empty(shape, **options)
 
-    forward.__globals__["torch"] = SimpleNamespace(
-        empty=empty, float32=torch.float32, bfloat16=torch.bfloat16
-    )
-    forward(o.x, o.weights, info, len(p.widths), *[choice.split_k] * ("split_k" in takes))
+    with _retiled(module, p, choice.tiles) if choice.tiles else contextlib.nullcontext():
+        if p.step == "expand":
+            on_cpu = torch.tensor(p.slice_offsets)
+            forward(o.x, o.weights, info, info.slice_offsets, max(p.widths), o.out, slice_offsets_cpu=on_cpu)
+        else:
+            module.torch = SimpleNamespace(empty=empty, float32=torch.float32, bfloat16=torch.bfloat16)
+            forward(o.x, o.weights, info, len(p.widths), split_k=choice.split_k)
 
 
 def _peers(setup: Setup, p: Problem) -> dict[str, Variants]:
@@ -238,7 +222,7 @@ def _case(setup: Setup, layer: str, p: Problem) -> Case:
         # Past an adapter's rank, shrink leaves the NaNs that the check put there.
         judged=lambda o, outputs: [outputs[0].nan_to_num()] if p.step == "shrink" else outputs,
         accumulates=p.step == "expand",
-        ours=functools.partial(_ours, setup, p),
+        ours=getattr(tilewright, f"lora_{p.step}"),
         peers=_peers(setup, p),
     )
 

@@ -33,7 +33,7 @@ def _case(setup: Setup, size: Size, layout: str) -> Case:
             out=setup.empty(m, n),
         ),
         reference=_reference,
-        ours=lambda o, config: tilewright.matmul(o.a, o.b, o.out, config=config),
+        ours=tilewright.matmul,
         peers={"cuBLAS": lambda o: torch.mm(o.a, o.b, out=o.out)},
         # At 8192 cubed the GPU is held to its power limit, and a contender that draws less would lend speed
         # to whichever came next.

@@ -1,5 +1,7 @@
 """Lesson 3's RMSNorm, beside a copy."""
 
+import functools
+
 from cases import _lessons
 from cases._copy import TARGET, against_a_copy
 from harness.case import Benchmark, Case, Operands, Setup, Work
@@ -14,13 +16,12 @@ def _reference(o: Operands) -> Expected:
 
 
 def _case(setup: Setup, m: int, n: int) -> Case:
-    rms_norm = _lessons.load().rms_norm
     return Case(
         title=f"bf16, {m} x {n}",
         work=Work(2 * (2 * m + 1) * n),
         make_operands=lambda: Operands(x=setup.normal(m, n), weight=setup.normal(n), out=setup.empty(m, n)),
         reference=_reference,
-        ours=lambda o, config: rms_norm(o.x, o.weight, o.out, epsilon=EPSILON, config=config),
+        ours=functools.partial(_lessons.load().rms_norm, epsilon=EPSILON),
         configs=_lessons.row_configs(n),
     )
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import tilewright
-from harness.case import AGAINST_TORCH_COMPILE, Benchmark, Case, Config, Operands, Setup, Work
+from harness.case import AGAINST_TORCH_COMPILE, Benchmark, Case, Operands, Setup, Work
 from harness.checking import Expected
 
 POSITIONS = 8192
@@ -16,7 +16,8 @@ CONFIGS = [
     for rows, warps in ((4, 1), (4, 4), (8, 2), (8, 4), (16, 4), (32, 4), (32, 8), (64, 8))
 ]
 
-Parts = tuple["Tensor | None", Tensor, "Tensor | None", Tensor]  # q_nope, q_pe, k_nope and k_pe.
+PARTS = ("q_nope", "q_pe", "k_nope", "k_pe")
+Parts = tuple["Tensor | None", Tensor, "Tensor | None", Tensor]
 
 
 def _absorbed(setup: Setup, tokens: int, heads: int) -> Parts:
@@ -80,33 +81,29 @@ def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
         return Operands(
             positions=torch.randint(POSITIONS, (tokens,), device=setup.device),
             cos_sin=setup.uniform(POSITIONS, layer.pe_width, low=-1, high=1),
-            parts=layer.make_parts(setup, tokens, layer.heads),
-            q=setup.empty(tokens, layer.heads, width),
-            k=setup.empty(tokens, layer.k_heads, width),
+            **dict(zip(PARTS, layer.make_parts(setup, tokens, layer.heads), strict=True)),
+            q_out=setup.empty(tokens, layer.heads, width),
+            k_out=setup.empty(tokens, layer.k_heads, width),
+            interleaved=layer.interleaved,
         )
 
     def reference(o: Operands) -> Expected:
-        parts = (o.parts[0], o.parts[1].float(), o.parts[2], o.parts[3].float())
+        parts = (o.q_nope, o.q_pe.float(), o.k_nope, o.k_pe.float())
         exact = _plain(o.positions, o.cos_sin, parts, layer.interleaved)
         return [(each, each.abs() * 2**-8 + 1e-5) for each in exact]
 
-    def ours(o: Operands, config: Config | None) -> None:
-        parts: Parts = o.parts
-        tilewright.rope_concat(
-            o.positions, o.cos_sin, *parts, o.q, o.k, interleaved=layer.interleaved, config=config
-        )
-
     def peer(o: Operands) -> list[Tensor]:
-        return list(setup.compiled(_plain)(o.positions, o.cos_sin, o.parts, layer.interleaved))
+        parts = (o.q_nope, o.q_pe, o.k_nope, o.k_pe)
+        return list(setup.compiled(_plain)(o.positions, o.cos_sin, parts, layer.interleaved))
 
     written = (layer.heads + layer.k_heads) * width
     read = written - (layer.k_heads - layer.k_pe_heads) * layer.pe_width
     return Case(
         title=f"{layer.title}, {tokens} tokens",
         make_operands=make_operands,
-        outputs=lambda o: [o.q, o.k],
+        outputs=lambda o: [o.q_out, o.k_out],
         reference=reference,
-        ours=ours,
+        ours=tilewright.rope_concat,
         configs=CONFIGS,
         peers={"torch.compile": peer},
         work=Work(tokens * (2 * (read + written) + 4 * layer.pe_width + 8)),

@@ -21,7 +21,7 @@ def _case(setup: Setup, m: int, n: int, k: int) -> Case:
             x=setup.normal(m, k), weight=setup.normal(n, k), out=setup.empty(m, n, dtype=torch.float32)
         ),
         reference=lambda o: [within(_logits(o.x.float(), o.weight.float()), 2**-6)],
-        ours=lambda o, config: tilewright.router_gemm(o.x, o.weight, o.out, config=config),
+        ours=tilewright.router_gemm,
         peers={"torch.compile": lambda o: setup.compiled(_logits)(o.x, o.weight)},
         configs=[{"BLOCK_SIZE_N": 32, "num_warps": 4}, {"BLOCK_SIZE_N": 64, "num_warps": 4}, {"split_k": 7}],
     )

@@ -9,14 +9,13 @@ from harness.checking import rounded
 
 
 def _case(setup: Setup, name: str, dtype: torch.dtype, m: int) -> Case:
-    softmax = _lessons.load().softmax
     m, n = (3, 1000) if setup.rehearsal else (m, 4096)
     return Case(
         title=f"{name}, {m} x {n}",
         work=Work(2 * m * n * dtype.itemsize),
         make_operands=lambda: Operands(x=setup.normal(m, n, dtype=dtype), out=setup.empty(m, n, dtype=dtype)),
         reference=lambda o: [rounded(o.x.float().softmax(1), dtype)],
-        ours=lambda o, config: softmax(o.x, o.out, config=config),
+        ours=_lessons.load().softmax,
         configs=_lessons.row_configs(n),
     )
 

@@ -13,11 +13,7 @@ def _activate(gate_up: torch.Tensor) -> torch.Tensor:
 
 
 def _case(setup: Setup, m: int, n: int, k: int) -> Case:
-    swiglu, size = _lessons.load("examples/07_swiglu.cpp").swiglu, Size(m, n, k)
-
-    def unfused(o: Operands) -> torch.Tensor:
-        return setup.compiled(_activate)(o.x @ o.w.flatten(0, 1).T)
-
+    size = Size(m, n, k)
     return Case(
         title=str(size),
         work=Work(2 * (m * k + 2 * n * k + m * n), 4 * m * n * k),
@@ -27,8 +23,8 @@ def _case(setup: Setup, m: int, n: int, k: int) -> Case:
         ),
         # The peer rounds both products to bf16 before it multiplies them.
         reference=lambda o: [within(_activate(o.x.float() @ o.w.flatten(0, 1).float().T), 2**-5)],
-        ours=lambda o, config: swiglu(o.x, o.w, o.out, config=config),
-        peers={"cuBLAS and torch.compile": unfused},
+        ours=_lessons.load("examples/07_swiglu.cpp").swiglu,
+        peers={"cuBLAS and torch.compile": lambda o: setup.compiled(_activate)(o.x @ o.w.flatten(0, 1).T)},
     )
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 import tilewright
-from harness.case import AGAINST_TORCH_COMPILE, Benchmark, Case, Config, Operands, Outputs, Setup, Work
+from harness.case import AGAINST_TORCH_COMPILE, Benchmark, Case, Operands, Outputs, Setup, Work
 from harness.checking import Expected
 
 # The model, its vocabulary, the logits' type, the rows and k.
@@ -44,20 +44,19 @@ def _case(setup: Setup, model: str, vocabulary: int, dtype: torch.dtype, m: int,
     def make_operands() -> Operands:
         counts = torch.tensor(REQUESTS).repeat(m)[:m]
         rows = torch.repeat_interleave(counts).to(setup.device)
-        return Operands(
+        o = Operands(
             logits=setup.normal(m, vocabulary, dtype=dtype, scale=3),
             temperatures=setup.uniform(m, low=0.5, high=1.5),
             indptr=setup.integers([0, *counts.cumsum(0).tolist()]),
             ids=torch.randint_like(rows, vocabulary, dtype=torch.int32),
-            rows=rows,  # Of each request, made beforehand for PyTorch.
-            results=(
-                setup.empty(len(rows), dtype=torch.float32),
-                setup.empty(m, k, dtype=torch.float32),
-                setup.empty(m, k, dtype=torch.int32),
-                setup.empty(m, dtype=torch.int32),
-            ),
+            requested=setup.empty(len(rows), dtype=torch.float32),
+            top_logprobs=setup.empty(m, k, dtype=torch.float32),
+            top_ids=setup.empty(m, k, dtype=torch.int32),
+            had_nan=setup.empty(m, dtype=torch.int32),
             scratch=setup.empty(tilewright.token_logprobs_scratch_bytes(m, vocabulary), dtype=torch.int8),
         )
+        o.rows = rows  # Of each request, made beforehand for PyTorch.
+        return o
 
     def reference(o: Operands) -> Expected:
         logprobs = (o.logits / o.temperatures[:, None]).log_softmax(1)
@@ -69,19 +68,13 @@ def _case(setup: Setup, model: str, vocabulary: int, dtype: torch.dtype, m: int,
             (torch.zeros_like(o.temperatures), 0),
         ]
 
-    def ours(o: Operands, config: Config | None) -> None:
-        results: tuple[Tensor, Tensor, Tensor, Tensor] = o.results
-        tilewright.token_logprobs(
-            o.logits, o.temperatures, o.indptr, o.ids, *results, o.scratch, config=config
-        )
-
     return Case(
         title=f"{model}, {str(dtype).removeprefix('torch.')}, {m} rows, top {k}",
         make_operands=make_operands,
-        outputs=lambda o: o.results,
+        outputs=lambda o: [o.requested, o.top_logprobs, o.top_ids, o.had_nan],
         reference=reference,
         judged=_with_logits_for_ids,
-        ours=ours,
+        ours=tilewright.token_logprobs,
         configs=CONFIGS,
         peers={"torch.compile": lambda o: setup.compiled(_plain)(o.logits, o.temperatures, o.rows, o.ids, k)},
         work=Work(m * vocabulary * dtype.itemsize),

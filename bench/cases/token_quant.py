@@ -45,7 +45,7 @@ def _case(setup: Setup, model: str, m: int, k: int, dtype: torch.dtype) -> Case:
         ),
         outputs=lambda o: [o.q, o.scales],
         reference=_reference,
-        ours=lambda o, config: tilewright.token_quant(o.x, o.q, o.scales, config=config),
+        ours=tilewright.token_quant,
         configs=[{"num_warps": warps} for warps in (8, 16)],
         peers={"torch.compile": lambda o: setup.compiled(_quantise)(o.x, dtype)},
         work=Work(3 * m * k + 4 * m),

@@ -10,9 +10,17 @@ from typing import Any, NamedTuple
 import torch
 
 from harness.checking import Expected
-from harness.sglang_files import read_version
+from tilewright_tuner.engine_files import read_version
 
-Operands = SimpleNamespace  # One set of a case's tensors, by name.
+
+class Operands(SimpleNamespace):
+    """Made of our function's arguments, by name. What only a peer or the reference needs is set later."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.arguments = arguments
+
+
 Outputs = Sequence[torch.Tensor]
 Config = Mapping[str, int]
 # It writes the case's `outputs` and returns None, or returns tensors that stand in for them.
@@ -118,13 +126,17 @@ class Case:
     judged: Callable[[Operands, Outputs], Outputs] = lambda o, outputs: outputs
     accumulates: bool = False  # Each launch adds what `reference` describes to `out`.
 
-    # With None for the config, it runs as a user's call would. That is what is held to the target.
-    ours: Callable[[Operands, Config | None], None]
+    ours: Callable[..., None]  # It is held to the target with no config, as a user calls it.
     # The first word of a peer's name is what --peers calls it. It is as fast as its best variant.
     peers: Mapping[str, Launcher | Variants] = field(default_factory=dict)
     # These two are timed only with --extras, and are no part of the case's ratio.
     configs: Sequence[Config] = ()
     extras: Mapping[str, Launcher] = field(default_factory=dict)
+
+
+def calling(function: Callable[..., None], **options: Any) -> Launcher:
+    """For one of our functions. `options` are added to the operands' arguments."""
+    return lambda o: function(**o.arguments, **options)
 
 
 def spell(config: Config) -> str:

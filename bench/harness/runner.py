@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 
-from harness.case import Benchmark, Case, Config, Launcher, Operands, Setup, spell
+from harness.case import Benchmark, Launcher, Operands, Setup, calling, spell
 from harness.measure import FINALISTS, Announce, Contender, Outcome, Outcomes, Status, measure
 from harness.processes import Job, Worker, WorkerError
 from harness.report import OURS, Report, Result
@@ -33,9 +33,9 @@ class Plan:
 
     def launchers(self, kernel: str, index: int) -> dict[Contender, Launcher]:
         case = self.benchmark(kernel).cases[index]
-        entrants = {OURS: _ours(case, None), **case.peers}
+        entrants = {OURS: calling(case.ours), **case.peers}
         if self.with_extras:
-            entrants |= {f"{OURS} {spell(config)}": _ours(case, config) for config in case.configs}
+            entrants |= {f"{OURS} {spell(each)}": calling(case.ours, config=each) for each in case.configs}
             entrants |= case.extras
         launchers: dict[Contender, Launcher] = {}
         for who, entry in entrants.items():
@@ -46,10 +46,6 @@ class Plan:
                 names = names or list(variants)[: FINALISTS + 1 if self.setup.rehearsal else None]
                 launchers |= {Contender(who, name): variants[name] for name in names}
         return launchers
-
-
-def _ours(case: Case, config: Config | None) -> Launcher:
-    return lambda operands: case.ours(operands, config)
 
 
 @functools.cache

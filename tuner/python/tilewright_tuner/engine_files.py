@@ -3,8 +3,9 @@
 import builtins
 import functools
 import importlib.util
+import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -57,6 +58,14 @@ def load_module(
     with mock.patch("torch.library.register_fake", Stub()):
         exec(compile(file.read_text(), file, "exec"), vars(module))
     return module
+
+
+def taking_any_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Engines and releases agree on the parameters' names, but not on which there are."""
+    known = inspect.signature(function).parameters
+    return lambda *arguments, **keywords: function(
+        *arguments, **{name: value for name, value in keywords.items() if name in known}
+    )
 
 
 class Stub:

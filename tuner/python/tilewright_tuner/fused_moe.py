@@ -1,15 +1,12 @@
 """The engines' fused MoE: its two products, which share a config. What comes between them is left out."""
 
-import inspect
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 import triton.language as tl
 
 from tilewright_tuner.engine import Engine
-from tilewright_tuner.engine_files import generation
+from tilewright_tuner.engine_files import generation, taking_any_keywords
 from tilewright_tuner.space import Config
 from tilewright_tuner.subject import DTYPES, Subject, Tensors, dequantised, random_scales, random_values
 
@@ -40,7 +37,7 @@ class FusedMoe(Subject):
         self._engine = engine
         function = engine.first_defined("invoke_fused_moe_triton_kernel", "invoke_fused_moe_kernel")
         self.module = engine.load(function, self._provided())
-        self._invoke = _taking_any_keywords(getattr(self.module, function))
+        self._invoke = taking_any_keywords(getattr(self.module, function))
 
     def rows(self, m: int) -> int:
         return math.ceil(m * self.top_k / self.experts)
@@ -78,7 +75,7 @@ class FusedMoe(Subject):
     def launch(self, operands: Tensors, config: Config) -> None:
         for routing in self.routings:
             if (key := f"{routing} in blocks of {config['BLOCK_SIZE_M']}") not in operands:
-                operands[key] = self._sorted_into_blocks(operands[routing], config["BLOCK_SIZE_M"])
+                operands[key] = sorted_into_blocks(operands[routing], config["BLOCK_SIZE_M"], self.experts)
             for product in _PRODUCTS:
                 scale = operands.get(f"{product}_a_scale")
                 vars(self.module).update(dict.fromkeys(_QUANTISERS, lambda a, *_, s=scale, **__: (a, s)))
@@ -125,7 +122,7 @@ class FusedMoe(Subject):
         return results
 
     def default_config(self, m: int) -> Config:
-        choose = _taking_any_keywords(self._engine.load("get_default_config").get_default_config)
+        choose = taking_any_keywords(self._engine.load("get_default_config").get_default_config)
         sizes = {"M": m, "E": self.experts, "N": self.n, "K": self.hidden, "topk": self.top_k}
         return dict(choose(**sizes, dtype=self.kind, is_marlin=False, block_shape=self.block))
 
@@ -147,25 +144,20 @@ class FusedMoe(Subject):
             odds[:, :few] += 4 * self.experts / few
         return torch.multinomial(odds, self.top_k).int()
 
-    def _sorted_into_blocks(self, routes: torch.Tensor, block: int) -> Tensors:
-        """Pairs of a token and a slot, by expert, each expert's padded to whole blocks."""
-        owners, pairs = routes.view(-1).long().sort(stable=True)
-        counts = owners.new_zeros(self.experts).scatter_add_(0, owners, torch.ones_like(owners))
-        padded = (counts + block - 1) // block * block
-        ends = padded.cumsum(0)
-        gaps = ends - padded - (counts.cumsum(0) - counts)
-        # The grid is sized from this buffer, which the engines make large enough for any routing.
-        size = min(len(pairs) * block, len(pairs) + (self.experts + 1) * (block - 1))
-        places = torch.arange(len(pairs), device=routes.device) + gaps[owners]
-        firsts = torch.arange(0, size, block, device=routes.device)
-        return {
-            "sorted_token_ids": pairs.new_full((size,), len(pairs)).scatter_(0, places, pairs).int(),
-            "expert_ids": torch.searchsorted(ends, firsts, right=True).clamp_(max=self.experts - 1).int(),
-            "num_tokens_post_padded": ends[-1:].int(),
-        }
 
-
-def _taking_any_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Engines and releases agree on the parameters' names, but not on which there are."""
-    known = inspect.signature(function).parameters
-    return lambda **keywords: function(**{name: value for name, value in keywords.items() if name in known})
+def sorted_into_blocks(routes: torch.Tensor, block: int, experts: int) -> Tensors:
+    """Pairs of a token and a slot, by expert, each expert's padded to whole blocks."""
+    owners, pairs = routes.view(-1).long().sort(stable=True)
+    counts = owners.new_zeros(experts).scatter_add_(0, owners, torch.ones_like(owners))
+    padded = (counts + block - 1) // block * block
+    ends = padded.cumsum(0)
+    gaps = ends - padded - (counts.cumsum(0) - counts)
+    # The grid is sized from this buffer, which the engines make large enough for any routing.
+    size = min(len(pairs) * block, len(pairs) + (experts + 1) * (block - 1))
+    places = torch.arange(len(pairs), device=routes.device) + gaps[owners]
+    firsts = torch.arange(0, size, block, device=routes.device)
+    return {
+        "sorted_token_ids": pairs.new_full((size,), len(pairs)).scatter_(0, places, pairs).int(),
+        "expert_ids": torch.searchsorted(ends, firsts, right=True).clamp_(max=experts - 1).int(),
+        "num_tokens_post_padded": ends[-1:].int(),
+    }
