@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
+from tilewright_tuner.problem import first_difference
+
 # For each output, the expected value and the tolerance of each element.
 Expected = Sequence[tuple[torch.Tensor, "torch.Tensor | float"]]
 
@@ -28,12 +30,6 @@ def first_mistake(outputs: Sequence[torch.Tensor], reference: Expected) -> str |
     for output, (expected, tolerance) in zip(outputs, reference, strict=True):
         if output.shape != expected.shape:
             return f"the shape is {tuple(output.shape)}, not {tuple(expected.shape)}"
-        actual = output.float()
-        close = (actual - expected).abs_() <= tolerance
-        if not close.all():
-            first = int(close.byte().argmin())
-            return (
-                f"{int((~close).sum())} of {close.numel()} elements differ; element {first} is "
-                f"{float(actual.flatten()[first]):.6g}, not {float(expected.flatten()[first]):.6g}"
-            )
+        if difference := first_difference(output, expected, tolerance):
+            return difference
     return None

@@ -89,18 +89,25 @@ def _checksum(tensor: torch.Tensor) -> int:
     return int(words.sum(dtype=words.dtype))
 
 
+def first_difference(
+    actual: torch.Tensor, expected: torch.Tensor, limit: "torch.Tensor | float"
+) -> str | None:
+    """Of the elements whose error is beyond their `limit`, or is not a number."""
+    close = (actual.float() - expected).abs_() <= limit
+    if close.all():
+        return None
+    first = tuple(map(int, torch.unravel_index(close.byte().argmin(), close.shape)))
+    return (
+        f"{int((~close).sum())} of {close.numel()} elements differ; {list(first)} is "
+        f"{float(actual[first]):.6g}, not {float(expected[first]):.6g}"
+    )
+
+
 def _compare(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
     rounding = torch.finfo(actual.dtype).eps
     norm = float(expected.norm())
-    error = (actual - expected).abs_()
     limit = expected.abs().mul_(rounding).add_(_ELEMENT_TOLERANCE * norm / math.sqrt(expected.numel()))
-    close = (error <= limit).view(-1)
-    if not close.all():
-        first = int(close.byte().argmin())
-        row, column = divmod(first, expected.shape[-1])
-        return (
-            f"{int((~close).sum())} of {len(close)} elements differ; [{row}, {column}] is "
-            f"{float(actual.view(-1)[first]):.6g}, not {float(expected.view(-1)[first]):.6g}"
-        )
-    relative = float(error.norm()) / norm
+    if difference := first_difference(actual, expected, limit):
+        return difference
+    relative = float((actual - expected).norm()) / norm
     return f"the relative error is {relative:.3g}" if relative > rounding + _NORM_TOLERANCE else None
