@@ -18,6 +18,8 @@ from tilewright_tuner.subject import Subject, Tensors
 
 
 class TritonBench:
+    """Times are the microseconds of one launch."""
+
     # They outlive a shape, since forking is best done before the GPU is in use.
     _compilers_by_file: ClassVar[dict[str | None, Compilers]] = {}
 

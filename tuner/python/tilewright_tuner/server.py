@@ -10,18 +10,21 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tilewright_tuner import space
 from tilewright_tuner.engine import Engine, triton_version
-from tilewright_tuner.protocol import Bench, Message, Rejected, Subjects
+from tilewright_tuner.protocol import Message, Rejected
+
+if TYPE_CHECKING:  # It needs PyTorch and Triton, which some requests do without.
+    from tilewright_tuner.bench import TritonBench
 
 DESCRIPTOR = 3
 PROTOCOL = 1
 
 
 class Server:
-    def __init__(self, subjects: Subjects | None) -> None:
+    def __init__(self, subjects: object) -> None:
         self._subjects = subjects
         self._socket = socket.socket(fileno=DESCRIPTOR)
         self._socket.set_inheritable(False)
@@ -29,7 +32,7 @@ class Server:
         os.register_at_fork(after_in_child=lambda: os.dup2(sys.stderr.fileno(), DESCRIPTOR))
         self._sending = threading.Lock()
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._bench: Bench
+        self._bench: TritonBench
 
     def run(self) -> NoReturn:
         threading.Thread(target=self._read, daemon=True).start()
@@ -62,11 +65,10 @@ class Server:
             compiles = self._bench.compiles if hasattr(self, "_bench") else 0
             self._send({"id": request.get("id", 0), "compiles": compiles, "microseconds": 0} | reply)
 
-    def _subjects_for(self, request: Message) -> Subjects:
+    def _subjects_for(self, request: Message) -> Any:
         if request["device"] == "cpu":
             os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it is imported.
-        subjects: Any = self._subjects or importlib.import_module("tilewright_tuner.subjects")
-        return subjects  # type: ignore[no-any-return]
+        return self._subjects or importlib.import_module("tilewright_tuner.subjects")
 
     def _on_locate(self, request: Message) -> Message:
         engine = Engine(request["engine"])
@@ -128,7 +130,8 @@ def _explain(error: Exception) -> str:
     return str(error) if is_ours else f"{type(error).__name__}: {error}"
 
 
-def serve(subjects: Subjects | None = None) -> NoReturn:
+def serve(subjects: object = None) -> NoReturn:
+    """`subjects` stands in for the module of that name."""
     # Candidates are expected to crash now and then, and a core file would take gigabytes.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     Server(subjects).run()

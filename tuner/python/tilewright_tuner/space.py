@@ -1,9 +1,12 @@
 """What the search is told of a subject: where to start, and which values each knob can take."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # It needs PyTorch, which some requests do without.
+    from tilewright_tuner.subject import Subject
 
 Config = dict[str, int]
 
@@ -11,37 +14,24 @@ _AMD_OPTIONS = ("waves_per_eu", "kpack", "matrix_instr_nonkdim")
 _SHIPPED_ENTRIES_TRIED = 3
 
 
-class Space(Protocol):
-    def default_config(self, m: int) -> Config:
-        """What the engine uses when it has no file."""
-
-    def likely_configs(self, m: int) -> list[Config]: ...
-
-    def knob_values(self, m: int) -> Mapping[str, Sequence[int]]:
-        """Ascending. The search steps a leader's knobs to the values next to theirs."""
-
-    def triton_defaults(self) -> Config:
-        """The options that an entry may leave out."""
-
-
-def describe(space: Space, batch_sizes: Sequence[int], shipped: Path | None) -> list[dict[str, Any]]:
+def describe(subject: "Subject", batch_sizes: Sequence[int], shipped: Path | None) -> list[dict[str, Any]]:
     """The default is what the engine would use now, so that only a gain on that displaces it."""
     entries = _read_entries(shipped) if shipped else {}
     rows = []
     for m in batch_sizes:
-        values = space.knob_values(m)
+        values = subject.knob_values(m)
         known = {*values, *_AMD_OPTIONS}
         keys = sorted(entries, key=lambda key: abs(key - m))[:_SHIPPED_ENTRIES_TRIED]
         seeds = [{knob: value for knob, value in entries[key].items() if knob in known} for key in keys]
-        untuned = {knob: value for knob, value in space.default_config(m).items() if knob in values}
-        configs = [_completed(space, config) for config in (*seeds, untuned, *space.likely_configs(m))]
+        untuned = {knob: value for knob, value in subject.default_config(m).items() if knob in values}
+        configs = [_completed(subject, config) for config in (*seeds, untuned, *subject.likely_configs(m))]
         row = {"M": m, "default": configs[0], "candidates": configs, "values": values}
         # Knobs that only some releases know are not searched, but an entry that has them must be beaten.
         nearest = entries[keys[0]] if keys else {}
         foreign = {
             knob: value for knob, value in nearest.items() if knob not in known and not _is_idle(knob, value)
         }
-        rows.append(row | {"in_use": [configs[0] | foreign, configs[0], _completed(space, untuned)]})
+        rows.append(row | {"in_use": [configs[0] | foreign, configs[0], _completed(subject, untuned)]})
     return rows
 
 
@@ -56,5 +46,5 @@ def _is_idle(knob: str, value: int) -> bool:
     return not value or (knob in ("SPLIT_K", "num_ctas") and value == 1)
 
 
-def _completed(space: Space, config: Config) -> Config:
-    return config | {knob: value for knob, value in space.triton_defaults().items() if knob not in config}
+def _completed(subject: "Subject", config: Config) -> Config:
+    return config | {knob: value for knob, value in subject.triton_defaults().items() if knob not in config}

@@ -50,7 +50,8 @@ class Subject(ABC):
         """Each output in f32, by plain PyTorch."""
 
     @abstractmethod
-    def default_config(self, m: int) -> Config: ...
+    def default_config(self, m: int) -> Config:
+        """What the engine uses when it has no file."""
 
     def rows(self, m: int) -> int:
         """How many rows are multiplied by one weight."""
@@ -60,9 +61,11 @@ class Subject(ABC):
         return 1
 
     def triton_defaults(self) -> Config:
+        """The options that an entry may leave out."""
         return {"num_warps": 4, "num_stages": 2 if torch.version.hip else 3}
 
     def knob_values(self, m: int) -> Mapping[str, Sequence[int]]:
+        """Ascending. The search steps a leader's knobs to the values next to theirs."""
         rows = self.rows(m)
         heights = [height for height in (16, 32, 64, 128, 256) if height <= max(64, 2 * rows)]
         # Every value costs a compile, and with few row tiles most group sizes give one order.
