@@ -1,4 +1,4 @@
-// What Tilewright costs on the host: a cold compile, a disk hit and a warm launch. See docs/cache.md.
+// What Tilewright costs on the host: a cold compile, a disk hit and a warm launch. See docs/benchmarks.md.
 //
 //   tilewright-host-costs [DEVICE]
 #include <dlfcn.h>

@@ -36,10 +36,18 @@ nb::list describe_operands(const Operation& operation) {
   return all;
 }
 
-std::string stub_of(const Operation& operation) {
+std::map<std::string, std::string> stubs_of(const Operation& operation) {
   const OperationDescription& description = operation.description();
-  return "def " + description.name + "(" + spell(parameters_of(description), true) + ") -> None:\n    " +
-         nb::repr(nb::cast(documentation_of(description))).c_str() + "\n";
+  std::map<std::string, std::string> stubs;
+  stubs[description.name] = "def " + description.name + "(" + spell(parameters_of(description), true) +
+                            ") -> None:\n    " + nb::repr(nb::cast(documentation_of(description))).c_str() +
+                            "\n";
+  for (const OperandDescription& operand : description.operands) {
+    const std::string name = description.name + "_" + operand.name + "_bytes";
+    if (operand.role == OperandDescription::Role::scratch)
+      stubs[name] = "def " + name + "(" + spell(scratch_parameters_of(description), true) + ") -> int: ...\n";
+  }
+  return stubs;
 }
 
 }  // namespace
@@ -51,7 +59,7 @@ void add_operations(nb::module_& module, nb::module_& for_torch) {
       .def_prop_ro("name", [](const Operation& operation) { return operation.description().name; })
       .def_prop_ro("batch", [](const Operation& operation) { return operation.description().batch; })
       .def_prop_ro("operands", describe_operands)
-      .def_prop_ro("stub", stub_of)
+      .def_prop_ro("stubs", stubs_of)
       .def("function", [](const Operation& operation) { return function_of(operation, Caller::user); })
       .def("for_torch",
            [](const Operation& operation) { return function_of(operation, Caller::torch_module); })

@@ -6,10 +6,13 @@ from pathlib import Path
 
 folder = Path(sys.argv[1])
 sys.path.insert(0, str(folder))
-library = importlib.import_module("_native").library
+native = importlib.import_module("_native")
+stubs = {
+    name: stub for each in native.library for name, stub in each.stubs.items() if not hasattr(native, name)
+}
 head = [
     "from collections.abc import Mapping\n",
     "from tilewright._batch import Array\n",
-    f"__all__ = {[each.name for each in library]}\n",
+    f"__all__ = {list(stubs)}\n",
 ]
-(folder / "_library.pyi").write_text("\n".join(head + [each.stub for each in library]))
+(folder / "_library.pyi").write_text("\n".join([*head, *stubs.values()]))
