@@ -29,6 +29,8 @@ add_library(Tilewright::tilewright ALIAS tilewright)
 # The public headers' inline code shares layouts with the library, and a minor release may change those.
 set_target_properties(tilewright PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(tilewright PUBLIC cxx_std_20)
+# A warm call passes through dozens of its functions, which then call one another directly.
+target_link_options(tilewright PRIVATE LINKER:-Bsymbolic-functions)
 target_include_directories(tilewright PRIVATE ${PROJECT_SOURCE_DIR})
 target_precompile_headers(tilewright PRIVATE <fmt/format.h> ${TILEWRIGHT_COMMON_HEADERS})
 target_link_libraries(tilewright PRIVATE tilewright_fmt nlohmann_json::nlohmann_json Threads::Threads

@@ -8,34 +8,9 @@
 
 namespace tilewright {
 
-ViewArgument ViewArgument::with_constant_extents(std::initializer_list<int> axes) const {
-  ViewArgument result = *this;
-  for (const int axis : axes) {
-    if (axis < 0 || axis >= tensor_.rank()) {
-      throw InputError(fmt::format("with_constant_extents: a {} tensor has no axis {}",
-                                   tensor_.shape().to_string(), axis));
-    }
-    result.constant_axes_ |= 1U << axis;
-  }
-  return result;
-}
-
-ViewArgument ViewArgument::with_any_layout() const {
-  ViewArgument result = *this;
-  result.any_layout_ = true;
-  return result;
-}
-
-ViewArgument ViewArgument::with_streamed_contents() const {
-  ViewArgument result = *this;
-  result.streamed_contents_ = true;
-  return result;
-}
-
-ViewArgument ViewArgument::with_constant_contents() const {
-  ViewArgument result = *this;
-  result.constant_contents_ = true;
-  return result;
+void ViewArgument::refuse_axis(int axis) const {
+  throw InputError(
+      fmt::format("with_constant_extents: a {} tensor has no axis {}", tensor_.shape().to_string(), axis));
 }
 
 namespace detail {
@@ -140,6 +115,9 @@ void Binder::add_constant(const Constant& constant, std::uint64_t bits) {
 }
 
 void Binder::check_overlaps() const {
+  std::array<Footprint, max_parameters> reached;
+  for (int i = 0; i < parameter_count_; ++i)
+    reached[i] = parameters_[i].tensor != nullptr ? footprint(*parameters_[i].tensor) : Footprint{0, 0};
   for (int written = 0; written < parameter_count_; ++written) {
     if (!call_.variant_->writes(written)) continue;
     const TensorView& target = *parameters_[written].tensor;
@@ -151,8 +129,9 @@ void Binder::check_overlaps() const {
            variants_.name(), written + 1, target.shape().to_string(), fmt::join(target.strides(), ", "));
     }
     for (int other = 0; other < parameter_count_; ++other) {
-      const TensorView* tensor = parameters_[other].tensor;
-      if (other == written || tensor == nullptr || !may_overlap(target, *tensor)) continue;
+      if (other == written || !reached[written].meets(reached[other]) ||
+          !may_overlap(target, *parameters_[other].tensor))
+        continue;
       fail(where_,
            "{}: argument {} is written and overlaps argument {}; pass separate memory, or set "
            "LaunchOptions::arguments_may_overlap",

@@ -56,6 +56,8 @@ Footprint footprint(const TensorView& tensor, std::int64_t period) {
 }
 
 bool may_overlap_itself(const TensorView& tensor) {
+  if (tensor.rank() == 2 && tensor.strides()[1] == 1 && tensor.strides()[0] >= tensor.shape()[1])
+    return false;
   if (has_nested_axes(tensor) || tensor.shape().size() == 0) return false;
   if (tensor.rank() != 2) return true;
   const std::int64_t row_stride = std::abs(tensor.strides()[0]);

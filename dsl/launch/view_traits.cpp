@@ -1,5 +1,6 @@
 #include "dsl/launch/view_traits.h"
 
+#include <bit>
 #include <cstdlib>
 
 namespace tilewright::detail {
@@ -22,6 +23,7 @@ ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constan
   constexpr std::int64_t max_regular_stride_bytes = std::int64_t{1} << 40;
   constexpr unsigned least_large = (1U << 31) - (1U << 20);
   const int element = size_in_bytes(tensor.dtype());
+  const int element_bits = std::countr_zero(static_cast<unsigned>(element));  // Dividing would be slow.
   const int unit_axis = any_layout ? ViewTraits::no_axis : find_unit_axis(tensor);
 
   ViewTraits traits{};
@@ -43,7 +45,7 @@ ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constan
     if (extent >= (1 << 30)) traits.wide_extents = 1;
     elements *= static_cast<double>(extent);
     forwards = forwards && stride >= 0;
-    regular = regular && extent > 0 && stride > 0 && stride < max_regular_stride_bytes / element;
+    regular = regular && extent > 0 && stride > 0 && stride < max_regular_stride_bytes >> element_bits;
   }
   traits.wide_offsets = reach >= least_large ? 1 : 0;
   traits.large = traits.wide_extents != 0 || reach >= least_large || elements >= least_large ? 1 : 0;
@@ -53,7 +55,7 @@ ViewTraits traits_of(const TensorView& tensor, bool any_layout, unsigned constan
 
   if (address_bits % 4 == 0 && element < 4) traits.alignment = 4;
   if (address_bits % 16 == 0) traits.alignment = 16;
-  traits.whole_vectors = tensor.shape()[unit_axis] % (traits.alignment / element) == 0 ? 1 : 0;
+  traits.whole_vectors = ((tensor.shape()[unit_axis] * element) & (traits.alignment - 1)) == 0 ? 1 : 0;
   traits.regular = regular ? 1 : 0;
   return traits;
 }

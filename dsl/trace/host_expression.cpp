@@ -17,7 +17,7 @@ Int saturate(__int128 value) {
   return static_cast<Int>(std::clamp<__int128>(value, -limit, limit));
 }
 
-Int divide(Int a, Int b) { return b == 0 ? 0 : saturate(__int128{a} / b); }
+Int divide(Int a, Int b) { return b == 0 ? 0 : b == -1 ? saturate(-__int128{a}) : a / b; }
 
 }  // namespace
 

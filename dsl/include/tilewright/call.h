@@ -55,17 +55,31 @@ class ViewArgument {
   ViewArgument(const TensorView& tensor) : tensor_(tensor) {}
 
   /// These extents become constants of the variant.
-  ViewArgument with_constant_extents(std::initializer_list<int> axes) const;
+  ViewArgument with_constant_extents(std::initializer_list<int> axes) const {
+    ViewArgument result = *this;
+    for (const int axis : axes) {
+      if (axis < 0 || axis >= tensor_.rank()) refuse_axis(axis);
+      result.constant_axes_ |= 1U << axis;
+    }
+    return result;
+  }
   /// One variant serves every alignment and stride. For small operands, where neither gains anything.
-  ViewArgument with_any_layout() const;
+  ViewArgument with_any_layout() const { return with(&ViewArgument::any_layout_); }
   /// Promises that no earlier work that may still be running writes it, so a dependent launch may fetch it
   /// at once.
-  ViewArgument with_constant_contents() const;
+  ViewArgument with_constant_contents() const { return with(&ViewArgument::constant_contents_); }
   /// Says that its elements are seldom read twice, so the device's cache should give up their room first.
-  ViewArgument with_streamed_contents() const;
+  ViewArgument with_streamed_contents() const { return with(&ViewArgument::streamed_contents_); }
 
  private:
   friend class detail::Binder;
+  ViewArgument with(bool ViewArgument::* trait) const {
+    ViewArgument result = *this;
+    result.*trait = true;
+    return result;
+  }
+  [[noreturn]] void refuse_axis(int axis) const;
+
   TensorView tensor_;
   std::uint8_t constant_axes_ = 0;
   bool any_layout_ = false;
