@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include "runtime/cache/prebuild.h"
-#include "runtime/compiler_library.h"
 #include "runtime/cuda/ptxas.h"
 #include "runtime/targets.h"
 #include "tilewright/cache.h"
@@ -13,19 +12,11 @@ namespace tilewright::detail {
 namespace {
 
 compiler::Stage compiler_stage(Stage stage) {
-  switch (stage) {
-    case Stage::tile:
-      return compiler::Stage::tile;
-    case Stage::gpu:
-      return compiler::Stage::gpu;
-    case Stage::llvm:
-      return compiler::Stage::llvm;
-    case Stage::assembly:
-      return compiler::Stage::assembly;
-    case Stage::binary:
-      return compiler::Stage::loadable;
-  }
-  throw InputError(fmt::format("{} is not a value of Stage", static_cast<int>(stage)));
+  using enum compiler::Stage;
+  constexpr std::array in_order_of_stage = {tile, gpu, llvm, assembly, loadable};
+  const auto index = static_cast<std::size_t>(stage);
+  if (index >= in_order_of_stage.size()) throw InputError(fmt::format("{} is not a value of Stage", index));
+  return in_order_of_stage[index];
 }
 
 std::string resolve_target(std::string_view target) {
@@ -35,12 +26,9 @@ std::string resolve_target(std::string_view target) {
 }  // namespace
 
 Compiled compile_trace(const Trace& trace, std::string_view target, Stage stage) {
-  const compiler::Request request{
-      .ir = trace.text, .target = resolve_target(target), .stage = compiler_stage(stage)};
-  compiler::Result result;
-  call_installed_compiler(&request, &result);
-  check_result(result);
-
+  auto [entry, output] =
+      compile_entry("", trace, resolve_target(target), compiler_stage(stage), call_installed_compiler);
+  KernelImage& image = entry.image;
   if (stage == Stage::binary && is_ptx_target(target)) {
     const std::optional<cuda::Ptxas> ptxas = cuda::find_ptxas();
     if (!ptxas) {
@@ -48,18 +36,13 @@ Compiled compile_trace(const Trace& trace, std::string_view target, Stage stage)
           "making a cubin with no GPU needs ptxas. Put it on the PATH or in TILEWRIGHT_PTXAS, or ask for the "
           "assembly instead.");
     }
-    KernelImage image{.name = trace.name,
-                      .target = request.target,
-                      .remarks = std::move(result.remarks),
-                      .assembly = std::move(result.output)};
+    image.assembly = std::move(output);
     cuda::run_ptxas(*ptxas, image);
-    result.output = std::move(image.binary);
-    result.remarks = std::move(image.remarks);
+    output = std::move(image.binary);
   }
-  return {.output = std::move(result.output),
-          .report = {.threads = result.launch.threads,
-                     .shared_bytes = result.launch.shared_bytes,
-                     .remarks = std::move(result.remarks)}};
+  return {
+      std::move(output),
+      {.threads = image.launch.threads, .shared_bytes = image.launch.shared_bytes, .remarks = image.remarks}};
 }
 
 bool prebuild_trace(const Trace& trace, std::string_view target) {

@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
 
 #include "runtime/backend.h"
 #include "runtime/cpu/device.h"
-#include "runtime/cuda/discovery.h"
-#include "runtime/hip/discovery.h"
+#include "runtime/gpu/discovery.h"
 #include "runtime/support/log.h"
+#include "runtime/support/text.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
 
@@ -20,12 +19,18 @@ struct Vendor {
   std::string_view id;
   std::string_view api;
   std::string_view needed;
-  const detail::gpu::Discovery& (*discover)();
+  const detail::Discovery& (*discover)();
 };
 
-constexpr Vendor nvidia{"cuda", "CUDA", "compute capability 8.0 or later", detail::cuda::discover};
+template <detail::Discovery (*discover)()>
+const detail::Discovery& once() {
+  static const auto& found = *new detail::Discovery(discover());
+  return found;
+}
+
+constexpr Vendor nvidia{"cuda", "CUDA", "compute capability 8.0 or later", once<detail::discover_cuda>};
 constexpr Vendor amd{"hip", "HIP", "gfx90a, gfx942 or gfx950 (Instinct MI200 to MI350)",
-                     detail::hip::discover};
+                     once<detail::discover_hip>};
 constexpr std::array vendors = {nvidia, amd};
 
 bool compiler_supports(const DeviceProperties& gpu) { return detail::find_gpu_target(gpu.target) != nullptr; }
@@ -37,7 +42,7 @@ std::string unsupported(const Vendor& vendor, const DeviceProperties& gpu) {
 Device choose_automatically() {
   std::string reasons;
   for (const Vendor& vendor : vendors) {
-    const detail::gpu::Discovery& found = vendor.discover();
+    const detail::Discovery& found = vendor.discover();
     for (detail::DeviceBackend* gpu : found.devices) {
       if (compiler_supports(gpu->properties())) return RuntimeAccess::handle(*gpu);
     }
@@ -56,7 +61,7 @@ Device gpu_of(const Vendor& vendor, int index) {
     return SystemError(fmt::format("cannot use {}: {}. The device 'cpu' needs no GPU.", id, reason));
   };
   if (index < 0) throw InputError(fmt::format("there is no {}; devices are numbered from 0", id));
-  const detail::gpu::Discovery& found = vendor.discover();
+  const detail::Discovery& found = vendor.discover();
   if (found.devices.empty()) throw unusable(found.problem);
   if (index >= std::ssize(found.devices)) {
     throw InputError(fmt::format("there is no {}; the last {} device is {}:{}", id, vendor.api, vendor.id,
@@ -81,10 +86,8 @@ Device Device::parse(std::string_view text) {
   for (const Vendor& vendor : vendors) {
     if (text == vendor.id) return gpu_of(vendor, 0);
     if (text.substr(0, text.find(':')) != vendor.id) continue;
-    int index = 0;
-    const char* last = text.data() + text.size();
-    const auto [end, error] = std::from_chars(text.data() + vendor.id.size() + 1, last, index);
-    if (error == std::errc() && end == last) return gpu_of(vendor, index);
+    if (const auto index = detail::parse_integer<int>(text.substr(vendor.id.size() + 1)))
+      return gpu_of(vendor, *index);
   }
   throw InputError(
       fmt::format("unknown device '{}'; use auto, cpu, cuda, cuda:INDEX, hip or hip:INDEX", text));

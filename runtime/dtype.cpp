@@ -14,37 +14,6 @@
 namespace tilewright {
 namespace {
 
-struct Description {
-  std::string_view name;
-  int bytes;
-  std::array<std::string_view, 3> aliases;
-};
-
-// In the order of `DType`.
-constexpr std::array<Description, 11> descriptions{{
-    {"bool", 1, {"boolean"}},
-    {"i8", 1, {"int8"}},
-    {"i32", 4, {"int32", "int"}},
-    {"i64", 8, {"int64", "long"}},
-    {"e4m3fn", 1, {"float8_e4m3fn"}},
-    {"e5m2", 1, {"float8_e5m2"}},
-    {"f16", 2, {"float16", "half", "fp16"}},
-    {"bf16", 2, {"bfloat16"}},
-    {"f32", 4, {"float32", "float", "fp32"}},
-    {"e4m3fnuz", 1, {"float8_e4m3fnuz"}},
-    {"e5m2fnuz", 1, {"float8_e5m2fnuz"}},
-}};
-
-[[noreturn]] void throw_invalid(DType dtype) {
-  throw InputError(fmt::format("{} is not a value of DType", static_cast<int>(dtype)));
-}
-
-const Description& describe(DType dtype) {
-  const auto index = static_cast<std::size_t>(dtype);
-  if (index >= descriptions.size()) throw_invalid(dtype);
-  return descriptions[index];
-}
-
 template <typename T>
 T read_as(const void* address) {
   T value;
@@ -71,6 +40,7 @@ struct SmallFloat {
   bool saturates;
   bool unsigned_zero = false;  ///< If so the sign bit alone is NaN.
 
+  static constexpr int bytes = sizeof(Bits);
   static constexpr unsigned sign_bit = 1U << (8 * sizeof(Bits) - 1);
 
   double decode(const void* address) const {
@@ -138,6 +108,58 @@ Integer saturate(double value) {
   return static_cast<Integer>(value);
 }
 
+struct Description {
+  std::string_view name;
+  std::array<std::string_view, 3> aliases;
+  int bytes;
+  double (*load)(const void* address);
+  void (*store)(void* address, double value);
+};
+
+template <typename T, T (*convert)(double) = saturate<T>>
+constexpr Description native(std::string_view name, std::array<std::string_view, 3> aliases) {
+  return {name, aliases, sizeof(T),
+          [](const void* address) { return static_cast<double>(read_as<T>(address)); },
+          [](void* address, double value) { write_as(address, convert(value)); }};
+}
+
+template <const auto& format>
+constexpr Description small_float(std::string_view name, std::array<std::string_view, 3> aliases) {
+  return {name, aliases, format.bytes, [](const void* address) { return format.decode(address); },
+          [](void* address, double value) { format.encode(address, value); }};
+}
+
+float to_f32(double value) { return static_cast<float>(value); }
+
+// In the order of `DType`.
+constexpr std::array descriptions = {
+    Description{"bool",
+                {"boolean"},
+                1,
+                [](const void* address) { return read_as<char>(address) != 0 ? 1.0 : 0.0; },
+                [](void* address, double value) { write_as(address, value != 0); }},
+    native<std::int8_t>("i8", {"int8"}),
+    native<std::int32_t>("i32", {"int32", "int"}),
+    native<std::int64_t>("i64", {"int64", "long"}),
+    small_float<e4m3fn_format>("e4m3fn", {"float8_e4m3fn"}),
+    small_float<e5m2_format>("e5m2", {"float8_e5m2"}),
+    small_float<f16_format>("f16", {"float16", "half", "fp16"}),
+    small_float<bf16_format>("bf16", {"bfloat16"}),
+    native<float, to_f32>("f32", {"float32", "float", "fp32"}),
+    small_float<e4m3fnuz_format>("e4m3fnuz", {"float8_e4m3fnuz"}),
+    small_float<e5m2fnuz_format>("e5m2fnuz", {"float8_e5m2fnuz"}),
+};
+
+[[noreturn]] void throw_invalid(DType dtype) {
+  throw InputError(fmt::format("{} is not a value of DType", static_cast<int>(dtype)));
+}
+
+const Description& describe(DType dtype) {
+  const auto index = static_cast<std::size_t>(dtype);
+  if (index >= descriptions.size()) throw_invalid(dtype);
+  return descriptions[index];
+}
+
 }  // namespace
 
 int size_in_bytes(DType dtype) { return describe(dtype).bytes; }
@@ -160,60 +182,8 @@ DType parse_dtype(std::string_view name) {
   throw InputError(fmt::format("unknown element type '{}'; use one of {}", name, known));
 }
 
-double load_element(DType dtype, const void* address) {
-  switch (dtype) {
-    case boolean:
-      return read_as<std::uint8_t>(address) != 0 ? 1 : 0;
-    case i8:
-      return read_as<std::int8_t>(address);
-    case i32:
-      return read_as<std::int32_t>(address);
-    case i64:
-      return static_cast<double>(read_as<std::int64_t>(address));
-    case e4m3fn:
-      return e4m3fn_format.decode(address);
-    case e5m2:
-      return e5m2_format.decode(address);
-    case e4m3fnuz:
-      return e4m3fnuz_format.decode(address);
-    case e5m2fnuz:
-      return e5m2fnuz_format.decode(address);
-    case f16:
-      return f16_format.decode(address);
-    case bf16:
-      return bf16_format.decode(address);
-    case f32:
-      return read_as<float>(address);
-  }
-  throw_invalid(dtype);
-}
+double load_element(DType dtype, const void* address) { return describe(dtype).load(address); }
 
-void store_element(DType dtype, void* address, double value) {
-  switch (dtype) {
-    case boolean:
-      return write_as(address, value != 0);
-    case i8:
-      return write_as(address, saturate<std::int8_t>(value));
-    case i32:
-      return write_as(address, saturate<std::int32_t>(value));
-    case i64:
-      return write_as(address, saturate<std::int64_t>(value));
-    case e4m3fn:
-      return e4m3fn_format.encode(address, value);
-    case e5m2:
-      return e5m2_format.encode(address, value);
-    case e4m3fnuz:
-      return e4m3fnuz_format.encode(address, value);
-    case e5m2fnuz:
-      return e5m2fnuz_format.encode(address, value);
-    case f16:
-      return f16_format.encode(address, value);
-    case bf16:
-      return bf16_format.encode(address, value);
-    case f32:
-      return write_as(address, static_cast<float>(value));
-  }
-  throw_invalid(dtype);
-}
+void store_element(DType dtype, void* address, double value) { describe(dtype).store(address, value); }
 
 }  // namespace tilewright

@@ -43,10 +43,9 @@ bool is_over_an_hour_old(const EntryFile& file) {
 std::vector<EntryFile> list_files(const fs::path& directory, bool (*is_wanted)(const fs::path&)) {
   std::vector<EntryFile> files;
   std::error_code error;
-  for (fs::directory_iterator item(directory, error); !error && item != fs::end(item);
-       item.increment(error)) {
-    if (!is_wanted(item->path())) continue;
-    if (std::optional<EntryFile> file = describe_file(item->path())) files.push_back(std::move(*file));
+  for (const fs::path& path : list_directory(directory, &error)) {
+    if (!is_wanted(path)) continue;
+    if (std::optional<EntryFile> file = describe_file(path)) files.push_back(std::move(*file));
   }
   if (error && error != std::errc::no_such_file_or_directory) {
     throw SystemError(fmt::format("cannot read the cache {}: {}", directory.native(), error.message()));

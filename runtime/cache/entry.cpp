@@ -7,7 +7,8 @@
 #include "tilewright/error.h"
 
 #define TILEWRIGHT_WRITE_FIELD(name) record[#name] = value.name;
-#define TILEWRIGHT_READ_FIELD(name) detail::read_optional(record, #name, value.name);
+#define TILEWRIGHT_READ_FIELD(name) \
+  value.name = detail::record_reader.optional<decltype(value.name)>(record, #name).value_or(value.name);
 /// A field that an entry lacks keeps its default, so adding one to a list needs no new format.
 #define TILEWRIGHT_STORED_FIELDS(Type, ...)                                        \
   void to_json(detail::Record& record, const Type& value) {                        \
@@ -49,10 +50,6 @@ std::string cache_key(const Trace& trace, std::string_view target, std::string_v
       fmt::format("{}\n{}\n{}\n{}", format_line, compiler_identity, target, trace.text_without_locations));
 }
 
-std::string cache_key(const Trace& trace, std::string_view target) {
-  return cache_key(trace, target, own_compiler());
-}
-
 std::string encode_entry(const Entry& entry) {
   const KernelImage& image = entry.image;
   Record header{
@@ -76,24 +73,22 @@ Entry decode_entry(std::string_view key, std::string_view bytes) {
   const std::string_view checksum = take_line(bytes);
   if (checksum != hash_hex(bytes)) throw InputError("its checksum does not match");
   const Record header = parse_record(take_line(bytes));
-  if (read_required<std::string>(header, "key") != key) {
+  if (record_reader.required<std::string>(header, "key") != key) {
     throw InputError("\"key\" shows that it was stored under another name");
   }
-  const auto assembly_bytes = read_required<std::size_t>(header, "assembly_bytes");
+  const auto assembly_bytes = record_reader.required<std::size_t>(header, "assembly_bytes");
   if (assembly_bytes > bytes.size()) throw InputError("it is shorter than \"assembly_bytes\" says");
-  Entry entry{.key = std::string(key),
-              .image = {.name = read_required<std::string>(header, "name"),
-                        .target = read_required<std::string>(header, "target"),
-                        .launch = read_required<compiler::LaunchInfo>(header, "launch"),
-                        .remarks = read_required<std::vector<std::string>>(header, "remarks"),
-                        .assembler = read_required<std::string>(header, "assembler"),
-                        .assembly = std::string(bytes.substr(0, assembly_bytes)),
-                        .binary = std::string(bytes.substr(assembly_bytes))},
-              .compiler = {}};
-  read_optional(header, "signature", entry.signature);
-  read_optional(header, "compiler", entry.compiler);
-  read_optional(header, "simulated", entry.is_simulated);
-  return entry;
+  return {.key = std::string(key),
+          .image = {.name = record_reader.required<std::string>(header, "name"),
+                    .target = record_reader.required<std::string>(header, "target"),
+                    .launch = record_reader.required<compiler::LaunchInfo>(header, "launch"),
+                    .remarks = record_reader.required<std::vector<std::string>>(header, "remarks"),
+                    .assembler = record_reader.required<std::string>(header, "assembler"),
+                    .assembly = std::string(bytes.substr(0, assembly_bytes)),
+                    .binary = std::string(bytes.substr(assembly_bytes))},
+          .signature = record_reader.optional<std::string>(header, "signature").value_or(""),
+          .compiler = record_reader.optional<std::string>(header, "compiler").value_or(""),
+          .is_simulated = record_reader.optional<bool>(header, "simulated").value_or(false)};
 }
 
 }  // namespace tilewright::detail

@@ -28,9 +28,8 @@ struct Entry {
   bool is_simulated = false;  ///< It holds what a simulator runs in place of a binary.
 };
 
-std::string cache_key(const Trace& trace, std::string_view target, std::string_view compiler_identity);
-/// For `own_compiler()`.
-std::string cache_key(const Trace& trace, std::string_view target);
+std::string cache_key(const Trace& trace, std::string_view target,
+                      std::string_view compiler_identity = own_compiler());
 
 /// The variant as messages name it.
 inline const std::string& variant_name(const Trace& trace) {

@@ -28,16 +28,17 @@ std::string identity_of(const RecordedVariant& variant) { return cache_key(varia
 
 RecordedVariant parse_line(std::string_view line) {
   const Record record = parse_record(line);
-  if (const int version = read_required<int>(record, "format_version"); version != format_version) {
+  if (const int version = record_reader.required<int>(record, "format_version"); version != format_version) {
     throw InputError(
         fmt::format("\"format_version\" is {}, and this release reads {}", version, format_version));
   }
-  RecordedVariant variant{{.name = read_required<std::string>(record, "name"),
-                           .text = read_required<std::string>(record, "trace"),
-                           .text_without_locations = read_required<std::string>(record, "trace_in_key"),
-                           .signature = read_required<std::string>(record, "signature")},
-                          read_required<std::string>(record, "target")};
-  if (read_required<std::string>(record, "checksum") != checksum_of(variant.trace)) {
+  RecordedVariant variant{
+      {.name = record_reader.required<std::string>(record, "name"),
+       .text = record_reader.required<std::string>(record, "trace"),
+       .text_without_locations = record_reader.required<std::string>(record, "trace_in_key"),
+       .signature = record_reader.required<std::string>(record, "signature")},
+      record_reader.required<std::string>(record, "target")};
+  if (record_reader.required<std::string>(record, "checksum") != checksum_of(variant.trace)) {
     throw InputError("\"checksum\" does not match the traces");
   }
   return variant;
@@ -75,11 +76,7 @@ Manifest parse_manifest(std::string_view text) {
     const std::string_view line = text.substr(0, end);
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
-    try {
-      manifest.variants.push_back(parse_line(line));
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("line {}: {}", number, error.what()));
-    }
+    manifest.variants.push_back(naming(fmt::format("line {}", number), [&] { return parse_line(line); }));
   }
   return manifest;
 }

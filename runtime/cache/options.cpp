@@ -5,20 +5,14 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
-#include <sstream>
 
+#include "runtime/support/environment.h"
 #include "runtime/support/files.h"
 
 namespace tilewright::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string text_in(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value == nullptr ? "" : value;
-}
 
 /// In lower case, without white space.
 std::string squeezed(std::string_view text) {
@@ -30,7 +24,7 @@ std::string squeezed(std::string_view text) {
 }
 
 MissPolicy default_miss_policy() {
-  const std::string text = text_in("TILEWRIGHT_ON_MISS");
+  const std::string text = environment_variable("TILEWRIGHT_ON_MISS");
   const std::string word = squeezed(text);
   if (word.empty() || word == "compile") return MissPolicy::compile;
   if (word == "warn") return MissPolicy::warn;
@@ -41,11 +35,7 @@ MissPolicy default_miss_policy() {
 }  // namespace
 
 std::vector<fs::path> default_prebuilt_directories() {
-  std::vector<fs::path> directories;
-  std::istringstream list(text_in("TILEWRIGHT_PREBUILT_DIR"));
-  for (std::string directory; std::getline(list, directory, ':');) {
-    if (!directory.empty()) directories.emplace_back(directory);
-  }
+  std::vector<fs::path> directories = directories_in_variable("TILEWRIGHT_PREBUILT_DIR");
   std::error_code ignored;
   for (const fs::path& shipped : {fs::read_symlink("/proc/self/exe", ignored).concat(".kernels"),
                                   library_directory().parent_path() / "share" / "tilewright" / "kernels"}) {
@@ -55,19 +45,16 @@ std::vector<fs::path> default_prebuilt_directories() {
 }
 
 fs::path default_cache_directory() {
-  if (fs::path named = text_in("TILEWRIGHT_CACHE_DIR"); !named.empty()) return named;
-  // The XDG specification says to ignore relative paths.
-  if (const fs::path base = text_in("XDG_CACHE_HOME"); base.is_absolute()) return base / "tilewright";
-  if (const fs::path home = text_in("HOME"); home.is_absolute()) return home / ".cache" / "tilewright";
-  return {};
+  const fs::path named = environment_variable("TILEWRIGHT_CACHE_DIR");
+  return named.empty() ? xdg_directory("XDG_CACHE_HOME", ".cache") : named;
 }
 
 CacheOptions default_cache_options() {
   CacheOptions options{.directory = default_cache_directory(),
                        .prebuilt_directories = default_prebuilt_directories(),
                        .on_miss = default_miss_policy(),
-                       .manifest = text_in("TILEWRIGHT_RECORD")};
-  if (const std::string limit = text_in("TILEWRIGHT_CACHE_LIMIT"); !limit.empty()) {
+                       .manifest = environment_variable("TILEWRIGHT_RECORD")};
+  if (const std::string limit = environment_variable("TILEWRIGHT_CACHE_LIMIT"); !limit.empty()) {
     options.max_bytes = parse_byte_count(limit, "TILEWRIGHT_CACHE_LIMIT");
   }
   return options;

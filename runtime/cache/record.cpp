@@ -1,7 +1,12 @@
 #include "runtime/cache/record.h"
 
+#include <fmt/format.h>
+
 namespace tilewright::detail {
 namespace {
+
+constexpr int max_record_depth = 8;
+constexpr std::size_t max_record_values = std::size_t{1} << 20;
 
 /// Before anything is allocated. The parser's own callback would take quadratic time on a long array.
 void check_size(std::string_view line) {
@@ -26,7 +31,14 @@ void check_size(std::string_view line) {
   }
 }
 
+std::string complaint(const std::string& key, const Record* found, const char* type) {
+  return found == nullptr ? fmt::format("\"{}\" is missing", key)
+                          : fmt::format("\"{}\": it must be {}", key, type);
+}
+
 }  // namespace
+
+constexpr JsonReader<Record> record_reader{complaint};
 
 Record parse_record(std::string_view line) {
   check_size(line);

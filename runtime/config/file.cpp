@@ -15,6 +15,7 @@
 #include "runtime/support/files.h"
 #include "runtime/support/hash.h"
 #include "runtime/support/log.h"
+#include "runtime/support/text.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -29,12 +30,8 @@ bool is_present(const fs::path& path) {
 
 template <typename Parse>
 auto parse_file(const fs::path& path, Parse parse) {
-  std::string text = detail::read_file(path, max_config_bytes);
-  try {
-    return parse(text);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
-  }
+  const std::string text = detail::read_file(path, max_config_bytes);
+  return detail::naming(path, [&] { return parse(text); });
 }
 
 /// Where a new companion waits while its sibling is replaced.

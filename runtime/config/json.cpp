@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <limits>
 #include <set>
 #include <vector>
 
+#include "runtime/support/json_reader.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -33,7 +33,16 @@ class StructureChecker final : public nlohmann::json_sax<Json> {
   bool end_array() override { return close(); }
 
   bool key(string_t& name) override {
-    add_key(name);
+    Container& object = open_.back();
+    if (!object.keys.insert(name).second) {
+      std::string owner =
+          open_.size() > 1 ? fmt::format(" in \"{}\"", open_[open_.size() - 2].latest_key) : "";
+      throw InputError(fmt::format("the key \"{}\" appears twice{}. Keep only one.", name, owner));
+    }
+    if (object.keys.size() > max_config_keys) {
+      throw InputError(fmt::format("an object has more than the limit of {} keys", max_config_keys));
+    }
+    object.latest_key = name;
     return true;
   }
 
@@ -64,27 +73,8 @@ class StructureChecker final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  void add_key(const std::string& name) {
-    Container& object = open_.back();
-    if (!object.keys.insert(name).second) {
-      std::string owner =
-          open_.size() > 1 ? fmt::format(" in \"{}\"", open_[open_.size() - 2].latest_key) : "";
-      throw InputError(fmt::format("the key \"{}\" appears twice{}. Keep only one.", name, owner));
-    }
-    if (object.keys.size() > max_config_keys) {
-      throw InputError(fmt::format("an object has more than the limit of {} keys", max_config_keys));
-    }
-    object.latest_key = name;
-  }
-
   std::vector<Container> open_;
 };
-
-bool fits_int64(const Json& value) {
-  if (value.is_number_unsigned())
-    return value.get<std::uint64_t>() <= std::numeric_limits<std::int64_t>::max();
-  return value.is_number_integer();
-}
 
 }  // namespace
 
@@ -113,7 +103,7 @@ Config config_from_json(const Json& object) {
       config.set(item.key(), item.value().get<bool>() ? 1 : 0);
       continue;
     }
-    if (!fits_int64(item.value())) {
+    if (detail::unmet_type<std::int64_t>(item.value()) != nullptr) {
       throw InputError(
           fmt::format("\"{}\" is {}. Write a 64-bit integer, with no quotes, decimal point or exponent.",
                       item.key(), describe_json(item.value())));

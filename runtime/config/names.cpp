@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/support/files.h"
+
 namespace tilewright {
 namespace {
 
@@ -56,12 +58,8 @@ std::string sglang_spelling(std::string name) {
 }
 
 std::vector<fs::path> config_files_in(const fs::path& directory) {
-  std::vector<fs::path> files;
-  std::error_code unreadable;
-  for (fs::directory_iterator entry(directory, unreadable); entry != fs::directory_iterator();
-       entry.increment(unreadable)) {
-    if (entry->path().extension() == ".json") files.push_back(entry->path());
-  }
+  std::vector<fs::path> files = detail::list_directory(directory);
+  std::erase_if(files, [](const fs::path& file) { return file.extension() != ".json"; });
   std::ranges::sort(files);
   return files;
 }

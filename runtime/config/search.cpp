@@ -6,11 +6,10 @@
 #include <array>
 #include <atomic>
 #include <charconv>
-#include <cstdlib>
 #include <map>
-#include <sstream>
 
 #include "runtime/config/names.h"
+#include "runtime/support/environment.h"
 #include "runtime/support/files.h"
 #include "runtime/support/fork.h"
 #include "runtime/support/log.h"
@@ -32,16 +31,6 @@ SearchPath& search_path() {
   return path;
 }
 
-std::vector<fs::path> directories_from_environment() {
-  const char* variable = std::getenv("TILEWRIGHT_CONFIG_DIR");
-  std::istringstream list(variable != nullptr ? variable : "");
-  std::vector<fs::path> directories;
-  for (std::string directory; std::getline(list, directory, ':');) {
-    if (!directory.empty()) directories.emplace_back(directory);
-  }
-  return directories;
-}
-
 struct Shipped {
   fs::path directory;
   bool is_in_checkout = false;
@@ -53,16 +42,6 @@ Shipped shipped_configs() {
   std::error_code not_a_link;
   const fs::path target = fs::read_symlink(directory, not_a_link);
   return not_a_link ? Shipped{directory} : Shipped{directory.parent_path() / target, true};
-}
-
-/// Not under XDG_DATA_HOME, which is where an installation in ~/.local has its shipped files.
-std::optional<fs::path> user_directory() {
-  for (const auto& [variable, below] : {std::pair{"XDG_CONFIG_HOME", ""}, std::pair{"HOME", ".config"}}) {
-    // The XDG specification says to ignore relative paths.
-    if (const char* base = std::getenv(variable); base != nullptr && fs::path(base).is_absolute())
-      return fs::path(base) / below / "tilewright" / "configs";
-  }
-  return std::nullopt;
 }
 
 using Version = std::array<unsigned, 3>;
@@ -81,8 +60,8 @@ std::optional<Version> parse_version(std::string_view text, char separator) {
 }
 
 std::optional<Version> wanted_triton_version() {
-  const char* variable = std::getenv("TILEWRIGHT_TRITON_VERSION");
-  if (variable == nullptr || *variable == 0) return std::nullopt;
+  const std::string variable = detail::environment_variable("TILEWRIGHT_TRITON_VERSION");
+  if (variable.empty()) return std::nullopt;
   if (std::optional<Version> version = parse_version(variable, '.')) return version;
   throw InputError(
       fmt::format("TILEWRIGHT_TRITON_VERSION is \"{}\", but must be a version such as 3.5.1", variable));
@@ -95,13 +74,11 @@ std::multimap<Version, fs::path> version_folders(const fs::path& directory) {
   constexpr std::string_view prefix = "triton_";
   std::multimap<Version, fs::path> folders;
   for (std::string_view parent : version_folder_parents) {
-    std::error_code unreadable;
-    for (fs::directory_iterator entry(directory / parent, unreadable); entry != fs::directory_iterator();
-         entry.increment(unreadable)) {
-      const std::string folder = entry->path().filename().string();
+    for (const fs::path& path : detail::list_directory(directory / parent)) {
+      const std::string folder = path.filename();
       if (!folder.starts_with(prefix)) continue;
       const std::optional<Version> version = parse_version(folder.substr(prefix.size()), '_');
-      if (version) folders.emplace(*version, entry->path());
+      if (version) folders.emplace(*version, path);
     }
   }
   return folders;
@@ -152,10 +129,12 @@ void warn_of_miss(const std::vector<fs::path>& directories, const std::string& n
 std::vector<fs::path> config_directories() {
   std::scoped_lock lock(search_path().mutex);
   std::vector<fs::path> directories = search_path().chosen;
-  if (directories.empty()) directories = directories_from_environment();
+  if (directories.empty()) directories = detail::directories_in_variable("TILEWRIGHT_CONFIG_DIR");
   const Shipped shipped = shipped_configs();
-  const std::optional<fs::path> own = shipped.is_in_checkout ? std::nullopt : user_directory();
-  if (own && std::ranges::count(directories, *own) == 0) directories.push_back(*own);
+  // Not under XDG_DATA_HOME, which is where an installation in ~/.local has its shipped files.
+  const fs::path own = detail::xdg_directory("XDG_CONFIG_HOME", ".config") / "configs";
+  if (!shipped.is_in_checkout && own.is_absolute() && std::ranges::count(directories, own) == 0)
+    directories.push_back(own);
   directories.push_back(shipped.directory);
   return directories;
 }

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <map>
 #include <set>
 
 #include "runtime/config/json.h"
 #include "runtime/support/hash.h"
+#include "runtime/support/json_reader.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -16,14 +16,12 @@ namespace {
 constexpr int companion_format_version = 1;
 
 std::int64_t parse_batch_size(const std::string& key) {
-  std::int64_t m = 0;
-  const char* end = key.data() + key.size();
-  auto [stop, error] = std::from_chars(key.data(), end, m);
-  if (error != std::errc() || stop != end || m < 0) {
+  const std::optional<std::int64_t> m = detail::parse_integer<std::int64_t>(key);
+  if (!m || *m < 0) {
     throw InputError(
         "the key is not a batch size. Use whole numbers such as \"16\", and keep notes elsewhere.");
   }
-  return m;
+  return *m;
 }
 
 template <typename ReadRow>
@@ -37,47 +35,35 @@ ConfigTable read_rows(const Json& object, ReadRow read_row) {
   std::set<std::int64_t> seen;
   for (const auto& item : object.items()) {
     if (item.key() == "triton_version") continue;  // vLLM's MoE tuner writes it.
-    try {
-      std::int64_t m = parse_batch_size(item.key());
+    detail::naming(fmt::format("entry \"{}\"", item.key()), [&] {
+      const std::int64_t m = parse_batch_size(item.key());
       if (!seen.insert(m).second)
         throw InputError(fmt::format("batch size {} appears twice. Keep only one.", m));
       table.push_back(read_row(m, item.value()));
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("entry \"{}\": {}", item.key(), error.what()));
-    }
+    });
   }
   return table;
 }
 
-const Json& member(const Json& object, const char* key, bool (Json::*has_type)() const noexcept) {
-  auto value = object.find(key);
-  if (value == object.end() || !((*value).*has_type)()) {
-    throw InputError(
-        fmt::format("\"{}\" is missing or has the wrong type. Tune again to rewrite the file.", key));
-  }
-  return *value;
+std::string complaint(const std::string& key, const Json* /*found*/, const char* /*type*/) {
+  return fmt::format("\"{}\" is missing or has the wrong type. Tune again to rewrite the file.", key);
 }
 
-std::optional<double> optional_number(const Json& entry, const char* key) {
-  if (!entry.contains(key)) return std::nullopt;
-  return member(entry, key, &Json::is_number).get<double>();
-}
+constexpr detail::JsonReader<Json> reader{complaint};
 
 ConfigRow read_companion_row(std::int64_t m, const Json& entry) {
-  ConfigRow row{m, config_from_json(member(entry, "config", &Json::is_object))};
-  if (std::optional<double> microseconds = optional_number(entry, "microseconds")) {
-    Measurement measurement{*microseconds, optional_number(entry, "default_microseconds"),
-                            optional_number(entry, "portable_microseconds")};
-    const Json& provenance = member(entry, "provenance", &Json::is_object);
-    for (const auto& item : provenance.items()) {
-      measurement.provenance.emplace_back(item.key(),
-                                          member(provenance, item.key().c_str(), &Json::is_string));
-    }
-    measurement.spread = optional_number(entry, "spread");
-    row.measurement = std::move(measurement);
+  ConfigRow row{m, config_from_json(reader.required<Json>(entry, "config"))};
+  if (const auto microseconds = reader.optional<double>(entry, "microseconds")) {
+    row.measurement = {*microseconds, reader.optional<double>(entry, "default_microseconds"),
+                       reader.optional<double>(entry, "portable_microseconds")};
+    const auto provenance = reader.required<Json>(entry, "provenance");
+    for (const auto& item : provenance.items())
+      row.measurement->provenance.emplace_back(item.key(),
+                                               reader.required<std::string>(provenance, item.key()));
+    row.measurement->spread = reader.optional<double>(entry, "spread");
   }
   if (entry.contains("others")) {
-    for (const Json& other : member(entry, "others", &Json::is_array))
+    for (const Json& other : reader.required<std::vector<Json>>(entry, "others"))
       row.others.push_back(read_companion_row(m, other));
   }
   return row;
@@ -115,14 +101,14 @@ ConfigTable parse_config_table(std::string_view text) {
 
 Companion parse_companion(std::string_view text) {
   Json document = parse_config_json(text);
-  const Json& version = member(document, "format_version", &Json::is_number_integer);
+  const auto version = reader.required<std::int64_t>(document, "format_version");
   if (version != companion_format_version) {
     throw InputError(
-        fmt::format("\"format_version\" is {}, and this release reads {}. Upgrade, or tune again.",
-                    describe_json(version), companion_format_version));
+        fmt::format("\"format_version\" is {}, and this release reads {}. Upgrade, or tune again.", version,
+                    companion_format_version));
   }
-  return {member(document, "sibling_hash", &Json::is_string),
-          read_rows(member(document, "entries", &Json::is_object), read_companion_row)};
+  return {reader.required<std::string>(document, "sibling_hash"),
+          read_rows(reader.required<Json>(document, "entries"), read_companion_row)};
 }
 
 bool is_companion(std::string_view text) { return parse_config_json(text).contains("format_version"); }

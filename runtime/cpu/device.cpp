@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "runtime/cpu/executable.h"
 #include "runtime/cpu/stream.h"
 #include "runtime/cpu/thread_pool.h"
 #include "tilewright/error.h"

@@ -1,5 +1,3 @@
-#include "runtime/cpu/executable.h"
-
 #include <dlfcn.h>
 #include <fmt/format.h>
 
@@ -7,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "runtime/cpu/device.h"
 #include "runtime/cpu/stream.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/support/files.h"

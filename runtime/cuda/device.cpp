@@ -6,10 +6,8 @@
 #include <array>
 #include <utility>
 
-#include "runtime/cuda/executable.h"
 #include "runtime/cuda/jit.h"
 #include "runtime/cuda/ptxas.h"
-#include "runtime/cuda/stream.h"
 #include "runtime/support/log.h"
 #include "runtime/targets.h"
 #include "tilewright/error.h"
@@ -136,12 +134,6 @@ void CudaDevice::assemble(std::string loadable, KernelImage& image) {
   const ContextScope scope(driver_, ambient_context());
   const RelaxedCapture relaxed(driver_);
   run_driver_jit(driver_, image);
-}
-
-std::shared_ptr<const Executable> CudaDevice::load(const KernelImage& image) {
-  const ContextScope scope(driver_, ambient_context());
-  const RelaxedCapture relaxed(driver_);
-  return load_kernel(*this, image);
 }
 
 }  // namespace tilewright::detail::cuda

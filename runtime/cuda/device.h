@@ -3,10 +3,12 @@
 #include <atomic>
 #include <mutex>
 
-#include "runtime/backend.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/gpu/stream.h"
 
 namespace tilewright::detail::cuda {
+
+using CudaStream = gpu::GpuStream<Driver>;
 
 class CudaDevice final : public DeviceBackend {
  public:
@@ -19,6 +21,7 @@ class CudaDevice final : public DeviceBackend {
   std::shared_ptr<StreamBackend> create_stream() override;
   std::shared_ptr<StreamBackend> borrow_stream(void* native_handle) override;
   void assemble(std::string loadable, KernelImage& image) override;
+  /// The cubin, or the PTX if the driver rejects that. It can be launched in any context.
   std::shared_ptr<const Executable> load(const KernelImage& image) override;
 
   const Driver& driver() const { return driver_; }

@@ -1,5 +1,3 @@
-#include "runtime/cuda/executable.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,9 +5,9 @@
 #include <limits>
 #include <map>
 
+#include "runtime/cuda/device.h"
 #include "runtime/cuda/jit.h"
 #include "runtime/cuda/ptx.h"
-#include "runtime/cuda/stream.h"
 #include "runtime/cuda/tensor_map.h"
 #include "runtime/gpu/limits.h"
 #include "runtime/support/log.h"
@@ -228,8 +226,10 @@ class CudaExecutable final : public Executable {
 
 }  // namespace
 
-std::shared_ptr<const Executable> load_kernel(CudaDevice& device, const KernelImage& image) {
-  return std::make_shared<CudaExecutable>(device, image);
+std::shared_ptr<const Executable> CudaDevice::load(const KernelImage& image) {
+  const ContextScope scope(driver_, ambient_context());
+  const RelaxedCapture relaxed(driver_);
+  return std::make_shared<CudaExecutable>(*this, image);
 }
 
 }  // namespace tilewright::detail::cuda

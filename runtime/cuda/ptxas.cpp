@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 #include <map>
-#include <sstream>
 
 #include "runtime/cuda/ptx.h"
+#include "runtime/support/environment.h"
 #include "runtime/support/fork.h"
 #include "runtime/support/process.h"
 #include "tilewright/error.h"
@@ -49,11 +49,7 @@ std::optional<Ptxas> find_ptxas() {
     if (*chosen == '\0') return std::nullopt;
     return Ptxas{.path = chosen, .chosen_by_user = true};
   }
-  std::vector<std::filesystem::path> folders;
-  if (const char* search_path = std::getenv("PATH")) {
-    std::istringstream entries(search_path);
-    for (std::string entry; std::getline(entries, entry, ':');) folders.emplace_back(entry);
-  }
+  std::vector<std::filesystem::path> folders = directories_in_variable("PATH");
   if (const char* home = std::getenv("CUDA_HOME")) folders.push_back(std::filesystem::path(home) / "bin");
   folders.emplace_back("/usr/local/cuda/bin");
   for (const std::filesystem::path& folder : folders) {

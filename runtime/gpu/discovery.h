@@ -5,7 +5,7 @@
 
 #include "runtime/backend.h"
 
-namespace tilewright::detail::gpu {
+namespace tilewright::detail {
 
 /// The GPUs of one vendor. Nothing in it is ever destroyed: device handles are valid for the life of the
 /// process.
@@ -15,4 +15,8 @@ struct Discovery {
   bool has_driver = false;  ///< Whether the vendor's driver is installed at all.
 };
 
-}  // namespace tilewright::detail::gpu
+/// These open and start the vendor's driver, so each is called only once. They create no context.
+Discovery discover_cuda();
+Discovery discover_hip();
+
+}  // namespace tilewright::detail

@@ -1,9 +1,9 @@
-#include "runtime/gpu/exit.h"
-
 #include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
+
+#include "runtime/gpu/handles.h"
 
 namespace tilewright::detail::gpu {
 namespace {

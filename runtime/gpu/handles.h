@@ -7,8 +7,6 @@
 // - the types `Pointer`, `StreamHandle`, `Event`, `Graph` and `GraphInstance`.
 #pragma once
 
-#include "runtime/gpu/exit.h"
-
 namespace tilewright::detail::gpu {
 
 // The vendors agree on these.
@@ -18,6 +16,12 @@ constexpr int stream_non_blocking = 1;
 constexpr int capture_status_none = 0;
 constexpr int capture_mode_thread_local = 1;
 constexpr int capture_mode_relaxed = 2;
+
+/// Whether static destruction has begun, after which a driver may be gone.
+bool process_is_exiting();
+/// For an exit from another thread. Call it once a driver has started, so that it runs before that driver's
+/// own handlers.
+void watch_for_exit();
 
 /// Lets this thread allocate, load and free while a stream is being captured, by it or by another thread.
 template <typename Driver>

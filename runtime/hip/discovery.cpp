@@ -1,17 +1,18 @@
-#include "runtime/hip/discovery.h"
+#include "runtime/gpu/discovery.h"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
-#include "runtime/gpu/exit.h"
+#include "runtime/gpu/handles.h"
 #include "runtime/hip/device.h"
+#include "runtime/support/environment.h"
 #include "tilewright/error.h"
 
-namespace tilewright::detail::hip {
+namespace tilewright::detail {
 namespace {
+
+using namespace hip;
 
 /// What the amdgpu driver offers for computing.
 constexpr const char* device_file = "/dev/kfd";
@@ -21,14 +22,9 @@ struct Library {
   void* handle;
 };
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 Library open_library() {
   constexpr int mode = RTLD_NOW | RTLD_LOCAL;
-  if (const std::string chosen = variable("TILEWRIGHT_HIP_LIBRARY"); !chosen.empty()) {
+  if (const std::string chosen = environment_variable("TILEWRIGHT_HIP_LIBRARY"); !chosen.empty()) {
     if (void* handle = dlopen(chosen.c_str(), mode)) return {chosen, handle};
     throw SystemError(fmt::format("TILEWRIGHT_HIP_LIBRARY cannot be opened ({})", dlerror()));
   }
@@ -38,7 +34,7 @@ Library open_library() {
     if (void* handle = dlopen(name, mode | RTLD_NOLOAD)) return {name, handle};
   }
   std::vector<std::string> folders = {"", "/opt/rocm/lib/"};
-  if (const std::string root = variable("ROCM_PATH"); !root.empty())
+  if (const std::string root = environment_variable("ROCM_PATH"); !root.empty())
     folders.insert(folders.begin(), root + "/lib/");
   std::vector<std::string> paths;
   for (const std::string& folder : folders) paths.insert(paths.end(), {folder + names[0], folder + names[1]});
@@ -67,8 +63,10 @@ std::string why_no_gpu(const Driver& driver) {
   return none + "; check HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES";
 }
 
-gpu::Discovery search() {
-  gpu::Discovery found{.has_driver = access(device_file, F_OK) == 0};
+}  // namespace
+
+Discovery discover_hip() {
+  Discovery found{.has_driver = access(device_file, F_OK) == 0};
   try {
     const Library library = open_library();
     const auto& driver =
@@ -91,11 +89,4 @@ gpu::Discovery search() {
   return found;
 }
 
-}  // namespace
-
-const gpu::Discovery& discover() {
-  static const auto& found = *new gpu::Discovery(search());
-  return found;
-}
-
-}  // namespace tilewright::detail::hip
+}  // namespace tilewright::detail

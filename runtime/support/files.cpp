@@ -157,6 +157,17 @@ bool is_temporary_file(const std::filesystem::path& path) {
   return path.filename().native().starts_with(".tilewright-") && path.extension() == ".tmp";
 }
 
+std::vector<std::filesystem::path> list_directory(const std::filesystem::path& directory,
+                                                  std::error_code* error) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code failure;
+  for (std::filesystem::directory_iterator item(directory, failure), end; !failure && item != end;
+       item.increment(failure))
+    paths.push_back(item->path());
+  if (error != nullptr) *error = failure;
+  return paths;
+}
+
 std::filesystem::path library_directory() {
   static const char anchor = 0;
   Dl_info info{};

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tilewright::detail {
 
@@ -30,6 +31,10 @@ void save_file(const std::filesystem::path& path, std::string_view content);
 
 /// Whether it is named as the file that `write_file_atomically` renames, which a killed process can leave.
 bool is_temporary_file(const std::filesystem::path& path);
+
+/// In no order. A failure ends the list, and is put in `error` if that is given.
+std::vector<std::filesystem::path> list_directory(const std::filesystem::path& directory,
+                                                  std::error_code* error = nullptr);
 
 /// Where libtilewright.so is: the `lib` folder of the build or installation.
 std::filesystem::path library_directory();

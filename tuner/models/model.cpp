@@ -7,6 +7,7 @@
 
 #include "runtime/config/json.h"
 #include "runtime/support/files.h"
+#include "runtime/support/text.h"
 #include "tilewright/error.h"
 
 namespace tilewright::tuner {
@@ -162,7 +163,7 @@ Model read_model(const std::filesystem::path& path, std::int64_t tp_size) {
   const std::filesystem::path file =
       std::filesystem::is_directory(path, missing) ? path / "config.json" : path;
   const std::string text = detail::read_file(file, max_config_bytes);
-  try {
+  return detail::naming(file, [&] {
     const Json whole = parse_config_json(text);
     // A model that also takes images keeps its language model's sizes a level down.
     const Json& language = whole.contains("text_config") ? whole["text_config"] : whole;
@@ -175,9 +176,7 @@ Model read_model(const std::filesystem::path& path, std::int64_t tp_size) {
       model.quant_method = method.is_string() ? method.get<std::string>() : describe_json(method);
     }
     return model;
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", file.string(), error.what()));
-  }
+  });
 }
 
 Model upstream_model(std::int64_t tp_size) {

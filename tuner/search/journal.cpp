@@ -25,11 +25,11 @@ class NewerFormat : public Error {
 };
 
 void check_header(const Json& header) {
-  const Json& version = required_key(header, "format_version", &Json::is_number_unsigned);
+  const auto version = result_reader.required<std::uint64_t>(header, "format_version");
   if (version > format_version) {
     throw NewerFormat(
         fmt::format("\"format_version\" is {}, and this release reads {}. Upgrade, or delete the file.",
-                    describe_json(version), format_version));
+                    version, format_version));
   }
 }
 
@@ -47,15 +47,13 @@ std::string key_of(const Config& config) {
 
 std::map<std::string, std::filesystem::path> journals_in(const std::filesystem::path& folder) {
   std::map<std::string, std::filesystem::path> journals;
-  std::error_code unreadable;
-  for (std::filesystem::directory_iterator entry(folder, unreadable), end; entry != end;
-       entry.increment(unreadable)) {
-    if (entry->path().extension() != ".journal") continue;
+  for (const std::filesystem::path& path : detail::list_directory(folder)) {
+    if (path.extension() != ".journal") continue;
     std::array<char, 4096> line{};
-    std::ifstream(entry->path()).getline(line.data(), line.size());
+    std::ifstream(path).getline(line.data(), line.size());
     const Json header = Json::parse(line.data(), nullptr, /*allow_exceptions=*/false);
     if (header.contains("run") && header["run"].is_string())
-      journals.emplace(header["run"].get<std::string>(), entry->path());
+      journals.emplace(header["run"].get<std::string>(), path);
   }
   return journals;
 }

@@ -12,18 +12,23 @@ namespace {
 /// A compiler's message can quote a whole kernel.
 constexpr std::size_t longest_message = 2000;
 
+std::string complaint(const std::string& key, const Json* found, const char* /*type*/) {
+  return fmt::format("\"{}\" {}", key,
+                     found == nullptr ? "is missing" : "cannot be " + describe_json(*found));
+}
+
 std::int64_t batch_size_of(const Json& object) {
-  const auto m = required_key(object, "M", &Json::is_number_unsigned).get<std::int64_t>();
+  const auto m = static_cast<std::int64_t>(result_reader.required<std::uint64_t>(object, "M"));
   if (m < 0) throw InputError("\"M\" is too large");
   return m;
 }
 
 Config config_of(const Json& object) {
-  return config_from_json(required_key(object, "config", &Json::is_object));
+  return config_from_json(result_reader.required<Json>(object, "config"));
 }
 
 double amount_of(const Json& object, const char* key) {
-  const double amount = required_key(object, key, &Json::is_number).get<double>();
+  const auto amount = result_reader.required<double>(object, key);
   if (amount < 0) throw InputError(fmt::format("\"{}\" is negative", key));
   return amount;
 }
@@ -37,7 +42,7 @@ Json timed_to_json(const TimedConfig& timed) {
 bool has_value(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
 
 TimedConfig timed_of(const Json& winners, const char* key) {
-  const Json& object = required_key(winners, key, &Json::is_object);
+  const auto object = result_reader.required<Json>(winners, key);
   TimedConfig timed{config_of(object), amount_of(object, "microseconds")};
   if (has_value(object, "spread")) timed.spread = amount_of(object, "spread");
   return timed;
@@ -45,13 +50,7 @@ TimedConfig timed_of(const Json& winners, const char* key) {
 
 }  // namespace
 
-const Json& required_key(const Json& object, const char* key, bool (Json::*has_type)() const noexcept) {
-  const auto value = object.find(key);
-  if (value == object.end()) throw InputError(fmt::format("\"{}\" is missing", key));
-  if (!((*value).*has_type)())
-    throw InputError(fmt::format("\"{}\" cannot be {}", key, describe_json(*value)));
-  return *value;
-}
+constexpr detail::JsonReader<Json> result_reader{complaint};
 
 Json to_json(const Candidate& candidate) {
   return {{"M", candidate.m}, {"config", config_to_json(candidate.config)}};
@@ -74,11 +73,10 @@ Candidate candidate_from_json(const Json& object) { return {batch_size_of(object
 
 Outcome outcome_from_json(const Json& object) {
   if (!object.contains("reason")) return {amount_of(object, "microseconds")};
-  const Json& key = required_key(object, "reason", &Json::is_string);
-  const auto* name = std::ranges::find(reason_names, key.get<std::string>(), &ReasonName::key);
-  if (name == reason_names.end())
-    throw InputError(fmt::format("\"reason\" cannot be {}", describe_json(key)));
-  return {.fault = Fault{name->reason, required_key(object, "message", &Json::is_string)}};
+  const auto key = result_reader.required<std::string>(object, "reason");
+  const auto* name = std::ranges::find(reason_names, key, &ReasonName::key);
+  if (name == reason_names.end()) throw InputError(complaint("reason", &object["reason"], ""));
+  return {.fault = Fault{name->reason, result_reader.required<std::string>(object, "message")}};
 }
 
 Winners winners_from_json(const Json& object) {

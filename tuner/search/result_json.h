@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/config/json.h"
+#include "runtime/support/json_reader.h"
 #include "tuner/search/result.h"
 
 namespace tilewright::tuner {
@@ -15,6 +16,6 @@ Candidate candidate_from_json(const Json& object);
 Outcome outcome_from_json(const Json& object);
 Winners winners_from_json(const Json& object);
 
-const Json& required_key(const Json& object, const char* key, bool (Json::*has_type)() const noexcept);
+extern const detail::JsonReader<Json> result_reader;
 
 }  // namespace tilewright::tuner

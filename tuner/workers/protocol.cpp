@@ -20,11 +20,11 @@ constexpr std::array<std::string_view, 6> action_names = {"open",   "load", "com
                                                           "screen", "time", "verify"};
 
 std::int64_t number_of(const Json& object, const char* key) {
-  return required_key(object, key, &Json::is_number_unsigned);
+  return static_cast<std::int64_t>(result_reader.required<std::uint64_t>(object, key));
 }
 
-std::string text_of(const Json& object, const char* key) {
-  return required_key(object, key, &Json::is_string);
+std::string text_of(const Json& object, const std::string& key) {
+  return result_reader.required<std::string>(object, key);
 }
 
 WorkerSetup setup_of(const Json& object) {
@@ -35,9 +35,9 @@ WorkerSetup setup_of(const Json& object) {
                     text_of(object, "device"),
                     static_cast<int>(number_of(object, "threads")),
                     static_cast<int>(number_of(object, "configs_kept"))};
-  const Json& parameters = required_key(object, "parameters", &Json::is_object);
+  const auto parameters = result_reader.required<Json>(object, "parameters");
   for (const auto& item : parameters.items()) {
-    setup.subject.parameters[item.key()] = text_of(parameters, item.key().c_str());
+    setup.subject.parameters[item.key()] = text_of(parameters, item.key());
   }
   return setup;
 }
@@ -73,10 +73,7 @@ Request decode_request(const std::string& line) {
   } else {
     request.candidate = candidate_from_json(object);
   }
-  if (object.contains("hopeless_microseconds")) {
-    request.hopeless_microseconds =
-        required_key(object, "hopeless_microseconds", &Json::is_number).get<double>();
-  }
+  request.hopeless_microseconds = result_reader.optional<double>(object, "hopeless_microseconds");
   return request;
 }
 
