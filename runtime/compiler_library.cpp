@@ -35,17 +35,4 @@ void call_installed_compiler(const compiler::Request* request, compiler::Result*
   compile(request, result);
 }
 
-void check_result(const compiler::Result& result) {
-  switch (result.status) {
-    case compiler::Status::ok:
-      return;
-    case compiler::Status::invalid:
-      throw InputError(result.error);
-    case compiler::Status::too_large:
-      throw ResourceError(result.error);
-    case compiler::Status::internal:
-      throw InternalError(result.error);
-  }
-}
-
 }  // namespace tilewright::detail

@@ -17,7 +17,4 @@ CompileFunction open_compiler(const std::filesystem::path& library);
 /// Calls libtilewright_compiler.so, which stands beside libtilewright.so.
 void call_installed_compiler(const compiler::Request* request, compiler::Result* result);
 
-/// Throws the error that stands for the result's status, unless that is ok.
-void check_result(const compiler::Result& result);
-
 }  // namespace tilewright::detail

@@ -1,6 +1,7 @@
 // All that the tuner knows of a kernel.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -10,12 +11,45 @@
 #include <vector>
 
 #include "dsl/operation/batch_sizes.h"
+#include "tilewright/call.h"
 #include "tilewright/config.h"
 #include "tilewright/reference.h"
-#include "tuner/launches.h"
 #include "tuner/measure/host_matrix.h"
 
 namespace tilewright::tuner {
+
+/// A kernel and its flags, as they are typed.
+struct Subject {
+  std::string kernel;
+  std::map<std::string, std::string> parameters = {};
+  std::string engine = {};  ///< Whose Triton kernel for the same job is meant. Empty for our own.
+};
+
+/// The calls that make up one run of a kernel, in order. Most kernels have one.
+struct Launches {
+  Launches() = default;
+  Launches(Call only) { calls.push_back(std::move(only)); }
+  Launches(std::vector<Call> all) : calls(std::move(all)) {}
+
+  void launch(const Stream& stream) const {
+    for (const Call& call : calls) call.launch(stream);
+  }
+
+  /// The most that any of them takes, and all their remarks.
+  KernelReport prepare(Device device) const {
+    KernelReport most;
+    for (const Call& call : calls) {
+      const KernelReport report = call.prepare(device);
+      for (const auto figure : {&KernelReport::threads, &KernelReport::shared_bytes, &KernelReport::registers,
+                                &KernelReport::spilled_bytes})
+        most.*figure = std::max(most.*figure, report.*figure);
+      most.remarks.insert(most.remarks.end(), report.remarks.begin(), report.remarks.end());
+    }
+    return most;
+  }
+
+  std::vector<Call> calls;
+};
 
 struct ChosenConfig {
   Config config;
@@ -82,5 +116,13 @@ class Workload {
   /// All those of a library kernel, which its winners record.
   std::map<std::string, std::string> flags;
 };
+
+/// With no memory, but on the device, which the choice of variant may depend on.
+inline Launches bind_placeholders(const Workload& workload, Device device, std::int64_t m,
+                                  const Config& config) {
+  std::vector<TensorView> views = workload.placeholders(m);
+  for (TensorView& view : views) view = {device, nullptr, view.dtype(), view.shape(), view.strides()};
+  return workload.bind(config, views);
+}
 
 }  // namespace tilewright::tuner

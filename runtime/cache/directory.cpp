@@ -53,6 +53,31 @@ std::vector<EntryFile> list_files(const fs::path& directory, bool (*is_wanted)(c
   return files;
 }
 
+/// Adds it to `removed`, unless another process came first.
+void remove_entry(const EntryFile& file, Removed& removed) {
+  if (unlink(file.path.c_str()) == 0) {
+    ++removed.files;
+    removed.bytes += file.bytes;
+  } else if (errno != ENOENT) {
+    throw SystemError(fmt::format("cannot remove {}: {}", file.path.native(), describe_errno(errno)));
+  }
+}
+
+InspectedEntry inspect(const EntryFile& file) {
+  using enum InspectedEntry::State;
+  try {
+    const Entry entry = read_entry(file.path);
+    return {file, entry.compiler == own_compiler() ? usable : other_build, entry.image.target,
+            entry.signature.empty() ? entry.image.name : entry.signature, entry.image.assembler};
+  } catch (const OtherFormatError& error) {
+    return {.file = file, .state = other_build, .description = error.what()};
+  } catch (const InputError& error) {
+    return {.file = file, .state = damaged, .description = error.what()};
+  } catch (const SystemError& error) {
+    return {.file = file, .state = unreadable, .description = error.what()};
+  }
+}
+
 }  // namespace
 
 void create_private_directories(const fs::path& directory) {
@@ -101,16 +126,26 @@ void mark_used(const fs::path& path) {
   if (file && is_over_an_hour_old(*file)) utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
 }
 
-void remove_entry(const EntryFile& file, Removed& removed) {
-  if (unlink(file.path.c_str()) == 0) {
-    ++removed.files;
-    removed.bytes += file.bytes;
-  } else if (errno != ENOENT) {
-    throw SystemError(fmt::format("cannot remove {}: {}", file.path.native(), describe_errno(errno)));
+void open_to_all_users(const fs::path& directory) {
+  constexpr auto read = fs::perms::group_read | fs::perms::others_read;
+  fs::permissions(directory, read | fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add);
+  for (const EntryFile& file : list_entries(directory)) {
+    fs::permissions(file.path, read, fs::perm_options::add);
   }
 }
 
-void trim_directory(const fs::path& directory, std::int64_t max_bytes, Removed& removed) {
+std::vector<InspectedEntry> inspect_entries(const fs::path& directory) {
+  std::vector<InspectedEntry> entries;
+  for (const EntryFile& file : list_entries(directory)) {
+    InspectedEntry entry = inspect(file);
+    std::error_code error;
+    const bool was_evicted_meanwhile = entry.is_faulty() && !fs::exists(file.path, error) && !error;
+    if (!was_evicted_meanwhile) entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+Removed trim_directory(const fs::path& directory, std::int64_t max_bytes, Removed removed) {
   for (const EntryFile& file : list_files(directory, is_temporary_file)) {
     if (is_over_an_hour_old(file)) remove_entry(file, removed);  // A newer one may still have a writer.
   }
@@ -119,6 +154,17 @@ void trim_directory(const fs::path& directory, std::int64_t max_bytes, Removed& 
     total += file.bytes;
     if (total > max_bytes || max_bytes == 0) remove_entry(file, removed);
   }
+  return removed;
+}
+
+Removed prune_directory(const fs::path& directory, std::int64_t max_bytes, bool other_builds) {
+  using enum InspectedEntry::State;
+  Removed removed;
+  for (const InspectedEntry& entry : inspect_entries(directory)) {
+    if (entry.state == damaged || (other_builds && entry.state == other_build))
+      remove_entry(entry.file, removed);
+  }
+  return trim_directory(directory, max_bytes, removed);
 }
 
 }  // namespace tilewright::detail

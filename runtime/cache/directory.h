@@ -32,14 +32,32 @@ void write_entry(const std::filesystem::path& directory, const std::string& key,
 /// Puts off its eviction, if the directory can be written.
 void mark_used(const std::filesystem::path& path);
 
+void open_to_all_users(const std::filesystem::path& directory);
+
+struct InspectedEntry {
+  enum class State : std::uint8_t { usable, other_build, damaged, unreadable };
+
+  EntryFile file;
+  State state = State::usable;
+  std::string target = "?";
+  std::string description = {};  ///< The variant, or what is wrong.
+  std::string assembler = {};
+
+  bool is_faulty() const { return state == State::damaged || state == State::unreadable; }
+};
+
+/// Reads each of `list_entries`, and changes nothing.
+std::vector<InspectedEntry> inspect_entries(const std::filesystem::path& directory);
+
 struct Removed {
   std::int64_t files = 0;
   std::int64_t bytes = 0;
 };
 
-/// Adds it to `removed`, unless another process came first. Throws `SystemError`.
-void remove_entry(const EntryFile& file, Removed& removed);
-/// Removes what killed writers left, and the entries used longest ago until the rest fit `max_bytes`.
-void trim_directory(const std::filesystem::path& directory, std::int64_t max_bytes, Removed& removed);
+/// Removes what killed writers left, and the entries used longest ago until the rest fit `max_bytes`. Throws
+/// `SystemError`.
+Removed trim_directory(const std::filesystem::path& directory, std::int64_t max_bytes, Removed removed = {});
+/// Likewise, once the damaged entries are gone, and perhaps those that this build cannot use.
+Removed prune_directory(const std::filesystem::path& directory, std::int64_t max_bytes, bool other_builds);
 
 }  // namespace tilewright::detail

@@ -86,9 +86,7 @@ std::vector<std::string> DiskCache::keys() const {
 void DiskCache::make_room(const std::string& key, std::int64_t bytes) const {
   const double draw = static_cast<double>(std::stoul(key.substr(0, 8), nullptr, 16)) / 0x1p32;
   if (draw * static_cast<double>(max_bytes_) > 128 * static_cast<double>(bytes)) return;
-  Removed removed;
-  trim_directory(directory_, std::max<std::int64_t>(max_bytes_ - std::max(max_bytes_ / 8, bytes), 0),
-                 removed);
+  trim_directory(directory_, std::max<std::int64_t>(max_bytes_ - std::max(max_bytes_ / 8, bytes), 0));
 }
 
 void DiskCache::store(const Entry& entry) const {

@@ -16,7 +16,9 @@ UnassembledEntry compile_entry(const std::string& key, const Trace& trace, const
   const compiler::Request request{.ir = trace.text, .target = target, .stage = stage};
   compiler::Result result;
   compiler(&request, &result);
-  check_result(result);
+  if (result.status == compiler::Status::invalid) throw InputError(result.error);
+  if (result.status == compiler::Status::too_large) throw ResourceError(result.error);
+  if (result.status != compiler::Status::ok) throw InternalError(result.error);
   return {{.key = key,
            .image = {.name = trace.name,
                      .target = target,

@@ -161,6 +161,18 @@ void set_config_directories(std::vector<fs::path> directories) {
   ++search_path().generation;
 }
 
+bool put_on_search_path(const fs::path& directory) {
+  std::vector<fs::path> directories = config_directories();
+  const bool was_searched = std::ranges::any_of(directories, [&](const fs::path& searched) {
+    std::error_code missing;
+    return searched == directory || fs::equivalent(searched, directory, missing);
+  });
+  directories.pop_back();  // The shipped files are always searched.
+  directories.insert(directories.begin(), directory);
+  set_config_directories(directories);
+  return was_searched;
+}
+
 std::uint64_t config_generation() { return search_path().generation; }
 
 std::vector<StoredTable> find_config_tables(const std::string& name, const std::string& alias) {

@@ -31,6 +31,9 @@ std::vector<std::filesystem::path> searched_folders();
 /// The first folder of the search path, unless that is an installation's own, which an upgrade replaces.
 std::optional<std::filesystem::path> default_save_directory();
 
+/// Puts it first. Returns whether it was searched already.
+bool put_on_search_path(const std::filesystem::path& directory);
+
 /// Changes whenever the search path is set, so that what was read before can be told from what is current.
 std::uint64_t config_generation();
 

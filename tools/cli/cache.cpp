@@ -4,41 +4,47 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cctype>
 
 #include "runtime/cache/directory.h"
 #include "runtime/cache/options.h"
-#include "runtime/cache/prebuild.h"
-#include "tools/cli/common.h"
-#include "tools/cli/prebuild_plan.h"
-#include "tuner/workers/parallel.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/output.h"
+#include "tuner/prebuild/prebuild.h"
 
 namespace tilewright::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using detail::InspectedEntry;
+using State = InspectedEntry::State;
 
-fs::path chosen_directory(const Options& options) {
-  fs::path directory = options.cache_dir.empty() ? cache_directory() : fs::path(options.cache_dir);
+struct PrebuildOptions : tuner::PrebuildRequest {
+  std::string cache_dir;
+  bool shared = false;
+  bool dry_run = false;
+};
+
+struct PruneOptions {
+  std::string cache_dir;
+  std::optional<std::string> max_size;
+  bool other_builds = false;
+};
+
+fs::path chosen_directory(const std::string& cache_dir) {
+  fs::path directory = cache_dir.empty() ? cache_directory() : fs::path(cache_dir);
   if (directory.empty()) throw UsageError("HOME is not set, so name a cache with --cache-dir");
   return directory;
 }
 
 /// A misspelt name must not pass for an empty cache.
-fs::path existing_directory(const Options& options) {
-  fs::path directory = chosen_directory(options);
+fs::path existing_directory(const std::string& cache_dir) {
+  fs::path directory = chosen_directory(cache_dir);
   std::error_code error;
-  if (!options.cache_dir.empty() && fs::status(directory, error).type() == fs::file_type::not_found) {
+  if (!cache_dir.empty() && fs::status(directory, error).type() == fs::file_type::not_found) {
     throw InputError(fmt::format("there is no cache at {}", directory.string()));
   }
   return directory;
-}
-
-std::int64_t total_bytes(const std::vector<detail::EntryFile>& files) {
-  std::int64_t bytes = 0;
-  for (const detail::EntryFile& file : files) bytes += file.bytes;
-  return bytes;
 }
 
 std::string in_mebibytes(std::int64_t bytes) {
@@ -51,120 +57,42 @@ std::string printable(std::string text) {
   return text;
 }
 
-struct Outcome {
-  std::string status = "planned";  ///< Or compiled, present, failed.
-  std::string error;
-};
-
-std::vector<Outcome> build_all(const std::vector<detail::RecordedVariant>& variants,
-                               const fs::path& directory) {
-  std::vector<Outcome> outcomes(variants.size());
-  std::atomic<std::size_t> done = 0;
-  tuner::parallel_for(variants.size(), [&](std::size_t i) {
-    try {
-      const bool compiled = detail::prebuild_into(directory, variants[i].trace, variants[i].target,
-                                                  detail::call_installed_compiler);
-      outcomes[i].status = compiled ? "compiled" : "present";
-    } catch (const SystemError&) {
-      throw;  // No variant's fault, so the rest would fail too.
-    } catch (const Error& error) {
-      outcomes[i] = {"failed", error.what()};
-    }
-    if (const std::size_t count = ++done; count % 50 == 0)
-      note(fmt::format("{} of {}", count, variants.size()));
-  });
-  return outcomes;
+const char* name_of(State state) {
+  return std::array{"usable", "other build", "damaged", "unreadable"}[static_cast<int>(state)];
 }
 
-void open_to_all_users(const fs::path& directory) {
-  constexpr auto read = fs::perms::group_read | fs::perms::others_read;
-  fs::permissions(directory, read | fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add);
-  for (const detail::EntryFile& file : detail::list_entries(directory)) {
-    fs::permissions(file.path, read, fs::perm_options::add);
-  }
-}
-
-struct Inspected {
-  enum class State : std::uint8_t { usable, other_build, damaged, unreadable };
-
-  detail::EntryFile file;
-  State state = State::usable;
-  std::string target = "?";
-  std::string description = {};  ///< The variant, or what is wrong.
-  std::string assembler = {};
-
-  bool is_faulty() const { return state == State::damaged || state == State::unreadable; }
-  const char* state_name() const {
-    return std::array{"usable", "other build", "damaged", "unreadable"}[static_cast<int>(state)];
-  }
-};
-
-Inspected inspect(const detail::EntryFile& file) {
-  using enum Inspected::State;
-  try {
-    const detail::Entry entry = detail::read_entry(file.path);
-    return {file, entry.compiler == detail::own_compiler() ? usable : other_build, entry.image.target,
-            entry.signature.empty() ? entry.image.name : entry.signature, entry.image.assembler};
-  } catch (const detail::OtherFormatError& error) {
-    return {.file = file, .state = other_build, .description = error.what()};
-  } catch (const InputError& error) {
-    return {.file = file, .state = damaged, .description = error.what()};
-  } catch (const SystemError& error) {
-    return {.file = file, .state = unreadable, .description = error.what()};
-  }
-}
-
-std::vector<Inspected> inspect_all(const fs::path& directory) {
-  std::vector<Inspected> entries;
-  for (const detail::EntryFile& file : detail::list_entries(directory)) {
-    Inspected entry = inspect(file);
-    std::error_code error;
-    const bool was_evicted_meanwhile = entry.is_faulty() && !fs::exists(file.path, error) && !error;
-    if (!was_evicted_meanwhile) entries.push_back(std::move(entry));
-  }
-  return entries;
-}
-
-Json to_json(const Inspected& entry) {
+Json to_json(const InspectedEntry& entry) {
   return {{"key", entry.file.path.stem().string()},
-          {"state", entry.state_name()},
+          {"state", name_of(entry.state)},
           {"target", entry.target},
           {"assembler", entry.assembler},
           {"bytes", entry.file.bytes},
           {"description", entry.description}};
 }
 
-}  // namespace
-
-int prebuild(const Options& options) {
-  const fs::path directory = chosen_directory(options);
-  const std::vector<detail::RecordedVariant> variants = plan_prebuild(options);
+int prebuild(const PrebuildOptions& options, bool json) {
+  const fs::path directory = chosen_directory(options.cache_dir);
+  std::vector<tuner::PlannedVariant> variants = tuner::plan_prebuild(options);
   note(fmt::format("{} variants, into {}", variants.size(), directory.string()));
-  std::vector<Outcome> outcomes(variants.size());
-  if (!options.dry_run) {
-    if (options.shared) fs::create_directories(directory);  // Its parents must not be private either.
-    outcomes = build_all(variants, directory);
-    if (options.shared) open_to_all_users(directory);
-  }
+  if (!options.dry_run) tuner::prebuild(variants, directory, options.shared);
 
   Json listed = Json::array();
   std::map<std::string, std::map<std::string, int>> counts;
-  bool has_failed = false;
-  for (std::size_t i = 0; i < variants.size(); ++i) {
-    const auto& [trace, target] = variants[i];
-    const std::string& name = detail::variant_name(trace);
-    const std::string key = detail::cache_key(trace, target);
-    ++counts[target][outcomes[i].status];
-    listed.push_back(
-        {{"key", key}, {"target", target}, {"description", name}, {"status", outcomes[i].status}});
-    if (outcomes[i].status == "failed") {
-      has_failed = true;
-      listed.back()["error"] = outcomes[i].error;
-      note(fmt::format("failed: {} for {}: {}", printable(name), printable(target), outcomes[i].error));
+  for (const tuner::PlannedVariant& variant : variants) {
+    const std::string& name = detail::variant_name(variant.trace);
+    ++counts[variant.target][variant.status];
+    listed.push_back({{"key", variant.key},
+                      {"target", variant.target},
+                      {"description", name},
+                      {"status", variant.status}});
+    if (variant.status == "failed") {
+      listed.back()["error"] = variant.error;
+      note(fmt::format("failed: {} for {}: {}", printable(name), printable(variant.target), variant.error));
     }
-    if (options.dry_run && !options.json) fmt::print("{}  {}  {}\n", key, printable(target), printable(name));
+    if (options.dry_run && !json)
+      fmt::print("{}  {}  {}\n", variant.key, printable(variant.target), printable(name));
   }
-  if (options.json) {
+  if (json) {
     print_json({{"directory", directory.string()}, {"variants", listed}});
   } else if (!options.dry_run) {
     for (auto& [target, count] : counts) {
@@ -172,21 +100,21 @@ int prebuild(const Options& options) {
                  count["present"], count["failed"]);
     }
   }
-  return has_failed ? exit_failed : exit_done;
+  return std::ranges::count(variants, "failed", &tuner::PlannedVariant::status) > 0 ? exit_failed : exit_done;
 }
 
-int cache_list(const Options& options) {
-  const fs::path directory = existing_directory(options);
+int cache_list(const std::string& cache_dir, bool json) {
+  const fs::path directory = existing_directory(cache_dir);
   Json listed = Json::array();
-  std::vector<std::vector<std::string>> table = {{"key", "state", "target", "bytes", "variant"}};
+  Table table = {{"key", "state", "target", "bytes", "variant"}};
   std::int64_t bytes = 0;
-  for (const Inspected& entry : inspect_all(directory)) {
+  for (const InspectedEntry& entry : detail::inspect_entries(directory)) {
     bytes += entry.file.bytes;
     listed.push_back(to_json(entry));
-    table.push_back({entry.file.path.stem(), entry.state_name(), printable(entry.target),
+    table.push_back({entry.file.path.stem(), name_of(entry.state), printable(entry.target),
                      std::to_string(entry.file.bytes), printable(entry.description)});
   }
-  if (options.json) {
+  if (json) {
     print_json({{"directory", directory.string()}, {"bytes", bytes}, {"entries", listed}});
   } else {
     if (!listed.empty()) print_table(table);
@@ -195,18 +123,18 @@ int cache_list(const Options& options) {
   return exit_done;
 }
 
-int cache_verify(const Options& options) {
-  const fs::path directory = existing_directory(options);
-  const std::vector<Inspected> entries = inspect_all(directory);
+int cache_verify(const std::string& cache_dir, bool json) {
+  const fs::path directory = existing_directory(cache_dir);
+  const std::vector<InspectedEntry> entries = detail::inspect_entries(directory);
   Json faulty = Json::array();
-  for (const Inspected& entry : entries) {
+  for (const InspectedEntry& entry : entries) {
     if (!entry.is_faulty()) continue;
     faulty.push_back(to_json(entry));
-    if (!options.json) fmt::print("{}\n", printable(entry.description));
+    if (!json) fmt::print("{}\n", printable(entry.description));
   }
-  const auto usable = std::ranges::count(entries, Inspected::State::usable, &Inspected::state);
-  const auto others = std::ranges::count(entries, Inspected::State::other_build, &Inspected::state);
-  if (options.json) {
+  const auto usable = std::ranges::count(entries, State::usable, &InspectedEntry::state);
+  const auto others = std::ranges::count(entries, State::other_build, &InspectedEntry::state);
+  if (json) {
     print_json(
         {{"directory", directory.string()}, {"usable", usable}, {"other_build", others}, {"faulty", faulty}});
   } else {
@@ -218,31 +146,68 @@ int cache_verify(const Options& options) {
   return exit_failed;
 }
 
-int cache_prune(const Options& options) {
+int cache_prune(const PruneOptions& options, bool json) {
   const std::int64_t max_bytes =
       options.max_size ? from_flags([&] { return detail::parse_byte_count(*options.max_size, "--max-size"); })
                        : cache_options().max_bytes;
-  const fs::path directory = existing_directory(options);
-  detail::Removed removed;
-  for (const Inspected& entry : inspect_all(directory)) {
-    if (entry.state == Inspected::State::damaged ||
-        (options.other_builds && entry.state == Inspected::State::other_build)) {
-      detail::remove_entry(entry.file, removed);
-    }
-  }
-  detail::trim_directory(directory, max_bytes, removed);
+  const fs::path directory = existing_directory(options.cache_dir);
+  const detail::Removed removed = detail::prune_directory(directory, max_bytes, options.other_builds);
   const std::vector<detail::EntryFile> left = detail::list_entries(directory);
-  if (options.json) {
+  std::int64_t bytes = 0;
+  for (const detail::EntryFile& file : left) bytes += file.bytes;
+  if (json) {
     print_json({{"directory", directory.string()},
                 {"removed_files", removed.files},
                 {"removed_bytes", removed.bytes},
                 {"entries", left.size()},
-                {"bytes", total_bytes(left)}});
+                {"bytes", bytes}});
   } else {
     fmt::print("{}: removed {} files, {}; {} entries are left, {}\n", directory.string(), removed.files,
-               in_mebibytes(removed.bytes), left.size(), in_mebibytes(total_bytes(left)));
+               in_mebibytes(removed.bytes), left.size(), in_mebibytes(bytes));
   }
   return exit_done;
+}
+
+void add_cache_dir(CLI::App& app, std::string& cache_dir) {
+  app.add_option("--cache-dir", cache_dir, "Default: $TILEWRIGHT_CACHE_DIR, or the user's cache");
+}
+
+void add_prebuild(CommandLine& line) {
+  auto [app, options] = line.add(line.root, "prebuild", "Fill a cache, with no GPU", prebuild);
+  line.add_kernel(app, options.shapes.subject);
+  const auto add_list = [&](const std::string& flag, std::vector<std::string>& values,
+                            const std::string& help) {
+    return add_repeated(app, flag, values, help + "; may be repeated");
+  };
+  add_model(app, options.shapes);
+  add_list("--configs", options.config_folders, "A folder of config files: take their shapes and devices");
+  add_list("--manifest", options.manifests, "Variants that a program recorded with TILEWRIGHT_RECORD");
+  add_list("--host-options", options.host_options, "Those that the program passes, such as dependent-launch")
+      ->delimiter(',');
+  add_list("--target", options.targets, "All known devices of sm_90a, gfx942, cpu, ...")->delimiter(',');
+  add_list("--device-name", options.device_names, "A GPU that `devices --known` lists")->delimiter(',');
+  add_list("--device", options.device_ids, "A device that is here, such as cuda:0")->delimiter(',');
+  app.add_option("--processors", options.processors, "With --device-name and --target: another GPU's SMs")
+      ->check(CLI::Range(1, 1 << 16));
+  app.add_option("--max-M", options.max_m, "The largest batch size to cover")
+      ->check(batch_size_from(1))
+      ->capture_default_str();
+  add_cache_dir(app, options.cache_dir);
+  app.add_flag("--shared", options.shared, "Let all users read the cache");
+  app.add_flag("--dry-run", options.dry_run, "List the variants, and compile nothing");
+}
+
+}  // namespace
+
+void add_prebuild_and_cache(CommandLine& line) {
+  add_prebuild(line);
+  CLI::App& cache = *line.root.add_subcommand("cache", "Look after a cache")->require_subcommand(1);
+  std::apply(add_cache_dir, line.add(cache, "list", "List the entries, the latest used first", cache_list));
+  std::apply(add_cache_dir, line.add(cache, "verify", "Check every entry, and change nothing", cache_verify));
+  auto [prune, options] = line.add(cache, "prune", "Remove damaged entries, and keep to a size", cache_prune);
+  add_cache_dir(prune, options.cache_dir);
+  prune.add_option("--max-size", options.max_size, "Such as 500M, or 0. Default: the cache's limit");
+  prune.add_flag("--other-builds", options.other_builds, "Also remove what this build cannot use");
 }
 
 }  // namespace tilewright::cli

@@ -1,235 +1,126 @@
 // `check`, and `bench`, which is `check` followed by timing.
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <list>
-#include <set>
-
 #include "tilewright/cache.h"
-#include "tools/cli/common.h"
-#include "tuner/measure/problem.h"
-#include "tuner/measure/timing.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/output.h"
+#include "tuner/measure/trials.h"
 
 namespace tilewright::cli {
 namespace {
 
 using tuner::Purpose;
-using Status = tuner::Preparation::Status;
+using tuner::Trial;
 
-constexpr double cpu_seconds_per_row = 1;
-
-/// One config at one batch size.
-struct Row {
-  tuner::Trial trial;
-  std::string source;
-  bool may_be_refused = false;  ///< The file may be for other operands than those that the flags give.
-  tuner::Preparation preparation = {};
-  tuner::Verdict verdict = {};
-  std::optional<double> microseconds = {};
-
-  std::string status() const {
-    if (preparation.status == Status::too_large) return "refused";
-    if (preparation.status == Status::failed) return "failed";
-    return verdict.passed() ? "ok" : "wrong";
-  }
-  bool is_failure() const { return status() != "ok" && !(may_be_refused && status() == "refused"); }
-  const std::string& message() const {
-    return preparation.status == Status::ready ? verdict.fault : preparation.error;
-  }
+struct CheckOptions : tuner::TrialRequest {
+  tuner::Subject subject;
+  std::string device = "auto";
 };
 
-/// Each distinct entry of the files and their companions, with the first file that has it.
-std::vector<tuner::ChosenConfig> distinct_entries(const std::vector<std::string>& paths,
-                                                  const tuner::Workload& workload,
-                                                  const DeviceProperties& device) {
-  std::vector<tuner::ChosenConfig> entries;
-  std::set<std::string> seen;
-  const auto read = [&](const ConfigRow& row) {
-    return was_timed_on(row, device.target) ? workload.config_from_entry(row.config)
-                                            : workload.config_on_device(device, row.config);
-  };
-  auto add = [&](const StoredTable& table) {
-    for (const Config& config : configs_in(table, read)) {
-      if (seen.insert(config.to_json()).second) entries.push_back({config, table.path.string()});
-    }
-  };
-  for (const std::string& path : paths) {
-    const ConfigFile file = read_config_file(path);
-    add(file.own);
-    add(file.preferred());
-  }
-  if (!paths.empty() && entries.empty())
-    throw InputError("the config files have no entries, so there is nothing to check");
-  return entries;
+double teraflops(const tuner::Workload& workload, const Trial& trial) {
+  return workload.flops(trial.m) / *trial.microseconds / 1e6;
 }
 
-void print_remarks(const std::vector<Row>& rows) {
-  std::set<std::string> seen;
-  for (const Row& row : rows) {
-    for (const std::string& remark : row.preparation.report.remarks) {
-      if (!seen.insert(remark).second) continue;
-      note(fmt::format("remark: {}{}", remark,
-                       rows.size() > 1 ? " (first with " + row.trial.config.to_json() + ")" : ""));
-    }
-  }
+double gigabytes_per_second(const tuner::Workload& workload, const Trial& trial) {
+  return workload.bytes_moved(trial.m) / *trial.microseconds / 1e3;
 }
 
-class Run {
- public:
-  Run(const Options& options, Purpose purpose)
-      : options_(options),
-        purpose_(purpose),
-        batch_sizes_(options.batch_sizes.empty() ? std::vector{options.m} : options.batch_sizes),
-        workload_(chosen_workload(options)),
-        device_(chosen_device(options, *workload_, batch_sizes_)),
-        pool_(Stream(device_)) {}
-
-  int run() {
-    create_rows();
-    compile_rows();
-    for (Row& row : rows_) {
-      if (row.preparation.status == Status::ready) execute(row);
-    }
-    if (options_.json) {
-      print_as_json();
-    } else {
-      print_as_text();
-    }
-    return std::ranges::any_of(rows_, &Row::is_failure) ? exit_failed : exit_done;
+Json to_json(const tuner::Workload& workload, const Trial& trial) {
+  Json result = {{"M", trial.m},
+                 {"status", trial.status()},
+                 {"config", config_to_json(trial.config)},
+                 {"config_source", trial.source}};
+  if (!trial.message().empty()) result["message"] = trial.message();
+  if (trial.has_run()) {
+    result["frobenius_error"] = trial.verdict.frobenius_error;
+    result["elements_compared"] = trial.verdict.elements_compared;
+    result["report"] = report_to_json(trial.preparation.report);
   }
-
- private:
-  void create_rows() {
-    const std::vector<tuner::ChosenConfig> entries =
-        distinct_entries(options_.files, *workload_, device_.properties());
-    for (std::int64_t m : batch_sizes_) {
-      std::vector<tuner::ChosenConfig> chosen;
-      chosen.reserve(options_.configs.size());
-      for (const std::string& text : options_.configs) {
-        chosen.push_back({config_from_flag(text, *workload_, device_.properties(), m), "--config"});
-      }
-      if (chosen.empty() && entries.empty()) chosen.push_back(workload_->chosen_config(device_, m));
-
-      const tuner::Problem* problem = &problems_.emplace_back(*workload_, pool_, m, purpose_);
-      for (const auto& [config, source] : chosen) rows_.push_back({{problem, config}, source});
-      for (const auto& [config, source] : entries) rows_.push_back({{problem, config}, source, true});
-    }
+  if (trial.microseconds) {
+    result["microseconds"] = *trial.microseconds;
+    result["tflops"] = teraflops(workload, trial);
+    result["gb_per_second"] = gigabytes_per_second(workload, trial);
   }
+  return result;
+}
 
-  void compile_rows() {
-    std::vector<tuner::Trial> trials(rows_.size());
-    std::ranges::transform(rows_, trials.begin(), &Row::trial);
-    if (trials.size() > 1) note(fmt::format("compiling for {} runs", trials.size()));
-    std::vector<tuner::Preparation> preparations = tuner::prepare_all(trials);
-    for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i].preparation = std::move(preparations[i]);
-    print_remarks(rows_);
-  }
-
-  void execute(Row& row) const {
-    const auto& [problem, config] = row.trial;
-    row.verdict = problem->check(config, tuner::Coverage::all_rows);
-    if (purpose_ == Purpose::timing && row.verdict.passed()) {
-      row.microseconds = tuner::measure(tuner::launcher_of(*problem, config), cpu_seconds_per_row);
-    }
-  }
-
-  double teraflops(const Row& row, double microseconds) const {
-    return workload_->flops(row.trial.problem->m()) / microseconds / 1e6;
-  }
-  static double gigabytes_per_second(const Row& row, double microseconds) {
-    return row.trial.problem->bytes() / microseconds / 1e3;
-  }
-
-  Json to_json(const Row& row) const {
-    Json result = {{"M", row.trial.problem->m()},
-                   {"status", row.status()},
-                   {"config", config_to_json(row.trial.config)},
-                   {"config_source", row.source}};
-    if (!row.message().empty()) result["message"] = row.message();
-    if (row.preparation.status == Status::ready) {
-      result["frobenius_error"] = row.verdict.frobenius_error;
-      result["elements_compared"] = row.verdict.elements_compared;
-      result["report"] = report_to_json(row.preparation.report);
-    }
-    if (row.microseconds) {
-      result["microseconds"] = *row.microseconds;
-      result["tflops"] = teraflops(row, *row.microseconds);
-      result["gb_per_second"] = gigabytes_per_second(row, *row.microseconds);
-    }
-    return result;
-  }
-
-  void print_as_json() const {
-    Json document = describe_run(options_, device_);
-    document["variants_compiled"] = cache_counters().compiles;
-    document["results"] = Json::array();
-    for (const Row& row : rows_) document["results"].push_back(to_json(row));
-    print_json(document);
-  }
-
-  std::vector<std::string> to_cells(const Row& row) const {
-    const bool ran = row.preparation.status == Status::ready;
-    std::vector<std::string> cells = {std::to_string(row.trial.problem->m()), row.status(),
-                                      ran ? fmt::format("{:.1e}", row.verdict.frobenius_error) : "-"};
-    if (const auto& time = row.microseconds) {
-      cells.insert(cells.end(), {fmt::format("{:.2f}", *time), fmt::format("{:.4g}", teraflops(row, *time)),
-                                 fmt::format("{:.1f}", gigabytes_per_second(row, *time))});
-    } else if (purpose_ == Purpose::timing) {
+Table tabulate(const tuner::Workload& workload, const std::vector<Trial>& trials, Purpose purpose,
+               bool is_gpu) {
+  Table table = {{"M", "result", "error"}};
+  if (purpose == Purpose::timing) table[0].insert(table[0].end(), {"us", "TFLOP/s", "GB/s"});
+  if (is_gpu) table[0].insert(table[0].end(), {"shared B", "registers", "spilled B"});
+  const std::size_t figures = table[0].size();
+  table[0].emplace_back("config");
+  for (const Trial& trial : trials) {
+    std::vector<std::string> cells = {std::to_string(trial.m), trial.status()};
+    if (trial.has_run()) cells.push_back(fmt::format("{:.1e}", trial.verdict.frobenius_error));
+    if (trial.microseconds) {
+      cells.insert(cells.end(), {fmt::format("{:.2f}", *trial.microseconds),
+                                 fmt::format("{:.4g}", teraflops(workload, trial)),
+                                 fmt::format("{:.1f}", gigabytes_per_second(workload, trial))});
+    } else if (purpose == Purpose::timing) {
       cells.insert(cells.end(), 3, "-");
     }
-    if (device_.properties().kind != DeviceKind::cpu) {
-      const KernelReport& report = row.preparation.report;
-      for (int amount : {report.shared_bytes, report.registers, report.spilled_bytes}) {
-        cells.push_back(ran ? std::to_string(amount) : "-");
-      }
+    if (const KernelReport& report = trial.preparation.report; is_gpu && trial.has_run()) {
+      for (int amount : {report.shared_bytes, report.registers, report.spilled_bytes})
+        cells.push_back(std::to_string(amount));
     }
-    cells.push_back(row.trial.config.to_json());
-    return cells;
+    cells.resize(figures, "-");
+    cells.push_back(trial.config.to_json());
+    table.push_back(cells);
   }
+  return table;
+}
 
-  void print_as_text() const {
-    std::vector<std::string> heads = {"M", "result", "error"};
-    if (purpose_ == Purpose::timing) heads.insert(heads.end(), {"us", "TFLOP/s", "GB/s"});
-    if (device_.properties().kind != DeviceKind::cpu)
-      heads.insert(heads.end(), {"shared B", "registers", "spilled B"});
-    heads.emplace_back("config");
-    std::vector<std::vector<std::string>> table = {heads};
-    for (const Row& row : rows_) table.push_back(to_cells(row));
-    print_table(table);
-
-    std::set<std::string> sources;
-    std::map<std::string, int> counts;
-    for (const Row& row : rows_) {
-      sources.insert(row.may_be_refused ? "--config-file" : row.source);
-      ++counts[row.status()];
-      if (row.message().empty()) continue;
-      fmt::print("{} at M={} with {}: {}\n", row.status(), row.trial.problem->m(), row.trial.config.to_json(),
-                 row.message());
-    }
-    for (const auto& [status, count] : counts) fmt::print("{} {}; ", count, status);
-    fmt::print("variants compiled: {}; config from {}\n", cache_counters().compiles,
-               fmt::join(sources, " and "));
+void print_summary(const std::vector<Trial>& trials) {
+  std::set<std::string> sources;
+  std::map<std::string, int> counts;
+  for (const Trial& trial : trials) {
+    sources.insert(trial.may_be_refused ? "--config-file" : trial.source);
+    ++counts[trial.status()];
+    if (trial.message().empty()) continue;
+    fmt::print("{} at M={} with {}: {}\n", trial.status(), trial.m, trial.config.to_json(), trial.message());
   }
+  for (const auto& [status, count] : counts) fmt::print("{} {}; ", count, status);
+  fmt::print("variants compiled: {}; config from {}\n", cache_counters().compiles,
+             fmt::join(sources, " and "));
+}
 
-  const Options& options_;
-  Purpose purpose_;
-  std::vector<std::int64_t> batch_sizes_;
-  std::unique_ptr<tuner::Workload> workload_;
-  Device device_;
-  tuner::InputPool pool_;
-  std::list<tuner::Problem> problems_;
-  std::vector<Row> rows_;
-};
+int check(const CheckOptions& options, bool json) {
+  const tuner::Subject subject = tuner::for_device(
+      options.subject, from_flags([&] { return Device::parse(options.device); }).properties());
+  const auto workload = tuner::workload_of(subject);
+  const Device device = chosen_device(options.device, *workload, std::ranges::max(options.batch_sizes));
+  const std::vector<Trial> trials = tuner::run_trials(*workload, device, options);
+  if (json) {
+    Json document = describe_run(subject, device);
+    document["variants_compiled"] = cache_counters().compiles;
+    for (const Trial& trial : trials) document["results"].push_back(to_json(*workload, trial));
+    print_json(document);
+  } else {
+    print_table(tabulate(*workload, trials, options.purpose, /*is_gpu=*/device != Device::cpu()));
+    print_summary(trials);
+  }
+  return std::ranges::any_of(trials, &Trial::is_failure) ? exit_failed : exit_done;
+}
 
-int run_for(const Options& options, Purpose purpose) {
-  const Device device = from_flags([&] { return Device::parse(options.device); });
-  return Run(for_device(options, device.properties()), purpose).run();
+void add_command(CommandLine& line, const std::string& name, const std::string& help, Purpose purpose) {
+  auto [app, options] = line.add(line.root, name, help, check);
+  options.purpose = purpose;
+  options.batch_sizes = {default_batch_size};
+  line.add_kernel(app, options.subject);
+  add_device(app, options.device);
+  add_batch_sizes(app, "--M", options.batch_sizes,
+                  fmt::format("Rows of the activations, such as 1,16. Default: {}", default_batch_size))
+      ->check(batch_size_from(purpose == Purpose::checking ? 0 : 1));
+  add_repeated(app, "--config", options.configs, "Knobs as a JSON object; may be partial, and repeated");
+  if (purpose == Purpose::checking)
+    app.add_option("--config-file", options.files, "Run every distinct entry of these config files");
 }
 
 }  // namespace
 
-int check(const Options& options) { return run_for(options, Purpose::checking); }
-
-int bench(const Options& options) { return run_for(options, Purpose::timing); }
+void add_check_and_bench(CommandLine& line) {
+  add_command(line, "check", "Run on random data and compare with the reference", Purpose::checking);
+  add_command(line, "bench", "Check a kernel, then time it", Purpose::timing);
+}
 
 }  // namespace tilewright::cli

@@ -1,14 +1,23 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cerrno>
-
-#include "runtime/support/files.h"
+#include "runtime/support/text.h"
 #include "runtime/targets.h"
-#include "tools/cli/common.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/output.h"
 
 namespace tilewright::cli {
 namespace {
+
+struct CompileOptions {
+  tuner::Subject subject;
+  std::int64_t m = default_batch_size;
+  std::string target = "sm_90a";
+  std::string emit = "asm";
+  std::size_t launch = 1;
+  std::vector<std::string> config;  ///< At most one.
+  std::string output;
+};
 
 Stage stage_named(const std::string& name) {
   const std::map<std::string, Stage> stages = {{"tile", Stage::tile},
@@ -19,17 +28,18 @@ Stage stage_named(const std::string& name) {
   return stages.at(name);
 }
 
-}  // namespace
-
-int compile(const Options& options) {
-  const auto workload = chosen_workload(for_device(options, detail::typical_device(options.target)));
+int compile(const CompileOptions& options, bool json) {
+  const DeviceProperties device = detail::typical_device(options.target);
+  const auto workload = tuner::workload_of(tuner::for_device(options.subject, device));
   const Stage stage = stage_named(options.emit);
   const bool to_file = !options.output.empty();
-  if (stage == Stage::binary && !to_file && (options.json || isatty(STDOUT_FILENO) != 0)) {
+  if (stage == Stage::binary && !to_file && (json || isatty(STDOUT_FILENO) != 0)) {
     throw UsageError("--emit binary does not give text. Name a file with -o.");
   }
-  const Config config = config_from_flag(options.configs.empty() ? "{}" : options.configs.front(), *workload,
-                                         detail::typical_device(options.target), options.m);
+  const Config config = detail::naming<UsageError>("--config", [&] {
+    return workload->default_config(device, options.m,
+                                    Config::parse(options.config.empty() ? "{}" : options.config[0]));
+  });
   const std::vector<Call> calls =
       from_flags([&] { return workload->bind(config, workload->placeholders(options.m)); }).calls;
   if (options.launch < 1 || options.launch > calls.size())
@@ -47,8 +57,8 @@ int compile(const Options& options) {
   for (const std::string& remark : compiled.report.remarks) note("remark: " + remark);
 
   if (to_file) write_output(options.output, compiled.output);
-  if (options.json) {
-    print_json({{"kernel", chosen_kernel(options).name},
+  if (json) {
+    print_json({{"kernel", tuner::kernel_of(options.subject).name},
                 {"target", options.target},
                 {"config", config_to_json(config)},
                 {"report", report_to_json(compiled.report)},
@@ -57,6 +67,28 @@ int compile(const Options& options) {
     fmt::print("{}", compiled.output);
   }
   return exit_done;
+}
+
+}  // namespace
+
+void add_compile(CommandLine& line) {
+  auto [app, options] = line.add(line.root, "compile", "Compile a kernel, with no device", compile);
+  line.add_kernel(app, options.subject);
+  app.add_option("--M", options.m, "The batch size that the default config is for")
+      ->check(batch_size_from(1))
+      ->capture_default_str();
+  std::string targets;
+  for (const detail::GpuTarget& target : compiler::gpu_targets) targets += std::string(target.name) + ", ";
+  app.add_option("--target", options.target, targets + "or cpu")->capture_default_str();
+  app.add_option("--emit", options.emit, "The stage to stop at")
+      ->check(CLI::IsMember({"tile", "gpu", "llvm", "asm", "binary"}))
+      ->capture_default_str();
+  app.add_option("--launch", options.launch, "Which to compile, if the kernel takes several launches")
+      ->capture_default_str();
+  app.add_option("--config", options.config, "Knobs as a JSON object; may be partial")
+      ->expected(1)
+      ->allow_extra_args(false);
+  app.add_option("-o,--output", options.output, "Default: standard output");
 }
 
 }  // namespace tilewright::cli

@@ -3,105 +3,42 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/config/names.h"
 #include "runtime/config/problem.h"
 #include "runtime/support/files.h"
-#include "tools/cli/common.h"
-#include "tools/cli/config_files.h"
-#include "tuner/search/stored.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/output.h"
+#include "tuner/engines/engines.h"
+#include "tuner/measure/retiming.h"
+#include "tuner/operations/config_files.h"
+#include "tuner/search/merge.h"
 
 namespace tilewright::cli {
 namespace {
+
+using Paths = std::vector<std::string>;
+
+struct ShowOptions {
+  Paths file;
+  std::int64_t m = 0;
+};
+
+struct TimeOptions {
+  Paths files;
+  std::string device = "auto";
+};
+
+struct MergeOptions {
+  Paths files;
+  std::string save_path;
+};
 
 const char* companion_state(const ConfigFile& file) {
   if (file.companion) return "current";
   return file.edited_since_tuning ? "outdated" : "none";
 }
 
-Json check_file(const std::string& path) {
-  try {
-    const ConfigFile file = read_valid_file(path);
-    if (!file.companion_error.empty()) throw InputError(file.companion_error);
-    return {{"file", path},
-            {"valid", true},
-            {"entries", file.own.rows.size()},
-            {"companion", companion_state(file)}};
-  } catch (const Error& error) {
-    return {{"file", path}, {"valid", false}, {"message", error.what()}};
-  }
-}
-
-/// Runs that saved elsewhere never met each other's winners, nor those at the destination.
-void keep_what_is_faster(std::vector<ConfigFile>& files, const std::filesystem::path& directory,
-                         const std::string& name) {
-  if (tuner::is_unknown_kernels_file(name)) return;  // There is no workload to compare them by.
-  const tuner::LibraryKernel& kernel = tuner::kernel_of_config_file(name);
-  const auto workload = kernel.workload();
-  std::vector<ConfigFile> earlier;
-  if (const auto path = find_config_file(directory, name)) earlier.push_back(read_config_file(*path));
-  for (ConfigFile& file : files) {
-    for (const ConfigFile& rival : earlier) {
-      const std::vector<std::int64_t> kept =
-          tuner::keep_faster_rows(rival, file, *workload, kernel.has_sizes_not_in_name);
-      if (const auto lost = tuner::rows_of_unknown_problems(rival, file); !lost.empty()) {
-        note(fmt::format(
-            "at M={}, what {} has replaces what {} has. Their companions do not record all of the "
-            "problem's flags; if those differ, tune the earlier problem again",
-            fmt::join(lost, ","), file.own.path.string(), rival.own.path.string()));
-      }
-      if (kept.empty()) continue;
-      note(fmt::format("at M={}, keeping what {} has, which was timed faster than what {} has",
-                       fmt::join(kept, ","), rival.own.path.string(), file.own.path.string()));
-    }
-    earlier.push_back(file);
-  }
-}
-
-}  // namespace
-
-ConfigFile read_valid_file(const std::filesystem::path& path) {
-  ConfigFile file = read_config_file(path);
-  const std::string name = path.filename().string();
-  if (tuner::is_unknown_kernels_file(name)) return file;  // Only its own program knows its knobs.
-  const auto workload = tuner::kernel_of_config_file(name).workload();
-  const auto read = [&](const ConfigRow& row) { return workload->config_from_entry(row.config); };
-  configs_in(file.own, read);
-  configs_in(file.preferred(), read);
-  return file;
-}
-
-std::vector<std::filesystem::path> files_named(const std::vector<std::string>& paths) {
-  std::vector<std::filesystem::path> files;
-  for (const std::string& path : paths) {
-    std::error_code missing;
-    if (std::filesystem::is_directory(path, missing)) {
-      const std::vector<std::filesystem::path> inside = config_files_in(path);
-      files.insert(files.end(), inside.begin(), inside.end());
-    } else {
-      files.emplace_back(path);
-    }
-  }
-  if (files.empty()) throw InputError(fmt::format("there is no .json file in {}", fmt::join(paths, " or ")));
-  return files;
-}
-
-std::vector<std::filesystem::path> without_shadowed(const std::vector<std::filesystem::path>& files) {
-  std::vector<std::filesystem::path> kept;
-  for (const std::filesystem::path& file : files) {
-    const std::filesystem::path preferred = file.parent_path() / sglang_spelling(file.filename().string());
-    if (preferred != file && std::ranges::count(files, preferred) > 0) {
-      note(fmt::format(
-          "passing over {}, since the file beside it in SGLang's spelling is the one that is used",
-          file.string()));
-    } else {
-      kept.push_back(file);
-    }
-  }
-  return kept;
-}
-
-int config_show(const Options& options) {
-  const ConfigFile file = read_valid_file(options.files.front());
+int config_show(const ShowOptions& options, bool /*json*/) {
+  const ConfigFile file = tuner::read_valid_file(options.file.front());
   if (!file.companion_error.empty()) note("ignoring the companion: " + file.companion_error);
   if (file.edited_since_tuning)
     note("ignoring the companion, because the file was edited after it was tuned");
@@ -132,63 +69,144 @@ int config_show(const Options& options) {
   return exit_done;
 }
 
-int config_check(const Options& options) {
+int config_check(const Paths& paths, bool json) {
   Json results = Json::array();
   int status = exit_done;
-  for (const std::filesystem::path& file : files_named(options.files)) {
-    const std::string& path = file.native();
-    const Json& result = results.emplace_back(check_file(path));
-    const bool is_valid = result.at("valid");
-    if (!is_valid) {
+  for (const std::string path : tuner::files_named(paths)) {
+    try {
+      const ConfigFile file = tuner::read_intact_file(path);
+      const std::size_t entries = file.own.rows.size();
+      results.push_back(
+          {{"file", path}, {"valid", true}, {"entries", entries}, {"companion", companion_state(file)}});
+      if (!json)
+        fmt::print("ok       {} ({} entries; companion: {})\n", path, entries, companion_state(file));
+    } catch (const Error& error) {
       status = exit_failed;
-      note(result.at("message"));
-    }
-    if (options.json) continue;
-    if (is_valid) {
-      fmt::print("ok       {} ({} entries; companion: {})\n", path, result.at("entries").get<int>(),
-                 result.at("companion").get<std::string>());
-    } else {
-      fmt::print("invalid  {}\n", path);
+      note(error.what());
+      results.push_back({{"file", path}, {"valid", false}, {"message", error.what()}});
+      if (!json) fmt::print("invalid  {}\n", path);
     }
   }
-  if (options.json) print_json(results);
+  if (json) print_json(results);
   return status;
 }
 
-int config_merge(const Options& options) {
-  // All are read before any is written, so that a bad one changes nothing.
-  std::map<std::string, std::vector<ConfigFile>> by_name;
-  for (const std::filesystem::path& path : without_shadowed(files_named(options.files))) {
-    ConfigFile file = read_valid_file(path);
-    if (!file.companion_error.empty()) throw InputError(file.companion_error);
-    if (is_companion(detail::read_file(path, max_config_bytes))) {
-      throw InputError(fmt::format(
-          "{} is a companion. Name the file in the folder above, which brings it along.", path.string()));
-    }
-    by_name[sglang_spelling(path.filename().string())].push_back(std::move(file));
+Json to_json(const tuner::RetimedEntry& row) {
+  Json result = {{"file", row.path.string()},
+                 {"M", row.entry.m},
+                 {"status", row.status()},
+                 {"config", config_to_json(row.entry.config)},
+                 {"recorded_microseconds", row.entry.microseconds}};
+  if (row.entry.workload) result["parameters"] = row.entry.workload->flags;
+  if (!row.fault.empty()) result["message"] = row.fault;
+  if (row.microseconds) {
+    result["microseconds"] = *row.microseconds;
+    result["report"] = report_to_json(row.report);
   }
-  for (const auto& [name, files] : by_name) check_config_file_writable(options.save_path, name);
+  return result;
+}
 
-  Json results = Json::array();
-  for (auto& [name, files] : by_name) {
-    keep_what_is_faster(files, options.save_path, name);
-    ConfigTable portable;
-    ConfigTable best;
-    for (const ConfigFile& file : files) {
-      portable.insert(portable.end(), file.own.rows.begin(), file.own.rows.end());
-      best.insert(best.end(), file.preferred().rows.begin(), file.preferred().rows.end());
-    }
-    // A companion would pass off an engine's file as timed on our kernel.
-    if (std::ranges::none_of(files, [](const ConfigFile& file) { return file.companion.has_value(); }))
-      best.clear();
-    merge_into_config_file(options.save_path, name, portable, best);
-    const std::filesystem::path path = std::filesystem::path(options.save_path) / name;
-    const std::size_t entries = read_config_file(path).own.rows.size();
-    results.push_back({{"file", path.string()}, {"sources", files.size()}, {"entries", entries}});
-    if (!options.json) fmt::print("wrote {} ({} entries)\n", path.string(), entries);
+void print_as_text(const std::vector<tuner::RetimedEntry>& rows) {
+  Table table = {{"M", "recorded us", "now us", "ratio", "registers", "spilled B", "file"}};
+  std::map<std::string, int> counts;
+  for (const tuner::RetimedEntry& row : rows) {
+    const std::string name = row.path.filename();
+    ++counts[row.status()];
+    if (!row.fault.empty()) fmt::print("failed at M={} in {}: {}\n", row.entry.m, name, row.fault);
+    if (!row.is_slower()) continue;
+    table.push_back({std::to_string(row.entry.m), fmt::format("{:.2f}", row.entry.microseconds),
+                     fmt::format("{:.2f}", *row.microseconds),
+                     fmt::format("{:.2f}", *row.microseconds / row.entry.microseconds),
+                     std::to_string(row.report.registers), std::to_string(row.report.spilled_bytes), name});
   }
-  if (options.json) print_json({{"files", results}});
+  if (table.size() > 1) print_table(table);
+  fmt::print("{} ok; {} more than {:.0f}% slower than recorded; {} failed\n", counts["ok"], counts["slower"],
+             (tuner::tolerated_ratio - 1) * 100, counts["failed"]);
+  if (counts["skipped"] > 0)
+    fmt::print("{} skipped, since they do not record their flags. Tune them again.\n", counts["skipped"]);
+}
+
+int config_time(const TimeOptions& options, bool json) {
+  const Device device = from_flags([&] { return Device::parse(options.device); });
+  note(describe(device));
+  const std::vector<tuner::RetimedEntry> rows =
+      tuner::time_again(options.files.empty() ? Paths{config_directories().back()} : options.files, device);
+  Json results = Json::array();
+  int status = exit_done;
+  for (const tuner::RetimedEntry& row : rows) {
+    results.push_back(to_json(row));
+    if (row.is_slower() || !row.fault.empty()) status = exit_failed;
+  }
+  if (json) {
+    print_json({{"device", device.id()}, {"device_name", device.properties().name}, {"results", results}});
+  } else {
+    print_as_text(rows);
+  }
+  return status;
+}
+
+int config_merge(const MergeOptions& options, bool json) {
+  Json results = Json::array();
+  tuner::merge_config_files(options.files, options.save_path,
+                            [&](const std::string& path, std::size_t sources) {
+                              const std::size_t entries = read_config_file(path).own.rows.size();
+                              results.push_back({{"file", path}, {"sources", sources}, {"entries", entries}});
+                              if (!json) fmt::print("wrote {} ({} entries)\n", path, entries);
+                            });
+  if (json) print_json({{"files", results}});
   return exit_done;
+}
+
+int config_export(const tuner::ExportRequest& options, bool json) {
+  const tuner::ExportPlan plan = tuner::plan_export(options);
+  Json written = Json::array();
+  for (const auto& [target, text] : plan.texts) {
+    detail::save_file(target, text);
+    written.push_back(target.string());
+    if (!json) fmt::print("wrote {}\n", target.string());
+  }
+  if (json) print_json({{"files", written}, {"timed_on_tilewright", plan.timed_on_ours}});
+  std::ranges::for_each(plan.advice, note);
+  return exit_done;
+}
+
+}  // namespace
+
+void add_config(CommandLine& line) {
+  CLI::App& config =
+      *line.root.add_subcommand("config", "Inspect, merge and export config files")->require_subcommand(1);
+  const auto add_files = [](CLI::App& app, Paths& files) {
+    app.add_option("FILE", files, "Files, or folders of them")->required();
+  };
+
+  auto [showing, shown] = line.add(config, "show", "Print the entry that a batch size gets", config_show);
+  showing.add_option("FILE", shown.file)->required()->expected(1);
+  showing.add_option("--M", shown.m, "The batch size")->required()->check(batch_size_from(0));
+
+  auto [checking, checked] =
+      line.add(config, "check", "Validate config files and their companions", config_check);
+  add_files(checking, checked);
+  add_library(checking);
+
+  auto [timing, timed] =
+      line.add(config, "time", "Time the winners again, and list those that have slowed", config_time);
+  timing.add_option("FILE", timed.files, "Files, or folders of them. Default: the shipped files");
+  add_device(timing, timed.device);
+  add_library(timing);
+
+  auto [merging, merged] = line.add(config, "merge", "Combine config files of the same name", config_merge);
+  add_files(merging, merged.files);
+  add_library(merging);
+  merging.add_option("-o,--save-path", merged.save_path, "The folder to write in")->required();
+
+  auto [exporting, exported] =
+      line.add(config, "export", "Write config files for SGLang or vLLM", config_export);
+  add_files(exporting, exported.files);
+  exporting.add_option("-o,--save-path", exported.save_path, "The folder to write in");
+  exporting.add_flag("--install", exported.install, "Write where the installed engine looks instead")
+      ->excludes("--save-path");
+  exporting.add_option("--engine", exported.engine)->required()->check(CLI::IsMember({"sglang", "vllm"}));
+  exporting.add_flag("--force", exported.force, "Replace files that differ");
 }
 
 }  // namespace tilewright::cli

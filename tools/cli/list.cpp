@@ -1,14 +1,27 @@
 #include <fmt/format.h>
 
+#include <variant>
+
+#include "runtime/config/file.h"
 #include "runtime/known_devices.h"
-#include "tools/cli/common.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/output.h"
 
 namespace tilewright::cli {
 namespace {
 
-int list_known_devices(const Options& options) {
+int print_list(const Json& objects, const Table& table, bool json) {
+  if (json) {
+    print_json(objects);
+  } else {
+    print_table(table);
+  }
+  return exit_done;
+}
+
+int list_known_devices(bool json) {
   Json devices = Json::array();
-  std::vector<std::vector<std::string>> table = {{"target", "processors", "shared B", "name"}};
+  Table table = {{"target", "processors", "shared B", "name"}};
   for (const DeviceProperties& device : detail::known_devices()) {
     devices.push_back({{"name", device.name},
                        {"name_in_files", device_name_in_files(device.name)},
@@ -18,21 +31,13 @@ int list_known_devices(const Options& options) {
     table.push_back(
         {device.target, std::to_string(device.processors), std::to_string(device.shared_bytes), device.name});
   }
-  if (options.json) {
-    print_json(devices);
-  } else {
-    print_table(table);
-  }
-  return exit_done;
+  return print_list(devices, table, json);
 }
 
-}  // namespace
-
-int list_devices(const Options& options) {
-  if (options.known) return list_known_devices(options);
+int list_devices(const bool& known, bool json) {
+  if (known) return list_known_devices(json);
   Json devices = Json::array();
-  std::vector<std::vector<std::string>> table = {
-      {"device", "target", "processors", "shared B", "memory GiB", "name"}};
+  Table table = {{"device", "target", "processors", "shared B", "memory GiB", "name"}};
   for (const Device& device : Device::all()) {
     const DeviceProperties& properties = device.properties();
     devices.push_back({{"id", device.id()},
@@ -48,15 +53,10 @@ int list_devices(const Options& options) {
                      fmt::format("{:.1f}", static_cast<double>(properties.memory_bytes) / (1 << 30)),
                      properties.name});
   }
-  if (options.json) {
-    print_json(devices);
-  } else {
-    print_table(table);
-  }
-  return exit_done;
+  return print_list(devices, table, json);
 }
 
-int list_kernels(const Options& options) {
+int list_kernels(const std::monostate& /*options*/, bool json) {
   Json all = Json::array();
   std::string text;
   for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
@@ -68,8 +68,18 @@ int list_kernels(const Options& options) {
     }
     all.push_back({{"name", kernel.name}, {"summary", kernel.summary}, {"parameters", defaults}});
   }
-  fmt::print("{}", options.json ? to_indented(all) : text);
+  fmt::print("{}", json ? to_indented(all) : text);
   return exit_done;
+}
+
+}  // namespace
+
+void add_lists(CommandLine& line) {
+  auto [devices, known] =
+      line.add(line.root, "devices", "List the devices that kernels can run on", list_devices);
+  devices.add_flag("--known", known, "List instead the GPUs that `prebuild` knows by name");
+  add_library(
+      line.add(line.root, "kernels", "List the library's kernels and their flags", list_kernels).first);
 }
 
 }  // namespace tilewright::cli

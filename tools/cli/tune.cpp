@@ -2,21 +2,19 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <csignal>
-#include <set>
+#include <variant>
 
 #include "runtime/config/search.h"
 #include "runtime/support/files.h"
-#include "tools/cli/cluster.h"
-#include "tools/cli/common.h"
-#include "tools/cli/engine.h"
-#include "tools/cli/python.h"
-#include "tools/cli/shapes.h"
+#include "runtime/support/text.h"
+#include "tools/cli/command_line.h"
+#include "tools/cli/output.h"
 #include "tools/cli/tune_output.h"
-#include "tuner/measure/problem.h"
+#include "tuner/engines/engines.h"
 #include "tuner/report/report.h"
-#include "tuner/search/run.h"
+#include "tuner/workers/cluster.h"
+#include "tuner/workers/python.h"
 #include "tuner/workers/worker.h"
 
 namespace tilewright::cli {
@@ -24,35 +22,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<tuner::Job> chosen_jobs(Options options, const DeviceProperties& device) {
-  // As upstream's script does when it is given no shape.
-  if (options.kernel.empty() && !options.tp_size) options.tp_size = default_tp_size;
-  std::set<std::int64_t> batch_sizes(options.batch_sizes.begin(), options.batch_sizes.end());
-  if (batch_sizes.empty()) batch_sizes.insert(standard_batch_sizes.begin(), standard_batch_sizes.end());
-
-  std::vector<tuner::Job> jobs;
-  for (const auto& [given, layers] : chosen_shapes(options)) {
-    Options shape = for_device(given, device);
-    if (chosen_kernel(shape).operation.description().knobs.empty())
-      throw UsageError(chosen_kernel(shape).name + " has no knobs, so there is nothing to tune");
-    for (const tuner::Parameter& parameter : chosen_kernel(shape).parameters) {
-      if (!parameter.tuning_default.empty())
-        shape.parameters.emplace(parameter.name, parameter.tuning_default);
-    }
-    jobs.push_back({{shape.kernel, shape.parameters},
-                    chosen_workload(shape),
-                    {batch_sizes.begin(), batch_sizes.end()},
-                    layers});
-    if (jobs.back().workload->flops(1) == 0)
-      throw UsageError("a dimension is 0, so there is nothing to tune");
-  }
-  return jobs;
-}
+struct TuneOptions {
+  tuner::ShapeRequest shapes;
+  tuner::RunOptions run;
+  UserLibrary library;
+  std::vector<std::int64_t> batch_sizes;
+  std::string device = "auto";
+  std::vector<std::string> devices;
+  std::string save_path;
+  std::string space;
+  std::string shard;
+  std::string engine;
+  std::string report;
+  std::optional<std::string> ray;  ///< The cluster's address, or empty to find it.
+  bool dry_run = false;
+};
 
 std::optional<int> parse_count(std::string_view text) {
-  int value = 0;
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && stop == text.end() && value >= 0 ? std::optional(value) : std::nullopt;
+  const std::optional<int> value = detail::parse_integer<int>(text);
+  return value >= 0 ? value : std::nullopt;
 }
 
 std::vector<tuner::Job> chosen_shard(const std::vector<tuner::Job>& jobs, std::string_view text) {
@@ -84,14 +72,14 @@ std::vector<Device> devices_named(const std::string& name) {
   return named;
 }
 
-std::vector<Device> chosen_devices(const Options& options, const tuner::Job& job) {
-  if (options.devices.empty()) return {chosen_device(options, *job.workload, job.batch_sizes)};
+std::vector<Device> chosen_devices(const TuneOptions& options, const tuner::Job& job) {
+  if (options.devices.empty()) return {chosen_device(options.device, *job.workload, job.batch_sizes.back())};
   std::vector<Device> devices;
   for (const std::string& name : options.devices) {
     for (const Device device : from_flags([&] { return devices_named(name); })) {
       if (std::ranges::count(devices, device) > 0)
         throw UsageError(fmt::format("--devices names {} twice", device.id()));
-      note(fmt::format("device: {} ({})", device.id(), device.properties().name));
+      note(describe(device));
       devices.push_back(device);
     }
   }
@@ -104,36 +92,20 @@ std::vector<Config> chosen_space(const std::string& flag) {
   const bool is_json = first != std::string::npos && (flag[first] == '{' || flag[first] == '[');
   const std::string text =
       is_json ? flag : from_flags([&] { return detail::read_file(flag, max_config_bytes); });
-  try {
-    return tuner::parse_space(text);
-  } catch (const InputError& error) {
-    throw UsageError(fmt::format("{}: {}", is_json ? "--space" : flag, error.what()));
-  }
+  return detail::naming<UsageError>(is_json ? "--space" : flag, [&] { return tuner::parse_space(text); });
 }
 
-fs::path chosen_directory(const Options& options) {
+fs::path chosen_directory(const TuneOptions& options) {
   if (!options.save_path.empty()) return options.save_path;
   if (std::optional<fs::path> first = default_save_directory()) return *first;
   throw UsageError("HOME is not set, so name a folder for the results with --save-path");
 }
 
-std::vector<std::string> worker_command(const Options& options) {
-  if (!options.engine.empty()) return python_command();
+std::vector<std::string> worker_command(const TuneOptions& options) {
+  if (!options.engine.empty()) return tuner::python_command();
   std::vector<std::string> command = {fs::read_symlink("/proc/self/exe"), "worker"};
-  if (!options.library.empty()) command.push_back("--library=" + options.built_library);
+  if (!options.library.source.empty()) command.push_back("--library=" + options.library.loaded.path.string());
   return command;
-}
-
-/// Finds now what would otherwise stop the run half way.
-void require_tunable(const tuner::TunedFile& file, const tuner::RunOptions& run) {
-  const tuner::Workload& workload = *file.job.workload;
-  const std::int64_t m = file.job.batch_sizes.back();
-  from_flags([&] { tuner::require_operands_fit(workload.operands(m), file.device.properties()); });
-  try {
-    for (const Config& config : run.space) workload.default_config(file.device.properties(), m, config);
-  } catch (const InputError& error) {
-    throw UsageError(fmt::format("--space: {}", error.what()));
-  }
 }
 
 void require_writable_report(const fs::path& report) {
@@ -162,19 +134,6 @@ void explain_interruptions() {
   }
 }
 
-/// Puts it first, so that what it holds is what the search must beat. Returns whether it was there already.
-bool put_on_search_path(const fs::path& directory) {
-  std::vector<fs::path> directories = config_directories();
-  const bool was_searched = std::ranges::any_of(directories, [&](const fs::path& searched) {
-    std::error_code missing;
-    return searched == directory || fs::equivalent(searched, directory, missing);
-  });
-  directories.pop_back();  // The shipped files are always searched.
-  directories.insert(directories.begin(), directory);
-  set_config_directories(directories);
-  return was_searched;
-}
-
 void explain_use(const fs::path& directory, const std::string& engine, bool is_searched) {
   if (!engine.empty()) {
     note(fmt::format("to use the results: tilewright config export '{}' --engine {} --install",
@@ -184,35 +143,36 @@ void explain_use(const fs::path& directory, const std::string& engine, bool is_s
   }
 }
 
-}  // namespace
-
-int tune(const Options& options) {
-  const std::vector<tuner::Job> all_jobs = chosen_jobs(options, {});
-  const tuner::RunOptions run{.worker_command = worker_command(options),
-                              .directory = chosen_directory(options),
-                              .exhaustive = options.exhaustive,
-                              .space = chosen_space(options.space),
-                              .budget_seconds = options.budget_seconds,
-                              .timeout_seconds = options.timeout_seconds,
-                              .library_hash = options.library_hash,
-                              .progress = note};
+int tune(const TuneOptions& options, bool json) {
+  const std::vector<tuner::Job> all_jobs = tuner::plan_jobs(options.shapes, options.batch_sizes, {});
+  tuner::RunOptions run = options.run;
+  run.worker_command = worker_command(options);
+  run.directory = chosen_directory(options);
+  run.space = chosen_space(options.space);
+  // So that what it holds is what the search must beat.
   const bool is_searched = put_on_search_path(run.directory);
   if (options.ray) {
     explain_interruptions();
-    const int status = tune_on_cluster(options, all_jobs, run);
-    if (status == exit_done) explain_use(run.directory, options.engine, is_searched);
-    return status;
+    const Json document = tuner::tune_on_cluster(
+        all_jobs, run, {*options.ray, options.device, options.engine, options.library.source},
+        [&](const Json& share) {
+          if (!json) print_share(share);
+        });
+    if (json) print_json(document);
+    if (!document["failures"].empty()) return exit_failed;
+    explain_use(run.directory, options.engine, is_searched);
+    return exit_done;
   }
   const std::vector<Device> devices = chosen_devices(options, all_jobs.front());
   // Now that there is a device, with its FP8.
-  const std::vector<tuner::Job> jobs =
-      chosen_shard(chosen_jobs(options, devices.front().properties()), options.shard);
+  const std::vector<tuner::Job> jobs = chosen_shard(
+      tuner::plan_jobs(options.shapes, options.batch_sizes, devices.front().properties()), options.shard);
   std::vector<tuner::TunedFile> files = tuner::plan_files(jobs, devices, run.directory);
-  if (!options.engine.empty()) plan_for_engine(files, options.engine);
-  for (const tuner::TunedFile& file : files) require_tunable(file, run);
+  if (!options.engine.empty()) tuner::plan_for_engine(files, options.engine);
+  for (const tuner::TunedFile& file : files) tuner::require_tunable(file, run);
   if (files.empty()) note("there are more shards than shapes and batch sizes, and none falls to this one");
   if (options.dry_run) {
-    print_plan(files, run, options.json);
+    print_plan(files, run, json);
     return exit_done;
   }
 
@@ -226,7 +186,7 @@ int tune(const Options& options) {
 
   const bool is_one_file =
       all_jobs.front().layers.empty() && options.devices.empty() && options.shard.empty();
-  if (options.json) {
+  if (json) {
     print_results_as_json(files, is_one_file);
   } else {
     print_results(files);
@@ -245,13 +205,53 @@ int tune(const Options& options) {
   return status;
 }
 
-int work(const Options& /*options*/) {
-  from_flags([] {
-    tuner::serve([](const tuner::Subject& subject) {
-      return tuner::library_kernel(subject.kernel).workload(subject.parameters);
-    });
-  });
+int work(const std::monostate& /*options*/, bool /*json*/) {
+  from_flags([] { tuner::serve(tuner::workload_of); });
   return exit_done;
+}
+
+}  // namespace
+
+void add_tune(CommandLine& line) {
+  auto [app, options] =
+      line.add(line.root, "tune", "Find the fastest configs and write the config files", tune);
+  options.library = line.library;
+  options.run = {.library_hash = line.library.loaded.hash, .progress = note};
+  line.add_kernel(app, options.shapes.subject);
+  add_device(app, options.device);
+  add_model(app, options.shapes);
+  add_batch_sizes(app, "--batch-sizes,--batch-size", options.batch_sizes,
+                  "Such as 1,16,64. Default: 18 sizes from 1 to 4096")
+      ->check(batch_size_from(1));
+  app.add_option("--save-path", options.save_path, "Default: the first folder searched for config files");
+  app.add_flag("--dry-run", options.dry_run, "List the files, and stop");
+  app.add_option("--budget", options.run.budget_seconds,
+                 "Skip candidates to finish in about this many seconds. Default: 50 a file on the CPU")
+      ->check(CLI::Range(0.0, 1e6));
+  app.add_flag("--exhaustive", options.run.exhaustive, "Screen every config that the search could reach");
+  app.add_option("--space", options.space,
+                 "The configs to try: JSON such as {\"num_warps\": [4, 8]}, or its file")
+      ->excludes("--exhaustive");
+  app.add_option("--timeout", options.run.timeout_seconds,
+                 "Seconds to check and time one candidate. Default: 10 or more")
+      ->check(CLI::Range(1e-3, 1e6));
+  add_repeated(app, "--devices", options.devices, "Several GPUs, such as 0,1,2,3, or all")
+      ->delimiter(',')
+      ->excludes("--device");
+  app.add_option("--shard", options.shard, "i/n: do part i, from 0, of n");
+  app.add_option("--subject", options.engine, "Tune this installed engine's Triton kernel instead of ours")
+      ->check(CLI::IsMember({"sglang", "vllm"}))
+      ->excludes("--library");
+  app.add_option("--report", options.report, "Write the results to this HTML file too");
+  app.add_option_function<std::string>(
+         "--ray", [&ray = options.ray](const std::string& address) { ray = address; },
+         "Spread the shapes over a Ray cluster's GPUs. Default: $RAY_ADDRESS, or the cluster that was "
+         "started here")
+      ->expected(0, 1)
+      ->type_name("[ADDRESS]")
+      ->excludes("--devices", "--shard", "--dry-run", "--report");
+
+  add_library(*line.add(line.root, "worker", "Compile and time candidates for `tune`", work).first.group(""));
 }
 
 }  // namespace tilewright::cli

@@ -5,19 +5,18 @@
 
 #include <algorithm>
 
-#include "tools/cli/common.h"
+#include "runtime/config/file.h"
+#include "tools/cli/output.h"
 #include "tuner/measure/timing.h"
 #include "tuner/report/report.h"
 #include "tuner/search/result_json.h"
+#include "tuner/usage.h"
 
 namespace tilewright::cli {
 namespace {
 
 Json describe(const tuner::TunedFile& file) {
-  Options options;
-  options.kernel = file.job.subject.kernel;
-  options.parameters = file.job.subject.parameters;
-  Json object = describe_run(options, file.device);
+  Json object = describe_run(file.job.subject, file.device);
   if (!file.job.layers.empty()) object["layers"] = file.job.layers;
   object["file"] = file.path.string();
   if (file.job.subject.engine.empty()) {
@@ -74,8 +73,9 @@ void print_plan(const std::vector<tuner::TunedFile>& files, const tuner::RunOpti
     objects.emplace_back(describe(file))["candidates"] = candidates;
     if (as_json) continue;
     fmt::print("{}\n", file.path.string());
-    note(fmt::format("  {}{} candidates at M={}", file.job.layers.empty() ? "" : file.job.layers + ": ",
-                     candidates, fmt::join(file.job.batch_sizes, ",")));
+    tuner::note(fmt::format("  {}{} candidates at M={}",
+                            file.job.layers.empty() ? "" : file.job.layers + ": ", candidates,
+                            fmt::join(file.job.batch_sizes, ",")));
   }
   if (as_json) print_json({{"files", objects}});
 }
@@ -110,6 +110,13 @@ void print_results_as_json(const std::vector<tuner::TunedFile>& files, bool is_o
   Json document = is_one_file ? objects.front() : Json{{"files", objects}};
   document["peak_memory_bytes"] = peak_memory_bytes();
   print_json(document);
+}
+
+void print_share(const Json& result) {
+  std::vector<tuner::Winners> winners;
+  for (const Json& row : result.at("winners")) winners.push_back(tuner::winners_from_json(row));
+  print_table(tuner::tabulate(winners));
+  fmt::print("wrote {}\n\n", result.at("file").get<std::string>());
 }
 
 }  // namespace tilewright::cli

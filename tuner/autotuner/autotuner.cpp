@@ -11,9 +11,9 @@
 #include "runtime/backend.h"
 #include "runtime/support/fork.h"
 #include "runtime/support/log.h"
+#include "tuner/autotuner/binding.h"
 #include "tuner/autotuner/call_measurer.h"
 #include "tuner/autotuner/winner_files.h"
-#include "tuner/binding.h"
 #include "tuner/search/search.h"
 
 namespace tilewright {

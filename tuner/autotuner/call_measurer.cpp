@@ -59,7 +59,7 @@ Outcome CallMeasurer::compile(const Candidate& candidate) {
     }
     std::vector<Outcome> outcomes(batch.size());
     parallel_for(batch.size(), [&](std::size_t i) {
-      outcomes[i] = outcome_of(prepare(stream_.device(), [&] { return bind(batch[i]); }));
+      outcomes[i].fault = prepare(stream_.device(), [&] { return bind(batch[i]); }).fault;
     });
     for (std::size_t i = 0; i < batch.size(); ++i) compiled_[key_of(batch[i])] = outcomes[i];
   }

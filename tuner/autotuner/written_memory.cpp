@@ -8,7 +8,7 @@
 #include "dsl/launch/overlap.h"
 #include "runtime/backend.h"
 #include "tilewright/error.h"
-#include "tuner/binding.h"
+#include "tuner/autotuner/binding.h"
 #include "tuner/workers/parallel.h"
 
 namespace tilewright::tuner {

@@ -25,10 +25,6 @@ double rounded(DType dtype, double value) {
   return load_element(dtype, &bits);
 }
 
-bool is_all(std::span<const std::byte> bytes, std::byte value) {
-  return std::ranges::all_of(bytes, [value](std::byte byte) { return byte == value; });
-}
-
 /// The index of the first element that is all poison, or -1.
 std::int64_t first_poisoned(std::span<const std::byte> line, std::size_t element_bytes, std::byte poison) {
   for (std::size_t from = 0; from < line.size();) {
@@ -58,15 +54,6 @@ std::vector<std::int64_t> sample_indices(std::int64_t extent, std::int64_t count
     indices.back() = extent - 1;
   }
   return indices;
-}
-
-std::string damaged_guard(const Stream& stream, const GuardedTensor& tensor) {
-  const Operand& operand = tensor.operand();
-  if (!is_all(tensor.read_guard_before(stream), operand.poison()))
-    return fmt::format("memory before {} was overwritten", operand.name);
-  if (!is_all(tensor.read_guard_after(stream), operand.poison()))
-    return fmt::format("memory after {} was overwritten", operand.name);
-  return "";
 }
 
 OutputChecker::OutputChecker(const Operand& output, std::int64_t elements,
@@ -125,12 +112,11 @@ void OutputChecker::set_frobenius_limit(double tolerance) {
 }
 
 Verdict OutputChecker::check(const Stream& stream, const GuardedTensor& tensor, Coverage coverage) const {
-  if (std::string fault = damaged_guard(stream, tensor); !fault.empty()) return {fault};
+  if (std::string fault = tensor.damaged_guard(stream); !fault.empty()) return {fault};
   if (expected_.empty()) return {};
 
   const bool read_all = coverage == Coverage::all_rows || output_.layout.column_major ||
                         output_.bytes() <= small_output_bytes || std::ssize(rows_) == output_.rows;
-  const int element_bytes = size_in_bytes(output_.dtype);
   std::vector<std::byte> lines;
   std::vector<double> actual;
   actual.reserve(expected_.size());
@@ -141,8 +127,7 @@ Verdict OutputChecker::check(const Stream& stream, const GuardedTensor& tensor, 
       if (std::string fault = find_poison(lines, first_line); !fault.empty()) return {fault};
     }
     for (std::int64_t column : columns_) {
-      std::int64_t index = (row - first_line) * output_.row_stride() + column * output_.column_stride();
-      actual.push_back(load_element(output_.dtype, &lines[index * element_bytes]));
+      actual.push_back(load_element(output_.dtype, &lines[output_.offset_of(row - first_line, column)]));
     }
   }
   return compare(actual);

@@ -26,9 +26,6 @@ enum class Coverage : std::uint8_t { sampled_rows, all_rows };
 /// Up to `count` ascending indices: both ends, and one at random from each of equal stretches between them.
 std::vector<std::int64_t> sample_indices(std::int64_t extent, std::int64_t count);
 
-/// Which guard of a tensor that was poisoned has been written over. Empty if neither has.
-std::string damaged_guard(const Stream& stream, const GuardedTensor& tensor);
-
 class OutputChecker {
  public:
   /// Computes the reference, on all cores, for about `elements` elements.

@@ -35,12 +35,12 @@ std::vector<std::byte> GuardedTensor::read_lines(const Stream& stream, std::int6
               count * operand_.padded_line_bytes());
 }
 
-std::vector<std::byte> GuardedTensor::read_guard_before(const Stream& stream) const {
-  return read(stream, 0, data_offset_);
-}
-
-std::vector<std::byte> GuardedTensor::read_guard_after(const Stream& stream) const {
-  return read(stream, data_offset_ + operand_.bytes(), guard_bytes_);
+std::string GuardedTensor::damaged_guard(const Stream& stream) const {
+  if (!is_all(read(stream, 0, data_offset_), operand_.poison()))
+    return "memory before " + operand_.name + " was overwritten";
+  if (!is_all(read(stream, data_offset_ + operand_.bytes(), guard_bytes_), operand_.poison()))
+    return "memory after " + operand_.name + " was overwritten";
+  return "";
 }
 
 std::vector<std::byte> GuardedTensor::read(const Stream& stream, std::size_t offset,

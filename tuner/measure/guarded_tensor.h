@@ -1,6 +1,7 @@
 // An operand on a device, with poisoned memory before and after it.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -9,6 +10,10 @@
 #include "tuner/measure/host_matrix.h"
 
 namespace tilewright::tuner {
+
+inline bool is_all(std::span<const std::byte> bytes, std::byte value) {
+  return std::ranges::all_of(bytes, [value](std::byte byte) { return byte == value; });
+}
 
 /// A stray write damages the guards, and a stray read puts NaN in the result.
 class GuardedTensor {
@@ -30,8 +35,8 @@ class GuardedTensor {
 
   /// Lines `first` to `first + count`, with their padding.
   std::vector<std::byte> read_lines(const Stream& stream, std::int64_t first, std::int64_t count) const;
-  std::vector<std::byte> read_guard_before(const Stream& stream) const;
-  std::vector<std::byte> read_guard_after(const Stream& stream) const;
+  /// Which guard has been written over since it was poisoned. Empty if neither has.
+  std::string damaged_guard(const Stream& stream) const;
 
  private:
   std::vector<std::byte> read(const Stream& stream, std::size_t offset, std::size_t count) const;

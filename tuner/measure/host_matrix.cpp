@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstring>
-#include <map>
 #include <numeric>
 
 #include "tilewright/error.h"
@@ -59,9 +58,8 @@ HostMatrix::HostMatrix(const Operand& operand)
     : operand_(operand), bytes_(operand.bytes(), operand.poison()) {
   if (operand.content) {
     for (std::int64_t i = 0; i < operand.rows * operand.columns; ++i) {
-      const std::int64_t index =
-          i / operand.columns * operand.row_stride() + i % operand.columns * operand.column_stride();
-      store_element(operand.dtype, &bytes_[index * size_in_bytes(operand.dtype)], operand.content->at(i));
+      store_element(operand.dtype, &bytes_[operand.offset_of(i / operand.columns, i % operand.columns)],
+                    operand.content->at(i));
     }
     return;
   }
@@ -79,11 +77,6 @@ HostMatrix::HostMatrix(const Operand& operand)
     default:
       fill_lines<std::uint64_t>(operand, *operand.values, bytes_.data());
   }
-}
-
-double HostMatrix::at(std::int64_t row, std::int64_t column) const {
-  std::int64_t index = row * operand_.row_stride() + column * operand_.column_stride();
-  return load_element(operand_.dtype, &bytes_[index * size_in_bytes(operand_.dtype)]);
 }
 
 }  // namespace tilewright::tuner

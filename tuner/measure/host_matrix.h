@@ -38,6 +38,10 @@ struct Operand {
   bool is_output() const { return in_place || (!is_input() && !is_scratch); }
   std::int64_t row_stride() const { return layout.column_major ? 1 : columns + layout.padding; }
   std::int64_t column_stride() const { return layout.column_major ? rows + layout.padding : 1; }
+  /// In bytes, from the first element.
+  std::size_t offset_of(std::int64_t row, std::int64_t column) const {
+    return (row * row_stride() + column * column_stride()) * size_in_bytes(dtype);
+  }
   /// A line is a row, or a column if column-major: elements that are neighbours in memory.
   std::int64_t lines() const { return layout.column_major ? columns : rows; }
   std::size_t line_bytes() const;
@@ -60,7 +64,9 @@ class HostMatrix {
 
   const Operand& operand() const { return operand_; }
   const std::vector<std::byte>& bytes() const { return bytes_; }
-  double at(std::int64_t row, std::int64_t column) const;
+  double at(std::int64_t row, std::int64_t column) const {
+    return load_element(operand_.dtype, &bytes_[operand_.offset_of(row, column)]);
+  }
 
  private:
   Operand operand_;

@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "tilewright/error.h"
 #include "tuner/measure/checksum.h"
-#include "tuner/workers/parallel.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -36,10 +34,6 @@ std::int64_t elements_to_compare(const Operand& output, double flops, Purpose pu
   const double most = purpose == Purpose::checking ? 1 << 22 : 1 << 14;
   const auto all = static_cast<double>(output.rows * output.columns);
   return static_cast<std::int64_t>(std::clamp(affordable_flops / std::max(flops, 1.0) * all, 1024.0, most));
-}
-
-Preparation prepare_trial(const Trial& trial) {
-  return prepare(trial.problem->stream().device(), [&] { return trial.problem->bind(trial.config); });
 }
 
 }  // namespace
@@ -140,7 +134,7 @@ Verdict Problem::check(const std::function<void(std::span<const TensorView>)>& r
   for (const GuardedTensor& scratch : scratch_) scratch.poison(stream_);
   run(sets_.front());
   for (const GuardedTensor& scratch : scratch_) {
-    if (std::string fault = damaged_guard(stream_, scratch); !fault.empty()) return {fault};
+    if (std::string fault = scratch.damaged_guard(stream_); !fault.empty()) return {fault};
   }
   Verdict overall;
   for (const Output& output : outputs_) {
@@ -175,42 +169,10 @@ Preparation prepare(Device device, const std::function<Launches()>& bind) {
   } catch (const SystemError&) {
     throw;
   } catch (const ResourceError& error) {
-    return {Preparation::Status::too_large, error.what()};
+    return {Fault{Reason::too_large, error.what()}};
   } catch (const Error& error) {
-    return {Preparation::Status::failed, error.what()};
+    return {Fault{Reason::failed_to_compile, error.what()}};
   }
-}
-
-Outcome outcome_of(const Preparation& preparation) {
-  if (preparation.status == Preparation::Status::ready) return {};
-  const bool too_large = preparation.status == Preparation::Status::too_large;
-  return {.fault = Fault{too_large ? Reason::too_large : Reason::failed_to_compile, preparation.error}};
-}
-
-std::vector<Preparation> prepare_all(std::span<const Trial> trials) {
-  // Batch sizes mostly share a config's variant. Doing each config's first trial before the others keeps
-  // threads from waiting on one compile, and a failed compile from being repeated.
-  std::map<std::string, std::size_t> first_trial_of;
-  std::vector<std::size_t> firsts;
-  std::vector<std::pair<std::size_t, std::size_t>> repeats;
-  for (std::size_t i = 0; i < trials.size(); ++i) {
-    auto [first, is_new] = first_trial_of.emplace(trials[i].config.to_json(), i);
-    if (is_new) {
-      firsts.push_back(i);
-    } else {
-      repeats.emplace_back(i, first->second);
-    }
-  }
-
-  std::vector<Preparation> results(trials.size());
-  parallel_for(firsts.size(),
-               [&](std::size_t job) { results[firsts[job]] = prepare_trial(trials[firsts[job]]); });
-  parallel_for(repeats.size(), [&](std::size_t job) {
-    auto [repeat, first] = repeats[job];
-    results[repeat] =
-        results[first].status == Preparation::Status::ready ? prepare_trial(trials[repeat]) : results[first];
-  });
-  return results;
 }
 
 }  // namespace tilewright::tuner

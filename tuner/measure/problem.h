@@ -94,21 +94,11 @@ class Problem {
 void require_operands_fit(const std::vector<Operand>& operands, const DeviceProperties& device);
 
 struct Preparation {
-  enum class Status : std::uint8_t { ready, too_large, failed };
-  Status status = Status::ready;
-  std::string error;
+  std::optional<Fault> fault;
   KernelReport report;
-};
-
-struct Trial {
-  const Problem* problem = nullptr;
-  Config config;
 };
 
 /// Binds and compiles. A `SystemError`, which is no config's fault, is thrown; others are returned.
 Preparation prepare(Device device, const std::function<Launches()>& bind);
-Outcome outcome_of(const Preparation& preparation);
-/// Likewise, on all cores.
-std::vector<Preparation> prepare_all(std::span<const Trial> trials);
 
 }  // namespace tilewright::tuner

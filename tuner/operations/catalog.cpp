@@ -7,10 +7,10 @@
 #include "dsl/operation/plan.h"
 #include "runtime/config/file.h"
 #include "runtime/config/names.h"
-#include "tilewright/error.h"
 #include "tilewright/kernels.h"
 #include "tilewright/library.h"
 #include "tuner/operations/operation_workload.h"
+#include "tuner/usage.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -118,6 +118,20 @@ const LibraryKernel& library_kernel(std::string_view name) {
         fmt::format("there is no kernel \"{}\". The kernels are {}.", name, detail::names_of(kernels)));
   }
   return *found;
+}
+
+const LibraryKernel& kernel_of(const Subject& subject) {
+  if (subject.kernel.empty()) return library_kernels().front();
+  return *from_flags([&] { return &library_kernel(subject.kernel); });
+}
+
+std::unique_ptr<Workload> workload_of(const Subject& subject) {
+  return from_flags([&] { return kernel_of(subject).workload(subject.parameters); });
+}
+
+Subject for_device(Subject subject, const DeviceProperties& device) {
+  subject.parameters = kernel_of(subject).with_device_format(subject.parameters, device);
+  return subject;
 }
 
 const LibraryKernel& kernel_of_config_file(const std::string& file_name) {

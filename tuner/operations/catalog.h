@@ -54,6 +54,12 @@ const LibraryKernel& kernel_of_config_file(const std::string& file_name);
 /// Whether it is the file of an `Autotuner`, or of a user's operation that has not been added.
 bool is_unknown_kernels_file(std::string_view file_name);
 
+/// For a subject as it was typed, so these throw `UsageError`. If it names no kernel, that is the default.
+const LibraryKernel& kernel_of(const Subject& subject);
+std::unique_ptr<Workload> workload_of(const Subject& subject);
+/// With the device's own FP8, unless a flag names another.
+Subject for_device(Subject subject, const DeviceProperties& device);
+
 /// Lists a user's operation with the library's. What the functions above gave before is then invalid.
 void add_library_kernel(const Operation& operation);
 

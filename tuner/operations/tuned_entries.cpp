@@ -1,10 +1,8 @@
 #include "tuner/operations/tuned_entries.h"
 
-#include <fmt/format.h>
-
 #include "runtime/config/names.h"
-#include "tilewright/error.h"
 #include "tuner/operations/catalog.h"
+#include "tuner/operations/config_files.h"
 #include "tuner/search/save.h"
 
 namespace tilewright::tuner {
@@ -32,27 +30,13 @@ std::vector<TunedEntry> tuned_entries(const ConfigFile& file, const DeviceProper
   if (!in_name) return {};
 
   std::vector<TunedEntry> entries;
-  ConfigTable rows;
-  for (const ConfigRow& row : file.preferred().rows)
-    std::ranges::move(each_problem(row), std::back_inserter(rows));
-  for (const ConfigRow& row : rows) {
-    if (!row.measurement) continue;
-    try {
-      TunedEntry& entry = entries.emplace_back(row.m, row.config, row.measurement->microseconds,
-                                               workload_of(kernel, *in_name, row));
-      if (entry.workload) entry.config = entry.workload->config_from_entry(row.config);
-    } catch (const InputError& error) {
-      throw InputError(
-          fmt::format("{}: entry \"{}\": {}", file.preferred().path.string(), row.m, error.what()));
-    }
-  }
+  for_each_entry(file.preferred(), [&](const ConfigRow& row) {
+    if (!row.measurement) return;
+    const auto workload = workload_of(kernel, *in_name, row);
+    entries.push_back({row.m, workload ? workload->config_from_entry(row.config) : row.config,
+                       row.measurement->microseconds, workload});
+  });
   return entries;
-}
-
-Launches bind_placeholders(const Workload& workload, Device device, std::int64_t m, const Config& config) {
-  std::vector<TensorView> views = workload.placeholders(m);
-  for (TensorView& view : views) view = {device, nullptr, view.dtype(), view.shape(), view.strides()};
-  return workload.bind(config, views);
 }
 
 }  // namespace tilewright::tuner

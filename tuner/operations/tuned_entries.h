@@ -20,7 +20,4 @@ struct TunedEntry {
 /// None if the file has no companion, or is not a library kernel's on this device.
 std::vector<TunedEntry> tuned_entries(const ConfigFile& file, const DeviceProperties& device);
 
-/// With no memory, but on the device, which the choice of variant may depend on.
-Launches bind_placeholders(const Workload& workload, Device device, std::int64_t m, const Config& config);
-
 }  // namespace tilewright::tuner

@@ -6,42 +6,13 @@
 #include <array>
 #include <cmath>
 
+#include "report_page.h"
 #include "runtime/known_devices.h"
-#include "tuner/measure/problem.h"
 #include "tuner/measure/timing.h"
 #include "tuner/report/chart.h"
 
 namespace tilewright::tuner {
 namespace {
-
-constexpr std::string_view page_head = R"(<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Tilewright tuning report</title><link rel="icon" href="data:,">
-<style>
-:root { color-scheme: light dark; --paper: #fff; --ink: #1c2128; --dim: #59636e; --rule: #dfe3e8;
-  --winner: #0b66c3; --default: #c9590a; --portable: #17845a; --bad: #c0262d }
-@media (prefers-color-scheme: dark) { :root { --paper: #14181d; --ink: #e4e8ec; --dim: #9aa4af; --rule: #303840;
-  --winner: #5fb0ff; --default: #ffa257; --portable: #4fcf9a; --bad: #ff8585 } }
-body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);
-  max-width: 1140px; margin: 0 auto; padding: 16px 20px 48px }
-h2 { margin: 36px 0 4px; padding-top: 20px; border-top: 1px solid var(--rule) }
-p, h2, code { overflow-wrap: anywhere } a { color: var(--winner) } code { font-size: 13px }
-.note { color: var(--dim); margin: 4px 0 } .error { color: var(--bad) }
-.charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); gap: 24px }
-figure { margin: 16px 0 } figcaption, summary { font-weight: 600 } summary { cursor: pointer; margin: 6px 0 }
-.legend { margin: 2px 0; text-align: center; font-size: 13px; color: var(--dim) } .legend span { margin-right: 14px; display: inline-block }
-.legend i { display: inline-block; width: 10px; height: 10px; border-radius: 5px; margin-right: 5px; background: currentColor }
-.winner { color: var(--winner) } .default { color: var(--default) } .portable { color: var(--portable) }
-.roof { color: var(--dim) }
-svg text { font-size: 12px; fill: var(--dim); text-anchor: middle } svg .side { text-anchor: end }
-.grid { stroke: var(--rule) } .axis { stroke: var(--dim); fill: none }
-polyline { fill: none; stroke: currentColor; stroke-width: 2 } circle { fill: currentColor }
-.default polyline { stroke-dasharray: 5 4 } .default circle { r: 5.5px; fill: var(--paper); stroke: currentColor; stroke-width: 1.5 }
-.scroll { overflow-x: auto } table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
-th, td { padding: 3px 8px; text-align: right; border-bottom: 1px solid var(--rule); vertical-align: top }
-.words th, .words td { text-align: left } .words td:last-child { white-space: pre-wrap; overflow-wrap: anywhere }
-</style></head><body><h1>Tilewright tuning report</h1>
-)";
 
 using Rows = std::vector<std::vector<std::string>>;
 
@@ -220,10 +191,10 @@ Rows tabulate(const std::vector<Winners>& all) {
 }
 
 std::string html_report(const std::vector<TunedFile>& files) {
-  std::string html(page_head);
-  if (files.size() > 1) html += list_files(files);
+  std::string html = files.size() > 1 ? list_files(files) : "";
   for (std::size_t i = 0; i < files.size(); ++i) html += draw_section(files[i], i);
-  return html + "</body></html>\n";
+  constexpr std::string_view marker = "<!-- results -->";
+  return std::string(report_page).replace(report_page.find(marker), marker.size(), html);
 }
 
 }  // namespace tilewright::tuner

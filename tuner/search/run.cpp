@@ -24,20 +24,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Runs of neighbouring batch sizes, which seed each other and share variants. None is empty.
-std::vector<Job> split(const Job& job, std::size_t job_count, std::size_t takers) {
-  const std::size_t sizes = job.batch_sizes.size();
-  const std::size_t count = std::min(sizes, (takers + job_count - 1) / job_count);
-  std::vector<Job> parts(count, job);
-  for (std::size_t i = 0; i < count; ++i) {
-    parts[i].batch_sizes.assign(job.batch_sizes.begin() + i * sizes / count,
-                                job.batch_sizes.begin() + (i + 1) * sizes / count);
-  }
-  return parts;
-}
-
-bool are_alike(Device one, Device other) { return one.properties().name == other.properties().name; }
-
 std::size_t count_alike(const std::vector<Device>& devices, Device device) {
   return std::ranges::count_if(devices, [&](Device other) { return are_alike(device, other); });
 }
@@ -241,45 +227,6 @@ class Run {
 };
 
 }  // namespace
-
-std::vector<Job> shard(const std::vector<Job>& jobs, int index, int count) {
-  // Dealt from the heaviest down, so that the shards take about as long as each other.
-  std::multimap<double, Job, std::greater<>> by_work;
-  for (const Job& job : jobs) {
-    for (const Job& part : split(job, jobs.size(), count))
-      by_work.emplace(job.workload->flops(part.batch_sizes.back()), part);
-  }
-  std::vector<Job> dealt;
-  int turn = 0;
-  for (const auto& [work, part] : by_work) {
-    if (turn++ % count != index) continue;
-    const auto same = std::ranges::find(dealt, part.workload, &Job::workload);
-    if (same == dealt.end()) {
-      dealt.push_back(part);
-    } else {
-      same->batch_sizes.insert(same->batch_sizes.end(), part.batch_sizes.begin(), part.batch_sizes.end());
-      std::ranges::sort(same->batch_sizes);
-    }
-  }
-  return dealt;
-}
-
-Space space_of(const Job& job, const DeviceProperties& device, const RunOptions& options) {
-  if (!options.space.empty()) return listed_space(*job.workload, device, options.space);
-  return options.exhaustive ? exhaustive_space(*job.workload, device) : guided_space(*job.workload, device);
-}
-
-std::vector<TunedFile> plan_files(const std::vector<Job>& jobs, const std::vector<Device>& devices,
-                                  const fs::path& directory) {
-  std::vector<TunedFile> files;
-  for (auto device = devices.begin(); device != devices.end(); ++device) {
-    if (std::any_of(devices.begin(), device, [&](Device earlier) { return are_alike(earlier, *device); }))
-      continue;
-    for (const Job& job : jobs)
-      files.push_back({job, *device, directory / job.workload->file_name(device->properties())});
-  }
-  return files;
-}
 
 void tune_files(std::vector<TunedFile>& files, const std::vector<Device>& devices,
                 const RunOptions& options) {

@@ -10,10 +10,9 @@
 #include <string>
 #include <vector>
 
+#include "tuner/models/shapes.h"
 #include "tuner/search/result.h"
 #include "tuner/search/space.h"
-#include "tuner/workers/protocol.h"
-#include "tuner/workload.h"
 
 namespace tilewright::tuner {
 
@@ -52,15 +51,27 @@ struct TunedFile {
   std::string error = {};  ///< Why some or all of the batch sizes have no winner.
 };
 
+/// One for each shape. With no batch sizes, they have the standard ones.
+std::vector<Job> plan_jobs(ShapeRequest request, const std::vector<std::int64_t>& batch_sizes,
+                           const DeviceProperties& device);
+
+/// Runs of neighbouring batch sizes, which seed each other and share variants. None is empty.
+std::vector<Job> split(const Job& job, std::size_t job_count, std::size_t takers);
+
 /// The part of the work that falls to one of `count` runs. With more runs than jobs, they share batch sizes
 /// out.
 std::vector<Job> shard(const std::vector<Job>& jobs, int index, int count);
 
 Space space_of(const Job& job, const DeviceProperties& device, const RunOptions& options);
 
+inline bool are_alike(Device one, Device other) { return one.properties().name == other.properties().name; }
+
 /// A file for each job and each different name among the devices. Touches no disk.
 std::vector<TunedFile> plan_files(const std::vector<Job>& jobs, const std::vector<Device>& devices,
                                   const std::filesystem::path& directory);
+
+/// Finds now what would otherwise stop the run half way.
+void require_tunable(const TunedFile& file, const RunOptions& run);
 
 /// Each file is saved as soon as it is tuned, and one that fails does not stop the others. The journals are
 /// deleted once all have succeeded. What is stored on the search path stays unless it is beaten, so the

@@ -4,23 +4,16 @@
 
 #include <chrono>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 
 #include "runtime/support/files.h"
 #include "tuner/measure/measurer.h"
+#include "tuner/workload.h"
 
 namespace tilewright::tuner {
 
 constexpr int worker_descriptor = 3;
-
-/// A kernel and its flags, as they are typed.
-struct Subject {
-  std::string kernel;
-  std::map<std::string, std::string> parameters = {};
-  std::string engine = {};  ///< Whose Triton kernel for the same job is meant. Empty for our own.
-};
 
 struct WorkerSetup {
   Subject subject;

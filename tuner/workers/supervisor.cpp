@@ -92,7 +92,7 @@ Outcome Supervisor::attempt(const Request& request) {
   }
   compiles_allowed_ =
       overlap_ && request.action == Action::screen ? std::numeric_limits<std::int64_t>::max() : 0;
-  if (compiles_allowed_ == 0) drain();
+  while (compiles_allowed_ == 0 && !pending_.empty()) receive();
   load(candidate.m);
   Outcome outcome = ask(request);
   if (outcome.fault) loaded_m_.reset();  // The worker makes its operands afresh.
@@ -224,10 +224,6 @@ void Supervisor::compile_ahead() {
     }
     next = expected_.erase(next);
   }
-}
-
-void Supervisor::drain() {
-  while (!pending_.empty()) receive();
 }
 
 Outcome Supervisor::ask(const Request& request) {

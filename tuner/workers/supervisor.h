@@ -63,7 +63,6 @@ class Supervisor final : public Measurer {
   Outcome await_compile(const Candidate& candidate);
   void compile_ahead();
   bool is_compiling(const std::string& config_key) const;
-  void drain();
   Outcome ask(const Request& request);
   std::int64_t send(Request request);
   /// Waits for the next reply. One to a compile is put by in `compiled_`.

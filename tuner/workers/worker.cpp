@@ -117,11 +117,10 @@ class Bench {
   Outcome compile(const Candidate& candidate) {
     const LoadedConfigs::Pool pool = loaded_.pool_of(candidate.config);
     const detail::VariantPool::Use use(*pool);
-    // With no memory yet, but on the device, which the choice of variant may depend on.
-    std::vector<TensorView> views = workload_->placeholders(candidate.m);
-    for (TensorView& view : views)
-      view = {stream_.device(), nullptr, view.dtype(), view.shape(), view.strides()};
-    return outcome_of(prepare(stream_.device(), [&] { return workload_->bind(candidate.config, views); }));
+    const auto bind = [&] {
+      return bind_placeholders(*workload_, stream_.device(), candidate.m, candidate.config);
+    };
+    return {.fault = prepare(stream_.device(), bind).fault};
   }
 
   Outcome run(const Request& request) {
@@ -131,10 +130,8 @@ class Bench {
     const LoadedConfigs::Pool pool = loaded_.pool_of(config);
     loaded_.keep(configs_kept_);
     const detail::VariantPool::Use use(*pool);
-    if (Outcome ready = outcome_of(prepare(stream_.device(), [&] { return problem.bind(config); }));
-        ready.fault) {
-      return ready;
-    }
+    if (auto fault = prepare(stream_.device(), [&] { return problem.bind(config); }).fault)
+      return {.fault = fault};
     if (request.action == Action::time) return {time_once(launcher_of(problem, config))};
 
     double seconds = 0;

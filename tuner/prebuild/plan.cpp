@@ -1,5 +1,3 @@
-#include "tools/cli/prebuild_plan.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,22 +5,25 @@
 #include <utility>
 
 #include "runtime/cache/entry.h"
+#include "runtime/config/file.h"
 #include "runtime/known_devices.h"
+#include "runtime/support/files.h"
 #include "runtime/support/log.h"
-#include "tools/cli/common.h"
-#include "tools/cli/shapes.h"
+#include "tuner/operations/catalog.h"
+#include "tuner/prebuild/prebuild.h"
 #include "tuner/prebuild/reachable.h"
+#include "tuner/usage.h"
 #include "tuner/workers/parallel.h"
 
-namespace tilewright::cli {
+namespace tilewright::tuner {
 namespace {
 
 namespace fs = std::filesystem;
 using detail::RecordedVariant;
 
 /// One kernel with all its flags, on one device.
-struct Subject {
-  const tuner::LibraryKernel* kernel;
+struct Case {
+  const LibraryKernel* kernel;
   Flags flags;
   Device device;
 };
@@ -43,29 +44,29 @@ std::vector<DeviceProperties> devices_of_target(const std::string& target) {
       fmt::format("there is no target \"{}\". The targets are {}.", target, fmt::join(targets, ", ")));
 }
 
-DeviceProperties device_described(const Options& options) {
-  if (options.device_names.size() != 1 || options.targets.size() != 1) {
+DeviceProperties device_described(const PrebuildRequest& request) {
+  if (request.device_names.size() != 1 || request.targets.size() != 1) {
     throw UsageError("--processors describes one device, so give one --device-name and one --target with it");
   }
-  DeviceProperties device = devices_of_target(options.targets.front()).front();
-  device.name = options.device_names.front();
+  DeviceProperties device = devices_of_target(request.targets.front()).front();
+  device.name = request.device_names.front();
   device.model.clear();
-  device.processors = *options.processors;
+  device.processors = *request.processors;
   return device;
 }
 
 /// Empty if no flag names one. Only --device starts a driver.
-std::vector<DeviceProperties> devices_named(const Options& options) {
+std::vector<DeviceProperties> devices_named(const PrebuildRequest& request) {
   std::vector<DeviceProperties> devices;
-  devices.reserve(options.devices.size());
-  for (const std::string& id : options.devices) {
+  devices.reserve(request.device_ids.size());
+  for (const std::string& id : request.device_ids) {
     devices.push_back(from_flags([&] { return Device::parse(id).properties(); }));
   }
-  if (options.processors) {
-    devices.push_back(device_described(options));
+  if (request.processors) {
+    devices.push_back(device_described(request));
     return devices;
   }
-  for (const std::string& name : options.device_names) {
+  for (const std::string& name : request.device_names) {
     const std::optional<DeviceProperties> device = detail::find_known_device(name);
     if (const std::optional<std::string_view> architecture = detail::unsupported_architecture(name)) {
       throw UsageError(
@@ -82,7 +83,7 @@ std::vector<DeviceProperties> devices_named(const Options& options) {
     note(fmt::format("device: {} ({}, {} processors)", device->name, device->target, device->processors));
     devices.push_back(*device);
   }
-  for (const std::string& target : options.targets) {
+  for (const std::string& target : request.targets) {
     std::ranges::copy(devices_of_target(target), std::back_inserter(devices));
   }
   return devices;
@@ -95,46 +96,45 @@ std::vector<Device> as_absent(const std::vector<DeviceProperties>& all) {
 }
 
 /// In each form that the flags leave open.
-void add_subject(std::vector<Subject>& subjects, Subject subject) {
-  for (const tuner::Parameter& parameter : subject.kernel->parameters) {
-    if (parameter.prebuilt_values.empty() || subject.flags.contains(parameter.name)) continue;
+void add_case(std::vector<Case>& cases, Case added) {
+  for (const Parameter& parameter : added.kernel->parameters) {
+    if (parameter.prebuilt_values.empty() || added.flags.contains(parameter.name)) continue;
     for (const std::string& value : parameter.prebuilt_values) {
-      subject.flags[parameter.name] = value;
-      add_subject(subjects, subject);
+      added.flags[parameter.name] = value;
+      add_case(cases, added);
     }
     return;
   }
-  subject.flags = subject.kernel->with_device_format(subject.flags, subject.device.properties());
-  subjects.push_back(std::move(subject));
+  added.flags = added.kernel->with_device_format(added.flags, added.device.properties());
+  cases.push_back(std::move(added));
 }
 
 /// A quantiser gets the width of each of a model's inputs. `chosen_shapes` refuses other kernels with no --N.
-std::vector<ChosenShape> shapes_of(const Options& options) {
-  if ((options.model.empty() && !options.tp_size) || !chosen_kernel(options).name.ends_with("_quant") ||
-      options.parameters.contains("K")) {
-    return chosen_shapes(options);
-  }
-  std::vector<ChosenShape> shapes = chosen_shapes({.model = options.model, .tp_size = options.tp_size});
+std::vector<ChosenShape> shapes_of(const ShapeRequest& request) {
+  const Subject& given = request.subject;
+  if (!request.has_model() || !kernel_of(given).name.ends_with("_quant") || given.parameters.contains("K"))
+    return chosen_shapes(request);
+  std::vector<ChosenShape> shapes = chosen_shapes({.model = request.model, .tp_size = request.tp_size});
   for (ChosenShape& shape : shapes) {
-    const Flags of_matmul = std::exchange(shape.options, options).parameters;
-    shape.options.parameters["K"] = of_matmul.at("K");
-    if (chosen_kernel(options).has_flag("group-size") && of_matmul.contains("block-k")) {
-      shape.options.parameters.emplace("group-size", of_matmul.at("block-k"));
-    }
+    const Flags of_matmul = std::exchange(shape.subject, given).parameters;
+    shape.subject.parameters["K"] = of_matmul.at("K");
+    if (kernel_of(given).has_flag("group-size") && of_matmul.contains("block-k"))
+      shape.subject.parameters.emplace("group-size", of_matmul.at("block-k"));
   }
   return shapes;
 }
 
-void add_shapes(std::vector<Subject>& subjects, const Options& options, std::vector<DeviceProperties> named) {
-  const std::vector<ChosenShape> shapes = shapes_of(options);
-  for (const ChosenShape& shape : shapes) chosen_workload(shape.options);  // Refuses wrong flags.
+void add_shapes(std::vector<Case>& cases, const PrebuildRequest& request,
+                std::vector<DeviceProperties> named) {
+  const std::vector<ChosenShape> shapes = shapes_of(request.shapes);
+  for (const ChosenShape& shape : shapes) workload_of(shape.subject);  // Refuses wrong flags.
   if (named.empty()) {
     named.push_back(Device::parse("auto").properties());
     note(fmt::format("device: {}, since there is no --target or --device-name", named.front().name));
   }
   for (const Device device : as_absent(named)) {
     for (const ChosenShape& shape : shapes) {
-      add_subject(subjects, {&chosen_kernel(shape.options), shape.options.parameters, device});
+      add_case(cases, {&kernel_of(shape.subject), shape.subject.parameters, device});
     }
   }
 }
@@ -143,24 +143,23 @@ void add_shapes(std::vector<Subject>& subjects, const Options& options, std::vec
 std::set<std::string> config_file_names(const fs::path& folder) {
   std::set<std::string> names;
   std::error_code error;
-  for (fs::directory_iterator item(folder, error); !error && item != fs::end(item); item.increment(error)) {
-    const std::string name = item->path().filename();
+  for (const fs::path& path : detail::list_directory(folder, &error)) {
+    const std::string name = path.filename();
     if (name.ends_with(".json")) {
       names.insert(name);
-    } else if (name.starts_with("triton_") && item->is_directory()) {
-      names.merge(config_file_names(item->path()));
+    } else if (name.starts_with("triton_") && fs::is_directory(path)) {
+      names.merge(config_file_names(path));
     }
   }
   if (error) throw InputError(fmt::format("cannot read the folder {}: {}", folder.string(), error.message()));
   return names;
 }
 
-bool add_config_file(std::vector<Subject>& subjects, const Options& options, const std::string& name,
-                     Device device) {
-  const tuner::LibraryKernel& kernel = tuner::kernel_of_config_file(name);
-  if (!options.kernel.empty() && &kernel != &chosen_kernel(options)) return false;
-  Flags given = options.parameters;
-  if (options.kernel.empty() && kernel.unnamed_sizes.empty())
+bool add_config_file(std::vector<Case>& cases, const Subject& typed, const std::string& name, Device device) {
+  const LibraryKernel& kernel = kernel_of_config_file(name);
+  if (!typed.kernel.empty() && &kernel != &kernel_of(typed)) return false;
+  Flags given = typed.parameters;
+  if (typed.kernel.empty() && kernel.unnamed_sizes.empty())
     given.erase("top-k");  // It is there for MoE files.
   DeviceProperties as_named = device.properties();
   for (const std::string& spelling : {device.properties().name, device.properties().model}) {
@@ -173,30 +172,30 @@ bool add_config_file(std::vector<Subject>& subjects, const Options& options, con
                          fmt::join(kernel.unnamed_sizes, " and --")));
         return false;
       }
-      add_subject(subjects, {&kernel, std::move(*flags), device});
+      add_case(cases, {&kernel, std::move(*flags), device});
       return true;
     }
   }
   return false;
 }
 
-void add_config_files(std::vector<Subject>& subjects, const Options& options,
+void add_config_files(std::vector<Case>& cases, const PrebuildRequest& request,
                       std::vector<DeviceProperties> named) {
+  const Subject& typed = request.shapes.subject;
   const bool takes_any_device = named.empty();
   if (takes_any_device) {
     named = detail::known_devices();
     named.push_back(Device::cpu().properties());
   }
   const std::vector<Device> devices = as_absent(named);
-  for (const std::string& folder : options.config_folders) {
+  for (const std::string& folder : request.config_folders) {
     const std::set<std::string> names = config_file_names(folder);
     std::size_t used = 0;
     for (const std::string& name : names) {
       bool is_used = false;
-      for (const Device device : devices)
-        is_used = add_config_file(subjects, options, name, device) || is_used;
+      for (const Device device : devices) is_used = add_config_file(cases, typed, name, device) || is_used;
       used += is_used ? 1 : 0;
-      if (!is_used && takes_any_device && options.kernel.empty() && options.parameters.empty()) {
+      if (!is_used && takes_any_device && typed.kernel.empty() && typed.parameters.empty()) {
         note(fmt::format("passing over {}: no kernel reads it on a known device", name));
       }
     }
@@ -208,13 +207,13 @@ void add_config_files(std::vector<Subject>& subjects, const Options& options,
 }
 
 /// A model on all of a target's devices would get a hundred warnings, so it gets one line.
-void summarise_missing_configs(const std::vector<Subject>& subjects) {
+void summarise_missing_configs(const std::vector<Case>& cases) {
   constexpr std::size_t most_warned_of = 4;
-  if (subjects.size() <= most_warned_of) return;
+  if (cases.size() <= most_warned_of) return;
   detail::mute_warnings("no config ");
   std::set<std::string> sought;
   std::set<std::string> missing;
-  for (const auto& [kernel, flags, device] : subjects) {
+  for (const auto& [kernel, flags, device] : cases) {
     const auto workload = kernel->workload(flags);
     const std::string name = workload->file_name(device.properties());
     if (sought.insert(name).second && workload->keys_in_files(device).empty()) missing.insert(name);
@@ -226,19 +225,19 @@ void summarise_missing_configs(const std::vector<Subject>& subjects) {
                   missing.size(), sought.size(), *missing.begin()));
 }
 
-std::vector<RecordedVariant> variants_of(const std::vector<Subject>& subjects, const Options& options) {
-  const std::set host_options(options.host_options.begin(), options.host_options.end());
-  std::vector<std::vector<detail::Trace>> traces(subjects.size());
-  tuner::parallel_for(subjects.size(), [&](std::size_t i) {
-    const auto& [kernel, flags, device] = subjects[i];
+std::vector<RecordedVariant> variants_of(const std::vector<Case>& cases, const PrebuildRequest& request) {
+  const std::set host_options(request.host_options.begin(), request.host_options.end());
+  std::vector<std::vector<detail::Trace>> traces(cases.size());
+  parallel_for(cases.size(), [&](std::size_t i) {
+    const auto& [kernel, flags, device] = cases[i];
     const auto workload = kernel->workload(flags);
     from_flags([&] { workload->rehearse(device, 1, host_options); });  // Refuses a wrong option.
-    traces[i] = tuner::reachable_variants(*workload, device, options.max_m, host_options);
+    traces[i] = reachable_variants(*workload, device, request.max_m, host_options);
   });
   std::vector<RecordedVariant> variants;
-  for (std::size_t i = 0; i < subjects.size(); ++i) {
+  for (std::size_t i = 0; i < cases.size(); ++i) {
     for (detail::Trace& trace : traces[i])
-      variants.push_back({std::move(trace), subjects[i].device.properties().target});
+      variants.push_back({std::move(trace), cases[i].device.properties().target});
   }
   return variants;
 }
@@ -271,35 +270,36 @@ void add_manifest(std::vector<RecordedVariant>& variants, const std::string& pat
 
 }  // namespace
 
-std::vector<RecordedVariant> plan_prebuild(const Options& options) {
-  const std::vector<DeviceProperties> named = devices_named(options);
-  const bool has_model = !options.model.empty() || options.tp_size;
+std::vector<PlannedVariant> plan_prebuild(const PrebuildRequest& request) {
+  const std::vector<DeviceProperties> named = devices_named(request);
+  const ShapeRequest& shapes = request.shapes;
+  const bool has_model = shapes.has_model();
   const bool has_shape =
-      !options.kernel.empty() || !options.parameters.empty() || !options.input_type.empty();
-  if (!has_model && !has_shape && options.config_folders.empty() && options.files.empty()) {
+      !shapes.subject.kernel.empty() || !shapes.subject.parameters.empty() || !shapes.input_type.empty();
+  if (!has_model && !has_shape && request.config_folders.empty() && request.manifests.empty()) {
     throw UsageError("say what to prebuild: a kernel and its flags, --model, --configs or --manifest");
   }
 
-  std::vector<Subject> subjects;
-  if (!options.config_folders.empty()) {
-    set_config_directories({options.config_folders.begin(), options.config_folders.end()});
+  std::vector<Case> cases;
+  if (!request.config_folders.empty()) {
+    set_config_directories({request.config_folders.begin(), request.config_folders.end()});
   }
-  if (has_model || (has_shape && options.config_folders.empty())) {
-    add_shapes(subjects, options, named);
-  } else if (!options.config_folders.empty()) {
-    add_config_files(subjects, options, named);
+  if (has_model || (has_shape && request.config_folders.empty())) {
+    add_shapes(cases, request, named);
+  } else if (!request.config_folders.empty()) {
+    add_config_files(cases, request, named);
   }
-  summarise_missing_configs(subjects);
-  std::vector<RecordedVariant> variants = variants_of(subjects, options);
-  for (const std::string& path : options.files) add_manifest(variants, path, named);
+  summarise_missing_configs(cases);
+  std::vector<RecordedVariant> variants = variants_of(cases, request);
+  for (const std::string& path : request.manifests) add_manifest(variants, path, named);
 
   std::set<std::string> keys;
-  std::vector<RecordedVariant> distinct;
+  std::vector<PlannedVariant> distinct;
   for (RecordedVariant& variant : variants) {
-    if (keys.insert(detail::cache_key(variant.trace, variant.target)).second)
-      distinct.push_back(std::move(variant));
+    const auto [key, is_new] = keys.insert(detail::cache_key(variant.trace, variant.target));
+    if (is_new) distinct.push_back({std::move(variant), *key});
   }
   return distinct;
 }
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::tuner

@@ -2,18 +2,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
+#include <regex>
 
 #include "dsl/operation/plan.h"
 #include "runtime/config/names.h"
 #include "runtime/support/files.h"
-#include "tools/cli/common.h"
-#include "tools/cli/config_files.h"
-#include "tools/cli/engine.h"
-#include "tools/cli/python.h"
+#include "runtime/support/text.h"
+#include "tuner/engines/engines.h"
+#include "tuner/operations/catalog.h"
+#include "tuner/operations/config_files.h"
+#include "tuner/usage.h"
+#include "tuner/workers/python.h"
 
-namespace tilewright::cli {
+namespace tilewright::tuner {
 namespace {
 
 namespace fs = std::filesystem;
@@ -68,29 +70,23 @@ bool reads(const Engine& engine, const std::string& name) {
 /// Of an AMD card, which the tuner noted. Else empty.
 std::string model_of(const ConfigFile& file) {
   for (const ConfigRow& row : file.preferred().rows) {
-    if (!row.measurement) continue;
-    for (const auto& [key, model] : row.measurement->provenance) {
-      if (key == "model") return model;
-    }
+    if (const std::string_view model = recorded(row, "model"); !model.empty()) return std::string(model);
   }
   return "";
 }
 
 /// What is portable depends on the scale block, which is in the name.
-std::unique_ptr<tuner::Workload> workload_of(const fs::path& path) {
+std::unique_ptr<Workload> workload_in_name(const fs::path& path) {
   const std::string name = path.filename().string();
-  const tuner::LibraryKernel& kernel = tuner::kernel_of_config_file(name);
-  try {
-    return kernel.workload(kernel.flags_in_name(name));
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: its name does not give a shape: {}", path.string(), error.what()));
-  }
+  const LibraryKernel& kernel = kernel_of_config_file(name);
+  return detail::naming(path.string() + ": its name does not give a shape",
+                        [&] { return kernel.workload(kernel.flags_in_name(name)); });
 }
 
 /// `is_its_own` says that `tune --subject` checked the entries on this engine, which had some of them
 /// already.
 std::string portable_text(const Engine& engine, const StoredTable& table, bool is_its_own) {
-  const auto workload = workload_of(table.path);
+  const auto workload = workload_in_name(table.path);
   ConfigTable rows;
   for (const ConfigRow& row : table.rows) {
     const std::optional<Config> portable = workload->portable_entry(workload->config_from_entry(row.config));
@@ -146,10 +142,7 @@ std::string with_other_rows(const std::string& text, const fs::path& old) {
       return text;  // The engine cannot be using it either.
     }
     for (const auto& item : document.items()) {
-      std::int64_t m = 0;
-      const char* end = item.key().data() + item.key().size();
-      if (std::from_chars(item.key().data(), end, m) == std::from_chars_result{end, {}})
-        entries[m] = item.value();
+      if (const auto m = detail::parse_integer<std::int64_t>(item.key())) entries[*m] = item.value();
     }
   }
   Json document = Json::object();
@@ -167,16 +160,38 @@ void require_replaceable(const fs::path& target, const std::string& text) {
 
 }  // namespace
 
-int config_export(const Options& options) {
-  const Engine& engine = options.engine == "vllm" ? vllm : sglang;
-  if (options.save_path.empty() && !options.install)
+std::vector<std::string> engine_file_names(const std::string& engine, std::string name,
+                                           const std::string& model) {
+  if (engine == "sglang") return {sglang_spelling(name)};
+  std::erase(name, ' ');
+  // vLLM names an AMD card by the model that its PCI id gives.
+  if (const std::optional<std::string> device = field_of_name(name, "device_name");
+      device && !model.empty()) {
+    name.replace(name.find("device_name=") + std::string_view("device_name=").size(), device->size(),
+                 device_name_in_files(model));
+  }
+  if (name.starts_with("E=")) {
+    // The H200 family shares its files.
+    name = std::regex_replace(name, std::regex(R"(device_name=([^,]*_)?H200((?!_down\.)_[^_,.]*)*(?=[_,.]))"),
+                              "device_name=NVIDIA_H200");
+    // vLLM has no word for either, so its name for INT8 by channel is that for unquantised weights.
+    return {std::regex_replace(name, std::regex(",per_channel_quant=True|,dtype=int8_w8a8"), "")};
+  }
+  // vLLM's int8 loader asks for the space, though the files that it ships have none.
+  return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, sglang_spelling(name)}
+                                                     : std::vector{name};
+}
+
+ExportPlan plan_export(const ExportRequest& request) {
+  const Engine& engine = request.engine == "vllm" ? vllm : sglang;
+  if (request.save_path.empty() && !request.install)
     throw UsageError("give --save-path, or --install to write where the installed engine looks");
   std::optional<Python> python;
-  if (options.install) python.emplace();
-  std::map<fs::path, std::string> texts;
+  if (request.install) python.emplace();
+  ExportPlan plan;
+  auto& [texts, timed_on_ours, advice] = plan;
   std::map<fs::path, fs::path> sources;
-  int timed_on_ours = 0;
-  std::vector<fs::path> paths = without_shadowed(files_named(options.files));
+  std::vector<fs::path> paths = without_shadowed(files_named(request.files));
   // vLLM may have one name for an INT8 file and another. The other keeps it, since its tiles fit both.
   std::ranges::sort(paths, {}, [](const fs::path& path) { return std::pair(is_int8(path), path); });
   for (const fs::path& path : paths) {
@@ -185,13 +200,13 @@ int config_export(const Options& options) {
       continue;
     }
     const std::optional<fs::path> folder =
-        python ? installed_folder(*python, options.engine, path) : options.save_path;
+        python ? installed_folder(*python, request.engine, path) : request.save_path;
     if (!folder) continue;
     const ConfigFile file = read_valid_file(path);
     timed_on_ours += file.companion || file.edited_since_tuning ? 1 : 0;
-    const bool is_its_own = !file.companion && fs::absolute(path).parent_path().filename() == options.engine;
+    const bool is_its_own = !file.companion && fs::absolute(path).parent_path().filename() == request.engine;
     const std::string text = portable_text(engine, file.own, is_its_own);
-    for (const std::string& name : engine_file_names(options.engine, path.filename(), model_of(file))) {
+    for (const std::string& name : engine_file_names(request.engine, path.filename(), model_of(file))) {
       const auto [entry, is_new] = texts.emplace(*folder / name, text);
       const fs::path& first = sources.emplace(entry->first, path).first->second;
       if (entry->second == text) continue;
@@ -204,21 +219,14 @@ int config_export(const Options& options) {
   }
   if (texts.empty()) throw InputError(fmt::format("none of the files is one that {} reads", engine.name));
   for (auto& [target, text] : texts) {
-    if (const std::optional<fs::path> old = file_in_use(python, options.engine, target))
+    if (const std::optional<fs::path> old = file_in_use(python, request.engine, target))
       text = with_other_rows(text, *old);
-    if (!options.force) require_replaceable(target, text);
+    if (!request.force) require_replaceable(target, text);
   }
 
   for (const auto& [target, text] : texts) create_config_directory(target.parent_path());
-  Json written = Json::array();
-  for (const auto& [target, text] : texts) {
-    detail::save_file(target, text);
-    written.push_back(target.string());
-    if (!options.json) fmt::print("wrote {}\n", target.string());
-  }
-  if (options.json) print_json({{"files", written}, {"timed_on_tilewright", timed_on_ours}});
   if (timed_on_ours > 0) {
-    note(fmt::format(
+    advice.push_back(fmt::format(
         "warning: {} timed on Tilewright's kernel, not on {}'s. The entries are valid there, but need not be "
         "the fastest.",
         timed_on_ours == 1 ? "1 file was" : fmt::format("{} files were", timed_on_ours), engine.name));
@@ -227,10 +235,10 @@ int config_export(const Options& options) {
     return std::ranges::any_of(texts,
                                [&](const auto& entry) { return is_kind(entry.first.filename().string()); });
   };
-  if (has(is_dense)) note(engine.dense_advice);
-  if (has(is_moe)) note(engine.moe_advice);
-  if (has(is_lora)) note(engine.lora_advice);
-  return exit_done;
+  if (has(is_dense)) advice.emplace_back(engine.dense_advice);
+  if (has(is_moe)) advice.emplace_back(engine.moe_advice);
+  if (has(is_lora)) advice.emplace_back(engine.lora_advice);
+  return plan;
 }
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::tuner

@@ -1,4 +1,4 @@
-// What the `config` commands share.
+// The config files that a command is given.
 #pragma once
 
 #include <filesystem>
@@ -7,10 +7,16 @@
 
 #include "runtime/config/file.h"
 
-namespace tilewright::cli {
+namespace tilewright::tuner {
+
+/// Visits each entry once for each of its problems. An `InputError` comes to name the file and the entry.
+void for_each_entry(const StoredTable& table, const std::function<void(const ConfigRow&)>& visit);
 
 /// Reads the file, and validates its entries for the kernel that its name points to.
 ConfigFile read_valid_file(const std::filesystem::path& path);
+
+/// Likewise, and refuses one whose companion cannot be read.
+ConfigFile read_intact_file(const std::filesystem::path& path);
 
 /// Each file, and the config files in each folder. Throws `InputError` if that comes to none.
 std::vector<std::filesystem::path> files_named(const std::vector<std::string>& paths);
@@ -19,4 +25,4 @@ std::vector<std::filesystem::path> files_named(const std::vector<std::string>& p
 /// latter.
 std::vector<std::filesystem::path> without_shadowed(const std::vector<std::filesystem::path>& files);
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::tuner

@@ -1,13 +1,11 @@
-#include "tools/cli/python.h"
+#include "tuner/workers/python.h"
 
 #include <fmt/format.h>
 
-#include <cstdlib>
-#include <filesystem>
-
+#include "runtime/support/environment.h"
 #include "tilewright/error.h"
 
-namespace tilewright::cli {
+namespace tilewright::tuner {
 namespace {
 
 constexpr const char* remedy = "Set TILEWRIGHT_PYTHON to the interpreter to use, of Python 3.10 or later.";
@@ -15,11 +13,10 @@ constexpr const char* remedy = "Set TILEWRIGHT_PYTHON to the interpreter to use,
 }  // namespace
 
 std::vector<std::string> python_command() {
-  const char* chosen = std::getenv("TILEWRIGHT_PYTHON");
+  const std::string chosen = detail::environment_variable("TILEWRIGHT_PYTHON");
   const std::filesystem::path root =
       std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  return {chosen != nullptr && *chosen != '\0' ? chosen : "python3",
-          root / "share/tilewright/python/worker.py"};
+  return {chosen.empty() ? "python3" : chosen, root / "share/tilewright/python/worker.py"};
 }
 
 Python::Python() {
@@ -30,7 +27,10 @@ Python::Python() {
   }
 }
 
-void Python::send(const Json& request) { process_->channel().send(to_one_line(request)); }
+Json Python::ask(const Json& request) {
+  process_->channel().send(to_one_line(request));
+  return receive();
+}
 
 Json Python::receive() {
   const std::optional<std::string> line = process_->channel().receive();
@@ -40,4 +40,4 @@ Json Python::receive() {
   return reply;
 }
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::tuner

@@ -1,4 +1,4 @@
-#include "tuner/binding.h"
+#include "tuner/autotuner/binding.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "tools/cli/cluster.h"
+#include "tuner/workers/cluster.h"
 
 #include <fmt/format.h>
 
@@ -8,33 +8,31 @@
 #include "runtime/config/search.h"
 #include "runtime/support/files.h"
 #include "runtime/support/hash.h"
-#include "tools/cli/common.h"
-#include "tools/cli/python.h"
-#include "tuner/report/report.h"
-#include "tuner/search/result_json.h"
 #include "tuner/search/save.h"
+#include "tuner/usage.h"
+#include "tuner/workers/python.h"
 
-namespace tilewright::cli {
+namespace tilewright::tuner {
 namespace {
 
 namespace fs = std::filesystem;
 
 /// Of a `tune` for this shape alone, which reads no file but a user's library: the nodes need not see this
 /// machine's.
-std::vector<std::string> flags_for(const tuner::Job& job, const Options& options) {
+std::vector<std::string> flags_for(const Job& job, const RunOptions& run, const ClusterOptions& cluster) {
   std::vector<std::string> words = {job.subject.kernel};
   for (const auto& [flag, value] : job.subject.parameters)
     words.push_back(fmt::format("--{}={}", flag, value));
   words.push_back(fmt::format("--batch-sizes={}", fmt::join(job.batch_sizes, ",")));
-  if (!options.engine.empty()) words.push_back("--subject=" + options.engine);
-  if (!options.library.empty()) words.push_back("--library=" + options.library);
-  if (options.exhaustive) words.emplace_back("--exhaustive");
+  if (!cluster.engine.empty()) words.push_back("--subject=" + cluster.engine);
+  if (!cluster.library.empty()) words.push_back("--library=" + cluster.library);
+  if (run.exhaustive) words.emplace_back("--exhaustive");
   return words;
 }
 
 /// The files that may be the shape's on some device, and their companions, by the folder that they are in.
 /// The nodes put them on their search path, so that a share must beat them as a run here would.
-Json stored_for(const tuner::Job& job, const std::string& engine) {
+Json stored_for(const Job& job, const std::string& engine) {
   const std::string name = job.workload->file_name({});
   const std::string before_device = name.substr(0, name.find(",device"));
   Json folders = Json::array();
@@ -71,40 +69,33 @@ Json save_share(const Json& share, const fs::path& directory) {
     merge_into_config_file(directory, file.filename(), portable,
                            parse_companion(share["companion_text"].get<std::string>()).table);
   } else {
-    tuner::save_without_companion(portable, file);
+    save_without_companion(portable, file);
   }
   if (share.contains("receipt"))
     detail::write_file_atomically(share["receipt"].get<std::string>(), to_one_line(share));
   return result;
 }
 
-void print_share(const Json& result) {
-  std::vector<tuner::Winners> winners;
-  for (const Json& row : result.at("winners")) winners.push_back(tuner::winners_from_json(row));
-  print_table(tuner::tabulate(winners));
-  fmt::print("wrote {}\n\n", result.at("file").get<std::string>());
-}
-
 }  // namespace
 
-int tune_on_cluster(const Options& options, const std::vector<tuner::Job>& jobs,
-                    const tuner::RunOptions& run) {
-  if (options.device != "auto" && options.device != "cpu")
+Json tune_on_cluster(const std::vector<Job>& jobs, const RunOptions& run, const ClusterOptions& cluster,
+                     const std::function<void(const Json&)>& saved) {
+  if (cluster.device != "auto" && cluster.device != "cpu")
     throw UsageError("--ray takes every GPU of the cluster, or its CPUs with --device cpu");
   Json request = {{"action", "spread"},
-                  {"address", options.ray->empty() ? "auto" : *options.ray},
-                  {"device", options.device},
+                  {"address", cluster.address.empty() ? "auto" : cluster.address},
+                  {"device", cluster.device},
                   {"program", fs::read_symlink("/proc/self/exe").string()},
                   {"version", "tilewright " TILEWRIGHT_VERSION},
                   {"batch_size_count", jobs.front().batch_sizes.size()},
                   {"space", Json::array()}};
-  for (const tuner::Job& job : jobs) {
-    request["shapes"].push_back(flags_for(job, options));
-    request["stored"].push_back(stored_for(job, options.engine));
+  for (const Job& job : jobs) {
+    request["shapes"].push_back(flags_for(job, run, cluster));
+    request["stored"].push_back(stored_for(job, cluster.engine));
   }
   for (const Config& config : run.space) request["space"].push_back(config_to_json(config));
   const fs::path receipts = companion_path(
-      run.directory / (detail::hash_hex(to_one_line(request["shapes"]) + options.library_hash) + ".shares"));
+      run.directory / (detail::hash_hex(to_one_line(request["shapes"]) + run.library_hash) + ".shares"));
   create_config_directory(receipts);
   request["folder"] = receipts.string();
   request["budget"] = run.budget_seconds ? Json(*run.budget_seconds) : Json();
@@ -117,15 +108,12 @@ int tune_on_cluster(const Options& options, const std::vector<tuner::Job>& jobs,
     if (share.contains("failure")) {
       note("tilewright: " + document["failures"].emplace_back(share["failure"]).get<std::string>());
     } else {
-      const Json& result = document["files"].emplace_back(save_share(share, run.directory / options.engine));
-      if (!options.json) print_share(result);
+      saved(document["files"].emplace_back(save_share(share, run.directory / cluster.engine)));
     }
   }
-  if (options.json) print_json(document);
-  if (!document["failures"].empty()) return exit_failed;
   std::error_code ignored;
-  fs::remove_all(receipts, ignored);
-  return exit_done;
+  if (document["failures"].empty()) fs::remove_all(receipts, ignored);
+  return document;
 }
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::tuner

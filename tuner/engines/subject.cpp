@@ -1,36 +1,35 @@
-#include "tools/cli/engine.h"
-
+// `tune --subject`: an engine's own Triton kernel in place of ours.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
-#include <regex>
 
 #include "dsl/operation/plan.h"
-#include "runtime/config/names.h"
 #include "runtime/support/log.h"
-#include "tools/cli/common.h"
-#include "tools/cli/python.h"
+#include "tuner/engines/engines.h"
+#include "tuner/operations/catalog.h"
+#include "tuner/usage.h"
+#include "tuner/workers/python.h"
 
-namespace tilewright::cli {
+namespace tilewright::tuner {
 namespace {
 
 /// It does the job of one of our workloads, with the configs that the Python side described. That side also
 /// runs them.
-class EngineWorkload final : public tuner::Workload {
+class EngineWorkload final : public Workload {
  public:
   EngineWorkload(std::shared_ptr<const Workload> ours, std::string file_name, const Json& spaces)
       : ours_(std::move(ours)), file_name_(std::move(file_name)) {
     for (const Json& space : spaces) spaces_[space.at("M")] = space;
   }
 
-  std::vector<tuner::Operand> operands(std::int64_t m) const override { return ours_->operands(m); }
+  std::vector<Operand> operands(std::int64_t m) const override { return ours_->operands(m); }
   double flops(std::int64_t m) const override { return ours_->flops(m); }
   void validate(std::span<const TensorView> views) const override { ours_->validate(views); }
-  tuner::Launches bind(const Config& /*config*/, std::span<const TensorView> /*operands*/) const override {
+  Launches bind(const Config& /*config*/, std::span<const TensorView> /*operands*/) const override {
     throw InternalError("an engine's kernel runs only in Python");
   }
-  Reference reference(std::span<const tuner::HostMatrix* const> inputs, int output, const Sample& sample,
+  Reference reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,
                       DeviceKind device) const override {
     return ours_->reference(inputs, output, sample, device);
   }
@@ -48,7 +47,7 @@ class EngineWorkload final : public tuner::Workload {
     return config_from_entry(config);
   }
 
-  tuner::ChosenConfig chosen_config(Device device, std::int64_t m) const override {
+  ChosenConfig chosen_config(Device device, std::int64_t m) const override {
     return {default_config(device.properties(), m, {}), "the engine"};
   }
 
@@ -104,7 +103,7 @@ class EngineWorkload final : public tuner::Workload {
   std::map<std::int64_t, Json> spaces_;
 };
 
-std::vector<Config> configs_in_use(const Json& space, const tuner::Workload& workload) {
+std::vector<Config> configs_in_use(const Json& space, const Workload& workload) {
   std::vector<Config> configs;
   for (const Json& entry : space.at("in_use")) {
     try {
@@ -121,35 +120,13 @@ std::vector<Config> configs_in_use(const Json& space, const tuner::Workload& wor
 
 }  // namespace
 
-std::vector<std::string> engine_file_names(const std::string& engine, std::string name,
-                                           const std::string& model) {
-  if (engine == "sglang") return {sglang_spelling(name)};
-  std::erase(name, ' ');
-  // vLLM names an AMD card by the model that its PCI id gives.
-  if (const std::optional<std::string> device = field_of_name(name, "device_name");
-      device && !model.empty()) {
-    name.replace(name.find("device_name=") + std::string_view("device_name=").size(), device->size(),
-                 device_name_in_files(model));
-  }
-  if (name.starts_with("E=")) {
-    // The H200 family shares its files.
-    name = std::regex_replace(name, std::regex(R"(device_name=([^,]*_)?H200((?!_down\.)_[^_,.]*)*(?=[_,.]))"),
-                              "device_name=NVIDIA_H200");
-    // vLLM has no word for either, so its name for INT8 by channel is that for unquantised weights.
-    return {std::regex_replace(name, std::regex(",per_channel_quant=True|,dtype=int8_w8a8"), "")};
-  }
-  // vLLM's int8 loader asks for the space, though the files that it ships have none.
-  return field_of_name(name, "dtype") == "int8_w8a8" ? std::vector{name, sglang_spelling(name)}
-                                                     : std::vector{name};
-}
-
-void plan_for_engine(std::vector<tuner::TunedFile>& files, const std::string& engine) {
+void plan_for_engine(std::vector<TunedFile>& files, const std::string& engine) {
   Python python;
-  for (tuner::TunedFile& file : files) {
-    tuner::Job& job = file.job;
+  for (TunedFile& file : files) {
+    Job& job = file.job;
     const std::string name =
         engine_file_names(engine, file.path.filename(), file.device.properties().model).back();
-    for (const tuner::Parameter& parameter : tuner::library_kernel(job.subject.kernel).parameters)
+    for (const Parameter& parameter : library_kernel(job.subject.kernel).parameters)
       job.subject.parameters.emplace(parameter.name, parameter.default_value);
     const Json reply = python.ask({{"action", "describe"},
                                    {"engine", engine},
@@ -172,4 +149,4 @@ void plan_for_engine(std::vector<tuner::TunedFile>& files, const std::string& en
   }
 }
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::tuner

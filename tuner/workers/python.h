@@ -7,7 +7,7 @@
 #include "runtime/config/json.h"
 #include "tuner/workers/worker_process.h"
 
-namespace tilewright::cli {
+namespace tilewright::tuner {
 
 /// With the interpreter that $TILEWRIGHT_PYTHON names, or else python3.
 std::vector<std::string> python_command();
@@ -17,16 +17,12 @@ class Python {
  public:
   Python();
 
-  void send(const Json& request);
   /// Throws `SystemError` if the answer is an error, or the process has gone.
   Json receive();
-  Json ask(const Json& request) {
-    send(request);
-    return receive();
-  }
+  Json ask(const Json& request);
 
  private:
-  std::optional<tuner::WorkerProcess> process_;
+  std::optional<WorkerProcess> process_;
 };
 
-}  // namespace tilewright::cli
+}  // namespace tilewright::tuner
