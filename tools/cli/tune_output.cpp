@@ -46,9 +46,8 @@ Json to_json(const tuner::TunedFile& file) {
   auto add = [&](const char* list, const tuner::Candidate& candidate, const tuner::Outcome& outcome) {
     object[list].emplace_back(tuner::to_json(candidate)).update(tuner::to_json(outcome));
   };
-  for (const auto& [m, config, reason, message] : result.rejections) {
-    add("rejections", {m, config}, {.fault = tuner::Fault{reason, message}});
-  }
+  for (const tuner::Rejection& rejection : result.rejections)
+    add("rejections", rejection, {.fault = rejection});
   for (const auto& [m, timed] : result.screenings) add("screenings", {m, timed.config}, {timed.microseconds});
   return object;
 }

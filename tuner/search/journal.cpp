@@ -132,7 +132,7 @@ const Winners* Journal::find_winners(std::int64_t m) const {
 void Journal::remember(const Candidate& candidate, const Outcome& outcome) {
   outcomes_[key_of(candidate.config)][candidate.m] = outcome;
   if (outcome.fault) {
-    rejections_.push_back({candidate.m, candidate.config, outcome.fault->reason, outcome.fault->message});
+    rejections_.push_back({candidate, *outcome.fault});
   } else {
     winners_.erase(candidate.m);
   }

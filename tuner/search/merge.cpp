@@ -22,10 +22,9 @@ bool are_comparable(const ConfigRow& one, const ConfigRow& other, bool has_sizes
                              [&](const char* item) { return recorded(one, item) == recorded(other, item); });
 }
 
-/// Whether `theirs` is faster beyond the noise, by the time that `time_of` picks.
+/// Whether `theirs` is faster beyond the noise, by the time that `time_of` picks. They are comparable.
 template <typename Time>
 bool is_faster(const ConfigRow& theirs, const ConfigRow& ours, Time Measurement::* time_of) {
-  if (!theirs.measurement || !ours.measurement) return false;
   const std::optional<double> their_time = (*theirs.measurement).*time_of;
   const std::optional<double> our_time = (*ours.measurement).*time_of;
   const double noise = std::max(
@@ -38,8 +37,8 @@ bool keep_faster_entry(const ConfigFile& earlier, const ConfigRow& theirs, Confi
                        std::int64_t key) {
   const auto their_entry = std::ranges::find(earlier.own.rows, key, &ConfigRow::m);
   const auto our_entry = std::ranges::find(later.own.rows, key, &ConfigRow::m);
-  if (their_entry == earlier.own.rows.end() || our_entry == later.own.rows.end() || !theirs.measurement ||
-      !ours.measurement || !is_faster(theirs, ours, &Measurement::portable_microseconds)) {
+  if (their_entry == earlier.own.rows.end() || our_entry == later.own.rows.end() ||
+      !is_faster(theirs, ours, &Measurement::portable_microseconds)) {
     return false;
   }
   *our_entry = *their_entry;
@@ -61,7 +60,7 @@ std::vector<std::int64_t> keep_faster_rows(const ConfigFile& earlier, ConfigFile
     auto keep_faster_winner = [&](ConfigRow& ours) {
       for (const ConfigRow& theirs : each_problem(*rivals)) {
         if (!are_comparable(theirs, ours, has_sizes_not_in_name) ||
-            !is_faster(theirs, ours, &Measurement::microseconds) || !ours.measurement || !theirs.measurement)
+            !is_faster(theirs, ours, &Measurement::microseconds))
           continue;
         const std::optional<double> portable = ours.measurement->portable_microseconds;
         ours.config = theirs.config;

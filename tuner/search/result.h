@@ -24,12 +24,8 @@ struct Winners {
   std::optional<TimedConfig> by_default;  ///< Missing if the default was rejected.
 };
 
-struct Rejection {
-  std::int64_t m = 0;  ///< The first batch size at which the config was rejected.
-  Config config;
-  Reason reason = Reason::too_large;
-  std::string message;
-};
+/// Its batch size is the first at which the config was rejected.
+struct Rejection : Candidate, Fault {};
 
 struct Screening {
   std::int64_t m = 0;

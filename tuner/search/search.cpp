@@ -200,7 +200,7 @@ class Search {
     if (!outcome.fault) return true;
     journal_.record(candidate, outcome);
     const auto& [reason, message] = *outcome.fault;
-    if (note_rejection({candidate.m, candidate.config, reason, message}) && reason != Reason::too_large) {
+    if (note_rejection({candidate, *outcome.fault}) && reason != Reason::too_large) {
       say(fmt::format("rejected {} at M={}: {}", candidate.config.to_json(), candidate.m, message));
     }
     return false;
