@@ -50,8 +50,13 @@ DType dtype_of(nb::dlpack::dtype type) {
   for (const auto& [code, bits, dtype] : element_codes) {
     if (code == type.code && bits == type.bits && type.lanes == 1) return dtype;
   }
-  throw InputError("no kernel takes its element type, which has " + std::to_string(type.bits) +
-                   " bits and DLPack's code " + std::to_string(type.code));
+  constexpr std::array kinds = {"int", "uint", "float", "", "bfloat", "complex"};
+  const std::string bits = std::to_string(type.bits);
+  throw InputError("no kernel takes its element type, " +
+                   (type.code < kinds.size()
+                        ? kinds.at(type.code) + bits
+                        : "which has " + bits + " bits and DLPack's code " + std::to_string(type.code)) +
+                   ". Convert it, or view it as another.");
 }
 
 Device find_device(int type, int index) {

@@ -39,7 +39,14 @@ class Function {
         caller_(caller),
         scratch_(scratch),
         parameters_(caller ? parameters_of(description_) : scratch_parameters_of(description_)),
-        name_(description_.name + (caller ? "" : "_scratch_bytes")),
+        name_(description_.name +
+              (caller
+                   ? ""
+                   : "_" +
+                         description_.operands
+                             .at(std::ranges::count(parameters_, Kind::operand, &Parameter::kind) + scratch)
+                             .name +
+                         "_bytes")),
         documentation_(name_ + "(" + spell(parameters_, false) + ")\n--\n\n" +
                        documentation_of(description_)),
         definition_{name_.c_str(), reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(enter)),
@@ -100,7 +107,10 @@ class Function {
 
   OptionValue read_option(std::size_t place, nb::handle value) const {
     const Name& name = hashed_names_[place];
-    if (PyUnicode_Check(value.ptr())) return {name, read<std::string_view>(place, value)};
+    const std::string_view type = parameters_[place].type;
+    if (type == "int") return {name, read<std::int64_t>(place, value)};
+    if (type == "bool") return {name, read<bool>(place, value)};
+    if (type == "str") return {name, read<std::string_view>(place, value)};
     return {name, read<double>(place, value)};
   }
 

@@ -31,7 +31,8 @@ nb::list describe_operands(const Operation& operation) {
     for (const Extent& extent : operand.extents) extents.append(extent.formula);
     for (const DType dtype : operand.types.any_of) types.append(std::string(name_of(dtype)));
     all.append(nb::make_tuple(operand.name, roles.at(static_cast<std::size_t>(operand.role)), extents, types,
-                              operand.types.like, operand.is_optional, static_cast<bool>(operand.shape)));
+                              operand.types.like, operand.is_optional, operand.shape || operand.is_updated,
+                              operand.may_be_column));
   }
   return all;
 }

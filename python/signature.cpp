@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "tilewright/error.h"
 
@@ -19,7 +20,9 @@ Parameter parameter_of(const OptionDescription& option) {
   const auto quoted = [](const std::string& word) { return nanobind::repr(nanobind::str(word.c_str())); };
   if (const auto* is_on = std::get_if<bool>(&option.usual)) return typed("bool", *is_on ? "True" : "False");
   if (const auto* number = std::get_if<double>(&option.usual))
-    return typed("float", nanobind::repr(nanobind::float_(*number)).c_str());
+    // Python has no literal for infinity, but reads one that is too large as that.
+    return typed("float", std::isinf(*number) ? (*number > 0 ? "1e999" : "-1e999")
+                                              : nanobind::repr(nanobind::float_(*number)).c_str());
   const auto* integer = std::get_if<int>(&option.usual);
   if (integer == nullptr) return typed("float | None", "None");
   return option.words.empty() ? typed("int", std::to_string(*integer))

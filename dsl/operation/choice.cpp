@@ -38,7 +38,8 @@ Problem problem_of(const OperationPlan& plan, const Sizes& sizes, const DevicePr
   return problem;
 }
 
-/// Values live as long as the process. `make` runs once for a problem, unless it throws.
+/// Values live as long as the process. `make` runs with no lock held, since a cost model may ask another
+/// operation for its choice. A racing thread's copy is dropped.
 template <typename Value, typename Make>
 const Value& remembered(const Problem& problem, Make make) {
   static ForkSafeMutex mutex;
@@ -47,9 +48,9 @@ const Value& remembered(const Problem& problem, Make make) {
     const std::shared_lock lock(mutex);
     if (const auto found = values.find(problem); found != values.end()) return found->second;
   }
+  Value made = make();
   const std::scoped_lock lock(mutex);
-  const auto found = values.find(problem);
-  return (found != values.end() ? found : values.emplace(problem, make()).first)->second;
+  return values.emplace(problem, std::move(made)).first->second;
 }
 
 const Knobs& model_choice(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
@@ -112,7 +113,8 @@ FileEntries read_entries(const OperationPlan& plan, const Sizes& sizes, const De
           {row.m, has_run ? plan.knobs_of_entry(row.config) : plan.fitted_entry(sizes, row.config, device),
            found.likeness == Likeness::other_forms, found.path.string()});
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: entry \"{}\": {}", found.path.string(), row.m, error.what()));
+      throw InputError(fmt::format("{}: entry \"{}\": {}\nMend the entry, or delete the file and tune again.",
+                                   found.path.string(), row.m, error.what()));
     }
     all.reaches.push_back({gain_of(row), row.measurement
                                              ? last_batch_size(plan, sizes, device, all.entries.back())

@@ -101,7 +101,8 @@ Knobs OperationPlan::overridden(const Sizes& sizes, Knobs knobs, const Config& c
 Knobs OperationPlan::knobs_of_entry(const Config& entry) const {
   const Knobs knobs = changed(first_knobs, description.spelled_out ? description.spelled_out(entry) : entry);
   for (const KnobDescription& knob : description.knobs) {
-    if (!knob.is_optional && !entry.find(knob.name))
+    // With no cost model the first value is the default, so a knob may be added after tuning.
+    if (description.default_config && !knob.is_optional && !entry.find(knob.name))
       throw InputError(fmt::format("\"{}\" is missing. Every entry of a file needs it.", knob.name));
   }
   return knobs;

@@ -53,6 +53,8 @@ Operands Operation::check(Device device, std::initializer_list<OperandArgument> 
 
 Knobs Operation::choose(const Operands& operands, const std::optional<Config>& config) const {
   const OperationPlan& plan = OperationPlan::of(*this);
+  if (!plan.has_checked(operands))
+    plan.fail("these operands are another operation's. Pass them through its own `check`.");
   const Device device = operands.device();
   if (config) return plan.choose(operands, device, config).knobs;
 

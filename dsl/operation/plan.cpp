@@ -106,6 +106,9 @@ int OperationPlan::find_whole_number(const std::string& name) const {
 /// The batch, then those that are described, and then the other lone extents.
 void OperationPlan::add_symbols() {
   const auto batch = std::ranges::find(description.symbols, description.batch, &SymbolDescription::name);
+  if (batch != description.symbols.end() && batch->least > 0)
+    throw InputError(
+        fmt::format("the batch, {}, must have no `least`, since every size is tuned from 1", batch->name));
   add_setting({.name = description.batch,
                .usual = 1,
                .greatest = batch != description.symbols.end() ? batch->greatest : max_extent});

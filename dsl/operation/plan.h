@@ -68,6 +68,7 @@ struct OperationPlan {
 
   // In sizes.cpp.
   static const Values& values_of(const Sizes& sizes) { return sizes.values_; }
+  bool has_checked(const Sizes& sizes) const { return sizes.plan_ == this; }
   Sizes sizes_with(const Values& values, int run = 0) const;
   DType dtype_of(const PlannedOperand& operand, const Values& values) const;
   Shape shape_of(const PlannedOperand& operand, const Sizes& sizes) const;

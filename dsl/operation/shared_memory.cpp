@@ -1,6 +1,7 @@
 #include "tilewright/shared_memory.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace tilewright {
@@ -14,7 +15,6 @@ constexpr int unstaged_elements = 16;
 
 struct PaddedTile {
   std::int64_t rows, columns;
-  std::pair<std::int64_t, std::int64_t> cost() const { return {rows * columns, rows + columns}; }
 };
 
 std::int64_t round_up(std::int64_t value, std::int64_t step) { return (value + step - 1) / step * step; }
@@ -28,12 +28,17 @@ PaddedTile padded_tile(const DeviceProperties& device, const DotLoop& loop) {
   const std::int64_t squares = round_up(loop.rows, 16) * round_up(loop.columns, 16) / 256;
   while (device.kind == DeviceKind::hip && sharers > 1 && sharers > squares) sharers /= 2;
   const PaddedTile unit = by_groups ? PaddedTile{64, 8} : PaddedTile{16, 16};
-  PaddedTile best = {1 << 30, 1 << 30};
+  PaddedTile best = {};
+  std::pair<std::int64_t, std::int64_t> least_cost = {INT64_MAX, 0};
   for (const auto& [row_unit, column_unit] : {unit, PaddedTile{unit.columns, unit.rows}}) {
     for (int along_rows = sharers; along_rows >= 1; along_rows /= 2) {
       const PaddedTile tile = {round_up(loop.rows, row_unit * along_rows),
                                round_up(loop.columns, column_unit * (sharers / along_rows))};
-      if (tile.cost() < best.cost()) best = tile;
+      // The least padding, and then the squarest parts. Of two equal ways WGMMA may take the longer.
+      const std::pair cost(tile.rows * tile.columns,
+                           by_groups ? -(tile.rows + tile.columns)
+                                     : (tile.rows / along_rows) + (tile.columns * along_rows / sharers));
+      if (cost < least_cost) std::tie(best, least_cost) = std::pair(tile, cost);
     }
   }
   return best;

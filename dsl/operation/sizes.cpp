@@ -117,7 +117,10 @@ const std::optional<TensorView>& Operands::find(Name name) const {
 
 const TensorView& Operands::operator[](Name name) const {
   const std::optional<TensorView>& view = find(name);
-  if (!view) plan_->fail(fmt::format("{} was not given. A reference is given only the inputs.", name.text()));
+  if (!view)
+    plan_->fail(fmt::format(
+        "{} was not given. Read an optional operand with `find`, and in a reference only the inputs.",
+        name.text()));
   return *view;
 }
 

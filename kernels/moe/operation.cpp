@@ -189,15 +189,16 @@ std::int64_t fused_moe_scratch_bytes(const MoeWeights& weights, std::int64_t tok
   using namespace kernels;
   const Shape& of_w2 = weights.w2.shape();
   if (of_w2.rank() != 3) checker.fail(fmt::format("w2 is {}, but must be [E, H, N]", of_w2.to_string()));
-  const MoeShape shape{of_w2[0],           of_w2[2],
-                       of_w2[1],           top_k,
-                       weights.w2.dtype(), {kind_of(weights.w1_scale), weights.block_n, weights.block_k}};
-  checker.require_within("E", shape.experts, 1, max_experts);
-  checker.require_within("H", shape.hidden, 1, max_width);
-  checker.require_within("N", shape.n, 1, max_width);
+  checker.require_within("T", tokens, 0, max_pairs);
   checker.require_within("top_k", top_k, 1, max_top_k);
-  check_sizes(shape, tokens);
-  return moe_scratch_bytes(shape, tokens);
+  const DType dtype = size_in_bytes(weights.w1.dtype()) == 2 ? weights.w1.dtype() : bf16;
+  const TensorView rows = TensorView::placeholder(dtype, {tokens, of_w2[1]});
+  return fused_moe_operation()
+      .scratch_bytes(
+          {rows, weights.w1, weights.w2, TensorView::placeholder(i32, {tokens, top_k}),
+           TensorView::placeholder(f32, {tokens, top_k}), weights.w1_scale, weights.w2_scale, rows},
+          {{"block_n", weights.block_n}, {"block_k", weights.block_k}})
+      .front();
 }
 
 void fused_moe(const Stream& stream, const TensorView& x, const MoeWeights& weights,

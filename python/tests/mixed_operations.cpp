@@ -42,3 +42,29 @@ const tw::Operation accumulate({
         },
 });
 TILEWRIGHT_EXPORT(accumulate);
+
+/// Adds x to both totals, and gives the first times the lesser of `cap` and 2.
+const tw::Operation accumulate_twice({
+    .name = "accumulate_twice",
+    .operands = {tw::input("x", {"M", "K"}, tw::f32), tw::in_place("first", {"M", "K"}, tw::f32),
+                 tw::in_place("second", {"M", "K"}, tw::f32), tw::output("out", {"M", "K"}, tw::f32)},
+    .options = {{"cap", std::numeric_limits<double>::infinity()}},
+    .bind =
+        [](const tw::Operands& in, const tw::Knobs& /*knobs*/) {
+          static const auto adder = tw::kernel("add_to", add_to);
+          static const auto scaler = tw::kernel("scale", scale);
+          return tw::Calls{adder.bind({}, in["x"], in["first"]), adder.bind({}, in["x"], in["second"]),
+                           scaler.bind({}, in["first"], std::min(in.number("cap"), 2.0F), in["out"])};
+        },
+});
+TILEWRIGHT_EXPORT(accumulate_twice);
+
+const tw::Operation maybe_accumulate({
+    .name = "maybe_accumulate",
+    .operands = {tw::input("x", {"M", "K"}, tw::f32),
+                 tw::output("total", {"M", "K"}, tw::f32).updated_if([](const tw::Sizes& /*s*/) {
+                   return true;
+                 })},
+    .bind = accumulate.description().bind,
+});
+TILEWRIGHT_EXPORT(maybe_accumulate);

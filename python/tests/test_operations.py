@@ -87,8 +87,8 @@ def test_an_operation_takes_any_array_with_options_and_scratch():
     assert (y == -x / 2).all() and (head == x[:, :2]).all()
     for operands, options, error, message in [
         ((x, y, head, room), {}, tw.InputError, r"head is 3x2, but must be \[M, K / parts - 1\] = 3x3"),
-        ((x, y, head, room), {"parts": "3"}, tw.InputError, "parts must be a number"),
-        ((x, y, head, room), {"parts": None}, TypeError, "parts must be int"),
+        ((x, y, head, room), {"parts": "3"}, TypeError, "parts must be int"),
+        ((x, y, head, room), {"negate": 1.0}, TypeError, "negate must be bool"),
         ((x, y, head, room), {"config": {"rows": "8"}}, TypeError, "config must be Mapping"),
         ((x, y, head, room), {"part": 3}, TypeError, "no parameter 'part'"),
         ((x, y, head, room), {"x": x}, TypeError, "x was given twice"),
@@ -166,7 +166,7 @@ def test_a_library_operation_needs_no_python_of_its_own_to_be_an_op(torch, devic
     import tilewright.torch
 
     [moe] = [each for each in tw._native.library if each.name == "fused_moe"]
-    described = tilewright.torch._load._define(tilewright.torch._load._Function(moe), "described_moe")
+    described = tilewright.torch._load.define(moe, "described_moe")
     x, w1, w2 = (
         torch.randn(shape, device=device).half() / 4 for shape in [(3, 32), (2, 32, 32), (2, 32, 16)]
     )
@@ -174,3 +174,27 @@ def test_a_library_operation_needs_no_python_of_its_own_to_be_an_op(torch, devic
     expected = tilewright.torch.fused_moe(*operands, activation="gelu")
     for function in (described, torch.compile(described, fullgraph=True, backend="aot_eager")):
         assert torch.equal(function(*operands, activation="gelu"), expected)
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
+def test_an_op_may_update_several_operands_and_have_a_result(torch, load, device, backend):
+    twice = load(MIXED).accumulate_twice
+    function = torch.compile(twice, fullgraph=True, backend=backend) if backend else twice
+    x, first, second = (torch.full((3, 7), value, device=device) for value in (1.0, 2.0, 4.0))
+    versions = first._version, second._version
+    out = function(x, first, second)
+    assert [each.unique().item() for each in (first, second, out)] == [3, 5, 6]
+    assert first._version > versions[0] and second._version > versions[1]
+
+
+def test_no_gradient_passes_through_any_result_of_such_an_op(torch, load, device):
+    x, first, second = (torch.ones(3, 7, device=device) for _ in range(3))
+    out = load(MIXED).accumulate_twice(x.requires_grad_(), first, second)
+    for result in (out, first, second):
+        with pytest.raises(tw.Error, match="has no gradient"):
+            result.sum().backward(retain_graph=True)
+
+
+def test_an_output_that_may_be_read_is_never_allocated(torch, load, device):
+    with pytest.raises(tw.InputError, match="an op cannot allocate total"):
+        load(MIXED).maybe_accumulate(torch.ones(3, 7, device=device))

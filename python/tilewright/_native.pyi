@@ -86,7 +86,7 @@ class Operation:
 
     name: str
     batch: str
-    operands: list[tuple[str, str, list[str], list[str], str, bool, bool]]
+    operands: list[tuple[str, str, list[str], list[str], str, bool, bool, bool]]
     stubs: dict[str, str]
     def function(self) -> Callable[..., None]: ...
     def for_torch(self) -> Callable[..., None]: ...

@@ -74,9 +74,44 @@ TEST_CASE("An operation takes its config from the call, a file or its default", 
   CHECK_THROWS_WITH(result({6, 5}, {}, Config{{"row", 1}}),
                     Contains("Its knobs are rows, mistake, num_warps"));
 
-  directory.write(name, R"({"6": {"rows": 8}})");
+  // A knob may be added after tuning, but not taken away.
+  directory.write(name, R"({"6": {"mistake": 1}})");
   set_config_directories({directory.path()});
-  CHECK_THROWS_WITH(result({6, 5}), Contains(name) && Contains("\"mistake\" is missing"));
+  CHECK(result({6, 5}) == std::vector(30, 31.0));
+  directory.write(name, R"({"6": {"rows": 8, "gone": 1}})");
+  set_config_directories({directory.path()});
+  CHECK_THROWS_WITH(result({6, 5}),
+                    Contains(name) && Contains("\"gone\" is not a knob") && Contains("tune again"));
+}
+
+TEST_CASE("A cost model may ask another operation for its choice", "[operation]") {
+  const Operation inner(scaling());
+  const TensorView x = TensorView::placeholder(f32, {6, 8}), w = TensorView::placeholder(f32, {8});
+  OperationDescription description = scaling();
+  description.default_config = [&](const Sizes& /*sizes*/, const DeviceProperties& /*device*/) {
+    return Config{{"rows", 2 * inner.choose(inner.check(Device::cpu(), {x, w, x}))["rows"]}};
+  };
+  const Operation outer(description);
+  CHECK(outer.choose(outer.check(Device::cpu(), {x, w, x}))["rows"] == 8);
+  CHECK_THROWS_WITH(outer.choose(inner.check(Device::cpu(), {x, w, x})), Contains("another operation's"));
+}
+
+TEST_CASE("Prebuilding covers a call that leaves out an optional input", "[operation]") {
+  OperationDescription description = scaling();
+  description.operands[1].is_optional = true;
+  description.bind = [](const Operands& in, const Knobs& /*knobs*/) {
+    static const auto fill = kernel(
+        "fill", [](bool has_w, const View& out) { out.store({0, 0}, full({1, 1}, has_w ? 1 : 0, f32)); });
+    return fill.bind({}, in.find("w").has_value(), in["out"]);
+  };
+  const auto variants = [&] {
+    const Operation operation(description);
+    return tuner::reachable_variants(*tuner::LibraryKernel(operation).workload(), Device::cpu(), 1, {})
+        .size();
+  };
+  CHECK(variants() == 2);
+  description.refusal = [](const Operands& in) { return in.find("w") ? "" : "w is missing"; };
+  CHECK(variants() == 1);
 }
 
 TEST_CASE("One file serves every value of a symbol that is not in its name", "[operation]") {
@@ -152,6 +187,7 @@ TEST_CASE("A mistake in a description is thrown when it is used", "[operation]")
   refuses([](auto& d) { d.operands[1].extents = {"2 * N"}; }, "names N");
   refuses([](auto& d) { d.operands[1].extents = {"(K + 1) / 2"}; }, "no brackets");
   refuses([](auto& d) { d.symbols = {{"N", 1}}; }, "`symbols` names N");
+  refuses([](auto& d) { d.symbols = {{.name = "M", .least = 16}}; }, "must have no `least`");
   refuses([](auto& d) { d.options = {{"out_layout", 1}}; }, "the flag --out-layout");
   refuses([](auto& d) { d.knobs[2].values = {4, 3}; }, "power of two");
   refuses([](auto& d) { d.knobs[0].values = {}; }, "rows has no values");
@@ -221,6 +257,11 @@ TEST_CASE("A reference gets the inputs, structured ones too, and the options", "
   CHECK(fault_of(description, {{"factor", "-4"}}, {}).empty());
   description.operands[1].content = nullptr;
   CHECK_THAT(fault_of(description, {}, {}), Contains("elements compared are wrong"));
+  OperationDescription unsound = description;
+  unsound.reference = [](const Operands& /*in*/, std::string_view /*output*/, const Sample& sample) {
+    return Reference{std::vector<Reference::Element>(sample.rows.size() * sample.columns.size(), {NAN})};
+  };
+  CHECK_THROWS_WITH(fault_of(unsound, {}, {}), Contains("reference gave a NaN"));
   description.operands[1].content = [](const Sizes& /*sizes*/) { return std::vector(3, 0.5); };
   CHECK_THROWS_WITH(fault_of(description, {}, {}), Contains("content of w has 3 elements, but must have 40"));
 }

@@ -42,7 +42,7 @@ TEST_CASE("The estimate of shared memory is never under the compiler's, nor far 
   const auto one_of = [&](std::initializer_list<int> values) {
     return values.begin()[choices.between(0, std::ssize(values) - 1)];
   };
-  for (int tried = 0; tried < 16;) {
+  for (int tried = 0; tried < 40;) {
     DotLoop loop = {one_of({8, 16, 48, 64, 128}),
                     one_of({16, 32, 64, 112, 128}),
                     one_of({64, 128, 256}),

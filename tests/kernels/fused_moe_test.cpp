@@ -234,6 +234,9 @@ TEST_CASE("MoE says what is wrong with its operands", "[fused_moe]") {
                     Contains("fused_moe_scratch_bytes"));
   CHECK_THROWS_WITH(fused_moe(stream, view(bf16, {5, 128}), weights, routing, x, scratch),
                     Contains("w1 is 4x128x256, but must be [E, 2 * N, H] = 4x128x128"));
+  CHECK_THROWS_WITH(
+      fused_moe_scratch_bytes({weights.w2, weights.w1, weights.w1_scale, weights.w2_scale}, 5, 2),
+      Contains("but must be"));
   CHECK_THROWS_WITH(fused_moe_scratch_bytes(weights, 5, 65), Contains("k is 65, but must be from 1 to 64"));
 }
 

@@ -41,6 +41,7 @@ TEST_CASE_METHOD(Cli, "The command tunes, checks, times, compiles and prebuilds 
   const Json checked = result_of(with_lesson({"check", "--M", "8"}))["results"][0];
   CHECK(checked["status"] == "ok");
   CHECK_THAT(checked["config_source"].get<std::string>(), Contains(file.filename()));
+  CHECK_THAT(succeed(with_lesson({"check"})).err, Contains("swiglu has no reference"));
   const Json timed = result_of(with_lesson({"bench", "--M", "8"}))["results"][0];
   CHECK(timed["tflops"].get<double>() * timed["microseconds"].get<double>() ==
         Approx(4.0 * 8 * 48 * 80 / 1e6));

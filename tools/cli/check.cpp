@@ -89,6 +89,7 @@ int check(const CheckOptions& options, bool json) {
       options.subject, from_flags([&] { return Device::parse(options.device); }).properties());
   const auto workload = tuner::workload_of(subject);
   const Device device = chosen_device(options.device, *workload, std::ranges::max(options.batch_sizes));
+  note_if_without_reference(subject);
   const std::vector<Trial> trials = tuner::run_trials(*workload, device, options);
   if (json) {
     Json document = describe_run(subject, device);

@@ -55,6 +55,14 @@ CLI::Option* add_repeated(CLI::App& app, const std::string& flag, std::vector<st
   return app.add_option(flag, values, help)->allow_extra_args(false);
 }
 
+void note_if_without_reference(const tuner::Subject& subject) {
+  const tuner::LibraryKernel& kernel = tuner::kernel_of(subject);
+  if (kernel.operation.description().reference) return;
+  note(kernel.name +
+       " has no reference, so configs are compared with its default on the CPU. A mistake that they share "
+       "passes.");
+}
+
 Device chosen_device(const std::string& flag, const tuner::Workload& workload, std::int64_t m) {
   const Device device = from_flags([&] { return Device::parse(flag); });
   const bool fell_back = flag == "auto" && device == Device::cpu();

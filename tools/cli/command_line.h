@@ -65,5 +65,7 @@ CLI::Option* add_repeated(CLI::App& app, const std::string& flag, std::vector<st
 
 /// Says on stderr which device it is, and refuses a batch size whose operands it could not hold.
 Device chosen_device(const std::string& flag, const tuner::Workload& workload, std::int64_t m);
+/// A pass then means less, so it says so.
+void note_if_without_reference(const tuner::Subject& subject);
 
 }  // namespace tilewright::cli

@@ -145,6 +145,7 @@ void explain_use(const fs::path& directory, const std::string& engine, bool is_s
 
 int tune(const TuneOptions& options, bool json) {
   const std::vector<tuner::Job> all_jobs = tuner::plan_jobs(options.shapes, options.batch_sizes, {});
+  note_if_without_reference(all_jobs.front().subject);
   tuner::RunOptions run = options.run;
   run.worker_command = worker_command(options);
   run.directory = chosen_directory(options);

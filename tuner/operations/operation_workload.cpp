@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "tilewright/error.h"
 
@@ -230,7 +231,27 @@ void OperationWorkload::rehearse_from(std::size_t setting, Sizes sizes, Device d
   for (const std::vector<TensorView>* matrices : {&packed, &std::as_const(aligned)}) {
     const Operands checked = check(*matrices, sizes, device);
     plan_.description.bind(checked, plan_.choose(checked, device, std::nullopt).knobs);
+    rehearse_without(0, arrays(*matrices, sizes), sizes, device);
     if (!has_columns_to_align) break;
+  }
+}
+
+/// A caller may leave out any optional input that no flag decides.
+void OperationWorkload::rehearse_without(std::size_t first, std::vector<std::optional<TensorView>> views,
+                                         const Sizes& sizes, Device device) const {
+  for (std::size_t i = first; i < views.size(); ++i) {
+    const OperandDescription& described = plan_.description.operands[i];
+    if (!described.is_optional || described.is_given || described.role != Role::input) continue;
+    const std::optional<TensorView> left_out = std::exchange(views[i], std::nullopt);
+    std::optional<Operands> checked;
+    try {
+      checked = plan_.check(device, std::vector<OperandArgument>(views.begin(), views.end()), sizes);
+    } catch (const InputError&) {
+      checked.reset();  // Such a call is refused, and so launches nothing.
+    }
+    if (checked) plan_.description.bind(*checked, plan_.choose(*checked, device, std::nullopt).knobs);
+    rehearse_without(i + 1, views, sizes, device);
+    views[i] = left_out;
   }
 }
 
@@ -257,6 +278,15 @@ Reference OperationWorkload::reference(std::span<const HostMatrix* const> inputs
   if (const std::size_t wanted = sample.rows.size() * sample.columns.size(); answer.elements.size() != wanted)
     plan_.fail(fmt::format("its reference gave {} elements of {} for a sample of {}", answer.elements.size(),
                            name, wanted));
+  // No comparison with a NaN could fail.
+  const auto has_nan = [](const Reference::Element& each) {
+    return std::isnan(each.value) || !std::isfinite(each.tolerance);
+  };
+  if (std::ranges::any_of(answer.elements, has_nan) || std::isnan(answer.frobenius_tolerance))
+    plan_.fail(
+        fmt::format("its reference gave a NaN, or no finite tolerance, for {}. Mend it, or narrow the inputs "
+                    "by `with_values`.",
+                    name));
   return answer;
 }
 

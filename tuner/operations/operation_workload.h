@@ -52,6 +52,8 @@ class OperationWorkload : public Workload {
                                                 const Sizes& sizes) const;
   Operands check(std::span<const TensorView> matrices, const Sizes& sizes, Device device) const;
   /// With each value that prebuilding covers, of each option from this setting on that has no flag.
+  void rehearse_without(std::size_t first, std::vector<std::optional<TensorView>> views, const Sizes& sizes,
+                        Device device) const;
   void rehearse_from(std::size_t setting, Sizes sizes, Device device) const;
 
   Operation operation_;

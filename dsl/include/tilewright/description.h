@@ -145,7 +145,8 @@ struct KnobDescription {
   std::vector<int> values;
   int greatest = 1 << 16;
   bool is_power_of_two = false;
-  /// An entry of a file may leave it out, as it may the launch options. If its default is 0, so do configs.
+  /// An entry of a file may leave it out, as it may the launch options, and any knob if there is no
+  /// `default_config`. If its default is 0, configs leave it out too.
   bool is_optional = false;
   std::optional<int> least = {};  ///< By default 1, or the least of the values.
 };

@@ -45,7 +45,7 @@ class Operation {
   void launch(const Stream& stream, std::span<const OperandArgument> operands,
               std::span<const OptionValue> options, const std::optional<Config>& config) const;
 
-  // The steps of a call, for an operation that is part of another.
+  // The steps of a call, for an operation that is part of another. What they give must not outlive this one.
   Operands check(Device device, std::initializer_list<OperandArgument> operands,
                  std::initializer_list<OptionValue> options = {}) const;
   Knobs choose(const Operands& operands, const std::optional<Config>& config = std::nullopt) const;
@@ -53,6 +53,10 @@ class Operation {
   /// The size of each scratch operand, for a call with these others.
   std::vector<std::int64_t> scratch_bytes(std::span<const OperandArgument> others,
                                           std::span<const OptionValue> options = {}) const;
+  std::vector<std::int64_t> scratch_bytes(std::initializer_list<OperandArgument> others,
+                                          std::initializer_list<OptionValue> options = {}) const {
+    return scratch_bytes(std::span(others), std::span(options));
+  }
   const OperationDescription& description() const;
 
  private:

@@ -42,5 +42,5 @@ __all__ = [
 # The functions above differ from their descriptions: in their defaults, or in the layout of a result.
 for _operation in _library:
     if _operation.name not in __all__:
-        globals()[_operation.name] = _load.define(_operation)
+        globals()[_operation.name] = _load.define(_operation, _operation.name)
         __all__ += [_operation.name]

@@ -59,7 +59,7 @@ class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
         raise Error(f"{context.op_name} has no derivative. Give it inputs with no tangents.")
 
 
-def call(op: Any, written: int | None, adds: bool, arguments: Sequence[Any]) -> Any:
+def call(op: Any, written: list[int], adds: bool, arguments: Sequence[Any]) -> Any:
     """The op's kernel for the Autograd key."""
 
     def compute(*operands: Any) -> Any:
@@ -69,12 +69,11 @@ def call(op: Any, written: int | None, adds: bool, arguments: Sequence[Any]) -> 
     is_followed = forward_ad._current_level >= 0 or (
         torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
     )
-    if written is None:
-        return _NoGradient.apply(str(op), False, compute, *arguments) if is_followed else compute(*arguments)
-    if is_followed:  # First, so that a tensor that must not be written is refused as it was.
-        _NoGradient.apply(
-            str(op), adds, None, arguments[written], *arguments[:written], *arguments[written + 1 :]
-        )
-    torch.autograd.graph.increment_version(arguments[written])
-    with torch.no_grad():
+    for i in written:
+        if is_followed:  # First, so that a tensor that must not be written is refused as it was.
+            _NoGradient.apply(str(op), adds, None, arguments[i], *arguments[:i], *arguments[i + 1 :])
+        torch.autograd.graph.increment_version(arguments[i])
+    if is_followed and op._schema.returns:
+        return _NoGradient.apply(str(op), False, compute, *arguments)
+    with torch.set_grad_enabled(torch.is_grad_enabled() and not written):
         return compute(*arguments)

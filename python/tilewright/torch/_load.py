@@ -40,14 +40,16 @@ class _Operand(NamedTuple):
     types: list[str]
     like: str
     is_optional: bool
-    has_shape_rule: bool
+    has_rule: bool
+    """For its shape, or for whether it is read too, which only the library can ask."""
+    may_be_column: bool
 
 
 def _evaluate(formula: str, sizes: Mapping[str, Any]) -> Any:
     """As the library does. The sizes are symbolic under `torch.compile`, so it cannot be asked."""
     total, term, factor = 0, 0, 1
     for sign, word in re.findall(r"([-+*/]) *(\w+)", "+" + formula):
-        value = int(word) if word.isdigit() else sizes[word]
+        value = int(word) if word.isdigit() else sizes.get(word, 0)  # Its operand was left out.
         if sign == "*":
             term *= value
         elif sign == "/":
@@ -82,14 +84,9 @@ class _Function:
 
     def _require_expressible(self) -> None:
         name = self._name
-        if sum(each.role == "in_place" for each in self._given) + bool(self._outputs) > 1:
-            raise InputError(
-                f"{name}: as an op it may have outputs, or update one operand in place, and no more. "
-                "Call it through tilewright.load."
-            )
         known = {*self._options, *(extent for each in self._given for extent in each.extents)}
         for each in self._outputs:
-            if each.is_optional or each.has_shape_rule:
+            if each.is_optional or each.has_rule:
                 raise InputError(
                     f"{name}: an op cannot allocate {each.name}. Call it through tilewright.load."
                 )
@@ -121,13 +118,15 @@ class _Function:
     def _allocate(self, named: Mapping[str, Any]) -> dict[str, Tensor]:
         sizes = {name: named[name] for name in self._options}
         leading = None
-        for name, _, extents, _, _, is_optional, has_shape_rule in self._given:
-            if has_shape_rule or (is_optional and named[name] is None):
+        for name, _, extents, _, _, is_optional, has_rule, may_be_column in self._given:
+            if has_rule or (is_optional and named[name] is None):
                 continue
             if not isinstance(named[name], Tensor):
                 raise InputError(f"{self._name}: {name} must be a tensor")
             shape = named[name].shape
-            if name in self._merging and len(shape) not in (0, 2):
+            if may_be_column and len(shape) > 1:
+                shape = (math.prod(shape),)
+            elif name in self._merging and len(shape) not in (0, 2):
                 leading = shape[:-1] if leading is None else leading
                 shape = (math.prod(shape[:-1]), shape[-1])
             if len(shape) != len(extents):
@@ -139,10 +138,14 @@ class _Function:
                     sizes.setdefault(extent, length)
         first = next(named[each.name] for each in self._given if named[each.name] is not None)
         results: dict[str, Tensor] = {}
-        for name, _, extents, types, like, _, _ in self._outputs:
+        for name, _, extents, types, like, *_ in self._outputs:
             shape = [sizes[each] if each in sizes else _evaluate(each, sizes) for each in extents]
             if leading is not None and name in self._merging:
                 shape[:1] = leading
+            if not like and not isinstance(
+                named.get(self._type_names.get(name, ""), torch.int8), torch.dtype
+            ):
+                raise TypeError(f"{self._name} allocates {name}, and takes only its type: {name}_dtype")
             if like:
                 source = results[like] if like in results else named[like]
                 if source is None:
@@ -170,6 +173,9 @@ class _Function:
                 name: first.new_empty(size(**given), dtype=torch.int8) for name, size in self._scratch.items()
             }
         self.launch(**given, config=named["config"])
+        for name, role, *_ in self._given:
+            if role == "in_place" and not named[name].is_inference():
+                torch.autograd.graph.increment_version(named[name])
         return _as_result(outputs)
 
 
@@ -177,7 +183,18 @@ def _as_result(outputs: Mapping[str, Tensor]) -> Any:
     return tuple(outputs.values()) if len(outputs) > 1 else next(iter(outputs.values()), None)
 
 
-def _define(function: _Function, name: str) -> Callable[..., Any]:
+def define(operation: Operation, name: str) -> Callable[..., Any]:
+    """If it cannot be an op, the function says why, so that the others in its file still serve."""
+    try:
+        function = _Function(operation)
+    except InputError as error:
+        reason = str(error)
+
+        def refuse(*_arguments: Any, **_keywords: Any) -> None:
+            raise InputError(reason)
+
+        return refuse
+
     def run(*arguments: Any, **keywords: Any) -> Any:
         return function.run(arguments, keywords)
 
@@ -187,20 +204,13 @@ def _define(function: _Function, name: str) -> Callable[..., Any]:
     return op(function.like)(run)
 
 
-def define(operation: Operation) -> Callable[..., Any]:
-    """For one of the library's, whose op has its name."""
-    return _define(_Function(operation), operation.name)
-
-
 def load(file: str | os.PathLike[str]) -> SimpleNamespace:
     """The operations that a C++ source or a shared library exports, by name. They allocate their results."""
     digest, operations = load_operations(file)
     with _loading:
         if digest not in _loaded:
-            # Any refusal comes before any op. PyTorch cannot define an op again, and keeps compiled graphs
-            # by its name, so other code gets another.
-            functions = {each.name: _Function(each) for each in operations}
+            # PyTorch cannot define an op again, and keeps graphs by its name, so other code gets another.
             _loaded[digest] = SimpleNamespace(
-                **{name: _define(function, f"{name}_{digest[:8]}") for name, function in functions.items()}
+                **{each.name: define(each, f"{each.name}_{digest[:8]}") for each in operations}
             )
         return _loaded[digest]

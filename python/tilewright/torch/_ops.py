@@ -23,7 +23,7 @@ _READS_ON_HOST = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_
 def _define(
     name: str, schema: Schema, host_integers: str, run: Callable[..., Any], like: Callable[..., Any]
 ) -> Any:
-    written, on_host = schema.position_of(AddedTo, Updated), schema.position_of(HostIntegers)
+    written, on_host = schema.positions_of(AddedTo, Updated), schema.position_of(HostIntegers)
     adds = schema.position_of(AddedTo) is not None
     tags = _READS_ON_HOST if on_host is not None and host_integers == "Tensor" else ()
     LIBRARY.define(name + schema.text(host_integers), tags=(torch.Tag.pt2_compliant_tag, *tags))
@@ -53,20 +53,22 @@ def _define(
     LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
     LIBRARY.impl(name, with_autograd, "Autograd")
     torch.library.register_fake(f"tilewright::{name}", fake, lib=LIBRARY)
-    if written is not None:
+    if written:
         for key in ("Negative", "Conjugate"):
             LIBRARY.impl(name, functools.partial(_with_bits_resolved, overload, written), key)
     return overload
 
 
-def _with_bits_resolved(overload: Any, written: int, *arguments: Any) -> None:
+def _with_bits_resolved(overload: Any, written: list[int], *arguments: Any) -> Any:
     """PyTorch's own fallback does this only for an op that returns what it writes."""
     resolved = torch.utils._pytree.tree_map_only(
         Tensor, lambda each: each.resolve_conj().resolve_neg(), arguments
     )
-    overload(*resolved)
-    if arguments[written].is_neg() or arguments[written].is_conj():
-        arguments[written].copy_(resolved[written])
+    result = overload(*resolved)
+    for i in written:
+        if arguments[i].is_neg() or arguments[i].is_conj():
+            arguments[i].copy_(resolved[i])
+    return result
 
 
 def op(

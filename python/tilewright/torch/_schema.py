@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias, get_args
 
@@ -18,8 +19,6 @@ _TYPES: dict[object, str] = {
     Tensor: "Tensor",
     Tensor | None: "Tensor?",
     Sequence[Tensor]: "Tensor[]",
-    AddedTo: "Tensor(a!)",
-    Updated: "Tensor(a!)",
     int: "int",
     BatchInt: "SymInt",
     Sequence[int]: "int[]",
@@ -45,15 +44,25 @@ class Schema:
             each.name: each.default for each in self._parameters if each.default is not each.empty
         }
 
-    def position_of(self, *annotations: object) -> int | None:
-        return next((i for i, each in enumerate(self._parameters) if each.annotation in annotations), None)
+    def positions_of(self, *annotations: object) -> list[int]:
+        return [i for i, each in enumerate(self._parameters) if each.annotation in annotations]
+
+    def position_of(self, annotation: object) -> int | None:
+        return next(iter(self.positions_of(annotation)), None)
 
     def text(self, host_integers: str) -> str:
         types = _TYPES | {HostIntegers: host_integers}
-        words = []
+        words, aliases = [], iter(string.ascii_lowercase)
         for each in self._parameters:
             default = json.dumps(each.default) if isinstance(each.default, str) else each.default
-            words.append(f"{types[each.annotation]} {each.name}")
+            if isinstance(default, float):  # A schema cannot spell infinity, but this is that in 32 bits.
+                default = max(-1e300, min(default, 1e300))
+            kind = (
+                f"Tensor({next(aliases)}!)"
+                if each.annotation in (AddedTo, Updated)
+                else types[each.annotation]
+            )
+            words.append(f"{kind} {each.name}")
             words[-1] += f"={default}" if each.kind is each.KEYWORD_ONLY else ""
         if self._has_config:
             words += ["str? knob_names=None", "int[]? knob_values=None"]
