@@ -14,8 +14,6 @@
 namespace tilewright::tuner {
 namespace {
 
-/// Two timings of one kernel can differ by 6%, so an entry is slower only if all of these find it so.
-constexpr int timings_of_a_suspect = 3;
 constexpr double cpu_seconds_per_timing = 0.25;
 
 using TimedFile = std::vector<RetimedEntry>;
@@ -63,12 +61,14 @@ double bytes_held(const TimedFile& file) {
   return (2 * largest) + (150e6 * static_cast<double>(file.size()));
 }
 
+bool is_waiting(const RetimedEntry& row) { return row.is_runnable() && (!row.microseconds || row.is_slower()); }
+
 /// Takes a file's rows one after another. They share their weights.
 class FileTimer {
  public:
-  FileTimer(TimedFile& file, Device device) : pool_(Stream(device)), bytes_(bytes_held(file)) {
+  FileTimer(TimedFile& file, const Stream& stream) : pool_(stream), bytes_(bytes_held(file)) {
     for (RetimedEntry& row : file) {
-      if (row.is_runnable()) waiting_.push_back(&row);
+      if (is_waiting(row)) waiting_.push_back(&row);
     }
   }
 
@@ -84,14 +84,13 @@ class FileTimer {
   }
 
   /// Nothing else may be running.
-  void time(bool only_if_suspect) {
+  void time() {
     RetimedEntry& row = *waiting_.front();
-    if (!problem_ || !row.is_runnable() || (only_if_suspect && !row.is_slower())) return;
+    waiting_.pop_front();
+    if (!problem_ || !row.is_runnable()) return;
     const double now = measure(launcher_of(*problem_, row.entry.config), cpu_seconds_per_timing);
     row.microseconds = std::min(row.microseconds.value_or(now), now);
   }
-
-  void advance() { waiting_.pop_front(); }
 
  private:
   InputPool pool_;
@@ -100,25 +99,22 @@ class FileTimer {
   std::deque<RetimedEntry*> waiting_;
 };
 
-/// Making operands takes longer than timing them, so it is done for several files at once, between timings.
-void time_all(std::vector<TimedFile>& files, Device device) {
+/// Making operands takes longer than timing them, so it is done for `at_once` files together, between timings.
+void time_waiting(std::vector<TimedFile>& files, const Stream& stream, int at_once) {
+  const Device device = stream.device();
   const auto room = static_cast<double>(
                         std::min(device.properties().memory_bytes, Device::cpu().properties().memory_bytes)) /
                     2;
   std::deque<std::unique_ptr<FileTimer>> open;
   for (auto next = files.begin(); next != files.end() || !open.empty();) {
-    for (; next != files.end() && std::ssize(open) < worker_count(); ++next) {
+    for (; next != files.end() && std::ssize(open) < at_once; ++next) {
       double held = bytes_held(*next);
       for (const auto& timer : open) held += timer->bytes();
       if (!open.empty() && held > room) break;
-      if (std::ranges::any_of(*next, &RetimedEntry::is_runnable))
-        open.push_back(std::make_unique<FileTimer>(*next, device));
+      if (std::ranges::any_of(*next, is_waiting)) open.push_back(std::make_unique<FileTimer>(*next, stream));
     }
     parallel_for(open.size(), [&](std::size_t i) { open[i]->load(); });
-    for (int timing = 0; timing < timings_of_a_suspect; ++timing) {
-      for (const auto& timer : open) timer->time(/*only_if_suspect=*/timing > 0);
-    }
-    for (const auto& timer : open) timer->advance();
+    for (const auto& timer : open) timer->time();
     std::erase_if(open, [](const auto& timer) { return timer->is_done(); });
   }
 }
@@ -129,7 +125,12 @@ std::vector<RetimedEntry> time_again(const std::vector<std::string>& paths, Devi
   std::vector<TimedFile> files = read_files(paths, device.properties());
   compile_all(files, device);
   note("timing");
-  time_all(files, device);
+  // One stream, as in tuning. With one for each file, an H100 took about 0.35 us longer over every launch.
+  const Stream stream(device);
+  time_waiting(files, stream, worker_count());
+  // Two timings can differ by 6%, and more after other files' large products. So an entry is slower only if
+  // it is also so twice on its own.
+  for (int again = 0; again < 2; ++again) time_waiting(files, stream, 1);
   std::vector<RetimedEntry> rows;
   for (TimedFile& file : files) std::ranges::move(file, std::back_inserter(rows));
   return rows;
