@@ -36,14 +36,15 @@ std::vector<Parameter> parameters_of(const OperationDescription& description) {
   const auto is_required_input = [](const auto& each) {
     return each.role == Role::input && !each.is_optional;
   };
-  std::vector<Parameter> all;
+  std::vector<Parameter> all, by_name;
   for (auto each = operands.begin(); each != operands.end(); ++each) {
     const bool is_by_name =
         each->role == Role::input && std::none_of(each, operands.end(), is_required_input);
-    all.push_back({Kind::operand, each->name, each->is_optional ? "Array | None" : "Array",
-                   is_by_name ? "None" : "", all.size()});
+    (is_by_name ? by_name : all)
+        .push_back({Kind::operand, each->name, each->is_optional ? "Array | None" : "Array",
+                    is_by_name ? "None" : "", static_cast<std::size_t>(each - operands.begin())});
   }
-  std::ranges::stable_partition(all, [](const Parameter& each) { return each.usual.empty(); });
+  all.insert(all.end(), by_name.begin(), by_name.end());
   for (const OptionDescription& option : description.options) {
     if (option.use <= OptionUse::argument_only) all.push_back(parameter_of(option));
   }

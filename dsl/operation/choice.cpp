@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "dsl/operation/plan.h"
+#include "dsl/operation/shortlist.h"
 #include "runtime/config/search.h"
 #include "runtime/support/fork.h"
 #include "tilewright/error.h"
@@ -18,17 +18,24 @@ static_assert(standard_batch_sizes.back() == large_batch_size);
 struct Problem {
   std::uint64_t plan_id;
   std::uint64_t generation;
-  std::int32_t device_kind;
-  std::int32_t device_index;
+  std::uint64_t device;
   OperationPlan::Values values;
 
   bool operator<(const Problem& other) const { return std::memcmp(this, &other, sizeof(Problem)) < 0; }
 };
 static_assert(std::has_unique_object_representations_v<Problem>);
 
+/// By what it is, since the properties need not be those of any device that is here.
+std::uint64_t key_of(const DeviceProperties& device) {
+  std::uint64_t key = (std::uint64_t{1} * device.processors << 32) + device.shared_bytes;
+  for (const std::string* text : {&device.name, &device.target, &device.model})
+    key = (key * 0x9e3779b97f4a7c15) + std::hash<std::string>()(*text);
+  return key + static_cast<std::uint64_t>(device.kind);
+}
+
 Problem problem_of(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
                    std::int64_t m, bool with_host_options = false) {
-  Problem problem{plan.id, 0, static_cast<std::int32_t>(device.kind), device.index, plan.usual_values};
+  Problem problem{plan.id, 0, key_of(device), plan.usual_values};
   for (std::size_t i = 0; const Setting& setting : plan.settings) {
     if (setting.bears_on_config || (with_host_options && setting.is_host_option()))
       problem.values[i] = OperationPlan::values_of(sizes)[i];
@@ -53,31 +60,41 @@ const Value& remembered(const Problem& problem, Make make) {
   return values.emplace(problem, std::move(made)).first->second;
 }
 
-const Knobs& model_choice(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
-                          std::int64_t m, bool with_host_options = false) {
+/// Null if the operation has no estimate for the device. A list of `winners` is known by its address.
+const Shortlist* shortlist(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
+                           bool with_host_options, std::span<const FileEntry* const> winners = {}) {
+  if (!plan.description.estimate) return nullptr;
+  Problem problem = problem_of(plan, sizes, device, 1, with_host_options);
+  problem.generation = winners.empty() ? 0 : reinterpret_cast<std::uintptr_t>(winners.data());
+  return remembered<std::unique_ptr<Shortlist>>(
+             problem,
+             [&]() -> std::unique_ptr<Shortlist> {
+               const Sizes usual = plan.sizes_with(problem.values);
+               if (!(plan.description.estimate(usual, plan.default_knobs(usual, device), device) > 0))
+                 return nullptr;
+               return std::make_unique<Shortlist>(plan, usual, device, winners);
+             })
+      .get();
+}
+
+Knobs model_choice(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
+                   std::int64_t m, bool with_host_options = false) {
+  if (const Shortlist* list = shortlist(plan, sizes, device, with_host_options)) return list->choose(m).knobs;
   const Problem problem = problem_of(plan, sizes, device, standard_batch_size_for(m), with_host_options);
   return remembered<Knobs>(problem,
                            [&] { return plan.default_knobs(plan.sizes_with(problem.values), device); });
-}
-
-/// `ask` gives the cost model's choice, with or without regard to the host options.
-template <typename Ask>
-Knobs allowed_default(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
-                      Ask ask) {
-  for (const bool with_host_options : {false, true}) {
-    if (const Knobs knobs = ask(with_host_options); plan.allows(sizes, knobs, device)) return knobs;
-  }
-  return plan.default_knobs(sizes, device);
 }
 
 /// From all the files on the search path. Of two for one batch size, the better comes first.
 struct FileEntries {
   struct Reach {
     Gain gain = Gain::clear;
+    bool was_timed = false;
     std::optional<std::int64_t> last_m = {};  ///< Past this its tile is too short.
   };
   std::vector<FileEntry> entries;
   std::vector<Reach> reaches;
+  std::vector<const FileEntry*> winners;  ///< Those that may contend with an estimate's defaults.
 };
 
 /// Where a winner would need more row tiles than it was timed with, and the cost model takes a taller tile
@@ -116,9 +133,19 @@ FileEntries read_entries(const OperationPlan& plan, const Sizes& sizes, const De
       throw InputError(fmt::format("{}: entry \"{}\": {}\nMend the entry, or delete the file and tune again.",
                                    found.path.string(), row.m, error.what()));
     }
-    all.reaches.push_back({gain_of(row), row.measurement
-                                             ? last_batch_size(plan, sizes, device, all.entries.back())
-                                             : std::nullopt});
+    all.reaches.push_back({gain_of(row), row.measurement.has_value()});
+  }
+  const bool has_estimate = !all.entries.empty() && shortlist(plan, sizes, device, false) != nullptr;
+  for (std::size_t i = 0; const FileEntry& entry : all.entries) {
+    FileEntries::Reach& reach = all.reaches[i++];
+    if (!reach.was_timed) continue;
+    const bool is_hidden =
+        std::ranges::any_of(std::span(all.entries).first(i - 1), [&](const FileEntry& earlier) {
+          return earlier.key == entry.key ||
+                 (entry.is_stand_in && !earlier.is_stand_in && earlier.is_near(entry.key));
+        });
+    if (!has_estimate) reach.last_m = last_batch_size(plan, sizes, device, entry);
+    if (has_estimate && !is_hidden && reach.gain == Gain::clear) all.winners.push_back(&entry);
   }
   return all;
 }
@@ -142,15 +169,20 @@ const FileEntry* nearest_entry(const FileEntries& all, std::int64_t m) {
   return best;
 }
 
-/// Null if the cost model is to choose.
-const FileEntry* file_choice(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device) {
+/// Nothing if the cost model is to choose.
+std::optional<Choice> file_choice(const OperationPlan& plan, const Sizes& sizes,
+                                  const DeviceProperties& device) {
   const FileEntries& all = file_entries(plan, sizes, device);
   const auto& pick = plan.description.pick_entry;
-  const FileEntry* best = pick ? pick(sizes, all.entries) : nearest_entry(all, sizes.batch());
-  if (best == nullptr ||
-      yields_to_model(all.reaches.at(best - all.entries.data()).gain, best->key, sizes.batch()))
-    return nullptr;
-  return plan.allows(sizes, best->knobs, device) ? best : nullptr;
+  const std::int64_t m = sizes.batch();
+  const FileEntry* best = pick ? pick(sizes, all.entries) : nearest_entry(all, m);
+  const FileEntries::Reach* reach = best != nullptr ? &all.reaches.at(best - all.entries.data()) : nullptr;
+  std::optional<Choice> choice;
+  if (best != nullptr && !yields_to_model(reach->gain, best->key, m)) choice = {best->knobs, best};
+  // An entry that was not timed here is its author's word for all the sizes near it.
+  if (!all.winners.empty() && !(choice && (best->key == m || !reach->was_timed)))
+    choice = shortlist(plan, sizes, device, false, all.winners)->choose(m);
+  return choice && plan.allows(sizes, choice->knobs, device) ? choice : std::nullopt;
 }
 
 }  // namespace
@@ -164,23 +196,25 @@ Choice OperationPlan::choose(const Sizes& given, Device handle, const std::optio
   if (description.knobs.empty()) return {config ? changed(first_knobs, *config) : first_knobs};
   const DeviceProperties& device = handle.properties();
   const Sizes sizes = sizes_to_choose_for(given);
-  const FileEntry* entry = config ? nullptr : file_choice(*this, sizes, device);
-  Knobs knobs =
-      entry != nullptr ? entry->knobs : allowed_default(*this, sizes, device, [&](bool with_options) {
-        return model_choice(*this, sizes, device, sizes.batch(), with_options);
-      });
-  if (config) knobs = overridden(sizes, knobs, *config, device);
-  if (description.settle) description.settle(sizes, knobs, device);
-  return {knobs, entry};
+  const std::optional<Choice> filed = config ? std::nullopt : file_choice(*this, sizes, device);
+  Choice choice = filed ? *filed : Choice{modelled(sizes, device)};
+  if (config) choice.knobs = overridden(sizes, choice.knobs, *config, device);
+  if (description.settle) description.settle(sizes, choice.knobs, device);
+  return choice;
 }
 
-// Nothing is remembered, since these properties need not be those of any device.
+/// Host options count only if the usual choice is not allowed, so that they seldom make another variant.
 Knobs OperationPlan::modelled(const Sizes& sizes, const DeviceProperties& device) const {
-  return allowed_default(*this, sizes, device, [&](bool with_options) {
-    const Problem problem =
-        problem_of(*this, sizes, device, standard_batch_size_for(sizes.batch()), with_options);
-    return default_knobs(sizes_with(problem.values), device);
-  });
+  for (const bool with_host_options : {false, true}) {
+    const Knobs knobs = model_choice(*this, sizes, device, sizes.batch(), with_host_options);
+    if (allows(sizes, knobs, device)) return knobs;
+  }
+  return default_knobs(sizes, device);
+}
+
+std::int64_t OperationPlan::last_exact_batch(const Sizes& sizes, const DeviceProperties& device) const {
+  return shortlist(*this, sizes_to_choose_for(sizes), device, false) != nullptr ? Shortlist::largest_batch
+                                                                                : 0;
 }
 
 std::vector<std::int64_t> OperationPlan::landmarks_in_files(const Sizes& sizes, Device device) const {

@@ -108,6 +108,8 @@ struct OperationPlan {
   Knobs modelled(const Sizes& sizes, const DeviceProperties& device) const;
   /// The batch sizes at which the choice among the files' entries may change.
   std::vector<std::int64_t> landmarks_in_files(const Sizes& sizes, Device device) const;
+  /// Up to this batch size an `estimate` may change it anywhere.
+  std::int64_t last_exact_batch(const Sizes& sizes, const DeviceProperties& device) const;
 
   OperationDescription description;
   std::uint64_t id;

@@ -45,7 +45,7 @@ Config as_config(Struct plain, const std::function<bool(std::string_view)>& is_w
 
 /// Gives the description its knobs, cost model and search space, from the methods of a `Shape`. That has
 /// `model_choice`, `candidates`, `neighbours`, `fitted` and `with_usual_stages`, and may have
-/// `portable_entry`.
+/// `estimate` and `portable_entry`.
 template <typename Shape>
 OperationDescription planned(Shape (*shape_of)(const Sizes&), OperationDescription description) {
   using Struct = Shape::Knobs;
@@ -82,6 +82,11 @@ OperationDescription planned(Shape (*shape_of)(const Sizes&), OperationDescripti
     if (fitted) assign(knobs, *fitted);
     return fitted.has_value();
   };
+  if constexpr (requires { &Shape::estimate; }) {
+    description.estimate = [=](const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
+      return shape_of(sizes).estimate(device, sizes.batch(), as_struct<Struct>(knobs));
+    };
+  }
   if constexpr (requires { &Shape::portable_entry; }) {
     description.portable_entry = [=](const Sizes& sizes, const Knobs& knobs) {
       return shape_of(sizes).portable_entry(as_struct<Struct>(knobs));

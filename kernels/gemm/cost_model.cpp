@@ -114,6 +114,10 @@ bool MatmulShape::keeps_order_of_sums(const DeviceProperties& device, const Knob
          (knobs.num_warps >= 4 || !multiplies_in_warp_groups(device));
 }
 
+double MatmulShape::estimate(const DeviceProperties& device, std::int64_t m, const Knobs& knobs) const {
+  return multiplies_in_warp_groups(device) ? hopper::estimate(*this, device, m, knobs) : 0;
+}
+
 MatmulKnobs MatmulShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
   if (device.kind == DeviceKind::hip) return amd::model_choice(*this, device, m);
   if (multiplies_in_warp_groups(device)) return hopper::model_choice(*this, device, m);

@@ -21,7 +21,9 @@ constexpr int most_sums_a_thread = 128;
 /// The compiler fetches the scales of this many steps together, and overlaps steps that are unrolled.
 constexpr int usual_unroll = 4;
 /// The model is seldom further out than this.
-constexpr double hopeless_ratio = 1.3;
+constexpr double hopeless_ratio = 1.4;
+/// How much slower than its estimate a config is taken to be where the model flatters it.
+constexpr double doubt = 1.25;
 constexpr std::size_t first_candidates = 11;
 constexpr std::size_t first_portable_candidates = 2;
 
@@ -45,6 +47,20 @@ bool suits_warps(const MatmulKnobs& knobs) {
   const bool divides = knobs.num_warps == 4 || block_m >= 128 || block_n % 128 == 0;
   return divides && block_m * block_n <= most_sums_a_thread * 32 * knobs.num_warps;
 }
+
+/// Without these the best config was 0.1% slower on an H100, and the model flatters them. So they are no
+/// default, and the tuner meets most of them only next to a leader.
+bool seldom_wins(const MatmulKnobs& knobs) {
+  const MatmulTiling& tiling = knobs.tiling;
+  const int width = tiling.block_n;
+  const bool is_odd_width = width == 16 || (width > 96 && width % 32 != 0);
+  const bool is_lopsided = tiling.block_m > 128 || (tiling.block_m == 128 && width < 96);
+  const bool lacks_warps = knobs.num_warps == 4 && (tiling.block_m == 128 || width > 192);
+  return tiling.cluster_m * tiling.cluster_n > 1 || is_odd_width || is_lopsided || lacks_warps;
+}
+
+/// Each row of tiles reads all the weights again, and the model knows no limit to the cache's speed.
+bool is_too_short(std::int64_t m, int block_m) { return block_m < std::min<std::int64_t>(m / 4, tall_rows); }
 
 bool has_work_for_all(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                       const MatmulTiling& tiling) {
@@ -115,12 +131,11 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
   }
 }
 
-/// Fastest first.
+/// Likeliest first.
 std::vector<Estimate> ranking(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {
   std::vector<Estimate> all;
   for (const int block_m : {8, 16, 32, 64, 128, 256}) {
-    if (block_m >= std::max<std::int64_t>(2 * m, 17) || block_m < std::min<std::int64_t>(m / 4, tall_rows))
-      continue;
+    if (block_m >= std::max<std::int64_t>(2 * m, 17) || is_too_short(m, block_m)) continue;
     for (const int block_n : widths_for(shape, block_m)) {
       if (block_n > std::max<std::int64_t>(2 * shape.n, 64)) continue;
       for (const int warps : {4, 8}) {
@@ -131,7 +146,12 @@ std::vector<Estimate> ranking(const MatmulShape& shape, const DeviceProperties& 
       }
     }
   }
-  std::ranges::sort(all, {}, &Estimate::nanoseconds);
+  std::ranges::sort(all, {}, [](const Estimate& each) {
+    const MatmulKnobs& c = each.knobs;
+    return std::tuple(each.nanoseconds * (seldom_wins(c) ? doubt : 1), c.num_warps, -c.num_stages,
+                      -c.tiling.block_n, c.tiling.block_m, c.tiling.split_k, c.tiling.cluster_n,
+                      c.tiling.cluster_m);
+  });
   return all;
 }
 
@@ -146,6 +166,12 @@ bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
 }
 
 }  // namespace
+
+double estimate(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                const MatmulKnobs& knobs) {
+  return hopper::estimated_nanoseconds(shape, device, m, knobs) *
+         (is_too_short(m, knobs.tiling.block_m) ? doubt : 1);
+}
 
 MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {
   const std::vector<Estimate> all = ranking(shape, device, m);
@@ -175,8 +201,8 @@ std::vector<MatmulKnobs> neighbours(const MatmulShape& shape, const DeviceProper
   std::vector<MatmulKnobs> found;
   const std::vector<Estimate> all = ranking(shape, device, m);
   for (const auto& [knobs, nanoseconds] : all) {
-    if (nanoseconds > hopeless_ratio * all.front().nanoseconds) break;
-    if (is_one_move_from(knobs, leader)) found.push_back(knobs);
+    if (nanoseconds <= hopeless_ratio * all.front().nanoseconds && is_one_move_from(knobs, leader))
+      found.push_back(knobs);
   }
   const auto add = [&](auto change) {
     MatmulKnobs knobs = leader;

@@ -5,6 +5,8 @@
 
 namespace tilewright::kernels::hopper {
 
+double estimate(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                const MatmulKnobs& knobs);
 MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m);
 std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m);
 std::vector<MatmulKnobs> neighbours(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,

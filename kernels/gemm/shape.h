@@ -85,6 +85,8 @@ struct MatmulShape {
   /// Whether each element is summed in the one order that no batch size changes.
   bool keeps_order_of_sums(const DeviceProperties& device, const Knobs& knobs) const;
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
+  /// 0 on a device for which it has no estimate that is good enough to choose among tuned winners.
+  double estimate(const DeviceProperties& device, std::int64_t m, const Knobs& knobs) const;
   // In space.cpp.
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;

@@ -109,22 +109,24 @@ std::optional<fs::path> find_in(const fs::path& directory, const std::string& na
   return path ? path : find_in_version_folders(directory, name);
 }
 
-void warn_of_miss(const std::vector<fs::path>& directories, const std::string& name) {
+}  // namespace
+
+std::string describe_miss(const std::string& name) {
   std::vector<fs::path> files;
-  for (const fs::path& directory : directories) {
+  for (const fs::path& directory : config_directories()) {
     std::vector<fs::path> folders = {directory};
     for (const auto& [version, folder] : version_folders(directory)) folders.push_back(folder);
     for (const fs::path& folder : folders) {
       for (fs::path& file : config_files_in(folder)) files.push_back(std::move(file));
     }
   }
-  std::string text =
-      fmt::format("there is no config file {}, so a cost model chooses. `tilewright tune` writes one.", name);
+  std::string text = fmt::format(
+      "there is no config file {}, so a cost model chooses. `tilewright tune` writes one. Other missing "
+      "files are not mentioned.",
+      name);
   for (const fs::path& file : near_matches(name, files)) text += "\n  near match, not used: " + file.string();
-  detail::warn_once("no config " + name, text);
+  return text;
 }
-
-}  // namespace
 
 std::vector<fs::path> config_directories() {
   std::scoped_lock lock(search_path().mutex);
@@ -190,7 +192,7 @@ std::vector<StoredTable> find_config_tables(const std::string& name, const std::
     tables.push_back(file.preferred());
     if (tables.back().rows.empty()) break;
   }
-  if (tables.empty()) warn_of_miss(directories, name);
+  if (tables.empty()) detail::warn_once("no config ", describe_miss(name));
   return tables;
 }
 

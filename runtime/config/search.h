@@ -12,9 +12,11 @@
 namespace tilewright {
 
 /// A table from each folder of `config_directories()` that has the file, itself or in a `triton_X_Y_Z`
-/// folder, up to the first that is empty. `alias` is the name with another name of the same device. A miss
-/// warns once.
+/// folder, up to the first that is empty. `alias` is the name with another name of the same device. The
+/// first miss in a process warns.
 std::vector<StoredTable> find_config_tables(const std::string& name, const std::string& alias = "");
+/// That warning, which names the files on the search path that are most like it.
+std::string describe_miss(const std::string& name);
 
 struct FoundRow {
   ConfigRow row;  ///< With no others.

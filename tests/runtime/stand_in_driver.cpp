@@ -201,15 +201,15 @@ void add_kernels(Table& table) {
   };
   table.library_unload = [](CUlib_st*) { return give(&state->live_libraries, state->live_libraries - 1); };
   table.library_kernel = [](CUkern_st** out, CUlib_st*, const char*) {
-    return give(out, reinterpret_cast<CUkern_st*>(state));
+    return give(out, reinterpret_cast<CUkern_st*>(&state->shared_limits.emplace_back(49152)));
   };
   table.kernel_function = [](CUfunc_st** out, CUkern_st*) {
     if (is_too_new(state->loaded_code)) return error_unsupported_ptx_version;
     if (state->loaded_code == cubin && state->rejects_cubins) return no_binary_for_gpu;
     return give(out, reinterpret_cast<CUfunc_st*>(state), unsafe_in_capture());
   };
-  table.kernel_set_attribute = [](int, int value, CUkern_st*, int) {
-    return give(&state->shared_limit, value);
+  table.kernel_set_attribute = [](int, int value, CUkern_st* kernel, int) {
+    return give(reinterpret_cast<int*>(kernel), value);
   };
   table.function_attribute = [](int* out, int attribute, CUfunc_st*) {
     return give(out, attribute == function_registers ? 168 : 24);
@@ -217,9 +217,9 @@ void add_kernels(Table& table) {
   table.occupancy = [](int* out, CUfunc_st*, int, std::size_t) {
     return give(out, state->blocks_per_processor, needs_context());
   };
-  table.launch = [](CUfunc_st*, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned, unsigned,
-                    unsigned shared_bytes, CUstream_st* stream, void** parameters, void**) {
-    if (static_cast<int>(shared_bytes) > state->shared_limit) return invalid_value;
+  table.launch = [](CUfunc_st* kernel, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned,
+                    unsigned, unsigned shared_bytes, CUstream_st* stream, void** parameters, void**) {
+    if (static_cast<int>(shared_bytes) > *reinterpret_cast<int*>(kernel)) return invalid_value;
     state->launches.push_back(
         {current(), stream, {x, y, z}, threads, shared_bytes, *static_cast<std::uint64_t*>(parameters[1])});
     return needs_context_of(stream);

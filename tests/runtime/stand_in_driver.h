@@ -66,7 +66,7 @@ struct StandInDriver {
   std::string loaded_code;
   bool asked_for_line_info = false;
   int resource_queries = 0;
-  int shared_limit = 49152;
+  std::deque<int> shared_limits;  ///< A kernel's handle points to its own.
   int live_libraries = 0;
   int live_handles = 0;  ///< Memory, streams, events, graphs and link states.
 

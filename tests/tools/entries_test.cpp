@@ -280,7 +280,7 @@ TEST_CASE("A winner is not stretched over more row tiles where the cost model ta
 
 TEST_CASE("A nearer winner for another layout does not displace a problem's own", "[choice]") {
   const ConfigDirectory directory;
-  const Device device = known("H800");
+  const Device device = known("L40S"), hopper = known("H800");
   const auto workload = workload_of("matmul", {{"b-layout", "row"}});
   ConfigTable rows = {marked(8, 1), marked(12, 2)};
   rows[0].measurement = {.microseconds = 4, .provenance = {{"flags", "--b-layout row"}}};
@@ -289,6 +289,10 @@ TEST_CASE("A nearer winner for another layout does not displace a problem's own"
   merge_into_config_file(directory.path(), workload->file_name(device.properties()), rows, rows);
   for (const std::int64_t m : {11, 12, 16}) CHECK(mark_at(*workload, device, m) == 1);
   CHECK(mark_at(*workload, device, 17) == 2);
+  // There the winners contend with the defaults.
+  merge_into_config_file(directory.path(), workload->file_name(hopper.properties()), rows, rows);
+  for (const std::int64_t m : {11, 12, 16})
+    CHECK(workload->chosen_config(hopper, m).config.find("GROUP_SIZE_M") != 2);
 }
 
 }  // namespace

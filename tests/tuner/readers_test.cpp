@@ -223,11 +223,12 @@ TEST_CASE("A missed look-up warns once, with the name sought and those near it",
   auto warnings_for = [&](const char* device) {
     return testing::capture_stderr([&] { CHECK(find_config_tables(name(device)).empty()); });
   };
-  CHECK_THAT(warnings_for("AMD_Radeon_8060S"), Contains("no config file " + name("AMD_Radeon_8060S")) &&
-                                                   Contains(name("Radeon_8060S_Graphics")) &&
-                                                   !Contains("NVIDIA_L4"));
-  CHECK(warnings_for("AMD_Radeon_8060S").empty());
-  const std::string near = warnings_for("AMD_Instinct_MI325X");
+  CHECK_THAT(describe_miss(name("AMD_Radeon_8060S")),
+             Contains("no config file " + name("AMD_Radeon_8060S")) &&
+                 Contains(name("Radeon_8060S_Graphics")) && !Contains("NVIDIA_L4"));
+  warnings_for("AMD_Radeon_8060S");  // Another test in this process may have had the warning.
+  CHECK(warnings_for("AMD_Instinct_MI325X").empty());
+  const std::string near = describe_miss(name("AMD_Instinct_MI325X"));
   CHECK(near.find("MI300X") < near.find("8060S"));
   CHECK(find_config_tables(name("AMD_Instinct_MI300X_VF"), name("AMD_Instinct_MI300X")).size() == 1);
 }

@@ -26,6 +26,9 @@ class OperationWorkload : public Workload {
                         const Config& overrides) const override;
   ChosenConfig chosen_config(Device device, std::int64_t m) const override;
   std::vector<std::int64_t> keys_in_files(Device device) const override;
+  std::int64_t last_exact_batch(Device device) const override {
+    return plan_.last_exact_batch(sizes(1), device.properties());
+  }
   std::vector<Config> candidates(const DeviceProperties& device, std::int64_t m) const override;
   std::vector<Config> neighbours(const DeviceProperties& device, std::int64_t m,
                                  const Config& leader) const override;

@@ -13,10 +13,12 @@ namespace {
 /// A stride that is a multiple of M has every alignment within this many batch sizes.
 constexpr std::int64_t alignment_period = 16;
 
-/// Each config serves one run of batch sizes: round the size that it was chosen for, or from where an entry
-/// stops being near. So with all such sizes here, no variant can lie between two neighbours that agree.
+/// Past the exact choices, each config serves one run of batch sizes: round the size that it was chosen for,
+/// or from where an entry stops being near. So with all such sizes here, no variant can lie between two
+/// neighbours that agree.
 std::set<std::int64_t> landmarks(const Workload& workload, Device device) {
   std::set<std::int64_t> sizes(standard_batch_sizes.begin(), standard_batch_sizes.end());
+  sizes.insert(std::max<std::int64_t>(workload.last_exact_batch(device), 1));
   for (const std::int64_t key : workload.keys_in_files(device))
     sizes.insert({key / 2, key, 2 * std::min(key, large_batch_size)});
   return sizes;
@@ -76,6 +78,9 @@ class Explorer {
 std::vector<detail::Trace> reachable_variants(const Workload& workload, Device device, std::int64_t max_m,
                                               const std::set<std::string>& host_options) {
   Explorer explorer(workload, device, max_m, host_options);
+  const std::int64_t last_exact = std::min(workload.last_exact_batch(device), max_m);
+  for (std::int64_t m = 1; m <= last_exact; m += 2 * alignment_period)
+    explorer.visit_around(m + alignment_period);
   std::int64_t previous = 0;
   for (const std::int64_t m : landmarks(workload, device)) {
     if (m > max_m) break;

@@ -233,6 +233,9 @@ struct OperationDescription {
   OnDevice<bool, const Knobs&> allows = {};
   /// A cost model: the default, where no file gives a config. Knobs left out have their first values.
   OnDevice<Config> default_config = {};
+  /// A config's time in any unit, or 0 on a device for which it has none. With it, a call takes what is best
+  /// for its exact batch size, among at most 24 of the tuned winners and of the defaults for other sizes.
+  OnDevice<double, const Knobs&> estimate = {};
   /// Where the search starts, likeliest first, in place of all the combinations.
   OnDevice<std::vector<Config>> candidates = {};
   /// What it tries next to a config that did well. With no `candidates`, each knob's other values by default.
