@@ -112,6 +112,19 @@ TensorView TensorView::t() const {
   return result;
 }
 
+TensorView TensorView::permute(const std::vector<int>& order) const {
+  constexpr std::array<int, Shape::max_rank> axes = {0, 1, 2, 3, 4};
+  if (!std::ranges::is_permutation(order, std::span(axes).first(rank())))
+    throw InputError(
+        fmt::format("permute: the order must name each of the tensor's {} axes once, from 0", rank()));
+  TensorView result = *this;
+  for (int axis = 0; axis < rank(); ++axis) {
+    result.shape_[axis] = shape_[order[axis]];
+    result.strides_[axis] = strides_[order[axis]];
+  }
+  return result;
+}
+
 TensorView TensorView::slice(int axis, std::int64_t begin, std::int64_t end) const {
   if (axis < 0 || axis >= rank()) {
     throw InputError(fmt::format("slice: a {} tensor has no axis {}", shape_.to_string(), axis));

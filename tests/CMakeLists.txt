@@ -30,6 +30,17 @@ if(EXISTS ${TILEWRIGHT_TEST_UPSTREAM_CONFIGS})
 endif()
 catch_discover_tests(tilewright-tests PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ${environment})
 
+add_library(tilewright_mistakes OBJECT dsl/mistakes.cpp) # With no mistake chosen, it compiles.
+target_link_libraries(tilewright_mistakes PRIVATE tilewright)
+function(add_mistake mistake message)
+  add_test(NAME "the C++ compiler explains ${mistake}"
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${mistake} -I${PROJECT_BINARY_DIR}/include
+                   ${CMAKE_CURRENT_SOURCE_DIR}/dsl/mistakes.cpp)
+  set_tests_properties("the C++ compiler explains ${mistake}" PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+endfunction()
+add_mistake(TOO_FEW "one argument for each parameter")
+add_mistake(TOO_MANY "one argument for each parameter")
+
 foreach(folder IN ITEMS compiler runtime simulator tuner)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -224,6 +224,12 @@ Tile& operator+=(Tile& left, const Operand& right) { return update(left, operato
 Tile& operator-=(Tile& left, const Operand& right) { return update(left, operator-, right); }
 Tile& operator*=(Tile& left, const Operand& right) { return update(left, operator*, right); }
 Tile& operator/=(Tile& left, const Operand& right) { return update(left, operator/, right); }
+Tile& operator%=(Tile& left, const Operand& right) { return update(left, operator%, right); }
+Tile& operator&=(Tile& left, const Operand& right) { return update(left, operator&, right); }
+Tile& operator|=(Tile& left, const Operand& right) { return update(left, operator|, right); }
+Tile& operator^=(Tile& left, const Operand& right) { return update(left, operator^, right); }
+Tile& operator<<=(Tile& left, const Operand& right) { return update(left, operator<<, right); }
+Tile& operator>>=(Tile& left, const Operand& right) { return update(left, operator>>, right); }
 
 Tile operator==(const Operand& left, const Operand& right) { return compare("==", 1, 0, {left, right}); }
 Tile operator!=(const Operand& left, const Operand& right) { return compare("!=", 13, 1, {left, right}); }

@@ -152,7 +152,19 @@ Tile concatenate(const std::vector<Tile>& tiles, int axis, Where where) {
 
 Tile Tile::reshape(const Shape& shape, Where where) const {
   Tracer& tracer = Tracer::current();
-  return tracer.tile(detail::reshape(tracer.use(*this, where), shape, where));
+  const ValueId value = tracer.use(*this, where);
+  Shape whole = shape;
+  if (std::ranges::count(shape, -1) == 1) {
+    const auto axis = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
+    whole[axis] = 1;
+    check_tile_shape(whole, "reshape", where);
+    const Shape& from = tracer.type(value).shape;
+    if (from.size() % whole.size() != 0)
+      fail(where, "reshape: no extent in place of -1 gives {} the {} elements of {}", shape.to_string(),
+           from.size(), from.to_string());
+    whole[axis] = from.size() / whole.size();
+  }
+  return tracer.tile(detail::reshape(value, whole, where));
 }
 
 Tile Tile::unsqueeze(int axis, Where where) const {
@@ -197,8 +209,23 @@ Tile dot(const Tile& left, const Tile& right, Precision precision, Where where) 
   const ValueId b = tracer.use(right, where);
   const Type a_type = tracer.type(a);
   const Type b_type = tracer.type(b);
+  if (a_type.shape.rank() == 3 && b_type.shape.rank() == 3 && a_type.shape[0] == b_type.shape[0]) {
+    constexpr std::int64_t most_dots = 64;
+    if (a_type.shape[0] > most_dots)
+      fail(where, "dot: a batch of {} is past the limit of {}; loop over it", a_type.shape[0], most_dots);
+    std::vector<Tile> products;
+    for (std::int64_t i = 0; i < a_type.shape[0]; ++i) {
+      const auto matrix = [&](const Tile& all) {
+        return all.slice(0, i, i + 1, where).reshape({all.shape()[1], -1}, where);
+      };
+      products.push_back(dot(matrix(left), matrix(right), precision, where).unsqueeze(0, where));
+    }
+    return concatenate(products, 0, where);
+  }
   if (a_type.shape.rank() != 2 || b_type.shape.rank() != 2) {
-    fail(where, "dot: both tiles must have two axes: the left tile is {} and the right is {}",
+    fail(where,
+         "dot: both tiles must have two axes, or three and the same batch: the left tile is {} and the right "
+         "is {}",
          a_type.shape.to_string(), b_type.shape.to_string());
   }
   if (a_type.shape[1] != b_type.shape[0]) {

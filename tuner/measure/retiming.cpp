@@ -61,7 +61,9 @@ double bytes_held(const TimedFile& file) {
   return (2 * largest) + (150e6 * static_cast<double>(file.size()));
 }
 
-bool is_waiting(const RetimedEntry& row) { return row.is_runnable() && (!row.microseconds || row.is_slower()); }
+bool is_waiting(const RetimedEntry& row) {
+  return row.is_runnable() && (!row.microseconds || row.is_slower());
+}
 
 /// Takes a file's rows one after another. They share their weights.
 class FileTimer {
@@ -99,7 +101,8 @@ class FileTimer {
   std::deque<RetimedEntry*> waiting_;
 };
 
-/// Making operands takes longer than timing them, so it is done for `at_once` files together, between timings.
+/// Making operands takes longer than timing them, so it is done for `at_once` files together, between
+/// timings.
 void time_waiting(std::vector<TimedFile>& files, const Stream& stream, int at_once) {
   const Device device = stream.device();
   const auto room = static_cast<double>(

@@ -13,6 +13,10 @@
 #include "tilewright/detail/parameter.h"
 
 namespace tilewright {
+namespace detail {
+template <std::size_t Count, typename... Given>
+concept miscounts = ((std::same_as<Given, std::source_location> ? 0U : 1U) + ... + 0U) != Count;
+}
 
 /// Each parameter of the function is one of three things:
 /// - a `View`, which is given a `TensorView` or a `ViewArgument`;
@@ -47,6 +51,19 @@ class Kernel {
                   const detail::ArgumentFor<Parameters>&... arguments,
                   std::source_location where = std::source_location::current()) const {
     bind(options, arguments..., where).launch(stream);
+  }
+
+  // These only explain a wrong number of arguments.
+  template <typename... Given>
+    requires detail::miscounts<sizeof...(Parameters), Given...>
+  Call bind(const LaunchOptions& /*options*/, const Given&... /*arguments*/) const {
+    static_assert(sizeof...(Given) == sizeof...(Parameters),
+                  "After the LaunchOptions, give one argument for each parameter of the kernel's function.");
+  }
+  template <typename... Given>
+    requires detail::miscounts<sizeof...(Parameters), Given...>
+  void operator()(const Stream& /*stream*/, const LaunchOptions& options, const Given&... arguments) const {
+    bind(options, arguments...);
   }
 
  private:

@@ -34,6 +34,12 @@ Tile& operator+=(Tile& left, const Operand& right);
 Tile& operator-=(Tile& left, const Operand& right);
 Tile& operator*=(Tile& left, const Operand& right);
 Tile& operator/=(Tile& left, const Operand& right);
+Tile& operator%=(Tile& left, const Operand& right);
+Tile& operator&=(Tile& left, const Operand& right);
+Tile& operator|=(Tile& left, const Operand& right);
+Tile& operator^=(Tile& left, const Operand& right);
+Tile& operator<<=(Tile& left, const Operand& right);
+Tile& operator>>=(Tile& left, const Operand& right);
 
 Tile operator==(const Operand& left, const Operand& right);
 Tile operator!=(const Operand& left, const Operand& right);
@@ -85,7 +91,7 @@ Tile fast_tanh(const Operand& operand);
 enum class Precision : std::uint8_t { exact, tf32 };
 
 /// [M, K] times [K, N]: f32 for floats, i32 for i8. `acc += dot(a, b)` and `acc += dot(a, b) * scale`
-/// each become one operation.
+/// each become one operation. With a third axis in front of both, it is one dot for each of that.
 Tile dot(const Tile& left, const Tile& right, Precision precision = Precision::exact,
          Where where = Where::current());
 

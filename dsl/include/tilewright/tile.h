@@ -60,7 +60,8 @@ class Tile {
   Tile permute(const std::vector<int>& order, Where where = Where::current()) const;
   /// The last two axes swapped.
   Tile t(Where where = Where::current()) const;
-  /// The same elements, in row-major order, in another shape.
+  /// The same elements, in row-major order, in another shape. One extent may be -1, for what the others
+  /// leave.
   Tile reshape(const Shape& shape, Where where = Where::current()) const;
   /// With an axis of extent 1 inserted before `axis`.
   Tile unsqueeze(int axis, Where where = Where::current()) const;

@@ -30,6 +30,8 @@ class TensorView {
 
   /// The last two axes swapped.
   TensorView t() const;
+  /// Axis i of the result is axis `order[i]` of this view.
+  TensorView permute(const std::vector<int>& order) const;
   /// The elements `begin` to `end` (exclusive) of one axis.
   TensorView slice(int axis, std::int64_t begin, std::int64_t end) const;
 
