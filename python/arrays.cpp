@@ -232,7 +232,7 @@ Stream Arrays::stream() const {
 }
 
 void Arrays::finish(const Stream& stream) const {
-  for (const nb::handle tensor : written_tensors_) pytorch::mark_written(tensor);
+  if (!written_tensors_.empty()) pytorch::mark_written(written_tensors_);
   if (!is_read_on_another_stream_) return;
   const nb::gil_scoped_release unlocked;
   stream.synchronize();

@@ -186,10 +186,15 @@ void Checker::require_plain(nb::handle tensor) const {
   }
 }
 
-void mark_written(nb::handle tensor) {
-  const nb::object argument =
-      names().increments_several ? owned(PyTuple_Pack(1, tensor.ptr())) : nb::borrow(tensor);
-  owned(PyObject_CallOneArg(names().increment_version.ptr(), argument.ptr()));
+void mark_written(std::span<const nb::handle> tensors) {
+  if (!names().increments_several) {
+    for (const nb::handle tensor : tensors) names().increment_version(tensor);
+    return;
+  }
+  const nb::object all = owned(PyTuple_New(std::ssize(tensors)));
+  for (Py_ssize_t i = 0; const nb::handle tensor : tensors)
+    PyTuple_SET_ITEM(all.ptr(), i++, tensor.inc_ref().ptr());
+  names().increment_version(all);
 }
 
 }  // namespace tilewright::python::pytorch

@@ -5,6 +5,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <span>
+
 namespace tilewright::python::pytorch {
 
 /// Whether a tracer, a mode or autograd follows a call with these, or one is more than its memory.
@@ -28,6 +30,6 @@ class Checker {
 };
 
 /// So that autograd notices, if it had saved the tensor.
-void mark_written(nanobind::handle tensor);
+void mark_written(std::span<const nanobind::handle> tensors);
 
 }  // namespace tilewright::python::pytorch

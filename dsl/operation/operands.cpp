@@ -214,9 +214,10 @@ Operands OperationPlan::check(Device device, std::span<const OperandArgument> vi
 
 bool OperationPlan::has_work(const Operands& checked) const {
   bool has_outputs = false;
-  for (std::size_t i = operands.size(); i-- > 0 && description.operands[i].role != Role::input;) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
     const std::optional<TensorView>& view = checked.views_[i];
-    if (!view || description.operands[i].role == Role::scratch) continue;
+    if (const Role role = description.operands[i].role; !view || role == Role::input || role == Role::scratch)
+      continue;
     if (std::ranges::count(view->shape(), 0) == 0) return true;
     has_outputs = true;
   }

@@ -1,6 +1,7 @@
 // A kernel: a C++ function that is traced and compiled once for each specialisation, then launched.
 #pragma once
 
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <source_location>
@@ -59,6 +60,7 @@ class Kernel {
   Call bind(const LaunchOptions& /*options*/, const Given&... /*arguments*/) const {
     static_assert(sizeof...(Given) == sizeof...(Parameters),
                   "After the LaunchOptions, give one argument for each parameter of the kernel's function.");
+    std::abort();  // It never compiles.
   }
   template <typename... Given>
     requires detail::miscounts<sizeof...(Parameters), Given...>

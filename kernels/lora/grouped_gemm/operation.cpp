@@ -66,8 +66,8 @@ std::vector<double> stacked_addresses(const Sizes& sizes) {
 }
 
 OperandDescription module_output(int module) {
-  return output(std::string(out_names.at(module).text()), {"M", out_widths.at(module).text().data()},
-                like("x"))
+  return output(std::string(out_names.at(module).text()),
+                {"M", std::string(out_widths.at(module).text()).c_str()}, like("x"))
       .optional([=](const Sizes& sizes) { return module < sizes.size("modules"); })
       .may_replace("x");
 }

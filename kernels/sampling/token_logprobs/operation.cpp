@@ -46,9 +46,9 @@ std::vector<double> starts(const Sizes& sizes) {
 
 std::vector<double> requested_ids(const Sizes& sizes) {
   const std::int64_t vocabulary = sizes.size("vocab");
-  std::vector<double> all;
-  for (std::int64_t i = 0; i < sizes.size("requests"); ++i)
-    all.push_back(static_cast<double>(vocabulary - 1 - (i * 7919 % vocabulary)));
+  std::vector<double> all(sizes.size("requests"));
+  for (std::int64_t i = 0; i < std::ssize(all); ++i)
+    all[i] = static_cast<double>(vocabulary - 1 - (i * 7919 % vocabulary));
   return all;
 }
 
