@@ -60,26 +60,28 @@ const Value& remembered(const Problem& problem, Make make) {
   return values.emplace(problem, std::move(made)).first->second;
 }
 
-/// Null if the operation has no estimate for the device. A list of `winners` is known by its address.
-const Shortlist* shortlist(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
+bool has_estimate(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device) {
+  if (!plan.description.estimate) return false;
+  const Problem problem = problem_of(plan, sizes, device, 1);
+  return remembered<bool>(problem, [&] {
+    const Sizes usual = plan.sizes_with(problem.values);
+    return plan.description.estimate(usual, plan.default_knobs(usual, device), device) > 0;
+  });
+}
+
+/// For an operation that `has_estimate`. A list of `winners` is known by its address.
+const Shortlist& shortlist(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
                            bool with_host_options, std::span<const FileEntry* const> winners = {}) {
-  if (!plan.description.estimate) return nullptr;
   Problem problem = problem_of(plan, sizes, device, 1, with_host_options);
-  problem.generation = winners.empty() ? 0 : reinterpret_cast<std::uintptr_t>(winners.data());
-  return remembered<std::unique_ptr<Shortlist>>(
-             problem,
-             [&]() -> std::unique_ptr<Shortlist> {
-               const Sizes usual = plan.sizes_with(problem.values);
-               if (!(plan.description.estimate(usual, plan.default_knobs(usual, device), device) > 0))
-                 return nullptr;
-               return std::make_unique<Shortlist>(plan, usual, device, winners);
-             })
-      .get();
+  problem.generation = reinterpret_cast<std::uintptr_t>(winners.data());
+  return remembered<Shortlist>(
+      problem, [&] { return Shortlist(plan, plan.sizes_with(problem.values), device, winners); });
 }
 
 Knobs model_choice(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
                    std::int64_t m, bool with_host_options = false) {
-  if (const Shortlist* list = shortlist(plan, sizes, device, with_host_options)) return list->choose(m).knobs;
+  if (has_estimate(plan, sizes, device))
+    return shortlist(plan, sizes, device, with_host_options).choose(m).knobs;
   const Problem problem = problem_of(plan, sizes, device, standard_batch_size_for(m), with_host_options);
   return remembered<Knobs>(problem,
                            [&] { return plan.default_knobs(plan.sizes_with(problem.values), device); });
@@ -135,17 +137,19 @@ FileEntries read_entries(const OperationPlan& plan, const Sizes& sizes, const De
     }
     all.reaches.push_back({gain_of(row), row.measurement.has_value()});
   }
-  const bool has_estimate = !all.entries.empty() && shortlist(plan, sizes, device, false) != nullptr;
   for (std::size_t i = 0; const FileEntry& entry : all.entries) {
     FileEntries::Reach& reach = all.reaches[i++];
     if (!reach.was_timed) continue;
+    if (!has_estimate(plan, sizes, device)) {
+      reach.last_m = last_batch_size(plan, sizes, device, entry);
+      continue;
+    }
     const bool is_hidden =
         std::ranges::any_of(std::span(all.entries).first(i - 1), [&](const FileEntry& earlier) {
           return earlier.key == entry.key ||
                  (entry.is_stand_in && !earlier.is_stand_in && earlier.is_near(entry.key));
         });
-    if (!has_estimate) reach.last_m = last_batch_size(plan, sizes, device, entry);
-    if (has_estimate && !is_hidden && reach.gain == Gain::clear) all.winners.push_back(&entry);
+    if (!is_hidden && reach.gain == Gain::clear) all.winners.push_back(&entry);
   }
   return all;
 }
@@ -181,7 +185,7 @@ std::optional<Choice> file_choice(const OperationPlan& plan, const Sizes& sizes,
   if (best != nullptr && !yields_to_model(reach->gain, best->key, m)) choice = {best->knobs, best};
   // An entry that was not timed here is its author's word for all the sizes near it.
   if (!all.winners.empty() && !(choice && (best->key == m || !reach->was_timed)))
-    choice = shortlist(plan, sizes, device, false, all.winners)->choose(m);
+    choice = shortlist(plan, sizes, device, false, all.winners).choose(m);
   return choice && plan.allows(sizes, choice->knobs, device) ? choice : std::nullopt;
 }
 
@@ -213,8 +217,7 @@ Knobs OperationPlan::modelled(const Sizes& sizes, const DeviceProperties& device
 }
 
 std::int64_t OperationPlan::last_exact_batch(const Sizes& sizes, const DeviceProperties& device) const {
-  return shortlist(*this, sizes_to_choose_for(sizes), device, false) != nullptr ? Shortlist::largest_batch
-                                                                                : 0;
+  return has_estimate(*this, sizes_to_choose_for(sizes), device) ? Shortlist::largest_batch : 0;
 }
 
 std::vector<std::int64_t> OperationPlan::landmarks_in_files(const Sizes& sizes, Device device) const {

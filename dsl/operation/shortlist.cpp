@@ -71,14 +71,15 @@ std::vector<Shortlist::Option> Shortlist::defaults() const {
 
 void Shortlist::add_most_useful(std::vector<Option> pool, int count) {
   const std::vector<std::int64_t> samples = sampled_batch_sizes();
+  constexpr double log_of_never = 1e3;  // Finite, so that gains can be added up.
   const auto log_times = [&](const Option& option) {
-    constexpr double of_never = 1e3;
     std::vector<double> all(samples.size());
-    std::ranges::transform(samples, all.begin(),
-                           [&](std::int64_t m) { return std::min(std::log(time_of(option, m)), of_never); });
+    std::ranges::transform(samples, all.begin(), [&](std::int64_t m) {
+      return std::min(std::log(time_of(option, m)), log_of_never);
+    });
     return all;
   };
-  std::vector<double> best(samples.size(), 1e3);
+  std::vector<double> best(samples.size(), log_of_never);
   const auto take = [&](const std::vector<double>& times) {
     std::ranges::transform(best, times, best.begin(), [](double a, double b) { return std::min(a, b); });
   };

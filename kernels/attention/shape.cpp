@@ -33,13 +33,13 @@ int AttentionShape::stages_that_fit(const DeviceProperties& device, const Knobs&
       is_amd || knobs.block_h >= 64 ? knobs.block_n : std::max(knobs.block_n, 16 * knobs.num_warps);
   const bool share_a_buffer = values_in_keys && !is_amd && rows == knobs.block_n && value_size % 128 == 0;
   const std::int64_t depth = round_up(key_size, 16);
-  const std::int64_t values = share_a_buffer ? 0 : rows * round_up(value_size, 16 * knobs.num_warps);
+  const std::int64_t values = share_a_buffer ? 0 : round_up(value_size, 16 * knobs.num_warps);
   const std::int64_t weights = std::int64_t{std::max(knobs.block_h, 16)} * knobs.block_n;
   // The loop of the scores. The values travel beside the keys, as if those were wider.
   const int stages =
       DotLoop{.rows = 0,
               .columns = static_cast<int>(rows),
-              .step_bytes = static_cast<int>(depth + values / rows) * element_bytes,
+              .step_bytes = static_cast<int>(depth + values) * element_bytes,
               .num_warps = 1,
               .held_bytes = static_cast<int>(std::max(knobs.block_h, 16) * depth + weights) * element_bytes +
                             reduction_bytes}

@@ -113,12 +113,8 @@ std::optional<fs::path> find_in(const fs::path& directory, const std::string& na
 
 std::string describe_miss(const std::string& name) {
   std::vector<fs::path> files;
-  for (const fs::path& directory : config_directories()) {
-    std::vector<fs::path> folders = {directory};
-    for (const auto& [version, folder] : version_folders(directory)) folders.push_back(folder);
-    for (const fs::path& folder : folders) {
-      for (fs::path& file : config_files_in(folder)) files.push_back(std::move(file));
-    }
+  for (const fs::path& folder : searched_folders()) {
+    for (fs::path& file : config_files_in(folder)) files.push_back(std::move(file));
   }
   std::string text = fmt::format(
       "there is no config file {}, so a cost model chooses. `tilewright tune` writes one. Other missing "
@@ -192,7 +188,9 @@ std::vector<StoredTable> find_config_tables(const std::string& name, const std::
     tables.push_back(file.preferred());
     if (tables.back().rows.empty()) break;
   }
-  if (tables.empty()) detail::warn_once("no config ", describe_miss(name));
+  // Describing a miss lists every folder, so only the one that is shown is described.
+  static std::atomic_flag has_missed;
+  if (tables.empty() && !has_missed.test_and_set()) detail::warn_once("no config ", describe_miss(name));
   return tables;
 }
 

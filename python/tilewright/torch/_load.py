@@ -142,10 +142,6 @@ class _Function:
             shape = [sizes[each] if each in sizes else _evaluate(each, sizes) for each in extents]
             if leading is not None and name in self._merging:
                 shape[:1] = leading
-            if not like and not isinstance(
-                named.get(self._type_names.get(name, ""), torch.int8), torch.dtype
-            ):
-                raise TypeError(f"{self._name} allocates {name}, and takes only its type: {name}_dtype")
             if like:
                 source = results[like] if like in results else named[like]
                 if source is None:
@@ -153,6 +149,8 @@ class _Function:
                 dtype = source.dtype
             else:
                 dtype = named[self._type_names[name]] if len(types) > 1 else _DTYPES[types[0]]
+                if not isinstance(dtype, torch.dtype):
+                    raise TypeError(f"{self._name} allocates {name}, and takes only its type: {name}_dtype")
             results[name] = first.new_empty(shape, dtype=dtype)
         return results
 
