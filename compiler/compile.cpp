@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "compiler/codegen/emit.h"
+#include "compiler/gpu/ir/dialect.h"
 #include "compiler/pipeline.h"
 #include "compiler/report.h"
 #include "compiler/tile/dialect.h"
@@ -45,7 +46,7 @@ void run_with_large_stack(function_ref<void()> work) {
   pthread_attr_destroy(&attributes);
 }
 
-Status compile(const Request& request, Result& result) {
+Status compile(const Request& request, Result& result, bool is_frugal = false) {
   const Target* target = find_target(request.target);
   if (target == nullptr) {
     const auto names = llvm::map_range(all_targets(), [](const Target& known) { return known.name; });
@@ -74,6 +75,7 @@ Status compile(const Request& request, Result& result) {
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(request.ir, &context);
   if (!module) return Status::internal;
   (*module)->setAttr(target_attribute, StringAttr::get(&context, target->name));
+  if (is_frugal) (*module)->setAttr(gpu::frugal_attribute, UnitAttr::get(&context));
   PassManager passes(&context);
   passes.enableVerifier(false);  // Our own passes verify what they leave. For MLIR's it costs too much.
   build_pipeline(passes, target->gpu != nullptr, request.stage);
@@ -84,7 +86,13 @@ Status compile(const Request& request, Result& result) {
                                                              ? LLVM::DIEmissionKind::DebugDirectivesOnly
                                                              : LLVM::DIEmissionKind::LineTablesOnly}));
   }
-  if (failed(passes.run(*module))) return failure_status(*module);
+  if (failed(passes.run(*module))) {
+    // Only once all is placed is it known whether the rings left room for the rest.
+    if (failure_status(*module) != Status::too_large || !(*module)->hasAttr(gpu::generous_attribute))
+      return failure_status(*module);
+    result = {};
+    return compile(request, result, /*is_frugal=*/true);
+  }
   result.launch = recorded_launch(*module);
   if (request.stage < Stage::llvm) {
     llvm::raw_string_ostream stream(result.output);

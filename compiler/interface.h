@@ -40,7 +40,13 @@ struct TensorMap {
   std::vector<HostValue> extents;
   std::vector<HostValue> strides;  ///< In elements; the first is always 1.
   std::vector<int> box;
-  int swizzle_bytes = 0;  ///< 0, 32, 64 or 128.
+  int swizzle_bytes = 0;    ///< 0, 32, 64 or 128.
+  bool is_trimmed = false;  ///< The box has only the rows that whole boxes leave over, if they leave any.
+  int rows_before = 0;      ///< The map starts so many steps of its second dimension before the base.
+
+  int box_extent(std::size_t axis, std::int64_t extent) const {
+    return is_trimmed && axis == 1 && extent % box[1] != 0 ? static_cast<int>(extent % box[1]) : box[axis];
+  }
 
   bool operator==(const TensorMap&) const = default;
 };

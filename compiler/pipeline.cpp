@@ -70,6 +70,8 @@ constexpr std::array steps = {
          Machines::all, Stage::tile},
     Step{"gpu-form-clusters", "Share the steps of a loop among the blocks of a cluster",
          on_kernels<gpu::form_clusters>, Machines::gpu, Stage::gpu},
+    Step{"gpu-version-loops", "Write a loop out for each way that its weights could lie",
+         on_kernels<gpu::version_loops>, Machines::gpu, Stage::gpu},
     Step{"gpu-classify-accesses", "Find how each load and store meets memory",
          on_kernels<gpu::classify_accesses>, Machines::gpu, Stage::gpu},
     Step{"gpu-stage-operands", "Put the operands of dots in shared memory", on_kernels<gpu::stage_operands>,

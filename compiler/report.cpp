@@ -47,6 +47,8 @@ void record_launch(ModuleOp module, const LaunchInfo& launch) {
         {"strides", encode(builder, map.strides)},
         {"box", builder.getDenseI32ArrayAttr(map.box)},
         {"swizzle_bytes", builder.getI64IntegerAttr(map.swizzle_bytes)},
+        {"rows_before", builder.getI64IntegerAttr(map.rows_before)},
+        {"trimmed", builder.getBoolAttr(map.is_trimmed)},
     }));
   }
   module->setAttr(launch_attribute, builder.getDictionaryAttr({
@@ -79,7 +81,9 @@ LaunchInfo recorded_launch(ModuleOp module) {
                                   .extents = host_values(map, "extents"),
                                   .strides = host_values(map, "strides"),
                                   .box = map.getAs<DenseI32ArrayAttr>("box").asArrayRef().vec(),
-                                  .swizzle_bytes = static_cast<int>(number(map, "swizzle_bytes"))});
+                                  .swizzle_bytes = static_cast<int>(number(map, "swizzle_bytes")),
+                                  .is_trimmed = map.getAs<BoolAttr>("trimmed").getValue(),
+                                  .rows_before = static_cast<int>(number(map, "rows_before"))});
   }
   return launch;
 }

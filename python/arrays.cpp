@@ -44,7 +44,12 @@ constexpr auto element_codes = std::to_array<ElementCode>({{10, 8, e4m3fn},
                                                            {6, 8, boolean},
                                                            {11, 8, e4m3fnuz},
                                                            {12, 8, e5m2},
-                                                           {13, 8, e5m2fnuz}});
+                                                           {13, 8, e5m2fnuz},
+                                                           {0, 16, i16},
+                                                           {1, 8, u8},
+                                                           {1, 16, u16},
+                                                           {1, 32, u32},
+                                                           {1, 64, u64}});
 
 DType dtype_of(nb::dlpack::dtype type) {
   for (const auto& [code, bits, dtype] : element_codes) {

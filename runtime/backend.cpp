@@ -28,4 +28,11 @@ void check_launch(const Stream& stream, const DeviceBackend& device, const std::
   }
 }
 
+void remark_on_spills(int spilled_bytes, std::vector<std::string>& remarks) {
+  if (spilled_bytes <= 0) return;
+  remarks.push_back(fmt::format(
+      "each thread spills {} B of registers to memory; use smaller tiles, more warps or less unrolling",
+      spilled_bytes));
+}
+
 }  // namespace tilewright::detail

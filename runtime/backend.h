@@ -27,7 +27,12 @@ struct KernelImage {
   std::string assembler;  ///< The tool that made `binary` from `assembly`, and its version.
   std::string assembly;   ///< PTX, for a driver that rejects `binary`. Empty for other GPUs and the CPU.
   std::string binary;     ///< A cubin, an AMD code object, or a shared object.
+  /// As `ptxas` has just reported them. The cache does not keep them, since the driver says the same.
+  int registers = KernelReport::unknown;
+  int spilled_bytes = KernelReport::unknown;
 };
+
+void remark_on_spills(int spilled_bytes, std::vector<std::string>& remarks);
 
 class GraphBackend {
  public:

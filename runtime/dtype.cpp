@@ -148,6 +148,11 @@ constexpr std::array descriptions = {
     native<float, to_f32>("f32", {"float32", "float", "fp32"}),
     small_float<e4m3fnuz_format>("e4m3fnuz", {"float8_e4m3fnuz"}),
     small_float<e5m2fnuz_format>("e5m2fnuz", {"float8_e5m2fnuz"}),
+    native<std::int16_t>("i16", {"int16", "short"}),
+    native<std::uint8_t>("u8", {"uint8"}),
+    native<std::uint16_t>("u16", {"uint16"}),
+    native<std::uint32_t>("u32", {"uint32"}),
+    native<std::uint64_t>("u64", {"uint64"}),
 };
 
 [[noreturn]] void throw_invalid(DType dtype) {
@@ -164,7 +169,9 @@ const Description& describe(DType dtype) {
 
 int size_in_bytes(DType dtype) { return describe(dtype).bytes; }
 
-bool is_floating(DType dtype) { return dtype != boolean && dtype != i8 && dtype != i32 && dtype != i64; }
+bool is_floating(DType dtype) { return dtype >= e4m3fn && dtype <= e5m2fnuz; }
+
+bool is_unsigned(DType dtype) { return dtype >= u8; }
 
 std::string_view name_of(DType dtype) { return describe(dtype).name; }
 

@@ -11,6 +11,9 @@ namespace tilewright::compiler::gpu {
 class Instructions;
 class Threads;
 
+/// The most rows that TMA copies at once.
+constexpr int64_t max_box_rows = 256;
+
 struct DotShape {
   std::array<int64_t, 2> result;
   int64_t depth;
@@ -18,7 +21,7 @@ struct DotShape {
   int warps;
   bool scaled;
   bool tf32;
-  bool chained;  ///< Some dot of the kernel feeds another, so rows are best kept whole within a warp.
+  bool chained;  ///< Some left operand is in registers, so rows are best kept whole within a warp.
   tile::Hints hints = {};
 };
 

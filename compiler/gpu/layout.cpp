@@ -163,6 +163,20 @@ Layout Layout::with_axes_swapped(int first, int second) const {
   });
 }
 
+std::optional<Layout> Layout::regrouped(int axis) const {
+  Digits registers = registers_, lanes = lanes_;
+  const auto pair = std::ranges::find(registers, Digit{2, axis, 1});
+  if (lanes.empty() || lanes.front() != Digit{4, axis, 2} || pair == registers.end() ||
+      pair + 1 == registers.end())
+    return std::nullopt;
+  Digit& groups = pair[1];
+  if (groups.axis != axis || groups.stride != 8 || groups.size % 4 != 0) return std::nullopt;
+  pair->size = 8;
+  groups = {groups.size / 4, axis, 32};
+  lanes.front().stride = 8;
+  return Layout(registers, lanes, warps_);
+}
+
 bool Layout::is_replicated() const {
   return std::ranges::any_of(all_digits(), [](const Digit& digit) { return digit.axis == Digit::no_axis; });
 }

@@ -73,6 +73,10 @@ class Layout {
   /// Likewise for the `extent` elements from `begin` on along an axis. What the registers hold beyond them
   /// becomes padding.
   std::optional<Layout> sliced(int axis, std::int64_t begin, std::int64_t extent) const;
+  /// A matrix fragment gives four lanes two of every 8 elements along the axis. This gives them 8 of
+  /// every 32.
+  std::optional<Layout> regrouped(int axis) const;
+
   /// Whether several threads hold the same elements.
   bool is_replicated() const;
 

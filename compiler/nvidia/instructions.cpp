@@ -71,7 +71,16 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     const bool has_spare_registers =
         generation_.is_hopper() && sums.peak == 0 && blocks * warps <= 2 * group_warps;
     const bool is_alone = computing_registers_ > 0 || has_spare_registers;
-    if (is_alone || two_fit) function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(is_alone ? 1 : 2));
+    // A lone dot waits while its operand is worked out, so it needs other blocks beside it.
+    const int64_t crowd =
+        sums.lone_operand == 0
+            ? 0
+            : std::min<int64_t>(
+                  blocks,
+                  registers_a_block / (warps * warp_size *
+                                       llvm::alignTo(sums.peak + sums.lone_operand + other_registers, 8)));
+    if (const int64_t resident = is_alone ? 1 : std::max<int64_t>(crowd, two_fit ? 2 : 0); resident > 0)
+      function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(static_cast<int>(resident)));
     return warps * warp_size;
   }
 
@@ -100,10 +109,50 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     run(once("prefetch.tensormap [$0];"), {function.getArgument(index)});
   }
 
+  Value processor_id() override {
+    return code_.intrinsic("llvm.nvvm.read.ptx.sreg.smid", code_.getI32Type());
+  }
+
+  void write_tensor_map(const gpu::DeviceMap& map, Value draft, Value address) override {
+    const Value word = code_.add(draft, code_.mul(threads_.partition.lane, 4));
+    gpu::store_packet(code_, gpu::SharedAddress{word}.pointer(code_), {code_.i32(0)});
+    warp_barrier();
+    const auto replace = [&](StringRef field, int bits, const std::string& rest, Value input = {}) {
+      run(once(
+              llvm::formatv("tensormap.replace.tile.{0}.shared::cta.b1024.b{1} [$0], {2};", field, bits, rest)
+                  .str()),
+          input ? Values{draft, input} : Values{draft});
+    };
+    replace("global_address", 64, "$1", map.base);
+    replace("rank", 32, std::to_string(map.box.size() - 1));
+    for (std::size_t axis = 0; axis < map.box.size(); ++axis) {
+      replace("box_dim", 32, llvm::formatv("{0}, {1}", axis, map.box[axis]));
+      replace("global_dim", 32, llvm::formatv("{0}, $1", axis), map.extents[axis]);
+      replace("element_stride", 32, llvm::formatv("{0}, 1", axis));
+      if (axis > 0)
+        replace("global_stride", 64, llvm::formatv("{0}, $1", axis - 1), map.byte_strides[axis - 1]);
+    }
+    replace("elemtype", 32, std::to_string(map.element_bytes / 2));  // The codes of u8, u16, u32 and u64.
+    replace("swizzle_mode", 32, std::to_string(llvm::Log2_32(map.swizzle_bytes) - 4));
+    drain_tensor_maps();
+    run("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [$0], [$1], "
+        "128;",
+        {address, draft});
+    run("fence.proxy.tensormap::generic.acquire.gpu [$0], 128;", {address});
+    warp_barrier();
+  }
+
+  void drain_tensor_maps() override {
+    run("cp.async.bulk.commit_group;");
+    drain_tma_stores();
+    warp_barrier();
+  }
+
   Value thread_id() override { return special_register("tid", 0); }
   Value program_id(int axis) override { return in_programs("ctaid", axis); }
   Value num_programs(int axis) override { return in_programs("nctaid", axis); }
   Value make_uniform(Value word) override { return shuffle("idx", word, 0); }
+  Value hide(Value integer) override { return Ptx{.initial = {integer}}.emit(code_).front(); }
   Value shuffle_xor(Value word, int lanes) override { return shuffle("bfly", word, lanes); }
 
   Value shuffle_up(Value word, int lanes) override { return shuffle("up", word, lanes); }
@@ -140,6 +189,10 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   Value math_function(Operation* op, ValueRange operands) override {
     return special_function(code_, op, operands);
   }
+  Value pair_arithmetic(gpu::PairOperation operation, Type half, Value left, Value right) override {
+    return nvidia::pair_arithmetic(code_, operation, half, left, right);
+  }
+
   bool write_matrices(const Values& values, RankedTensorType tile, gpu::BufferType type,
                       Value buffer) override {
     return generation_.is_hopper() && write_with_stmatrix(threads_, values, tile, type, buffer);
@@ -154,9 +207,11 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   bool reads_operands_itself(gpu::MmaOp mma) const override { return wgmma_for(mma).has_value(); }
   bool can_leave_in_flight(gpu::MmaOp mma) const override {
     const std::optional<WgmmaPlan> plan = wgmma_for(mma);
-    return plan && plan->promoted && plan->is_one_batch() && plan->has_room_for_two_products() &&
+    return plan && plan->is_one_batch() && (!plan->promoted || plan->has_room_for_two_products()) &&
            !tile::is_tile(mma.getLeft());
   }
+  bool adds_in_place(gpu::MmaOp mma) const override { return !wgmma_for(mma).value_or(WgmmaPlan()).promoted; }
+
   Values start_product(gpu::MmaOp mma, const Values& spent) override {
     return start_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), spent);
   }
@@ -188,11 +243,11 @@ class PtxInstructions final : public gpu::ProducerInstructions {
             ".parity.shared.b64 done, [$0], $1; @!done bra again; }",
         {mbarrier, parity});
   }
-  void arrive(Value mbarrier, int announced_bytes) override {
-    const std::string expecting =
-        llvm::formatv("mbarrier.arrive.expect_tx.shared.b64 _, [$0], {0};", announced_bytes);
-    run(once(announced_bytes > 0 ? expecting : "mbarrier.arrive.shared.b64 _, [$0];"), {mbarrier});
+  void arrive(Value mbarrier, Value announced_bytes) override {
+    if (!announced_bytes) return run(once("mbarrier.arrive.shared.b64 _, [$0];"), {mbarrier});
+    run(once("mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;"), {mbarrier, announced_bytes});
   }
+
   void arrive_after_copies(Value mbarrier) override {
     run("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {mbarrier});
   }
@@ -309,8 +364,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   }
 
   Values box_operands(const gpu::TmaBox& box) {
-    Values operands = {code_.add(box.address.base, box.address.offset),
-                       threads_.function.getArgument(threads_.launch.argument_count + box.tensor_map)};
+    Values operands = {code_.add(box.address.base, box.address.offset), box.tensor_map};
     operands.append(box.coordinates);
     return operands;
   }

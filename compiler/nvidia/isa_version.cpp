@@ -9,6 +9,8 @@ namespace {
 
 /// Of those that we emit, only these came after PTX 8.0.
 StringRef version_needed(StringRef instruction, const Target& target) {
+  // Older assemblers know it, but take a stride in other units.
+  if (instruction.contains("tensormap.replace")) return "+ptx85";
   const bool has_fp8 = instruction.contains("e4m3") || instruction.contains("e5m2");
   if (has_fp8 && instruction.starts_with("mma.sync")) return "+ptx84";
   return (has_fp8 && target.name == "sm_89") || instruction.starts_with("st.async") ? "+ptx81" : "";

@@ -26,11 +26,11 @@ Code::Values narrow_pair(Code& code, Value low, Value high, Type to) {
       code, compute(code, text, {high, low}, code.getIntegerType(2 * to.getIntOrFloatBitWidth())), to);
 }
 
-Code::Values widen_pair(Code& code, Value low, Value high, Type from) {
+Code::Values widen_pair(Code& code, Value low, Value high, Type from, Type to) {
   const Value halves = compute(code, "cvt.rn.f16x2." + pair_type(from) + " $0, $1;",
                                gpu::pack(code, {low, high}), code.getI32Type());
   Code::Values pair = gpu::unpack(code, halves, code.getF16Type());
-  for (Value& value : pair) value = convert(code, value, code.getF16Type(), code.getF32Type());
+  for (Value& value : pair) value = convert(code, value, code.getF16Type(), to);
   return pair;
 }
 
@@ -38,14 +38,27 @@ Code::Values widen_pair(Code& code, Value low, Value high, Type from) {
 
 std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& values, Type from, Type to) {
   const bool narrows = from.isF32() && to.isFloat() && !to.isF32();
-  if (!narrows && !(from.isFloat(8) && to.isF32())) return std::nullopt;
+  if (!narrows && !(from.isFloat(8) && (to.isF32() || to.isF16()))) return std::nullopt;
   Code::Values result;
   for (std::size_t i = 0; i < values.size(); i += 2) {
     const Value high = values[std::min(i + 1, values.size() - 1)];
-    result.append(narrows ? narrow_pair(code, values[i], high, to) : widen_pair(code, values[i], high, from));
+    result.append(narrows ? narrow_pair(code, values[i], high, to)
+                          : widen_pair(code, values[i], high, from, to));
   }
   result.truncate(values.size());
   return result;
+}
+
+/// Before Hopper, bf16 has only the fused form.
+Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, Value left, Value right) {
+  constexpr int64_t both = 0x10001, sign = 0x8000;
+  const int64_t one = half.isF16() ? 0x3C00 : 0x3F80;
+  const Code::Values operands =
+      operation == gpu::PairOperation::multiply
+          ? Code::Values{left, right, code.i32(sign * both)}
+          : Code::Values{
+                right, code.i32((one | (operation == gpu::PairOperation::subtract ? sign : 0)) * both), left};
+  return compute(code, "fma.rn." + pair_type(half) + " $0, $1, $2, $3;", operands, code.getI32Type());
 }
 
 Value special_function(Code& code, Operation* op, ValueRange operands) {
@@ -60,6 +73,9 @@ Value special_function(Code& code, Operation* op, ValueRange operands) {
         "ex2", code.binary<arith::MulFOp>(operands[0], code.real(code.getF32Type(), std::numbers::log2e)));
   }
   if (isa<math::RsqrtOp>(op)) return approximate("rsqrt", operands[0]);
+  auto quotient = dyn_cast<arith::DivFOp>(op);
+  if (quotient && bitEnumContainsAll(quotient.getFastmath(), arith::FastMathFlags::arcp))
+    return code.binary<arith::MulFOp>(operands[0], approximate("rcp", operands[1]));
   auto tanh = dyn_cast<math::TanhOp>(op);
   if (tanh && bitEnumContainsAll(tanh.getFastmath(), arith::FastMathFlags::afn))
     return approximate("tanh", operands[0]);

@@ -1,12 +1,14 @@
 // Conversions and maths functions that NVIDIA GPUs have instructions for.
 #pragma once
 
-#include "compiler/scalar/code.h"
+#include "compiler/gpu/lowering/instructions.h"
 
 namespace tilewright::compiler::nvidia {
 
 /// Between f32 and the narrow floats, two at a time. Nothing for other pairs of types.
 std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& values, Type from, Type to);
+/// As in `gpu::Instructions`.
+Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, Value left, Value right);
 /// Null if the operation has no special instruction.
 Value special_function(Code& code, Operation* op, ValueRange operands);
 

@@ -70,12 +70,15 @@ SumRegisters count_sum_registers(gpu::WarpSpecialiseOp specialisation,
   auto change = changes.begin();
   for (auto [mma, plan] : dots) {
     for (; change != changes.end() && change->first <= times.start.at(mma); ++change) kept += change->second;
-    const bool overlaps = can_leave_in_flight(mma) && mma.getAccumulator().getDefiningOp<gpu::MmaOp>();
+    const bool overlaps =
+        plan.promoted && can_leave_in_flight(mma) && mma.getAccumulator().getDefiningOp<gpu::MmaOp>();
     count.peak = std::max(count.peak, kept + plan.registers());
     count.overlapped =
         std::max(count.overlapped, kept + plan.registers() + (overlaps ? plan.accumulators() : 0));
     count.has_one_sum = count.has_one_sum && kept == 0;
   }
+  if (dots.size() == 1 && tile::is_tile(dots[0].first.getLeft()))
+    count.lone_operand = count_of(gpu::layout_of(dots[0].first.getLeft()).registers()) / 2;
   return count;
 }
 

@@ -6,8 +6,10 @@
 namespace tilewright::compiler::nvidia {
 
 struct SumRegisters {
-  int64_t peak = 0;         ///< At any one dot: its own, and those of the sums that are kept across it.
-  int64_t overlapped = 0;   ///< The same, where a second product is in flight too.
+  int64_t peak = 0;        ///< At any one dot: its own, and those of the sums that are kept across it.
+  int64_t overlapped = 0;  ///< The same, where a second product is in flight too.
+  int64_t lone_operand =
+      0;  ///< The registers of the left operand, if the kernel has one dot and keeps it there.
   bool has_one_sum = true;  ///< No sum is kept across another's dot.
 };
 

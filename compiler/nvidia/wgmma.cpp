@@ -106,7 +106,14 @@ class Emitter {
   }
 
   Values start(const Values& spent) {
-    return multiply(0, passes_, 0, reusable(spent, registers_.count()), /*adds=*/false, /*waits=*/false);
+    if (plan_.promoted)
+      return multiply(0, passes_, 0, reusable(spent, registers_.count()), /*adds=*/false, /*waits=*/false);
+    const SmallVector<int> indices = registers_of(0, passes_);
+    const bool adds = !tile::is_zero(mma_.getAccumulator());
+    const Values sums = adds ? gpu::gather(threads_.held(mma_.getAccumulator()), indices) : Values();
+    Values result(registers_.count());
+    gpu::scatter(multiply(0, passes_, 0, sums, adds, /*waits=*/false), indices, result);
+    return result;
   }
 
   Values add(const Values& product) {

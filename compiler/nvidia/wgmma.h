@@ -34,7 +34,8 @@ std::optional<WgmmaPlan> plan_wgmma(const gpu::DotShape& shape);
 /// `last_product` passes temporary registers on from one call to the next.
 gpu::Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
                        gpu::Values& last_product);
-/// The same for a promoted dot of one batch, in two halves. The caller waits for the product between them.
+/// The same for a dot of one batch, in two halves. The caller waits for the product between them. Only a
+/// promoted dot has the second.
 gpu::Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
                         const gpu::Values& spent);
 gpu::Values add_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,

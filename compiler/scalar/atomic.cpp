@@ -12,7 +12,9 @@ LLVM::AtomicBinOp operation_for(tile::Atomic kind, bool floating) {
   if (kind == tile::Atomic::add) return floating ? AtomicBinOp::fadd : AtomicBinOp::add;
   if (kind == tile::Atomic::min) return floating ? AtomicBinOp::fmin : AtomicBinOp::min;
   if (kind == tile::Atomic::max) return floating ? AtomicBinOp::fmax : AtomicBinOp::max;
-  return AtomicBinOp::xchg;
+  constexpr std::array from_exchange = {AtomicBinOp::xchg, AtomicBinOp::_and, AtomicBinOp::_or,
+                                        AtomicBinOp::_xor, AtomicBinOp::umin, AtomicBinOp::umax};
+  return from_exchange[static_cast<int>(kind) - static_cast<int>(tile::Atomic::exchange)];
 }
 
 }  // namespace

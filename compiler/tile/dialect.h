@@ -42,6 +42,8 @@ constexpr StringLiteral near_attribute = "tile.near";
 constexpr StringLiteral unroll_attribute = "tile.unroll";
 constexpr StringLiteral independent_attribute = "tile.independent";
 constexpr StringLiteral split_attribute = "tile.split";
+/// Beside `tile.split`: only for the tiles of a last wave that would leave most multiprocessors idle.
+constexpr StringLiteral last_wave_attribute = "tile.last_wave";
 constexpr StringLiteral side_by_side_attribute = "tile.side_by_side";
 constexpr StringLiteral dependent_attribute = "tile.dependent";
 constexpr StringLiteral constant_attribute = "tile.constant";

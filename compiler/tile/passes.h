@@ -8,6 +8,9 @@ namespace tilewright::compiler::tile {
 /// Folds, removes what is repeated or unused, hoists out of loops, and fuses sums and scales into dots.
 LogicalResult simplify(func::FuncOp kernel);
 
+/// Those of `simplify` that are about loads and stores.
+void add_access_patterns(RewritePatternSet& patterns);
+
 /// Writes out the bodies of the loops that carry `tile.unroll`.
 LogicalResult unroll_loops(func::FuncOp kernel);
 

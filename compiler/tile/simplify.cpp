@@ -103,6 +103,12 @@ LogicalResult drop_zero_fill(LoadOp load, PatternRewriter& rewriter) {
   return success();
 }
 
+LogicalResult drop_zero_advance(AdvanceOp advance, PatternRewriter& rewriter) {
+  if (!isZeroInteger(advance.getBytes())) return failure();
+  rewriter.replaceOp(advance, advance.getBase());
+  return success();
+}
+
 /// A unit stride reaches a tile of offsets as a splat, which hides it from MLIR's folder.
 LogicalResult drop_unit_factor(arith::MulIOp product, PatternRewriter& rewriter) {
   for (const int side : {0, 1}) {
@@ -188,7 +194,8 @@ LogicalResult simplify(func::FuncOp kernel) {
   patterns.add(reshape_splat<BroadcastOp>).add(reshape_splat<ReshapeOp>).add(reshape_splat<TransposeOp>);
   patterns.add(cast_constant).add(drop_zero_fill).add(drop_unit_factor);
   patterns.add(divide_before_widening<arith::DivSIOp>).add(divide_before_widening<arith::RemSIOp>);
-  patterns.add(narrow_coordinates);
+  patterns.add(narrow_coordinates).add(drop_zero_advance);
+  add_access_patterns(patterns);
   return canonicalise(kernel, std::move(patterns));
 }
 

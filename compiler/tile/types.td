@@ -37,7 +37,9 @@ def ViewType : TypeDef<TileDialect, "View"> {
 }
 
 def Atomic : I32Enum<"Atomic", "what an atomic does", [
-    I32EnumCase<"add", 0>, I32EnumCase<"min", 1>, I32EnumCase<"max", 2>, I32EnumCase<"exchange", 3>]> {
+    I32EnumCase<"add", 0>, I32EnumCase<"min", 1>, I32EnumCase<"max", 2>, I32EnumCase<"exchange", 3>,
+    I32EnumCase<"bit_and", 4>, I32EnumCase<"bit_or", 5>, I32EnumCase<"bit_xor", 6>, I32EnumCase<"unsigned_min", 7>,
+    I32EnumCase<"unsigned_max", 8>]> {
   let cppNamespace = TileDialect.cppNamespace;
 }
 def Ordering : I32Enum<"Ordering", "what an atomic orders", [
@@ -50,7 +52,7 @@ let assemblyFormat = "`<` $value `>`" in {
   def OrderingAttr : EnumAttr<TileDialect, Ordering, "ordering">;
 }
 
-def Element : AnyTypeOf<[I1, I8, I32, I64, F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ, F16, BF16, F32]>;
+def Element : AnyTypeOf<[I1, I8, I16, I32, I64, F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ, F16, BF16, F32]>;
 def Tile : StaticShapeTensorOf<[Element]>;
 def TileOrScalar : AnyTypeOf<[Tile, Element]>;
 def Mask : AnyTypeOf<[I1, StaticShapeTensorOf<[I1]>]>;

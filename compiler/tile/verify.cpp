@@ -91,6 +91,8 @@ LogicalResult AtomicOp::verify() {
   }
   if (element_bytes(getType()) == 2 && getKind() != Atomic::add)
     return emitOpError("can only add 16-bit floats");
+  if (getKind() > Atomic::exchange && getType().getElementType().isFloat())
+    return emitOpError("takes only integers");
   return elements().verify(*this);
 }
 

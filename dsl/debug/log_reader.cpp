@@ -43,7 +43,7 @@ Record record_at(const Variant& variant, Words words) {
 std::string format_element(DType dtype, std::int64_t word) {
   if (dtype == boolean) return word != 0 ? "true" : "false";
   if (is_floating(dtype)) return fmt::format("{}", std::bit_cast<float>(static_cast<std::uint32_t>(word)));
-  return fmt::format("{}", word);
+  return dtype == u64 ? fmt::format("{}", static_cast<std::uint64_t>(word)) : fmt::format("{}", word);
 }
 
 /// Brackets for each axis, and a line for each row, with the columns lined up.

@@ -53,14 +53,18 @@ void Access::store(ValueId value) const {
 
 ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
                        std::optional<ValueId> expected) const {
-  constexpr std::array operations = {"add", "min", "max", "exchange"};
+  constexpr std::array operations = {"add", "min", "max", "exchange", "bit_and", "bit_or", "bit_xor"};
   constexpr std::array orderings = {"relaxed", "acquire", "release", "acquire_release"};
   Tracer& tracer = Tracer::current();
   value = tracer.demoted(value, dtype());
   check_type(value, "atomic");
   if (expected) check_type(*expected, "atomic");
-  if (size_in_bytes(dtype()) < (operation == Atomic::add ? 2 : 4)) {
-    fail(where, "atomic: cannot {} {}; it takes i32, i64 and f32, and adds f16 and bf16",
+  const bool floating = is_floating(dtype());
+  if (size_in_bytes(dtype()) < (operation == Atomic::add && floating ? 2 : 4) ||
+      (floating && operation > Atomic::exchange)) {
+    fail(where,
+         "atomic: cannot {} {}; it takes integers of 32 and 64 bits, and f32 but for the bit operations, and "
+         "adds f16 and bf16",
          operations.at(static_cast<int>(operation)), name_of(dtype()));
   }
   if (shape.rank() == 0) {
@@ -81,10 +85,12 @@ ValueId Access::atomic(Atomic operation, ValueId value, Ordering ordering,
   tracer.note_access(view, &Usage::updated);
   return tracer.emit(
       "tile.atomic", all, {dtype(), shape}, where,
-      fmt::format("kind = #tile.atomic<{}>, ordering = #tile.ordering<{}>, "
-                  "operandSegmentSizes = array<i32: 1, 1, {}, {:d}, {:d}>",
-                  operations.at(static_cast<int>(operation)), orderings.at(static_cast<int>(ordering)),
-                  safe.coordinates.size(), safe.mask.has_value(), expected.has_value()));
+      fmt::format(
+          "kind = #tile.atomic<{}{}>, ordering = #tile.ordering<{}>, "
+          "operandSegmentSizes = array<i32: 1, 1, {}, {:d}, {:d}>",
+          is_unsigned(dtype()) && (operation == Atomic::min || operation == Atomic::max) ? "unsigned_" : "",
+          operations.at(static_cast<int>(operation)), orderings.at(static_cast<int>(ordering)),
+          safe.coordinates.size(), safe.mask.has_value(), expected.has_value()));
 }
 
 }  // namespace tilewright::detail

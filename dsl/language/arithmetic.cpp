@@ -17,6 +17,11 @@ DType join(DType a, DType b) {
   if (a == b) return a;
   if (is_floating(a) != is_floating(b)) return is_floating(a) ? a : b;
   if (is_floating(a) && size_in_bytes(a) == size_in_bytes(b)) return f32;
+  if (is_unsigned(a) != is_unsigned(b) && a != boolean && b != boolean) {
+    // A signed type that holds both. None holds a u64.
+    if (is_unsigned(a)) std::swap(a, b);
+    return b == u64 ? u64 : signed_type(std::max(size_in_bytes(a), 2 * size_in_bytes(b)));
+  }
   return a == boolean || size_in_bytes(b) > size_in_bytes(a) ? b : a;
 }
 
@@ -34,14 +39,19 @@ DType holding_type(Operands operands) {
     }
   }
   if (tiles && is_floating(*tiles)) return *tiles;
-  if (numbers == i8 && tiles != i8) numbers = i32;
+  const auto fits = [&](const Operand& operand) {
+    return tracer.tile_in(operand) || Tracer::holds(*tiles, operand);
+  };
+  if (tiles && tiles != boolean && !is_floating(numbers) && std::ranges::all_of(operands, fits))
+    return *tiles;
+  if (numbers == i8) numbers = i32;
   return join(tiles.value_or(boolean), numbers);
 }
 
 /// The type of what is computed from the operands. A C++ number of 64 bits counts as such, however small.
 DType common_type(Operands operands) {
   const DType dtype = holding_type(operands);
-  return !is_floating(dtype) && std::ranges::any_of(operands, Tracer::is_long) ? i64 : dtype;
+  return !is_floating(dtype) && dtype != u64 && std::ranges::any_of(operands, Tracer::is_long) ? i64 : dtype;
 }
 
 }  // namespace
@@ -92,6 +102,12 @@ struct Spelling {
   const char* floating;
   const char* integer = nullptr;
   const char* attributes = "";
+
+  std::string in(DType dtype) const {
+    std::string name = is_floating(dtype) ? floating : integer;
+    if (is_unsigned(dtype) && name.ends_with("si")) name[name.size() - 2] = 'u';
+    return name;
+  }
 };
 
 Tile arithmetic(const Spelling& spelling, Operands operands) {
@@ -103,8 +119,8 @@ Tile arithmetic(const Spelling& spelling, Operands operands) {
     fail(where, "{}: takes integers, not {}", spelling.user, name_of(dtype));
   }
   const Type type{computing_type(dtype), common_shape(spelling.user, operands)};
-  const ValueId result = tracer.emit(is_floating(dtype) ? spelling.floating : spelling.integer,
-                                     unify(operands, type), type, where, spelling.attributes);
+  const ValueId result =
+      tracer.emit(spelling.in(dtype), unify(operands, type), type, where, spelling.attributes);
   tracer.note_promotion(result, operands, spelling.user == "*" ? Promotion::by_products : Promotion::by_sums);
   return tracer.tile(cast(result, dtype, where));
 }
@@ -116,6 +132,7 @@ Tile compare(std::string_view user, int floating_predicate, int integer_predicat
   // A mask must agree with the offsets that it guards, which a large view has in 64 bits.
   if (type.dtype == i32) type.dtype = tracer.index_type();
   const bool floating = is_floating(type.dtype);
+  if (is_unsigned(type.dtype) && integer_predicate > 1) integer_predicate += 4;
   return tracer.tile(
       tracer.emit(floating ? "arith.cmpf" : "arith.cmpi", unify(operands, type), {boolean, type.shape},
                   operands.begin()->where(),
@@ -141,7 +158,8 @@ Tile bitwise(std::string_view user, const char* name, Operands operands) {
 
 Tile shift(std::string_view user, const char* name, const Operand& left, const Operand& count) {
   const Operand places = Tracer::without_length(count);
-  const DType dtype = arithmetic_type(common_type({left, places}));
+  const DType own = common_type({left});
+  const DType dtype = is_unsigned(own) ? own : arithmetic_type(common_type({left, places}));
   const int width = 8 * size_in_bytes(dtype);
   if (const std::optional<std::int64_t> known = Tracer::known_integer(count);
       known && (*known < 0 || *known >= width)) {
@@ -159,7 +177,11 @@ Tile shift(std::string_view user, const char* name, const Operand& left, const O
 Tile divide(const Spelling& spelling, const Operand& left, const Operand& right) {
   if (Tracer::known_integer(right) == 0 && !is_floating(common_type({left, right})))
     fail(right.where(), "{}: an integer is divided by 0", spelling.user);
-  return arithmetic(spelling, {left, right});
+  const DType dtype = common_type({left, right});
+  if (!is_unsigned(dtype)) return arithmetic(spelling, {left, right});
+  // The compiler guards only a signed division against a divisor of 0.
+  return arithmetic(
+      spelling, {left, maximum(Operand(Tracer::current().tile(value_as(right, dtype)), right.where()), 1)});
 }
 
 /// As in C++, the variable keeps its type, so a 64-bit number that fits it does not widen it.
@@ -177,7 +199,11 @@ Tile operator^(const Operand& left, const Operand& right) {
   return bitwise("^", "arith.xori", {left, right});
 }
 Tile operator~(const Operand& operand) {
-  return common_type({operand}) == boolean ? !operand : bitwise("~", "arith.xori", {operand, -1});
+  const DType dtype = common_type({operand});
+  if (dtype == boolean) return !operand;
+  if (!is_unsigned(dtype)) return bitwise("~", "arith.xori", {operand, -1});
+  Tracer& tracer = Tracer::current();
+  return operand ^ tracer.tile(tracer.integer(-1, dtype, operand.where()));
 }
 Tile operator<<(const Operand& left, const Operand& count) { return shift("<<", "arith.shli", left, count); }
 Tile operator>>(const Operand& left, const Operand& count) { return shift(">>", "arith.shrsi", left, count); }
@@ -248,6 +274,16 @@ Tile operator!(const Operand& operand) {
   return logical("!", "arith.xori", {operand, Operand(true, operand.where())});
 }
 
+Tile operator&&(const Tile& left, const Operand& right) { return Operand(left, right.where()) && right; }
+Tile operator||(const Tile& left, const Operand& right) { return Operand(left, right.where()) || right; }
+
+Tile operator!(const Tile& operand) { return !Operand(operand, detail::where_made(operand)); }
+
+Where detail::where_made(const Tile& tile) {
+  Tracer& tracer = Tracer::current();
+  return tracer.value(tracer.use(tile, Where::current())).where;
+}
+
 Tile minimum(const Operand& left, const Operand& right) {
   return arithmetic({"minimum", "arith.minnumf", "arith.minsi"}, {left, right});
 }
@@ -271,7 +307,10 @@ Tile select(const Operand& condition, const Operand& if_true, const Operand& if_
 
 Tile is_nan(const Operand& operand) { return compare("is_nan", 14, 1, {operand, operand}); }
 
-Tile abs(const Operand& operand) { return arithmetic({"abs", "math.absf", "math.absi"}, {operand}); }
+Tile abs(const Operand& operand) {
+  return is_unsigned(common_type({operand})) ? operand + 0
+                                             : arithmetic({"abs", "math.absf", "math.absi"}, {operand});
+}
 
 Tile fma(const Operand& a, const Operand& b, const Operand& c) {
   if (!is_floating(common_type({a, b, c}))) return Operand(a * b, a.where()) + c;
@@ -290,6 +329,11 @@ Tile sin(const Operand& operand) { return arithmetic({"sin", "math.sin"}, {opera
 Tile cos(const Operand& operand) { return arithmetic({"cos", "math.cos"}, {operand}); }
 Tile erf(const Operand& operand) { return arithmetic({"erf", "math.erf"}, {operand}); }
 Tile tanh(const Operand& operand) { return arithmetic({"tanh", "math.tanh"}, {operand}); }
+Tile fast_divide(const Operand& dividend, const Operand& divisor) {
+  return arithmetic({"fast_divide", "arith.divf", nullptr, "fastmath = #arith.fastmath<arcp>"},
+                    {dividend, divisor});
+}
+
 Tile fast_tanh(const Operand& operand) {
   return arithmetic({"fast_tanh", "math.tanh", nullptr, "fastmath = #arith.fastmath<afn>"}, {operand});
 }

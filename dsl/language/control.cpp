@@ -157,6 +157,15 @@ Range Range::split(int parts, Where where) const {
   if (side_by_side_) fail(where, "split: the steps of side_by_side are apart already; split a `range`");
   Range shared = *this;
   shared.parts_ = parts;
+  shared.last_wave_ = false;
+  return shared;
+}
+
+Range Range::split_last_wave(int parts, Where where) const {
+  Range shared = split(parts, where);
+  if (parts == 1) return *this;
+  if (parts_ > 1) fail(where, "split_last_wave: the loop is split already; give one of the two 1 part");
+  shared.last_wave_ = true;
   return shared;
 }
 
@@ -184,6 +193,7 @@ LoopIterator<Index> Range::begin() const {
   std::vector<std::string> attributes;
   if (unroll_ > 1) attributes.push_back(fmt::format("tile.unroll = {} : i32", unroll_));
   if (parts_ > 1) attributes.push_back(fmt::format("tile.split = {} : i32", parts_));
+  if (last_wave_) attributes.emplace_back("tile.last_wave");
   if (side_by_side_) attributes.emplace_back("tile.independent, tile.side_by_side");
 
   // The compiler's loops count up by a positive step. Any other counts its trips.

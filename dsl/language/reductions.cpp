@@ -1,6 +1,7 @@
 #include "tilewright/reductions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "dsl/language/values.h"
@@ -70,7 +71,7 @@ Tile add(const Tile& a, const Tile& b) { return a + b; }
 Tile widened(const Tile& tile, Where where) {
   Tracer& tracer = Tracer::current();
   const DType dtype = tracer.type(tracer.use(tile, where)).dtype;
-  return tile.to(is_floating(dtype) ? f32 : std::max(dtype, i32), where);
+  return tile.to(is_floating(dtype) ? f32 : size_in_bytes(dtype) >= 4 ? dtype : i32, where);
 }
 
 Tile extreme(std::string_view name, Tile (*choose)(const Operand&, const Operand&), const Tile& tile,
@@ -79,7 +80,7 @@ Tile extreme(std::string_view name, Tile (*choose)(const Operand&, const Operand
       tile.dtype(), where);
 }
 
-Tile position_of_extreme(std::string_view name, Tile (*beats)(const Operand&, const Operand&),
+Tile position_of_extreme(std::string_view name, Tile (*beats)(const Operand&, const Operand&), float loser,
                          const Tile& tile, int axis, KeepAxis keep, Where where) {
   const Tile values = widened(tile, where);
   const Shape shape = values.shape();
@@ -88,11 +89,16 @@ Tile position_of_extreme(std::string_view name, Tile (*beats)(const Operand&, co
   for (int other = 0; other < shape.rank(); ++other) along_axis[other] = other == axis ? shape[axis] : 1;
   const Tile positions = arange(shape[axis], where).reshape(along_axis, where).broadcast_to(shape, where);
   const auto combine = [beats](const Tiles& a, const Tiles& b) {
-    const Tile tie = a[0] == b[0] || (is_nan(a[0]) && is_nan(b[0]));
-    const Tile first = select(tie, a[1] < b[1], beats(a[0], b[0]) || is_nan(b[0]));
+    const Tile first = beats(a[0], b[0]) || (a[0] == b[0] && a[1] < b[1]);
     return Tiles{select(first, a[0], b[0]), select(first, a[1], b[1])};
   };
-  return reduce_named(name, {values, positions}, axis, combine, keep, where)[1];
+  if (!is_floating(values.dtype()))
+    return reduce_named(name, {values, positions}, axis, combine, keep, where)[1];
+  // A NaN becomes the value that beats none, at a position after all the others.
+  constexpr int late = 1 << 30;
+  const Tile missing = is_nan(values);
+  const Tiles ranked = {select(missing, loser, values), select(missing, positions + late, positions)};
+  return reduce_named(name, ranked, axis, combine, keep, where)[1] & (late - 1);
 }
 
 Tiles each(const Tiles& tiles, const std::function<Tile(const Tile&)>& change) {
@@ -148,11 +154,11 @@ Tile min(const Tile& tile, int axis, KeepAxis keep, Where where) {
 }
 
 Tile argmax(const Tile& tile, int axis, KeepAxis keep, Where where) {
-  return position_of_extreme("argmax", operator>, tile, axis, keep, where);
+  return position_of_extreme("argmax", operator>, -INFINITY, tile, axis, keep, where);
 }
 
 Tile argmin(const Tile& tile, int axis, KeepAxis keep, Where where) {
-  return position_of_extreme("argmin", operator<, tile, axis, keep, where);
+  return position_of_extreme("argmin", operator<, INFINITY, tile, axis, keep, where);
 }
 
 Tiles scan_all(const Tiles& tiles, int axis, const CombineAll& combine, Where where) {

@@ -48,9 +48,17 @@ Tile Tile::to(DType dtype, const CastOptions& options, Where where) const {
   if (dtype == boolean) return to(dtype, where);
   if (!is_floating(dtype)) {
     if (is_floating(from)) return round_to_whole(to(f32, where), options.rounding).to(dtype, where);
-    if (!options.saturate || size_in_bytes(dtype) >= size_in_bytes(from)) return to(dtype, where);
-    const int greatest = dtype == i8 ? INT8_MAX : INT32_MAX;
-    return clamp(*this, -greatest - 1, greatest).to(dtype, where);
+    if (!options.saturate || from == boolean) return to(dtype, where);
+    const auto value_bits = [](DType type) {
+      return (8 * size_in_bytes(type)) - (is_unsigned(type) ? 0 : 1);
+    };
+    const int bits = value_bits(dtype);
+    Tile x = is_unsigned(dtype) && !is_unsigned(from) ? maximum(*this, 0) : *this;
+    if (bits < value_bits(from)) {
+      const Tile greatest = full({}, static_cast<std::int64_t>(UINT64_MAX >> (64 - bits)), from);
+      x = is_unsigned(from) ? minimum(x, greatest) : clamp(x, ~greatest, greatest);
+    }
+    return x.to(dtype, where);
   }
   const bool toward_zero = options.rounding == Rounding::toward_zero;
   if (options.rounding == Rounding::nearest_away || (toward_zero && !is_floating(from))) {
@@ -61,18 +69,6 @@ Tile Tile::to(DType dtype, const CastOptions& options, Where where) const {
   if (options.saturate && size_in_bytes(dtype) > 1)
     x = select(is_nan(x), x, clamp(x, -largest(dtype), largest(dtype)));
   return toward_zero && dtype != f32 ? narrow_toward_zero(x, dtype) : x.to(dtype, where);
-}
-
-Tile Tile::bitcast(DType dtype, Where where) const {
-  Tracer& tracer = Tracer::current();
-  const ValueId value = tracer.use(*this, where);
-  const Type from = tracer.type(value);
-  if (from.dtype == dtype) return *this;
-  if (size_in_bytes(from.dtype) != size_in_bytes(dtype) || from.dtype == boolean || dtype == boolean) {
-    fail(where, "bitcast: {} and {} do not have the same number of bits", name_of(from.dtype),
-         name_of(dtype));
-  }
-  return tracer.tile(tracer.emit("tile.bitcast", {value}, {dtype, from.shape}, where));
 }
 
 }  // namespace tilewright

@@ -11,6 +11,8 @@ ValueId cast(ValueId value, DType dtype, Where where) {
   Tracer& tracer = Tracer::current();
   const Type from = tracer.type(value);
   if (from.dtype == dtype) return value;
+  if (is_unsigned(from.dtype) || is_unsigned(dtype))
+    return tracer.use(cast_unsigned(tracer.tile(value), dtype, where), where);
   if (from.dtype == i32 && dtype == i64 && tracer.index_type() == i64)
     return tracer.recompute(value, i64, where);
   const ValueId result = tracer.emit("tile.cast", {value}, {dtype, from.shape}, where);
@@ -29,7 +31,7 @@ ValueId integer_value(const Operand& operand, std::string_view role) {
   if (is_floating(dtype) || dtype == boolean) {
     fail(operand.where(), "{} must be an integer, not {}", role, name_of(dtype));
   }
-  return value_as(operand, dtype == i64 ? i64 : i32);
+  return value_as(operand, size_in_bytes(dtype) == 8 || dtype == u32 ? i64 : i32);
 }
 
 ValueId scalar_integer(const Operand& operand, std::string_view role) {

@@ -19,6 +19,10 @@ Shape common_shape(std::string_view operation, std::initializer_list<Operand> op
 Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where);
 
 ValueId cast(ValueId value, DType dtype, Where where);
+/// For `cast`, where either type is unsigned. The compiler's own cast knows only signed ones.
+Tile cast_unsigned(const Tile& x, DType dtype, Where where);
+DType signed_type(int bytes);
+DType unsigned_type(int bytes);
 ValueId reshape(ValueId value, const Shape& shape, Where where);
 ValueId broadcast(ValueId value, const Shape& shape, Where where);
 /// The operand, be it a tile or a C++ number, with this element type.

@@ -103,6 +103,11 @@ DType Sizes::dtype(Name operand) const {
   return plan_->dtype_of(plan_->operands[plan_->operand_index(operand)], values_);
 }
 
+bool Sizes::is_by_columns(Name operand) const {
+  const int index = plan_->operands[plan_->operand_index(operand)].layout_setting;
+  return index >= 0 && values_[index] != 0;
+}
+
 void Sizes::set_dtype(Name operand, DType dtype) {
   const int index = plan_->operands[plan_->operand_index(operand)].type_setting;
   if (index >= 0) values_[index] = static_cast<std::int32_t>(dtype);

@@ -15,7 +15,7 @@ Tile as_f32(const Tile& x, std::string_view function, Where where) {
 Tile cdiv(const Operand& a, const Operand& b) { return a / b + (a % b > 0); }
 
 Tile sigmoid(const Tile& x, Where where) {
-  return (1 / (1 + exp(-as_f32(x, "sigmoid", where)))).to(x.dtype(), where);
+  return fast_divide(1, 1 + exp(-as_f32(x, "sigmoid", where))).to(x.dtype(), where);
 }
 
 Tile softmax(const Tile& x, int axis, Where where) {

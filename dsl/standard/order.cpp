@@ -42,13 +42,16 @@ class Lines {
 /// Flips a negative float's magnitude, so that its bits order as an i32. It is its own inverse.
 Tile reordered(const Tile& bits) { return select(bits < 0, bits ^ magnitude_bits, bits); }
 
-/// Integers in the order of `x`. They are i32 unless it is i64.
+/// Integers in the order of `x`. They are i32, or i64 for a type of that size.
 Tile keys_of(const Tile& x) {
+  if (x.dtype() == u32) return x.bitcast(i32) ^ INT32_MIN;
+  if (x.dtype() == u64) return x.bitcast(i64) ^ INT64_MIN;
   if (!is_floating(x.dtype())) return x.dtype() == i64 ? x : x.to(i32);
   return select(is_nan(x), magnitude_bits, reordered(x.to(f32).bitcast(i32)));
 }
 
 Tile values_of(const Tile& keys, DType dtype) {
+  if (dtype == u32 || dtype == u64) return keys_of(keys.bitcast(dtype)).bitcast(dtype);
   return (is_floating(dtype) ? reordered(keys).bitcast(f32) : keys).to(dtype);
 }
 
@@ -118,7 +121,8 @@ Tile sort(const Tile& x, int axis, SortOrder order, Where where) {
 Top topk(const Tile& x, std::int64_t k, int axis, Where where) {
   const Lines lines(x.shape(), axis, "topk", where);
   if (k < 1 || k > lines.extent()) fail(where, "topk: k is {}; it must be from 1 to {}", k, lines.extent());
-  if (x.dtype() == i64) fail(where, "topk: takes no i64; use `sort`, or convert the tile with `to`");
+  if (size_in_bytes(x.dtype()) == 8)
+    fail(where, "topk: takes no i64 or u64; use `sort`, or convert the tile with `to`");
   // The position, in the lower half, settles ties.
   const Tile keys = ((~keys_of(lines.flattened(x))).to(i64) << 32) | arange(lines.extent()).unsqueeze(1);
   const Tile top = lines.restored(ascending(keys, where).slice(1, 0, k));

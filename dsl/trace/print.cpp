@@ -105,7 +105,8 @@ std::string mlir_type(DType dtype) {
   if (dtype == e5m2) return "f8E5M2";
   if (dtype == e4m3fnuz) return "f8E4M3FNUZ";
   if (dtype == e5m2fnuz) return "f8E5M2FNUZ";
-  return std::string(name_of(dtype));
+  // MLIR's integers have no sign. Their operations do.
+  return is_unsigned(dtype) ? fmt::format("i{}", 8 * size_in_bytes(dtype)) : std::string(name_of(dtype));
 }
 
 /// A name that every assembler and linker takes, and that none of their own functions has.

@@ -158,9 +158,9 @@ std::vector<ValueId> Tracer::emit_all(std::string name, std::vector<ValueId> ope
 }
 
 ValueId Tracer::integer(std::int64_t number, DType dtype, Where where) {
+  const int spare_bits = 64 - (8 * size_in_bytes(dtype));
   if (dtype == boolean) number = number != 0 ? 1 : 0;
-  if (dtype == i8) number = static_cast<std::int8_t>(number);  // NOLINT(bugprone-signed-char-misuse)
-  if (dtype == i32) number = static_cast<std::int32_t>(number);
+  number = static_cast<std::int64_t>(static_cast<std::uint64_t>(number) << spare_bits) >> spare_bits;
   const ValueId id =
       emit("arith.constant", {}, {dtype}, where, fmt::format("value = {} : {}", number, mlir_type(dtype)));
   program_.values[id].constant = number;
@@ -276,6 +276,13 @@ std::optional<std::int64_t> Tracer::known_integer(const Operand& operand) {
   return operand.kind_ == Operand::Kind::integer ? std::optional(operand.integer_) : std::nullopt;
 }
 
+bool Tracer::holds(DType integers, const Operand& number) {
+  const int bits = 8 * size_in_bytes(integers);
+  if (bits == 64) return true;
+  const std::int64_t beyond = number.integer_ >> (is_unsigned(integers) ? bits : bits - 1);
+  return beyond == 0 || (beyond == -1 && !is_unsigned(integers));
+}
+
 Operand Tracer::without_length(Operand operand) {
   operand.is_long_ = false;
   return operand;
@@ -286,7 +293,7 @@ ValueId Tracer::number(const Operand& operand, DType dtype) {
   if (!real && !is_floating(dtype)) {
     const int bits = 8 * size_in_bytes(dtype);
     const bool is_bit_pattern = operand.is_unsigned_ && bits < 64 && operand.integer_ >> bits == 0;
-    if (dtype != boolean && size_in_bytes(dtype_of(operand)) > size_in_bytes(dtype) && !is_bit_pattern)
+    if (dtype != boolean && !holds(dtype, operand) && !is_bit_pattern)
       fail(operand.where_, "{} does not fit an {}; use a wider type", operand.integer_, name_of(dtype));
     return integer(operand.integer_, dtype, operand.where_);
   }

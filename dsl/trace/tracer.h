@@ -83,6 +83,8 @@ class Tracer {
 
   /// The tile that an operand holds, or nothing for a C++ number.
   std::optional<ValueId> tile_in(const Operand& operand) const;
+  /// Whether a C++ integer is in the type's range. Those of 64 bits take any.
+  static bool holds(DType integers, const Operand& number);
   /// For a C++ number, the narrowest type that holds it: bool, i8, i32, i64 or f32.
   DType dtype_of(const Operand& operand) const;
   /// Whether it is a C++ integer of 64 bits.

@@ -53,6 +53,7 @@ class CudaExecutable final : public Executable {
                                        device.handle()));
     check(driver_.function_attribute(&report_.registers, function_registers, function));
     check(driver_.function_attribute(&report_.spilled_bytes, function_local_bytes, function));
+    remark_on_spills(report_.spilled_bytes, report_.remarks);
     check(driver_.occupancy(&blocks_a_processor_, function, launch_.threads, launch_.shared_bytes));
     if (blocks_a_processor_ == 0) throw_does_not_fit();
     if (launch_.cluster > 1)

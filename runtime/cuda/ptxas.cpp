@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <regex>
 
 #include "runtime/cuda/ptx.h"
 #include "runtime/support/environment.h"
@@ -40,6 +41,12 @@ Version version_of(const Ptxas& ptxas, Version needed) {
         fmt::format("{} does not answer --version as ptxas does. {}", ptxas.path.native(), remedy));
   }
   return known[ptxas.path] = *version;
+}
+
+int number_before(const std::string& words, const std::string& log) {
+  std::smatch found;
+  return std::regex_search(log, found, std::regex("(\\d{1,9})" + words)) ? std::stoi(found[1])
+                                                                         : KernelReport::unknown;
 }
 
 }  // namespace
@@ -84,6 +91,8 @@ void run_ptxas(const Ptxas& ptxas, KernelImage& image) {
   }
   image.binary = std::move(result.output);
   image.assembler = assembler;
+  image.registers = number_before(" registers", result.log);
+  image.spilled_bytes = number_before(" bytes stack frame", result.log);
   add_performance_notes(result.log, image.remarks);
 }
 

@@ -20,7 +20,7 @@ std::optional<Ptxas> find_ptxas();
 /// "ptxas 13.0", as `KernelImage::assembler` has it. Throws `SystemError` if the tool does not run.
 std::string assembler_name(const Ptxas& ptxas);
 
-/// Fills in the binary, the assembler and its remarks from `image.assembly`.
+/// Fills in the binary, the assembler, its figures and its remarks from `image.assembly`.
 /// Throws `SystemError` if the tool is at fault: missing, too old, or failing without blaming the PTX.
 void run_ptxas(const Ptxas& ptxas, KernelImage& image);
 

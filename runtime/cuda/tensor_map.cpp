@@ -61,7 +61,7 @@ bool is_well_formed(const compiler::TensorMap& map, int argument_count) {
   const std::size_t rank = map.extents.size();
   const auto known = [&](const compiler::HostValue& value) { return value.argument < argument_count; };
   return rank >= 1 && rank <= max_rank && map.strides.size() == rank && map.box.size() == rank &&
-         map.base_argument >= 0 && map.base_argument < argument_count &&
+         std::ranges::min(map.box) >= 1 && map.base_argument >= 0 && map.base_argument < argument_count &&
          std::ranges::all_of(map.extents, known) && std::ranges::all_of(map.strides, known) &&
          element_code(map.element_bytes) != unsupported && swizzle_code(map.swizzle_bytes) != unsupported;
 }
@@ -81,12 +81,15 @@ void encode(const Driver& driver, std::string_view kernel, const compiler::Tenso
   byte_strides[0] = map.element_bytes;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     extents[axis] = substitute != nullptr ? 1 : value_of(map.extents[axis], arguments);
-    box[axis] = map.box[axis];
+    box[axis] = map.box_extent(axis, static_cast<std::int64_t>(extents[axis]));
     if (axis == 0) continue;
     byte_strides[axis] = extents[axis] == 1 ? unused_stride(byte_strides[axis - 1], extents[axis - 1])
                                             : value_of(map.strides[axis], arguments) * map.element_bytes;
   }
-  void* base = substitute != nullptr ? substitute : reinterpret_cast<void*>(arguments[map.base_argument]);
+  void* base =
+      substitute != nullptr
+          ? substitute
+          : reinterpret_cast<void*>(arguments[map.base_argument] - (map.rows_before * byte_strides[1]));
   // The driver takes no stride for the innermost axis.
   const Result result =
       driver.encode_tensor_map(&encoded, element_code(map.element_bytes), rank, base, extents.data(),

@@ -76,6 +76,7 @@ class HipExecutable final : public Executable {
     }
     check(driver.function_attribute(&report_.registers, function_registers, function_));
     check(driver.function_attribute(&report_.spilled_bytes, function_local_bytes, function_));
+    remark_on_spills(report_.spilled_bytes, report_.remarks);
     int blocks = 0;
     check(driver.occupancy(&blocks, function_, launch_.threads, launch_.shared_bytes));
     // HIP's figure is an estimate. The compiler has already kept one block within a compute unit.

@@ -244,7 +244,7 @@ TEST_CASE("the usual ways to index get accesses of 16 bytes") {
   check(0, 8, 8, [&](const View& x) { (x.pointer() + block(1024)).store(1, block(1024) < x.extent(1)); });
   check(0, 8, 1, [&](const View& x) { (x.pointer() + block(1024)).store(1, block(1024) < x.extent(0)); });
   check(0, 8, 8, [&](const View& x) { (x.pointer() + block(1024) % x.extent(1)).store(1); });
-  check(0, 1, 1, [&](const View& x) { (x.pointer() + block(1024) + 1).store(1); });
+  check(0, 8, 1, [&](const View& x) { (x.pointer() + block(1024) + 1).store(1); });  // Each thread checks.
   check(1, 8, 8,
         [&](const View& x) { (rows(x) + arange(48)).store(1, block(16).unsqueeze(1) < x.extent(0)); });
   check(0, 8, 8,

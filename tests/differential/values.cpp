@@ -138,6 +138,15 @@ Value Generator::integer_function(const Shape& shape, DType dtype, int depth) {
   const Tile& a = left.tile;
   const Tile b = within(value(broadcastable_to(shape), dtype, 0), 1024).tile;
   const int bits = 8 * size_in_bytes(dtype);
+  if (choose_.percent(20)) {
+    // Through another type, whose arithmetic wraps and compares in its own way.
+    const DType other = choose_.among({i16, u8, u16, u32, u64});
+    const Tile x = a.to(other), y = b.to(other);
+    const Tile mixed = choose_.percent(50) ? maximum(x * y, x >> 3) : select(x < y, x - y, x / (y | 1));
+    return {(mixed % 101).to(dtype), 101};
+  }
+  if (a.shape().rank() > 0 && bits > 8 && choose_.percent(10))
+    return {(a.bitcast(u8) & 3).bitcast(dtype) & 0x3FF, 1024};
   switch (choose_.below(9)) {
     case 0:
       return {(a & b) ^ ~(a | 5), 4096};

@@ -76,6 +76,47 @@ TEST_CASE("a split loop sums every step once", "[memcheck]") {
   require_values(out, product.plus(7));
 }
 
+TEST_CASE("a last wave is split only where it has no more tiles than programs", "[memcheck]") {
+  // Of 7 tiles, these grids split none, the last one, the last three, and all.
+  const auto [parts, programs] = GENERATE(table<int, int>({{2, 2}, {2, 1}, {3, 2}, {4, 1}, {2, 7}, {5, 9}}));
+  const auto [depth, stages] = GENERATE(table<int, int>({{768, 4}, {160, 1}}));
+  CAPTURE(parts, programs, depth);
+  const Product product{420, 64, depth};
+  const auto body = [](int count, const View& a, const View& b, const View& out) {
+    for (const auto& [m, n] : tiles_of(out, {64, 64})) {
+      Tile acc = full({64, 64}, 7, f32);
+      for (const Index& k : range(0, b.extent(1), 64).split_last_wave(count))
+        acc += dot(a.load({m, k}, {64, 64}), b.load({n, k}, {64, 64}).t());
+      out.store({m, n}, out.load({m, n}, {64, 64}) + acc);
+    }
+  };
+  const Tensor out = filled(f32, {product.m, product.n}, 3);
+  const Call call = kernel("last_wave", body)
+                        .bind({.num_stages = stages, .grid = {programs}}, parts, product.a,
+                              ViewArgument(product.b).with_constant_extents({1}), out);
+  // The parts arrive in the ring if it has room for them.
+  CHECK((call.compile("sm_90a", Stage::gpu).output.find("spent_offset") != std::string::npos) ==
+        (stages > 1 && parts <= 3));
+  CHECK_THAT(hopper_code(call), Contains("st.async"));
+  run(call);
+  require_values(out, product.plus(10));
+}
+
+TEST_CASE("a last wave needs a loop over tiles") {
+  const Tensor x = tensor_of(f32, {4, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
+  const Tensor out = filled(f32, {2}, 0);
+  const auto body = [](int parts, const View& rows, const View& result) {
+    Tile acc = zeros({2}, f32);
+    for (const Index& i : range(0, 4).split(parts).split_last_wave(2)) acc += rows.load({i, 0}, {2});
+    result.store({0}, acc);
+  };
+  const Call call = kernel("fold", body).bind({}, 1, x, out);
+  CHECK_THAT(remarks_of(call), Contains("not directly inside tiles_of"));
+  run(call);
+  require_values(out, {16, 20});
+  CHECK_THROWS_WITH(kernel("fold", body).bind({}, 2, x, out), Contains("split already"));
+}
+
 TEST_CASE("what follows a split loop happens once", "[memcheck]") {
   const Product product{40, 64, 256};
   const auto body = [&](const View& a, const View& b, const View& out, const View& row_sums) {

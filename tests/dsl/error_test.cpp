@@ -57,7 +57,7 @@ TEST_CASE("a bad hint names its value and its line, and the next compile works")
 TEST_CASE("wrong shapes and types are explained") {
   check_refused("+: shapes 4x4 and 3 do not broadcast", [](const View&) { square() + arange(3); });
   check_refused("%: takes integers, not f32", [](const View&) { square() % 2; });
-  check_refused("&&: takes bool, not f32", [](const View&) { square() && true; });
+  check_refused("&&: takes bool, not f32", [](const View&) { zeros({4}, f32) && true; });
   check_refused("full: a tile's extents must be positive, not 0x4", [](const View&) { zeros({0, 4}, f32); });
   check_refused("past the limit of 1048576 elements",
                 [](const View&) { zeros({1 << 30, 1 << 30, 1 << 30}, f32); });
@@ -118,8 +118,8 @@ TEST_CASE("wrong rearrangements and casts are explained") {
   check_refused("concatenate: a 4 i32 tile cannot follow a 4x4 f32 tile along axis 0",
                 [](const View&) { concatenate({square(), arange(4)}, 0); });
   check_refused("a tile has at most 5 axes", [](const View&) { zeros({1, 1, 1, 1, 1}, f32).unsqueeze(0); });
-  check_refused("bitcast: f32 and f16 do not have the same number of bits",
-                [](const View&) { square().bitcast(f16); });
+  check_refused("bitcast: 2 of f16 make one f32, so the last extent must be a multiple of 2",
+                [](const View&) { zeros({4, 3}, f16).bitcast(f32); });
   check_refused("to: f32 cannot be rounded to f16 in that way",
                 [](const View&) { square().to(f16, {Rounding::nearest_away}); });
   check_refused("<<: takes integers, not f32", [](const View&) { square() << 1; });
@@ -139,7 +139,7 @@ TEST_CASE("wrong pointers and atomics are explained") {
                 [](const View&) { pointers_at(arange(4), f32); });
   check_refused("atomic: the tile is i32 and the view is f32",
                 [](const View& x) { x.atomic(Atomic::add, {0, 0}, arange(4)); });
-  check_refused("atomic: cannot max f16; it takes i32, i64 and f32, and adds f16 and bf16",
+  check_refused("atomic: cannot max f16; it takes integers of 32 and 64 bits, and f32",
                 [](const View&) { pointers_at(zeros({}, i64), f16).atomic(Atomic::max, 1); });
   check_refused("pointers can only be assigned pointers into the same array", [](const View& x) {
     Pointers pointers = x.pointer();

@@ -9,6 +9,10 @@ void launch(const Stream& stream, const TensorView& x) {
   clear(stream, {}, x);
 #elif defined(TOO_MANY)
   clear(stream, {}, 8, x, x);
+#elif defined(BRANCH_ON_TILE)
+  kernel("branch", [](const View& out) {
+    if (program_id(0) == 0) out.store({0}, zeros({8}, f32));
+  })(stream, {}, x);
 #else
   clear(stream, {}, 8, x);
 #endif

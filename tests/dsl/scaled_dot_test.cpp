@@ -112,7 +112,9 @@ TEST_CASE("threads that read what TMA wrote fence before they free it") {
       out.store({0}, sum(acc, 1));
     };
     const Call call =
-        kernel("gram", body).bind({.num_warps = warps}, view(bf16, {128, 256}), view(f32, {64}));
+        kernel("gram", body)
+            .bind({.num_warps = warps}, ViewArgument(view(bf16, {128, 256})).with_constant_extents({0}),
+                  view(f32, {64}));
     return Contains("fence.proxy.async").match(call.compile("sm_90a", Stage::assembly).output);
   };
   CHECK(fences_with(2));

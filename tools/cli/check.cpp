@@ -61,7 +61,7 @@ Table tabulate(const tuner::Workload& workload, const std::vector<Trial>& trials
     }
     if (const KernelReport& report = trial.preparation.report; is_gpu && trial.has_run()) {
       for (int amount : {report.shared_bytes, report.registers, report.spilled_bytes})
-        cells.push_back(std::to_string(amount));
+        cells.push_back(figure_text(amount));
     }
     cells.resize(figures, "-");
     cells.push_back(trial.config.to_json());

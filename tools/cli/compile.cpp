@@ -51,8 +51,9 @@ int compile(const CompileOptions& options, bool json) {
 
   note(fmt::format("config: {}", config.to_json()));
   if (compiled.report.threads > 0) {
-    note(fmt::format("{} threads, {} B of shared memory", compiled.report.threads,
-                     compiled.report.shared_bytes));
+    note(fmt::format("{} threads, {} B of shared memory; registers: {}; spilled bytes: {}",
+                     compiled.report.threads, compiled.report.shared_bytes,
+                     figure_text(compiled.report.registers), figure_text(compiled.report.spilled_bytes)));
   }
   for (const std::string& remark : compiled.report.remarks) note("remark: " + remark);
 

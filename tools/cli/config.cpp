@@ -117,7 +117,7 @@ void print_as_text(const std::vector<tuner::RetimedEntry>& rows) {
     table.push_back({std::to_string(row.entry.m), fmt::format("{:.2f}", row.entry.microseconds),
                      fmt::format("{:.2f}", *row.microseconds),
                      fmt::format("{:.2f}", *row.microseconds / row.entry.microseconds),
-                     std::to_string(row.report.registers), std::to_string(row.report.spilled_bytes), name});
+                     figure_text(row.report.registers), figure_text(row.report.spilled_bytes), name});
   }
   if (table.size() > 1) print_table(table);
   fmt::print("{} ok; {} more than {:.0f}% slower than recorded; {} failed\n", counts["ok"], counts["slower"],

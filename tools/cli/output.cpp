@@ -30,11 +30,16 @@ Json describe_run(const tuner::Subject& subject, Device device) {
 }
 
 Json report_to_json(const KernelReport& report) {
+  const auto if_known = [](int figure) { return figure == KernelReport::unknown ? Json() : Json(figure); };
   return {{"threads", report.threads},
           {"shared_bytes", report.shared_bytes},
-          {"registers", report.registers},
-          {"spilled_bytes", report.spilled_bytes},
+          {"registers", if_known(report.registers)},
+          {"spilled_bytes", if_known(report.spilled_bytes)},
           {"remarks", report.remarks}};
+}
+
+std::string figure_text(int figure) {
+  return figure == KernelReport::unknown ? "unknown" : std::to_string(figure);
 }
 
 void print_json(const Json& value) { fmt::print("{}", to_indented(value)); }

@@ -14,6 +14,8 @@ std::string describe(Device device);
 Json describe_run(const tuner::Subject& subject, Device device);
 Json report_to_json(const KernelReport& report);
 
+/// One of a `KernelReport`'s.
+std::string figure_text(int figure);
 void print_json(const Json& value);
 /// Columns as wide as their longest cell, to the right except for the last.
 void print_table(const Table& rows);

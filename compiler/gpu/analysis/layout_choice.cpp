@@ -76,6 +76,11 @@ LayoutChoice::LayoutChoice(Region& partition, int lanes, int warps) : lanes_(lan
   partition.walk([&](tile::ScanOp scan) {
     for (const Value result : scan.getResults()) offer(result, for_scan(scan));
   });
+  partition.walk([&](CopyInOp copy) {
+    for (OpOperand& use : copy->getOpOperands()) {
+      if (tile::is_tile(use.get()) && copy.elements().by_offsets()) offer(use.get(), wanted_by(use));
+    }
+  });
   while (!pending_.empty()) spread(pending_.front());
 
   // The large go before the small, and of one size those that meet memory go first.
@@ -177,8 +182,36 @@ Layout LayoutChoice::wanted_by(OpOperand& use) const {
                             tile::shape_of(store.getValue()));
   }
   if (isa<tile::ItemOp>(op)) return any(type);
+  if (store && !is_remade(tile) && llvm::any_of(store.getCoordinates(), tile::is_tile))
+    return for_scatter(store);
   if (!is_remade(tile)) return of(tile);
+  if (auto write = dyn_cast<WriteOp>(op)) {
+    const int minor = write.getBuffer().getType().getMinor();
+    return coalesced(type, minor, std::gcd(type.getDimSize(minor), 16 / tile::element_bytes(type)));
+  }
   return store ? coalesced(type, access_of(op).getMinor(), access_of(op).getVector()) : any(type);
+}
+
+std::optional<Layout> LayoutChoice::for_wide_stores(tile::StoreOp store, const Layout& layout) {
+  const bool gains =
+      tile::element_bytes(store.getValue().getType()) == 2 && access_of(store).getVector() == 8;
+  return gains ? layout.regrouped(access_of(store).getMinor()) : std::nullopt;
+}
+
+/// Scattered rows cannot be staged later, since their positions lie with the threads that hold them.
+Layout LayoutChoice::for_scatter(tile::StoreOp store) const {
+  constexpr int64_t sector_bytes = 32;
+  const Layout& own = of(store.getValue());
+  if (const std::optional<Layout> regrouped = for_wide_stores(store, own)) return *regrouped;
+  const RankedTensorType type = tile::tile_type(store.getValue());
+  const AccessAttr access = access_of(store);
+  const Layout wide = coalesced(type, access.getMinor(), access.getVector());
+  const auto fills_sectors = [&](const Layout& layout) {
+    return layout.warp_run(access.getMinor()) * tile::element_bytes(type) >= sector_bytes;
+  };
+  const bool gains =
+      !fills_sectors(own) && fills_sectors(wide) && count_of(own.registers()) > few_elements_a_thread;
+  return gains && take_spare_memory(store) ? wide : own;
 }
 
 Layout LayoutChoice::coalesced(RankedTensorType type, int minor, int64_t vector) const {

@@ -12,6 +12,9 @@
 
 namespace tilewright::compiler::gpu {
 
+/// So few stores finish sooner than a trip through shared memory.
+constexpr int64_t few_elements_a_thread = 16;
+
 class LayoutChoice {
  public:
   LayoutChoice(Region& partition, int lanes, int warps);
@@ -31,8 +34,11 @@ class LayoutChoice {
   Layout any(RankedTensorType type) const;
   /// For a copy by threads.
   Layout for_copy(CopyInOp copy) const;
+  /// One in which a dot's result is stored 16 bytes at a time, if shuffles reach it from `layout`.
+  static std::optional<Layout> for_wide_stores(tile::StoreOp store, const Layout& layout);
 
  private:
+  Layout for_scatter(tile::StoreOp store) const;
   /// A line lies within one warp, one run to each lane.
   Layout for_scan(tile::ScanOp scan) const;
   Layout coalesced(RankedTensorType type, int minor, int64_t vector) const;

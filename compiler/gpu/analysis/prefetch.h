@@ -9,8 +9,9 @@ namespace tilewright::compiler::gpu {
 struct Prefetch {
   tile::LoadOp load;
   WriteOp write;  ///< What puts it in its buffer, if it has one.
+  BufferType buffer;
   bool tma = false;
-  bool is_operand = false;
+  bool is_operand = false;  ///< Of a dot, or else as large as one.
 };
 
 /// The loads that share one ring: those of one block with no dot, loop or branch between them. A loop's own
@@ -23,6 +24,9 @@ struct PrefetchGroup {
 /// The steps whose small loads are made at once. Four f32 scales are the widest copy.
 constexpr int64_t batched_steps = 4;
 
+/// The loads that a position, a branch or a loop's end is worked out from. A producer makes those for itself.
+DenseSet<Operation*> find_steering(func::FuncOp kernel);
+
 bool can_prefetch(tile::LoadOp load, const MemoryUse& memory);
 /// Whether it is a float tile that is small enough to travel in a ring although it is no dot's operand.
 bool is_small(tile::LoadOp load);
@@ -30,8 +34,8 @@ bool is_small(tile::LoadOp load);
 /// The elements that a thread copies at once. A copy can stop at a view's edge, but cannot follow a mask.
 int copied_run(tile::LoadOp load);
 
-/// Finds the operands of dots that can be prefetched, and the small float tiles, such as scales and biases,
-/// that are loaded beside them or in the loops around them. Remarks on each operand that takes a slower path.
+/// Finds the operands of dots that can be prefetched, whatever else is loaded in a loop beside a dot, and the
+/// small float tiles, such as biases, of the loops around. Remarks on each that takes a slower path.
 SmallVector<PrefetchGroup> find_prefetch_groups(func::FuncOp kernel);
 
 }  // namespace tilewright::compiler::gpu

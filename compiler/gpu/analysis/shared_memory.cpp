@@ -13,6 +13,9 @@ struct Item {
   int64_t offset = 0;
 
   bool is_live_with(const Item& other) const {
+    const auto own = op->getAttrOfType<IntegerAttr>(version_attribute),
+               its = other.op->getAttrOfType<IntegerAttr>(version_attribute);
+    if (own && its && (own.getInt() ^ its.getInt()) == 1) return false;
     return partition == nullptr || partition != other.partition ||
            (first <= other.last && other.first <= last);
   }
@@ -25,7 +28,39 @@ Region* partition_of(Operation* op) {
   return region;
 }
 
-std::vector<Item> collect_items(func::FuncOp kernel) {
+/// For each sum that can receive its parts in a ring, which buffer and how far into it.
+using Overlays = DenseMap<Operation*, std::pair<AllocOp, int64_t>>;
+
+/// After a final sum no tile is left to fill the rings that came before it.
+Overlays find_overlays(func::FuncOp kernel) {
+  llvm::MapVector<Operation*, int64_t> used;
+  DenseMap<Operation*, int> time, last_use;
+  kernel.walk([&](Operation* op) {
+    time.insert({op, time.size()});
+    if (partition_of(op) == nullptr || partition_of(op)->getRegionNumber() != 0) return;
+    for (const Value operand : op->getOperands()) {
+      auto slot = operand.getDefiningOp<SlotOp>();
+      if (!slot || allocation_of(slot).getSlots() == 1) continue;
+      used.insert({allocation_of(slot), 0});
+      last_use[allocation_of(slot)] = isa<ShiftOp>(op) ? std::numeric_limits<int>::max() : time[op];
+    }
+  });
+  Overlays overlays;
+  kernel.walk([&](SumPartsOp sum) {
+    const ReceiveBuffer buffer(sum);
+    for (auto& [op, bytes] : used) {
+      auto alloc = cast<AllocOp>(op);
+      const int64_t end = bytes + buffer.bytes - buffer.mbarriers;
+      if (!sum.getFinal() || last_use[op] > time[sum] || end > alloc.getType().bytes() * alloc.getSlots())
+        continue;
+      overlays[sum] = {alloc, std::exchange(bytes, end)};
+      break;
+    }
+  });
+  return overlays;
+}
+
+std::vector<Item> collect_items(func::FuncOp kernel, const Overlays& overlays) {
   // In post-order, so that a loop comes after all of its body: a use inside keeps a buffer live to its end.
   DenseMap<Operation*, int> time;
   kernel.walk([&](Operation* op) { time.insert({op, time.size()}); });
@@ -33,8 +68,10 @@ std::vector<Item> collect_items(func::FuncOp kernel) {
   std::vector<Item> items;
   kernel.walk(
       [&](RingOp ring) { items.push_back({ring, 2 * mbarrier_bytes * ring.getSlots(), mbarrier_bytes}); });
-  kernel.walk(
-      [&](SumPartsOp sum) { items.push_back({sum, ReceiveBuffer(sum).bytes, ReceiveBuffer::packet}); });
+  kernel.walk([&](SumPartsOp sum) {
+    const ReceiveBuffer buffer(sum);
+    items.push_back({sum, overlays.contains(sum) ? buffer.mbarriers : buffer.bytes, ReceiveBuffer::packet});
+  });
   kernel.walk([&](AllocOp alloc) {
     const BufferType type = alloc.getType();
     Item item{alloc, type.bytes() * alloc.getSlots(), type.alignment(), partition_of(alloc), time.at(alloc)};
@@ -59,9 +96,10 @@ ReceiveBuffer::ReceiveBuffer(SumPartsOp sum) {
 }
 
 SharedMemoryPlan plan_shared_memory(func::FuncOp kernel) {
+  const Overlays overlays = find_overlays(kernel);
   // The most strictly aligned go first, so that no gaps are left.
   std::multimap<std::pair<int64_t, int64_t>, Item, std::greater<>> items;
-  for (const Item& item : collect_items(kernel)) items.insert({{item.alignment, item.bytes}, item});
+  for (const Item& item : collect_items(kernel, overlays)) items.insert({{item.alignment, item.bytes}, item});
   SharedMemoryPlan plan;
   std::vector<Item> placed;  // By offset.
   for (Item& item : llvm::make_second_range(items)) {
@@ -75,6 +113,8 @@ SharedMemoryPlan plan_shared_memory(func::FuncOp kernel) {
     plan.offsets[item.op] = item.offset;
     plan.bytes = std::max(plan.bytes, item.offset + item.bytes);
   }
+  for (const auto& [sum, place] : overlays)
+    plan.spent_offsets[sum] = plan.offsets[place.first] + place.second;
   return plan;
 }
 

@@ -7,6 +7,7 @@ namespace tilewright::compiler::gpu {
 /// Where each buffer and ring goes. Buffers of one partition that are never live together share memory.
 struct SharedMemoryPlan {
   llvm::MapVector<Operation*, int64_t> offsets;
+  DenseMap<Operation*, int64_t> spent_offsets;  ///< As for `tile_gpu.sum_parts`.
   int64_t bytes = 0;
 };
 

@@ -124,6 +124,42 @@ int owner_count(func::FuncOp kernel) {
   return owners ? static_cast<int>(owners.getInt()) : 0;
 }
 
+namespace {
+
+/// The host's map has no room for an empty axis.
+bool is_known_and_positive(Value number) {
+  if (const std::optional<int64_t> constant = getConstantIntValue(number)) return *constant > 0;
+  const auto argument = dyn_cast<BlockArgument>(number);
+  auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
+  return kernel && kernel.getArgAttr(argument.getArgNumber(), tile::positive_attribute) != nullptr;
+}
+
+/// The argument that the view starts at, if the host also knows its strides, and its extents from `axis` on.
+BlockArgument known_base(tile::ViewOp view, std::size_t axis) {
+  const bool is_known =
+      llvm::all_of(view.getExtents(), [](Value extent) { return extent.getType().isInteger(32); }) &&
+      llvm::all_of(view.getExtents().drop_front(axis), is_known_and_positive) &&
+      llvm::all_of(view.getStrides(), is_known_and_positive);
+  return is_known ? dyn_cast<BlockArgument>(view.getBase()) : nullptr;
+}
+
+}  // namespace
+
+bool is_known_to_host(Value view) { return known_base(view.getDefiningOp<tile::ViewOp>(), 0) != nullptr; }
+
+bool is_cut_short(Value value) {
+  auto view = value.getDefiningOp<tile::ViewOp>();
+  return view.getExtents().size() == 2 && isOneInteger(view.getStrides()[1]) && !known_base(view, 0) &&
+         known_base(view, 1);
+}
+
+bool take_spare_memory(Operation* op) {
+  auto module = op->getParentOfType<ModuleOp>();
+  if (module->hasAttr(frugal_attribute)) return false;
+  module->setAttr(generous_attribute, UnitAttr::get(op->getContext()));
+  return true;
+}
+
 AllocOp allocation_of(Value buffer) {
   if (auto slot = buffer.getDefiningOp<SlotOp>()) buffer = slot.getBuffers();
   return buffer.getDefiningOp<AllocOp>();

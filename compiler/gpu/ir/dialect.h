@@ -22,6 +22,14 @@ namespace tilewright::compiler::gpu {
 
 /// On each load, store and atomic of a tile, once accesses are classified.
 constexpr StringLiteral access_attribute = "tile_gpu.access";
+/// On a load by offsets that could be contiguous along either axis: the one to count on.
+constexpr StringLiteral minor_attribute = "tile_gpu.minor";
+/// On a branch that goes one way for a whole launch, a number of its own. On a ring's buffer that only one
+/// side uses, twice that number plus the side.
+constexpr StringLiteral version_attribute = "tile_gpu.version";
+/// On the module: it has taken shared memory that it could do without, or is not to.
+constexpr StringLiteral generous_attribute = "tile_gpu.generous";
+constexpr StringLiteral frugal_attribute = "tile_gpu.frugal";
 /// On the kernel, once shared memory is allocated.
 constexpr StringLiteral shared_bytes_attribute = "tile_gpu.shared_bytes";
 
@@ -46,6 +54,16 @@ inline RankedTensorType array_of(Value value) {
 }
 
 inline int slots_of(Value ring) { return static_cast<int>(ring.getDefiningOp<RingOp>().getSlots()); }
+
+/// Whether the host knows all of a view at launch, and so can make its tensor maps.
+bool is_known_to_host(Value view);
+
+/// Whether it knows all of a row-major matrix but the number of its rows.
+bool is_cut_short(Value view);
+
+/// Whether the kernel may use shared memory for speed alone. If it then does not fit, it is compiled again
+/// without.
+bool take_spare_memory(Operation* op);
 
 /// The allocation that a buffer, or a slot of one, belongs to.
 AllocOp allocation_of(Value buffer);

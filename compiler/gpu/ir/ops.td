@@ -25,9 +25,10 @@ def AccessAttr : AttrDef<TileGpuDialect, "Access"> {
     `minor` is the tile's contiguous axis, or else its last long one. Runs of `vector` elements along it are
     contiguous and aligned, and neither the view's edge nor a mask cuts a run of `whole` elements.
     `tma` says that TMA can make the access: the unit that copies whole tiles between global and shared
-    memory, which NVIDIA calls the Tensor Memory Accelerator.
+    memory, which NVIDIA calls the Tensor Memory Accelerator. If it is `checked`, only the runs of `whole` are certain,
+    and each thread tests for itself whether its runs of `vector` are contiguous, aligned and whole.
   }];
-  let parameters = (ins "int":$minor, "int":$vector, "int":$whole, "bool":$tma);
+  let parameters = (ins "int":$minor, "int":$vector, "int":$whole, "bool":$tma, DefaultValuedParameter<"bool", "false">:$checked);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
@@ -122,7 +123,7 @@ def ReadOp : GpuOp<"read"> {
 def MmaOp : GpuOp<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "`tile.dot` with its operands in shared memory";
   let description = [{ `depth` elements are summed, along the axis of each buffer that `depth_axes` names. The left
-    operand may stay in registers. `chained` says that some dot of the kernel feeds another. }];
+    operand may stay in registers. `chained` says that it, or another dot of the kernel, wants to have it so. }];
   let arguments = (ins AnyTypeOf<[BufferType, Tile]>:$left,
  Arg<BufferType, "", [MemRead]>:$right,
                        Tile:$accumulator, Optional<Tile>:$scale, I64Attr:$depth,
@@ -143,6 +144,13 @@ def WarpReduceOp : GpuOp<"warp_reduce", [Pure]> {
   let assemblyFormat = "$combiner `(` $sources `)` `axis` $axis attr-dict `:` functional-type($sources, $results)";
 }
 
+def RegroupOp : GpuOp<"regroup", [Pure]> {
+  let summary = "a 16-bit tile in `Layout::regrouped` along `axis`, by shuffles among four lanes";
+  let arguments = (ins Tile:$source, I32Attr:$axis);
+  let results = (outs Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+}
+
 def BarrierOp : GpuOp<"barrier"> {
   let summary = "waits for the partition's other threads, or with `warp` for those of the warp";
   let arguments = (ins UnitAttr:$warp);
@@ -155,13 +163,23 @@ def BlockRankOp : GpuOp<"block_rank", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def ShareOp : GpuOp<"share"> {
+  let summary = "says whether the cluster's blocks work on one tile from here on, as they do at first";
+  let description = [{
+    While they do not, `tile_gpu.sum_parts` gives its operand, and each block makes all of its own stores.
+  }];
+  let arguments = (ins I1:$shared);
+  let assemblyFormat = "$shared attr-dict";
+}
+
 def SumPartsOp : GpuOp<"sum_parts", [AllTypesMatch<["source", "result"]>]> {
   let summary = "adds up a tile over the blocks of the cluster, in their order";
   let description = [{
-    The kernel's `tile_gpu.owners` deals the warps out among that many blocks. A warp has the sum, and makes
-    its stores, only in the block that owns it. Allocation sets `offset`.
+    The kernel's `tile_gpu.owners` deals the warps out among that many blocks. A warp has the sum, and makes its stores, only in the block that owns it. A sum that is `final` is made at most once, in the
+    program's last tile. Allocation sets `offset`, and `spent_offset` if the parts arrive in a spent ring.
   }];
-  let arguments = (ins StaticShapeTensorOf<[I32, F32]>:$source, OptionalAttr<I32Attr>:$offset);
+  let arguments = (ins StaticShapeTensorOf<[I32, F32]>:$source, UnitAttr:$final, OptionalAttr<I32Attr>:$offset,
+                       OptionalAttr<I32Attr>:$spent_offset);
   let results = (outs Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($source)";
 }
@@ -172,10 +190,10 @@ def RingOp : GpuOp<"ring"> {
     A producer acquires the next slot, starts copies into it and commits; the computing warps wait for the
     next slot, use it and release it. Each side keeps its own place, so a ring runs on from one loop to the
     next. A slot is full once the `tma` and `early` producers and all `copying_warps` have committed and
-    their data has arrived. A slot of a `multicast` ring is free once every block of the cluster has released it.
+    their data has arrived. If those warps make `checked` copies, they may store too. A slot of a `multicast` ring is free once every block of the cluster has released it.
   }];
   let arguments = (ins Slots:$slots, UnitAttr:$tma, UnitAttr:$early, I32Attr:$copying_warps,
-                       UnitAttr:$multicast, OptionalAttr<I32Attr>:$offset);
+                       UnitAttr:$multicast, UnitAttr:$checked, OptionalAttr<I32Attr>:$offset);
   let results = (outs Res<RingType, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -200,18 +218,32 @@ def ReleaseOp : GpuOp<"release"> {
   let assemblyFormat = "$ring `[` $slot `]` attr-dict";
 }
 
+def DescribeOp : GpuOp<"describe"> {
+  let summary = "makes the tensor map of a view that only the device knows, and gives its address";
+  let description = [{
+    It is for copies of `tile` into a buffer of the type `buffer`. The map is put together in `draft`, and
+    replaces the block's map of this `index`.
+  }];
+  let arguments = (ins ViewType:$view, BufferType:$draft, TypeAttrOf<Tile>:$tile, TypeAttrOf<BufferType>:$buffer,
+                       I32Attr:$index);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$view `in` $draft attr-dict `:` qualified(type($view)) `,` qualified(type($draft))";
+}
+
 def CopyInOp : GpuOp<"copy_in", [AttrSizedOperandSegments]> {
   let summary = "starts a zero-filling `tile.load` of the type `tile` into a ring's buffer";
   let description = [{
     TMA copies if the access says so; else threads do, as the tile's layout says. With `multicast`,
-    each block of the cluster fetches some of the rows, for all of them.
+    each block of the cluster fetches some of the rows, for all of them. With `trims`, TMA leaves out the rows
+    past the view's end, and the producer zeroes them. `map` comes from `tile_gpu.describe`.
   }];
   let arguments = (ins ViewType:$view, Variadic<Coordinate>:$coordinates, Optional<Mask>:$mask,
                        BufferType:$buffer, RingType:$ring,
-                       I32:$slot, TypeAttrOf<Tile>:$tile, AccessAttr:$access, UnitAttr:$multicast);
+                       I32:$slot, Optional<I64>:$map, TypeAttrOf<Tile>:$tile, AccessAttr:$access,
+                       UnitAttr:$multicast, UnitAttr:$trims);
   let assemblyFormat = [{
-    $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? `to` $buffer `in` $ring `[` $slot `]` attr-dict
-    `:` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)? `,` qualified(type($buffer))
+    $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? `to` $buffer `in` $ring `[` $slot `]`
+    (`by` $map^)? attr-dict `:` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)? `,` qualified(type($buffer))
   }];
   let extraClassDeclaration = [{
     tile::Elements elements() { return {getView(), getCoordinates(), getMask(), getTile()}; }

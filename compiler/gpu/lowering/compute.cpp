@@ -54,14 +54,17 @@ void Lowering::lower(tile::CastOp cast) {
         llvm::map_range(values, [&](Value value) { return convert(code_, value, source, result); }));
   };
   const Values& values = threads_.held(cast.getSource());
-  if (const std::optional<Values> converted = target_->convert(values, from, to)) {
-    threads_.bind(cast, *converted);
-    return;
-  }
+  std::optional<Values> result = from.isF32() ? compute_in_pairs(values, to) : small_integers_in_pairs(cast);
+  if (!result) result = target_->convert(values, from, to);
   const Type f32 = code_.getF32Type();
-  const bool through_f32 = from.isFloat() || to.isFloat();
-  threads_.bind(cast, through_f32 ? convert_all(convert_all(values, from, f32), f32, to)
-                                  : convert_all(values, from, to));
+  if (!result) {
+    result = from.isFloat() || to.isFloat() ? convert_all(convert_all(values, from, f32), f32, to)
+                                            : convert_all(values, from, to);
+  }
+  if (from.isFloat(16) && to.isF32()) {
+    for (const auto [wide, half] : llvm::zip(*result, values)) widened_[wide] = {half, from};
+  }
+  threads_.bind(cast, *result);
 }
 
 void Lowering::lower_rearrangement(Operation* op) {
@@ -113,6 +116,32 @@ void Lowering::lower(tile::ConcatenateOp concatenate) {
     begin += tile::shape_of(part)[axis];
   }
   threads_.bind(concatenate, values);
+}
+
+/// Four lanes hold a 4 x 4 matrix of words, which two rounds of exchanges transpose.
+void Lowering::lower(RegroupOp regroup) {
+  const unsigned axis = regroup.getAxis();
+  const Registers sources(regroup.getSource().getType()), results(regroup.getType());
+  Values values(results.count());
+  for (const auto& run : results.runs(static_cast<int>(axis), 8)) {
+    Values pairs;
+    for (int i = 0; i < 8; ++i) {
+      Position position = results.position(run.front());
+      position[axis] += (i / 2 * 8) + (i % 2);
+      pairs.push_back(threads_.held(regroup.getSource())[sources.at(position)]);
+    }
+    Values words = pack(code_, pairs);
+    for (const int bit : {1, 2}) {
+      const Value is_low = code_.equal(code_.bit_and(threads_.partition.lane, bit), 0);
+      for (const int low : {0, 3 - bit}) {
+        const Value got = target_->shuffle_xor(code_.select(is_low, words[low + bit], words[low]), bit);
+        words[low] = code_.select(is_low, words[low], got);
+        words[low + bit] = code_.select(is_low, got, words[low + bit]);
+      }
+    }
+    scatter(unpack(code_, words, regroup.getType().getElementType()), run, values);
+  }
+  threads_.bind(regroup, values);
 }
 
 void Lowering::lower(MmaOp mma) {

@@ -8,11 +8,21 @@ namespace tilewright::compiler::gpu {
 
 /// One box of a TMA copy.
 struct TmaBox {
-  int tensor_map;
+  Value tensor_map;    ///< Its address.
   Values coordinates;  ///< Innermost first, as i32.
   SharedAddress address;
   bool multicast = false;  ///< It is written to every block of the cluster.
   bool streamed = false;   ///< The cache should give up its room first.
+};
+
+/// A tensor map's fields as the device knows them. Innermost dimension first.
+struct DeviceMap {
+  Value base;
+  Values extents;       ///< As i32, and at least 1.
+  Values byte_strides;  ///< As i64, without the innermost.
+  SmallVector<int> box;
+  int element_bytes;
+  int swizzle_bytes;
 };
 
 /// For a target that has cheaper accesses by offset than by pointer. Packets are as for `load_global`.
@@ -23,6 +33,8 @@ class NearAccesses {
   virtual Values load_near(NearAddress address, Value condition, const Values& fill) = 0;
   virtual void store_near(NearAddress address, Value condition, const Values& packet) = 0;
 };
+
+enum class PairOperation : std::uint8_t { add, subtract, multiply };
 
 class ProducerInstructions;
 
@@ -40,6 +52,8 @@ class Instructions {
   virtual Value make_uniform(Value word) = 0;
   /// The same word, from which LLVM hoists nothing out of the loop that it is in.
   virtual Value pin(Value word) { return word; }
+  /// The same for an integer of any width, in code that only some lanes may run.
+  virtual Value hide(Value integer) { return integer; }
   /// The word of the lane whose number differs from this one's in these bits, or is that much lower.
   virtual Value shuffle_xor(Value word, int lanes) = 0;
   virtual Value shuffle_up(Value word, int lanes) = 0;
@@ -57,6 +71,10 @@ class Instructions {
   /// These give nothing where the portable code is as good.
   virtual std::optional<Values> convert(const Values& values, Type from, Type to) = 0;
   virtual Value math_function(Operation* op, ValueRange operands) = 0;
+  /// On two words of 16-bit floats.
+  virtual Value pair_arithmetic(PairOperation /*operation*/, Type /*half*/, Value /*left*/, Value /*right*/) {
+    return {};
+  }
   virtual bool write_matrices(const Values& values, RankedTensorType tile, BufferType type, Value buffer) = 0;
 
   /// For a dot that the architecture has planned.
@@ -77,6 +95,9 @@ class ProducerInstructions : public Instructions {
   virtual void enter_side(bool computing) = 0;
   /// Adds the parameter for the last of `Threads::launch.tensor_maps`, and starts fetching it.
   virtual void add_tensor_map() = 0;
+  virtual Value processor_id() = 0;
+  /// The warp puts a map together in shared memory at `draft`, and copies it to `address`.
+  virtual void write_tensor_map(const DeviceMap& map, Value draft, Value address) = 0;
 
   /// An mbarrier (NVIDIA's name) is a barrier object in shared memory. It completes a phase when it has had
   /// its arrivals, and all the bytes that they announced.
@@ -85,7 +106,7 @@ class ProducerInstructions : public Instructions {
   /// Returns once the phase of this parity is complete.
   virtual void wait_for_mbarrier(Value mbarrier, Value parity) = 0;
   /// One arrival for the warp.
-  virtual void arrive(Value mbarrier, int announced_bytes) = 0;
+  virtual void arrive(Value mbarrier, Value announced_bytes = {}) = 0;
   /// One arrival for each thread, made when its copies have completed.
   virtual void arrive_after_copies(Value mbarrier) = 0;
 
@@ -98,12 +119,15 @@ class ProducerInstructions : public Instructions {
   virtual void tma_store(ArrayRef<TmaBox> boxes) = 0;
   /// Waits until the warp's copies out have read their sources.
   virtual void drain_tma_stores() = 0;
+  /// The same for the tensor maps of its copies in.
+  virtual void drain_tensor_maps() = 0;
 
   /// Whether the tensor cores read this dot's buffers, and no thread does.
   virtual bool reads_operands_itself(MmaOp mma) const = 0;
-  /// `multiply` in three parts, for a dot whose product is made in registers of its own, if there are enough
-  /// for two.
+  /// `multiply` in three parts, for a dot that adds in place, or whose product has registers of its own and
+  /// room for a second.
   virtual bool can_leave_in_flight(MmaOp mma) const = 0;
+  virtual bool adds_in_place(MmaOp mma) const = 0;
   /// Takes the registers of a `spent` product, if there is one.
   virtual Values start_product(MmaOp mma, const Values& spent) = 0;
   /// `later` is how many have been started since.

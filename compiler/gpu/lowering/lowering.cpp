@@ -142,11 +142,13 @@ void Lowering::lower_partition(WarpSpecialiseOp specialisation, int index, Value
       index == 0 || llvm::any_of(kernel_.getOps<RingOp>(), [](RingOp ring) { return ring.getMulticast(); });
   if (clustered) producers_->arrive_in_cluster();
   if (clustered && reaches_out) producers_->wait_for_cluster();
+  take_device_maps(region);
   follow_last_kernel(region);
 
   lower_block(region.front());
 
   if (index == 1) launch_dependents_if(Trigger::near_last_fetch);
+  give_back_device_maps();
   outlast_releases(region);
   if (clustered && !reaches_out) producers_->wait_for_cluster();
   const auto by_threads = [](CopyInOp copy) {
@@ -165,13 +167,16 @@ void Lowering::lower_block(Block& block) {
 void Lowering::lower(Operation* op) {
   const auto define = [&](Value value) { threads_.bind(op->getResult(0), {value}); };
   llvm::TypeSwitch<Operation*>(op)
-      .Case<scf::ForOp, scf::IfOp, tile::WhileOp, tile::ScanOp, tile::AtomicOp, tile::ConcatenateOp,
-            tile::CastOp, tile::IotaOp, tile::LoadOp, SumPartsOp, BarrierOp, WarpReduceOp, MmaOp, ReadOp,
-            WriteOp, CopyInOp, DrainOp, RingOp, WaitOp, CommitOp, ReleaseOp>(
-          [&](auto typed) { lower(typed); })
+      .Case<scf::ForOp, scf::IfOp, arith::DivFOp, tile::WhileOp, tile::ScanOp, tile::AtomicOp,
+            tile::ConcatenateOp, tile::CastOp, tile::IotaOp, tile::LoadOp, SumPartsOp, BarrierOp,
+            WarpReduceOp, RegroupOp, MmaOp, ReadOp, WriteOp, CopyInOp, DescribeOp, DrainOp, RingOp, WaitOp,
+            CommitOp, ReleaseOp>([&](auto typed) { lower(typed); })
       .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp, tile::SliceOp>(
           [&](Operation*) { lower_rearrangement(op); })
       .Case<tile::StoreOp, CopyOutOp>([&](auto store) { code_.when(is_owner(), [&] { lower(store); }); })
+      .Case([&](ShareOp share) {
+        code_.store(code_.zero_extend(threads_.scalar(share.getShared()), 32), shares_, 4);
+      })
       .Case([&](BlockRankOp) { define(producers_->block_rank()); })
       .Case([&](WarpSpecialiseOp specialisation) { lower_partitions(specialisation); })
       .Case([&](tile::ViewOp) {})

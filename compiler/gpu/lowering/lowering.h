@@ -29,7 +29,7 @@ class Lowering {
   };
 
   /// Of a TMA copy's rows, those that one warp issues.
-  enum class Rows : std::uint8_t { all, of_warp, of_block };
+  enum class Rows : std::uint8_t { all, trimmed, of_warp, of_block };
 
   /// When a kernel launches its dependents, so that the next on its stream may start.
   enum class Trigger : std::uint8_t { at_end, at_start, after_wait, near_last_fetch };
@@ -64,7 +64,16 @@ class Lowering {
   void lower(tile::CastOp cast);
   void lower(tile::IotaOp iota);
   void lower(tile::ConcatenateOp concatenate);
+  void lower(RegroupOp regroup);
   void lower(MmaOp mma);
+
+  // pairs.cpp. These give nothing unless the target can do two at once.
+  /// The values rounded to `half`, if each is one operation on two such.
+  std::optional<Values> compute_in_pairs(const Values& values, Type half);
+  std::optional<Values> small_integers_in_pairs(tile::CastOp cast);
+
+  // division.cpp
+  void lower(arith::DivFOp division);
 
   // overlap.cpp
   /// False if the dot overlaps with no other, and is still to be lowered.
@@ -86,22 +95,39 @@ class Lowering {
   void lower(WriteOp write);
   void copy_by_threads(CopyInOp copy);
   NearAccesses* near_accesses_for(const GlobalPlacement& memory);
-  Values by_widest_runs(Operation* op, const Placement& placement, TypeRange results,
-                        function_ref<Values(int64_t)> access);
+  Values by_widest_runs(const tile::Elements& elements, AccessAttr kind, const Placement& placement,
+                        TypeRange results, function_ref<Values(GlobalPlacement&, int64_t)> access);
 
   // cluster.cpp
   /// Whether this warp makes its stores in this block.
   Value is_owner();
+  Value is_shared();
+  Values exchange_parts(SumPartsOp sum);
   void start_sums();
   void lower(SumPartsOp sum);
 
   // tma.cpp
+  Value host_map(tile::ViewOp view, BufferType type, int64_t box_rows, bool is_trimmed);
   SmallVector<TmaBox> boxes_of(Value view, ValueRange coordinates, RankedTensorType tile, Value buffer,
-                               Rows rows);
+                               Rows rows, Value device_map = {});
+
   void lower(CopyInOp copy);
   void lower(CopyOutOp copy);
   void lower(DrainOp drain);
   void when_issuing(Value buffer, function_ref<void()> body);
+
+  // trimmed_rows.cpp
+  /// How many rows the copy leaves out this time.
+  Value trimmed_rows(CopyInOp copy);
+  /// Gives the bytes that the commit's copies have left out.
+  Value zero_trimmed_rows(CommitOp commit);
+
+  // device_maps.cpp
+  void take_device_maps(Region& partition);
+  void give_back_device_maps();
+  void lower(DescribeOp describe);
+  /// Whether a view that the device describes has no elements.
+  Value is_empty(tile::ViewOp view);
 
   // ring.cpp
   void lower(RingOp ring);
@@ -122,11 +148,24 @@ class Lowering {
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
   std::optional<Flight> flight_;
+  /// For each f32 that was a 16-bit float, that and its type.
+  DenseMap<Value, std::pair<Value, Type>> widened_;
   /// For the sum whose receive buffer is at each offset, the variable that counts how often it has run.
   DenseMap<int64_t, Value> rounds_;
+  /// The variable that `tile_gpu.share` sets, if the kernel has one.
+  Value shares_;
+  /// For each ring buffer with trimmed copies, a variable with a bit for each slot whose last rows are zero.
+  DenseMap<Operation*, Value> zeroed_slots_;
+  /// The block's tensor maps in the pool, and their lock, while a partition holds them.
+  Value device_maps_, device_maps_lock_;
   /// Where the partition's warps can start to fetch a tensor map.
   Operation* partition_start_ = nullptr;
 };
+
+/// A view's axes as a tensor map lists them, for copies to a buffer of this type.
+SmallVector<int> tma_axes(tile::ViewOp view, BufferType type);
+/// The extents of a box, for copies of so many rows at once.
+SmallVector<int> tma_box(tile::ViewOp view, BufferType type, int64_t rows);
 
 /// Whether the tensor cores or TMA read this buffer, or any slot of it.
 bool is_read_by_hardware(AllocOp alloc);

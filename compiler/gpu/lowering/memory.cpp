@@ -27,15 +27,24 @@ bool is_read_by_hardware(AllocOp alloc) {
   });
 }
 
-/// Where an edge or a mask could cut a run, a thread for which it does takes narrower ones.
-Values Lowering::by_widest_runs(Operation* op, const Placement& placement, TypeRange results,
-                                function_ref<Values(int64_t)> access) {
-  const AccessAttr kind = access_of(op);
-  const int64_t wide = std::min<int64_t>(kind.getVector(), placement.layout().thread_run(kind.getMinor()));
-  if (wide <= kind.getWhole()) return access(wide);
+/// Where an edge or a mask could cut a run, or it may not be one, a thread for which that is so takes
+/// narrower ones.
+Values Lowering::by_widest_runs(const tile::Elements& elements, AccessAttr kind, const Placement& placement,
+                                TypeRange results, function_ref<Values(GlobalPlacement&, int64_t)> access) {
+  const int minor = kind.getMinor();
+  const int64_t wide = std::min<int64_t>(kind.getVector(), placement.layout().thread_run(minor));
+  GlobalPlacement memory(threads_, &placement, elements);
+  if (wide <= kind.getWhole()) return access(memory, wide);
+  GlobalPlacement tested = memory;
   const Value clear =
-      GlobalPlacement(threads_, &placement, *tile::elements_of(op)).has_whole_runs(kind.getMinor(), wide);
-  return code_.branch(clear, results, [&] { return access(wide); }, [&] { return access(kind.getWhole()); });
+      kind.getChecked() ? tested.has_wide_runs(minor, wide) : tested.has_whole_runs(minor, wide);
+  return code_.branch(
+      clear, results, [&] { return access(memory, wide); },
+      [&] {
+        if (kind.getChecked())
+          tested.follow_runs(minor, wide, [&](Value offset) { return target_->hide(offset); });
+        return access(tested, kind.getWhole());
+      });
 }
 
 NearAccesses* Lowering::near_accesses_for(const GlobalPlacement& memory) {
@@ -61,8 +70,7 @@ void Lowering::lower(tile::LoadOp load) {
     return;
   }
   const Placement placement(threads_, tile::tile_type(load));
-  const auto by_runs = [&](int64_t length) {
-    GlobalPlacement memory(threads_, &placement, load.elements());
+  const auto by_runs = [&](GlobalPlacement& memory, int64_t length) {
     Values values(placement.registers().count());
     for (const auto& run : placement.registers().runs(access_of(load).getMinor(), length)) {
       scatter(fetch(memory, run.front(), run.size()), run, values);
@@ -70,7 +78,7 @@ void Lowering::lower(tile::LoadOp load) {
     return values;
   };
   const SmallVector<Type> types(placement.registers().count(), held_type(element));
-  threads_.bind(load, by_widest_runs(load, placement, types, by_runs));
+  threads_.bind(load, by_widest_runs(load.elements(), access_of(load), placement, types, by_runs));
 }
 
 void Lowering::lower(tile::StoreOp store) {
@@ -92,13 +100,13 @@ void Lowering::lower(tile::StoreOp store) {
     return;
   }
   const Placement placement(threads_, tile::tile_type(store.getValue()));
-  by_widest_runs(store, placement, {}, [&](int64_t length) {
-    GlobalPlacement memory(threads_, &placement, store.elements());
-    for (const auto& run : placement.registers().runs(access_of(store).getMinor(), length)) {
-      put(memory, run, placement.is_first_copy());
-    }
-    return Values();
-  });
+  by_widest_runs(store.elements(), access_of(store), placement, {},
+                 [&](GlobalPlacement& memory, int64_t length) {
+                   for (const auto& run : placement.registers().runs(access_of(store).getMinor(), length)) {
+                     put(memory, run, placement.is_first_copy());
+                   }
+                   return Values();
+                 });
 }
 
 void Lowering::lower(tile::AtomicOp atomic) {
@@ -172,20 +180,37 @@ void Lowering::copy_by_threads(CopyInOp copy) {
   const bool has_short_lines =
       cast<RankedTensorType>(copy.getTile()).getDimSize(access.getMinor()) == access.getVector();
   const Placement placement(threads_, cast<RankedTensorType>(copy.getTile()));
-  SharedPlacement shared(code_, placement, copy.getBuffer().getType(), threads_.scalar(copy.getBuffer()));
-  GlobalPlacement memory(threads_, &placement, copy.elements());
-  code_.when(placement.is_first_copy(), [&] {
+  const auto copy_runs = [&](GlobalPlacement& memory, int64_t length) {
+    SharedPlacement shared(code_, placement, copy.getBuffer().getType(), threads_.scalar(copy.getBuffer()));
     for (const auto& run : placement.registers().runs(access.getMinor(), access.getVector())) {
       const int first = run.front();
       Value valid = memory.is_inside(first);
-      if (access.getWhole() < access.getVector()) {
+      if (access.getWhole() < access.getVector() && !access.getChecked()) {
         const Value room = code_.clamp(memory.room_after(first, access.getMinor()), 0, access.getVector());
         valid = code_.select(valid, code_.mul(code_.resize(room, 32), element), 0);
       }
       const Value from = memory.pointer(first);
       const SharedAddress to = shared.at(placement.registers().position(first));
-      code_.when(placement.is_real(first),
-                 [&] { producers_->copy_in(to, from, bytes, valid, has_short_lines); });
+      code_.when(placement.is_real(first), [&] {
+        if (length == access.getVector()) return producers_->copy_in(to, from, bytes, valid, has_short_lines);
+        // The run failed its check, so the thread moves its elements one by one.
+        const Type type = getElementTypeOrSelf(copy.getTile());
+        const Values zero = pack(code_, code_.integer(held_type(type), 0));
+        Values elements;
+        for (const int index : run)
+          elements.append(unpack(
+              code_, target_->load_global(memory.pointer(index), memory.is_inside(index), zero), type));
+        store_packet(code_, to.pointer(code_), pack(code_, elements));
+      });
+    }
+    return Values();
+  };
+  code_.when(placement.is_first_copy(), [&] {
+    if (access.getChecked()) {
+      by_widest_runs(copy.elements(), access, placement, {}, copy_runs);
+    } else {
+      GlobalPlacement memory(threads_, &placement, copy.elements());
+      copy_runs(memory, access.getVector());
     }
   });
 }

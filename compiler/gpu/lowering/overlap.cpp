@@ -2,6 +2,8 @@
 //
 //   start 0; start 1; add 0; start 2; add 1; start 3; add 2; add 3
 //
+// A dot that adds in place is likewise queued behind the last, so the tensor cores never wait for a thread.
+//
 // Only dots that follow one another in a block do so, as unrolling leaves them. No product is then in flight
 // across a loop's edge, where the assembler could not follow it.
 #include "compiler/gpu/lowering/lowering.h"
@@ -34,9 +36,11 @@ MmaOp successor_of(MmaOp mma) {
 bool Lowering::lower_overlapped(MmaOp mma) {
   if (producers_ == nullptr || !producers_->can_leave_in_flight(mma)) return false;
   MmaOp next = successor_of(mma);
-  const bool is_followed = next && producers_->can_leave_in_flight(next);
+  const bool is_followed = next && producers_->can_leave_in_flight(next) &&
+                           producers_->adds_in_place(next) == producers_->adds_in_place(mma);
   if (!flight_ && !is_followed) return false;
 
+  if (flight_ && producers_->adds_in_place(mma)) threads_.bind(flight_->mma->getResult(0), flight_->product);
   const Values product = producers_->start_product(mma, flight_ ? flight_->spent : Values());
   const Values spent = flight_ ? finish_dot(/*later=*/1) : Values();
   flight_ = {mma, product, spent};
@@ -46,9 +50,12 @@ bool Lowering::lower_overlapped(MmaOp mma) {
 
 Values Lowering::finish_dot(int later) {
   const Flight flight = *std::exchange(flight_, std::nullopt);
-  const Values product = producers_->wait_for_product(flight.product, later);
+  const bool in_place = producers_->adds_in_place(flight.mma);
+  // The next dot has taken over the registers of a sum in place.
+  const Values product =
+      producers_->wait_for_product(in_place && later > 0 ? Values() : flight.product, later);
   for (const ReleaseOp release : flight.releases) lower(release);
-  threads_.bind(flight.mma->getResult(0), producers_->add_product(flight.mma, product));
+  threads_.bind(flight.mma->getResult(0), in_place ? product : producers_->add_product(flight.mma, product));
   return product;
 }
 

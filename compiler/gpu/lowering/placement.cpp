@@ -51,6 +51,42 @@ Value word_of(ValueRange elements) {
              : Value();
 }
 
+/// What is left of sums, or of the results of another `Op`, without the terms that all have. Those go to
+/// `common`.
+template <typename Op = arith::AddIOp>
+Values without_common_terms(Values sums, Values* common = nullptr) {
+  while (llvm::all_of(sums, [](Value sum) { return sum.getDefiningOp<Op>(); })) {
+    const auto terms = [&](int side) {
+      return Values(llvm::map_range(sums, [&](Value sum) { return sum.getDefiningOp()->getOperand(side); }));
+    };
+    const int shared = llvm::all_equal(terms(1)) ? 1 : 0;
+    if (!llvm::all_equal(terms(shared)) || llvm::all_equal(sums)) break;
+    if (common != nullptr) common->push_back(terms(shared).front());
+    sums = terms(1 - shared);
+  }
+  return sums;
+}
+
+/// Whether these compare rising numbers with one bound. If the first and the last then agree, so do all.
+bool is_monotonic(Code& code, const Values& truths) {
+  auto first = truths.front().getDefiningOp<arith::CmpIOp>();
+  if (!first ||
+      !llvm::is_contained({arith::CmpIPredicate::slt, arith::CmpIPredicate::sle}, first.getPredicate()))
+    return false;
+  Values numbers;
+  for (const Value truth : truths) {
+    auto comparison = truth.getDefiningOp<arith::CmpIOp>();
+    if (!comparison || comparison.getPredicate() != first.getPredicate() ||
+        comparison.getRhs() != first.getRhs())
+      return false;
+    numbers.push_back(comparison.getLhs());
+  }
+  numbers = without_common_terms(numbers);
+  return llvm::all_of(llvm::enumerate(numbers), [&](const auto& each) {
+    return getConstantIntValue(code.sub(each.value(), numbers.front())) == static_cast<int64_t>(each.index());
+  });
+}
+
 }  // namespace
 
 Position plain_strides(BufferType type) {
@@ -170,7 +206,9 @@ GlobalPlacement::GlobalPlacement(Threads& threads, const Placement* placement, c
       view_(elements.view.getDefiningOp<tile::ViewOp>()),
       coordinates_(elements.coordinates),
       leading_axes_(
-          static_cast<int>(coordinates_.size() - (placement != nullptr ? placement->tile().getRank() : 0))) {}
+          static_cast<int>(coordinates_.size() - (placement != nullptr ? placement->tile().getRank() : 0))) {
+  if (elements.by_offsets()) offsets_ = threads.held(coordinates_[0]);
+}
 
 const GlobalPlacement::Along& GlobalPlacement::along(int view_axis, int index) {
   const int axis = view_axis - leading_axes_;
@@ -203,7 +241,7 @@ const GlobalPlacement::Along& GlobalPlacement::along(int view_axis, int index) {
 Value GlobalPlacement::pointer(int index) {
   const Type element = stored_type(view_.getType().getElementType());
   const Value base = threads_.scalar(view_.getBase());
-  if (elements_.by_offsets()) return code_.offset(base, element, threads_.held(coordinates_[0])[index]);
+  if (elements_.by_offsets()) return code_.offset(base, element, offsets_[index]);
   Value offset;
   int64_t constant_offset = 0;
   for (int axis = 0; axis < std::ssize(coordinates_); ++axis) {
@@ -226,7 +264,7 @@ bool GlobalPlacement::is_near() const {
 /// The sum of an element that is inside fits in 31 bits, so its terms may wrap.
 NearAddress GlobalPlacement::near_address(int index) {
   Value offset = code_.i32(0);
-  if (elements_.by_offsets()) offset = code_.resize(threads_.held(coordinates_[0])[index], 32);
+  if (elements_.by_offsets()) offset = code_.resize(offsets_[index], 32);
   for (int axis = 0; !elements_.by_offsets() && axis < std::ssize(coordinates_); ++axis) {
     const Along& part = along(axis, index);
     offset = code_.add(code_.add(offset, code_.resize(part.offset, 32)), part.constant_offset);
@@ -255,13 +293,55 @@ Value GlobalPlacement::room_after(int index, int axis) {
   return code_.sub(extent, code_.resize(position, extent.getType().getIntOrFloatBitWidth()));
 }
 
+const Values& GlobalPlacement::distances_in(ArrayRef<int> run) {
+  const Values parts = without_common_terms(gather(offsets_, run));
+  Values& distances =
+      distances_[llvm::map_to_vector(parts, [](Value part) { return part.getAsOpaquePointer(); })];
+  for (std::size_t i = distances.size(); i < parts.size(); ++i)
+    distances.push_back(code_.sub(parts[i], parts.front()));
+  return distances;
+}
+
+Value GlobalPlacement::has_wide_runs(int axis, int64_t length) {
+  Value wide = elements_.mask ? has_whole_runs(axis, length) : code_.truth(true);
+  llvm::SetVector<std::pair<Value, int64_t>> steps;
+  Values firsts, terms;
+  for (const auto& run : placement_->registers().runs(axis, length)) {
+    for (const auto [index, distance] : llvm::enumerate(distances_in(run))) steps.insert({distance, index});
+    firsts.push_back(offsets_[run.front()]);
+  }
+  for (const auto& [distance, index] : steps) wide = code_.bit_and(wide, code_.equal(distance, index));
+  // Term by term, so that those which a loop does not change are tested before it.
+  const Values rest = without_common_terms(firsts, &terms);
+  terms.append(rest);
+  Value bits = code_.i32(0);
+  for (const Value term : llvm::reverse(terms)) bits = code_.bit_or(bits, code_.resize(term, 32));
+  const int bytes = tile::element_bytes(placement_->tile());
+  const Value base = LLVM::PtrToIntOp::create(code_, code_.getI32Type(), threads_.scalar(view_.getBase()));
+  bits = code_.bit_or(code_.mul(bits, bytes), base);
+  return code_.bit_and(wide, code_.equal(code_.bit_and(bits, (length * bytes) - 1), 0));
+}
+
+void GlobalPlacement::follow_runs(int axis, int64_t length, function_ref<Value(Value)> hide) {
+  for (const auto& run : placement_->registers().runs(axis, length)) {
+    const Values distances = distances_in(run);
+    const Value first = hide(offsets_[run.front()]);
+    for (const auto [index, distance] : llvm::zip(run, distances))
+      offsets_[index] = code_.add(first, distance);
+  }
+}
+
 Value GlobalPlacement::has_whole_runs(int axis, int64_t length) {
   if (elements_.mask) {
     const Values& mask = threads_.held(elements_.mask);
     Value whole = code_.truth(true);
+    llvm::SetVector<std::pair<Value, Value>> pairs;
     for (const auto& run : placement_->registers().runs(axis, length)) {
-      for (const int index : run) whole = code_.bit_and(whole, code_.equal(mask[index], mask[run.front()]));
+      const Values parts = without_common_terms<arith::AndIOp>(gather(mask, run));
+      for (const Value part : is_monotonic(code_, parts) ? ArrayRef(parts).take_back() : parts)
+        pairs.insert({part, parts.front()});
     }
+    for (const auto& [part, first] : pairs) whole = code_.bit_and(whole, code_.equal(part, first));
     return whole;
   }
   const Value end =

@@ -94,6 +94,10 @@ class GlobalPlacement {
   Value room_after(int index, int axis);
   /// Whether each of this thread's runs of `length` along a tile axis is all inside or all outside.
   Value has_whole_runs(int axis, int64_t length);
+  /// For offsets: whether they are whole, and also contiguous and aligned.
+  Value has_wide_runs(int axis, int64_t length);
+  /// From now on, finds each offset from the first of its run, so that no other need be kept in a register.
+  void follow_runs(int axis, int64_t length, function_ref<Value(Value)> hide);
 
  private:
   struct Along {
@@ -103,6 +107,8 @@ class GlobalPlacement {
     int64_t constant_offset = 0;
   };
   const Along& along(int view_axis, int index);
+  /// From the run's first offset. Runs in the same columns of a tile have the same.
+  const Values& distances_in(ArrayRef<int> run);
 
   Threads& threads_;
   Code& code_;
@@ -112,6 +118,8 @@ class GlobalPlacement {
   ValueRange coordinates_;
   int leading_axes_;
   std::map<std::pair<int, int64_t>, Along> known_;
+  Values offsets_;
+  std::map<SmallVector<void*>, Values> distances_;
 };
 
 Values gather(const Values& values, ArrayRef<int> indices);

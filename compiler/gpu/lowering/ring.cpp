@@ -48,8 +48,9 @@ void Lowering::start_rings(WarpSpecialiseOp specialisation) {
     code_.store(code_.i32(partition.index == 0 ? 0 : 1), cursors_[ring].parity, 4);
     if (partition.index != 1) continue;
     code_.when(code_.equal(partition.warp, 0), [&] {
-      const int producers = (ring.getTma() ? 1 : 0) + (ring.getEarly() ? 1 : 0) +
-                            (static_cast<int>(ring.getCopyingWarps()) * lanes_);
+      const int producers =
+          (ring.getTma() ? 1 : 0) + (ring.getEarly() ? 1 : 0) +
+          (static_cast<int>(ring.getCopyingWarps()) * (lanes_ + (ring.getChecked() ? 1 : 0)));
       producers_->initialise_mbarriers(mbarrier(ring, code_.i32(0), /*full=*/true), slots_of(ring),
                                        producers);
       producers_->initialise_mbarriers(
@@ -92,9 +93,13 @@ void Lowering::lower(WaitOp wait) {
 void Lowering::lower(CommitOp commit) {
   const Value full = mbarrier(commit.getRing(), threads_.scalar(commit.getSlot()), /*full=*/true);
   if (const std::optional<std::uint32_t> bytes = commit.getTmaBytes()) {
-    producers_->arrive(full, static_cast<int>(*bytes));
+    producers_->arrive(full, code_.sub(code_.i32(*bytes), zero_trimmed_rows(commit)));
   } else {
     producers_->arrive_after_copies(full);
+    if (!commit.getRing().getDefiningOp<RingOp>().getChecked()) return;
+    // That arrival tells only of copies, and not of stores.
+    target_->warp_barrier();
+    producers_->arrive(full);
   }
 }
 
@@ -110,7 +115,7 @@ void Lowering::lower(ReleaseOp release) {
   if (release.getRing().getDefiningOp<RingOp>().getMulticast()) {
     producers_->arrive_in_blocks(free, code_.below(threads_.partition.lane, threads_.launch.cluster));
   } else {
-    producers_->arrive(free, 0);
+    producers_->arrive(free);
   }
 }
 

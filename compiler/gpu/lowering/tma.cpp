@@ -5,8 +5,6 @@
 namespace tilewright::compiler::gpu {
 namespace {
 
-constexpr int64_t max_box_rows = 256;
-
 HostValue on_host(Value number) {
   if (const std::optional<int64_t> constant = getConstantIntValue(number)) return {.constant = *constant};
   return {.argument = static_cast<int>(cast<BlockArgument>(number).getArgNumber())};
@@ -27,10 +25,61 @@ Value narrow(Code& code, Value coordinate) {
                                             : code.resize(code.clamp(coordinate, -limit, limit), 32);
 }
 
+/// The map of a matrix whose end only the device knows has two dimensions that both step from row to row. The
+/// first is one box long, and the box is placed so that the end falls on its edge; the second makes up the
+/// rest.
+Values cut_short(Code& code, const Values& position, Value end, int64_t box_rows) {
+  const Value inside = code.clamp(code.sub(end, position[1]), 0, box_rows);
+  return {position[0], code.sub(code.i32(box_rows), inside), code.add(position[1], inside)};
+}
+
 }  // namespace
 
+SmallVector<int> tma_axes(tile::ViewOp view, BufferType type) {
+  const int leading = static_cast<int>(view.getExtents().size()) - 2;
+  SmallVector<int> axes = {leading + type.getMinor(), leading + 1 - type.getMinor()};
+  llvm::append_range(axes, llvm::reverse(llvm::seq(leading)));
+  return axes;
+}
+
+SmallVector<int> tma_box(tile::ViewOp view, BufferType type, int64_t rows) {
+  SmallVector<int> box = {type.getSwizzle() / tile::element_bytes(type.getArray()),
+                          static_cast<int>(rows_in_a_box(rows))};
+  box.resize(view.getExtents().size(), 1);
+  return box;
+}
+
+Value Lowering::host_map(tile::ViewOp view, BufferType type, int64_t box_rows, bool is_trimmed) {
+  TensorMap map{.base_argument = on_host(view.getBase()).argument,
+                .element_bytes = tile::element_bytes(type.getArray()),
+                .box = ArrayRef<int>(tma_box(view, type, box_rows)).vec(),
+                .swizzle_bytes = type.getSwizzle(),
+                .is_trimmed = is_trimmed};
+  if (is_cut_short(view)) {
+    const HostValue stride = on_host(view.getStrides()[0]);
+    map.rows_before = map.box[1];
+    map.extents = {on_host(view.getExtents()[1]), {.constant = map.box[1]}, {.constant = int64_t{1} << 31}};
+    map.strides = {{.constant = 1}, stride, stride};
+    map.box.push_back(1);
+  } else {
+    for (const int axis : tma_axes(view, type)) {
+      map.extents.push_back(on_host(view.getExtents()[axis]));
+      map.strides.push_back(on_host(view.getStrides()[axis]));
+    }
+  }
+  std::vector<TensorMap>& maps = threads_.launch.tensor_maps;
+  const auto index = static_cast<int>(llvm::find(maps, map) - maps.begin());
+  if (index == std::ssize(maps)) {
+    maps.push_back(map);
+    const OpBuilder::InsertionGuard guard(code_);
+    code_.setInsertionPoint(partition_start_);
+    producers_->add_tensor_map();
+  }
+  return threads_.function.getArgument(threads_.launch.argument_count + index);
+}
+
 SmallVector<TmaBox> Lowering::boxes_of(Value view_value, ValueRange coordinates, RankedTensorType tile,
-                                       Value buffer, Rows rows) {
+                                       Value buffer, Rows rows, Value device_map) {
   auto view = view_value.getDefiningOp<tile::ViewOp>();
   const auto type = cast<BufferType>(buffer.getType());
   const int minor = type.getMinor();
@@ -52,28 +101,12 @@ SmallVector<TmaBox> Lowering::boxes_of(Value view_value, ValueRange coordinates,
   }
   const int64_t box_rows = rows_in_a_box(band);
 
-  const int leading = static_cast<int>(coordinates.size()) - 2;
-  SmallVector<int> order = {leading + minor, leading + 1 - minor};
-  llvm::append_range(order, llvm::reverse(llvm::seq(leading)));
-  TensorMap map{.base_argument = on_host(view.getBase()).argument,
-                .element_bytes = tile::element_bytes(tile),
-                .box = {static_cast<int>(box_columns), static_cast<int>(box_rows)},
-                .swizzle_bytes = type.getSwizzle()};
-  map.box.resize(order.size(), 1);
+  const Value map = device_map ? device_map : host_map(view, type, box_rows, rows == Rows::trimmed);
   Values corner;
-  for (const int axis : order) {
-    map.extents.push_back(on_host(view.getExtents()[axis]));
-    map.strides.push_back(on_host(view.getStrides()[axis]));
+  for (const int axis : tma_axes(view, type))
     corner.push_back(narrow(code_, threads_.scalar(coordinates[axis])));
-  }
-  std::vector<TensorMap>& maps = threads_.launch.tensor_maps;
-  const auto map_index = static_cast<int>(llvm::find(maps, map) - maps.begin());
-  if (map_index == std::ssize(maps)) {
-    maps.push_back(map);
-    const OpBuilder::InsertionGuard guard(code_);
-    code_.setInsertionPoint(partition_start_);
-    producers_->add_tensor_map();
-  }
+  // The map of an empty view has one element, which the box must miss.
+  if (device_map) corner[1] = code_.select(is_empty(view), code_.i32(1), corner[1]);
 
   const Value base = code_.add(threads_.scalar(buffer), code_.mul(first_row, type.getSwizzle()));
   corner[1] = code_.add(corner[1], first_row);
@@ -85,7 +118,9 @@ SmallVector<TmaBox> Lowering::boxes_of(Value view_value, ValueRange coordinates,
         Values position = corner;
         position[0] = code_.add(corner[0], panel * box_columns);
         position[1] = code_.add(corner[1], row);
-        boxes.push_back({map_index,
+        if (!device_map && is_cut_short(view))
+          position = cut_short(code_, position, threads_.scalar(view.getExtents()[0]), box_rows);
+        boxes.push_back({map,
                          position,
                          {base, (panel * type.panel_bytes()) + (row * type.getSwizzle())},
                          rows == Rows::of_block,
@@ -103,10 +138,14 @@ void Lowering::lower(CopyInOp copy) {
   }
   const Value full = mbarrier(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
   const auto tile = cast<RankedTensorType>(copy.getTile());
-  const Rows rows = copy.getMulticast() ? Rows::of_block : Rows::all;
-  for (const TmaBox& box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows)) {
-    producers_->tma_load(box, full);
-  }
+  const auto load = [&](Rows rows) {
+    const Value map = copy.getMap() ? threads_.scalar(copy.getMap()) : Value();
+    for (const TmaBox& box :
+         boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows, map))
+      producers_->tma_load(box, full);
+  };
+  if (!copy.getTrims()) return load(copy.getMulticast() ? Rows::of_block : Rows::all);
+  code_.when(code_.equal(trimmed_rows(copy), 0), [&] { load(Rows::all); }, [&] { load(Rows::trimmed); });
 }
 
 void Lowering::when_issuing(Value buffer, function_ref<void()> body) {

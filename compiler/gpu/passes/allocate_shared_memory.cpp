@@ -42,6 +42,7 @@ LogicalResult allocate_shared_memory(func::FuncOp kernel) {
   Builder builder(kernel);
   for (const auto& [op, offset] : plan.offsets)
     op->setAttr("offset", builder.getI32IntegerAttr(static_cast<int>(offset)));
+  for (const auto& [sum, offset] : plan.spent_offsets) cast<SumPartsOp>(sum).setSpentOffset(offset);
   kernel->setAttr(shared_bytes_attribute, builder.getI32IntegerAttr(static_cast<int>(plan.bytes)));
   return success();
 }

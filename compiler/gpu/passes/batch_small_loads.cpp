@@ -47,7 +47,8 @@ std::optional<Stepping> stepping_of(tile::LoadOp load, scf::ForOp loop) {
 }
 
 /// Nothing unless batching would leave the copying warps no work in each step.
-SmallVector<Stepping> loads_to_batch(scf::ForOp loop, const IntegerFacts& facts, const MemoryUse& memory) {
+SmallVector<Stepping> loads_to_batch(scf::ForOp loop, const IntegerFacts& facts, const MemoryUse& memory,
+                                     const DenseSet<Operation*>& steering) {
   const auto is_large = [](MmaOp mma) { return mma.getType().getNumElements() >= least_dot_elements; };
   const std::optional<llvm::APInt> steps = loop.getStaticTripCount();
   if (llvm::none_of(loop.getOps<MmaOp>(), is_large) || (steps && steps->ult(batched_steps)) ||
@@ -56,7 +57,7 @@ SmallVector<Stepping> loads_to_batch(scf::ForOp loop, const IntegerFacts& facts,
   }
   SmallVector<Stepping> loads;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
-    if (!tile::is_tile(load) || !can_prefetch(load, memory)) continue;
+    if (!tile::is_tile(load) || steering.contains(load) || !can_prefetch(load, memory)) continue;
     const bool is_operand = llvm::any_of(load->getUsers(), llvm::IsaPred<WriteOp>);
     if (is_operand && access_of(load).getTma()) continue;
     const std::optional<Stepping> stepping =
@@ -77,7 +78,7 @@ Value hoisted(ImplicitLocOpBuilder& builder, Value value, scf::ForOp loop, IRMap
 }
 
 /// Puts the loop inside one over batches of its steps, and gives that one.
-scf::ForOp cut_into_batches(scf::ForOp loop) {
+scf::ForOp cut_into_batches(scf::ForOp loop, const IntegerFacts& facts) {
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   const Value count = arith::ConstantIntOp::create(builder, loop.getStep().getType(), batched_steps);
   const Value stride = builder.createOrFold<arith::MulIOp>(loop.getStep(), count);
@@ -89,7 +90,11 @@ scf::ForOp cut_into_batches(scf::ForOp loop) {
   builder.setInsertionPoint(loop);
   const Value first = batches.getInductionVar();
   Value length = stride;
-  if (!steps || steps->urem(batched_steps) != 0)
+  const int64_t common =
+      std::min(facts.of(loop.getLowerBound()).multiple, facts.of(loop.getUpperBound()).multiple);
+  const bool has_whole_batches =
+      steps ? steps->urem(batched_steps) == 0 : common % getConstantIntValue(stride).value_or(1) == 0;
+  if (!has_whole_batches)
     length =
         arith::MinSIOp::create(builder, stride, arith::SubIOp::create(builder, loop.getUpperBound(), first));
   loop.setLowerBound(first);
@@ -114,8 +119,9 @@ LogicalResult batch_small_loads(func::FuncOp kernel) {
   SmallVector<std::pair<scf::ForOp, SmallVector<Stepping>>> work;
   const IntegerFacts facts(kernel);
   const MemoryUse memory(kernel);
+  const DenseSet<Operation*> steering = find_steering(kernel);
   kernel.walk([&](scf::ForOp loop) {
-    if (SmallVector<Stepping> loads = loads_to_batch(loop, facts, memory); !loads.empty())
+    if (SmallVector<Stepping> loads = loads_to_batch(loop, facts, memory, steering); !loads.empty())
       work.emplace_back(loop, std::move(loads));
   });
   if (work.empty()) return success();
@@ -123,7 +129,7 @@ LogicalResult batch_small_loads(func::FuncOp kernel) {
   SmallVector<std::pair<tile::LoadOp, tile::LoadOp>> batched;
   for (auto& [loop, loads] : work) {
     IRMapping copies;
-    copies.map(loop.getInductionVar(), cut_into_batches(loop).getInductionVar());
+    copies.map(loop.getInductionVar(), cut_into_batches(loop, facts).getInductionVar());
     ImplicitLocOpBuilder builder(loop.getLoc(), loop);
     for (auto [load, axis] : loads) {
       auto wide = hoisted(builder, load, loop, copies).getDefiningOp<tile::LoadOp>();

@@ -29,7 +29,8 @@ constexpr std::array producers = {Partition::early_copy, Partition::tma_copy, Pa
 
 Partition producer_of(Prefetch fetch) {
   if (!fetch.tma) return Partition::thread_copy;
-  return has_constant_contents(fetch.load.getView()) ? Partition::early_copy : Partition::tma_copy;
+  const Value view = fetch.load.getView();
+  return has_constant_contents(view) && is_known_to_host(view) ? Partition::early_copy : Partition::tma_copy;
 }
 
 bool uses(const PrefetchGroup& group, Partition producer) {
@@ -40,12 +41,25 @@ bool uses(const PrefetchGroup& group, Partition producer) {
 bool is_multicast(Prefetch fetch) {
   const int blocks = cluster_size(fetch.load->getParentOfType<func::FuncOp>());
   if (blocks == 1 || !fetch.tma) return false;
-  const int64_t rows = tile::shape_of(fetch.load)[1 - fetch.write.getBuffer().getType().getMinor()];
+  const int64_t rows = tile::shape_of(fetch.load)[1 - fetch.buffer.getMinor()];
   SmallVector<Value> inputs(fetch.load->getOperands());
   for (Operation* op = fetch.load; op != nullptr; op = op->getParentOp())
     inputs.append(tile::control_operands(op));
   const auto differs = [](Value value) { return isa_and_present<BlockRankOp>(value.getDefiningOp()); };
   return rows % (8 * blocks) == 0 && !tile::depends_on(inputs, differs);
+}
+
+/// Whether a loop may fetch, step after step, a tile that hangs over its view's last row.
+bool is_trimmed(Prefetch fetch) {
+  tile::LoadOp load = fetch.load;
+  if (!fetch.tma || is_multicast(fetch) || !is_known_to_host(load.getView())) return false;
+  const int axis = 1 - fetch.buffer.getMinor();
+  const int64_t rows = tile::shape_of(load)[axis];
+  const std::optional<int64_t> extent =
+      getConstantIntValue(load.getView().getDefiningOp<tile::ViewOp>().getExtents().take_back(2)[axis]);
+  auto loop = load->getParentOfType<LoopLikeOpInterface>();
+  return rows <= max_box_rows && (!extent || *extent % rows != 0) && loop &&
+         loop.isDefinedOutsideOfLoop(load.getCoordinates().take_back(2)[axis]);
 }
 
 /// The rows of operands that each thread of two warps would copy in one step, and so keep an address of.
@@ -110,6 +124,8 @@ class RingBuilder {
     /// Each buffer's type, who fills it, and whether by multicast.
     SmallVector<std::tuple<Type, Partition, bool>> contents;
     int slots;
+    bool is_checked;
+    Attribute version;
     SmallVector<Block*> blocks;
     Value ring;
     SmallVector<Value> buffers;
@@ -119,11 +135,13 @@ class RingBuilder {
   const Ring& ring_for(const PrefetchGroup& group) {
     Block* block = group.loads.front().load->getBlock();
     Ring wanted{.slots = group.slots, .blocks = {block}};
-    for (Prefetch fetch : group.loads) {
-      const BufferType plain =
-          BufferType::plain(tile::tile_type(fetch.load), access_of(fetch.load).getMinor());
-      wanted.contents.emplace_back(fetch.write ? fetch.write.getBuffer().getType() : plain,
-                                   producer_of(fetch), is_multicast(fetch));
+    for (const Prefetch& fetch : group.loads)
+      wanted.contents.emplace_back(fetch.buffer, producer_of(fetch), is_multicast(fetch));
+    wanted.is_checked =
+        llvm::any_of(group.loads, [](Prefetch fetch) { return access_of(fetch.load).getChecked(); });
+    for (Region* region = block->getParent(); region != nullptr; region = region->getParentRegion()) {
+      if (const auto number = region->getParentOp()->getAttrOfType<IntegerAttr>(version_attribute))
+        wanted.version = builder_.getI64IntegerAttr((2 * number.getInt()) + region->getRegionNumber());
     }
     const auto overlaps = [&](Block* other) {
       return other->getParent()->isAncestor(block->getParent()) ||
@@ -131,6 +149,7 @@ class RingBuilder {
     };
     for (Ring& ring : rings_) {
       if (ring.contents != wanted.contents || ring.slots != wanted.slots ||
+          ring.is_checked != wanted.is_checked || ring.version != wanted.version ||
           llvm::any_of(ring.blocks, overlaps))
         continue;
       ring.blocks.push_back(block);
@@ -140,9 +159,10 @@ class RingBuilder {
     wanted.ring = RingOp::create(builder_, builder_.getType<RingType>(), group.slots,
                                  uses(group, Partition::tma_copy), uses(group, Partition::early_copy),
                                  uses(group, Partition::thread_copy) ? copying_warps_ : 0,
-                                 llvm::any_of(group.loads, is_multicast), nullptr);
+                                 llvm::any_of(group.loads, is_multicast), wanted.is_checked, nullptr);
     for (const auto& [type, producer, multicast] : wanted.contents) {
       wanted.buffers.push_back(AllocOp::create(builder_, cast<BufferType>(type), group.slots));
+      if (wanted.version) wanted.buffers.back().getDefiningOp()->setAttr(version_attribute, wanted.version);
     }
     return rings_.emplace_back(std::move(wanted));
   }
@@ -158,15 +178,34 @@ class RingBuilder {
       if (producer_of(fetch) != producer) continue;
       tile::LoadOp load = fetch.load;
       const AccessAttr access = access_of(load);
-      assign(CopyInOp::create(
-          builder_, load.getLoc(), load.getView(), load.getCoordinates(), load.getMask(),
-          SlotOp::create(builder_, buffer.getType(), buffer, slot), ring, slot, tile::tile_type(load),
-          builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load), access.getWhole(), tma),
-          is_multicast(fetch)));
+      const Value map = tma && !is_known_to_host(load.getView()) ? describe(load, buffer) : Value();
+      if (map) assign(map.getDefiningOp());
+      assign(CopyInOp::create(builder_, load.getLoc(), load.getView(), load.getCoordinates(), load.getMask(),
+                              SlotOp::create(builder_, buffer.getType(), buffer, slot), ring, slot, map,
+                              tile::tile_type(load),
+                              builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load),
+                                                           access.getWhole(), tma, access.getChecked()),
+                              is_multicast(fetch), is_trimmed(fetch)));
       bytes += tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType());
     }
     assign(CommitOp::create(builder_, ring, slot,
                             tma ? builder_.getI32IntegerAttr(static_cast<int>(bytes)) : nullptr));
+  }
+
+  /// Outside all the loops in which the view stays the same.
+  Value describe(tile::LoadOp load, Value buffer) {
+    const OpBuilder::InsertionGuard guard(builder_);
+    builder_.setInsertionPoint(specialisation_);
+    const auto words = RankedTensorType::get({8, 8}, builder_.getI32Type());  // Swizzled, to be aligned.
+    const Value draft = AllocOp::create(builder_, BufferType::swizzled(words, 1, 8));
+    Operation* outermost = load->getParentOfType<LoopLikeOpInterface>();
+    while (auto loop = dyn_cast<LoopLikeOpInterface>(outermost->getParentOp())) {
+      if (!loop.isDefinedOutsideOfLoop(load.getView())) break;
+      outermost = loop;
+    }
+    builder_.setInsertionPoint(outermost);
+    return DescribeOp::create(builder_, builder_.getI64Type(), load.getView(), draft, tile::tile_type(load),
+                              cast<BufferType>(buffer.getType()), described_++);
   }
 
   /// The wait comes as late as it can, and the release as early.
@@ -203,6 +242,7 @@ class RingBuilder {
   ImplicitLocOpBuilder builder_;
   WarpSpecialiseOp specialisation_;
   int copying_warps_;
+  int described_ = 0;
   std::vector<Ring> rings_;
   DenseMap<Operation*, Partition> partitions_of_;
 };

@@ -93,6 +93,10 @@ bool operands_lie_in_place(Operation* op) {
 
 Value exchange(ImplicitLocOpBuilder& builder, Value tile, RankedTensorType to) {
   const RankedTensorType from = tile::tile_type(tile);
+  for (int axis = 0;
+       axis < from.getRank() && from.getShape() == to.getShape() && tile::element_bytes(from) == 2; ++axis) {
+    if (layout_of(from).regrouped(axis) == layout_of(to)) return RegroupOp::create(builder, to, tile, axis);
+  }
   const Value buffer =
       from.getShape() == to.getShape()
           ? buffer_for(builder, from)

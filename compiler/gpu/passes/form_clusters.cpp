@@ -9,10 +9,18 @@
 //   for i = 0 to 2 {side_by_side}:        body(block_rank)
 //     body(i)
 //
+// With `last_wave`, the blocks take tiles of their own for as long as those keep most of them busy:
+//
+//   for t in tiles:                       for u in the block's turns:
+//     sum = for k {split, last_wave}        share(u is past the whole waves)
+//                                           sum = sum_parts(for k in all the steps, or the block's share)
+//
 // Once there are layouts, `choose_owners` spreads the epilogue of a split loop over the blocks. It only sets
 // the kernel's `tile_gpu.owners`.
 #include "compiler/gpu/analysis/memory_use.h"
+#include "compiler/gpu/analysis/prefetch.h"
 #include "compiler/gpu/passes/passes.h"
+#include "compiler/scalar/code.h"
 #include "compiler/tile/passes.h"
 
 namespace tilewright::compiler::gpu {
@@ -72,6 +80,15 @@ const char* obstacle_to_split(scf::ForOp loop, func::FuncOp kernel, const Memory
   return obstacle;
 }
 
+bool touches_written_memory_outside(scf::ForOp loop, func::FuncOp kernel, const MemoryUse& memory) {
+  const WalkResult outside = kernel.walk([&](Operation* op) {
+    const std::optional<tile::Elements> elements = tile::elements_of(op);
+    const bool written = elements && memory.stores_to(elements->view) > 0;
+    return written && !loop->isAncestor(op) ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return outside.wasInterrupted();
+}
+
 /// Nothing orders the blocks, so the steps must be all that touches written memory.
 const char* obstacle_to_spreading(scf::ForOp loop, func::FuncOp kernel, const MemoryUse& memory) {
   if (loop.getNumResults() > 0) return "it carries a value from step to step";
@@ -79,12 +96,8 @@ const char* obstacle_to_spreading(scf::ForOp loop, func::FuncOp kernel, const Me
     if (isa<LoopLikeOpInterface>(op) && !op->hasAttr(tile::independent_attribute))
       return "it is inside a loop other than tiles_of";
   }
-  const WalkResult outside = kernel.walk([&](Operation* op) {
-    const std::optional<tile::Elements> elements = tile::elements_of(op);
-    const bool written = elements && memory.stores_to(elements->view) > 0;
-    return written && !loop->isAncestor(op) ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  if (outside.wasInterrupted()) return "memory that the kernel writes is touched outside it";
+  if (touches_written_memory_outside(loop, kernel, memory))
+    return "memory that the kernel writes is touched outside it";
   return memory.is_ordered() ? "an atomic orders the kernel's accesses" : nullptr;
 }
 
@@ -93,37 +106,80 @@ Value rank_as(ImplicitLocOpBuilder& builder, Type type) {
   return type.isInteger(32) ? rank : tile::CastOp::create(builder, type, rank);
 }
 
-/// The first blocks take one step more where the parts do not divide the steps.
-void narrow_to_share(scf::ForOp loop, int64_t parts) {
-  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
-  const Type type = loop.getStep().getType();
-  const auto number = [&](int64_t value) -> Value {
-    return arith::ConstantIntOp::create(builder, type, value);
-  };
-  const Value steps = tile::count_steps(builder, loop);
-  const Value each = builder.createOrFold<arith::DivUIOp>(steps, number(parts));
-  const Value spare = builder.createOrFold<arith::RemUIOp>(steps, number(parts));
+/// The loop over tiles that runs `loop` at most once for each, if there is one.
+scf::ForOp tile_loop_around(scf::ForOp loop) {
+  auto tiles = dyn_cast_or_null<scf::ForOp>(loop->getParentOfType<LoopLikeOpInterface>().getOperation());
+  const bool is_tiles_of =
+      tiles && tiles->hasAttr(tile::independent_attribute) && !tiles->hasAttr(tile::side_by_side_attribute);
+  return is_tiles_of ? tiles : nullptr;
+}
+
+const char* obstacle_to_last_wave(scf::ForOp loop, func::FuncOp kernel, const MemoryUse& memory) {
+  scf::ForOp tiles = tile_loop_around(loop);
+  if (!tiles) return "it is not directly inside tiles_of";
+  if (tiles.getNumResults() > 0) return "tiles_of carries a value from tile to tile";
+  // Each block has tiles of its own, so nothing would order its accesses after the owner's.
+  if (touches_written_memory_outside(tiles, kernel, memory))
+    return "memory that the kernel writes is touched outside tiles_of";
+  return obstacle_to_split(loop, kernel, memory);
+}
+
+/// Deals the tiles out to blocks, not programs. Gives whether the cluster shares this turn's tile, as it does
+/// those of a last wave that has no more tiles than there are programs.
+Value deal_to_blocks(scf::ForOp tiles, int64_t parts) {
+  Code code(tiles.getLoc(), tiles);
+  const Value programs = tiles.getStep(), count = tiles.getUpperBound();
+  const Value blocks = code.mul(programs, parts);
+  const Value last_wave = code.urem(count, blocks);
+  const Value shared_tiles =
+      code.select(code.below(programs, last_wave), code.integer(count.getType(), 0), last_wave);
+  const Value own_tiles = code.sub(count, shared_tiles);
+  tiles.setLowerBound(code.add(code.mul(tiles.getLowerBound(), parts), rank_as(code, count.getType())));
+  tiles.setUpperBound(code.add(own_tiles, code.mul(shared_tiles, parts)));
+  tiles.setStep(blocks);
+
+  code.setInsertionPointToStart(tiles.getBody());
+  const Value turn = tiles.getInductionVar();
+  const SmallVector<OpOperand*> uses(llvm::make_pointer_range(turn.getUses()));
+  const Value is_shared = code.compare(arith::CmpIPredicate::sge, turn, own_tiles);
+  const Value beyond = code.udiv(code.binary<arith::MaxSIOp>(code.sub(turn, own_tiles), 0), parts);
+  const Value number =
+      code.binary<arith::MaxSIOp>(code.add(code.binary<arith::MinSIOp>(turn, own_tiles), beyond), 0);
+  for (OpOperand* use : uses) use->set(number);
+  ShareOp::create(code, is_shared);
+  return is_shared;
+}
+
+/// The first blocks take one step more where the parts do not divide the steps. With `is_shared`, the loop is
+/// narrowed only where that holds.
+void narrow_to_share(scf::ForOp loop, int64_t parts, Value is_shared) {
+  Code code(loop.getLoc(), loop);
+  const Value steps = tile::count_steps(code, loop);
+  // Shares of whole batches leave the unshared tiles' loop as it was, with no steps left over.
+  const int64_t unit = is_shared ? std::gcd(getConstantIntValue(steps).value_or(1), batched_steps) : 1;
+  const Value each = code.udiv(code.udiv(steps, unit), parts),
+              spare = code.urem(code.udiv(steps, unit), parts);
   const auto start_of = [&](Value rank) {
-    Value step = builder.createOrFold<arith::MulIOp>(rank, each);
-    if (!isZeroInteger(spare))
-      step = arith::AddIOp::create(builder, step, arith::MinSIOp::create(builder, rank, spare));
-    return builder.createOrFold<arith::AddIOp>(loop.getLowerBound(),
-                                               builder.createOrFold<arith::MulIOp>(step, loop.getStep()));
+    Value units = code.mul(rank, each);
+    if (!isZeroInteger(spare)) units = code.add(units, code.binary<arith::MinSIOp>(rank, spare));
+    return code.add(loop.getLowerBound(), code.mul(units, code.mul(loop.getStep(), unit)));
   };
-  const Value rank = rank_as(builder, type);
-  const Value start = start_of(rank);
-  loop.setUpperBound(start_of(arith::AddIOp::create(builder, rank, number(1))));
+  const Value rank = rank_as(code, steps.getType());
+  const Value start = start_of(is_shared ? code.select(is_shared, rank, 0) : rank);
+  const Value next = code.add(rank, 1);
+  loop.setUpperBound(start_of(is_shared ? code.select(is_shared, next, parts) : next));
   loop.setLowerBound(start);
 }
 
 void split(scf::ForOp loop, int64_t parts) {
-  narrow_to_share(loop, parts);
+  const bool is_final = loop->hasAttr(tile::last_wave_attribute);
+  narrow_to_share(loop, parts, is_final ? deal_to_blocks(tile_loop_around(loop), parts) : Value());
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   for (auto [initial, result] : llvm::zip(loop.getInitArgsMutable(), loop.getResults())) {
     const Type type = result.getType();
     const SmallVector<OpOperand*> uses(llvm::make_pointer_range(result.getUses()));
     builder.setInsertionPointAfter(loop);
-    Value total = SumPartsOp::create(builder, type, result, nullptr);
+    Value total = SumPartsOp::create(builder, type, result, is_final, nullptr, nullptr);
     if (!tile::is_zero(initial.get())) {
       total = getElementTypeOrSelf(type).isFloat()
                   ? Value(arith::AddFOp::create(builder, initial.get(), total))
@@ -160,8 +216,10 @@ LogicalResult form_clusters(func::FuncOp kernel) {
     if (cluster_size(kernel) > 1) {
       obstacle = "another loop is shared among them";
     } else if (architecture_of(kernel).has_clusters()) {
-      obstacle =
-          parts ? obstacle_to_split(loop, kernel, memory) : obstacle_to_spreading(loop, kernel, memory);
+      const auto find = !parts                                     ? obstacle_to_spreading
+                        : loop->hasAttr(tile::last_wave_attribute) ? obstacle_to_last_wave
+                                                                   : obstacle_to_split;
+      obstacle = find(loop, kernel, memory);
     }
     if (obstacle != nullptr) {
       emitRemark(loop.getLoc()) << "this loop is not shared among multiprocessors: " << obstacle;

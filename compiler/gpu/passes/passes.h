@@ -9,6 +9,9 @@ namespace tilewright::compiler::gpu {
 /// Shares the steps of a split or side-by-side loop among the blocks of a cluster.
 LogicalResult form_clusters(func::FuncOp kernel);
 
+/// Writes a loop out twice if its weights could lie either way.
+LogicalResult version_loops(func::FuncOp kernel);
+
 /// Gives each load and store of a tile its `AccessAttr`.
 LogicalResult classify_accesses(func::FuncOp kernel);
 
@@ -18,7 +21,7 @@ LogicalResult require_accesses(func::FuncOp kernel);
 /// Turns each `tile.dot` into a `tile_gpu.mma` on shared buffers, which its operands are written to.
 LogicalResult stage_operands(func::FuncOp kernel);
 
-/// For a target with no producer warps: has each loop round a dot load its tiles some steps before their use.
+/// Has each loop that no producer warps will serve load its tiles some steps before their use.
 LogicalResult prefetch_to_registers(func::FuncOp kernel);
 
 /// Has a loop round a large dot load its scales for several steps at once.

@@ -1,4 +1,4 @@
-// Software pipelining for a target with no producer warps, so that a dot need not wait for its loads. The
+// Software pipelining for a target with no producer warps, and on every target for a loop with no dot. The
 // ring's slots are tiles that the loop carries:
 //
 //   for k:                          next = load(first)
@@ -9,7 +9,7 @@
 //
 // With `num_stages` n, one step is in the buffer and n - 1 are in registers, or on their way there. What a
 // load's position depends on is computed a second time, that many steps ahead.
-#include "compiler/gpu/analysis/memory_use.h"
+#include "compiler/gpu/analysis/prefetch.h"
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/scalar/code.h"
 #include "compiler/tile/passes.h"
@@ -23,15 +23,24 @@ constexpr int64_t ring_registers = 64;
 /// The loop is unrolled by the number of steps, so that no tile in flight has to change its registers.
 constexpr int64_t most_steps_ahead = 4;
 
-/// Whether the loop's steps are those of a sum of dots, and not of loops that have their own.
-bool is_innermost_with_dot(scf::ForOp loop) {
-  bool has_dot = false;
-  const WalkResult result = loop.walk([&](MmaOp mma) {
-    has_dot = true;
-    return mma->getParentOfType<LoopLikeOpInterface>() == loop ? WalkResult::advance()
-                                                               : WalkResult::interrupt();
+/// A loop with no dot counts on many resident warps, so it takes few registers, for only one step.
+constexpr int64_t dotless_registers = 16;
+
+bool has_dot(scf::ForOp loop) {
+  return loop.walk([](MmaOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+/// Not if the steps are loops of their own. One with no dot that is unrolled has several loads in flight
+/// already.
+bool is_worth_prefetching(scf::ForOp loop) {
+  const bool dots = has_dot(loop);
+  const WalkResult inner = loop.getBody()->walk([&](Operation* op) {
+    const bool is_nested = dots ? isa<MmaOp>(op) && op->getParentOfType<LoopLikeOpInterface>() != loop
+                                : isa<LoopLikeOpInterface>(op);
+    return is_nested ? WalkResult::interrupt() : WalkResult::advance();
   });
-  return has_dot && !result.wasInterrupted() && !loop->hasAttr(tile::independent_attribute);
+  if (inner.wasInterrupted() || loop->hasAttr(tile::independent_attribute)) return false;
+  return dots ? !architecture_of(loop).has_producer_warps() : !loop->hasAttr(tile::unroll_attribute);
 }
 
 /// Adds the values of the loop's body that the load's operands come from. False if one cannot be made early.
@@ -82,25 +91,26 @@ void switch_off_unless(ImplicitLocOpBuilder& builder, tile::LoadOp load, Value l
 
 class Prefetcher {
  public:
-  Prefetcher(scf::ForOp loop, const MemoryUse& memory) : loop_(loop), builder_(loop.getLoc(), loop) {
+  Prefetcher(scf::ForOp loop, const MemoryUse& memory, const DenseSet<Operation*>& steering)
+      : loop_(loop), builder_(loop.getLoc(), loop), has_dot_(has_dot(loop)) {
     auto kernel = loop->getParentOfType<func::FuncOp>();
     const int64_t register_bytes = int64_t{4} * lanes_of(kernel) * tile::num_warps(kernel);
     int64_t registers = 0;
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
       const Type element = getElementTypeOrSelf(load.getType());
-      if (!tile::is_tile(load) || !(element.isFloat() || element.isInteger(8))) continue;
+      if (!tile::is_tile(load) || steering.contains(load)) continue;
       // An element that is loaded alone takes a whole register.
       const int run = access_of(load).getVector();
       const int64_t needed = llvm::divideCeilSigned(
           tile::tile_type(load).getNumElements() / run * std::max(4, run * tile::element_bytes(element)),
           register_bytes);
       if (const char* obstacle = take(load, memory, registers + needed)) {
-        emitRemark(load.getLoc()) << "this load is not pipelined: " << obstacle;
+        if (has_dot_) emitRemark(load.getLoc()) << "this load is not pipelined: " << obstacle;
       } else {
         registers += needed;
       }
     }
-    if (loads_.empty()) return;
+    if (loads_.empty() || !has_dot_) return;
     const int64_t wanted = tile::num_stages(kernel) - 1;
     depth_ = std::clamp<int64_t>(ring_registers / registers, 1, std::min(wanted, most_steps_ahead));
     if (depth_ < wanted) {
@@ -147,9 +157,12 @@ class Prefetcher {
   const char* take(tile::LoadOp load, const MemoryUse& memory, int64_t registers) {
     if (memory.stores_to(load.getView()) > 0) return "the kernel also writes that memory";
     if (memory.is_ordered()) return "an atomic orders the kernel's accesses";
-    if (registers > first_step_registers) return "the registers have no room for it";
+    if (registers > (has_dot_ ? first_step_registers : dotless_registers))
+      return "the registers have no room for it";
     llvm::SetVector<Value> sources = sources_;
     if (!collect_sources(loop_, load, memory, sources)) return "its position depends on computed data";
+    const auto is_loaded = [](Value value) { return isa_and_present<tile::LoadOp>(value.getDefiningOp()); };
+    if (!has_dot_ && llvm::any_of(sources, is_loaded)) return "it would repeat another load";
     sources_ = std::move(sources);
     loads_.push_back(load);
     return nullptr;
@@ -214,6 +227,7 @@ class Prefetcher {
 
   scf::ForOp loop_;
   Code builder_;
+  bool has_dot_;
   SmallVector<tile::LoadOp> loads_;
   llvm::SetVector<Value> sources_;
   SmallVector<BlockArgument> carried_;  ///< Those among the sources.
@@ -224,12 +238,13 @@ class Prefetcher {
 
 LogicalResult prefetch_to_registers(func::FuncOp kernel) {
   if (failed(require_accesses(kernel))) return failure();
-  if (architecture_of(kernel).has_producer_warps() || tile::num_stages(kernel) < 2) return success();
+  if (tile::num_stages(kernel) < 2) return success();
   // All are planned first, as the analysis does not know the views that fetches add.
   const MemoryUse memory(kernel);
+  const DenseSet<Operation*> steering = find_steering(kernel);
   std::vector<Prefetcher> loops;
   kernel.walk([&](scf::ForOp loop) {
-    if (is_innermost_with_dot(loop)) loops.emplace_back(loop, memory);
+    if (is_worth_prefetching(loop)) loops.emplace_back(loop, memory, steering);
   });
   for (Prefetcher& loop : loops) loop.run();
   tile::keep_only(kernel.getBody(), [](Operation* op) { return !wouldOpBeTriviallyDead(op); });

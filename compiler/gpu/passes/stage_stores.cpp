@@ -8,7 +8,9 @@
 //                               ...
 //                               drain(buffer)                // before the kernel ends
 //
-// Without TMA, the threads read the tile back in a coalesced layout, and store that.
+// Without TMA, the threads read the tile back in a coalesced layout, and store that. Where there is no room,
+// lanes exchange a 16-bit tile by shuffles.
+#include "compiler/gpu/analysis/layout_choice.h"
 #include "compiler/gpu/analysis/shared_memory.h"
 #include "compiler/gpu/passes/exchange.h"
 #include "compiler/gpu/passes/passes.h"
@@ -18,8 +20,6 @@ namespace {
 
 /// Below this a warp's store touches many partly used sectors.
 constexpr int64_t coalesced_bytes = 64;
-/// So few stores finish sooner than a trip through shared memory.
-constexpr int64_t few_elements_a_thread = 16;
 
 constexpr const char* no_room = "no shared memory is left to stage it in";
 
@@ -46,13 +46,14 @@ bool has_room(func::FuncOp kernel) {
 /// Without TMA, the threads exchange the tile for a layout in which they can store it well.
 const char* stage_by_threads(tile::StoreOp store, func::FuncOp kernel) {
   const AccessAttr access = access_of(store);
-  if (llvm::any_of(store.getCoordinates(), tile::is_tile)) return "it has a tile of positions or pointers";
+  if (llvm::any_of(store.getCoordinates(), tile::is_tile))
+    return "it is scattered, and neither shuffles nor the shared memory that is left can regroup it";
   const RankedTensorType tile = tile::tile_type(store.getValue());
   const Layout layout = Layout::blocked(tile.getShape(), access.getMinor(), access.getVector(),
                                         lanes_of(kernel), tile::num_warps(kernel));
   ImplicitLocOpBuilder builder(store.getLoc(), store);
   const Value exchanged = exchange(builder, store.getValue(), with_layout(tile, layout));
-  if (has_room(kernel)) {
+  if (exchanged.getDefiningOp<RegroupOp>() || has_room(kernel)) {
     store.getValueMutable().assign(exchanged);
     return nullptr;
   }
@@ -102,7 +103,13 @@ LogicalResult stage_stores(func::FuncOp kernel) {
   if (failed(require_accesses(kernel))) return failure();
   kernel.walk([&](tile::StoreOp store) {
     if (!is_worth_staging(store)) return;
-    if (const char* obstacle = stage(store, kernel)) {
+    const char* obstacle = stage(store, kernel);
+    if (obstacle == nullptr) return;
+    const RankedTensorType tile = tile::tile_type(store.getValue());
+    if (const std::optional<Layout> layout = LayoutChoice::for_wide_stores(store, layout_of(tile))) {
+      ImplicitLocOpBuilder builder(store.getLoc(), store);
+      store.getValueMutable().assign(exchange(builder, store.getValue(), with_layout(tile, *layout)));
+    } else {
       emitRemark(store.getLoc()) << "this store goes straight from registers, poorly coalesced: " << obstacle;
     }
   });

@@ -57,6 +57,10 @@ class Range {
   /// device can, and adds their sums in a fixed order.
   Range split(int parts, Where where = Where::current()) const;
 
+  /// The same for a loop directly inside `tiles_of`, but only for a last wave of tiles that would leave the
+  /// other parts' multiprocessors idle. Which tiles those are depends on the extents and on the device.
+  Range split_last_wave(int parts, Where where = Where::current()) const;
+
   detail::LoopIterator<Index> begin() const;
   std::default_sentinel_t end() const { return {}; }
 
@@ -68,6 +72,7 @@ class Range {
   Operand start_, stop_, step_;
   int unroll_ = 1;
   int parts_ = 1;
+  bool last_wave_ = false;
   bool side_by_side_ = false;
 };
 

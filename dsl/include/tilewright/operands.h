@@ -66,6 +66,8 @@ class Sizes {
   /// For a float that has no usual value.
   std::optional<float> number_if_given(Name option) const;
   DType dtype(Name operand) const;
+  /// Of a matrix `with_layout_flag`. False for any other operand.
+  bool is_by_columns(Name operand) const;
   /// Which of the description's `runs` an input's content is for.
   int run() const { return run_; }
 

@@ -61,6 +61,30 @@ Tile shift_right_logical(const Operand& left, const Operand& count);
 Tile operator&&(const Operand& left, const Operand& right);
 Tile operator||(const Operand& left, const Operand& right);
 Tile operator!(const Operand& operand);
+// Without these, C++'s own operators would match as well, through the conversion that refuses `if (tile)`.
+Tile operator&&(const Tile& left, const Operand& right);
+Tile operator||(const Tile& left, const Operand& right);
+Tile operator!(const Tile& operand);
+namespace detail {
+/// Stands in for the caller's line, which an operator cannot take.
+Where where_made(const Tile& tile);
+}  // namespace detail
+template <std::derived_from<Tile> T>
+Tile operator&&(const T& left, std::same_as<bool> auto right) {
+  return left && Operand(right, detail::where_made(left));
+}
+template <std::derived_from<Tile> T>
+Tile operator||(const T& left, std::same_as<bool> auto right) {
+  return left || Operand(right, detail::where_made(left));
+}
+template <std::derived_from<Tile> T>
+Tile operator&&(std::same_as<bool> auto left, const T& right) {
+  return right && left;
+}
+template <std::derived_from<Tile> T>
+Tile operator||(std::same_as<bool> auto left, const T& right) {
+  return right || left;
+}
 
 /// Where one side is NaN, `minimum` and `maximum` give the other.
 Tile minimum(const Operand& left, const Operand& right);
@@ -86,6 +110,8 @@ Tile erf(const Operand& operand);
 Tile tanh(const Operand& operand);
 /// One instruction where the hardware has it, with a relative error of up to 2^-11.
 Tile fast_tanh(const Operand& operand);
+/// Of floats: the dividend times the divisor's reciprocal, within 2 ulp for a divisor from 2^-126 to 2^126.
+Tile fast_divide(const Operand& dividend, const Operand& divisor);
 
 /// How `dot` multiplies f32 tiles. `tf32` drops the low 13 bits of each, and so can use the tensor cores.
 enum class Precision : std::uint8_t { exact, tf32 };

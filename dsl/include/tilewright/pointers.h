@@ -10,7 +10,7 @@ namespace tilewright {
 
 class View;
 
-enum class Atomic : std::uint8_t { add, min, max, exchange };
+enum class Atomic : std::uint8_t { add, min, max, exchange, bit_and, bit_or, bit_xor };
 
 /// What an atomic orders, among all programs on the device, as in C++. It orders the whole program's
 /// accesses, not just one thread's.
@@ -38,8 +38,9 @@ class Pointers {
   /// A tile must have the pointers' element type; a C++ number is converted to it.
   void store(const Operand& value, const Operand& mask = true) const;
 
-  /// Each gives what the memory held before, or zero where the mask is false. They take i32, i64 and f32;
-  /// `Atomic::add` also takes f16 and bf16. `compare_and_swap` compares bits.
+  /// Each gives what the memory held before, or zero where the mask is false. They take integers of 32 and
+  /// 64 bits, and but for those on bits, f32. `Atomic::add` also takes f16 and bf16. `compare_and_swap`
+  /// compares bits.
   Tile atomic(Atomic operation, const Operand& value, const Operand& mask = true,
               Ordering ordering = Ordering::relaxed) const;
   Tile compare_and_swap(const Operand& expected, const Operand& desired, const Operand& mask = true,

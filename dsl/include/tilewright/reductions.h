@@ -13,7 +13,7 @@ namespace tilewright {
 enum class KeepAxis : std::uint8_t { no, yes };
 constexpr KeepAxis keep_axis = KeepAxis::yes;
 
-/// Sums floats in f32, and bool and i8 in i32.
+/// Sums floats in f32, and bool and narrow integers in i32.
 Tile sum(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where = Where::current());
 /// These four pass over NaN, unless there is nothing else. Of equal elements the first is named, as an i32.
 Tile max(const Tile& tile, int axis, KeepAxis keep = KeepAxis::no, Where where = Where::current());

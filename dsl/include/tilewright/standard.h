@@ -30,7 +30,7 @@ struct Top {
   Tile indices;  ///< i32
 };
 /// The `k` greatest, in the order of a descending `sort`. Of equal elements the first comes first. Not for
-/// i64.
+/// 64-bit types.
 Top topk(const Tile& x, std::int64_t k, int axis, Where where = Where::current());
 
 /// Philox 4x32 with 10 rounds: four i32 of random bits for each counter. These four give Triton's numbers.

@@ -52,7 +52,7 @@ class Tile {
   /// and saturating, with NaN giving 0. Integers wrap.
   Tile to(DType dtype, Where where = Where::current()) const;
   Tile to(DType dtype, const CastOptions& options, Where where = Where::current()) const;
-  /// The same bits as another type of the same size.
+  /// The same bytes as another type. If its size differs so does the last extent, as it would in memory.
   Tile bitcast(DType dtype, Where where = Where::current()) const;
   /// The elements `begin` to `end` (exclusive) of one axis.
   Tile slice(int axis, std::int64_t begin, std::int64_t end, Where where = Where::current()) const;
@@ -67,6 +67,15 @@ class Tile {
   Tile unsqueeze(int axis, Where where = Where::current()) const;
   /// By NumPy's rules.
   Tile broadcast_to(const Shape& shape, Where where = Where::current()) const;
+
+  template <typename Never = void>
+  explicit operator bool() const {
+    static_assert(!std::is_void_v<Never>,
+                  "a tile has no value while the kernel is traced, so C++ cannot branch on it. Write "
+                  "when(condition, body), "
+                  "select(condition, a, b) or while_loop(condition, body)");
+    return false;
+  }
 
  private:
   friend class detail::Tracer;

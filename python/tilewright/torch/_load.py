@@ -20,9 +20,8 @@ from tilewright.torch._schema import Config, Updated
 
 _DTYPES = {
     "bool": torch.bool,
-    "i8": torch.int8,
-    "i32": torch.int32,
-    "i64": torch.int64,
+    **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": getattr(torch, f"uint{bits}") for bits in (8, 16, 32, 64)},
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f32": torch.float32,

@@ -16,10 +16,13 @@ enum class Stage : std::uint8_t {
 };
 
 struct KernelReport {
-  int threads = 0;                   ///< In a block; 0 on the CPU.
-  int shared_bytes = 0;              ///< For a block. Known from `Stage::llvm` on.
-  int registers = 0;                 ///< For a thread. Known once loaded on a GPU.
-  int spilled_bytes = 0;             ///< Local memory for a thread. Known once loaded on a GPU.
+  static constexpr int unknown = -1;
+
+  int threads = 0;       ///< In a block; 0 on the CPU.
+  int shared_bytes = 0;  ///< For a block. Known from `Stage::llvm` on.
+  /// For a thread. These two are known once `ptxas` has run, or the kernel is loaded on a GPU.
+  int registers = unknown;
+  int spilled_bytes = unknown;       ///< Local memory.
   std::vector<std::string> remarks;  ///< Slower paths that the compiler took, and why.
 };
 

@@ -98,6 +98,7 @@ struct BoxOperands {
     if (map.mark != TensorMap::signature || map.rank != coordinates.size()) {
       fault("the operand is not a tensor map of rank {}", coordinates.size());
     }
+    if (address >> 32 != window_of(Space::parameter) >> 32) map.check_addressing();
     Coordinates corner{};
     for (int axis = 0; axis < map.rank; ++axis) {
       corner[axis] = static_cast<std::int32_t>(warp[coordinates[axis]][lane]);

@@ -34,6 +34,7 @@ std::function<Bits(const ThreadPosition&)> special_register(std::string_view nam
   if (name == "%laneid") return [](Position at) { return at.thread % warp_size; };
   if (name == "%warpid") return [](Position at) { return at.thread / warp_size; };
   if (name == "%lanemask_lt") return [](Position at) { return (1U << (at.thread % warp_size)) - 1; };
+  if (name == "%smid") return [](Position) { return 0; };  // So that blocks contend for what goes by it.
   if (name == "WARP_SZ") return [](Position) { return warp_size; };
   if (name == "%cluster_ctarank") return [](Position at) { return at.block[0] % at.cluster; };
   if (name == "%cluster_nctarank") return [](Position at) { return at.cluster; };
@@ -91,8 +92,9 @@ Instruction Decoder::decode() {
     instruction_.guard = named_register(statement_.guard.name);
     instruction_.guard_negated = statement_.guard.negated;
   }
-  for (const auto family : {decode_move, decode_cluster, decode_memory, decode_control, decode_mbarrier,
-                            decode_copy, decode_matrix, decode_wgmma, decode_floating, decode_integer}) {
+  for (const auto family :
+       {decode_move, decode_cluster, decode_memory, decode_control, decode_mbarrier, decode_copy,
+        decode_device_map, decode_matrix, decode_wgmma, decode_floating, decode_integer}) {
     instruction_.action = family(*this);
     if (!instruction_.action) continue;
     if (!modifiers_.empty()) reject(fmt::format("unknown modifier .{}", modifiers_.front()));

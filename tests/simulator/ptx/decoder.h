@@ -115,6 +115,7 @@ Action decode_cluster(Decoder& decoder);
 Action decode_control(Decoder& decoder);
 Action decode_mbarrier(Decoder& decoder);
 Action decode_copy(Decoder& decoder);
+Action decode_device_map(Decoder& decoder);
 Action decode_matrix(Decoder& decoder);
 Action decode_wgmma(Decoder& decoder);
 

@@ -190,7 +190,7 @@ Action decode_fence(Decoder& decoder) {
     };
   }
   decoder.require_target(90);
-  decoder.take_one({"async"});
+  if (decoder.take_one({"async", "tensormap::generic"}) == 1) return no_effect();
   if (decoder.take_space() == Space::global) return no_effect();
   return [](Warp& warp, Mask) {
     warp.clock.publish();

@@ -38,20 +38,25 @@ TensorMap TensorMap::encode(const compiler::TensorMap& map, std::span<const std:
   for (std::size_t axis = 0; axis < rank; ++axis) {
     encoded.extents[axis] = value_of(map.extents[axis]);
     encoded.byte_strides[axis] = value_of(map.strides[axis]) * map.element_bytes;
-    encoded.box[axis] = map.box[axis];
     require(map.box[axis] >= 1 && map.box[axis] <= 256, "a box extent must be from 1 to 256", map.box[axis]);
+    encoded.box[axis] = map.box_extent(axis, encoded.extents[axis]);
   }
+  encoded.base -= map.rows_before * encoded.byte_strides[1];
   // The runtime replaces an empty tensor, and the stride of an axis that is never stepped along.
   if (std::ranges::count(std::span(encoded.extents).first(rank), 0) > 0) return encoded;
-  require(encoded.base % chunk_bytes == 0, "the address must be a multiple of 16", encoded.base);
+  encoded.check_addressing();
+  return encoded;
+}
+
+void TensorMap::check_addressing() const {
+  require(base % chunk_bytes == 0, "the address must be a multiple of 16", base);
   for (std::size_t axis = 0; axis < rank; ++axis) {
-    const std::int64_t extent = encoded.extents[axis];
-    const std::int64_t stride = encoded.byte_strides[axis];
+    const std::int64_t extent = extents[axis];
+    const std::int64_t stride = byte_strides[axis];
     require(extent >= 1 && extent <= std::int64_t{1} << 32, "an extent must be from 1 to 2^32", extent);
     require(axis == 0 || extent == 1 || (stride % chunk_bytes == 0 && stride >> 40 == 0),
             "an outer stride must be a multiple of 16 bytes below 2^40", stride);
   }
-  return encoded;
 }
 
 std::uint32_t TensorMap::box_bytes() const {

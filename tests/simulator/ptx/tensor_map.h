@@ -25,6 +25,7 @@ struct TensorMap {
   /// Faults on what the driver would refuse.
   static TensorMap encode(const compiler::TensorMap& map, std::span<const std::uint64_t> arguments);
 
+  void check_addressing() const;
   std::uint32_t box_bytes() const;
   /// Calls `visit(shared, global, valid)` for each chunk of the box at `corner`, whose first `valid` bytes
   /// lie within the tensor.

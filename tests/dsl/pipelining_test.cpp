@@ -1,0 +1,200 @@
+// Loads that reach a dot through pointers or through arithmetic, as they do in a port from Triton.
+#include <catch2/catch.hpp>
+#include <cmath>
+#include <numeric>
+#include <regex>
+
+#include "tests/support/device.h"
+#include "tests/support/tile_case.h"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+using Catch::Contains;
+using std::int64_t;
+using Int = Scalar<std::int32_t>;
+
+namespace {
+
+Compiled for_hopper(const Call& call, Stage stage = Stage::gpu) { return call.compile("sm_90a", stage); }
+
+std::string remarks_of(const Call& call) {
+  const std::vector<std::string> remarks = for_hopper(call).report.remarks;
+  return std::accumulate(remarks.begin(), remarks.end(), std::string());
+}
+
+void by_pointers(const View& a, const View& b, const View& out, const Int& rows, const Int& columns,
+                 const Int& depth, const Int& a_m, const Int& a_k, const Int& b_k, const Int& b_n) {
+  const Tile m = (program_id(0) * 64 + arange(64)).unsqueeze(1), n = program_id(1) * 64 + arange(64),
+             k = arange(32);
+  Pointers left = a.pointer() + m % rows * a_m + k * a_k;
+  Pointers right = b.pointer() + k.unsqueeze(1) * b_k + n % columns * b_n;
+  Tile acc = zeros({64, 64}, f32);
+  for (const Index& first : range(0, depth, 32)) {
+    acc += dot(left.load(first + k < depth), right.load(first + k.unsqueeze(1) < depth));
+    left += 32 * a_k;
+    right += 32 * b_k;
+  }
+  (out.pointer() + m * columns + n).store(acc.to(f16), m < rows && n < columns);
+}
+
+}  // namespace
+
+TEST_CASE("one variant multiplies through pointers whatever the strides are", "[memcheck]") {
+  // Aligned; ragged in K; with columns that wrap within a run; and with nothing aligned.
+  const auto [rows, columns, depth] =
+      GENERATE(table<int, int, int>({{70, 72, 160}, {64, 64, 100}, {5, 68, 96}, {33, 35, 37}}));
+  const bool a_by_rows = GENERATE(true, false), b_by_rows = GENERATE(true, false);
+  CAPTURE(rows, columns, depth, a_by_rows, b_by_rows);
+  const int a_m = a_by_rows ? depth : 1, a_k = a_by_rows ? 1 : rows, b_k = b_by_rows ? columns : 1,
+            b_n = b_by_rows ? 1 : depth;
+  constexpr int64_t room = 16384;
+  const Numbers a = small_integers(room, 1, 2), b = small_integers(room, 2, 2);
+  const Tensor left = tensor_of(f16, {room}, a), right = tensor_of(f16, {room}, b),
+               out = filled(f16, {room}, 9);
+  static const auto multiply = kernel("by_pointers", by_pointers);
+  const Call call =
+      multiply.bind({.grid = {2, 2}}, left, right, out, rows, columns, depth, a_m, a_k, b_k, b_n);
+  CHECK_THAT(remarks_of(call), !Contains("not pipelined") && !Contains("poorly coalesced"));
+  // Its two rings, of three slots of 8 KB each, lie in the same memory.
+  CHECK(for_hopper(call, Stage::assembly).report.shared_bytes < 4 * 8192);
+  run(call);
+  Numbers expected(room, 9);
+  for (int i = 0; i < rows * columns; ++i) {
+    expected[i] = 0;
+    for (int k = 0; k < depth; ++k)
+      expected[i] += a[(i / columns * a_m) + (k * a_k)] * b[(k * b_k) + (i % columns * b_n)];
+  }
+  require_values(out, expected);
+}
+
+TEST_CASE("packed weights are fetched ahead, and stay in registers once unpacked", "[memcheck]") {
+  const auto [rows, warps, parts] = GENERATE(table<int, int, int>({{16, 4, 2}, {64, 8, 1}, {24, 2, 1}}));
+  const DType dtype = GENERATE(f16, bf16);
+  CAPTURE(rows, warps, name_of(dtype));
+  constexpr int64_t columns = 128, depth = 320;
+  const Numbers x = small_integers(rows * depth, 1, 2), scales = small_integers(depth / 64 * columns, 2, 2);
+  const Numbers codes = small_integers(depth * columns, 3, 7);
+  Numbers words(depth / 8 * columns);
+  for (int64_t i = 0; i < depth * columns; ++i) {
+    const auto code = static_cast<std::uint32_t>(codes[i] + 8) << (i / columns % 8 * 4);
+    words[(i / columns / 8 * columns) + (i % columns)] += static_cast<std::int32_t>(code);
+  }
+  const auto body = [](int height, int split, const View& a, const View& packed, const View& s,
+                       const View& out) {
+    Tile acc = zeros({height, columns}, f32);
+    for (const Index& k : range(0, depth, 64).split(split)) {
+      const Tile nibbles =
+          (packed.load({k / 8, 0}, {8, columns}).unsqueeze(1) >> (arange(8) * 4).unsqueeze(1)) & 15;
+      acc += dot(a.load({0, k}, {height, 64}),
+                 (nibbles.reshape({64, columns}) - 8).to(a.dtype()) * s.load({k / 64, 0}, {1, columns}));
+    }
+    out.store({0, 0}, acc);
+  };
+  const Tensor a = tensor_of(dtype, {rows, depth}, x), packed = tensor_of(i32, {depth / 8, columns}, words);
+  const Tensor s = tensor_of(dtype, {depth / 64, columns}, scales), out = filled(f32, {rows, columns}, -1);
+  const Call call = kernel("dequantise", body).bind({.num_warps = warps}, rows, parts, a, packed, s, out);
+  CHECK_THAT(for_hopper(call).output, !Contains("tile.load"));
+  CHECK(std::regex_search(for_hopper(call).output, std::regex("tile_gpu.mma .* : tensor<128x64x")));
+  CHECK_THAT(for_hopper(call, Stage::assembly).output,
+             Contains("fma.rn." + std::string(name_of(dtype)) + "x2"));
+  run(call);
+  require_values(out, matrix_of(rows, columns, [&](int64_t i, int64_t j) {
+                   double total = 0;
+                   for (int64_t k = 0; k < depth; ++k)
+                     total += x[(i * depth) + k] * codes[(k * columns) + j] * scales[(k / 64 * columns) + j];
+                   return total;
+                 }));
+}
+
+TEST_CASE("rows of one head are gathered ahead, through a reshape and a cast", "[memcheck]") {
+  const DType stored = GENERATE(f16, e4m3fn);
+  constexpr int64_t slots = 192, heads = 2, size = 64;
+  const Numbers pool = small_integers(slots * heads * size, 1, 2), q = small_integers(64 * size, 2, 2);
+  const auto body = [](const View& queries, const View& keys, const View& order, const View& out) {
+    const Tile left = queries.load({0, 0}, {64, size});
+    Tile acc = zeros({64, 64}, f32);
+    for (const Index& t : range(0, slots, 64))
+      acc +=
+          dot(left, keys.load({order.load({t}, {64}), 1, 0}, {64, 1, size}).reshape({64, size}).to(f16).t());
+    out.store({63 - arange(64), 1, 0}, acc.to(f16).reshape({64, 1, 64}));
+  };
+  const auto slot_at = [](int64_t t) { return t * 5 % slots; };
+  const Tensor order =
+      tensor_of(i32, {slots}, matrix_of(1, slots, [&](int64_t, int64_t t) { return slot_at(t); }));
+  const Tensor queries = tensor_of(f16, {64, size}, q), keys = tensor_of(stored, {slots, heads, size}, pool);
+  const Tensor out = filled(f16, {64, heads, 64}, 9);
+  const Call call = kernel("paged", body).bind({}, queries, keys, order, out);
+  CHECK_THAT(remarks_of(call), !Contains("not pipelined") && !Contains("poorly coalesced"));
+  CHECK_THAT(for_hopper(call, Stage::assembly).output,
+             Contains("st.global.v4") && !Contains("st.global.b16"));
+  run(call);
+  require_values(out, matrix_of(64, heads * 64, [&](int64_t i, int64_t j) {
+                   if (j < 64) return 9.0;
+                   double total = 0;
+                   for (int64_t t = j - 64; t < slots; t += 64) {
+                     const auto key = pool.begin() + ((slot_at(t) * heads + 1) * size);
+                     total = std::inner_product(key, key + size, q.begin() + ((63 - i) * size), total);
+                   }
+                   return total;
+                 }));
+}
+
+TEST_CASE("a load that only lies beside a dot gives way when shared memory is short") {
+  const auto with_stages = [](int stages) {
+    const auto body = [](const View& a, const View& bias, const View& out) {
+      Tile acc = zeros({128, 128}, f32);
+      for (const Index& k : range(0, a.extent(1), 64)) {
+        const Tile rows = a.load({0, k}, {128, 64});
+        acc = maximum(acc, dot(rows, rows.t()) + bias.load({0, k}, {128, 128}));
+      }
+      out.store({0}, sum(acc, 1));
+    };
+    const auto view = TensorView::placeholder;
+    return remarks_of(
+        kernel("biased", body)
+            .bind({.num_stages = stages}, view(f16, {128, 512}), view(f32, {128, 1024}), view(f32, {128})));
+  };
+  CHECK(with_stages(2).empty());
+  CHECK_THAT(with_stages(4), Contains("no room for it; use fewer stages"));
+}
+
+TEST_CASE("small integers become halves exactly, two at a time") {
+  const DType dtype = GENERATE(f16, bf16);
+  const auto [mask, offset] = GENERATE(
+      table<int, int>({{15, 8}, {127, 0}, {127, 127}, {127, -1}, {255, 128}, {1023, 512}, {2047, 0}}));
+  CAPTURE(name_of(dtype), mask, offset);
+  const auto body = [](int bits, int zero, const View& out) {
+    out.store({0}, (((arange(2048) * 3) & bits) - zero).to(out.dtype()));
+  };
+  const Tensor out = filled(dtype, {2048}, 0.5);
+  const Call call = kernel("unpacked", body).bind({}, mask, offset, out);
+  const bool fits = std::max(mask - offset, 0) + std::max(offset, 0) < (dtype == f16 ? 1024 : 128);
+  CHECK(Contains("cvt.rn.").match(for_hopper(call, Stage::assembly).output) != fits);
+  run(call);
+  const Numbers exact = matrix_of(1, 2048, [&](int64_t, int64_t i) { return ((i * 3) & mask) - offset; });
+  require_values(out, tensor_of(dtype, {2048}, exact).to_values(stream()));
+}
+
+TEST_CASE("arithmetic on pairs of halves rounds as it does on one", "[memcheck]") {
+  const DType dtype = GENERATE(f16, bf16);
+  constexpr int64_t count = 4096;
+  const auto body = [](const View& x, const View& out) {
+    const Tile a = x.load({0, 0}, {count}), b = x.load({1, 0}, {count});
+    for (int row = 0; const Tile& result : {a + b, a - b, a * b}) out.store({row++, 0}, result);
+  };
+  // Of both signs, from under the least normal f16 to where products overflow it, and zeros.
+  const Numbers digits = small_integers(2 * count, 1, 100), powers = small_integers(2 * count, 2, 12);
+  Numbers values(2 * count);
+  std::ranges::transform(digits, powers, values.begin(), [](double digit, double power) {
+    return std::ldexp(digit, static_cast<int>(power) - 8);
+  });
+  const Tensor x = tensor_of(dtype, {2, count}, values), out = filled(dtype, {3, count}, 0);
+  const Call call = kernel("pairs", body).bind({}, x, out);
+  CHECK_THAT(for_hopper(call, Stage::assembly).output, !Contains("cvt.rn."));
+  run(call);
+  const Numbers exact = matrix_of(3, count, [&](int64_t row, int64_t i) {
+    const double a = values[i], b = values[count + i];
+    return row == 0 ? a + b : row == 1 ? a - b : a * b;
+  });
+  require_values(out, tensor_of(dtype, {3, count}, exact).to_values(stream()));
+}
