@@ -22,7 +22,7 @@ foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli lesson-07
     add_dependencies(tilewright-tests ${needed_at_run_time})
   endif()
 endforeach()
-configure_file(tools/h100_matmul_times.csv ${PROJECT_BINARY_DIR}/share COPYONLY)
+configure_file(tools/h200_matmul_times.csv ${PROJECT_BINARY_DIR}/share COPYONLY)
 set(TILEWRIGHT_TEST_UPSTREAM_CONFIGS ${PROJECT_SOURCE_DIR}/../shared/configs
     CACHE PATH "SGLang's and vLLM's config files; the tests that read them are skipped without")
 if(EXISTS ${TILEWRIGHT_TEST_UPSTREAM_CONFIGS})
@@ -39,6 +39,7 @@ function(add_mistake mistake message)
   set_tests_properties("the C++ compiler explains ${mistake}" PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
 endfunction()
 add_mistake(TOO_FEW "one argument for each parameter")
+add_mistake(BRANCH_ON_TILE "Write when.condition, body.")
 add_mistake(TOO_MANY "one argument for each parameter")
 
 foreach(folder IN ITEMS compiler runtime simulator tuner)

@@ -110,7 +110,8 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
 
 bool MatmulShape::keeps_order_of_sums(const DeviceProperties& device, const Knobs& knobs) const {
   // Single warps multiply with another instruction, which rounds differently.
-  return knobs.tiling.split_k == 1 && knobs.tiling.block_k == usual_block_k(*this, device) &&
+  return knobs.tiling.split_k == 1 && knobs.tiling.last_wave_split == 1 &&
+         knobs.tiling.block_k == usual_block_k(*this, device) &&
          (knobs.num_warps >= 4 || !multiplies_in_warp_groups(device));
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <set>
 
@@ -28,39 +29,50 @@ constexpr std::size_t first_candidates = 11;
 constexpr std::size_t first_portable_candidates = 2;
 
 struct Sharing {
-  int split_k, cluster_m, cluster_n;
+  int split_k = 1, cluster_m = 1, cluster_n = 1, last_wave_split = 1;
 };
-constexpr std::array<Sharing, 9> sharings = {
-    {{1, 1, 1}, {1, 2, 1}, {1, 1, 2}, {2, 1, 1}, {3, 1, 1}, {4, 1, 1}, {6, 1, 1}, {7, 1, 1}, {8, 1, 1}}};
+constexpr auto sharings = std::to_array<Sharing>(
+    {{}, {.cluster_m = 2}, {.cluster_n = 2}, {.last_wave_split = 2}, {2}, {3}, {4}, {6}, {7}, {8}});
+
+/// With the operands swapped a tile may have any multiple of 8 rows, and so can cover M with none to spare.
+bool is_useful_height(const MatmulShape& shape, std::int64_t m, int block_m) {
+  if (block_m >= std::max<std::int64_t>(2 * m, 17)) return false;
+  if (std::has_single_bit(static_cast<unsigned>(block_m))) return true;
+  // Each of a swapped tile's columns has a scale of its own, which costs too much in a tall one.
+  if (shape.is_scaled() && block_m > 96) return false;
+  const int unit = shape.input == i8 ? 16 : 8;
+  return round_up(ceil_div(m, ceil_div(m, block_m)), unit) == block_m;
+}
 
 std::vector<int> widths_for(const MatmulShape& shape, int block_m) {
   if (block_m < tall_rows) return {32, 64, 128};
-  // 16-bit weights may be contiguous along N, and then come in narrow, slow pieces unless the width suits the
-  // swizzle.
-  if (size_in_bytes(shape.input) > 1) return {32, 64, 128, 192, 256};
-  return {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256};
+  if (block_m % tall_rows != 0) return shape.is_scaled() ? std::vector{64} : std::vector{64, 128, 256};
+  // Weights that are contiguous along N come in narrow, slow pieces unless the width suits the swizzle.
+  if (shape.has_weights_by_rows) return {32, 64, 128, 192, 256};
+  if (size_in_bytes(shape.input) > 1) return {32, 48, 64, 80, 96, 128, 160, 192, 224, 256};
+  return {32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256};
 }
 
 bool suits_warps(const MatmulKnobs& knobs) {
   const auto [block_m, block_n] = std::pair(knobs.tiling.block_m, knobs.tiling.block_n);
-  // Each of two warp groups needs 64 rows of one operand.
-  const bool divides = knobs.num_warps == 4 || block_m >= 128 || block_n % 128 == 0;
-  return divides && block_m * block_n <= most_sums_a_thread * 32 * knobs.num_warps;
+  if (block_m * block_n > most_sums_a_thread * 32 * knobs.num_warps) return false;
+  // Each warp group takes 64 lines of one operand, or else half of the other's.
+  const int lines = block_m % tall_rows == 0 ? block_m : block_n;
+  if (knobs.num_warps == 4) return lines <= 64 || block_m * block_n <= 64 * 64;
+  return lines % 128 == 0 || (block_m == 64 && block_n % 128 == 0) ||
+         (block_n == 64 && block_m > 64 && block_m % 16 == 0);
 }
 
-/// Without these the best config was 0.1% slower on an H100, and the model flatters them. So they are no
-/// default, and the tuner meets most of them only next to a leader.
-bool seldom_wins(const MatmulKnobs& knobs) {
-  const MatmulTiling& tiling = knobs.tiling;
-  const int width = tiling.block_n;
-  const bool is_odd_width = width == 16 || (width > 96 && width % 32 != 0);
-  const bool is_lopsided = tiling.block_m > 128 || (tiling.block_m == 128 && width < 96);
-  const bool lacks_warps = knobs.num_warps == 4 && (tiling.block_m == 128 || width > 192);
-  return tiling.cluster_m * tiling.cluster_n > 1 || is_odd_width || is_lopsided || lacks_warps;
+/// The model flatters these. So they are no default, and the tuner meets most of them only next to a leader.
+bool seldom_wins(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling) {
+  const bool spills_over =
+      shape.is_scaled() && (tiling.block_m > 128 || (tiling.block_m > tall_rows && tiling.block_n > 192));
+  return tiling.cluster_m * tiling.cluster_n > 1 || spills_over ||
+         tiling.block_m < std::min<std::int64_t>(m, 48);
 }
 
 /// Each row of tiles reads all the weights again, and the model knows no limit to the cache's speed.
-bool is_too_short(std::int64_t m, int block_m) { return block_m < std::min<std::int64_t>(m / 4, tall_rows); }
+bool is_too_short(std::int64_t m, int block_m) { return block_m < std::min<std::int64_t>(m / 4, 48); }
 
 bool has_work_for_all(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                       const MatmulTiling& tiling) {
@@ -68,8 +80,14 @@ bool has_work_for_all(const MatmulShape& shape, const DeviceProperties& device, 
     return shape.may_split && ceil_div(shape.k, tiling.block_k) >= std::int64_t{2} * tiling.split_k &&
            program_count(shape, m, tiling) <= programs_at_once(device, tiling, 2);
   }
-  if (tiling.cluster_m > 1) return m > tiling.block_m;
-  return tiling.cluster_n == 1 || (tiling.block_m >= tall_rows && shape.n > tiling.block_n);
+  if (tiling.blocks() * tiling.last_wave_split == 1) return true;
+  // Only a large tile repays a cluster.
+  if (tiling.block_m * tiling.block_n < 128 * 96) return false;
+  if (tiling.last_wave_split > 1) {
+    return shape.may_split && step_count(shape, tiling) >= 8 &&
+           has_short_last_wave(device, program_count(shape, m, tiling), tiling.last_wave_split);
+  }
+  return tiling.cluster_m > 1 ? m > tiling.block_m : shape.n > tiling.block_n;
 }
 
 /// With as many stages as the work can fill and as leave room for `resident` blocks; 0 if two do not fit.
@@ -87,8 +105,12 @@ MatmulKnobs with_usual_stages(const MatmulShape& shape, const DeviceProperties& 
 
 /// A default must compile quickly. That takes longest where a thread has too many sums for steps to overlap,
 /// which is also where unrolling gains least, and where a tall tile's split loop has steps left over.
-int quick_unroll(const MatmulKnobs& knobs) {
+int quick_unroll(const MatmulShape& shape, const MatmulKnobs& knobs) {
   const MatmulTiling& tiling = knobs.tiling;
+  // With no scales, two warp groups fill each other's gaps.
+  if (!shape.is_scaled())
+    return knobs.num_warps == 4 && tiling.block_m >= 32 && step_count(shape, tiling) >= 8 ? usual_unroll : 1;
+  if (step_count(shape, tiling) <= 1) return 1;
   const bool has_many_sums = tiling.block_m * tiling.block_n > most_sums_a_thread / 2 * 32 * knobs.num_warps;
   return has_many_sums || (tiling.split_k > 1 && tiling.block_m >= tall_rows) ? 2 : usual_unroll;
 }
@@ -114,16 +136,16 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
                   std::vector<Estimate>& all) {
   MatmulTiling& tiling = knobs.tiling;
   for (const Sharing& sharing : sharings) {
-    std::tie(tiling.split_k, tiling.cluster_m, tiling.cluster_n) =
-        std::tie(sharing.split_k, sharing.cluster_m, sharing.cluster_n);
+    std::tie(tiling.split_k, tiling.cluster_m, tiling.cluster_n, tiling.last_wave_split) =
+        std::tie(sharing.split_k, sharing.cluster_m, sharing.cluster_n, sharing.last_wave_split);
     if (!has_work_for_all(shape, device, m, tiling)) continue;
     // Warp groups that share rows cannot stage a split tile's result, which is then slow to store.
     if (tiling.split_k > 1 && knobs.num_warps == 8 && tiling.block_m < 128 && tiling.block_n > 128) continue;
     const bool crowded = program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
     for (int resident = 1; resident <= (crowded ? 2 : 1); ++resident) {
-      tiling.unroll = shape.is_scaled() && step_count(shape, tiling) > 1 ? quick_unroll(knobs) : 1;
-      if (resident > 1 && !can_share_processor(knobs)) tiling.unroll = 1;
-      if (resident > 1 && !can_share_processor(knobs)) continue;
+      tiling.unroll = quick_unroll(shape, knobs);
+      if (resident > 1 && !can_share_processor(shape, knobs)) tiling.unroll = 1;
+      if (resident > 1 && !can_share_processor(shape, knobs)) continue;
       const MatmulKnobs sized = with_usual_stages(shape, device, m, knobs, resident);
       if (sized.num_stages == 0 || (!all.empty() && all.back().knobs == sized)) continue;
       all.push_back({sized, hopper::estimated_nanoseconds(shape, device, m, sized)});
@@ -134,8 +156,8 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
 /// Likeliest first.
 std::vector<Estimate> ranking(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {
   std::vector<Estimate> all;
-  for (const int block_m : {8, 16, 32, 64, 128, 256}) {
-    if (block_m >= std::max<std::int64_t>(2 * m, 17) || is_too_short(m, block_m)) continue;
+  for (int block_m = 8; block_m <= 256; block_m += 8) {
+    if (!is_useful_height(shape, std::max<std::int64_t>(m, 1), block_m) || is_too_short(m, block_m)) continue;
     for (const int block_n : widths_for(shape, block_m)) {
       if (block_n > std::max<std::int64_t>(2 * shape.n, 64)) continue;
       for (const int warps : {4, 8}) {
@@ -146,11 +168,11 @@ std::vector<Estimate> ranking(const MatmulShape& shape, const DeviceProperties& 
       }
     }
   }
-  std::ranges::sort(all, {}, [](const Estimate& each) {
+  std::ranges::sort(all, {}, [&](const Estimate& each) {
     const MatmulKnobs& c = each.knobs;
-    return std::tuple(each.nanoseconds * (seldom_wins(c) ? doubt : 1), c.num_warps, -c.num_stages,
-                      -c.tiling.block_n, c.tiling.block_m, c.tiling.split_k, c.tiling.cluster_n,
-                      c.tiling.cluster_m);
+    return std::tuple(each.nanoseconds * (seldom_wins(shape, m, c.tiling) ? doubt : 1), c.num_warps,
+                      -c.num_stages, -c.tiling.block_n, c.tiling.block_m, c.tiling.split_k,
+                      c.tiling.cluster_n, c.tiling.cluster_m, c.tiling.last_wave_split);
   });
   return all;
 }
@@ -159,9 +181,9 @@ bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
   const MatmulTiling &x = a.tiling, &y = b.tiling;
   const bool widths_adjoin = std::abs(x.block_n - y.block_n) <= 16 ||
                              std::max(x.block_n, y.block_n) == 2 * std::min(x.block_n, y.block_n);
-  const std::array moves = {
-      x.block_m != y.block_m, x.block_n != y.block_n, a.num_warps != b.num_warps,
-      std::tie(x.split_k, x.cluster_m, x.cluster_n) != std::tie(y.split_k, y.cluster_m, y.cluster_n)};
+  const std::array moves = {x.block_m != y.block_m, x.block_n != y.block_n, a.num_warps != b.num_warps,
+                            std::tie(x.split_k, x.cluster_m, x.cluster_n, x.last_wave_split) !=
+                                std::tie(y.split_k, y.cluster_m, y.cluster_n, y.last_wave_split)};
   return widths_adjoin && std::ranges::count(moves, true) == 1;
 }
 
@@ -170,7 +192,7 @@ bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
 double estimate(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                 const MatmulKnobs& knobs) {
   return hopper::estimated_nanoseconds(shape, device, m, knobs) *
-         (is_too_short(m, knobs.tiling.block_m) ? doubt : 1);
+         (knobs.tiling.block_m < std::min<std::int64_t>(m, 48) ? doubt : 1);
 }
 
 MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {

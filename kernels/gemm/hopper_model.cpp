@@ -2,23 +2,29 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/common/integers.h"
 
 namespace tilewright::kernels::hopper {
 namespace {
 
-// Nanoseconds. They are fitted to an H100 so as to rank configs well, and mean less one by one than together.
-// A line is 128 bytes of one row.
-constexpr double launch_time = 2080;
-constexpr double cycle_time = 0.713;      // Of the tensor cores.
-constexpr double scaling_time = 0.00221;  // For each sum, in each step.
-constexpr double line_time = 1.56;        // Into one multiprocessor.
-/// TMA's zeros for rows past the edge are far slower than real rows, and slow all multiprocessors together.
-constexpr double absent_line_time = 0.0372;
-constexpr double byte_time = 0.000237;    // From or to memory.
-constexpr double summing_time = 0.00429;  // For each sum of each part of a split tile.
-constexpr double storing_time = 0.013;    // For each element of a tile.
+// Nanoseconds. They are fitted so as to rank configs well, and mean less one by one than together. A line is
+// 128 bytes of one row, and a step is one line deep.
+constexpr double launch_time = 2200;
+constexpr double cycle_time = 0.734;       // Of the tensor cores.
+constexpr double scale_time = 5.38;        // For each scale that a warp group's threads take in a step.
+constexpr double idle_time = 125;          // Between the dots of a lone warp group, unless they overlap.
+constexpr double line_time = 1.53;         // Into one multiprocessor.
+constexpr double fetch_time = 976;         // From a slot's release until it is full again.
+constexpr double byte_time = 0.000285;     // From or to an H100's memory.
+constexpr double summing_time = 0.0871;    // For each sum that a block sends or receives.
+constexpr double crossing_time = 0.00298;  // For each sum of each block, since all share the wires.
+constexpr double storing_time = 0.0182;    // For each element of a tile.
+constexpr double piece_time = 0.426;  // For each piece of a row, of up to 64 columns, that it is stored in.
+
+/// Blocks that could split a last wave are a little slower in all the others.
+constexpr double cluster_toll = 1.015;
 
 constexpr int group_rows = 64;
 
@@ -27,6 +33,8 @@ struct Padded {
   int rows;
   int columns;
   int cycles;  ///< Of one step. An instruction takes as long as its arithmetic, or as reading its operands.
+
+  bool is_swapped = false;
 
   int elements() const { return rows * columns; }
 };
@@ -40,8 +48,10 @@ Padded padded(const MatmulKnobs& knobs) {
                   std::max(passes, groups) * std::max(2 * width, group_rows + width)};
   };
   const Padded plain = taking(knobs.tiling.block_m, knobs.tiling.block_n);
-  const Padded swapped = taking(knobs.tiling.block_n, knobs.tiling.block_m);
-  return swapped.cycles < plain.cycles ? swapped : plain;
+  Padded swapped = taking(knobs.tiling.block_n, knobs.tiling.block_m);
+  swapped.is_swapped = true;
+  return std::pair(swapped.cycles, swapped.elements()) < std::pair(plain.cycles, plain.elements()) ? swapped
+                                                                                                   : plain;
 }
 
 }  // namespace
@@ -65,10 +75,17 @@ std::int64_t step_count(const MatmulShape& shape, const MatmulTiling& tiling) {
   return ceil_div(ceil_div(shape.k, tiling.block_k), tiling.split_k);
 }
 
-bool can_share_processor(const MatmulKnobs& knobs) {
-  // A thread holds its sums and a product, or two products where unrolled steps overlap.
-  const int sums = padded(knobs).elements() / (32 * knobs.num_warps) * (knobs.tiling.unroll > 1 ? 3 : 2);
-  return sums <= (knobs.num_warps <= 4 ? 128 : 48);
+bool can_share_processor(const MatmulShape& shape, const MatmulKnobs& knobs) {
+  // With scales a thread holds its sums and a product, or two products where unrolled steps overlap.
+  const int copies = !shape.is_scaled() ? 1 : knobs.tiling.unroll > 1 ? 3 : 2;
+  return padded(knobs).elements() / (32 * knobs.num_warps) * copies <= (knobs.num_warps <= 4 ? 128
+                                                                        : shape.is_scaled()  ? 48
+                                                                                             : 56);
+}
+
+bool has_short_last_wave(const DeviceProperties& device, std::int64_t tiles, int parts) {
+  const std::int64_t left = tiles % device.processors;
+  return left > 0 && left * parts <= device.processors;
 }
 
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
@@ -77,28 +94,42 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
   const MatmulTiling& tiling = knobs.tiling;
   const Padded tile = padded(knobs);
   const auto bytes = static_cast<int>(shape.loop(device, knobs).shared_bytes(device, knobs.num_stages));
-  const int resident = can_share_processor(knobs) ? std::clamp(device.shared_bytes / bytes, 1, 3) : 1;
+  const int resident = can_share_processor(shape, knobs) ? std::clamp(device.shared_bytes / bytes, 1, 3) : 1;
   const std::int64_t programs = program_count(shape, m, tiling), blocks = programs * tiling.blocks();
   // The busiest multiprocessor's. Clusters of over two leave some others out.
-  const std::int64_t tiles =
-      std::max(ceil_div(programs, programs_at_once(device, tiling, resident)),
-               ceil_div(blocks, device.processors * (tiling.blocks() > 2 ? 10 : 11) / 11));
-  const double lines_deep =
-      real(step_count(shape, tiling)) * tiling.block_k * size_in_bytes(shape.input) / 128;
+  const double tiles = real(std::max(
+      {ceil_div(programs, programs_at_once(device, tiling, resident)),
+       ceil_div(blocks, device.processors * (tiling.blocks() > 2 ? 10 : 11) / 11), std::int64_t{1}}));
+  const double together = std::min(real(resident), tiles);
+  const int last_parts =
+      has_short_last_wave(device, programs, tiling.last_wave_split) ? tiling.last_wave_split : 1;
 
-  const double multiplying =
-      (cycle_time * tile.cycles) + (shape.is_scaled() ? scaling_time * tile.elements() : 0);
-  const double working =
-      real(tiles) * lines_deep * std::max(multiplying, line_time * (tiling.block_m + tiling.block_n));
-  const double covered_rows =
-      real(round_up(std::max<std::int64_t>(m, 1), std::int64_t{tiling.block_m} * tiling.cluster_m));
-  const double absent_lines = real(blocks) * lines_deep * tiling.block_m * (1 - real(m) / covered_rows);
+  const int groups = std::max(knobs.num_warps / 4, 1);
+  const int scales = !shape.is_scaled() ? 0
+                     : tile.is_swapped  ? tile.elements() / (4 * group_rows)
+                                        : groups * shape.scale_runs(tiling);
+  const bool overlaps = !shape.is_scaled() || tile.elements() <= 64 * 32 * knobs.num_warps;
+  const double idle = groups * together > 1 ? 0 : idle_time / (overlaps ? tiling.unroll : 1);
+  const double step =
+      std::max({(cycle_time * tile.cycles) + (scale_time * scales) + idle,
+                line_time * (tiling.block_m + tiling.block_n), fetch_time / (knobs.num_stages * together)});
+  const double steps = real(step_count(shape, tiling)) * tiling.block_k * size_in_bytes(shape.input) / 128;
+  const double working = (tiles - 1 + (1.0 / last_parts)) * steps * step;
+
   const double moved = (real(m + shape.n) * real(shape.k) * size_in_bytes(shape.input)) +
                        (real(m) * real(shape.n) * size_in_bytes(shape.output));
-  // The three overlap, but not wholly.
-  return launch_time + std::hypot(working, absent_line_time * absent_lines, byte_time * moved) +
-         (storing_time * real(tiles) * tiling.block_m * tiling.block_n) +
-         (tiling.split_k > 1 ? summing_time * real(blocks) * tile.elements() : 0);
+  const double memory_speed = device.name.find("H200") != std::string::npos ? 4.8 / 3.35 : 1;
+  const int pieces = tiling.block_n / std::gcd(tiling.block_n, 64);
+  const double storing = tiles * tiling.block_m * ((storing_time * tiling.block_n) + (piece_time * pieces));
+  const std::int64_t crossing = tiling.split_k > 1 ? blocks
+                                : last_parts > 1   ? programs % device.processors
+                                                   : 0;
+  const double summing = tile.elements() * ((summing_time * (1 - (1.0 / (tiling.split_k * last_parts)))) +
+                                            (crossing_time * real(crossing)));
+  // Multiplying and memory overlap, but not wholly.
+  const double total =
+      launch_time + std::hypot(working, byte_time * moved / memory_speed) + storing + summing;
+  return tiling.last_wave_split > 1 ? total * cluster_toll : total;
 }
 
 }  // namespace tilewright::kernels::hopper

@@ -11,7 +11,9 @@ std::int64_t program_count(const MatmulShape& shape, std::int64_t m, const Matmu
 /// The K steps of one block in one tile.
 std::int64_t step_count(const MatmulShape& shape, const MatmulTiling& tiling);
 /// Whether a block leaves registers for another beside it.
-bool can_share_processor(const MatmulKnobs& knobs);
+bool can_share_processor(const MatmulShape& shape, const MatmulKnobs& knobs);
+/// Whether each tile of it can have so many multiprocessors.
+bool has_short_last_wave(const DeviceProperties& device, std::int64_t tiles, int parts);
 
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                              const MatmulKnobs& knobs);

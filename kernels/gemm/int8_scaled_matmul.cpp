@@ -19,7 +19,7 @@ void scaled_matmul(const MatmulTiling& c, bool has_bias, const View& a, const Vi
     const Tile column_scales = b_scale.load({n}, {c.block_n});
     const Tile offsets = has_bias ? bias.load({n}, {c.block_n}) : Tile();
     Tile sums = zeros({c.block_m, c.block_n}, i32);
-    for (const Index& k : range(0, b.extent(1), c.block_k).split(c.split_k).unroll(c.unroll)) {
+    for (const Index& k : steps_of(c, b.extent(1), c.block_k)) {
       sums += dot(a.load({m, k}, {c.block_m, c.block_k}), b.load({n, k}, {c.block_n, c.block_k}).t());
     }
     const Tile by_row = sums * row_scales;

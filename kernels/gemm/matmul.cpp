@@ -10,7 +10,7 @@ namespace {
 void dense_matmul(const MatmulTiling& c, const View& a, const View& b, const View& out) {
   for_each_tile(c, out, [&](const Index& m, const Index& n) {
     Tile acc = zeros({c.block_m, c.block_n}, f32);
-    for (const Index& k : range(0, a.extent(1), c.block_k).split(c.split_k).unroll(c.unroll)) {
+    for (const Index& k : steps_of(c, a.extent(1), c.block_k)) {
       acc += dot(a.load({m, k}, {c.block_m, c.block_k}), b.load({k, n}, {c.block_k, c.block_n}));
     }
     out.store({m, n}, acc.to(out.dtype()));
@@ -18,7 +18,11 @@ void dense_matmul(const MatmulTiling& c, const View& a, const View& b, const Vie
 }
 
 MatmulShape shape_of(const Sizes& sizes) {
-  return {sizes.size("N"), sizes.size("K"), sizes.dtype("a"), sizes.dtype("out")};
+  return {.n = sizes.size("N"),
+          .k = sizes.size("K"),
+          .input = sizes.dtype("a"),
+          .output = sizes.dtype("out"),
+          .has_weights_by_rows = !sizes.is_by_columns("b")};
 }
 
 Call bind(const Operands& in, const Knobs& knobs) {

@@ -44,8 +44,9 @@ OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationD
   description.spelled_out = [](const Config& given) {
     Config config = with_own_split(given);
     // How the model shares a program among blocks suits only its own tile.
-    reset_if_changed(config, {"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n"},
-                     {"split_k", "cluster_m", "cluster_n", "unroll"});
+    reset_if_changed(config,
+                     {"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n", "last_wave_split"},
+                     {"split_k", "cluster_m", "cluster_n", "last_wave_split", "unroll"});
     return config;
   };
   return planned(shape_of, std::move(description));
@@ -53,7 +54,8 @@ OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationD
 
 Config MatmulKnobs::upstream_entry() const {
   return as_config(*this, [](std::string_view name) {
-    return name != "unroll" && name != "split_k" && !name.starts_with("cluster_");
+    return name != "unroll" && name != "split_k" && name != "last_wave_split" &&
+           !name.starts_with("cluster_");
   });
 }
 
@@ -65,7 +67,7 @@ std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
   // Any other BLOCK_SIZE_K gives wrong numbers, or is changed, in some release of SGLang.
   const bool is_portable = is_upstream_extent(tiling.block_m) && is_upstream_extent(tiling.block_n) &&
                            tiling.block_k == scale_k && tiling.unroll == 1 && tiling.blocks() == 1 &&
-                           (knobs.num_warps == 4 || knobs.num_warps == 8) &&
+                           tiling.last_wave_split == 1 && (knobs.num_warps == 4 || knobs.num_warps == 8) &&
                            knobs.num_stages <= max_upstream_stages;
   return is_portable ? std::optional(knobs.upstream_entry()) : std::nullopt;
 }

@@ -31,7 +31,7 @@ struct MatmulKnobs {
   AmdKnobs amd = {};
 
   /// Upstream's knobs come first, in its order.
-  std::array<Knob, 13> list() {
+  std::array<Knob, 14> list() {
     return {Knob{"BLOCK_SIZE_M", &tiling.block_m, max_tile_extent, true},
             Knob{"BLOCK_SIZE_N", &tiling.block_n, max_tile_extent, true},
             Knob{"BLOCK_SIZE_K", &tiling.block_k, max_tile_extent, true},
@@ -44,7 +44,8 @@ struct MatmulKnobs {
             Knob{"cluster_n", &tiling.cluster_n, 8},
             Knob{"waves_per_eu", &amd.waves_per_eu},
             Knob{"matrix_instr_nonkdim", &amd.matrix_instr_nonkdim},
-            Knob{"kpack", &amd.kpack}};
+            Knob{"kpack", &amd.kpack},
+            Knob{"last_wave_split", &tiling.last_wave_split, max_split}};
   }
   LaunchOptions launch_options() const {
     return {.num_warps = num_warps,
@@ -68,7 +69,8 @@ struct MatmulShape {
   DType output = bf16;
   int scale_n = 0;  ///< The scale block; both are 0 if no scale changes along K.
   int scale_k = 0;
-  bool may_split = true;  ///< Whether the cost model may split K.
+  bool may_split = true;             ///< Whether the cost model may split K.
+  bool has_weights_by_rows = false;  ///< They are contiguous along N.
 
   bool is_scaled() const { return scale_k != 0; }
   /// Whether SGLang and vLLM could run this shape, and so read its file.

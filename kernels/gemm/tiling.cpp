@@ -4,6 +4,10 @@
 
 namespace tilewright::kernels {
 
+Range steps_of(const MatmulTiling& c, const Index& depth, int step) {
+  return range(0, depth, step).split(c.split_k).split_last_wave(c.last_wave_split).unroll(c.unroll);
+}
+
 void for_each_tile(const MatmulTiling& c, const View& out,
                    const std::function<void(const Index& m, const Index& n)>& body) {
   const int rows = c.block_m * c.cluster_m;

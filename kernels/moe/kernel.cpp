@@ -11,7 +11,8 @@ namespace {
 struct Block {
   Block(const View& blocks, int table, const Index& index)
       : expert(blocks.load({table, index + 1, int{block_expert}}, {})),
-        begin(blocks.load({table, index + 1, int{block_begin}}, {})),
+        begin(maximum(blocks.load({table, index + 1, int{block_begin}}, {}), 0)),  // TMA stores need to know.
+
         end(blocks.load({table, index + 1, int{block_end}}, {})) {}
 
   /// The rows after the block's are another's, so they are left outside the view.
@@ -101,9 +102,11 @@ Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeSc
   const std::int64_t pairs = sorted.tokens.shape()[0];
   const std::int64_t padding = std::min(pairs, sorted.counts.shape()[0]) * (tiling.block_m - 1);
   const auto blocks = static_cast<std::int32_t>((pairs + padding) / tiling.block_m);
-  // Each tile gets a program. They then start in order, and an expert's find its weights in the cache.
-  options.grid = {
-      std::min<std::int64_t>(blocks * ceil_div(out.values.shape()[1], (tiling.block_n + 1) / 2), 1 << 24)};
+  // Each tile gets a program. They then start in order, and an expert's find its weights in the cache. With
+  // many tiles to an expert, persistent programs keep in step, and fetch the next tile during an epilogue.
+  if (pairs <= 2 * sorted.counts.shape()[0] * tiling.block_m)
+    options.grid = {
+        std::min<std::int64_t>(blocks * ceil_div(out.values.shape()[1], (tiling.block_n + 1) / 2), 1 << 24)};
   return multiply.bind(options, tiling, scaling, activation, sorted.blocks, blocks, any_layout(sorted.tokens),
                        with_known_width(x.values), x.scales_or(sorted.counts), weights_of(w1, sorted),
                        w1.scales_or(sorted.counts), with_known_width(out.values),

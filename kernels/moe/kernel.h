@@ -17,8 +17,10 @@ Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, con
                        const Scaled& out);
 
 /// The longest block of the second table. A program takes its row tiles in turn, while their weights are
-/// cached.
-inline int down_block_rows(const MatmulTiling& tiling) { return 4 * tiling.block_m; }
+/// cached, unless those are so deep that all programs' would not stay there.
+inline int down_block_rows(const MatmulTiling& tiling, std::int64_t depth) {
+  return depth > 1024 ? tiling.block_m : 4 * tiling.block_m;
+}
 
 /// Each row of `out` is that of `hidden` times its expert's matrix in `w2`, transposed.
 Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,

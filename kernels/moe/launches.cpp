@@ -84,8 +84,8 @@ Calls bind_moe(const Operands& in, const Knobs& given) {
 
   std::optional<QuantisingJob> job;
   if (room.quantised_x) job = {x, room.quantised_x->values, *room.quantised_x->scales, scaling.block_k};
-  Calls calls =
-      bind_sort(routing, {knobs.up.tiling.block_m, down_block_rows(knobs.down.tiling)}, job, room.sorted);
+  Calls calls = bind_sort(routing, {knobs.up.tiling.block_m, down_block_rows(knobs.down.tiling, shape.n)},
+                          job, room.sorted);
 
   const bool tile_quantises = scaling.kind == block && knobs.up.tiling.block_n == 2 * scaling.block_k;
   calls.push_back(bind_gate_up(knobs.up.tiling, for_up, scaling, activation, room.sorted,

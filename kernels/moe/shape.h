@@ -15,7 +15,7 @@ struct MoeKnobs {
 
   /// The first product's knobs are named as a matmul's, but that it has no clusters.
   std::array<Knob, 18> list() {
-    const std::array<Knob, 13> first = up.list();
+    const std::array<Knob, 14> first = up.list();
     return {first[0],
             first[1],
             first[2],

@@ -75,8 +75,8 @@ class SortedPlanner {
   }
 
  private:
-  /// An expert's blocks share its weights, so they run together.
-  int group(int rows) const { return mean_rows_ > 2 * rows ? 8 : 1; }
+  /// An expert's blocks share its weights, so they run together. With narrow experts they do so anyway.
+  int group(int rows) const { return mean_rows_ > 2 * rows && shape_.n > 2048 ? 8 : 1; }
 
   /// The first takes nearly every expert's rows in one block, so that their weights are read once.
   std::array<int, 3> heights() const {

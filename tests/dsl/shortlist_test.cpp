@@ -105,8 +105,10 @@ TEST_CASE("A matmul on an H100 reaches at most 24 configs, and none that is most
   for (std::int64_t m = 1; m <= 20'000; ++m)
     configs.insert(workload->chosen_config(h100, m).config.to_json());
   CHECK(configs.size() <= 24);
-  for (const std::int64_t m : {130, 140})
-    CHECK(workload->chosen_config(h100, m).config.find("BLOCK_SIZE_M") <= 64);
+  for (const std::int64_t m : {130, 140}) {
+    const std::int64_t height = workload->chosen_config(h100, m).config.find("BLOCK_SIZE_M").value();
+    CHECK((m + height - 1) / height * height <= 192);
+  }
 }
 
 }  // namespace

@@ -58,6 +58,7 @@ TEST_CASE("The host function runs the nearest entry of its file, which it reads 
   const tuner::Problem problem(*workload, pool, 37, tuner::Purpose::checking);
   Config expected = Config::parse(entry(
       32, R"(, "num_warps": 4, "num_stages": 3, "unroll": 1, "split_k": 1, "cluster_m": 1, "cluster_n": 1)"));
+  expected.set("last_wave_split", 1);
   if (stream.device().properties().kind == DeviceKind::hip) {
     expected.set("num_stages", 2);
     expected.set("kpack", 1);

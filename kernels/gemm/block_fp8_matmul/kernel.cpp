@@ -20,7 +20,7 @@ void block_matmul(const MatmulTiling& c, int scale_n, int scale_k, const View& a
       const Index m = top + block % c.cluster_m * c.block_m;
       const Index n = left + block / c.cluster_m % c.cluster_n * c.block_n;
       Tile acc = zeros({c.block_m, c.block_n}, f32);
-      for (const Index& k : range(0, b.extent(1), step).split(c.split_k).unroll(c.unroll)) {
+      for (const Index& k : steps_of(c, b.extent(1), step)) {
         const Tile values = a.load({m, k}, {c.block_m, step});
         const Tile a_scales = a_scale.load({m, k / scale_k}, {c.block_m, 1});
         const Tile b_scales = column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
@@ -38,7 +38,7 @@ void block_linear(const MatmulTiling& c, int scale_n, int scale_k, DType dtype, 
   const int step = step_within_groups(c.block_k, scale_k, b);
   for_each_tile(c, out, [&](const Index& m, const Index& n) {
     Tile acc = zeros({c.block_m, c.block_n}, f32);
-    for (const Index& k : range(0, b.extent(1), step).split(c.split_k).unroll(c.unroll)) {
+    for (const Index& k : steps_of(c, b.extent(1), step)) {
       const Quantised a = quantise_rows(x.load({m, k}, {c.block_m, step}), dtype);
       const Tile b_scales = column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
       const Tile scale = a.scales * b_scales;

@@ -28,12 +28,15 @@ struct Matrix {
   DType dtype;
   Tile address, leading_dimension, rows, columns;
 
-  /// Whether every row starts and ends on a multiple of 16 bytes.
-  Tile is_aligned() const { return ((address & 15) | ((leading_dimension | columns) & 7)) == 0; }
+  /// Whether every row starts and ends on a multiple of 16 bytes, and they go forwards, as TMA needs.
+  Tile is_aligned() const {
+    return ((address & 15) | ((leading_dimension | columns) & 7)) == 0 && leading_dimension >= 0;
+  }
   View view(bool aligned) const {
     const int run = aligned ? 8 : 1;
     return pointers_at(multiple_of(address, 2 * run), dtype)
-        .view({rows, multiple_of(columns, run)}, {multiple_of(leading_dimension, run), 1});
+        .view({rows, multiple_of(columns, run)},
+              {multiple_of(aligned ? maximum(leading_dimension, 0) : leading_dimension, run), 1});
   }
 };
 
@@ -76,7 +79,8 @@ void multiply_groups(const GroupedGemmTiling& c, const Form& form, const View& s
                           : m;
 
     auto multiply = [&](const GroupedGemmTiling& piece, const Tile& first_column, bool aligned) {
-      const bool shuffles = aligned && !form.b_is_k_by_n && piece.split_k == 1;
+      // A large tile gains more from TMA, which cannot shuffle, than from wide stores.
+      const bool shuffles = aligned && !form.b_is_k_by_n && piece.split_k == 1 && piece.block_m < 128;
       const View left = a.view(aligned);
       const View right = b.view(aligned);
       const Tile columns = shuffles ? first_column + shuffled_columns(piece.block_n) : first_column;

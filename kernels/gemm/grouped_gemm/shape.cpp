@@ -50,10 +50,13 @@ GroupedGemmKnobs GroupedGemmShape::with_tile(const DeviceProperties& device, std
   const auto parts = std::clamp<std::int64_t>(std::min(wanted, k / block_k / 4), 1, Knobs::max_split);
   const int short_warps = block_m * block_n >= 512 ? 2 : 1;
   const int tall_warps = block_m * block_n > 8192 ? 8 : 4;
-  return with_usual_stages(device, {{block_m, block_n, block_k,
-                                     static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(parts)))},
-                                    is_tall ? tall_warps : short_warps,
-                                    k > block_k ? 4 : 2});
+  return with_usual_stages(
+      device,
+      {{block_m, block_n, block_k, static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(parts)))},
+       is_tall ? tall_warps : short_warps,
+       k <= block_k                    ? 2
+       : block_m * block_n > 128 * 128 ? 3
+                                       : 4});  // That leaves room to stage the result.
 }
 
 GroupedGemmKnobs GroupedGemmShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
