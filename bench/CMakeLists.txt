@@ -1,5 +1,5 @@
-# run.py builds it from its source. Here it only gets a compile command, for the linter.
-add_library(bench-lessons MODULE EXCLUDE_FROM_ALL lessons.cpp)
+# run.py builds them from their sources. Here they only get compile commands, for the linter.
+add_library(bench-lessons MODULE EXCLUDE_FROM_ALL lessons.cpp ports/dots.cpp ports/rows.cpp)
 target_link_libraries(bench-lessons PRIVATE Tilewright::tilewright)
 
 add_executable(tilewright-host-costs host_costs.cpp)

@@ -1,14 +1,17 @@
-"""DeepSeek-V3's MoE layer as one of eight GPUs holds it, beside SGLang's Triton kernels."""
+"""DeepSeek-V3's MoE layer as one of eight GPUs holds it, beside SGLang, DeepGEMM and Humming."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 import tilewright
+from cases import _expert_gemms
+from cases._models import LARGEST_M
 from cases._sglang_moe import GROUP, Tile, is_by_blocks, run_layer
-from harness.case import AGAINST_SGLANG, Benchmark, Case, Operands, Setup, Work
+from harness.case import Benchmark, Case, Comparison, Launcher, Operands, Setup, Work
 from harness.checking import Expected, within
 from tilewright_tuner.subject import dequantised
 
@@ -20,6 +23,7 @@ KINDS = {
 }
 TOKENS = (1, 8, 64, 512, 4096)
 JUDGED_TOKENS = 4
+MOST_DRAWN_TOKENS = 512
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Layer:
     n: int = 256
     hidden: int = 7168
     top_k: int = 8
+
+
+BY_EXPERTS = Layer("block FP8", 32, 2048)  # With expert parallelism, where the others split each expert.
 
 
 @functools.lru_cache(maxsize=1)
@@ -124,18 +131,20 @@ def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
     expert_elements = 3 * layer.n * layer.hidden
     used = len(_routes(layer.experts, layer.top_k, tokens).unique())
     bytes_moved = used * expert_elements * size + 4 * tokens * layer.hidden
-    peers = {
+    peers: dict[str, dict[str, Launcher]] = {
         name: {
             f"{rows} rows, {up} then {down}": functools.partial(run_layer, package, rows, up, down)
             for rows, up, down in _peer_tiles(layer, tokens)
         }
         for name, package in setup.sglang.items()
     }
+    if layer.kind == "block FP8" and not setup.rehearsal:
+        peers |= _expert_gemms.peers(tokens)
     return Case(
-        title=f"{layer.kind}, {tokens} tokens",
+        title=f"{layer.kind}, {layer.experts} experts of {layer.n}, {tokens} tokens",
         make_operands=lambda: _operands(setup, layer, tokens),
         reference=_reference,
-        judged=lambda o, outputs: [outputs[0][_judged_rows(o)]],
+        judged=lambda o, outputs: [_expert_gemms.finished(o, outputs[0], _judged_rows(o))],
         ours=tilewright.fused_moe,
         peers=peers,
         work=Work(bytes_moved, 2 * tokens * layer.top_k * expert_elements, size),
@@ -145,6 +154,12 @@ def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
 def benchmark(setup: Setup) -> Benchmark:
     if setup.rehearsal:
         cases = [_case(setup, Layer(kind, 4, 128, 256, 2), 3) for kind in KINDS]
+    elif setup.sizes:  # A drawn M, scaled to be log-uniform over the sizes of a decode step.
+        drawn = [round(MOST_DRAWN_TOKENS ** math.log(size.m, LARGEST_M)) for size in setup.sizes]
+        layers = (Layer("block FP8"), BY_EXPERTS)
+        cases = [_case(setup, layer, tokens) for layer in layers for tokens in sorted(set(drawn))]
     else:
         cases = [_case(setup, Layer(kind), tokens) for kind in KINDS for tokens in TOKENS]
-    return Benchmark(cases, AGAINST_SGLANG)
+        cases += [_case(setup, BY_EXPERTS, tokens) for tokens in TOKENS]
+    comparisons = [Comparison(f"vs {peer}", [f"{peer}*"]) for peer in ("SGLang", "DeepGEMM", "Humming")]
+    return Benchmark(cases, None, comparisons)

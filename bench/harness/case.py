@@ -127,6 +127,7 @@ class Case:
     accumulates: bool = False  # Each launch adds what `reference` describes to `out`.
 
     ours: Callable[..., None]  # It is held to the target with no config, as a user calls it.
+    tuned_over: Sequence[Config] = ()  # Unless there are these: then it is as fast as the best of them.
     # The first word of a peer's name is what --peers calls it. It is as fast as its best variant.
     peers: Mapping[str, Launcher | Variants] = field(default_factory=dict)
     # These two are timed only with --extras, and are no part of the case's ratio.

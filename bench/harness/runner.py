@@ -33,7 +33,8 @@ class Plan:
 
     def launchers(self, kernel: str, index: int) -> dict[Contender, Launcher]:
         case = self.benchmark(kernel).cases[index]
-        entrants = {OURS: calling(case.ours), **case.peers}
+        tuned = {spell(each): calling(case.ours, config=each) for each in case.tuned_over}
+        entrants = {OURS: tuned or calling(case.ours), **case.peers}
         if self.with_extras:
             entrants |= {f"{OURS} {spell(each)}": calling(case.ours, config=each) for each in case.configs}
             entrants |= case.extras

@@ -32,7 +32,8 @@ class Recording:
 
     def __init__(self, launch: Callable[[Operands], None], sets: Sequence[Operands], method: Method) -> None:
         # Compiling, loading and allocating workspaces must all happen before the capture.
-        launch(sets[0])
+        for operands in sets:
+            launch(operands)
         self.passes = math.ceil(method.min_launches / len(sets))
         self.launches = self.passes * len(sets)
         self._graph = capture(functools.partial(launch, operands) for operands in list(sets) * self.passes)

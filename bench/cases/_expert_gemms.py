@@ -1,0 +1,151 @@
+"""A block FP8 MoE layer's two GEMMs, by DeepGEMM and by Humming.
+
+Only the GEMMs are timed. The rest of the layer is done once, in PyTorch, so that their result can be checked.
+"""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from harness.case import Launcher, Operands
+
+GROUP = 128
+Quantised = tuple[torch.Tensor, torch.Tensor]
+
+
+class Prepared(NamedTuple):
+    run: Callable[[], object]
+    products: torch.Tensor
+    rows: torch.Tensor  # Of `products`, for each token and each of its experts.
+
+
+def _quantised(values: torch.Tensor) -> Quantised:
+    groups = values.float().nan_to_num().unflatten(-1, (-1, GROUP))
+    scales = groups.abs().amax(-1).clamp(min=1e-10) / 448
+    return (groups / scales[..., None]).to(torch.float8_e4m3fn).flatten(-2), scales
+
+
+def _activated(gate_up: torch.Tensor) -> Quantised:
+    gate, up = gate_up.float().chunk(2, -1)
+    return _quantised(torch.nn.functional.silu(gate) * up)
+
+
+def _places(o: Operands, room: Callable[[torch.Tensor], torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each pair's row once they are sorted by expert, and each expert's number of rows with their padding."""
+    experts = o.experts.flatten().long()
+    counts = experts.bincount(minlength=len(o.w1))
+    padded = room(counts)
+    earlier_padding = (padded - counts).cumsum(0) - (padded - counts)
+    return experts.argsort(stable=True).argsort() + earlier_padding[experts], padded
+
+
+def _deepgemm(o: Operands, alignment: int | None) -> Prepared:
+    """In its contiguous layout, or with no `alignment` in its masked one."""
+    import deep_gemm
+
+    experts, width, hidden = o.w1.shape
+    counts = o.experts.flatten().bincount(minlength=experts).int()
+    most = -(-int(counts.max()) // GROUP) * GROUP
+    rows, padded = _places(o, lambda n: -(-n // alignment) * alignment if alignment else n * 0 + most)
+    shape = (int(padded.sum()),) if alignment else (experts, most)
+    owners = counts.new_full(shape, -1)
+    owners.view(-1)[rows] = o.experts.flatten()
+    x = o.x.new_zeros(*shape, hidden)
+    x.view(-1, hidden)[rows] = o.x.repeat_interleave(o.experts.shape[1], 0)
+
+    def multiply(a: Quantised, b: Quantised, out: torch.Tensor) -> None:
+        if alignment:
+            deep_gemm.set_mk_alignment_for_contiguous_layout(alignment)
+            deep_gemm.m_grouped_fp8_gemm_nt_contiguous(a, b, out, owners)
+        else:
+            deep_gemm.fp8_m_grouped_gemm_nt_masked(a, b, out, counts, -(-o.experts.numel() // experts))
+
+    def by_columns(a: Quantised) -> Quantised:
+        return a[0], a[1].mT.contiguous().mT
+
+    gate_up, products = x.new_zeros(*shape, width), x
+    first = functools.partial(multiply, by_columns(_quantised(x)), (o.w1, o.w1_scale), gate_up)
+    first()
+    second = functools.partial(multiply, by_columns(_activated(gate_up)), (o.w2, o.w2_scale), products)
+    return Prepared(lambda: [each() for each in (first, second)], products.view(-1, hidden), rows)
+
+
+@functools.lru_cache(maxsize=2)
+def _humming_layer(values: torch.Tensor, scales: torch.Tensor) -> Any:
+    from humming.layer import HummingLayer
+    from humming.schema.fp8 import Fp8WeightSchema
+
+    experts, n, k = values.shape
+    weights = Fp8WeightSchema(weight_block_size=(GROUP, GROUP)).to_humming_schema(torch.bfloat16)
+    inputs = {"dtype": "float8e4m3", "group_size": GROUP}
+    with values.device:
+        layer = HummingLayer(n, k, weights, inputs, num_experts=experts, torch_dtype=torch.bfloat16)
+    layer.load_from_tensors({"weight": values.view(torch.int32), "weight_scale": scales})
+    layer.transform()
+    return layer
+
+
+def _humming(o: Operands) -> Prepared:
+    """In its indexed form, which gathers the tokens itself, with the configs of its own heuristics."""
+    from humming.tune import get_heuristics_config
+
+    pairs = o.experts.numel()
+
+    def product(a: Quantised, layer: Any, out: torch.Tensor) -> Callable[[], object]:
+        configs = get_heuristics_config(layer.humming_config, gemm_type="indexed")
+        height = next(config for low, high, config in configs if low < pairs <= high)["block_shape"][0]
+        rows, padded = _places(o, lambda n: -(-n // height) * height)
+        listed = o.experts.new_full((int(padded.sum()),), pairs)
+        listed[rows] = torch.arange(pairs).to(listed)
+        return functools.partial(
+            layer,
+            a[0],
+            out,
+            input_scale=a[1],
+            sorted_ids=listed,
+            expert_ids=torch.repeat_interleave(padded // height).int(),
+            num_tokens_padded=padded.sum().int(),
+            top_k=pairs // len(a[0]),
+            compute_config=json.dumps({"gemm_type": "indexed"}),
+            tuning_config=json.dumps(configs),
+        )
+
+    gate_up, products = o.x.new_empty(pairs, o.w1.shape[1]), o.x.new_empty(pairs, o.x.shape[1])
+    first = product(_quantised(o.x), _humming_layer(o.w1, o.w1_scale), gate_up)
+    first()
+    second = product(_activated(gate_up), _humming_layer(o.w2, o.w2_scale), products)
+    return Prepared(lambda: [each() for each in (first, second)], products, torch.arange(pairs))
+
+
+def _launcher(prepare: Callable[[Operands], Prepared]) -> Launcher:
+    def launch(o: Operands) -> torch.Tensor:
+        prepared: dict[object, Prepared] = vars(o).setdefault("prepared", {})
+        if prepare not in prepared:
+            prepared[prepare] = prepare(o)
+        prepared[prepare].run()
+        return prepared[prepare].products
+
+    return launch
+
+
+def peers(tokens: int) -> dict[str, dict[str, Launcher]]:
+    layouts: dict[str, int | None] = {"contiguous by 128": 128}
+    if tokens <= 512:
+        layouts |= {"contiguous by 64": 64, "masked": None}
+    return {
+        "DeepGEMM": {
+            name: _launcher(functools.partial(_deepgemm, alignment=each)) for name, each in layouts.items()
+        },
+        "Humming": {"indexed": _launcher(_humming)},
+    }
+
+
+def finished(o: Operands, output: torch.Tensor, tokens: list[int]) -> torch.Tensor:
+    """These tokens' rows of the layer's result, from ours or from a peer's products."""
+    for _, products, rows in vars(o).get("prepared", {}).values():
+        if products is output:
+            return (products[rows.view(len(o.x), -1)[tokens]] * o.weights[tokens, :, None]).sum(1)
+    return output[tokens]
