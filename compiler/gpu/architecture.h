@@ -13,6 +13,8 @@ class Threads;
 
 /// The most rows that TMA copies at once.
 constexpr int64_t max_box_rows = 256;
+/// Fewer rows past a view's end cost TMA less than zeroing them would.
+inline constexpr int64_t fewest_trimmed_rows = 32;
 
 struct DotShape {
   std::array<int64_t, 2> result;

@@ -20,7 +20,7 @@ double product_of(const Numbers& a, int64_t i, const Numbers& b, int64_t j) {
 }  // namespace
 
 TEST_CASE("rows past the end are zeros although TMA leaves them out", "[memcheck]") {
-  const int rows = GENERATE(1, 41, 64, 75, 128);
+  const int rows = GENERATE(1, 32, 41, 64, 75, 128);
   const int step = GENERATE(16, 128);  // A narrow swizzle, and two panels.
   CAPTURE(rows, step);
   const Numbers a = small_integers(int64_t{rows} * depth, 1, 2),

@@ -211,7 +211,9 @@ Layout LayoutChoice::for_scatter(tile::StoreOp store) const {
   };
   const bool gains =
       !fills_sectors(own) && fills_sectors(wide) && count_of(own.registers()) > few_elements_a_thread;
-  return gains && take_spare_memory(store) ? wide : own;
+  // Each block of a split loop finishes only some warps' sums, which must stay with those warps.
+  const bool is_split = has_split_loop(store->getParentOfType<func::FuncOp>());
+  return gains && !is_split && take_spare_memory(store) ? wide : own;
 }
 
 Layout LayoutChoice::coalesced(RankedTensorType type, int minor, int64_t vector) const {

@@ -153,6 +153,10 @@ bool is_cut_short(Value value) {
          known_base(view, 1);
 }
 
+bool has_split_loop(func::FuncOp kernel) {
+  return kernel.walk([](SumPartsOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
 bool take_spare_memory(Operation* op) {
   auto module = op->getParentOfType<ModuleOp>();
   if (module->hasAttr(frugal_attribute)) return false;

@@ -61,6 +61,8 @@ bool is_known_to_host(Value view);
 /// Whether it knows all of a row-major matrix but the number of its rows.
 bool is_cut_short(Value view);
 
+bool has_split_loop(func::FuncOp kernel);
+
 /// Whether the kernel may use shared memory for speed alone. If it then does not fit, it is compiled again
 /// without.
 bool take_spare_memory(Operation* op);

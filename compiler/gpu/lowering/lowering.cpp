@@ -252,9 +252,12 @@ void Lowering::lower(scf::ForOp loop) {
     threads_.partition.lane = lane;
     return flatten_carried(loop, loop.getYieldedValues());
   };
-  bind_carried(loop, loop.getResults(),
-               code_.loop(threads_.scalar(loop.getLowerBound()), threads_.scalar(loop.getUpperBound()),
-                          threads_.scalar(loop.getStep()), flatten_carried(loop, loop.getInitArgs()), body));
+  const Values initial = flatten_carried(loop, loop.getInitArgs());
+  bind_carried(loop, loop.getResults(), with_and_without_trimming(loop, ValueRange(initial).getTypes(), [&] {
+                 return code_.loop(threads_.scalar(loop.getLowerBound()),
+                                   threads_.scalar(loop.getUpperBound()), threads_.scalar(loop.getStep()),
+                                   initial, body);
+               }));
 }
 
 void Lowering::lower(tile::WhileOp loop) {

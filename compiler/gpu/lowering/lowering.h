@@ -29,7 +29,7 @@ class Lowering {
   };
 
   /// Of a TMA copy's rows, those that one warp issues.
-  enum class Rows : std::uint8_t { all, trimmed, of_warp, of_block };
+  enum class Rows : std::uint8_t { all, of_warp, of_block };
 
   /// When a kernel launches its dependents, so that the next on its stream may start.
   enum class Trigger : std::uint8_t { at_end, at_start, after_wait, near_last_fetch };
@@ -121,6 +121,9 @@ class Lowering {
   Value trimmed_rows(CopyInOp copy);
   /// Gives the bytes that the commit's copies have left out.
   Value zero_trimmed_rows(CommitOp commit);
+  bool trims(CopyInOp copy) const { return copy.getTrims() && is_trimming_.value_or(true); }
+  /// Writes a loop out twice, so that whole tiles pay nothing for trimming.
+  Values with_and_without_trimming(scf::ForOp loop, TypeRange results, function_ref<Values()> write);
 
   // device_maps.cpp
   void take_device_maps(Region& partition);
@@ -156,6 +159,8 @@ class Lowering {
   Value shares_;
   /// For each ring buffer with trimmed copies, a variable with a bit for each slot whose last rows are zero.
   DenseMap<Operation*, Value> zeroed_slots_;
+  /// Which of a loop's two copies is being written.
+  std::optional<bool> is_trimming_;
   /// The block's tensor maps in the pool, and their lock, while a partition holds them.
   Value device_maps_, device_maps_lock_;
   /// Where the partition's warps can start to fetch a tensor map.

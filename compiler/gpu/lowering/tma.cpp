@@ -101,7 +101,7 @@ SmallVector<TmaBox> Lowering::boxes_of(Value view_value, ValueRange coordinates,
   }
   const int64_t box_rows = rows_in_a_box(band);
 
-  const Value map = device_map ? device_map : host_map(view, type, box_rows, rows == Rows::trimmed);
+  const Value map = device_map ? device_map : host_map(view, type, box_rows, /*is_trimmed=*/false);
   Values corner;
   for (const int axis : tma_axes(view, type))
     corner.push_back(narrow(code_, threads_.scalar(coordinates[axis])));
@@ -138,14 +138,17 @@ void Lowering::lower(CopyInOp copy) {
   }
   const Value full = mbarrier(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
   const auto tile = cast<RankedTensorType>(copy.getTile());
-  const auto load = [&](Rows rows) {
-    const Value map = copy.getMap() ? threads_.scalar(copy.getMap()) : Value();
-    for (const TmaBox& box :
-         boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows, map))
-      producers_->tma_load(box, full);
-  };
-  if (!copy.getTrims()) return load(copy.getMulticast() ? Rows::of_block : Rows::all);
-  code_.when(code_.equal(trimmed_rows(copy), 0), [&] { load(Rows::all); }, [&] { load(Rows::trimmed); });
+  const Value map = copy.getMap() ? threads_.scalar(copy.getMap()) : Value();
+  const Rows rows = copy.getMulticast() ? Rows::of_block : Rows::all;
+  for (TmaBox box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows, map)) {
+    if (trims(copy)) {
+      const BufferType type = copy.getBuffer().getType();
+      const Value trimmed = host_map(copy.getView().getDefiningOp<tile::ViewOp>(), type,
+                                     tile.getDimSize(1 - type.getMinor()), /*is_trimmed=*/true);
+      box.tensor_map = code_.select(code_.equal(trimmed_rows(copy), 0), box.tensor_map, trimmed);
+    }
+    producers_->tma_load(box, full);
+  }
 }
 
 void Lowering::when_issuing(Value buffer, function_ref<void()> body) {

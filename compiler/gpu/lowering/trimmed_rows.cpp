@@ -4,24 +4,31 @@
 #include "compiler/gpu/lowering/lowering.h"
 
 namespace tilewright::compiler::gpu {
+namespace {
+
+Value first_row(CopyInOp copy) {
+  return copy.getCoordinates().take_back(2)[1 - copy.getBuffer().getType().getMinor()];
+}
+
+}  // namespace
 
 Value Lowering::trimmed_rows(CopyInOp copy) {
-  if (!copy.getTrims()) return code_.i32(0);
   const int axis = 1 - copy.getBuffer().getType().getMinor();
   const int64_t rows = cast<RankedTensorType>(copy.getTile()).getDimSize(axis);
   const Value extent =
       threads_.scalar(copy.getView().getDefiningOp<tile::ViewOp>().getExtents().take_back(2)[axis]);
-  const Value row = threads_.scalar(copy.getCoordinates().take_back(2)[axis]);
+  const Value row = threads_.scalar(first_row(copy));
   const Value left_over = code_.urem(extent, rows);
+  const Value absent = code_.urem(code_.sub(code_.i32(rows), left_over), rows);
   return code_.select(code_.equal(row, code_.sub(extent, left_over)),
-                      code_.urem(code_.sub(code_.i32(rows), left_over), rows), 0);
+                      code_.select(code_.below(absent, fewest_trimmed_rows), code_.i32(0), absent), 0);
 }
 
 Value Lowering::zero_trimmed_rows(CommitOp commit) {
   constexpr int packet = 16;
   Value bytes = code_.i32(0);
   for (CopyInOp copy : commit->getBlock()->getOps<CopyInOp>()) {
-    if (copy.getSlot() != commit.getSlot() || !copy.getTrims()) continue;
+    if (copy.getSlot() != commit.getSlot() || !trims(copy)) continue;
     const BufferType type = copy.getBuffer().getType();
     const auto tile = cast<RankedTensorType>(copy.getTile());
     const int64_t panels = llvm::divideCeilSigned(
@@ -65,6 +72,34 @@ Value Lowering::zero_trimmed_rows(CommitOp commit) {
     });
   }
   return bytes;
+}
+
+Values Lowering::with_and_without_trimming(scf::ForOp loop, TypeRange results, function_ref<Values()> write) {
+  if (is_trimming_) return write();
+  SmallVector<CopyInOp> copies;
+  loop.walk([&](CopyInOp copy) {
+    if (copy.getTrims()) copies.push_back(copy);
+  });
+  const auto keeps_its_rows = [&](CopyInOp copy) {
+    return loop.isDefinedOutsideOfLoop(copy.getView()) && loop.isDefinedOutsideOfLoop(first_row(copy));
+  };
+  if (copies.empty() || !llvm::all_of(copies, keeps_its_rows)) return write();
+
+  Value absent = code_.i32(0);
+  for (const CopyInOp copy : copies) absent = code_.bit_or(absent, trimmed_rows(copy));
+  const auto trimmed = [&] {
+    is_trimming_ = true;
+    return write();
+  };
+  const auto whole = [&] {
+    is_trimming_ = false;
+    for (CopyInOp copy : copies)
+      code_.store(code_.i32(0), zeroed_slots_.at(allocation_of(copy.getBuffer())), 4);
+    return write();
+  };
+  Values values = code_.branch(code_.below(code_.i32(0), absent), results, trimmed, whole);
+  is_trimming_.reset();
+  return values;
 }
 
 }  // namespace tilewright::compiler::gpu

@@ -57,8 +57,9 @@ bool is_trimmed(Prefetch fetch) {
   const int64_t rows = tile::shape_of(load)[axis];
   const std::optional<int64_t> extent =
       getConstantIntValue(load.getView().getDefiningOp<tile::ViewOp>().getExtents().take_back(2)[axis]);
+  const int64_t most_absent = extent ? (rows - (*extent % rows)) % rows : rows - 1;
   auto loop = load->getParentOfType<LoopLikeOpInterface>();
-  return rows <= max_box_rows && (!extent || *extent % rows != 0) && loop &&
+  return rows <= max_box_rows && most_absent >= fewest_trimmed_rows && loop &&
          loop.isDefinedOutsideOfLoop(load.getCoordinates().take_back(2)[axis]);
 }
 

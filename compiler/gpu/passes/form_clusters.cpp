@@ -233,7 +233,7 @@ LogicalResult form_clusters(func::FuncOp kernel) {
 }
 
 LogicalResult choose_owners(func::FuncOp kernel) {
-  if (!kernel.walk([](SumPartsOp) { return WalkResult::interrupt(); }).wasInterrupted()) return success();
+  if (!has_split_loop(kernel)) return success();
   bool keeps_to_warps = true;
   const MemoryUse memory(kernel);
   const auto is_sum = [](Value value) { return isa_and_present<SumPartsOp>(value.getDefiningOp()); };
