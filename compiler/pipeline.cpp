@@ -82,6 +82,8 @@ constexpr std::array steps = {
          on_kernels<gpu::batch_small_loads>, Machines::gpu, Stage::gpu},
     Step{"gpu-build-rings", "Software-pipeline loads, with warp specialisation", on_kernels<gpu::build_rings>,
          Machines::gpu, Stage::gpu},
+    Step{"gpu-prefetch-scalars", "Load a step ahead the scalars that no ring brings",
+         on_kernels<gpu::prefetch_scalars>, Machines::gpu, Stage::gpu},
     Step{"gpu-assign-layouts", "Decide which thread holds which element", on_kernels<gpu::assign_layouts>,
          Machines::gpu, Stage::gpu},
     Step{"gpu-choose-owners", "Decide which block finishes each warp's sums", on_kernels<gpu::choose_owners>,

@@ -55,7 +55,7 @@ constexpr llvm::StringLiteral passes_for_ptx =
     "loop-mssa(licm<no-allowspeculation>,loop-rotate,licm),simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop(indvars,loop-deletion),gvn,sccp,bdce,instcombine<no-verify-fixpoint>,"
     "correlated-propagation,loop-mssa(licm),adce,simplifycfg<hoist-common-insts;sink-common-insts>,"
-    "instsimplify,div-rem-pairs)";
+    "instsimplify,div-rem-pairs,sink)";
 
 /// Past so many blocks in a function, LLVM's loop passes take time that grows with their square.
 constexpr std::size_t most_blocks = 1500;

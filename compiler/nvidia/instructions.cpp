@@ -156,6 +156,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   Value shuffle_xor(Value word, int lanes) override { return shuffle("bfly", word, lanes); }
 
   Value shuffle_up(Value word, int lanes) override { return shuffle("up", word, lanes); }
+  Value reduce_lanes(Operation* op, Value value) override { return warp_reduction(code_, op, value); }
   AtomicSupport atomic_support() const override { return {.scope = "device", .adds_halves = true}; }
 
   void barrier(int id, int threads, bool wait) override {

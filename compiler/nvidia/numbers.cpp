@@ -34,6 +34,13 @@ Code::Values widen_pair(Code& code, Value low, Value high, Type from, Type to) {
   return pair;
 }
 
+/// Whether this is an i64 whose upper half is plainly zero.
+bool is_widened_word(Value number) {
+  auto masked = number.getDefiningOp<arith::AndIOp>();
+  const std::optional<int64_t> bound = getConstantIntValue(masked ? masked.getRhs() : number);
+  return number.getType().isInteger(64) && bound && llvm::isUInt<32>(*bound);
+}
+
 }  // namespace
 
 std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& values, Type from, Type to) {
@@ -79,7 +86,39 @@ Value special_function(Code& code, Operation* op, ValueRange operands) {
   auto tanh = dyn_cast<math::TanhOp>(op);
   if (tanh && bitEnumContainsAll(tanh.getFastmath(), arith::FastMathFlags::afn))
     return approximate("tanh", operands[0]);
+  // LLVM would go on in 64 bits with the halves of such a product, which takes an addition more for each.
+  if (isa<arith::MulIOp>(op) && llvm::all_of(operands, is_widened_word) &&
+      llvm::any_of(op->getUsers(), llvm::IsaPred<arith::ShRUIOp>)) {
+    return compute(code, "mul.wide.u32 $0, $1, $2;",
+                   {code.resize(operands[0], 32), code.resize(operands[1], 32)}, code.getI64Type());
+  }
   return {};
+}
+
+Value warp_reduction(Code& code, Operation* op, Value value) {
+  const StringRef kind = llvm::TypeSwitch<Operation*, StringRef>(op)
+                             .Case([](arith::AddIOp) { return "add"; })
+                             .Case([](arith::AndIOp) { return "and"; })
+                             .Case([](arith::OrIOp) { return "or"; })
+                             .Case([](arith::XOrIOp) { return "xor"; })
+                             .Case([](arith::MaxUIOp) { return "umax"; })
+                             .Case([](arith::MinUIOp) { return "umin"; })
+                             .Case<arith::MaxSIOp, arith::MaxNumFOp>([](auto) { return "max"; })
+                             .Case<arith::MinSIOp, arith::MinNumFOp>([](auto) { return "min"; })
+                             .Default(StringRef());
+  if (kind.empty() || value.getType().getIntOrFloatBitWidth() != 32) return {};
+  const auto reduce = [&](Value word) {
+    return code.intrinsic(("llvm.nvvm.redux.sync." + kind).str(), code.getI32Type(), {word, code.i32(-1)});
+  };
+  if (!value.getType().isF32()) return reduce(value);
+  // Floats sort as integers once the negative ones are flipped. A NaN becomes the one that loses to all.
+  const auto flip = [&](Value bits) {
+    return code.bit_xor(bits, code.bit_and(code.binary<arith::ShRSIOp>(bits, 31), INT32_MAX));
+  };
+  const Value is_nan = arith::CmpFOp::create(code, arith::CmpFPredicate::UNO, value, value);
+  const Value key = code.select(is_nan, code.i32(kind == "max" ? INT32_MIN : INT32_MAX),
+                                flip(code.bitcast(value, code.getI32Type())));
+  return code.bitcast(flip(reduce(key)), value.getType());
 }
 
 }  // namespace tilewright::compiler::nvidia

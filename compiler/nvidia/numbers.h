@@ -11,5 +11,7 @@ std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& val
 Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, Value left, Value right);
 /// Null if the operation has no special instruction.
 Value special_function(Code& code, Operation* op, ValueRange operands);
+/// As `gpu::Instructions::reduce_lanes`.
+Value warp_reduction(Code& code, Operation* op, Value value);
 
 }  // namespace tilewright::compiler::nvidia

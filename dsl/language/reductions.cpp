@@ -1,7 +1,6 @@
 #include "tilewright/reductions.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "dsl/language/values.h"
@@ -80,7 +79,7 @@ Tile extreme(std::string_view name, Tile (*choose)(const Operand&, const Operand
       tile.dtype(), where);
 }
 
-Tile position_of_extreme(std::string_view name, Tile (*beats)(const Operand&, const Operand&), float loser,
+Tile position_of_extreme(std::string_view name, Tile (*choose)(const Operand&, const Operand&),
                          const Tile& tile, int axis, KeepAxis keep, Where where) {
   const Tile values = widened(tile, where);
   const Shape shape = values.shape();
@@ -88,17 +87,10 @@ Tile position_of_extreme(std::string_view name, Tile (*beats)(const Operand&, co
   Shape along_axis = shape;
   for (int other = 0; other < shape.rank(); ++other) along_axis[other] = other == axis ? shape[axis] : 1;
   const Tile positions = arange(shape[axis], where).reshape(along_axis, where).broadcast_to(shape, where);
-  const auto combine = [beats](const Tiles& a, const Tiles& b) {
-    const Tile first = beats(a[0], b[0]) || (a[0] == b[0] && a[1] < b[1]);
-    return Tiles{select(first, a[0], b[0]), select(first, a[1], b[1])};
-  };
-  if (!is_floating(values.dtype()))
-    return reduce_named(name, {values, positions}, axis, combine, keep, where)[1];
-  // A NaN becomes the value that beats none, at a position after all the others.
-  constexpr int late = 1 << 30;
-  const Tile missing = is_nan(values);
-  const Tiles ranked = {select(missing, loser, values), select(missing, positions + late, positions)};
-  return reduce_named(name, ranked, axis, combine, keep, where)[1] & (late - 1);
+  const Tile best = extreme(name, choose, values, axis, keep_axis, where);
+  // A line of nothing but NaN has no element that equals its best, and gives 0.
+  constexpr int none = 1 << 30;
+  return extreme(name, minimum, select(values == best, positions, none), axis, keep, where) & (none - 1);
 }
 
 Tiles each(const Tiles& tiles, const std::function<Tile(const Tile&)>& change) {
@@ -154,11 +146,11 @@ Tile min(const Tile& tile, int axis, KeepAxis keep, Where where) {
 }
 
 Tile argmax(const Tile& tile, int axis, KeepAxis keep, Where where) {
-  return position_of_extreme("argmax", operator>, -INFINITY, tile, axis, keep, where);
+  return position_of_extreme("argmax", maximum, tile, axis, keep, where);
 }
 
 Tile argmin(const Tile& tile, int axis, KeepAxis keep, Where where) {
-  return position_of_extreme("argmin", operator<, INFINITY, tile, axis, keep, where);
+  return position_of_extreme("argmin", minimum, tile, axis, keep, where);
 }
 
 Tiles scan_all(const Tiles& tiles, int axis, const CombineAll& combine, Where where) {

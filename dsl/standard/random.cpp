@@ -7,14 +7,12 @@
 namespace tilewright {
 namespace {
 
-// Each 32-bit word is held in an i64, which gives the products their upper halves.
-constexpr std::int64_t word_mask = 0xffffffff;
-constexpr std::array<std::int64_t, 2> multipliers = {0xd2511f53, 0xcd9e8d57};
-constexpr std::array<std::int64_t, 2> key_steps = {0x9e3779b9, 0xbb67ae85};
-constexpr int rounds = 10;
+constexpr std::array<std::uint32_t, 2> multipliers = {0xd2511f53, 0xcd9e8d57};
+constexpr std::array<std::uint32_t, 2> key_steps = {0x9e3779b9, 0xbb67ae85};
+constexpr std::uint32_t rounds = 10;
 
-Tile low_word(const Tile& x) { return x & word_mask; }
-Tile high_word(const Tile& x) { return shift_right_logical(x, 32); }
+Tile low_word(const Tile& x) { return x.to(u32); }
+Tile high_word(const Tile& x) { return shift_right_logical(x, 32).to(u32); }
 
 Tile as_i64(const Operand& integers, std::string_view role) {
   detail::Tracer& tracer = detail::Tracer::current();
@@ -30,12 +28,13 @@ Tile uniform(const Tile& bits) {
 
 std::array<Tile, 4> randint4x(const Operand& seed, const Tile& offsets, Where where) {
   const Tile key = as_i64(seed, "a seed"), counter = as_i64({offsets, where}, "a random number's offset");
-  const Tile zero = zeros(offsets.shape(), i64, where);
-  std::array words = {low_word(counter), offsets.dtype() == i64 ? high_word(counter) : zero, zero, zero};
-  for (std::int64_t round = 0; round < rounds; ++round) {
-    const Tile first = words[0] * multipliers[0], second = words[2] * multipliers[1];
-    words = {high_word(second) ^ words[1] ^ low_word(key + round * key_steps[0]), low_word(second),
-             high_word(first) ^ words[3] ^ low_word(high_word(key) + round * key_steps[1]), low_word(first)};
+  const Tile zero = zeros(offsets.shape(), u32, where);
+  std::array words = {low_word(counter), size_in_bytes(offsets.dtype()) == 8 ? high_word(counter) : zero,
+                      zero, zero};
+  for (std::uint32_t round = 0; round < rounds; ++round) {
+    const Tile first = words[0].to(u64) * multipliers[0], second = words[2].to(u64) * multipliers[1];
+    words = {high_word(second) ^ words[1] ^ (low_word(key) + round * key_steps[0]), low_word(second),
+             high_word(first) ^ words[3] ^ (high_word(key) + round * key_steps[1]), low_word(first)};
   }
   for (Tile& word : words) word = word.to(i32);
   return words;

@@ -29,6 +29,17 @@ void bind_slices(Threads& threads, ValueRange results, const Slices& slices, int
   }
 }
 
+/// The one operation that a combiner applies to its two arguments, if that is all it does.
+Operation* only_step_of(Block& combiner) {
+  Operation* step = &combiner.front();
+  const bool is_all = combiner.getNumArguments() == 2 && step->getNumOperands() == 2 &&
+                      step->getNextNode() == combiner.getTerminator() &&
+                      std::ranges::is_permutation(SmallVector<Value>(step->getOperands()),
+                                                  SmallVector<Value>(combiner.getArguments())) &&
+                      combiner.getTerminator()->getOperand(0).getDefiningOp() == step;
+  return is_all ? step : nullptr;
+}
+
 Values choose(Code& code, Value condition, ValueRange if_true, ValueRange if_false) {
   Values chosen;
   for (const auto [a, b] : llvm::zip(if_true, if_false)) chosen.push_back(code.select(condition, a, b));
@@ -89,6 +100,13 @@ void Lowering::lower(WarpReduceOp reduce) {
     parts.push_back(merge(parts[next], parts[next + 1]));
 
   Part total = parts.back();
+  Operation* step = only_step_of(tile::combiner_of(reduce).front());
+  if (step != nullptr && getConstantIntValue(total.real) &&
+      llvm::all_of(source.layout().lanes(), [&](const Digit& digit) { return digit.axis == axis; })) {
+    const Values reduced(
+        llvm::map_range(total.values, [&](Value value) { return target_->reduce_lanes(step, value); }));
+    if (reduced.front()) return bind_slices(threads_, reduce.getResults(), {{0, reduced}}, axis);
+  }
   int64_t lane_step = 1;
   for (const Digit& digit : source.layout().lanes()) {
     for (int64_t distance = 1; digit.axis == axis && distance < digit.size; distance *= 2) {

@@ -57,6 +57,8 @@ class Instructions {
   /// The word of the lane whose number differs from this one's in these bits, or is that much lower.
   virtual Value shuffle_xor(Value word, int lanes) = 0;
   virtual Value shuffle_up(Value word, int lanes) = 0;
+  /// All the lanes' values, combined by this operation. Null where shuffles must do it.
+  virtual Value reduce_lanes(Operation* /*op*/, Value /*value*/) { return {}; }
   virtual AtomicSupport atomic_support() const = 0;
 
   /// Barrier 0 starts the kernel; partition p has barrier p + 1. Without `wait`, only counts this warp in.

@@ -13,6 +13,10 @@ int64_t shared_run(const Placement& placement, BufferType type, std::optional<Ar
                   std::gcd(placement.tile().getDimSize(minor), type.getArray().getDimSize(minor)));
 }
 
+int64_t widest_run(AccessAttr access, const Placement& placement) {
+  return std::min<int64_t>(access.getVector(), placement.layout().thread_run(access.getMinor()));
+}
+
 Position from_corner(Position position, std::optional<ArrayRef<int64_t>> corner) {
   for (const auto [along, start] : llvm::zip(position, corner.value_or(ArrayRef<int64_t>()))) along += start;
   return position;
@@ -32,7 +36,7 @@ bool is_read_by_hardware(AllocOp alloc) {
 Values Lowering::by_widest_runs(const tile::Elements& elements, AccessAttr kind, const Placement& placement,
                                 TypeRange results, function_ref<Values(GlobalPlacement&, int64_t)> access) {
   const int minor = kind.getMinor();
-  const int64_t wide = std::min<int64_t>(kind.getVector(), placement.layout().thread_run(minor));
+  const int64_t wide = widest_run(kind, placement);
   GlobalPlacement memory(threads_, &placement, elements);
   if (wide <= kind.getWhole()) return access(memory, wide);
   GlobalPlacement tested = memory;
@@ -70,15 +74,34 @@ void Lowering::lower(tile::LoadOp load) {
     return;
   }
   const Placement placement(threads_, tile::tile_type(load));
+  const AccessAttr access = access_of(load);
+  const Registers& registers = placement.registers();
+  const auto wide_runs = registers.runs(access.getMinor(), widest_run(access, placement));
+  // Packets leave the branch whole, since unpacking them there would wait for the load.
+  const auto packets_of = [&](const Values& values) {
+    Values words;
+    for (const auto& run : wide_runs) words.append(pack(code_, gather(values, run)));
+    return words;
+  };
   const auto by_runs = [&](GlobalPlacement& memory, int64_t length) {
-    Values values(placement.registers().count());
-    for (const auto& run : placement.registers().runs(access_of(load).getMinor(), length)) {
+    Values values(registers.count());
+    for (const auto& run : registers.runs(access.getMinor(), length))
       scatter(fetch(memory, run.front(), run.size()), run, values);
-    }
     return values;
   };
-  const SmallVector<Type> types(placement.registers().count(), held_type(element));
-  threads_.bind(load, by_widest_runs(load.elements(), access_of(load), placement, types, by_runs));
+  if (widest_run(access, placement) <= access.getWhole()) {
+    GlobalPlacement memory(threads_, &placement, load.elements());
+    return threads_.bind(load, by_runs(memory, widest_run(access, placement)));
+  }
+  Values values(registers.count(), fill);
+  const Values blank = packets_of(values);
+  const Values words = by_widest_runs(
+      load.elements(), access, placement, ValueRange(blank).getTypes(),
+      [&](GlobalPlacement& memory, int64_t length) { return packets_of(by_runs(memory, length)); });
+  const std::size_t each = words.size() / wide_runs.size();
+  for (const auto [index, run] : llvm::enumerate(wide_runs))
+    scatter(unpack(code_, ValueRange(words).slice(index * each, each), element), run, values);
+  threads_.bind(load, values);
 }
 
 void Lowering::lower(tile::StoreOp store) {

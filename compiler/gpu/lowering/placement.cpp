@@ -208,6 +208,7 @@ GlobalPlacement::GlobalPlacement(Threads& threads, const Placement* placement, c
       leading_axes_(
           static_cast<int>(coordinates_.size() - (placement != nullptr ? placement->tile().getRank() : 0))) {
   if (elements.by_offsets()) offsets_ = threads.held(coordinates_[0]);
+  if (elements.mask) mask_ = threads.held(elements.mask);
 }
 
 const GlobalPlacement::Along& GlobalPlacement::along(int view_axis, int index) {
@@ -279,7 +280,7 @@ NearAddress GlobalPlacement::near_address(int index) {
 }
 
 Value GlobalPlacement::is_inside(int index) {
-  Value inside = elements_.mask ? threads_.held(elements_.mask)[index] : code_.truth(true);
+  Value inside = elements_.mask ? mask_[index] : code_.truth(true);
   if (elements_.by_offsets())
     return placement_ != nullptr ? code_.bit_and(inside, placement_->is_real(index)) : inside;
   for (int axis = 0; axis < std::ssize(coordinates_); ++axis)
@@ -328,16 +329,26 @@ void GlobalPlacement::follow_runs(int axis, int64_t length, function_ref<Value(V
     const Value first = hide(offsets_[run.front()]);
     for (const auto [index, distance] : llvm::zip(run, distances))
       offsets_[index] = code_.add(first, distance);
+    if (mask_.empty()) continue;
+    Values common;
+    const Values parts = without_common_terms<arith::AndIOp>(gather(mask_, run), &common);
+    if (!is_monotonic(code_, parts)) continue;
+    auto test = parts.front().getDefiningOp<arith::CmpIOp>();
+    const Value number = hide(test.getLhs());
+    for (const auto [step, index] : llvm::enumerate(run)) {
+      mask_[index] =
+          code_.compare(test.getPredicate(), code_.add(number, static_cast<int>(step)), test.getRhs());
+      for (const Value term : common) mask_[index] = code_.bit_and(mask_[index], term);
+    }
   }
 }
 
 Value GlobalPlacement::has_whole_runs(int axis, int64_t length) {
   if (elements_.mask) {
-    const Values& mask = threads_.held(elements_.mask);
     Value whole = code_.truth(true);
     llvm::SetVector<std::pair<Value, Value>> pairs;
     for (const auto& run : placement_->registers().runs(axis, length)) {
-      const Values parts = without_common_terms<arith::AndIOp>(gather(mask, run));
+      const Values parts = without_common_terms<arith::AndIOp>(gather(mask_, run));
       for (const Value part : is_monotonic(code_, parts) ? ArrayRef(parts).take_back() : parts)
         pairs.insert({part, parts.front()});
     }

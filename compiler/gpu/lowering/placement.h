@@ -119,6 +119,7 @@ class GlobalPlacement {
   int leading_axes_;
   std::map<std::pair<int, int64_t>, Along> known_;
   Values offsets_;
+  Values mask_;
   std::map<SmallVector<void*>, Values> distances_;
 };
 

@@ -23,6 +23,8 @@ LogicalResult stage_operands(func::FuncOp kernel);
 
 /// Has each loop that no producer warps will serve load its tiles some steps before their use.
 LogicalResult prefetch_to_registers(func::FuncOp kernel);
+/// Has each loop with a dot load a step ahead the scalars that no ring brings it.
+LogicalResult prefetch_scalars(func::FuncOp kernel);
 
 /// Has a loop round a large dot load its scales for several steps at once.
 LogicalResult batch_small_loads(func::FuncOp kernel);

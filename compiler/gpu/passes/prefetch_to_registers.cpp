@@ -91,14 +91,18 @@ void switch_off_unless(ImplicitLocOpBuilder& builder, tile::LoadOp load, Value l
 
 class Prefetcher {
  public:
-  Prefetcher(scf::ForOp loop, const MemoryUse& memory, const DenseSet<Operation*>& steering)
-      : loop_(loop), builder_(loop.getLoc(), loop), has_dot_(has_dot(loop)) {
+  Prefetcher(scf::ForOp loop, const MemoryUse& memory, const DenseSet<Operation*>& steering, bool scalars)
+      : loop_(loop), builder_(loop.getLoc(), loop), has_dot_(!scalars && has_dot(loop)) {
     auto kernel = loop->getParentOfType<func::FuncOp>();
     const int64_t register_bytes = int64_t{4} * lanes_of(kernel) * tile::num_warps(kernel);
     int64_t registers = 0;
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
       const Type element = getElementTypeOrSelf(load.getType());
-      if (!tile::is_tile(load) || steering.contains(load)) continue;
+      if (tile::is_tile(load) == scalars || steering.contains(load)) continue;
+      if (scalars) {
+        if (!load.getCoordinates().empty() && take(load, memory, registers + 1) == nullptr) ++registers;
+        continue;
+      }
       // An element that is loaded alone takes a whole register.
       const int run = access_of(load).getVector();
       const int64_t needed = llvm::divideCeilSigned(
@@ -227,16 +231,14 @@ class Prefetcher {
 
   scf::ForOp loop_;
   Code builder_;
-  bool has_dot_;
+  bool has_dot_;  ///< Among the users of what is fetched.
   SmallVector<tile::LoadOp> loads_;
   llvm::SetVector<Value> sources_;
   SmallVector<BlockArgument> carried_;  ///< Those among the sources.
   int64_t depth_ = 1;
 };
 
-}  // namespace
-
-LogicalResult prefetch_to_registers(func::FuncOp kernel) {
+LogicalResult prefetch(func::FuncOp kernel, bool (*is_worth_it)(scf::ForOp), bool scalars) {
   if (failed(require_accesses(kernel))) return failure();
   if (tile::num_stages(kernel) < 2) return success();
   // All are planned first, as the analysis does not know the views that fetches add.
@@ -244,11 +246,24 @@ LogicalResult prefetch_to_registers(func::FuncOp kernel) {
   const DenseSet<Operation*> steering = find_steering(kernel);
   std::vector<Prefetcher> loops;
   kernel.walk([&](scf::ForOp loop) {
-    if (is_worth_prefetching(loop)) loops.emplace_back(loop, memory, steering);
+    if (is_worth_it(loop)) loops.emplace_back(loop, memory, steering, scalars);
   });
   for (Prefetcher& loop : loops) loop.run();
-  tile::keep_only(kernel.getBody(), [](Operation* op) { return !wouldOpBeTriviallyDead(op); });
+  if (!scalars) tile::keep_only(kernel.getBody(), [](Operation* op) { return !wouldOpBeTriviallyDead(op); });
   return success();
+}
+
+}  // namespace
+
+LogicalResult prefetch_to_registers(func::FuncOp kernel) {
+  return prefetch(kernel, is_worth_prefetching, /*scalars=*/false);
+}
+
+LogicalResult prefetch_scalars(func::FuncOp kernel) {
+  const auto multiplies = [](scf::ForOp loop) {
+    return !loop.getOps<MmaOp>().empty() && !loop->hasAttr(tile::independent_attribute);
+  };
+  return prefetch(kernel, multiplies, /*scalars=*/true);
 }
 
 }  // namespace tilewright::compiler::gpu
