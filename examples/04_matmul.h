@@ -30,15 +30,14 @@ inline void matmul_kernel(const MatmulKnobs& c, const tw::View& a, const tw::Vie
     tw::Tile acc = tw::zeros({c.block_m, c.block_n}, tw::f32);
     // `range` is a loop on the device. Assigning to `acc` carries it from one step to the next.
     for (const tw::Index& k : tw::range(0, a.extent(1), c.block_k)) {
-      // Loads that go straight into a dot are fetched `num_stages` steps ahead. Past K they give zero.
+      // Loads are fetched `num_stages` steps ahead. Past K they give zero.
       acc += tw::dot(a.load({m, k}, {c.block_m, c.block_k}), b.load({k, n}, {c.block_k, c.block_n}));
     }
     out.store({m, n}, acc.to(out.dtype()));
   }
 }
 
-// The same in Triton's manner. It is as right, but only a view can use Hopper's TMA. Keep its tiles small, as
-// `MatmulKnobs{}` has them: the threads that copy hold every pointer in a register.
+// The same in Triton's manner. It is as right, but only a view can use Hopper's TMA.
 inline void matmul_with_pointers_kernel(const MatmulKnobs& c, const tw::View& a, const tw::View& b,
                                         const tw::View& out) {
   // Triton's x[:, None] is x.unsqueeze(1). Its x[None, :] is just x, by the rules of broadcasting.

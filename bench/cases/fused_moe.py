@@ -11,7 +11,7 @@ import tilewright
 from cases import _expert_gemms
 from cases._models import LARGEST_M
 from cases._sglang_moe import GROUP, Tile, is_by_blocks, run_layer
-from harness.case import Benchmark, Case, Comparison, Launcher, Operands, Setup, Work
+from harness.case import AGAINST_SGLANG, Benchmark, Case, Comparison, Launcher, Operands, Setup, Work
 from harness.checking import Expected, within
 from tilewright_tuner.subject import dequantised
 
@@ -162,4 +162,4 @@ def benchmark(setup: Setup) -> Benchmark:
         cases = [_case(setup, Layer(kind), tokens) for kind in KINDS for tokens in TOKENS]
         cases += [_case(setup, BY_EXPERTS, tokens) for tokens in TOKENS]
     comparisons = [Comparison(f"vs {peer}", [f"{peer}*"]) for peer in ("SGLang", "DeepGEMM", "Humming")]
-    return Benchmark(cases, None, comparisons)
+    return Benchmark(cases, AGAINST_SGLANG._replace(comparison=comparisons[0]), comparisons)

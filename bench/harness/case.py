@@ -153,10 +153,11 @@ class Comparison(NamedTuple):
 
 
 class Target(NamedTuple):
-    """For the ratios of the best peer's time to ours."""
+    """For the ratios of the best peer's time to ours, or for those of a comparison."""
 
     geometric_mean: float
     lowest: float
+    comparison: Comparison | None = None
 
 
 AGAINST_SGLANG = Target(1.2, 0.95)

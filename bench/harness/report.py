@@ -133,7 +133,8 @@ class Report:
         return {group: {each.title: self.summary(each, group) for each in made} for group in groups}
 
     def verdict(self) -> str:
-        target, summary = self.benchmark.target, self.summary(BEST_PEER)
+        target = self.benchmark.target
+        summary = target and self.summary(target.comparison or BEST_PEER)
         if target is None or summary is None:
             return ""
         met = summary.geometric_mean >= target.geometric_mean and summary.lowest >= target.lowest

@@ -205,6 +205,9 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     return plan ? emit_wgmma(threads_, mma, *plan, last_product_)
                 : emit_mma_sync(threads_, mma, generation_.has_fp8() && !generation_.is_hopper());
   }
+  Values multiply_in_turn(gpu::MmaOp mma, const gpu::Turn& turn) override {
+    return emit_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), last_product_, turn);
+  }
   bool reads_operands_itself(gpu::MmaOp mma) const override { return wgmma_for(mma).has_value(); }
   bool can_leave_in_flight(gpu::MmaOp mma) const override {
     const std::optional<WgmmaPlan> plan = wgmma_for(mma);

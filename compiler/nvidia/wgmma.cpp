@@ -83,7 +83,7 @@ class Emitter {
                  code_.mul(code_.urem(code_.udiv(group_, plan.row_groups), plan.column_groups),
                            plan.column_passes * plan.columns)) {}
 
-  Values run(Values& last_product) {
+  Values run(Values& last_product, const gpu::Turn& turn) {
     const bool in_place = !plan_.promoted && !tile::is_zero(mma_.getAccumulator());
     const bool tight = plan_.promoted && !plan_.has_room_for_two_products();
     Values result(registers_.count());
@@ -97,7 +97,10 @@ class Emitter {
         } else if (tight) {
           sums = reusable(last_product, indices.size());
         }
-        sums = multiply(first, count, step, sums, in_place, /*waits=*/true);
+        gpu::Turn part = turn;
+        part.takes &= first == 0 && step == 0;
+        part.passes &= first + count == passes_ && step + plan_.run_steps >= plan_.steps;
+        sums = multiply(first, count, step, sums, in_place, /*waits=*/true, part);
         if (tight) last_product = sums;
         gpu::scatter(in_place ? sums : added(sums, indices, result, tight), indices, result);
       }
@@ -176,11 +179,19 @@ class Emitter {
 
   /// One statement, so that LLVM cannot touch a sum between the instructions.
   Values multiply(int64_t first_pass, int64_t count, int64_t first_step, const Values& initial, bool adds,
-                  bool waits) {
+                  bool waits, const gpu::Turn& turn = {}) {
     const int64_t each = plan_.columns / 2;
-    Ptx ptx{.text = "{ .reg .b32 low; .reg .b64 rows; .reg .b64 columns;\n\twgmma.fence.sync.aligned;\n\t",
+    Ptx ptx{.text = "{ .reg .b32 low; .reg .b64 rows; .reg .b64 columns;\n\t",
             .results = SmallVector<Type>(count * each, sum_type()),
             .initial = initial};
+    const auto meet = [&](StringRef how, int in_first_group) {
+      ptx.text += llvm::formatv("\n\t@${0} bar.{1} {2}, 256; @!${0} bar.{1} {3}, 256;\n\t",
+                                ptx.results.size() + ptx.inputs.size(), how,
+                                turn.first_barrier + in_first_group, turn.first_barrier + 1 - in_first_group);
+      ptx.inputs.push_back(turn.is_first_group);
+    };
+    if (turn.takes) meet("sync", 0);
+    ptx.text += "wgmma.fence.sync.aligned;\n\t";
     for (int64_t step = first_step; step < std::min(first_step + plan_.run_steps, plan_.steps); ++step) {
       for (int64_t i = 0; i < count; ++i) {
         const std::string rows = rows_.add_to(ptx, "rows", first_row(first_pass + i), step);
@@ -189,6 +200,7 @@ class Emitter {
       }
     }
     ptx.text += "wgmma.commit_group.sync.aligned; }";
+    if (turn.passes) meet("arrive", 1);
     if (waits) ptx.text += "\n\twgmma.wait_group.sync.aligned 0;";
     return ptx.emit(code_);
   }
@@ -206,8 +218,9 @@ class Emitter {
 
 }  // namespace
 
-Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, Values& last_product) {
-  return Emitter(threads, mma, plan).run(last_product);
+Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, Values& last_product,
+                  const gpu::Turn& turn) {
+  return Emitter(threads, mma, plan).run(last_product, turn);
 }
 
 Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, const Values& spent) {

@@ -2,7 +2,7 @@
 // memory.
 #pragma once
 
-#include "compiler/gpu/lowering/threads.h"
+#include "compiler/gpu/lowering/instructions.h"
 
 namespace tilewright::compiler::nvidia {
 
@@ -33,7 +33,7 @@ struct WgmmaPlan {
 std::optional<WgmmaPlan> plan_wgmma(const gpu::DotShape& shape);
 /// `last_product` passes temporary registers on from one call to the next.
 gpu::Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
-                       gpu::Values& last_product);
+                       gpu::Values& last_product, const gpu::Turn& turn = {});
 /// The same for a dot of one batch, in two halves. The caller waits for the product between them. Only a
 /// promoted dot has the second.
 gpu::Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,

@@ -46,6 +46,23 @@ TEST_CASE("argmax and argmin pass over NaN unless there is nothing else") {
   require_values(out, {3, 0, 1, 0});
 }
 
+TEST_CASE("a whole warp finds extremes of either sign in one instruction, and passes over NaN") {
+  const auto body = [](const View& x, const View& out) {
+    const Tile lines = x.load({0, 0}, {4, 128});
+    out.store({0}, concatenate({max(lines, 1), min(lines, 1)}, 0));
+  };
+  const double nan = std::nan(""), infinity = std::numeric_limits<double>::infinity();
+  const Numbers values = matrix_of(4, 128, [&](int64_t row, int64_t column) {
+    const auto step = static_cast<double>(column);
+    return std::array{column < 8 ? nan : step - 100, -1 - step, column == 77 ? -infinity : nan, nan}[row];
+  });
+  const Tensor x = tensor_of(f32, {4, 128}, values), out = filled(f32, {8}, 0);
+  const Call call = kernel("extremes", body).bind({}, x, out);
+  CHECK_THAT(call.compile("sm_80", Stage::assembly).output, Catch::Contains("redux.sync"));
+  run(call);
+  require_values(out, {27, -1, -infinity, nan, -92, -128, -infinity, nan});
+}
+
 TEST_CASE("a reduction takes a function of one tile or of several") {
   const auto body = [](const View& x, const View& out) {
     const Tile tile = x.load({0, 0}, {3, 211});

@@ -216,10 +216,12 @@ OperationDescription filling(DType dtype, int value, int columns) {
 }
 
 TEST_CASE("A default that leaves a gap is no reference, and -128 is no gap", "[operation]") {
-  for (const DType dtype : {f32, i32, i8})
+  for (const DType dtype : {f32, i32, i8, u8})
     CHECK_THROWS_WITH(fault_of(filling(dtype, 1, 8), {}, {}), Contains("leaves first[0, 8] unwritten"));
   CHECK_THAT(fault_of(filling(i8, 1, 16), {}, {}), Catch::Equals(""));
   CHECK_THAT(fault_of(filling(i8, -128, 16), {}, {}), Catch::Equals(""));
+  CHECK_THAT(fault_of(filling(u8, 128, 16), {}, {}), Catch::Equals(""));
+  CHECK_THAT(fault_of(filling(u16, 0x8080, 16), {}, {}), Catch::Equals(""));
 }
 
 TEST_CASE("What one launch writes may not overlap what another is given", "[operation]") {

@@ -198,3 +198,38 @@ TEST_CASE("arithmetic on pairs of halves rounds as it does on one", "[memcheck]"
   });
   require_values(out, tensor_of(dtype, {3, count}, exact).to_values(stream()));
 }
+
+TEST_CASE("two warp groups take turns at a chain of dots, whose scalars come a step ahead", "[memcheck]") {
+  const auto [stages, unroll] = GENERATE(table<int, int>({{1, 1}, {2, 1}, {3, 2}}));
+  CAPTURE(stages, unroll);
+  // One program takes tiles of no, one, two and three steps.
+  const auto body = [](int factor, const View& q, const View& k, const View& weights, const View& out) {
+    for (const auto& [m] : tiles_of({out.extent(0)}, {128})) {
+      const Tile queries = q.load({m, 0}, {128, 32});
+      Tile acc = zeros({128, 32}, f32);
+      for (const Index& n : range(0, m, 128).unroll(factor)) {
+        const Tile keys = k.load({n, 0}, {128, 32});
+        acc += dot((dot(queries, keys.t()) * weights.load({n / 128}, {})).to(f16), keys);
+      }
+      out.store({m, 0}, acc);
+    }
+  };
+  const Numbers q = small_integers(512 * 32, 1, 1), k = small_integers(384 * 32, 2, 1), weights = {1, -2, 3};
+  const Tensor queries = tensor_of(f16, {512, 32}, q), keys = tensor_of(f16, {384, 32}, k),
+               factors = tensor_of(f32, {3}, weights), out = filled(f32, {512, 32}, -1);
+  const Call call =
+      kernel("chain", body)
+          .bind({.num_warps = 8, .num_stages = stages, .grid = {1}}, unroll, queries, keys, factors, out);
+  // With one slot, the group whose turn it is would wait for the other to release it.
+  CHECK((for_hopper(call, Stage::assembly).output.find("bar.arrive 5") != std::string::npos) == (stages > 1));
+  CHECK(std::regex_search(for_hopper(call).output, std::regex(R"(iter_args.* -> \(tensor<.*>, f32\))")) ==
+        (stages > 1));
+  run(call);
+  require_values(out, matrix_of(512, 32, [&](int64_t i, int64_t j) {
+                   double total = 0;
+                   for (int64_t n = 0; n < i / 128 * 128; ++n)
+                     total += std::inner_product(&q[i * 32], &q[i * 32] + 32, &k[n * 32], 0.0) *
+                              weights[n / 128] * k[(n * 32) + j];
+                   return total;
+                 }));
+}

@@ -14,7 +14,7 @@ using Subject = bool (*)(const Stream&);
 
 /// More tiles than blocks and more steps than stages, so that every buffer is used again.
 bool product_is_right(const Stream& stream, int depth, int warps = 4) {
-  constexpr int rows = 256;
+  constexpr int rows = 264;  // The last tile is trimmed, which has a loop of its own.
   constexpr int columns = 128;
   static const auto product = kernel("product", [](const View& a, const View& b, const View& out) {
     for (const auto& [m, n] : tiles_of(out, {64, 64})) {

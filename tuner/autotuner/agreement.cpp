@@ -233,7 +233,8 @@ double Expectation::noise_at(std::int64_t index) {
 
 Expectation::Verdict Expectation::judge_integer(std::int64_t index, double got) const {
   if (wanted_.dtype == boolean && got == wanted_[index]) return Verdict::agrees;
-  const bool may_be_tipped = wanted_.dtype == i8 && arithmetic_.quantises && tolerance_ > 0;
+  const bool may_be_tipped =
+      (wanted_.dtype == i8 || wanted_.dtype == u8) && arithmetic_.quantises && tolerance_ > 0;
   return may_be_tipped && std::abs(got - wanted_[index]) == 1 ? Verdict::doubtful : Verdict::differs;
 }
 

@@ -82,7 +82,9 @@ OutputChecker::OutputChecker(const Operand& output, std::int64_t elements,
     tolerances[job] = reference.frobenius_tolerance;
   });
   set_frobenius_limit(std::ranges::max(tolerances));
-  poison_is_a_value_ = output.dtype == i8 && std::ranges::count(expected_, -128.0, &Expected::value) > 0;
+  // Symmetric quantisers never give -128.
+  poison_is_a_value_ = output.dtype == i8 ? std::ranges::count(expected_, -128.0, &Expected::value) > 0
+                                          : has_no_spare_value(output.dtype);
 }
 
 void OutputChecker::set_expected(const Reference& reference, const Sample& sample, std::size_t first) {

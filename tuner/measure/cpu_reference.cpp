@@ -26,7 +26,7 @@ double usual_magnitude(const Elements& elements) {
   return sizes.empty() ? 0 : sizes[sizes.size() / 2];
 }
 
-/// An i8 has no NaN, so there a gap is what also stays 0 in a run on `cleared` outputs.
+/// A narrow integer has no NaN, so there a gap is what also stays 0 in a run on `cleared` outputs.
 void require_written(const Operand& operand, const Elements& elements, const Elements* cleared,
                      const Config& config) {
   const std::vector poison(size_in_bytes(operand.dtype), operand.poison());
@@ -35,7 +35,7 @@ void require_written(const Operand& operand, const Elements& elements, const Ele
     for (std::int64_t column = 0; column < operand.columns; ++column) {
       const std::int64_t index = (row * operand.row_stride()) + (column * operand.column_stride());
       if (!std::isnan(elements[index]) && elements[index] != unwritten) continue;
-      if (operand.dtype == i8 && (*cleared)[index] != 0) continue;
+      if (has_no_spare_value(operand.dtype) && (*cleared)[index] != 0) continue;
       throw InputError(
           fmt::format("the default config, {}, leaves {}[{}, {}] unwritten or NaN on the CPU, where it "
                       "stands in for a reference. Mend it, or give the inputs values that it can take.",
@@ -92,7 +92,7 @@ void CpuReference::run(const Workload& workload, std::int64_t m) {
   const Config config = workload.default_config(Device::cpu().properties(), m, {});
   std::vector<Elements> outputs = outputs_of(workload, operands, config, false);
   std::vector<Elements> cleared;
-  if (std::ranges::count(outputs, i8, &Elements::dtype) > 0)
+  if (std::ranges::any_of(outputs, has_no_spare_value, &Elements::dtype))
     cleared = outputs_of(workload, operands, config, true);
   for (const Operand& operand : operands) {
     if (!operand.is_output()) continue;

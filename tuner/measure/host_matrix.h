@@ -47,7 +47,7 @@ struct Operand {
   std::size_t line_bytes() const;
   std::size_t padded_line_bytes() const;
   std::size_t bytes() const { return lines() * padded_line_bytes(); }
-  /// What fills memory that a kernel must overwrite, or must not use: NaN, or the least integer.
+  /// What fills memory that a kernel must overwrite, or must not use: NaN, or an unlikely integer.
   std::byte poison() const {
     return is_floating(dtype) && dtype != e4m3fnuz && dtype != e5m2fnuz ? std::byte{0xff} : std::byte{0x80};
   }
@@ -56,6 +56,11 @@ struct Operand {
 
   bool operator==(const Operand&) const = default;
 };
+
+/// Whether a right result may well hold the poison.
+inline bool has_no_spare_value(DType dtype) {
+  return !is_floating(dtype) && dtype != boolean && size_in_bytes(dtype) <= 2;
+}
 
 class HostMatrix {
  public:

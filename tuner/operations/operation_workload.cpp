@@ -110,7 +110,9 @@ std::vector<Operand> OperationWorkload::operands(std::int64_t m) const {
     } else if (described.values) {
       operand.values = described.values(given);
     } else {
-      operand.values = is_floating(operand.dtype) ? RandomValues{0.001, 1} : RandomValues{1, 127};
+      operand.values = is_floating(operand.dtype)   ? RandomValues{0.001, 1}
+                       : is_unsigned(operand.dtype) ? RandomValues{0, 255, false}
+                                                    : RandomValues{1, 127};
     }
   }
   return all;

@@ -53,8 +53,10 @@ void Lowering::lower(tile::CastOp cast) {
     return Values(
         llvm::map_range(values, [&](Value value) { return convert(code_, value, source, result); }));
   };
-  const Values& values = threads_.held(cast.getSource());
-  std::optional<Values> result = from.isF32() ? compute_in_pairs(values, to) : small_integers_in_pairs(cast);
+  const SmallVector<int> order = in_pairs(cast);
+  const Values values = gather(threads_.held(cast.getSource()), order);
+  std::optional<Values> result =
+      from.isF32() ? compute_in_pairs(values, to) : small_integers_in_pairs(cast, values);
   if (!result) result = target_->convert(values, from, to);
   const Type f32 = code_.getF32Type();
   if (!result) {
@@ -64,7 +66,9 @@ void Lowering::lower(tile::CastOp cast) {
   if (from.isFloat(16) && to.isF32()) {
     for (const auto [wide, half] : llvm::zip(*result, values)) widened_[wide] = {half, from};
   }
-  threads_.bind(cast, *result);
+  Values converted(order.size());
+  scatter(*result, order, converted);
+  threads_.bind(cast, converted);
 }
 
 void Lowering::lower_rearrangement(Operation* op) {
@@ -145,7 +149,7 @@ void Lowering::lower(RegroupOp regroup) {
 }
 
 void Lowering::lower(MmaOp mma) {
-  if (lower_overlapped(mma)) return;
+  if (lower_in_turn(mma) || lower_overlapped(mma)) return;
   if (architecture_of(mma).plan_dot(dot_shape_of(mma))) {
     threads_.bind(mma, target_->multiply(mma));
     return;

@@ -34,6 +34,14 @@ class NearAccesses {
   virtual void store_near(NearAddress address, Value condition, const Values& packet) = 0;
 };
 
+/// A dot's part in the turns of two warp groups. It waits at its own group's barrier to take the turn, and
+/// once it is issued arrives at the other's to pass it.
+struct Turn {
+  bool takes = false, passes = false;
+  Value is_first_group;
+  int first_barrier = 0;  ///< The second group has the next.
+};
+
 enum class PairOperation : std::uint8_t { add, subtract, multiply };
 
 class ProducerInstructions;
@@ -126,6 +134,7 @@ class ProducerInstructions : public Instructions {
 
   /// Whether the tensor cores read this dot's buffers, and no thread does.
   virtual bool reads_operands_itself(MmaOp mma) const = 0;
+  virtual Values multiply_in_turn(MmaOp mma, const Turn& turn) = 0;
   /// `multiply` in three parts, for a dot that adds in place, or whose product has registers of its own and
   /// room for a second.
   virtual bool can_leave_in_flight(MmaOp mma) const = 0;

@@ -145,7 +145,9 @@ void Lowering::lower_partition(WarpSpecialiseOp specialisation, int index, Value
   take_device_maps(region);
   follow_last_kernel(region);
 
+  start_turns(region);
   lower_block(region.front());
+  end_turns();
 
   if (index == 1) launch_dependents_if(Trigger::near_last_fetch);
   give_back_device_maps();
@@ -252,12 +254,14 @@ void Lowering::lower(scf::ForOp loop) {
     threads_.partition.lane = lane;
     return flatten_carried(loop, loop.getYieldedValues());
   };
+  if (starts_in_turn(loop)) meet_for_turn(/*takes=*/true);
   const Values initial = flatten_carried(loop, loop.getInitArgs());
   bind_carried(loop, loop.getResults(), with_and_without_trimming(loop, ValueRange(initial).getTypes(), [&] {
                  return code_.loop(threads_.scalar(loop.getLowerBound()),
                                    threads_.scalar(loop.getUpperBound()), threads_.scalar(loop.getStep()),
                                    initial, body);
                }));
+  if (starts_in_turn(loop)) meet_for_turn(/*takes=*/false);
 }
 
 void Lowering::lower(tile::WhileOp loop) {

@@ -70,10 +70,22 @@ class Lowering {
   // pairs.cpp. These give nothing unless the target can do two at once.
   /// The values rounded to `half`, if each is one operation on two such.
   std::optional<Values> compute_in_pairs(const Values& values, Type half);
-  std::optional<Values> small_integers_in_pairs(tile::CastOp cast);
+  std::optional<Values> small_integers_in_pairs(tile::CastOp cast, const Values& values);
+  /// A thread's registers, with neighbours in the tile side by side, as a dot or a store will pack them.
+  static SmallVector<int> in_pairs(Value value);
 
   // division.cpp
   void lower(arith::DivFOp division);
+
+  // turns.cpp
+  void start_turns(Region& partition);
+  void end_turns();
+  Value is_first_group();
+  /// Takes the turn, or passes it.
+  void meet_for_turn(bool takes);
+  bool starts_in_turn(scf::ForOp loop) const;
+  /// False if the dot has no part in the turns, and is still to be lowered.
+  bool lower_in_turn(MmaOp mma);
 
   // overlap.cpp
   /// False if the dot overlaps with no other, and is still to be lowered.
@@ -151,6 +163,7 @@ class Lowering {
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
   std::optional<Flight> flight_;
+  DenseMap<Operation*, Turn> turns_;
   /// For each f32 that was a 16-bit float, that and its type.
   DenseMap<Value, std::pair<Value, Type>> widened_;
   /// For the sum whose receive buffer is at each offset, the variable that counts how often it has run.

@@ -4,6 +4,16 @@
 
 namespace tilewright::compiler::gpu {
 
+SmallVector<int> Lowering::in_pairs(Value value) {
+  const Digits digits = tile::is_tile(value) ? layout_of(value).registers() : Digits();
+  const auto run =
+      llvm::find_if(digits, [](const Digit& digit) { return digit.stride == 1 && digit.size % 2 == 0; });
+  if (run == digits.end() || run == digits.begin()) return llvm::to_vector(llvm::seq<int>(count_of(digits)));
+  SmallVector<int> order;
+  for (const auto& pair : Registers(tile::tile_type(value)).runs(run->axis, 2)) order.append(pair);
+  return order;
+}
+
 /// An f32 has over twice the digits of a half, so rounding to it first changes no sum or product of two.
 std::optional<Values> Lowering::compute_in_pairs(const Values& values, Type half) {
   Operation* first = values.front().getDefiningOp();
@@ -36,9 +46,8 @@ std::optional<Values> Lowering::compute_in_pairs(const Values& values, Type half
 
 /// From 2^digits on, a half counts in ones. So adding an integer to its bits adds it to its value, and one
 /// subtraction then leaves the integer.
-std::optional<Values> Lowering::small_integers_in_pairs(tile::CastOp cast) {
+std::optional<Values> Lowering::small_integers_in_pairs(tile::CastOp cast, const Values& values) {
   const Type from = getElementTypeOrSelf(cast.getSource()), half = getElementTypeOrSelf(cast.getType());
-  const Values& values = threads_.held(cast.getSource());
   if (!from.isInteger() || from.isInteger(1) || !half.isFloat(16) || values.size() % 2 != 0)
     return std::nullopt;
   const int digits = half.isF16() ? 10 : 7, bias = half.isF16() ? 15 : 127;
