@@ -22,7 +22,7 @@ foreach(needed_at_run_time IN ITEMS tilewright_compiler tilewright-cli lesson-07
     add_dependencies(tilewright-tests ${needed_at_run_time})
   endif()
 endforeach()
-configure_file(tools/h200_matmul_times.csv ${PROJECT_BINARY_DIR}/share COPYONLY)
+configure_file(tools/h100_matmul_times.csv ${PROJECT_BINARY_DIR}/share COPYONLY)
 set(TILEWRIGHT_TEST_UPSTREAM_CONFIGS ${PROJECT_SOURCE_DIR}/../shared/configs
     CACHE PATH "SGLang's and vLLM's config files; the tests that read them are skipped without")
 if(EXISTS ${TILEWRIGHT_TEST_UPSTREAM_CONFIGS})

@@ -84,7 +84,8 @@ bool has_work_for_all(const MatmulShape& shape, const DeviceProperties& device, 
   // Only a large tile repays a cluster.
   if (tiling.block_m * tiling.block_n < 128 * 96) return false;
   if (tiling.last_wave_split > 1) {
-    return shape.may_split && step_count(shape, tiling) >= 8 &&
+    // A swapped tile that may be split cannot be staged for its store.
+    return shape.may_split && tiling.block_m % tall_rows == 0 && step_count(shape, tiling) >= 8 &&
            has_short_last_wave(device, program_count(shape, m, tiling), tiling.last_wave_split);
   }
   return tiling.cluster_m > 1 ? m > tiling.block_m : shape.n > tiling.block_n;
@@ -161,9 +162,9 @@ std::vector<Estimate> ranking(const MatmulShape& shape, const DeviceProperties& 
     for (const int block_n : widths_for(shape, block_m)) {
       if (block_n > std::max<std::int64_t>(2 * shape.n, 64)) continue;
       for (const int warps : {4, 8}) {
-        // Short tiles serve batches of few row tiles, where grouping only adds arithmetic.
-        const MatmulKnobs knobs{{block_m, block_n, usual_block_k(shape, device), block_m < tall_rows ? 1 : 8},
-                                warps};
+        // With one row of short tiles, grouping only adds arithmetic.
+        const int group_m = block_m < tall_rows && m <= block_m ? 1 : 8;
+        const MatmulKnobs knobs{{block_m, block_n, usual_block_k(shape, device), group_m}, warps};
         if (suits_warps(knobs)) add_sharings(shape, device, m, knobs, all);
       }
     }
@@ -191,8 +192,10 @@ bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
 
 double estimate(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                 const MatmulKnobs& knobs) {
-  return hopper::estimated_nanoseconds(shape, device, m, knobs) *
-         (knobs.tiling.block_m < std::min<std::int64_t>(m, 48) ? doubt : 1);
+  const MatmulTiling& tiling = knobs.tiling;
+  // Tiles of the same weights are slower unless they are neighbours.
+  const bool is_flattered = tiling.block_m < std::min<std::int64_t>(m, tiling.group_m == 1 ? tall_rows : 48);
+  return hopper::estimated_nanoseconds(shape, device, m, knobs) * (is_flattered ? doubt : 1);
 }
 
 MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {

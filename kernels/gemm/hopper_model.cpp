@@ -12,20 +12,24 @@ namespace {
 // Nanoseconds. They are fitted so as to rank configs well, and mean less one by one than together. A line is
 // 128 bytes of one row, and a step is one line deep.
 constexpr double launch_time = 2200;
-constexpr double cycle_time = 0.734;       // Of the tensor cores.
-constexpr double scale_time = 5.38;        // For each scale that a warp group's threads take in a step.
-constexpr double idle_time = 125;          // Between the dots of a lone warp group, unless they overlap.
-constexpr double line_time = 1.53;         // Into one multiprocessor.
-constexpr double fetch_time = 976;         // From a slot's release until it is full again.
-constexpr double byte_time = 0.000285;     // From or to an H100's memory.
-constexpr double summing_time = 0.0871;    // For each sum that a block sends or receives.
-constexpr double crossing_time = 0.00298;  // For each sum of each block, since all share the wires.
-constexpr double storing_time = 0.0182;    // For each element of a tile.
-constexpr double piece_time = 0.426;  // For each piece of a row, of up to 64 columns, that it is stored in.
+constexpr double cycle_time = 0.701;    // Of the tensor cores.
+constexpr double scale_time = 6.02;     // For each scale that a warp group's threads take in a step.
+constexpr double idle_time = 149;       // Between the dots of a lone warp group, unless they overlap.
+constexpr double line_time = 1.38;      // Into one multiprocessor.
+constexpr double trimming_time = 49.7;  // For each step of a tile that is mostly past an edge.
+constexpr double fetch_time = 1130;     // From a slot's release until it is full again.
+constexpr double byte_time = 0.00022;   // From or to an H100's memory.
+constexpr double crossing_time =
+    0.00352;  // For each sum of each block of a split tile, since all share the wires.
+constexpr double storing_time = 0.0222;   // For each element of a tile.
+constexpr double swapping_time = 0.0247;  // More, for each element of a swapped one.
+constexpr double piece_time = 0.283;  // For each piece of a row, of up to 64 columns, that it is stored in.
 
-/// Blocks that could split a last wave are a little slower in all the others.
-constexpr double cluster_toll = 1.015;
+/// Blocks that could split a last wave are slower in all the others.
+constexpr double cluster_toll = 1.077;
 
+/// The compiler trims a tile that lacks so many rows.
+constexpr int fewest_trimmed_rows = 32;
 constexpr int group_rows = 64;
 
 /// A tile as the tensor cores take it: one side in whole groups of 64 rows.
@@ -110,22 +114,26 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
                                         : groups * shape.scale_runs(tiling);
   const bool overlaps = !shape.is_scaled() || tile.elements() <= 64 * 32 * knobs.num_warps;
   const double idle = groups * together > 1 ? 0 : idle_time / (overlaps ? tiling.unroll : 1);
-  const double step =
-      std::max({(cycle_time * tile.cycles) + (scale_time * scales) + idle,
-                line_time * (tiling.block_m + tiling.block_n), fetch_time / (knobs.num_stages * together)});
+  const double turns = tiles - 1 + (1.0 / last_parts);
+  const bool is_trimmed = std::max(round_up(m, tiling.block_m) - m,
+                                   round_up(shape.n, tiling.block_n) - shape.n) >= fewest_trimmed_rows;
+  const double loading = (line_time * (tiling.block_m + tiling.block_n)) +
+                         (is_trimmed ? trimming_time / std::max(turns, 1.0) : 0);
+  const double step = std::max({(cycle_time * tile.cycles) + (scale_time * scales) + idle, loading,
+                                fetch_time / (knobs.num_stages * together)});
   const double steps = real(step_count(shape, tiling)) * tiling.block_k * size_in_bytes(shape.input) / 128;
-  const double working = (tiles - 1 + (1.0 / last_parts)) * steps * step;
+  const double working = turns * steps * step;
 
   const double moved = (real(m + shape.n) * real(shape.k) * size_in_bytes(shape.input)) +
                        (real(m) * real(shape.n) * size_in_bytes(shape.output));
   const double memory_speed = device.name.find("H200") != std::string::npos ? 4.8 / 3.35 : 1;
   const int pieces = tiling.block_n / std::gcd(tiling.block_n, 64);
-  const double storing = tiles * tiling.block_m * ((storing_time * tiling.block_n) + (piece_time * pieces));
+  const double element_time = storing_time + (tile.is_swapped ? swapping_time : 0);
+  const double storing = tiles * tiling.block_m * ((element_time * tiling.block_n) + (piece_time * pieces));
   const std::int64_t crossing = tiling.split_k > 1 ? blocks
                                 : last_parts > 1   ? programs % device.processors
                                                    : 0;
-  const double summing = tile.elements() * ((summing_time * (1 - (1.0 / (tiling.split_k * last_parts)))) +
-                                            (crossing_time * real(crossing)));
+  const double summing = tile.elements() * crossing_time * real(crossing);
   // Multiplying and memory overlap, but not wholly.
   const double total =
       launch_time + std::hypot(working, byte_time * moved / memory_speed) + storing + summing;

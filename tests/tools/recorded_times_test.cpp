@@ -1,6 +1,6 @@
-// Hopper's cost model, held against what an H200 took. Nothing is timed here.
+// Hopper's cost model, held against what an H100 80GB HBM3 took. Nothing is timed here.
 //
-// Each row of h200_matmul_times.csv is a graph of launches that rotate through 2 to 64 sets of random
+// Each row of h100_matmul_times.csv is a graph of launches that rotate through 2 to 64 sets of random
 // operands, 150 MB if they can. The kernel is block_fp8_matmul, or else matmul in bf16, with weights as N x
 // K.
 #include <catch2/catch.hpp>
@@ -20,7 +20,7 @@ constexpr std::array knobs = {"BLOCK_SIZE_M", "BLOCK_SIZE_N", "num_warps",      
 /// By the kernel, N, K and M, and then by the knobs.
 std::map<Numbers, std::map<Numbers, double>> recorded_times() {
   std::ifstream file(std::filesystem::canonical("/proc/self/exe").parent_path() /
-                     "../share/h200_matmul_times.csv");
+                     "../share/h100_matmul_times.csv");
   std::map<Numbers, std::map<Numbers, double>> times;
   std::string line;
   for (std::getline(file, line); std::getline(file, line);) {
@@ -32,15 +32,15 @@ std::map<Numbers, std::map<Numbers, double>> recorded_times() {
   return times;
 }
 
-TEST_CASE("The default for an H200 is close to the best that was recorded there", "[choice]") {
-  const DeviceProperties h200 = detail::find_known_device("H200").value();
+TEST_CASE("The default for an H100 is close to the best that was recorded there", "[choice]") {
+  const DeviceProperties h100 = detail::find_known_device("H100 80GB HBM3").value();
   const auto times = recorded_times();
   std::vector<double> logs;
   for (const auto& [problem, by_config] : times) {
     const Config config =
         tuner::library_kernel(problem[0] == 1 ? "block_fp8_matmul" : "matmul")
             .workload({{"N", std::to_string(problem[1])}, {"K", std::to_string(problem[2])}})
-            ->default_config(h200, problem[3], {});
+            ->default_config(h100, problem[3], {});
     Numbers chosen(knobs.size());
     std::ranges::transform(knobs, chosen.begin(),
                            [&](const char* knob) { return config.find(knob).value(); });
@@ -49,9 +49,9 @@ TEST_CASE("The default for an H200 is close to the best that was recorded there"
     for (const auto& [other, time] : by_config) best = std::min(best, time);
     logs.push_back(std::log(by_config.at(chosen) / best));
   }
-  REQUIRE(times.size() == 544);
-  REQUIRE(logs.size() >= 280);
-  CHECK(std::exp(std::reduce(logs.begin(), logs.end()) / static_cast<double>(logs.size())) < 1.04);
+  REQUIRE(times.size() == 312);
+  REQUIRE(logs.size() >= 275);
+  CHECK(std::exp(std::reduce(logs.begin(), logs.end()) / static_cast<double>(logs.size())) < 1.035);
   CHECK(std::exp(std::ranges::max(logs)) < 1.35);
 }
 

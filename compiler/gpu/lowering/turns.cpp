@@ -26,23 +26,16 @@ bool waits_for_other_group(Operation* op) {
   return isa<LoopLikeOpInterface, SumPartsOp>(op);
 }
 
-int mode() { return std::getenv("TW_TURNS") ? std::atoi(std::getenv("TW_TURNS")) : 1; }  // EXPERIMENT
-
 }  // namespace
 
 void Lowering::start_turns(Region& partition) {
-  if (producers_ == nullptr || threads_.partition.warps != 2 * group_warps || mode() == 0) return;
+  if (producers_ == nullptr || threads_.partition.warps != 2 * group_warps) return;
   partition.walk([&](scf::ForOp loop) {
     const WalkResult found = loop.getBody()->walk([](Operation* op) {
       return waits_for_other_group(op) ? WalkResult::interrupt() : WalkResult::advance();
     });
     SmallVector<MmaOp> dots(loop.getOps<MmaOp>());
-    if (found.wasInterrupted()) return;
-    if (mode() == 2 && dots.size() == 1 && producers_->reads_operands_itself(dots[0])) {
-      turns_[dots[0]] = {.takes = true, .passes = true};
-      return;
-    }
-    if (dots.size() % 2 != 0) return;
+    if (found.wasInterrupted() || dots.size() % 2 != 0) return;
     for (auto [index, dot] : llvm::enumerate(dots)) {
       // Only an operand in registers is computed, and its dot is never queued behind another.
       if (!producers_->reads_operands_itself(dot) || tile::is_tile(dot.getLeft()) != (index % 2 == 1)) return;
@@ -70,7 +63,7 @@ void Lowering::meet_for_turn(bool takes) {
 
 bool Lowering::starts_in_turn(scf::ForOp loop) const {
   auto dots = loop.getOps<MmaOp>();
-  return !dots.empty() && turns_.contains(*dots.begin()) && !turns_.at(*dots.begin()).takes;
+  return !dots.empty() && turns_.contains(*dots.begin());
 }
 
 bool Lowering::lower_in_turn(MmaOp mma) {

@@ -102,6 +102,19 @@ SmallVector<Operation*> users_in(Block* block, ValueRange values) {
   return users;
 }
 
+/// Deep unrolling serves the dots. In a producer it would only take time to compile.
+void unroll_less(Region& producer) {
+  producer.walk([](scf::ForOp loop) {
+    const auto factor = loop->getAttrOfType<IntegerAttr>(tile::unroll_attribute);
+    if (!factor) return;
+    if (!loop.getOps<scf::ForOp>().empty()) {
+      loop->removeAttr(tile::unroll_attribute);
+    } else if (factor.getInt() > batched_steps) {
+      loop->setAttr(tile::unroll_attribute, IntegerAttr::get(factor.getType(), batched_steps));
+    }
+  });
+}
+
 class RingBuilder {
  public:
   RingBuilder(func::FuncOp kernel, WarpSpecialiseOp specialisation, int copying_warps)
@@ -283,6 +296,7 @@ LogicalResult build_rings(func::FuncOp kernel) {
       if (rings.partition_of(original) == order[index]) own.insert(copy);
     }
     tile::keep_only(specialisation.getPartitions()[index], [&](Operation* op) { return own.contains(op); });
+    unroll_less(specialisation.getPartitions()[index]);
   }
   tile::keep_only(computing, [&](Operation* op) {
     return rings.partition_of(op) == Partition::compute && !wouldOpBeTriviallyDead(op);
