@@ -11,10 +11,13 @@ namespace kernels {
 const Operation& block_fp8_matmul_operation();
 const Operation& block_int8_matmul_operation();
 const Operation& int8_scaled_matmul_operation();
+const Operation& fp8_scaled_matmul_operation();
+const Operation& dequant_matmul_operation();
 const Operation& matmul_operation();
 const Operation& router_gemm_operation();
 const Operation& group_quant_operation();
 const Operation& token_quant_operation();
+const Operation& tensor_quant_operation();
 const Operation& lora_shrink_operation();
 const Operation& lora_expand_operation();
 const Operation& grouped_gemm_operation();
@@ -28,12 +31,15 @@ const Operation& token_logprobs_operation();
 
 std::span<const Operation> library_operations() {
   using namespace kernels;
-  static const std::array all = {
-      block_fp8_matmul_operation(), block_int8_matmul_operation(), int8_scaled_matmul_operation(),
-      matmul_operation(),           router_gemm_operation(),       group_quant_operation(),
-      token_quant_operation(),      lora_shrink_operation(),       lora_expand_operation(),
-      grouped_gemm_operation(),     lora_grouped_gemm_operation(), decode_attention_operation(),
-      fused_moe_operation(),        rope_concat_operation(),       token_logprobs_operation()};
+  static const std::array all = {block_fp8_matmul_operation(),   block_int8_matmul_operation(),
+                                 int8_scaled_matmul_operation(), matmul_operation(),
+                                 router_gemm_operation(),        group_quant_operation(),
+                                 token_quant_operation(),        lora_shrink_operation(),
+                                 lora_expand_operation(),        grouped_gemm_operation(),
+                                 lora_grouped_gemm_operation(),  decode_attention_operation(),
+                                 fused_moe_operation(),          rope_concat_operation(),
+                                 token_logprobs_operation(),     fp8_scaled_matmul_operation(),
+                                 dequant_matmul_operation(),     tensor_quant_operation()};
   return all;
 }
 

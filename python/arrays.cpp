@@ -34,26 +34,15 @@ struct ElementCode {
   std::uint8_t bits;
   DType dtype;
 };
-constexpr auto element_codes = std::to_array<ElementCode>({{10, 8, e4m3fn},
-                                                           {2, 32, f32},
-                                                           {4, 16, bf16},
-                                                           {2, 16, f16},
-                                                           {0, 32, i32},
-                                                           {0, 64, i64},
-                                                           {0, 8, i8},
-                                                           {6, 8, boolean},
-                                                           {11, 8, e4m3fnuz},
-                                                           {12, 8, e5m2},
-                                                           {13, 8, e5m2fnuz},
-                                                           {0, 16, i16},
-                                                           {1, 8, u8},
-                                                           {1, 16, u16},
-                                                           {1, 32, u32},
-                                                           {1, 64, u64}});
+constexpr auto element_codes = std::to_array<ElementCode>(
+    {{10, 8, e4m3fn},   {2, 32, f32},  {4, 16, bf16},   {2, 16, f16},      {0, 32, i32},
+     {0, 64, i64},      {0, 8, i8},    {6, 8, boolean}, {11, 8, e4m3fnuz}, {12, 8, e5m2},
+     {13, 8, e5m2fnuz}, {0, 16, i16},  {1, 8, u8},      {1, 16, u16},      {1, 32, u32},
+     {1, 64, u64},      {14, 8, e8m0}, {0, 4, i4},      {1, 4, u4},        {17, 4, e2m1}});
 
 DType dtype_of(nb::dlpack::dtype type) {
   for (const auto& [code, bits, dtype] : element_codes) {
-    if (code == type.code && bits == type.bits && type.lanes == 1) return dtype;
+    if (code == type.code && bits == type.bits && type.lanes == (is_packed(dtype) ? 2 : 1)) return dtype;
   }
   constexpr std::array kinds = {"int", "uint", "float", "", "bfloat", "complex"};
   const std::string bits = std::to_string(type.bits);
@@ -81,12 +70,19 @@ Device device_of(int type, int index) {
 
 Shape shape_of(const std::int64_t* values, std::size_t rank) { return Shape(std::span(values, rank)); }
 
+/// The element of a packed type is a pair, as in PyTorch's float4_e2m1fn_x2, so its extents count bytes.
+TensorView unpaired(Device device, void* data, DType dtype, const Shape& shape, const Shape& strides) {
+  if (!is_packed(dtype)) return {device, data, dtype, shape, strides};
+  return TensorView(device, data, u8, shape, strides).bitcast(dtype);
+}
+
 TensorView view_of_tensor(const nb::dlpack::dltensor& tensor) {
   const Device device = device_of(tensor.device.device_type, tensor.device.device_id);
   void* data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   const Shape shape = shape_of(tensor.shape, tensor.ndim);
-  if (tensor.strides == nullptr) return {device, data, dtype_of(tensor.dtype), shape};
-  return {device, data, dtype_of(tensor.dtype), shape, shape_of(tensor.strides, tensor.ndim)};
+  return unpaired(device, data, dtype_of(tensor.dtype), shape,
+                  tensor.strides != nullptr ? shape_of(tensor.strides, tensor.ndim)
+                                            : TensorView::placeholder(u8, shape).strides());
 }
 
 /// Null if the type has none that we can use.
@@ -149,6 +145,11 @@ StreamHandle stream_in_array_interface(nb::handle array) {
 
 }  // namespace
 
+nb::dlpack::dtype dlpack_type(DType dtype) {
+  const ElementCode& found = *std::ranges::find(element_codes, dtype, &ElementCode::dtype);
+  return {found.code, found.bits, static_cast<std::uint16_t>(is_packed(dtype) ? 2 : 1)};
+}
+
 void Arrays::note_stream(std::uintptr_t current, bool is_written) {
   if (!handle_) handle_ = current;
   if (is_given_ || current == *handle_) return;
@@ -206,9 +207,9 @@ TensorView Arrays::borrow(nb::handle array, bool is_written) {
   } else if (is_written) {
     throw InputError("it is read-only");
   }
-  return {device_of(held.device_type(), held.device_id()), const_cast<void*>(held.data()),
-          dtype_of(held.dtype()), shape_of(held.shape_ptr(), held.ndim()),
-          shape_of(held.stride_ptr(), held.ndim())};
+  return unpaired(device_of(held.device_type(), held.device_id()), const_cast<void*>(held.data()),
+                  dtype_of(held.dtype()), shape_of(held.shape_ptr(), held.ndim()),
+                  shape_of(held.stride_ptr(), held.ndim()));
 }
 
 TensorView Arrays::view(const char* name, nb::handle array, bool is_written) {

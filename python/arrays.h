@@ -15,6 +15,8 @@ namespace tilewright::python {
 
 using StreamHandle = std::optional<std::uintptr_t>;
 
+nanobind::dlpack::dtype dlpack_type(DType dtype);
+
 /// Who answers for the rules in pytorch.h.
 enum class Caller : std::uint8_t { user, torch_module };
 

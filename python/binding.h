@@ -34,6 +34,7 @@ void launch(Function function, const Arrays& arrays, const Arguments&... argumen
 }
 
 void add_written_functions(nb::module_& module, Caller caller);
+void add_packing(nb::module_& module);
 void add_operations(nb::module_& module, nb::module_& for_torch);
 
 }  // namespace tilewright::python

@@ -46,6 +46,7 @@ NB_MODULE(_native, module) {
   add_written_functions(module, Caller::user);
   add_written_functions(for_torch, Caller::torch_module);
   add_operations(module, for_torch);
+  add_packing(module);
   add_settings(module);
   module.def("needs_dispatcher", pytorch::needs_dispatcher);
   module.def("variable", [](const char* name) {

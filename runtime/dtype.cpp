@@ -108,25 +108,69 @@ Integer saturate(double value) {
   return static_cast<Integer>(value);
 }
 
+/// By code, less the sign.
+constexpr std::array e2m1_magnitudes = {0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+
+double decode_e2m1(int code) { return e2m1_magnitudes.at(code & 7) * (code < 8 ? 1 : -1); }
+
+int encode_e2m1(double value) {
+  if (std::isnan(value)) return 0;
+  int code = 0;
+  for (; code < 7; ++code) {
+    const double middle = (e2m1_magnitudes.at(code) + e2m1_magnitudes.at(code + 1)) / 2;
+    if (std::abs(value) < middle || (std::abs(value) == middle && code % 2 == 0)) break;
+  }
+  return code | (std::signbit(value) ? 8 : 0);
+}
+
+double decode_e8m0(int code) {
+  return code == 255 ? std::numeric_limits<double>::quiet_NaN() : power_of_two(code - 127);
+}
+
+/// It has no sign and no zero. Ties go up.
+int encode_e8m0(double value) {
+  if (std::isnan(value)) return 255;
+  const double magnitude = std::clamp(std::abs(value), 0x1p-127, 0x1p127);
+  const int exponent = std::ilogb(magnitude);
+  return exponent + 127 + (magnitude >= 1.5 * power_of_two(exponent) ? 1 : 0);
+}
+
+template <int least>
+double decode_nibble(int code) {
+  return code > least + 15 ? code - 16 : code;
+}
+
+template <int least>
+int encode_nibble(double value) {
+  return std::clamp<int>(saturate<std::int8_t>(value), least, least + 15) & 15;
+}
+
 struct Description {
   std::string_view name;
   std::array<std::string_view, 3> aliases;
-  int bytes;
+  int bits;
   double (*load)(const void* address);
   void (*store)(void* address, double value);
 };
 
 template <typename T, T (*convert)(double) = saturate<T>>
 constexpr Description native(std::string_view name, std::array<std::string_view, 3> aliases) {
-  return {name, aliases, sizeof(T),
+  return {name, aliases, 8 * sizeof(T),
           [](const void* address) { return static_cast<double>(read_as<T>(address)); },
           [](void* address, double value) { write_as(address, convert(value)); }};
 }
 
 template <const auto& format>
 constexpr Description small_float(std::string_view name, std::array<std::string_view, 3> aliases) {
-  return {name, aliases, format.bytes, [](const void* address) { return format.decode(address); },
+  return {name, aliases, 8 * format.bytes, [](const void* address) { return format.decode(address); },
           [](void* address, double value) { format.encode(address, value); }};
+}
+
+template <int bits, double (*decode)(int), int (*encode)(double)>
+constexpr Description coded(std::string_view name, std::array<std::string_view, 3> aliases) {
+  return {name, aliases, bits,
+          [](const void* address) { return decode(read_as<std::uint8_t>(address) % (1 << bits)); },
+          [](void* address, double value) { write_as(address, static_cast<std::uint8_t>(encode(value))); }};
 }
 
 float to_f32(double value) { return static_cast<float>(value); }
@@ -135,7 +179,7 @@ float to_f32(double value) { return static_cast<float>(value); }
 constexpr std::array descriptions = {
     Description{"bool",
                 {"boolean"},
-                1,
+                8,
                 [](const void* address) { return read_as<char>(address) != 0 ? 1.0 : 0.0; },
                 [](void* address, double value) { write_as(address, value != 0); }},
     native<std::int8_t>("i8", {"int8"}),
@@ -153,6 +197,10 @@ constexpr std::array descriptions = {
     native<std::uint16_t>("u16", {"uint16"}),
     native<std::uint32_t>("u32", {"uint32"}),
     native<std::uint64_t>("u64", {"uint64"}),
+    coded<4, decode_nibble<0>, encode_nibble<0>>("u4", {"uint4"}),
+    coded<4, decode_nibble<-8>, encode_nibble<-8>>("i4", {"int4"}),
+    coded<4, decode_e2m1, encode_e2m1>("e2m1", {"float4_e2m1fn"}),
+    coded<8, decode_e8m0, encode_e8m0>("e8m0", {"float8_e8m0fnu"}),
 };
 
 [[noreturn]] void throw_invalid(DType dtype) {
@@ -167,11 +215,13 @@ const Description& describe(DType dtype) {
 
 }  // namespace
 
-int size_in_bytes(DType dtype) { return describe(dtype).bytes; }
+int size_in_bits(DType dtype) { return describe(dtype).bits; }
 
-bool is_floating(DType dtype) { return dtype >= e4m3fn && dtype <= e5m2fnuz; }
+int size_in_bytes(DType dtype) { return (describe(dtype).bits + 7) / 8; }
 
-bool is_unsigned(DType dtype) { return dtype >= u8; }
+bool is_floating(DType dtype) { return (dtype >= e4m3fn && dtype <= e5m2fnuz) || dtype >= e2m1; }
+
+bool is_unsigned(DType dtype) { return dtype >= u8 && dtype <= u4; }
 
 std::string_view name_of(DType dtype) { return describe(dtype).name; }
 

@@ -61,10 +61,30 @@ void check_strides(DType dtype, const Shape& shape, const Shape& strides) {
   if (span > max_bytes / size_in_bytes(dtype)) throw_too_large(dtype, shape);
 }
 
+/// Whether the elements of each row are neighbours, and the rows are whole units of so many elements.
+bool has_whole_rows(const Shape& shape, const Shape& strides, std::int64_t unit) {
+  if (shape.rank() == 0 || shape[-1] % unit != 0) return false;
+  for (int axis = 0; axis < shape.rank() && shape.size() > 0; ++axis) {
+    if (shape[axis] > 1 && (axis + 1 == shape.rank() ? strides[axis] != 1 : strides[axis] % unit != 0))
+      return false;
+  }
+  return true;
+}
+
+void check_packing(const TensorView& tensor) {
+  if (!is_packed(tensor.dtype()) || has_whole_rows(tensor.shape(), tensor.strides(), 2)) return;
+  throw InputError(
+      fmt::format("two {} share a byte, so the last axis must be contiguous, and its extent and the other "
+                  "strides even, but the shape is {} and the strides are ({})",
+                  name_of(tensor.dtype()), tensor.shape().to_string(), fmt::join(tensor.strides(), ", ")));
+}
+
+std::int64_t bytes_of(DType dtype, std::int64_t elements) { return elements * size_in_bits(dtype) / 8; }
+
 std::shared_ptr<void> allocate(Device device, DType dtype, const Shape& shape) {
   row_major_strides(dtype, shape);  // Refuses a bad shape before any memory is asked for.
   // An empty tensor has an address too, which tells it from a placeholder.
-  const std::size_t bytes = std::max<std::int64_t>(shape.size() * size_in_bytes(dtype), 1);
+  const std::size_t bytes = std::max<std::int64_t>(bytes_of(dtype, shape.size()), 1);
   const std::size_t blocks = (bytes + detail::memory_alignment - 1) / detail::memory_alignment;
   return RuntimeAccess::backend(device).allocate(blocks * detail::memory_alignment);
 }
@@ -92,6 +112,7 @@ TensorView::TensorView(Device device, void* data, DType dtype, const Shape& shap
     : device_(device), data_(data), dtype_(dtype), shape_(shape), strides_(strides) {
   check_extents(shape);
   check_strides(dtype, shape, strides);
+  check_packing(*this);
   if (reinterpret_cast<std::uintptr_t>(data) % size_in_bytes(dtype) != 0) {
     throw InputError(fmt::format("the address of a tensor of {} must be a multiple of {}, but it is {}",
                                  name_of(dtype), size_in_bytes(dtype), data));
@@ -109,6 +130,7 @@ TensorView TensorView::t() const {
   TensorView result = *this;
   std::swap(result.shape_[rank() - 2], result.shape_[rank() - 1]);
   std::swap(result.strides_[rank() - 2], result.strides_[rank() - 1]);
+  check_packing(result);
   return result;
 }
 
@@ -122,6 +144,7 @@ TensorView TensorView::permute(const std::vector<int>& order) const {
     result.shape_[axis] = shape_[order[axis]];
     result.strides_[axis] = strides_[order[axis]];
   }
+  check_packing(result);
   return result;
 }
 
@@ -133,12 +156,31 @@ TensorView TensorView::slice(int axis, std::int64_t begin, std::int64_t end) con
     throw InputError(fmt::format("slice: {} to {} is not within axis {} of a {} tensor", begin, end, axis,
                                  shape_.to_string()));
   }
+  if (is_packed(dtype_) && axis + 1 == rank() && (begin | end) % 2 != 0)
+    throw InputError(
+        fmt::format("slice: two {} share a byte, so {} and {} must be even", name_of(dtype_), begin, end));
   TensorView result = *this;
   result.shape_[axis] = end - begin;
   if (data_ != nullptr && begin < end) {
-    result.data_ = static_cast<std::byte*>(data_) + (begin * strides_[axis] * size_in_bytes(dtype_));
+    result.data_ = static_cast<std::byte*>(data_) + bytes_of(dtype_, begin * strides_[axis]);
   }
   return result;
+}
+
+TensorView TensorView::bitcast(DType dtype) const {
+  const int from = size_in_bits(dtype_), to = size_in_bits(dtype);
+  Shape shape = shape_, strides = strides_;
+  if (from == to) return {device_, data_, dtype, shape, strides};
+  if (!has_whole_rows(shape, strides, std::max(to / from, 1))) {
+    throw InputError(
+        fmt::format("bitcast: the rows of a {} tensor of {} with strides ({}) are not contiguous runs of "
+                    "whole {}; copy it",
+                    shape.to_string(), name_of(dtype_), fmt::join(strides, ", "), name_of(dtype)));
+  }
+  for (int axis = 0; axis < rank(); ++axis) strides[axis] = strides[axis] * from / to;
+  shape[-1] = shape[-1] * from / to;
+  strides[-1] = 1;
+  return {device_, data_, dtype, shape, strides};
 }
 
 Tensor::Tensor(Device device, DType dtype, const Shape& shape)
@@ -155,21 +197,30 @@ Tensor Tensor::from_values(const Stream& stream, DType dtype, const Shape& shape
                                  shape.size(), values.size()));
   }
   Tensor tensor(stream.device(), dtype, shape);
-  const std::size_t width = tilewright::size_in_bytes(dtype);
+  const std::size_t bits = size_in_bits(dtype);
   std::vector<std::byte> bytes(tensor.size_in_bytes());
-  for (std::size_t i = 0; i < values.size(); ++i) store_element(dtype, &bytes[i * width], values[i]);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    std::byte& first = bytes[i * bits / 8];
+    const std::byte low_half = first;
+    store_element(dtype, &first, values[i]);
+    if (i * bits % 8 != 0) first = first << 4 | low_half;
+  }
   tensor.write(stream, bytes);
   return tensor;
 }
 
-std::size_t Tensor::size_in_bytes() const { return shape().size() * tilewright::size_in_bytes(dtype()); }
+std::size_t Tensor::size_in_bytes() const { return bytes_of(dtype(), shape().size()); }
 
 std::vector<double> Tensor::to_values(const Stream& stream) const {
   std::vector<std::byte> bytes(size_in_bytes());
   read(stream, bytes);
-  const std::size_t width = tilewright::size_in_bytes(dtype());
+  const std::size_t bits = size_in_bits(dtype());
   std::vector<double> values(shape().size());
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = load_element(dtype(), &bytes[i * width]);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    std::byte& first = bytes[i * bits / 8];
+    first >>= i * bits % 8;
+    values[i] = load_element(dtype(), &first);
+  }
   return values;
 }
 

@@ -193,6 +193,9 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   Value pair_arithmetic(gpu::PairOperation operation, Type half, Value left, Value right) override {
     return nvidia::pair_arithmetic(code_, operation, half, left, right);
   }
+  Value mask_and_flip(Value word, int64_t mask, int64_t bits) override {
+    return nvidia::mask_and_flip(code_, word, mask, bits);
+  }
 
   bool write_matrices(const Values& values, RankedTensorType tile, gpu::BufferType type,
                       Value buffer) override {

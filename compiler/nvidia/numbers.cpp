@@ -68,6 +68,12 @@ Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, Value
   return compute(code, "fma.rn." + pair_type(half) + " $0, $1, $2, $3;", operands, code.getI32Type());
 }
 
+/// ptxas joins the two only if at most one of the numbers is a constant.
+Value mask_and_flip(Code& code, Value word, int64_t mask, int64_t bits) {
+  return compute(code, "lop3.b32 $0, $1, $2, $3, 0x6A;", {word, code.i32(mask), code.i32(bits)},
+                 code.getI32Type());
+}
+
 Value special_function(Code& code, Operation* op, ValueRange operands) {
   const auto approximate = [&](const std::string& name, Value x) {
     // Keeping subnormals would cost three more instructions.

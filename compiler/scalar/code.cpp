@@ -1,5 +1,7 @@
 #include "compiler/scalar/code.h"
 
+#include "compiler/scalar/convert.h"
+
 namespace tilewright::compiler {
 namespace {
 
@@ -158,9 +160,17 @@ Value Code::apply(Operation* op, ValueRange operands, Type result) {
     return bitcast(operands[0], getElementTypeOrSelf(result));
   if (isa<arith::DivSIOp, arith::RemSIOp>(op))
     return divide_safely(*this, operands[0], operands[1], isa<arith::RemSIOp>(op));
+  if (isa<tile::WidenE2m1Op>(op)) return widen_e2m1(*this, operands[0]);
   if (isa<tile::AdvanceOp>(op)) return offset(operands[0], getI8Type(), operands[1]);
   if (auto number = dyn_cast<arith::ConstantOp>(op)) return constant(*this, result, number.getValue());
-  return create(getLoc(), op->getName().getIdentifier(), operands, result, op->getAttrs())->getResult(0);
+  Operation* applied = create(getLoc(), op->getName().getIdentifier(), operands, result, op->getAttrs());
+  // What follows from a register's position alone, such as a field's shift, is then seen to be a constant.
+  Values folded;
+  if (!llvm::all_of(operands, [](Value operand) { return getConstantIntValue(operand).has_value(); }) ||
+      failed(tryFold(applied, folded)) || folded.empty())
+    return applied->getResult(0);
+  applied->erase();
+  return folded.front();
 }
 
 Value Code::sum(Value a, Value b) {

@@ -109,6 +109,13 @@ Value convert(Code& code, Value value, Type from, Type to) {
   return narrow(code, code.createOrFold<arith::SIToFPOp>(Code::like(value, code.getF32Type()), value), to);
 }
 
+/// Shifted into an f16 it is 2^-14 of its value, subnormals included.
+Value widen_e2m1(Code& code, Value byte) {
+  const Value top = code.shl(code.zero_extend(byte, 16), 12);
+  const Value half = code.bit_and(code.bit_or(top, code.shr(top, 3)), 0x8E00);
+  return code.binary<arith::MulFOp>(widen_half(code, half), 1 << 14);
+}
+
 Value widen_fp8_pair(Code& code, Value word, Type from) {
   if (isa<Float8E5M2Type>(from)) return code.bit_and(word, int64_t{0xFF00FF00});
   // As in `widen`. Adding 1 to a NaN's seven bits carries into the exponent's top bit, and makes it NaN

@@ -182,6 +182,11 @@ def CastOp : UnaryOp<"cast", TileOrScalar, TileOrScalar, [Elementwise]> {
   }];
 }
 
+def WidenE2m1Op : UnaryOp<"widen_e2m1", AnyTypeOf<[I8, StaticShapeTensorOf<[I8]>]>,
+                          AnyTypeOf<[F32, StaticShapeTensorOf<[F32]>]>, [Elementwise]> {
+  let summary = "the 4-bit float in the low half of each byte";
+}
+
 class CombiningOp<string mnemonic> : TileOp<mnemonic, [Pure]> {
   let arguments = (ins Variadic<Tile>:$sources, I32Attr:$axis, FlatSymbolRefAttr:$combiner);
   let results = (outs Variadic<Tile>:$results);

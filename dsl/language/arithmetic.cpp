@@ -31,7 +31,8 @@ DType holding_type(Operands operands) {
   std::optional<DType> tiles;
   DType numbers = boolean;
   for (const Operand& operand : operands) {
-    const DType dtype = tracer.dtype_of(operand);
+    DType dtype = tracer.dtype_of(operand);
+    if (is_coded(dtype)) dtype = is_floating(dtype) ? f32 : i32;
     if (tracer.tile_in(operand)) {
       tiles = join(tiles.value_or(dtype), dtype);
     } else {
@@ -297,7 +298,9 @@ Tile clamp(const Operand& value, const Operand& low, const Operand& high) {
 Tile select(const Operand& condition, const Operand& if_true, const Operand& if_false) {
   Tracer& tracer = Tracer::current();
   require_boolean("select", condition);
-  const Type type{common_type({if_true, if_false}), common_shape("select", {condition, if_true, if_false})};
+  const DType own = tracer.dtype_of(if_true);
+  const Type type{is_coded(own) && own == tracer.dtype_of(if_false) ? own : common_type({if_true, if_false}),
+                  common_shape("select", {condition, if_true, if_false})};
   std::vector<ValueId> operands = unify({condition}, {boolean, type.shape});
   for (const ValueId side : unify({if_true, if_false}, type)) operands.push_back(side);
   const ValueId result = tracer.emit("arith.select", operands, type, condition.where());

@@ -38,29 +38,28 @@ Tile saturated(const Tile& real, int bytes, Where where) {
 }
 
 Tile split_bits(const Tile& x, DType dtype, Where where) {
-  const int bytes = size_in_bytes(dtype), parts = size_in_bytes(x.dtype()) / bytes;
+  const int bits = size_in_bits(dtype), parts = size_in_bits(x.dtype()) / bits;
   Shape shape = x.shape().rank() > 0 ? x.shape() : Shape{1};
-  shape[shape.rank() - 1] *= parts;
-  const Tile words = x.bitcast(signed_type(parts * bytes), where).unsqueeze(x.shape().rank(), where);
-  return (words >> (arange(parts, where) * (8 * bytes)))
-      .to(signed_type(bytes), where)
-      .reshape(shape, where)
-      .bitcast(dtype, where);
+  shape[-1] *= parts;
+  const Tile words =
+      x.bitcast(signed_type(size_in_bytes(x.dtype())), where).unsqueeze(x.shape().rank(), where);
+  const Tile pieces = words >> (arange(parts, where) * bits).to(words.dtype(), where);
+  return relabelled(pieces.to(signed_type(size_in_bytes(dtype)), where).reshape(shape, where), dtype, where);
 }
 
 Tile join_bits(const Tile& x, DType dtype, Where where) {
-  const int bytes = size_in_bytes(x.dtype()), parts = size_in_bytes(dtype) / bytes;
+  const int bits = size_in_bits(x.dtype()), parts = size_in_bits(dtype) / bits;
   Shape shape = x.shape();
-  if (shape.rank() == 0 || shape[shape.rank() - 1] % parts != 0) {
+  if (shape.rank() == 0 || shape[-1] % parts != 0) {
     fail(where,
          "bitcast: {} of {} make one {}, so the last extent must be a multiple of {}, and the tile is {}",
          parts, name_of(x.dtype()), name_of(dtype), parts, shape.to_string());
   }
-  shape[shape.rank() - 1] /= parts;
-  const DType word = unsigned_type(parts * bytes);
-  const Tile pieces = x.bitcast(unsigned_type(bytes), where).to(word, where).reshape({-1, parts}, where);
+  shape[-1] /= parts;
+  const DType piece = bits == 4 ? u4 : unsigned_type(bits / 8), word = unsigned_type(size_in_bytes(dtype));
+  const Tile pieces = x.bitcast(piece, where).to(word, where).reshape({-1, parts}, where);
   const auto either = [](const Tile& a, const Tile& b) { return a | b; };
-  return reduce(pieces << (arange(parts, where) * (8 * bytes)), 1, either, KeepAxis::no, where)
+  return reduce(pieces << (arange(parts, where) * bits), 1, either, KeepAxis::no, where)
       .reshape(shape, where)
       .bitcast(dtype, where);
 }
@@ -80,16 +79,20 @@ Tile detail::cast_unsigned(const Tile& x, DType dtype, Where where) {
   return integers.to(signed_type(bytes), where).bitcast(dtype, where);
 }
 
+Tile detail::relabelled(const Tile& x, DType dtype, Where where) {
+  Tracer& tracer = Tracer::current();
+  if (x.dtype() == dtype) return x;
+  return tracer.tile(tracer.emit("tile.bitcast", {tracer.use(x, where)}, {dtype, x.shape()}, where));
+}
+
 Tile Tile::bitcast(DType dtype, Where where) const {
   Tracer& tracer = Tracer::current();
-  const ValueId value = tracer.use(*this, where);
-  const Type from = tracer.type(value);
-  if (from.dtype == dtype) return *this;
-  if (from.dtype == boolean || dtype == boolean)
+  const DType from = tracer.type(tracer.use(*this, where)).dtype;
+  if (from != dtype && (from == boolean || dtype == boolean))
     fail(where, "bitcast: a bool has no bits to speak of; convert it with `to`");
-  if (size_in_bytes(from.dtype) > size_in_bytes(dtype)) return split_bits(*this, dtype, where);
-  if (size_in_bytes(from.dtype) < size_in_bytes(dtype)) return join_bits(*this, dtype, where);
-  return tracer.tile(tracer.emit("tile.bitcast", {value}, {dtype, from.shape}, where));
+  if (size_in_bits(from) > size_in_bits(dtype)) return split_bits(*this, dtype, where);
+  if (size_in_bits(from) < size_in_bits(dtype)) return join_bits(*this, dtype, where);
+  return relabelled(*this, dtype, where);
 }
 
 }  // namespace tilewright

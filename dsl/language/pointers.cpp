@@ -134,6 +134,9 @@ Pointers pointers_at(const Operand& addresses, DType dtype) {
   if (tracer.dtype_of(addresses) != i64) {
     fail(where, "pointers_at: an address is an i64, not {}", name_of(tracer.dtype_of(addresses)));
   }
+  if (is_packed(dtype))
+    fail(where, "pointers_at: an {} has no address; point to u8, and `bitcast` what is loaded",
+         name_of(dtype));
   const ValueId address = value_as(addresses, i64);
   const ValueId zero = tracer.integer(0, i64, where);
   // Many addresses are offsets from address 0.

@@ -20,15 +20,16 @@ Tile round_to_whole(const Tile& x, Rounding rounding) {
 }
 
 /// Where rounding to nearest went outwards, the value one step nearer to zero.
-Tile narrow_toward_zero(const Tile& x, DType dtype) {
+Tile narrow_toward_zero(const Tile& x, DType dtype, Where where) {
   if (dtype == bf16) return select(is_nan(x), x, (x.bitcast(i32) & -0x10000).bitcast(f32)).to(bf16);
   const Tile nearest = x.to(dtype);
   const Tile outwards = abs(nearest.to(f32)) > abs(x);
   if (size_in_bytes(dtype) == 1) {
-    Tile inwards = nearest.bitcast(i8) - 1;
+    Tile inwards = relabelled(nearest, i8, where) - 1;
     if (dtype == e4m3fnuz || dtype == e5m2fnuz)
-      inwards = select(inwards == -128, 0, inwards);  // No minus zero.
-    return select(outwards, inwards.bitcast(dtype), nearest);
+      inwards = select(inwards == -128, 0, inwards);                 // No minus zero.
+    if (dtype == e8m0) inwards = select(inwards == -1, 0, inwards);  // No zero at all.
+    return select(outwards, relabelled(inwards, dtype, where), nearest);
   }
   // An f16 has 10 bits of mantissa, and below 2^-14 steps of 2^-24.
   const Tile normal = (clamp(x, -65504, 65504).bitcast(i32) & -0x2000).bitcast(f32);
@@ -46,12 +47,11 @@ double largest(DType dtype) {
 Tile Tile::to(DType dtype, const CastOptions& options, Where where) const {
   const DType from = Tracer::current().type(Tracer::current().use(*this, where)).dtype;
   if (dtype == boolean) return to(dtype, where);
+  if (is_coded(from)) return to(is_floating(from) ? f32 : i32, where).to(dtype, options, where);
   if (!is_floating(dtype)) {
     if (is_floating(from)) return round_to_whole(to(f32, where), options.rounding).to(dtype, where);
     if (!options.saturate || from == boolean) return to(dtype, where);
-    const auto value_bits = [](DType type) {
-      return (8 * size_in_bytes(type)) - (is_unsigned(type) ? 0 : 1);
-    };
+    const auto value_bits = [](DType type) { return size_in_bits(type) - (is_unsigned(type) ? 0 : 1); };
     const int bits = value_bits(dtype);
     Tile x = is_unsigned(dtype) && !is_unsigned(from) ? maximum(*this, 0) : *this;
     if (bits < value_bits(from)) {
@@ -68,7 +68,7 @@ Tile Tile::to(DType dtype, const CastOptions& options, Where where) const {
   Tile x = to(f32, where);
   if (options.saturate && size_in_bytes(dtype) > 1)
     x = select(is_nan(x), x, clamp(x, -largest(dtype), largest(dtype)));
-  return toward_zero && dtype != f32 ? narrow_toward_zero(x, dtype) : x.to(dtype, where);
+  return toward_zero && dtype != f32 ? narrow_toward_zero(x, dtype, where) : x.to(dtype, where);
 }
 
 }  // namespace tilewright

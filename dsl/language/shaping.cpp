@@ -242,6 +242,8 @@ Tile dot(const Tile& left, const Tile& right, Precision precision, Where where) 
   if (!is_floating(a_type.dtype) && a_type.dtype != i8) {
     fail(where, "dot: takes floats or i8, not {}; convert the tiles with `to`", name_of(a_type.dtype));
   }
+  if (is_coded(a_type.dtype))
+    fail(where, "dot: no target multiplies {}; convert the tiles with `to`", name_of(a_type.dtype));
   const Type result{is_floating(a_type.dtype) ? f32 : i32, {a_type.shape[0], b_type.shape[1]}};
   check_tile_shape(result.shape, "dot", where);
   const ValueId zero = broadcast(value_as(Operand(0, where), result.dtype), result.shape, where);

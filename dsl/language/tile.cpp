@@ -11,6 +11,8 @@ ValueId cast(ValueId value, DType dtype, Where where) {
   Tracer& tracer = Tracer::current();
   const Type from = tracer.type(value);
   if (from.dtype == dtype) return value;
+  if (is_coded(from.dtype) || is_coded(dtype))
+    return tracer.use(cast_coded(tracer.tile(value), dtype, where), where);
   if (is_unsigned(from.dtype) || is_unsigned(dtype))
     return tracer.use(cast_unsigned(tracer.tile(value), dtype, where), where);
   if (from.dtype == i32 && dtype == i64 && tracer.index_type() == i64)

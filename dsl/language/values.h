@@ -21,6 +21,13 @@ Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, 
 ValueId cast(ValueId value, DType dtype, Where where);
 /// For `cast`, where either type is unsigned. The compiler's own cast knows only signed ones.
 Tile cast_unsigned(const Tile& x, DType dtype, Where where);
+/// The compiler knows these only as bytes. A packed element is the low half of one, whose other bits are
+/// stray.
+inline bool is_coded(DType dtype) { return is_packed(dtype) || dtype == e8m0; }
+/// For `cast`, where either type is such.
+Tile cast_coded(const Tile& x, DType dtype, Where where);
+/// The same bits, of a type that the compiler holds in as many.
+Tile relabelled(const Tile& x, DType dtype, Where where);
 DType signed_type(int bytes);
 DType unsigned_type(int bytes);
 ValueId reshape(ValueId value, const Shape& shape, Where where);

@@ -1,7 +1,9 @@
 #include "tilewright/view.h"
 
 #include "dsl/language/access.h"
+#include "dsl/language/packed_access.h"
 #include "dsl/language/values.h"
+#include "tilewright/operations.h"
 
 namespace tilewright {
 using namespace detail;
@@ -46,14 +48,22 @@ Tile load_from(const View& view, const std::vector<Operand>& coordinates, const 
                std::optional<ValueId> fill, Where where) {
   Tracer& tracer = Tracer::current();
   check_tile_shape(shape, "load", where);
-  return tracer.tile(locate(tracer.info(view, where), coordinates, shape, "load", where).load(fill));
+  const Access access = locate(tracer.info(view, where), coordinates, shape, "load", where);
+  return access.view.packed ? load_packed(access, view.dtype(), fill) : tracer.tile(access.load(fill));
+}
+
+void refuse_packed(const ViewInfo& view, std::string_view operation, Where where) {
+  if (!view.packed) return;
+  fail(where, "{}: an {} is half a byte; pass the tensor's `bitcast(u8)`, and `bitcast` the tiles", operation,
+       name_of(*view.packed));
 }
 
 }  // namespace
 
 DType View::dtype() const {
   const Tracer& tracer = Tracer::current();
-  return tracer.type(tracer.info(*this, Where::current()).value).dtype;
+  const ViewInfo view = tracer.info(*this, Where::current());
+  return view.packed.value_or(tracer.type(view.value).dtype);
 }
 
 int View::rank() const {
@@ -62,24 +72,28 @@ int View::rank() const {
 
 Index View::extent(int axis, Where where) const {
   Tracer& tracer = Tracer::current();
-  const ValueId extent = tracer.info(*this, where).extents[checked_axis(axis, rank(), "extent", where)];
-  return tracer.tile(cast(extent, tracer.index_type(), where));
+  axis = checked_axis(axis, rank(), "extent", where);
+  const Tile extent = tracer.tile(cast(tracer.info(*this, where).extents[axis], tracer.index_type(), where));
+  return is_packed(dtype()) && axis + 1 == rank() ? extent * 2 : extent;
 }
 
 std::optional<std::int64_t> View::constant_extent(int axis, Where where) const {
   const Tracer& tracer = Tracer::current();
-  return tracer.value(tracer.info(*this, where).extents[checked_axis(axis, rank(), "extent", where)])
-      .constant;
+  axis = checked_axis(axis, rank(), "extent", where);
+  const std::optional<std::int64_t> extent = tracer.value(tracer.info(*this, where).extents[axis]).constant;
+  return extent && is_packed(dtype()) && axis + 1 == rank() ? *extent * 2 : extent;
 }
 
 Index View::stride(int axis, Where where) const {
   Tracer& tracer = Tracer::current();
+  refuse_packed(tracer.info(*this, where), "stride", where);
   return tracer.tile(tracer.info(*this, where).strides[checked_axis(axis, rank(), "stride", where)]);
 }
 
 Pointers View::pointer(Where where) const {
   Tracer& tracer = Tracer::current();
   const ViewInfo view = tracer.info(*this, where);
+  refuse_packed(view, "pointer", where);
   const bool has_wide_strides = !view.strides.empty() && tracer.type(view.strides.front()).dtype == i64;
   // In debug mode a stray offset is reported as it is.
   const DType offsets = has_wide_strides || tracer.debugging() ? i64 : tracer.index_type();
@@ -103,7 +117,8 @@ Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, con
 void View::store(const std::vector<Operand>& coordinates, const Tile& tile, Where where) const {
   Tracer& tracer = Tracer::current();
   const ValueId value = tracer.use(tile, where);
-  locate(tracer.info(*this, where), coordinates, tile.shape(), "store", where).store(value);
+  const Access access = locate(tracer.info(*this, where), coordinates, tile.shape(), "store", where);
+  access.view.packed ? store_packed(access, dtype(), tile) : access.store(value);
 }
 
 Tile View::atomic(Atomic operation, const std::vector<Operand>& coordinates, const Tile& tile,
@@ -111,6 +126,7 @@ Tile View::atomic(Atomic operation, const std::vector<Operand>& coordinates, con
   Tracer& tracer = Tracer::current();
   const ValueId value = tracer.use(tile, where);
   const Access access = locate(tracer.info(*this, where), coordinates, tile.shape(), "atomic", where);
+  refuse_packed(access.view, "atomic", where);
   return tracer.tile(access.atomic(operation, value, ordering));
 }
 

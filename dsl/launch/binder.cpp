@@ -88,6 +88,10 @@ void Binder::add_view(const ViewArgument& argument) {
   }
 
   ViewTraits traits = traits_of(tensor, argument.any_layout_, argument.constant_axes_);
+  if (is_packed(argument.dtype_)) {
+    traits.dtype = static_cast<unsigned>(argument.dtype_);
+    traits.large |= traits_of(tensor.bitcast(u4), true, 0).large;
+  }
   traits.constant_contents = argument.constant_contents_ && options_.dependent_launch ? 1 : 0;
   traits.streamed_contents = argument.streamed_contents_ ? 1 : 0;
   add_parameter({std::bit_cast<std::uint64_t>(traits), &tensor, false});

@@ -65,6 +65,7 @@ class TracingReader final : public ParameterReader {
                                                 traits.streamed_contents != 0 ? ", tile.streamed" : "",
                                                 traits.near != 0 ? ", tile.near" : "")),
         .parameter = parameter.position};
+    if (const auto dtype = static_cast<DType>(traits.dtype); is_packed(dtype)) view.packed = dtype;
     const DType extent_type = traits.wide_extents != 0 ? i64 : i32;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const bool whole = axis == traits.unit_axis && traits.whole_vectors != 0;
@@ -98,6 +99,8 @@ std::string describe_view(const TensorView& tensor, ViewTraits traits) {
     if (((traits.constant_axes >> axis) & 1) != 0) extents[axis] = std::to_string(tensor.shape()[axis]);
   }
   std::string text = fmt::format("{}[{}]", name_of(tensor.dtype()), fmt::join(extents, ","));
+  if (const auto dtype = static_cast<DType>(traits.dtype); is_packed(dtype))
+    text += fmt::format(" of {}", name_of(dtype));
   if (const int unit_axis = traits.unit_axis; unit_axis != ViewTraits::no_axis) {
     if (unit_axis != tensor.rank() - 1) text += fmt::format(" along axis {}", unit_axis);
     text += fmt::format(" aligned to {}", static_cast<int>(traits.alignment));

@@ -33,6 +33,7 @@ bool are_in_other_orders(const TensorView& first, const TensorView& second) {
 /// With the described number of axes, where it has another and may.
 TensorView reshaped(const OperationPlan& plan, const PlannedOperand& operand, const TensorView& view) {
   const OperandDescription& described = *operand.described;
+  if (described.may_be_column && view.rank() == 0) return {view.device(), view.data(), view.dtype(), {1}};
   if (described.may_be_column ? view.rank() < 2 || view.shape()[-1] != 1 : !operand.merges_rows)
     plan.fail(fmt::format("{} must be {}, but its shape is {}", described.name, in_letters(described),
                           view.shape().to_string()));

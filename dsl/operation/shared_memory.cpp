@@ -49,7 +49,8 @@ PaddedTile padded_tile(const DeviceProperties& device, const DotLoop& loop) {
 std::int64_t DotLoop::shared_bytes(const DeviceProperties& device, int num_stages) const {
   const PaddedTile tile = padded_tile(device, *this);
   const std::int64_t depth = round_up(step_bytes, 32), left = tile.rows * depth;
-  const std::int64_t stage = (holds_left ? 0 : left) + (dots * tile.columns * depth);
+  const std::int64_t stage =
+      (holds_left ? 0 : left) + (dots * tile.columns * (column_bytes > 0 ? column_bytes : depth));
   const std::int64_t held = held_bytes + (holds_left ? left : 0);
   const std::int64_t elements_a_warp = dots * tile.rows * tile.columns / num_warps;
   const std::int64_t output = elements_a_warp / 32 > unstaged_elements ? output_bytes : 0;

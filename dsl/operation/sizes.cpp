@@ -40,6 +40,12 @@ std::vector<double> read_line(DType dtype, const std::byte* element, std::int64_
   return values;
 }
 
+std::vector<double> one_by_one(std::int64_t count, const std::function<double(std::int64_t)>& element) {
+  std::vector<double> values(count);
+  for (std::int64_t i = 0; i < count; ++i) values[i] = element(i);
+  return values;
+}
+
 }  // namespace
 
 Sizes OperationPlan::sizes_with(const Values& values, int run) const {
@@ -130,19 +136,24 @@ const TensorView& Operands::operator[](Name name) const {
 }
 
 double Operands::at(Name name, std::int64_t row, std::int64_t column) const {
-  return load_element((*this)[name].dtype(), address(name, row, column));
+  const DType dtype = (*this)[name].dtype();
+  if (!is_packed(dtype)) return load_element(dtype, address(name, row, column));
+  const std::byte element = *address(name, row, column) >> (column % 2 * 4);
+  return load_element(dtype, &element);
 }
 
 std::vector<double> Operands::row(Name name, std::int64_t row) const {
   const TensorView& view = (*this)[name];
-  if (view.shape()[-1] == 0) return {};
+  if (view.shape()[-1] == 0 || is_packed(view.dtype()))
+    return detail::one_by_one(view.shape()[-1], [&](std::int64_t column) { return at(name, row, column); });
   return detail::read_line(view.dtype(), address(name, row, 0), view.shape()[-1], view.strides()[-1]);
 }
 
 std::vector<double> Operands::column(Name name, std::int64_t column) const {
   const TensorView& view = (*this)[name];
   if (view.rank() != 2) plan_->fail(fmt::format("{} is not a matrix, so read it by rows", name.text()));
-  if (view.shape()[0] == 0) return {};
+  if (view.shape()[0] == 0 || is_packed(view.dtype()))
+    return detail::one_by_one(view.shape()[0], [&](std::int64_t row) { return at(name, row, column); });
   return detail::read_line(view.dtype(), address(name, 0, column), view.shape()[0], view.strides()[0]);
 }
 
@@ -158,7 +169,7 @@ const std::byte* Operands::address(Name name, std::int64_t row, std::int64_t col
   std::int64_t offset = column * view.strides()[-1];
   for (int axis = view.rank() - 2; axis >= 0; row /= shape[axis--])
     offset += row % shape[axis] * view.strides()[axis];
-  return static_cast<const std::byte*>(view.data()) + (offset * size_in_bytes(view.dtype()));
+  return static_cast<const std::byte*>(view.data()) + (offset * size_in_bits(view.dtype()) / 8);
 }
 
 }  // namespace tilewright

@@ -105,6 +105,7 @@ std::string mlir_type(DType dtype) {
   if (dtype == e5m2) return "f8E5M2";
   if (dtype == e4m3fnuz) return "f8E4M3FNUZ";
   if (dtype == e5m2fnuz) return "f8E5M2FNUZ";
+  if (is_packed(dtype) || dtype == e8m0) return "i8";
   // MLIR's integers have no sign. Their operations do.
   return is_unsigned(dtype) ? fmt::format("i{}", 8 * size_in_bytes(dtype)) : std::string(name_of(dtype));
 }

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "dsl/trace/halving.h"
 #include "dsl/trace/message.h"
 #include "dsl/trace/recompute.h"
 
@@ -67,6 +68,7 @@ Trace Tracer::finish() {
   close_guards();
   if (scopes_.size() > 1) fail_on_open_loop();
   note_loop_ends();
+  check_halvings(program_);
   recompute_offsets(program_);
   return print(program_);
 }
@@ -277,7 +279,7 @@ std::optional<std::int64_t> Tracer::known_integer(const Operand& operand) {
 }
 
 bool Tracer::holds(DType integers, const Operand& number) {
-  const int bits = 8 * size_in_bytes(integers);
+  const int bits = size_in_bits(integers);
   if (bits == 64) return true;
   const std::int64_t beyond = number.integer_ >> (is_unsigned(integers) ? bits : bits - 1);
   return beyond == 0 || (beyond == -1 && !is_unsigned(integers));
@@ -291,7 +293,7 @@ Operand Tracer::without_length(Operand operand) {
 ValueId Tracer::number(const Operand& operand, DType dtype) {
   const bool real = operand.kind_ == Operand::Kind::real;
   if (!real && !is_floating(dtype)) {
-    const int bits = 8 * size_in_bytes(dtype);
+    const int bits = size_in_bits(dtype);
     const bool is_bit_pattern = operand.is_unsigned_ && bits < 64 && operand.integer_ >> bits == 0;
     if (dtype != boolean && !holds(dtype, operand) && !is_bit_pattern)
       fail(operand.where_, "{} does not fit an {}; use a wider type", operand.integer_, name_of(dtype));

@@ -33,6 +33,7 @@ struct ViewInfo {
   /// In debug mode, for what was made from a pointer: how many elements into that memory `base` is, as an
   /// i64.
   ValueId origin = no_value;
+  std::optional<DType> packed = {};  ///< Its elements' type, if all the above is of the bytes that hold them.
 };
 
 /// Whether this is a line of the language's own source.

@@ -62,6 +62,14 @@ Reference products(const Sample& sample, const SumError& error, Row row_at, Colu
                   [](const Reference::Element& product, std::int64_t, std::int64_t) { return product; });
 }
 
+/// An epilogue in f32, whose conversion of the sum, two scales and bias may each round.
+inline Reference::Element scaled_and_biased(const Reference::Element& sum, double scale, double bias) {
+  constexpr double rounding_error = 4 * 0x1p-24;
+  const double product = sum.value * scale;
+  return {product + bias,
+          (sum.tolerance * std::abs(scale)) + ((std::abs(product) + std::abs(bias)) * rounding_error)};
+}
+
 /// To the nearest value of the type.
 inline double rounded(DType dtype, double value) {
   std::uint64_t bits = 0;

@@ -38,7 +38,7 @@ void reset_if_changed(Config& config, std::initializer_list<std::string_view> ca
   for (const std::string_view knob : knobs) config.set(knob, config.find(knob).value_or(1));
 }
 
-OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationDescription description) {
+OperationDescription with_matmul_flags(OperationDescription description) {
   description.symbols = {{"N", 512, "columns of the output"}, {"K", 256, "columns of the activations"}};
   description.flops = "2 * M * N * K";
   description.spelled_out = [](const Config& given) {
@@ -49,7 +49,11 @@ OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationD
                      {"split_k", "cluster_m", "cluster_n", "last_wave_split", "unroll"});
     return config;
   };
-  return planned(shape_of, std::move(description));
+  return description;
+}
+
+OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationDescription description) {
+  return planned(shape_of, with_matmul_flags(std::move(description)));
 }
 
 Config MatmulKnobs::upstream_entry() const {
@@ -79,7 +83,7 @@ int MatmulShape::scale_runs(const MatmulTiling& tiling) const {
 DotLoop MatmulShape::loop(const DeviceProperties& device, const Knobs& knobs) const {
   const MatmulTiling& tiling = knobs.tiling;
   // Each channel's scale and bias are fetched ahead too, two tiles at a time.
-  const int channel_bytes = input == i8 && !is_scaled() ? 2 * 4 * (tiling.block_m + 2 * tiling.block_n) : 0;
+  const int channel_bytes = has_channel_scales ? 2 * 4 * (tiling.block_m + 2 * tiling.block_n) : 0;
   return {.rows = tiling.block_m,
           .columns = tiling.block_n,
           .step_bytes = tiling.block_k * size_in_bytes(input),

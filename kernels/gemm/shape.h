@@ -71,6 +71,7 @@ struct MatmulShape {
   int scale_k = 0;
   bool may_split = true;             ///< Whether the cost model may split K.
   bool has_weights_by_rows = false;  ///< They are contiguous along N.
+  bool has_channel_scales = false;
 
   bool is_scaled() const { return scale_k != 0; }
   /// Whether SGLang and vLLM could run this shape, and so read its file.
@@ -94,7 +95,9 @@ struct MatmulShape {
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
 };
 
-/// Gives the description the dense matmuls' knobs, cost model and search space, and the flags --N and --K.
+/// Gives the description the flags --N and --K, and its way of reading a config.
+OperationDescription with_matmul_flags(OperationDescription description);
+/// The same, and the dense matmuls' knobs, cost model and search space.
 OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationDescription description);
 
 /// Upstream's `SPLIT_K` as our `split_k`, whose parts are the blocks of a cluster and so may be fewer.

@@ -1,6 +1,8 @@
 // Which FP8 a device prefers, and the conversion of weights to it.
 #include "kernels/quant/fp8.h"
 
+#include <fmt/format.h>
+
 #include "tilewright/kernels.h"
 #include "tilewright/operand_checker.h"
 #include "tilewright/tilewright.h"
@@ -32,6 +34,14 @@ Call bind_conversion(const std::string& name, const TensorView& input, DType inp
 }
 
 }  // namespace
+
+std::string kernels::refuse_mixed_formats(DType a, DType b) {
+  if (is_fnuz(a) == is_fnuz(b)) return {};
+  return fmt::format(
+      "a is {} and b is {}, in which the same bits mean different numbers. Convert e4m3fn weights and their "
+      "scales with convert_to_fnuz, or quantise a to the format of b.",
+      name_of(a), name_of(b));
+}
 
 DType fp8_format(const DeviceProperties& device) { return device.target == "gfx942" ? e4m3fnuz : e4m3fn; }
 

@@ -36,6 +36,9 @@ def grouped_gemm(
 ) -> None:
     """One matmul for each row of three [G, 3] tables: M, N and K; where a, b and c are; their strides."""
 
+def pack_weights(method: str, tensors: Mapping[str, Array], dtype: str, group_size: int, /) -> dict[str, Any]:
+    """For `tilewright.torch.pack_weights`. Its arrays are DLPack capsules of the host's memory."""
+
 def fused_moe_scratch_bytes(
     w1: Array,
     w2: Array,

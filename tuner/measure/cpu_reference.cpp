@@ -47,6 +47,7 @@ void require_written(const Operand& operand, const Elements& elements, const Ele
 /// The least error can tip a rounding, and in FP8 that step is over the tolerance.
 double last_place(DType dtype) {
   if (size_in_bytes(dtype) > 1) return 0;
+  if (dtype == e8m0) return 1;
   return dtype == e4m3fn || dtype == e4m3fnuz ? 0x1p-3 : 0x1p-2;
 }
 

@@ -17,7 +17,7 @@ using detail::Setting;
 
 constexpr std::int64_t most_content = 1 << 26;
 
-/// The tuner holds each operand as a matrix, with the leading axes merged.
+/// The tuner holds each operand as a matrix, with the leading axes merged, and a packed one as its bytes.
 TensorView with_axes(const TensorView& matrix, const Shape& shape) {
   Shape strides = shape;
   strides[-1] = matrix.strides()[1];
@@ -74,10 +74,12 @@ Operand OperationWorkload::outline(const Slot& slot, const Sizes& sizes) const {
   const PlannedOperand& planned = *slot.planned;
   const OperandDescription& described = *planned.described;
   const OperationPlan::Values& values = OperationPlan::values_of(sizes);
-  const Shape shape = plan_.shape_of(planned, sizes);
+  Shape shape = plan_.shape_of(planned, sizes);
+  const DType dtype = plan_.dtype_of(planned, values);
+  if (is_packed(dtype)) shape = TensorView::placeholder(dtype, shape).bitcast(u8).shape();
   return {
       .name = described.name,
-      .dtype = plan_.dtype_of(planned, values),
+      .dtype = is_packed(dtype) ? u8 : dtype,
       .rows = Shape(std::span(shape.begin(), shape.end() - 1)).size(),
       .columns = shape[-1],
       .layout = {.column_major = planned.layout_setting >= 0 && values[planned.layout_setting] != 0},
@@ -160,8 +162,10 @@ std::vector<std::optional<TensorView>> OperationWorkload::arrays(std::span<const
   std::vector<std::optional<TensorView>> views(plan_.operands.size());
   for (std::size_t i = 0; i < matrices.size(); ++i) {
     const auto& [planned, run] = slots_[i];
-    if (run.value_or(sizes.run()) == sizes.run())
-      views[planned - plan_.operands.data()] = with_axes(matrices[i], plan_.shape_of(*planned, sizes));
+    if (run.value_or(sizes.run()) != sizes.run()) continue;
+    const DType dtype = plan_.dtype_of(*planned, OperationPlan::values_of(sizes));
+    views[planned - plan_.operands.data()] = with_axes(
+        is_packed(dtype) ? matrices[i].bitcast(dtype) : matrices[i], plan_.shape_of(*planned, sizes));
   }
   return views;
 }

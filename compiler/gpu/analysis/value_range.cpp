@@ -14,7 +14,7 @@ std::optional<ValueBounds> computed_bounds(Value integers, int depth) {
   const Type source = getElementTypeOrSelf(op->getOperand(0));
   if (isa<tile::CastOp>(op) && source.isInteger() && !source.isInteger(1))
     return bounds_of(op->getOperand(0), depth - 1);
-  if (!isa<arith::AndIOp, arith::AddIOp, arith::SubIOp>(op)) return std::nullopt;
+  if (!isa<arith::AndIOp, arith::XOrIOp, arith::AddIOp, arith::SubIOp>(op)) return std::nullopt;
   const std::optional<ValueBounds> a = bounds_of(op->getOperand(0), depth - 1),
                                    b = bounds_of(op->getOperand(1), depth - 1);
   if (isa<arith::AndIOp>(op)) {
@@ -22,6 +22,10 @@ std::optional<ValueBounds> computed_bounds(Value integers, int depth) {
     return mask && mask->least >= 0 ? std::optional(ValueBounds{0, mask->greatest}) : std::nullopt;
   }
   if (!a || !b) return std::nullopt;
+  if (isa<arith::XOrIOp>(op)) {
+    const auto ones = static_cast<int64_t>(llvm::NextPowerOf2(a->greatest | b->greatest)) - 1;
+    return a->least >= 0 && b->least >= 0 ? std::optional(ValueBounds{0, ones}) : std::nullopt;
+  }
   return isa<arith::AddIOp>(op) ? ValueBounds{a->least + b->least, a->greatest + b->greatest}
                                 : ValueBounds{a->least - b->greatest, a->greatest - b->least};
 }

@@ -55,8 +55,10 @@ void Lowering::lower(tile::CastOp cast) {
   };
   const SmallVector<int> order = in_pairs(cast);
   const Values values = gather(threads_.held(cast.getSource()), order);
-  std::optional<Values> result =
-      from.isF32() ? compute_in_pairs(values, to) : small_integers_in_pairs(cast, values);
+  auto widen = cast.getSource().getDefiningOp<tile::WidenE2m1Op>();
+  std::optional<Values> result = widen          ? e2m1_in_pairs(widen, to, order)
+                                 : from.isF32() ? compute_in_pairs(values, to)
+                                                : small_integers_in_pairs(cast, values);
   if (!result) result = target_->convert(values, from, to);
   const Type f32 = code_.getF32Type();
   if (!result) {

@@ -85,6 +85,8 @@ class Instructions {
   virtual Value pair_arithmetic(PairOperation /*operation*/, Type /*half*/, Value /*left*/, Value /*right*/) {
     return {};
   }
+  /// (word & mask) ^ bits, as one instruction.
+  virtual Value mask_and_flip(Value /*word*/, int64_t /*mask*/, int64_t /*bits*/) { return {}; }
   virtual bool write_matrices(const Values& values, RankedTensorType tile, BufferType type, Value buffer) = 0;
 
   /// For a dot that the architecture has planned.

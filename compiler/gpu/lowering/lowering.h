@@ -71,6 +71,7 @@ class Lowering {
   /// The values rounded to `half`, if each is one operation on two such.
   std::optional<Values> compute_in_pairs(const Values& values, Type half);
   std::optional<Values> small_integers_in_pairs(tile::CastOp cast, const Values& values);
+  std::optional<Values> e2m1_in_pairs(tile::WidenE2m1Op widen, Type half, ArrayRef<int> order);
   /// A thread's registers, with neighbours in the tile side by side, as a dot or a store will pack them.
   static SmallVector<int> in_pairs(Value value);
 

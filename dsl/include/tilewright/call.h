@@ -52,7 +52,8 @@ struct LaunchOptions {
 /// A tensor, with what its variants are to be specialised on. See docs/language.md for the defaults.
 class ViewArgument {
  public:
-  ViewArgument(const TensorView& tensor) : tensor_(tensor) {}
+  ViewArgument(const TensorView& tensor)
+      : tensor_(is_packed(tensor.dtype()) ? tensor.bitcast(u8) : tensor), dtype_(tensor.dtype()) {}
 
   /// These extents become constants of the variant.
   ViewArgument with_constant_extents(std::initializer_list<int> axes) const {
@@ -80,7 +81,8 @@ class ViewArgument {
   }
   [[noreturn]] void refuse_axis(int axis) const;
 
-  TensorView tensor_;
+  TensorView tensor_;  ///< Its bytes, if it is packed.
+  DType dtype_;
   std::uint8_t constant_axes_ = 0;
   bool any_layout_ = false;
   bool constant_contents_ = false;

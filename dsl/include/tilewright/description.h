@@ -50,7 +50,7 @@ struct OperandDescription {
   OperandDescription optional(Rule<bool> is_given = {}) &&;
   /// In place of formulas. Its extents are then only for messages.
   OperandDescription with_shape(Rule<Shape> rule) &&;
-  /// A vector that may also be given as a column.
+  /// A vector that may also be given as a column, or if it has one element as a scalar.
   OperandDescription or_column() &&;
   /// An output that may share memory with this input, which the last launch does not read.
   OperandDescription may_replace(std::string input) &&;

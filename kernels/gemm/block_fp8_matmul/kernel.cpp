@@ -24,7 +24,7 @@ void block_matmul(const MatmulTiling& c, int scale_n, int scale_k, const View& a
         const Tile values = a.load({m, k}, {c.block_m, step});
         const Tile a_scales = a_scale.load({m, k / scale_k}, {c.block_m, 1});
         const Tile b_scales = column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
-        const Tile scale = a_scales * b_scales;
+        const Tile scale = a_scales.to(f32) * b_scales.to(f32);
         acc += dot(values, b.load({n, k}, {c.block_n, step}).t()) * scale;
       }
       out.store({m, n}, acc.to(out.dtype()));
@@ -41,7 +41,7 @@ void block_linear(const MatmulTiling& c, int scale_n, int scale_k, DType dtype, 
     for (const Index& k : steps_of(c, b.extent(1), step)) {
       const Quantised a = quantise_rows(x.load({m, k}, {c.block_m, step}), dtype);
       const Tile b_scales = column_scales(b_scale, {}, n, k / scale_k, c.block_n, c.block_n, scale_n);
-      const Tile scale = a.scales * b_scales;
+      const Tile scale = a.scales * b_scales.to(f32);
       acc += dot(a.values, b.load({n, k}, {c.block_n, step}).t()) * scale;
     }
     out.store({m, n}, acc.to(out.dtype()));

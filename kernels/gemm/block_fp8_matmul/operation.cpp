@@ -1,6 +1,4 @@
 // The matmuls with a scale for each block, and the form that quantises its activations first.
-#include <fmt/format.h>
-
 #include "kernels/common/dot_product.h"
 #include "kernels/gemm/block_fp8_matmul/kernel.h"
 #include "kernels/gemm/shape.h"
@@ -24,14 +22,6 @@ MatmulShape shape_with(const Sizes& sizes, DType input) {
 }
 MatmulShape shape_of_matmul(const Sizes& sizes) { return shape_with(sizes, sizes.dtype("a")); }
 MatmulShape shape_of_linear(const Sizes& sizes) { return shape_with(sizes, sizes.dtype("q")); }
-
-std::string refuse_mixed_formats(DType a, DType b) {
-  if (is_fnuz(a) == is_fnuz(b)) return {};
-  return fmt::format(
-      "a is {} and b is {}, in which the same bits mean different numbers. Convert e4m3fn weights and their "
-      "scales with convert_to_fnuz, or quantise a to the format of b.",
-      name_of(a), name_of(b));
-}
 
 Reference reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
   const int k = in.size("K"), block_k = in.size("block_k");
@@ -57,7 +47,9 @@ OperandDescription weights(Types types) {
 }
 
 OperandDescription weight_scales() {
-  return input("b_scale", {"N / block_n", "K / block_k"}, f32).with_values(0.001, 0.01, false);
+  return input("b_scale", {"N / block_n", "K / block_k"}, {f32, e8m0})
+      .with_type_flag("")
+      .with_values(0.001, 0.01, false);
 }
 
 /// What all three share. `format` is "fp8" or "int8".
@@ -67,7 +59,8 @@ OperationDescription by_blocks(MatmulShape (*shape_of)(const Sizes&), const std:
                          {"block_k", 128, "columns that share a scale"},
                          host_option("batch_invariant"),
                          host_option("dependent_launch"),
-                         host_option("constant_weights")};
+                         host_option("constant_weights"),
+                         e8m0_flag()};
   const auto allows = [=](const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
     return !sizes.is_on("batch_invariant") ||
            shape_of(sizes).keeps_order_of_sums(device, as_struct<MatmulKnobs>(knobs));
@@ -96,13 +89,19 @@ OperationDescription block_matmul(const std::string& format, const Types& types,
           .name = "block_" + format + "_matmul",
           .summary = std::move(summary),
           .operands = {input("a", {"M", "K"}, types).with_values(whole_range), weights(types),
-                       input("a_scale", {"M", "K / block_k"}, f32)
+                       input("a_scale", {"M", "K / block_k"}, {f32, e8m0})
+                           .with_type_flag("")
                            .with_layout_flag("scale-layout")
                            .with_values(0.001, 0.01, false),
                        weight_scales(), output("out", {"M", "N"}, {bf16, f16, f32})},
           .bind = bind_block_matmul,
           .refusal = [](const Operands& in) { return refuse_mixed_formats(in.dtype("a"), in.dtype("b")); },
-          .when_tuning = [](Sizes& sizes) { sizes.set_dtype("b", sizes.dtype("a")); },
+          .when_tuning =
+              [](Sizes& sizes) {
+                sizes.set_dtype("b", sizes.dtype("a"));
+                sizes.set_dtype("a_scale", sizes.is_on("e8m0") ? e8m0 : f32);
+                sizes.set_dtype("b_scale", sizes.dtype("a_scale"));
+              },
           .reference = reference,
       });
 }
@@ -127,6 +126,7 @@ const Operation& block_fp8_linear_operation() {
               [](Sizes& sizes) {
                 sizes.set_dtype("x", sizes.dtype("out"));
                 sizes.set_dtype("b", sizes.dtype("q"));
+                sizes.set_dtype("b_scale", sizes.is_on("e8m0") ? e8m0 : f32);
               },
       }));
   return operation;

@@ -78,6 +78,14 @@ void int8_scaled_matmul(const Stream& stream, const TensorView& a, const TensorV
                         const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
                         const Int8ScaledMatmulOptions& options = {});
 
+using Fp8ScaledMatmulOptions = Int8ScaledMatmulOptions;
+
+/// The same for an `a` and a `b` of FP8, both `fnuz` or neither, summed in f32. Either scale may have just
+/// one element, for the whole tensor.
+void fp8_scaled_matmul(const Stream& stream, const TensorView& a, const TensorView& b,
+                       const TensorView& a_scale, const TensorView& b_scale, const TensorView& out,
+                       const Fp8ScaledMatmulOptions& options = {});
+
 struct RouterGemmOptions {
   /// Adds the parts of K to `out`, which must be f32 and zeroed, in an order that differs between runs.
   bool atomic = false;
@@ -101,6 +109,7 @@ void matmul(const Stream& stream, const TensorView& a, const TensorView& b, cons
 struct GroupQuantOptions {
   int group_size = 128;  ///< Must divide K.
   std::optional<Config> config = {};
+  bool power_of_two = false;  ///< Rounds each scale up to one, as is always done for e8m0 scales.
 };
 
 /// Quantises each run of `group_size` columns of x[M, K] (f16, bf16 or f32) into q[M, K] (FP8 or
@@ -115,5 +124,15 @@ struct TokenQuantOptions {
 /// Quantises each row of x[M, K] (f16, bf16 or f32) into q[M, K] (i8 or FP8), and writes scales[M, 1] (f32).
 void token_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scales,
                  const TokenQuantOptions& options = {});
+
+struct TensorQuantOptions {
+  std::optional<TensorView> static_scale = {};  ///< One f32, in place of the scale that a first launch finds.
+  std::optional<Config> config = {};
+};
+constexpr std::int64_t tensor_quant_scratch_bytes = 1024;
+
+/// Quantises all of x[M, K] (f16, bf16 or f32) into q[M, K] (FP8), and writes scale[1] (f32).
+void tensor_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scale,
+                  const TensorView& scratch, const TensorQuantOptions& options = {});
 
 }  // namespace tilewright

@@ -11,11 +11,12 @@ namespace {
 
 Call bind(const Operands& operands, const Knobs& knobs) {
   return bind_group_quant(knobs["BLOCK_SIZE_M"], knobs.launch_options(), operands.size("group_size"),
-                          operands["x"], operands["q"], operands["scales"]);
+                          operands["x"], operands["q"], operands["scales"], operands.is_on("power_of_two"));
 }
 
 Reference reference(const Operands& in, std::string_view output, const Sample& sample) {
-  return group_quant_reference(in, in.size("group_size"), output, sample);
+  return group_quant_reference(in, in.size("group_size"), output, sample,
+                               in.is_on("power_of_two") || in.dtype("scales") == e8m0);
 }
 
 /// The tallest tile that gives a thread at most 32 elements and leaves every processor several tiles.
@@ -54,6 +55,11 @@ std::vector<Config> neighbours(const Sizes& /*sizes*/, const Knobs& /*leader*/,
 
 }  // namespace
 
+OptionDescription e8m0_flag() {
+  return {
+      .name = "e8m0", .usual = false, .help = "1 for scales of e8m0, not f32", .use = OptionUse::tuning_only};
+}
+
 std::string refuse_partial_group(int k, int group_size) {
   if (k % group_size == 0) return {};
   return fmt::format("group_size {} does not divide K = {}. Pad x, or choose another size.", group_size, k);
@@ -65,12 +71,20 @@ const Operation& group_quant_operation() {
       .summary = "activations [M, K] to FP8 or INT8, with a scale for each group of columns",
       .operands = {input("x", {"M", "K"}, {bf16, f16, f32}).with_values(0.001, 8),
                    output("q", {"M", "K"}, {e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, i8}),
-                   output("scales", {"M", "K / group_size"}, f32).with_layout_flag("scale-layout")},
+                   output("scales", {"M", "K / group_size"}, {f32, e8m0})
+                       .with_type_flag("")
+                       .with_layout_flag("scale-layout")},
       .symbols = {{"K", 1024, "columns of the activations"}},
-      .options = {{"group_size", 128, "columns that share a scale"}},
+      .options = {{"group_size", 128, "columns that share a scale"},
+                  {.name = "power_of_two",
+                   .usual = false,
+                   .help = "1 to round the scales up to powers of two",
+                   .bears_on_config = false},
+                  e8m0_flag()},
       .knobs = {{"BLOCK_SIZE_M", {1}, 1024}, {"num_warps", {4}}, {"num_stages", {1}}},
       .bind = bind,
       .refusal = [](const Operands& in) { return refuse_partial_group(in.size("K"), in.size("group_size")); },
+      .when_tuning = [](Sizes& sizes) { sizes.set_dtype("scales", sizes.is_on("e8m0") ? e8m0 : f32); },
       .reference = reference,
       .flops = "2 * M * K",
       .default_config = default_config,
@@ -84,8 +98,9 @@ const Operation& group_quant_operation() {
 
 void group_quant(const Stream& stream, const TensorView& x, const TensorView& q, const TensorView& scales,
                  const GroupQuantOptions& options) {
-  kernels::group_quant_operation()(stream, {x, q, scales}, {{"group_size", options.group_size}},
-                                   options.config);
+  kernels::group_quant_operation()(
+      stream, {x, q, scales}, {{"group_size", options.group_size}, {"power_of_two", options.power_of_two}},
+      options.config);
 }
 
 }  // namespace tilewright

@@ -32,7 +32,7 @@ Reference::Element nearest_integers(const Reference::Element& element) {
 }  // namespace
 
 Reference group_quant_reference(const Operands& in, std::int64_t group_size, std::string_view output,
-                                const Sample& sample) {
+                                const Sample& sample, bool power_of_two) {
   const DType quantised = in.dtype("q");
   const bool is_of_scales = output == "scales";
   Reference reference{.frobenius_tolerance = division_error};
@@ -44,6 +44,7 @@ Reference group_quant_reference(const Operands& in, std::int64_t group_size, std
       if (const std::int64_t its_group = is_of_scales ? column : column / group_size; its_group != group) {
         group = its_group;
         scale = group_scale(std::span(row).subspan(group * group_size, group_size), quantised);
+        if (power_of_two) scale = std::exp2(std::ceil(std::log2(scale)));
       }
       const Reference::Element element = quotient(is_of_scales ? scale : to_f32(row[column] / scale));
       reference.elements.push_back(!is_of_scales && quantised == i8 ? nearest_integers(element) : element);

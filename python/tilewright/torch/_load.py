@@ -26,7 +26,9 @@ _DTYPES = {
     "bf16": torch.bfloat16,
     "f32": torch.float32,
     **{name: getattr(torch, f"float8_{name}") for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz")},
+    "e8m0": getattr(torch, "float8_e8m0fnu", None),  # From PyTorch 2.7 on.
 }
+_PAIRS = getattr(torch, "float4_e2m1fn_x2", None)
 
 _loaded: dict[str, SimpleNamespace] = {}
 _loading = threading.Lock()
@@ -85,7 +87,7 @@ class _Function:
         name = self._name
         known = {*self._options, *(extent for each in self._given for extent in each.extents)}
         for each in self._outputs:
-            if each.is_optional or each.has_rule:
+            if each.is_optional or each.has_rule or not _DTYPES.get(each.types[0] if each.types else "f32"):
                 raise InputError(
                     f"{name}: an op cannot allocate {each.name}. Call it through tilewright.load."
                 )
@@ -123,7 +125,9 @@ class _Function:
             if not isinstance(named[name], Tensor):
                 raise InputError(f"{self._name}: {name} must be a tensor")
             shape = named[name].shape
-            if may_be_column and len(shape) > 1:
+            if named[name].dtype is _PAIRS:
+                shape = (*shape[:-1], 2 * shape[-1])
+            if may_be_column and len(shape) != 1:
                 shape = (math.prod(shape),)
             elif name in self._merging and len(shape) not in (0, 2):
                 leading = shape[:-1] if leading is None else leading

@@ -12,7 +12,8 @@
 
 namespace tilewright {
 
-/// Memory that someone else owns, seen as an array. Strides count elements.
+/// Memory that someone else owns, seen as an array. Strides count elements. The rows of a packed type are
+/// contiguous, and are whole bytes.
 class TensorView {
  public:
   /// Row-major.
@@ -34,6 +35,8 @@ class TensorView {
   TensorView permute(const std::vector<int>& order) const;
   /// The elements `begin` to `end` (exclusive) of one axis.
   TensorView slice(int axis, std::int64_t begin, std::int64_t end) const;
+  /// The same bytes as another type. If the sizes differ so does the last extent, which must be contiguous.
+  TensorView bitcast(DType dtype) const;
 
  private:
   Device device_;
