@@ -24,6 +24,7 @@ const Operation& grouped_gemm_operation();
 const Operation& lora_grouped_gemm_operation();
 const Operation& decode_attention_operation();
 const Operation& fused_moe_operation();
+const Operation& dequant_moe_operation();
 const Operation& rope_concat_operation();
 const Operation& token_logprobs_operation();
 
@@ -39,7 +40,8 @@ std::span<const Operation> library_operations() {
                                  lora_grouped_gemm_operation(),  decode_attention_operation(),
                                  fused_moe_operation(),          rope_concat_operation(),
                                  token_logprobs_operation(),     fp8_scaled_matmul_operation(),
-                                 dequant_matmul_operation(),     tensor_quant_operation()};
+                                 dequant_matmul_operation(),     tensor_quant_operation(),
+                                 dequant_moe_operation()};
   return all;
 }
 

@@ -27,16 +27,18 @@ struct Block {
 
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& blocks,
              const Scalar<std::int32_t>& most_blocks, const View& tokens, const View& x, const View& x_scale,
-             const View& w, const View& w_scale, const View& out, const View& out_scale) {
+             const View& w, const View& w_scale, const View& w_groups, const View& w_zeros,
+             const View& w_bias, const View& out, const View& out_scale) {
+  const ExpertView stack{scaling, w, w_scale, w_groups, w_zeros, w_bias};
   const int width = (c.block_n + 1) / 2;
   const Tile count = blocks.load({0, 0, 0}, {});
   for (const auto& [index, n] : tiles_of({most_blocks, out.extent(1)}, {1, width}, grouped(c.group_m))) {
     const Block b(blocks, 0, index);
     continue_if(index >= count);
     const Tile rows = select(b.begin + arange(c.block_m) < b.end, tokens.load({b.begin}, {c.block_m}), -1);
-    const LeftRows left(scaling, {x, x_scale}, w.dtype(), rows, c.block_m);
-    const std::vector<Tile> sums = expert_products(c, scaling, left, {w, w_scale}, b.expert, n, 2, width);
-    const Tile hidden = activated(activation, sums[0]) * sums[1];
+    const LeftRows left(scaling, {x, x_scale}, stack.dtype(x.dtype()), rows, c.block_m);
+    const std::vector<Tile> sums = expert_products(c, scaling, left, stack, b.expert, n, 2, width);
+    const Tile hidden = activated(activation, sums[0], sums[1]);
     if (size_in_bytes(out.dtype()) > 1) {
       b.store(out, b.begin, n, hidden.to(out.dtype()));
     } else {
@@ -72,13 +74,15 @@ void requantise(const MoeScaling& scaling, const View& blocks, const View& hidde
 
 void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, const View& row_weights,
           const Scalar<float>& routed_scaling, const View& hidden, const View& hidden_scale, const View& w,
-          const View& w_scale, const View& out) {
+          const View& w_scale, const View& w_groups, const View& w_zeros, const View& w_bias,
+          const View& out) {
+  const ExpertView stack{scaling, w, w_scale, w_groups, w_zeros, w_bias};
   for (const auto& [index, n] :
        tiles_of({blocks.load({1, 0, 0}, {}), out.extent(1)}, {1, c.block_n}, grouped(c.group_m))) {
     const Block b(blocks, 1, index);
     for (const Index& m : range(b.begin, b.end, c.block_m)) {
-      const LeftRows left(scaling, {hidden, hidden_scale}, w.dtype(), m, c.block_m);
-      const Tile sum = expert_products(c, scaling, left, {w, w_scale}, b.expert, n, 1, c.block_n)[0];
+      const LeftRows left(scaling, {hidden, hidden_scale}, stack.dtype(hidden.dtype()), m, c.block_m);
+      const Tile sum = expert_products(c, scaling, left, stack, b.expert, n, 1, c.block_n)[0];
       const Tile weights = row_weights.load({m}, {c.block_m}).unsqueeze(1);
       // Weighted before it is rounded, since an expert's own result may not fit f16.
       b.store(out, m, n, weighted(sum, weights * routed_scaling).to(out.dtype()));
@@ -96,7 +100,7 @@ ViewArgument weights_of(const Scaled& weights, const SortedPairs& sorted) {
 }  // namespace
 
 Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
-                  MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const Scaled& w1,
+                  MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const ExpertStack& w1,
                   const Scaled& out) {
   static const auto multiply = kernel("moe_gate_up", gate_up);
   const std::int64_t pairs = sorted.tokens.shape()[0];
@@ -109,8 +113,9 @@ Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeSc
         std::min<std::int64_t>(blocks * ceil_div(out.values.shape()[1], (tiling.block_n + 1) / 2), 1 << 24)};
   return multiply.bind(options, tiling, scaling, activation, sorted.blocks, blocks, any_layout(sorted.tokens),
                        with_known_width(x.values), x.scales_or(sorted.counts), weights_of(w1, sorted),
-                       w1.scales_or(sorted.counts), with_known_width(out.values),
-                       out.scales_or(sorted.counts));
+                       w1.scales_or(sorted.counts), part_or(w1.group_scales, sorted.counts),
+                       part_or(w1.zeros, sorted.counts), part_or(w1.bias, sorted.counts),
+                       with_known_width(out.values), out.scales_or(sorted.counts));
 }
 
 Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, const TensorView& hidden,
@@ -123,14 +128,16 @@ Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, con
 }
 
 Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
-               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const Scaled& w2,
+               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const ExpertStack& w2,
                const TensorView& out) {
   static const auto multiply = kernel("moe_down", down);
   // The first product lets later launches start only once the sort has ended, so its table is constant.
   return multiply.bind(options, tiling, scaling, ViewArgument(sorted.blocks).with_constant_contents(),
                        any_layout(sorted.weights), routed_scaling, with_known_width(hidden.values),
                        hidden.scales_or(sorted.counts), weights_of(w2, sorted).with_constant_contents(),
-                       w2.scales_or(sorted.counts), with_known_width(out));
+                       w2.scales_or(sorted.counts), part_or(w2.group_scales, sorted.counts),
+                       part_or(w2.zeros, sorted.counts), part_or(w2.bias, sorted.counts),
+                       with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

@@ -9,7 +9,7 @@ namespace tilewright::kernels {
 /// Each row of `out` is the activation of its token's product with the gate, times that with the other half
 /// of `w1`. A tile takes `block_n` / 2 rows of each half. If `out` has scales, that must be the scale block.
 Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
-                  MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const Scaled& w1,
+                  MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const ExpertStack& w1,
                   const Scaled& out);
 
 /// Quantises `hidden`, where the first product could not.
@@ -24,7 +24,7 @@ inline int down_block_rows(const MatmulTiling& tiling, std::int64_t depth) {
 
 /// Each row of `out` is that of `hidden` times its expert's matrix in `w2`, transposed.
 Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
-               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const Scaled& w2,
+               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const ExpertStack& w2,
                const TensorView& out);
 
 }  // namespace tilewright::kernels

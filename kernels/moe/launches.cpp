@@ -62,14 +62,21 @@ std::int64_t moe_scratch_bytes(const MoeShape& shape, std::int64_t tokens) {
   return Scratch(TensorView::placeholder(i8, {0}), shape, tokens, bf16).bytes();
 }
 
-Calls bind_moe(const Operands& in, const Knobs& given) {
+Calls bind_moe(const Operands& in, const Knobs& given, const MoeShape& shape) {
   if (in.batch() == 0) return {};
   const auto knobs = as_struct<MoeKnobs>(given);
-  const MoeShape shape = moe_shape_of(in);
   const MoeScaling& scaling = shape.scaling;
   const TensorView &x = in["x"], &out = in["out"];
   const MoeRouting routing{in["experts"], in["weights"]};
-  const Scaled w1{in["w1"], in.find("w1_scale")}, w2{in["w2"], in.find("w2_scale")};
+  const auto if_packed = [&](Name name) { return scaling.packed ? in.find(name) : std::nullopt; };
+  const ExpertStack w1{{in["w1"], in.find("w1_scale")},
+                       if_packed("w1_group_scales"),
+                       if_packed("w1_zeros"),
+                       in.find("w1_bias")};
+  const ExpertStack w2{{in["w2"], in.find("w2_scale")},
+                       if_packed("w2_group_scales"),
+                       if_packed("w2_zeros"),
+                       in.find("w2_bias")};
   const Scratch room(in["scratch"], shape, in.batch(), x.dtype());
   const auto activation = static_cast<MoeActivation>(in.size("activation"));
   const float routed_scaling = in.number("routed_scaling");

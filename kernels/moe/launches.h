@@ -6,6 +6,6 @@
 namespace tilewright::kernels {
 
 std::int64_t moe_scratch_bytes(const MoeShape& shape, std::int64_t tokens);
-Calls bind_moe(const Operands& in, const Knobs& knobs);
+Calls bind_moe(const Operands& in, const Knobs& knobs, const MoeShape& shape);
 
 }  // namespace tilewright::kernels

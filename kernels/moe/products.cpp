@@ -23,6 +23,25 @@ ViewArgument Scaled::scales_or(const TensorView& stand_in) const {
   return (scales ? with_known_width(*scales) : ViewArgument(stand_in)).with_any_layout();
 }
 
+ViewArgument part_or(const std::optional<TensorView>& part, const TensorView& stand_in) {
+  if (!part) return TensorView(stand_in.device(), stand_in.data(), i8, {});
+  return ViewArgument(*part).with_constant_extents({1, part->rank() - 1});
+}
+
+Tile ExpertView::right(const Tile& expert, const Index& n, const Index& k, int rows, int step,
+                       DType of_rows) const {
+  if (!scaling.packed) return values.load({expert, n, k}, {rows, step}).t();
+  return PackedView{*scaling.packed, values, group_scales, zeros}
+      .load({expert}, n, k, rows, step, of_rows)
+      .t();
+}
+
+Tile ExpertView::finished(Tile products, const Tile& experts, const Index& n) const {
+  const Shape shape{experts.shape().size(), products.shape()[1]};
+  if (scaling.packed) products *= scales.load({experts, n}, shape);
+  return scaling.has_bias ? products + bias.load({experts, n}, shape) : products;
+}
+
 LeftRows::LeftRows(const MoeScaling& scaling, const ScaledView& matrix, DType dtype, const Tile& rows,
                    int count)
     : scaling_(scaling), matrix_(matrix), dtype_(dtype), rows_(rows), count_(count) {
@@ -37,6 +56,7 @@ LeftRows::LeftRows(const MoeScaling& scaling, const ScaledView& matrix, DType dt
 }
 
 int LeftRows::step(int block_k) const {
+  if (scaling_.packed) return whole_chunks(block_k);
   return scaling_.kind == block ? step_within_groups(block_k, scaling_.block_k, matrix_.values) : block_k;
 }
 
@@ -66,9 +86,9 @@ Tile LeftRows::load(const Index& k, std::int64_t columns) const {
 }
 
 std::vector<Tile> expert_products(const MatmulTiling& c, const MoeScaling& scaling, const LeftRows& left,
-                                  const ScaledView& weights, const Tile& expert, const Index& n, int parts,
+                                  const ExpertView& weights, const Tile& expert, const Index& n, int parts,
                                   int width) {
-  const auto& [w, w_scale] = weights;
+  const View &w = weights.values, &w_scale = weights.scales;
   const int part_rows = known_extent(w, 1) / parts;
   const int step = left.step(c.block_k);
   const DType type = scaling.kind == channel && w.dtype() == i8 ? i32 : f32;
@@ -78,7 +98,7 @@ std::vector<Tile> expert_products(const MatmulTiling& c, const MoeScaling& scali
     std::vector<Tile> right(parts), scales(parts);
     for (int i = 0; i < parts; ++i) {
       const Index first = n + i * part_rows;
-      right[i] = w.load({expert, first, k}, {width, step}).t();
+      right[i] = weights.right(expert, first, k, width, step, left.dtype());
       if (scaling.kind != block) continue;
       scales[i] = a.scales * column_scales(w_scale, {expert}, first, k / scaling.block_k, width,
                                            std::gcd(width, i * part_rows), scaling.block_n);
@@ -88,6 +108,7 @@ std::vector<Tile> expert_products(const MatmulTiling& c, const MoeScaling& scali
   }
   for (int i = 0; i < parts && scaling.kind == channel; ++i)
     sums[i] = sums[i].to(f32) * left.channel_scales() * w_scale.load({expert, n + i * part_rows}, {1, width});
+  for (int i = 0; i < parts; ++i) sums[i] = weights.finished(sums[i], expert, n + i * part_rows);
   return sums;
 }
 
@@ -95,10 +116,17 @@ Tile weighted(const Tile& products, const Tile& weights) {
   return select(weights == 0, 0, products * weights);
 }
 
-Tile activated(MoeActivation activation, const Tile& x) {
-  if (activation == MoeActivation::gelu) return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
-  const Tile root = rsqrt(1 + exp(-x));  // Squared, it costs a fraction of a division.
-  return x * root * root;
+Tile activated(MoeActivation activation, const Tile& gate, const Tile& up) {
+  if (activation == MoeActivation::gelu) return 0.5 * gate * (1 + erf(gate * (1 / std::numbers::sqrt2))) * up;
+  const bool clamps = activation == MoeActivation::clamped_swiglu;
+  // Unlike `minimum`, these leave a NaN as it is.
+  const Tile x = clamps ? select(gate > swiglu_limit, swiglu_limit, gate) : gate;
+  const Tile y =
+      clamps ? select(up > swiglu_limit, swiglu_limit, select(up < -swiglu_limit, -swiglu_limit, up)) + 1
+             : up;
+  const Tile root =
+      rsqrt(1 + exp(clamps ? x * -swiglu_slope : -x));  // Squared, it costs a fraction of a division.
+  return x * root * root * y;
 }
 
 }  // namespace tilewright::kernels

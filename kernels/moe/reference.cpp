@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "kernels/common/dot_product.h"
-#include "kernels/moe/shape.h"
+#include "kernels/moe/layer.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -36,10 +36,13 @@ Row quantised(const MoeShape& shape, Row row) {
   return row;
 }
 
-Row weight_row(const MoeShape& shape, const Operands& in, Name values, Name scales, std::int64_t expert,
-               std::int64_t row) {
-  Row weights = in.row(values, (expert * in[values].shape()[1]) + row);
-  const auto& [kind, block_n, block_k] = shape.scaling;
+Row weight_row(const MoeShape& shape, const Operands& in, bool is_up, std::int64_t expert, std::int64_t row) {
+  const PackedOperands& names = is_up ? packed_w1 : packed_w2;
+  const Name values = names.codes, scales = is_up ? Name("w1_scale") : Name("w2_scale");
+  Row weights = shape.scaling.packed ? names.row(in, expert, row)
+                                     : in.row(values, (expert * in[values].shape()[1]) + row);
+  const auto kind = shape.scaling.packed ? channel : shape.scaling.kind;
+  const int block_n = shape.scaling.block_n, block_k = shape.scaling.block_k;
   if (kind == none) return weights;
   const Row factors = kind == channel ? Row{in.at(scales, expert, row)}
                                       : in.row(scales, (expert * in[scales].shape()[1]) + (row / block_n));
@@ -51,19 +54,28 @@ Row weight_row(const MoeShape& shape, const Operands& in, Name values, Name scal
   return weights;
 }
 
+double bias(const Operands& in, Name name, std::int64_t expert, std::int64_t row) {
+  return in.find(name) ? in.at(name, expert, row) : 0;
+}
+
+double activation(MoeActivation kind, double gate, double up) {
+  if (kind == MoeActivation::silu) return gate / (1 + std::exp(-gate)) * up;
+  if (kind == MoeActivation::gelu) return gate * (1 + std::erf(gate / std::numbers::sqrt2)) / 2 * up;
+  gate = std::min<double>(gate, swiglu_limit);
+  return gate / (1 + std::exp(-swiglu_slope * gate)) *
+         (std::clamp<double>(up, -swiglu_limit, swiglu_limit) + 1);
+}
+
 Row hidden_row(const MoeShape& shape, const Operands& in, const Row& x, std::int64_t expert) {
   const auto product = [&](std::int64_t row) {
-    return dot_product(x, weight_row(shape, in, "w1", "w1_scale", expert, row), {}).value;
+    return dot_product(x, weight_row(shape, in, true, expert, row), {}).value +
+           bias(in, "w1_bias", expert, row);
   };
+  const auto kind = static_cast<MoeActivation>(in.size("activation"));
   Row hidden(shape.n);
-  for (std::int64_t i = 0; i < shape.n; ++i) {
-    const double gate = product(i);
-    const double share = static_cast<MoeActivation>(in.size("activation")) == MoeActivation::silu
-                             ? 1 / (1 + std::exp(-gate))
-                             : (1 + std::erf(gate / std::numbers::sqrt2)) / 2;
-    hidden[i] =
-        rounded(shape.scaling.kind == none ? shape.weights : f32, gate * share * product(shape.n + i));
-  }
+  for (std::int64_t i = 0; i < shape.n; ++i)
+    hidden[i] = rounded(shape.scaling.kind == none ? shape.weights : f32,
+                        activation(kind, product(i), product(shape.n + i)));
   return shape.scaling.kind == none ? hidden : quantised(shape, hidden);
 }
 
@@ -76,8 +88,7 @@ double expected_error(const MoeShape& shape, DType output, DeviceKind device) {
 
 }  // namespace
 
-Reference moe_reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
-  const MoeShape shape = moe_shape_of(in);
+Reference moe_reference(const Operands& in, const MoeShape& shape, const Sample& sample) {
   const double error = expected_error(shape, in.dtype("x"), sample.device);
   const double step = shape.scaling.kind == none                           ? 0x1p-7
                       : shape.weights == e5m2 || shape.weights == e5m2fnuz ? 0.25
@@ -92,8 +103,9 @@ Reference moe_reference(const Operands& in, std::string_view /*output*/, const S
       const double weight = in.at("weights", token, slot);
       const Row hidden = hidden_row(shape, in, x, expert);
       for (std::size_t i = 0; i < sums.size(); ++i) {
-        const Row down = weight_row(shape, in, "w2", "w2_scale", expert, sample.columns[i]);
-        const double product = weight * dot_product(hidden, down, {}).value;
+        const Row down = weight_row(shape, in, false, expert, sample.columns[i]);
+        const double product =
+            weight * (dot_product(hidden, down, {}).value + bias(in, "w2_bias", expert, sample.columns[i]));
         sums[i] += product;
         largest[i] = std::max(largest[i], std::abs(product) * 0x1p-7);
         for (std::int64_t k = 0; k < shape.n; ++k) {

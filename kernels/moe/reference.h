@@ -1,11 +1,9 @@
 #pragma once
 
-#include "tilewright/operation.h"
+#include "kernels/moe/shape.h"
 
 namespace tilewright::kernels {
 
-/// With the kernel's stated roundings: of the quantised activations, of the 16-bit rows between the products,
-/// and of each expert's result.
-Reference moe_reference(const Operands& in, std::string_view output, const Sample& sample);
+Reference moe_reference(const Operands& in, const MoeShape& shape, const Sample& sample);
 
 }  // namespace tilewright::kernels

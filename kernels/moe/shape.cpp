@@ -27,6 +27,7 @@ MoeShape moe_shape_of(const Sizes& sizes) {
   MoeScaling scaling{static_cast<MoeScaling::Kind>(sizes.size("scales"))};
   if (scaling.kind == MoeScaling::Kind::block)
     scaling = {scaling.kind, sizes.size("block_n"), sizes.size("block_k")};
+  scaling.has_bias = sizes.is_on("has_bias");
   return {sizes.size("E"), sizes.size("N"), sizes.size("H"), sizes.size("top_k"), sizes.dtype("w1"), scaling};
 }
 
@@ -46,6 +47,7 @@ Config spelled_out_for_moe(const Config& given) {
 }
 
 std::optional<Config> MoeShape::portable_entry(const Knobs& knobs) const {
+  if (scaling.packed) return as_config(knobs);  // No engine reads those files.
   const MatmulTiling& tiling = knobs.up.tiling;
   // SGLang takes one scale for a step, whatever its length. No engine has blocks of another size.
   const bool suits_scales = !is_upstream_extent(scaling.block_k) || tiling.block_k == scaling.block_k;

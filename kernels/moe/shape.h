@@ -64,7 +64,7 @@ struct MoeShape {
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
   /// A scale group, or else a cache line.
   int usual_step() const;
-  /// The most that a stage holds of one row.
+  /// The most that a stage holds of one row of weights.
   int step_bytes(const MatmulTiling& tiling) const;
   /// Of one of the products. The first is two dots, of half the width each.
   DotLoop loop(const MatmulTiling& tiling, int num_warps, bool is_up) const;

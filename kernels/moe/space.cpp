@@ -111,10 +111,18 @@ class SortedPlanner {
   }
 
   /// With each depth of ring that is worth trying. Nothing, if it does not fit.
-  void add(Tiles& tiles, const MatmulTiling& tiling, bool is_up) const {
+  void add(Tiles& tiles, MatmulTiling tiling, bool is_up) const {
     const int elements = tiling.block_m * tiling.block_n;
     const int sums = is_by_blocks_ && !(is_hopper_ && is_up) ? 2 * elements : elements;
-    const int warps = elements > 64 * 128 || (!is_hopper_ && sums > 64 * 128) ? 8 : 4;
+    int warps = elements > 64 * 128 || (!is_hopper_ && sums > 64 * 128) ? 8 : 4;
+    if (shape_.scaling.packed && device_.kind == DeviceKind::cuda) {
+      // Each warp converts 16 rows of each dot's weights, and holds a step of them beside its sums.
+      const int width = tiling.block_n / (is_up ? 2 : 1);
+      warps = std::min(width / 16, 8);
+      if (warps < 4 || elements > (is_hopper_ ? 128 : 64) * 32 * warps) return;
+      if (elements > 32 * 32 * warps) tiling.block_k = chunk_columns;
+      tiling.unroll = 1;
+    }
     const auto keep = [&](const MatmulKnobs& knobs) {
       if (knobs.num_stages >= 2 && std::ranges::count(tiles, knobs) == 0) tiles.push_back(knobs);
     };
@@ -166,11 +174,13 @@ std::vector<MoeKnobs> near(const auto& planner, const MoeKnobs& leader) {
 }  // namespace
 
 int MoeShape::usual_step() const {
+  if (scaling.packed) return 2 * chunk_columns;
   return scaling.block_k >= 16 && scaling.block_k <= 256 ? scaling.block_k
                                                          : line_bytes / size_in_bytes(weights);
 }
 
 int MoeShape::step_bytes(const MatmulTiling& tiling) const {
+  if (scaling.packed) return scaling.packed->code_bytes(whole_chunks(tiling.block_k));
   const bool is_cut = scaling.block_k != 0 && std::min(n, hidden) > scaling.block_k;
   return (is_cut ? std::min(tiling.block_k, std::max(scaling.block_k, 32)) : tiling.block_k) *
          size_in_bytes(weights);
@@ -178,15 +188,23 @@ int MoeShape::step_bytes(const MatmulTiling& tiling) const {
 
 DotLoop MoeShape::loop(const MatmulTiling& tiling, int num_warps, bool is_up) const {
   const int dots = is_up ? 2 : 1, elements = tiling.block_m * tiling.block_n;
-  return {.rows = tiling.block_m,
-          .columns = tiling.block_n / dots,
-          .step_bytes = step_bytes(tiling),
-          .num_warps = num_warps,
-          .dots = dots,
-          .split = tiling.split_k,
-          .stage_bytes = (4 * std::max(tiling.block_m, 16)) + 128,  // The gathered scales.
-          .held_bytes = 1536,
-          .output_bytes = is_up ? elements / 2 : 2 * elements};
+  DotLoop loop{.rows = tiling.block_m,
+               .columns = tiling.block_n / dots,
+               .step_bytes = step_bytes(tiling),
+               .num_warps = num_warps,
+               .dots = dots,
+               .split = tiling.split_k,
+               .stage_bytes = (4 * std::max(tiling.block_m, 16)) + 128,  // The gathered scales.
+               .held_bytes = 1536,
+               .output_bytes = is_up ? elements / 2 : 2 * elements};
+  if (!scaling.packed) return loop;
+  const int step = whole_chunks(tiling.block_k);
+  loop.column_bytes = std::exchange(loop.step_bytes, 2 * step);
+  loop.stage_bytes = tiling.block_n * scaling.packed->group_bytes(step);
+  // Weights that do not share out among the warps pass through shared memory once they are converted.
+  loop.held_bytes += (16 + (loop.columns % (16 * num_warps) == 0 ? 0 : 2 * step)) * tiling.block_n;
+  loop.output_bytes = is_up ? elements : 2 * elements;
+  return loop;
 }
 
 MoeKnobs MoeShape::model_choice(const DeviceProperties& device, std::int64_t m) const {

@@ -19,16 +19,18 @@ Tile among(const Tile& ids, const View& stack) {
 }
 
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& experts,
-             const View& x, const View& w, const View& w_scale, const View& out) {
+             const View& x, const View& w, const View& w_scale, const View& w_groups, const View& w_zeros,
+             const View& w_bias, const View& out) {
+  const ExpertView stack{scaling, w, w_scale, w_groups, w_zeros, w_bias};
   const int width = (c.block_n + 1) / 2;
   const int slots = known_extent(experts, 1);
   for (const auto& [pair, n] : tiles_of(out, {1, width})) {
     const Index token = pair / slots;
     const Tile expert = among(experts.load({token, pair % slots}, {}), w);
     const auto multiply = [&] {
-      const LeftRows left(scaling, {x, x}, w.dtype(), token, 1);
-      const std::vector<Tile> sums = expert_products(c, scaling, left, {w, w_scale}, expert, n, 2, width);
-      out.store({pair, n}, (activated(activation, sums[0]) * sums[1]).to(out.dtype()));
+      const LeftRows left(scaling, {x, x}, stack.dtype(x.dtype()), token, 1);
+      const std::vector<Tile> sums = expert_products(c, scaling, left, stack, expert, n, 2, width);
+      out.store({pair, n}, activated(activation, sums[0], sums[1]).to(out.dtype()));
     };
     when(expert >= 0, multiply, [&] { out.store({pair, n}, zeros({1, width}, out.dtype())); });
   }
@@ -53,10 +55,10 @@ Tile block_scales(const MoeScaling& scaling, const View& scales, const Tile& exp
 /// others cost nothing, since the tensor cores take 8 rows or more, and so all are quantised at once.
 /// Likewise, the scale groups within `block_k` are rows of their own.
 Tile token_products(const MatmulTiling& c, const MoeScaling& scaling, const View& experts, const Index& token,
-                    const Tile& ids, const View& hidden, const ScaledView& weights, const Index& n) {
-  const auto& [w, w_scale] = weights;
+                    const Tile& ids, const View& hidden, const ExpertView& weights, const Index& n) {
+  const View &w = weights.values, &w_scale = weights.scales;
   const int slots = static_cast<int>(ids.shape()[0]);
-  const LeftRows left(scaling, {hidden, hidden}, w.dtype(), token * slots, slots);
+  const LeftRows left(scaling, {hidden, hidden}, weights.dtype(hidden.dtype()), token * slots, slots);
   const int most_groups = std::max(most_rows / slots, 1);
   const int groups = scaling.kind == block ? std::clamp(c.block_k / scaling.block_k, 1, most_groups) : 1;
   const int rows = slots * groups;
@@ -67,7 +69,7 @@ Tile token_products(const MatmulTiling& c, const MoeScaling& scaling, const View
     Tile part = zeros(sums.shape(), f32);
     for (const Index& row : range(0, rows, 1).unroll(c.unroll)) {
       const Tile expert = among(experts.load({token, row / groups}, {}), w);
-      const Tile right = w.load({expert, n, k + row % groups * step}, {c.block_n, step}).t();
+      const Tile right = weights.right(expert, n, k + row % groups * step, c.block_n, step, left.dtype());
       part += dot(a.values, right) * (arange(rows).unsqueeze(1) == row).to(f32);
     }
     if (scaling.kind == block)
@@ -75,19 +77,21 @@ Tile token_products(const MatmulTiling& c, const MoeScaling& scaling, const View
     sums += part;
   }
   const Tile products = sum(sums.reshape({slots, groups, c.block_n}), 1);
-  return scaling.kind == channel
-             ? products * left.channel_scales() * w_scale.load({ids, n}, {slots, c.block_n})
-             : products;
+  return weights.finished(scaling.kind == channel
+                              ? products * left.channel_scales() * w_scale.load({ids, n}, {slots, c.block_n})
+                              : products,
+                          ids, n);
 }
 
 void down(const MatmulTiling& c, const MoeScaling& scaling, const View& experts, const View& shares,
           const Scalar<float>& routed_scaling, const View& hidden, const View& w, const View& w_scale,
-          const View& out) {
+          const View& w_groups, const View& w_zeros, const View& w_bias, const View& out) {
+  const ExpertView stack{scaling, w, w_scale, w_groups, w_zeros, w_bias};
   const int slots = known_extent(experts, 1);
   // Tiles that run together have the same columns, so an expert that two tokens share is found in the cache.
   for (const auto& [n, token] : tiles_of({out.extent(1), out.extent(0)}, {c.block_n, 1})) {
     const Tile ids = among(experts.load({token, 0}, {slots}), w);
-    const Tile products = token_products(c, scaling, experts, token, ids, hidden, {w, w_scale}, n);
+    const Tile products = token_products(c, scaling, experts, token, ids, hidden, stack, n);
     const Tile weights = select(ids >= 0, shares.load({token, 0}, {slots}), 0).unsqueeze(1);
     const Tile total = sum(weighted(products, weights), 0);
     out.store({token, n}, (total * routed_scaling).to(out.dtype()));
@@ -102,23 +106,27 @@ ViewArgument streamed(const TensorView& stack) {
 
 Call bind_unsorted_gate_up(const MatmulTiling& tiling, const LaunchOptions& options,
                            const MoeScaling& scaling, MoeActivation activation, const TensorView& experts,
-                           const TensorView& x, const Scaled& w1, const TensorView& hidden) {
+                           const TensorView& x, const ExpertStack& w1, const TensorView& hidden) {
   static const auto multiply = kernel("moe_unsorted_gate_up", gate_up);
   return multiply.bind(options, tiling, scaling, activation, with_known_width(experts).with_any_layout(),
                        with_known_width(x), streamed(w1.values), w1.scales_or(experts),
-                       with_known_width(hidden));
+                       part_or(w1.group_scales, experts), part_or(w1.zeros, experts),
+                       part_or(w1.bias, experts), with_known_width(hidden));
 }
 
 Call bind_unsorted_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
                         const MoeRouting& routing, float routed_scaling, const TensorView& hidden,
-                        const Scaled& w2, const TensorView& out) {
+                        const ExpertStack& w2, const TensorView& out) {
   static const auto multiply = kernel("moe_unsorted_down", down);
   // The launch before this one starts it only once all earlier ones have ended, so these cannot be changing.
   return multiply.bind(options, tiling, scaling,
                        with_known_width(routing.experts).with_any_layout().with_constant_contents(),
                        with_known_width(routing.weights).with_any_layout().with_constant_contents(),
                        routed_scaling, with_known_width(hidden), streamed(w2.values).with_constant_contents(),
-                       w2.scales_or(routing.experts).with_constant_contents(), with_known_width(out));
+                       w2.scales_or(routing.experts).with_constant_contents(),
+                       part_or(w2.group_scales, routing.experts).with_constant_contents(),
+                       part_or(w2.zeros, routing.experts).with_constant_contents(),
+                       part_or(w2.bias, routing.experts).with_constant_contents(), with_known_width(out));
 }
 
 }  // namespace tilewright::kernels

@@ -12,11 +12,11 @@ namespace tilewright::kernels {
 /// `tiling.block_m` is 1.
 Call bind_unsorted_gate_up(const MatmulTiling& tiling, const LaunchOptions& options,
                            const MoeScaling& scaling, MoeActivation activation, const TensorView& experts,
-                           const TensorView& x, const Scaled& w1, const TensorView& hidden);
+                           const TensorView& x, const ExpertStack& w1, const TensorView& hidden);
 
 /// The second product and the weighted sum. A tile has all of a token's pairs, whatever `tiling.block_m` is.
 Call bind_unsorted_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
                         const MoeRouting& routing, float routed_scaling, const TensorView& hidden,
-                        const Scaled& w2, const TensorView& out);
+                        const ExpertStack& w2, const TensorView& out);
 
 }  // namespace tilewright::kernels

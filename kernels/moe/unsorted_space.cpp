@@ -46,7 +46,8 @@ std::vector<MatmulKnobs> UnsortedPlanner::down_tiles() const {
     const std::int64_t most =
         shape_.n > std::int64_t{2} * depth ? std::min<std::int64_t>(ceil_div(shape_.n, depth), 4) : 1;
     const int split = split_for(m_ * ceil_div(shape_.hidden, width), 2, most);
-    add(tiles, {1, width, depth, 1, 4, std::max(split - fewer_parts, 1)}, kilobytes, false);
+    add(tiles, {1, width, depth, 1, shape_.scaling.packed ? 1 : 4, std::max(split - fewer_parts, 1)},
+        kilobytes, false);
   };
   // Where each multiprocessor gets one whole tile, it fetches as much of it as it can before it may begin.
   if (shape_.n <= std::int64_t{4} * shape_.usual_step() &&
@@ -55,7 +56,7 @@ std::vector<MatmulKnobs> UnsortedPlanner::down_tiles() const {
   for (const int kilobytes : {96, 112, 64}) add_with(64, 2, kilobytes, 0);
   add_with(64, 2, 96, 1);
   for (const int width : {128, 32}) add_with(width, 2, 96, 0);
-  if (size_in_bytes(shape_.weights) > 1) {
+  if (size_in_bytes(shape_.weights) > 1 && !shape_.scaling.packed) {
     for (const int kilobytes : {96, 128}) add_with(64, 4, kilobytes, 0);
   }
   return tiles;
@@ -77,11 +78,13 @@ int UnsortedPlanner::split_for(std::int64_t tiles, int blocks_a_processor, std::
 void UnsortedPlanner::add(std::vector<MatmulKnobs>& tiles, const MatmulTiling& tiling, int ring_kilobytes,
                           bool is_up) const {
   const int stage = std::max(tiling.block_n, 64) * shape_.step_bytes(tiling);
-  const int fitting = shape_.loop(tiling, 4, is_up).stages_that_fit(device_);
+  const int warps = shape_.scaling.packed && tiling.block_n >= (is_up ? 256 : 128) ? 8 : 4;
+  const int fitting = shape_.loop(tiling, warps, is_up).stages_that_fit(device_);
   const bool lie_in_registers = device_.kind == DeviceKind::hip;
   if (fitting < (lie_in_registers ? 1 : 2)) return;
   const MatmulKnobs knobs{
-      tiling, 4, lie_in_registers ? 2 : std::clamp(ring_kilobytes * 1024 / stage, 2, std::min(fitting, 16))};
+      tiling, warps,
+      lie_in_registers ? 2 : std::clamp(ring_kilobytes * 1024 / stage, 2, std::min(fitting, 16))};
   if (std::ranges::count(tiles, knobs) == 0) tiles.push_back(knobs);
 }
 

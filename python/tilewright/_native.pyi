@@ -39,6 +39,11 @@ def grouped_gemm(
 def pack_weights(method: str, tensors: Mapping[str, Array], dtype: str, group_size: int, /) -> dict[str, Any]:
     """For `tilewright.torch.pack_weights`. Its arrays are DLPack capsules of the host's memory."""
 
+def pack_experts(
+    method: str, w1: Mapping[str, Array], w2: Mapping[str, Array], dtype: str, group_size: int, /
+) -> dict[str, Any]:
+    """Likewise."""
+
 def fused_moe_scratch_bytes(
     w1: Array,
     w2: Array,

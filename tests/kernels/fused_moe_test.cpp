@@ -21,11 +21,12 @@ Config unsorted() {
 
 TEST_CASE("MoE is right with each kind of scales, and widths that end within a block",
           "[fused_moe][memcheck]") {
-  Flags flags =
-      GENERATE(Flags{{"scales", "none"}, {"dtype", "f16"}, {"activation", "gelu"}},
-               Flags{{"scales", "block"}, {"weight-dtype", fp8()}, {"routing", "both"}},
-               Flags{{"scales", "block"}, {"weight-dtype", "i8"}, {"block-n", "32"}, {"block-k", "64"}},
-               Flags{{"scales", "channel"}, {"weight-dtype", "i8"}});
+  Flags flags = GENERATE(
+      Flags{{"scales", "none"}, {"dtype", "f16"}, {"activation", "gelu"}},
+      Flags{{"scales", "channel"}, {"weight-dtype", "i8"}, {"activation", "clamped_swiglu"}, {"bias", "1"}},
+      Flags{{"scales", "block"}, {"weight-dtype", fp8()}, {"routing", "both"}},
+      Flags{{"scales", "block"}, {"weight-dtype", "i8"}, {"block-n", "32"}, {"block-k", "64"}},
+      Flags{{"scales", "channel"}, {"weight-dtype", "i8"}});
   flags.insert({{"E", "4"}, {"top-k", "2"}, {"N", "192"}, {"H", "320"}});
   CAPTURE(flags);
   CHECK_THAT((KernelCase{"fused_moe", 7, flags}.fault()), Catch::Equals(""));

@@ -17,7 +17,7 @@ void weight_only_matmul(const MatmulTiling& c, const WeightCoding& coding, bool 
     const Tile offsets = has_bias ? bias.load({n}, {c.block_n}) : Tile();
     Tile acc = tilewright::zeros({c.block_m, c.block_n}, f32);
     for (const Index& k : steps_of(c, x.extent(1), step))
-      acc += dot(x.load({m, k}, {c.block_m, step}), weights.load(n, k, c.block_n, step, x.dtype()).t());
+      acc += dot(x.load({m, k}, {c.block_m, step}), weights.load({}, n, k, c.block_n, step, x.dtype()).t());
     out.store({m, n}, (has_bias ? fma(acc, scales, offsets) : acc * scales).to(out.dtype()));
   });
 }
@@ -29,11 +29,6 @@ void reorder_columns(const View& x, const View& order, const View& out) {
 }
 
 }  // namespace
-
-WeightCoding coding_of(const Sizes& sizes) {
-  return {static_cast<WeightFormat>(sizes.size("format")), sizes.size("group_size"),
-          sizes.is_on("has_zeros")};
-}
 
 std::int64_t reordered_bytes(std::int64_t rows, std::int64_t columns) {
   return 2 * rows * round_up(columns, 8);

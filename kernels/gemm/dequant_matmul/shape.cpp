@@ -86,14 +86,9 @@ std::vector<MatmulKnobs> plain_configs(const DequantShape& shape, const DevicePr
 
 }  // namespace
 
-int whole_chunks(int block_k) {
-  return static_cast<int>(std::bit_floor<unsigned>(std::max(block_k, chunk_columns)));
-}
-
 int DequantShape::stages_that_fit(const DeviceProperties& device, const Knobs& knobs, int resident) const {
   const MatmulTiling& tiling = knobs.tiling;
-  const int step = whole_chunks(tiling.block_k),
-            groups = coding.group_size > 0 ? std::max(step / coding.group_size, 1) : 0;
+  const int step = whole_chunks(tiling.block_k);
   // Where the weights cannot stay in registers, one step of them passes through shared memory.
   const bool stay = device.kind == DeviceKind::cuda && tiling.block_n % (16 * knobs.num_warps) == 0;
   return DotLoop{.rows = tiling.block_m,
@@ -101,10 +96,10 @@ int DequantShape::stages_that_fit(const DeviceProperties& device, const Knobs& k
                  .step_bytes = 2 * step,
                  .num_warps = knobs.num_warps,
                  .split = tiling.split_k,
-                 .stage_bytes = tiling.block_n * 3 * groups,
+                 .stage_bytes = tiling.block_n * coding.group_bytes(step),
                  .held_bytes = (16 * tiling.block_n) + (stay ? 0 : 2 * step * tiling.block_n),
                  .output_bytes = multiplies_in_warp_groups(device) ? 2 * tiling.block_m * tiling.block_n : 0,
-                 .column_bytes = step * traits_of(coding.format).bits() / 8}
+                 .column_bytes = coding.code_bytes(step)}
       .stages_that_fit(device, resident);
 }
 

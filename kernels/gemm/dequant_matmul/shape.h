@@ -6,9 +6,6 @@
 
 namespace tilewright::kernels {
 
-/// The step along K that a BLOCK_SIZE_K gives.
-int whole_chunks(int block_k);
-
 struct DequantShape {
   using Knobs = MatmulKnobs;
 

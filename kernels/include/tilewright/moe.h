@@ -23,6 +23,8 @@ struct MoeWeights {
   std::optional<TensorView> w2_scale = {};
   int block_n = 128;
   int block_k = 128;
+  std::optional<TensorView> w1_bias = {};  ///< [E, 2 N], of the activations' type. Give both or neither.
+  std::optional<TensorView> w2_bias = {};  ///< [E, H]
 };
 
 struct MoeRouting {
@@ -30,7 +32,8 @@ struct MoeRouting {
   TensorView weights;  ///< f32 [T, k]
 };
 
-enum class MoeActivation : std::uint8_t { silu, gelu };
+/// The last is gpt-oss's.
+enum class MoeActivation : std::uint8_t { silu, gelu, clamped_swiglu };
 
 struct FusedMoeOptions {
   MoeActivation activation = MoeActivation::silu;

@@ -6,9 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tilewright/config.h"
-#include "tilewright/device.h"
-#include "tilewright/tensor.h"
+#include "tilewright/moe.h"
 
 namespace tilewright {
 
@@ -33,10 +31,12 @@ struct PackOptions {
   int group_size = 0;  ///< Needed only if the shapes leave it in doubt, which an error then says.
 };
 
+/// They lie on the host, under the last part of their names in the checkpoint, such as "qweight".
+using CheckpointTensors = std::map<std::string, TensorView>;
+
 /// Packs one layer for the stream's device. `method` is the checkpoint's `quant_method`, or "gptq_v2".
-/// `tensors` lie on the host, under the last part of their names in the checkpoint, such as "qweight".
-PackedWeights pack_weights(const Stream& stream, std::string_view method,
-                           const std::map<std::string, TensorView>& tensors, const PackOptions& options = {});
+PackedWeights pack_weights(const Stream& stream, std::string_view method, const CheckpointTensors& tensors,
+                           const PackOptions& options = {});
 
 struct DequantMatmulOptions {
   std::optional<TensorView> scratch = {};  ///< Needed only if the weights have an `order`.
@@ -47,5 +47,20 @@ struct DequantMatmulOptions {
 void dequant_matmul(const Stream& stream, const TensorView& x, const PackedWeights& weights,
                     const TensorView& out, const DequantMatmulOptions& options = {});
 std::int64_t dequant_matmul_scratch_bytes(const PackedWeights& weights, std::int64_t rows);
+
+struct PackedExperts {
+  PackedWeights w1, w2;
+};
+
+/// The same for tensors that are stacked, with an axis of experts in front. `w1` has the gate's rows and then
+/// the others, but in gpt-oss's method, "mxfp4", where they alternate.
+PackedExperts pack_experts(const Stream& stream, std::string_view method, const CheckpointTensors& w1,
+                           const CheckpointTensors& w2, const PackOptions& options = {});
+
+/// `fused_moe` with such weights.
+void dequant_moe(const Stream& stream, const TensorView& x, const PackedExperts& weights,
+                 const MoeRouting& routing, const TensorView& out, const TensorView& scratch,
+                 const FusedMoeOptions& options = {});
+std::int64_t dequant_moe_scratch_bytes(const PackedExperts& weights, std::int64_t tokens, int top_k);
 
 }  // namespace tilewright

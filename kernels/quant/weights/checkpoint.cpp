@@ -23,7 +23,7 @@ std::int64_t power_of_two_cutting(std::int64_t extent, std::int64_t parts) {
 
 class Reader {
  public:
-  Reader(std::string_view method, const std::map<std::string, TensorView>& tensors, int group_size)
+  Reader(std::string_view method, const CheckpointTensors& tensors, int group_size)
       : tensors_(method, tensors), group_size_(group_size) {}
 
   /// The first version stores one less than each zero point, by a subtraction that borrows across the word.
@@ -257,8 +257,7 @@ class Reader {
 
 }  // namespace
 
-CheckpointLayer read_checkpoint(std::string_view method, const std::map<std::string, TensorView>& tensors,
-                                int group_size) {
+CheckpointLayer read_checkpoint(std::string_view method, const CheckpointTensors& tensors, int group_size) {
   Reader reader(method, tensors, std::max(group_size, 0));  // Checkpoints say -1 for whole channels.
   if (method == "gptq" || method == "gptq_v2") {
     reader.read_gptq(method == "gptq");

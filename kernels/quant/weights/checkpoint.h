@@ -35,7 +35,11 @@ struct CheckpointLayer {
 };
 
 /// `group_size` is 0 unless the caller knows it.
-CheckpointLayer read_checkpoint(std::string_view method, const std::map<std::string, TensorView>& tensors,
-                                int group_size);
+CheckpointLayer read_checkpoint(std::string_view method, const CheckpointTensors& tensors, int group_size);
+/// One for each element of the tensors' first axis.
+std::vector<CheckpointLayer> read_experts(std::string_view stack, std::string_view method,
+                                          const CheckpointTensors& tensors, int group_size);
+/// Puts the even rows before the odd ones.
+void part_alternate_rows(CheckpointLayer& layer);
 
 }  // namespace tilewright::kernels

@@ -1,6 +1,8 @@
 // For use in a kernel: a tile of packed weights, as 16-bit floats.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/quant/weights/layout.h"
 #include "tilewright/tilewright.h"
 
@@ -11,8 +13,15 @@ struct WeightCoding {
   int group_size = 0;  ///< A power of two, or 0 if there are no scales along K.
   bool has_zeros = false;
 
+  /// What a step of so many columns loads for one row: its codes, and its groups' scales and zeros.
+  int code_bytes(int columns) const { return columns * traits_of(format).bits() / 8; }
+  int group_bytes(int columns) const { return group_size > 0 ? 3 * std::max(columns / group_size, 1) : 0; }
+
   bool operator==(const WeightCoding&) const = default;
 };
+
+/// The step along K that a BLOCK_SIZE_K gives.
+int whole_chunks(int block_k);
 
 struct PackedView {
   WeightCoding coding;
@@ -20,9 +29,10 @@ struct PackedView {
   const View& group_scales;
   const View& zeros;
 
-  /// Rows from `n` and columns from `k`, without their channels' scales. `columns` is a power of two of whole
-  /// chunks, and `k` a multiple of it.
-  Tile load(const Index& n, const Index& k, int rows, int columns, DType dtype) const;
+  /// Rows from `n` and columns from `k`, without their channels' scales. `matrix` chooses among a stack.
+  /// `columns` is as `whole_chunks` gives it, and `k` a multiple of that.
+  Tile load(const std::vector<Operand>& matrix, const Index& n, const Index& k, int rows, int columns,
+            DType dtype) const;
 };
 
 }  // namespace tilewright::kernels

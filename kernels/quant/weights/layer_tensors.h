@@ -17,7 +17,7 @@ template <typename... Arguments>
 
 class LayerTensors {
  public:
-  LayerTensors(std::string_view method, const std::map<std::string, TensorView>& tensors)
+  LayerTensors(std::string_view method, const CheckpointTensors& tensors)
       : method_(method), tensors_(tensors) {}
 
   /// An empty one counts as absent.
@@ -32,7 +32,7 @@ class LayerTensors {
 
  private:
   std::string_view method_;
-  const std::map<std::string, TensorView>& tensors_;
+  const CheckpointTensors& tensors_;
   std::set<std::string> taken_;
 };
 

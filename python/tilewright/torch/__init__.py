@@ -19,7 +19,7 @@ from tilewright.torch._matmul import (
     router_gemm,
 )
 from tilewright.torch._moe import fused_moe
-from tilewright.torch._packing import pack_weights
+from tilewright.torch._packing import pack_experts, pack_weights
 from tilewright.torch._quant import fp8_format, group_quant, token_quant
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "lora_expand",
     "lora_shrink",
     "matmul",
+    "pack_experts",
     "pack_weights",
     "rope_concat",
     "router_gemm",

@@ -24,6 +24,8 @@ def fused_moe(
     block_k: int = 128,
     activation: str = "silu",
     routed_scaling: float = 1.0,
+    w1_bias: Tensor | None = None,
+    w2_bias: Tensor | None = None,
     config: Config = None,
 ) -> Tensor:
     """x[T, H] through the gated MLPs that experts[T, k] names, summed with weights[T, k]."""
@@ -46,6 +48,8 @@ def fused_moe(
         scratch,
         activation=activation,
         routed_scaling=routed_scaling,
+        w1_bias=w1_bias,
+        w2_bias=w2_bias,
         config=config,
         **scales,
     )
