@@ -160,6 +160,10 @@ Value Code::apply(Operation* op, ValueRange operands, Type result) {
     return bitcast(operands[0], getElementTypeOrSelf(result));
   if (isa<arith::DivSIOp, arith::RemSIOp>(op))
     return divide_safely(*this, operands[0], operands[1], isa<arith::RemSIOp>(op));
+  if (isa<arith::DivUIOp, arith::RemUIOp>(op)) {
+    const Value divisor = binary<arith::MaxUIOp>(operands[1], 1);  // As above. Padding may be zero too.
+    return isa<arith::DivUIOp>(op) ? udiv(operands[0], divisor) : urem(operands[0], divisor);
+  }
   if (isa<tile::WidenE2m1Op>(op)) return widen_e2m1(*this, operands[0]);
   if (isa<tile::AdvanceOp>(op)) return offset(operands[0], getI8Type(), operands[1]);
   if (auto number = dyn_cast<arith::ConstantOp>(op)) return constant(*this, result, number.getValue());

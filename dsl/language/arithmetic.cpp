@@ -52,7 +52,12 @@ DType holding_type(Operands operands) {
 /// The type of what is computed from the operands. A C++ number of 64 bits counts as such, however small.
 DType common_type(Operands operands) {
   const DType dtype = holding_type(operands);
-  return !is_floating(dtype) && dtype != u64 && std::ranges::any_of(operands, Tracer::is_long) ? i64 : dtype;
+  if (is_floating(dtype) || dtype == u64 || std::ranges::none_of(operands, Tracer::is_long)) return dtype;
+  const auto has_no_sign = [](const Operand& operand) {
+    return Tracer::is_unsigned_number(operand) || is_unsigned(Tracer::current().dtype_of(operand));
+  };
+  const bool has_tile = !std::ranges::all_of(operands, Tracer::is_unsigned_number);
+  return has_tile && std::ranges::all_of(operands, has_no_sign) ? u64 : i64;
 }
 
 }  // namespace
@@ -158,9 +163,17 @@ Tile bitwise(std::string_view user, const char* name, Operands operands) {
 }
 
 Tile shift(std::string_view user, const char* name, const Operand& left, const Operand& count) {
-  const Operand places = Tracer::without_length(count);
-  const DType own = common_type({left});
-  const DType dtype = is_unsigned(own) ? own : arithmetic_type(common_type({left, places}));
+  Tracer& tracer = Tracer::current();
+  // The count may widen the result, but has no say in its sign.
+  const DType counted_in = tracer.dtype_of(count), own = common_type({left});
+  const Operand places =
+      is_unsigned(counted_in)
+          ? Operand(tracer.tile(value_as(count, signed_type(std::min(size_in_bytes(counted_in), 4)))),
+                    count.where())
+          : Tracer::without_length(count);
+  const DType dtype =
+      is_unsigned(own) ? unsigned_type(std::max(size_in_bytes(own), size_in_bytes(tracer.dtype_of(places))))
+                       : arithmetic_type(common_type({left, places}));
   const int width = 8 * size_in_bytes(dtype);
   if (const std::optional<std::int64_t> known = Tracer::known_integer(count);
       known && (*known < 0 || *known >= width)) {
@@ -169,7 +182,6 @@ Tile shift(std::string_view user, const char* name, const Operand& left, const O
   }
   const Tile bounded = arithmetic({user, nullptr, "arith.andi"}, {places, width - 1});
   Tile result = arithmetic({user, nullptr, name}, {left, bounded.to(dtype)});
-  Tracer& tracer = Tracer::current();
   tracer.note_promotion(tracer.use(result, left.where()), {left, places},
                         user == "<<" ? Promotion::by_products : Promotion::by_sums);
   return result;
@@ -178,11 +190,7 @@ Tile shift(std::string_view user, const char* name, const Operand& left, const O
 Tile divide(const Spelling& spelling, const Operand& left, const Operand& right) {
   if (Tracer::known_integer(right) == 0 && !is_floating(common_type({left, right})))
     fail(right.where(), "{}: an integer is divided by 0", spelling.user);
-  const DType dtype = common_type({left, right});
-  if (!is_unsigned(dtype)) return arithmetic(spelling, {left, right});
-  // The compiler guards only a signed division against a divisor of 0.
-  return arithmetic(
-      spelling, {left, maximum(Operand(Tracer::current().tile(value_as(right, dtype)), right.where()), 1)});
+  return arithmetic(spelling, {left, right});
 }
 
 /// As in C++, the variable keeps its type, so a 64-bit number that fits it does not widen it.

@@ -59,7 +59,7 @@ Tile join_bits(const Tile& x, DType dtype, Where where) {
   const DType piece = bits == 4 ? u4 : unsigned_type(bits / 8), word = unsigned_type(size_in_bytes(dtype));
   const Tile pieces = x.bitcast(piece, where).to(word, where).reshape({-1, parts}, where);
   const auto either = [](const Tile& a, const Tile& b) { return a | b; };
-  return reduce(pieces << (arange(parts, where) * bits), 1, either, KeepAxis::no, where)
+  return reduce(pieces << (arange(parts, where) * bits).to(i8, where), 1, either, KeepAxis::no, where)
       .reshape(shape, where)
       .bitcast(dtype, where);
 }

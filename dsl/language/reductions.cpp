@@ -90,7 +90,9 @@ Tile position_of_extreme(std::string_view name, Tile (*choose)(const Operand&, c
   const Tile best = extreme(name, choose, values, axis, keep_axis, where);
   // A line of nothing but NaN has no element that equals its best, and gives 0.
   constexpr int none = 1 << 30;
-  return extreme(name, minimum, select(values == best, positions, none), axis, keep, where) & (none - 1);
+  // A large view has i32 arithmetic done again in i64 for a comparison, where it would no longer wrap.
+  const Tile is_best = values.dtype() == i32 ? (values ^ best) == 0 : values == best;
+  return extreme(name, minimum, select(is_best, positions, none), axis, keep, where) & (none - 1);
 }
 
 Tiles each(const Tiles& tiles, const std::function<Tile(const Tile&)>& change) {

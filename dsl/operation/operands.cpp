@@ -162,6 +162,8 @@ void OperationPlan::require_agreement(std::span<const OperandArgument> views, co
   for (std::size_t i = 0; i < views.size(); ++i) {
     const std::optional<TensorView>& view = checked.views_[i];
     const OperandDescription& described = *operands[i].described;
+    if (!view && described.role == Role::scratch && described.bytes(checked) > 0)
+      fail(fmt::format("this call needs a {0}, of {1}_{0}_bytes", described.name, description.name));
     if (!view) continue;
     if (described.role == Role::scratch) {
       require_scratch(*this, described.name, *view, described.bytes(checked));

@@ -90,6 +90,7 @@ class Tracer {
   DType dtype_of(const Operand& operand) const;
   /// Whether it is a C++ integer of 64 bits.
   static bool is_long(const Operand& operand) { return operand.is_long_; }
+  static bool is_unsigned_number(const Operand& operand) { return operand.is_unsigned_; }
   /// Its value, if it is a C++ integer.
   static std::optional<std::int64_t> known_integer(const Operand& operand);
   /// The same operand, of which only the value counts.

@@ -174,3 +174,27 @@ TEST_CASE("a fast division is within 2 ulp") {
                 [&](std::int64_t, std::int64_t i) { return values[i] / (values[count + i] + 0.5); }),
       0x1p-22);
 }
+
+TEST_CASE("a shift's count has no say in its sign, and unsigned products stay unsigned") {
+  const auto body = [](const View& x, const View& out) {
+    const Tile a = x.load({0}, {1}), one = full({1}, 1, u8);
+    int place = 0;
+    for (const Tile& result : {shift_right_logical(a, full({}, 28, u32)), a.to(i64) >> full({}, 4, u64),
+                               one << (arange(1) + 8), one.to(u32) * std::uint64_t{0x9E3779B97F4A7C15} >> 60})
+      out.store({place++}, result.to(f32));
+  };
+  const Tensor x = filled(i32, {1}, -256), out = filled(f32, {4}, 0);
+  run(kernel("shifts", body).bind({}, x, out));
+  require_values(out, {15, -16, 256, 9});
+}
+
+TEST_CASE("unsigned division by a broadcast row never traps") {
+  const DType dtype = GENERATE(u8, u32, u64);
+  const auto body = [](const View& x, const View& y, const View& out) {
+    const Tile a = x.load({0, 0}, {4, 7}), b = y.load({0}, {7});
+    out.store({0, 0}, a / b + a % b);
+  };
+  const Tensor x = filled(dtype, {4, 7}, 200), y = filled(dtype, {7}, 7), out = filled(dtype, {4, 7}, 0);
+  run(kernel("quotients", body).bind({}, x, y, out));
+  require_values(out, Numbers(4 * 7, 28 + 4));
+}

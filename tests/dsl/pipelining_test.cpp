@@ -221,7 +221,7 @@ TEST_CASE("two warp groups take turns at a chain of dots, whose scalars come a s
       kernel("chain", body)
           .bind({.num_warps = 8, .num_stages = stages, .grid = {1}}, unroll, queries, keys, factors, out);
   // With one slot, the group whose turn it is would wait for the other to release it.
-  CHECK((for_hopper(call, Stage::assembly).output.find("bar.arrive 5") != std::string::npos) == (stages > 1));
+  CHECK((for_hopper(call, Stage::assembly).output.find("bar.arrive 6") != std::string::npos) == (stages > 1));
   CHECK(std::regex_search(for_hopper(call).output, std::regex(R"(iter_args.* -> \(tensor<.*>, f32\))")) ==
         (stages > 1));
   run(call);
@@ -232,4 +232,41 @@ TEST_CASE("two warp groups take turns at a chain of dots, whose scalars come a s
                               weights[n / 128] * k[(n * 32) + j];
                    return total;
                  }));
+}
+
+TEST_CASE("turns leave the fourth partition its barrier, and branches their shared ring", "[memcheck]") {
+  const int branches = GENERATE(0, 3);
+  const auto body = [](int count, const View& q, const View& k, const View& v, const View& rows,
+                       const View& out) {
+    const Tile queries = q.load({0, 0}, {128, 64}), end = max(rows.load({0}, {256}), 0);
+    Tile acc = zeros({128, 64}, f32);
+    for (const Index& n : range(0, end, 64)) {
+      const Tile scores = dot(queries, k.load({n, 0}, {64, 64}).t());
+      acc += dot(scores.to(f16), v.load({rows.load({n}, {64}), 0}, {64, 64}));
+      for (int i = 0; i < count; ++i) when(end > i, [&] { acc += dot(queries, k.load({i, 0}, {64, 64})); });
+    }
+    out.store({0, 0}, acc);
+  };
+  const Tensor q = filled(f16, {128, 64}, 1), k = filled(f16, {256, 64}, 1), v = filled(f16, {256, 64}, 2);
+  const Tensor rows = filled(i32, {256}, 255), out = filled(f32, {128, 64}, 0);
+  run(kernel("crowded", body)
+          .bind({.num_warps = 8, .num_stages = 2, .dependent_launch = true}, branches, q,
+                ViewArgument(k).with_constant_contents(), v, rows, out));
+  require_values(out, Numbers(128 * 64, (256 * 64 * 2) + (4 * branches * 64)));
+}
+
+TEST_CASE("a loop with no dot may lie within one that has a dot", "[memcheck]") {
+  const auto body = [](const View& parts, const View& w, const View& out) {
+    Tile acc = zeros({64, 64}, f32);
+    for (const Index& k : range(0, w.extent(1), 32)) {
+      Tile x = zeros({64, 32}, f32);
+      for (const Index& part : range(0, parts.extent(0), 1)) x += parts.load({part, 0, k}, {64, 32});
+      acc += dot(x.to(f16), w.load({0, k}, {64, 32}).t());
+    }
+    out.store({0, 0}, acc);
+  };
+  const Tensor parts = filled(f16, {3, 64, 96}, 1), w = filled(f16, {64, 96}, 2),
+               out = filled(f32, {64, 64}, 0);
+  run(kernel("nested", body).bind({}, parts, w, out));
+  require_values(out, Numbers(64 * 64, 3 * 96 * 2));
 }

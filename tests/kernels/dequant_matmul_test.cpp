@@ -98,7 +98,7 @@ TEST_CASE("Packed GPTQ weights give their exact values", "[dequant][memcheck]") 
                                    const int zero = k % 2 == 1 ? 8 : n == 0 ? 0 : 5;
                                    return 1 + ((Gptq::code(n, k) - zero) * (1 + (k % 2) + n) * 0x1p-5);
                                  }).to_values(stream));
-  CHECK_THROWS_WITH(dequant_matmul(stream, x, weights, out), Contains("need a scratch"));
+  CHECK_THROWS_WITH(dequant_matmul(stream, x, weights, out), Contains("needs a scratch"));
   CHECK_THROWS_WITH(dequant_matmul(stream, x.slice(1, 0, 30), weights, out),
                     Contains("x has 30 columns, and the weights have 32"));
   CHECK_THROWS_WITH(dequant_matmul(stream, x.bitcast(bf16), weights, out.bitcast(bf16)),

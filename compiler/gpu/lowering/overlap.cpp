@@ -28,7 +28,11 @@ MmaOp successor_of(MmaOp mma) {
     }
   }
   auto next = dyn_cast_or_null<MmaOp>(op);
-  return next && mma->hasOneUse() && next.getAccumulator() == mma.getResult() ? next : nullptr;
+  // Only instructions of one shape may queue up on an accumulator.
+  const auto element = [](MmaOp dot) { return array_of(dot.getRight()).getElementType(); };
+  return next && element(next) == element(mma) && mma->hasOneUse() && next.getAccumulator() == mma.getResult()
+             ? next
+             : nullptr;
 }
 
 }  // namespace

@@ -16,13 +16,15 @@ namespace tilewright::compiler::gpu {
 namespace {
 
 constexpr int group_warps = 4;
-/// Those below are the kernel's and the partitions'.
-constexpr int first_turn_barrier = 4;
+/// Those below are the kernel's, and those of its four partitions.
+constexpr int first_turn_barrier = 5;
 
 /// Whether a group could wait here for the other, which may be waiting for its turn.
 bool waits_for_other_group(Operation* op) {
   if (auto barrier = dyn_cast<BarrierOp>(op)) return !barrier.getWarp();
-  if (auto wait = dyn_cast<WaitOp>(op)) return slots_of(wait.getRing()) < 2;
+  // Branches may share a ring, and so take more of its slots in one step than it has.
+  if (auto wait = dyn_cast<WaitOp>(op))
+    return slots_of(wait.getRing()) < 2 || !isa<scf::ForOp>(op->getParentOp());
   return isa<LoopLikeOpInterface, SumPartsOp>(op);
 }
 

@@ -87,6 +87,11 @@ void switch_off_unless(ImplicitLocOpBuilder& builder, tile::LoadOp load, Value l
   const Value zero = arith::ConstantIntOp::create(builder, extent.get().getType(), 0);
   extent.set(arith::SelectOp::create(builder, live, extent.get(), zero));
   load.getViewMutable().assign(view);
+  // No tensor map describes the new view.
+  if (const AccessAttr access = access_of(load)) {
+    load->setAttr(access_attribute, AccessAttr::get(load.getContext(), access.getMinor(), access.getVector(),
+                                                    access.getWhole(), /*tma=*/false, access.getChecked()));
+  }
 }
 
 class Prefetcher {

@@ -24,10 +24,7 @@ void infer(Operands& in) {
 std::string refusal(const Operands& in) {
   if (const int packed_for = in.size("columns"); packed_for != 0 && packed_for != in.size("K"))
     return fmt::format("x has {} columns, and the weights have {}", in.size("K"), packed_for);
-  if (std::string reason = weights.refusal(in); !reason.empty()) return reason;
-  return in.is_on("has_order") && !in.find("scratch")
-             ? "weights with an order need a scratch, of dequant_matmul_scratch_bytes"
-             : "";
+  return weights.refusal(in);
 }
 
 std::vector<double> random_order(const Sizes& sizes) {

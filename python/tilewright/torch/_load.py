@@ -162,7 +162,11 @@ class _Function:
 
     def run(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
         named = {**self._defaults, **dict(zip(self._positional, arguments, strict=False)), **keywords}
-        if keywords or len(named) != len(self.signature.parameters) or len(arguments) > len(self._positional):
+        if (
+            named.keys() != self.signature.parameters.keys()
+            or len(arguments) > len(self._positional)
+            or not keywords.keys().isdisjoint(self._positional[: len(arguments)])
+        ):
             self.signature.bind(*arguments, **keywords)  # For its TypeError.
         outputs = self._allocate(named)
         given = {name: named[name] for name in self._options} | outputs

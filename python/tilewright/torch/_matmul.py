@@ -96,6 +96,23 @@ def int8_scaled_matmul(
     return out
 
 
+@op(_linear_like)
+def fp8_scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype = torch.bfloat16,
+    *,
+    config: Config = None,
+) -> Tensor:
+    """`int8_scaled_matmul` for FP8. Either scale may have one element, for the whole tensor."""
+    out = product_like(a, extent("b", b, 2, 0), out_dtype)
+    native.fp8_scaled_matmul(as_rows(a), b, as_rows(a_scale), b_scale, out, bias=bias, config=config)
+    return out
+
+
 @op(lambda x, b, **_: _linear_like(x, b, x.dtype))
 def block_fp8_linear(
     x: Tensor,
