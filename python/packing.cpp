@@ -34,12 +34,12 @@ void add_arguments(nb::dict& arguments, const PackedWeights& packed, const char*
 }
 
 nb::dict pack_layer(const std::string& method, const Tensors& tensors, const std::string& dtype,
-                    int group_size) {
+                    int group_size, int block_n) {
   Arrays arrays(Caller::torch_module, std::nullopt);
   const CheckpointTensors views = views_of(arrays, tensors);
   const PackedWeights packed = [&] {
     const nb::gil_scoped_release unlocked;
-    return pack_weights(Stream(Device::cpu()), method, views, {parse_dtype(dtype), group_size});
+    return pack_weights(Stream(Device::cpu()), method, views, {parse_dtype(dtype), group_size, block_n});
   }();
   nb::dict arguments;
   add_arguments(arguments, packed, "codes", "channel_scales", "");
@@ -48,12 +48,12 @@ nb::dict pack_layer(const std::string& method, const Tensors& tensors, const std
 }
 
 nb::dict pack_stacks(const std::string& method, const Tensors& w1, const Tensors& w2,
-                     const std::string& dtype, int group_size) {
+                     const std::string& dtype, int group_size, int block_n) {
   Arrays arrays(Caller::torch_module, std::nullopt);
   const CheckpointTensors up = views_of(arrays, w1), down = views_of(arrays, w2);
   const PackedExperts packed = [&] {
     const nb::gil_scoped_release unlocked;
-    return pack_experts(Stream(Device::cpu()), method, up, down, {parse_dtype(dtype), group_size});
+    return pack_experts(Stream(Device::cpu()), method, up, down, {parse_dtype(dtype), group_size, block_n});
   }();
   nb::dict arguments;
   add_arguments(arguments, packed.w1, "w1", "w1_scale", "w1_");

@@ -28,8 +28,9 @@ struct Times {
   DenseMap<Operation*, int> start, end;
 };
 
-/// What a loop or a branch passes `use` on as.
+/// What a loop, a branch or a transpose passes `use` on as.
 SmallVector<Value, 2> carried_on(OpOperand& use) {
+  if (auto transpose = dyn_cast<tile::TransposeOp>(use.getOwner())) return {transpose.getResult()};
   Operation* parent = use.getOwner()->getParentOp();
   if (!use.getOwner()->hasTrait<OpTrait::IsTerminator>()) return {};
   const OpResult result = parent->getResult(use.getOperandNumber());

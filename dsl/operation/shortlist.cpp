@@ -55,7 +55,13 @@ double Shortlist::time_of(const Option& option, std::int64_t m) const {
   const auto& [knobs, entry] = option.choice;
   const Sizes sizes = sizes_at(m);
   if ((entry != nullptr && !entry->is_near(m)) || !plan_->allows(sizes, knobs, device_)) return never;
-  return option.factor * plan_->description.estimate(sizes, knobs, device_);
+  // A smaller batch fills a winner's tiles less, so what it gained at its key fades, and by half of that is
+  // gone.
+  const double trust =
+      entry != nullptr && m < entry->key
+          ? std::max((2.0 * static_cast<double>(m) / static_cast<double>(entry->key)) - 1, 0.0)
+          : 1;
+  return std::pow(option.factor, trust) * plan_->description.estimate(sizes, knobs, device_);
 }
 
 /// Those for large batches come first, and so win ties: their rings are at least as deep.

@@ -51,6 +51,8 @@ OperationDescription described() {
             packed_w1.when_tuning(sizes);
             packed_w2.when_tuning(sizes);
           },
+      .file_names = {{"dequant_moe,E={E},N={N},H={H},top_k={top-k},format={format},group_size={group-size},"
+                      "device_name={device}.json"}},
   };
 }
 

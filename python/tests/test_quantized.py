@@ -71,8 +71,7 @@ SCHEMES = {
 def test_compressed_tensors(device, scheme):
     name, arguments = SCHEMES[scheme]
     tensors, weights = compressed(torch.bfloat16, **arguments)
-    options = {"group_size": 48} if "48" in scheme else {}
-    packed = require_same_weights("compressed-tensors", tensors, weights, device, torch.bfloat16, **options)
+    packed = require_same_weights("compressed-tensors", tensors, weights, device, torch.bfloat16)
     assert packed["format"] == name
 
 

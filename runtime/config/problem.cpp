@@ -2,9 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 
 namespace tilewright {
+namespace {
+
+Flags known_flags(const ConfigRow& row) {
+  Flags known = flags_of_operands(row);
+  known.merge(recorded_flags(row));
+  return known;
+}
+
+}  // namespace
 
 Flags flags_of_operands(const ConfigRow& row) {
   static const std::map<std::string_view, const char*> type_flags = {{"a", "dtype"},
@@ -25,6 +35,7 @@ Flags flags_of_operands(const ConfigRow& row) {
     std::istringstream(operand) >> name >> type >> layout;
     if (type_flags.contains(name)) flags.emplace(type_flags.at(name), type);
     if (layout_flags.contains(name)) flags.emplace(layout_flags.at(name), layout.empty() ? "row" : "column");
+    if (name == "b_scale" || name == "scales") flags.emplace("e8m0", type == "e8m0" ? "1" : "0");
     if (name == "bias" || name == "out") flags.emplace("bias", name == "bias" ? "1" : "0");
   }
   return flags;
@@ -64,10 +75,18 @@ std::vector<ConfigRow> each_problem(const ConfigRow& row) {
   return rows;
 }
 
+bool have_same_flags(const ConfigRow& first, const ConfigRow& second) {
+  const Flags theirs = known_flags(second);
+  return std::ranges::all_of(known_flags(first), [&](const auto& flag) {
+    return !theirs.contains(flag.first) || theirs.at(flag.first) == flag.second;
+  });
+}
+
 bool is_same_problem(const ConfigRow& first, const ConfigRow& second) {
-  const std::string_view flags = recorded(first, "flags");
-  return flags == recorded(second, "flags") &&
-         (!flags.empty() || recorded(first, "operands") == recorded(second, "operands"));
+  const bool has_flags = !recorded(first, "flags").empty();
+  if (has_flags == recorded(second, "flags").empty()) return false;
+  return has_flags ? have_same_flags(first, second)
+                   : recorded(first, "operands") == recorded(second, "operands");
 }
 
 Gain gain_of(const ConfigRow& row) {
@@ -81,8 +100,7 @@ Gain gain_of(const ConfigRow& row) {
 }
 
 Likeness likeness(const ConfigRow& row, const UnnamedFlags& problem) {
-  Flags known = flags_of_operands(row);
-  known.merge(recorded_flags(row));
+  const Flags known = known_flags(row);
   Likeness worst = known.empty() ? Likeness::unknown : Likeness::same;
   const auto compare = [&](const Flags& flags, Likeness if_other) {
     for (const auto& [name, value] : flags) {

@@ -26,6 +26,8 @@ Flags flags_of_operands(const ConfigRow& row);
 
 /// The row and its `others`, each with no others of its own.
 std::vector<ConfigRow> each_problem(const ConfigRow& row);
+/// A flag that the kernel gained between the two makes no difference.
+bool have_same_flags(const ConfigRow& first, const ConfigRow& second);
 bool is_same_problem(const ConfigRow& first, const ConfigRow& second);
 
 /// Over the cost model's choice, when the row was tuned. One that does not say is taken to gain.

@@ -107,6 +107,7 @@ TEST_CASE("A matmul on an H100 reaches at most 24 configs, and none that is most
   CHECK(configs.size() <= 24);
   for (const std::int64_t m : {130, 140}) {
     const std::int64_t height = workload->chosen_config(h100, m).config.find("BLOCK_SIZE_M").value();
+    CAPTURE(kernel, n, m, workload->chosen_config(h100, m).config.to_json());
     CHECK((m + height - 1) / height * height <= 192);
   }
 }

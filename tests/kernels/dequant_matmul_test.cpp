@@ -126,18 +126,25 @@ TEST_CASE("A malformed checkpoint gets a message that names the tensor", "[dequa
                     Contains("only 4 and 8 are supported"));
   CHECK_THROWS_WITH(pack("scales", testing::filled(good.host, f16, {2, 8}, 1e9)),
                     Contains("element 0 of scales is inf"));
-  CHECK_THROWS_WITH(pack("g_idx", testing::filled(good.host, i32, {32}, 1)),
+  CHECK_THROWS_WITH(pack("g_idx", testing::filled(good.host, i32, {32}, -2)),
                     Contains("g_idx does not share the columns evenly"));
   CHECK_THROWS_WITH(pack("bias", good.bias.slice(0, 0, 7)), Contains("bias is 7, but must be 8"));
+
+  const Tensor square = testing::filled(good.host, e4m3fn, {192, 128}, 1),
+               two = testing::filled(good.host, f32, {2, 1}, 1);
+  CHECK_THROWS_WITH(pack_weights(good.host, "fp8", {{"weight", square}, {"weight_scale_inv", two}}),
+                    Contains("Give block_n"));
+  const Tensor later = matrix_of(good.host, i32, 1, 32, [](auto, auto k) { return 6 + (k / 16); });
+  CHECK_NOTHROW(pack("g_idx", TensorView(Device::cpu(), later.data(), i32, {32})));
 
   const Tensor weight = testing::filled(good.host, i8, {4, 192}, 1),
                scales = testing::filled(good.host, f32, {4, 2}, 1);
   const std::map<std::string, TensorView> ragged = {{"weight", weight}, {"weight_scale", scales}};
   CHECK_THROWS_WITH(pack_weights(good.host, "compressed-tensors", ragged),
-                    Contains("of 96 or of 128. Give group_size"));
+                    Contains("of 96 or more. Give group_size"));
   CHECK(pack_weights(good.host, "compressed-tensors", ragged, {.group_size = 96}).group_size == 32);
   CHECK_THROWS_WITH(pack_weights(good.host, "compressed-tensors", ragged, {.group_size = 64}),
-                    Contains("a group must be of 64"));
+                    Contains("parts of 64 would be 3"));
 }
 
 }  // namespace

@@ -193,7 +193,8 @@ TEST_CASE("every library kernel runs after a prebuild with compiling forbidden",
 TEST_CASE("a cache prebuilt for a GPU by name serves that GPU's host functions", "[prebuild]") {
   StandInDriver driver;
   const ScopedVariable policy("TILEWRIGHT_ON_MISS", "fail");
-  const Json built = json_of({"prebuild", "--N", "4096", "--K", "4096", "--max-M", "16384", "--device-name",
+  // The stand-in has a name of its own, so this is a shape for which no file is shipped.
+  const Json built = json_of({"prebuild", "--N", "3584", "--K", "4096", "--max-M", "16384", "--device-name",
                               "H100_80GB_HBM3", "--cache-dir", cache_directory()});
 
   const Stream stream(driver.gpu());
@@ -207,8 +208,8 @@ TEST_CASE("a cache prebuilt for a GPU by name serves that GPU's host functions",
   for (std::int64_t m = 1; m <= 16384; ++m) {
     const TensorView padded = view(f32, {32, (m + 3) / 4 * 4}).t().slice(0, 0, m);
     for (const TensorView& scales : {view(f32, {m, 32}), view(f32, {32, m}).t(), padded}) {
-      block_fp8_matmul(stream, view(e4m3fn, {m, 4096}), view(e4m3fn, {4096, 4096}), scales,
-                       view(f32, {32, 32}), view(bf16, {m, 4096}));
+      block_fp8_matmul(stream, view(e4m3fn, {m, 4096}), view(e4m3fn, {3584, 4096}), scales,
+                       view(f32, {28, 32}), view(bf16, {m, 3584}));
     }
   }
   CHECK(driver.launches.size() == 3 * 16384);

@@ -47,6 +47,7 @@ TEST_CASE("Problems that share a file keep their own winners", "[config]") {
       {"fused_moe", "index-dtype", "i64"},
       {"block_fp8_matmul", "dtype", "e5m2"},
       {"block_fp8_matmul", "out-dtype", "float16"},
+      {"block_fp8_matmul", "e8m0", "1"},
       {"block_int8_matmul", "scale-layout", "column"},
       {"matmul", "b-layout", "row"},
       {"matmul", "out-dtype", "f32"},

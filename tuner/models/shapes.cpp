@@ -46,7 +46,7 @@ ChosenShape with_experts(ShapeRequest request, const Model& model) {
   for (const auto& [flag, value] :
        {std::pair{"E", count}, {"N", intermediate}, {"H", hidden}, {"top-k", top_k}})
     request.subject.parameters.emplace(flag, std::to_string(value));
-  add_quantisation(request, model);
+  if (!request.subject.parameters.contains("format")) add_quantisation(request, model);
   return {request.subject, "experts"};
 }
 
@@ -65,6 +65,11 @@ std::vector<ChosenShape> chosen_shapes(const ShapeRequest& request) {
   if (!takes_experts && (!kernel.has_flag("N") || !kernel.has_flag("K"))) {
     throw UsageError(
         fmt::format("--model and --tp-size give --N and --K, and {} does not take both", kernel.name));
+  }
+  if (kernel.has_flag("format") && !request.subject.parameters.contains("format")) {
+    throw UsageError(fmt::format(
+        "--model gives {} only its shapes. Give --format too, and any --group-size, --zeros and --dtype.",
+        kernel.name));
   }
   const std::int64_t tp_size = request.tp_size.value_or(default_tp_size);
   const Model model = request.model.empty() ? upstream_model(tp_size) : read_model(request.model, tp_size);

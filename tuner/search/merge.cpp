@@ -18,8 +18,9 @@ bool are_comparable(const ConfigRow& one, const ConfigRow& other, bool has_sizes
   // Not every companion records the flags.
   const bool has_flags = !recorded(one, "flags").empty() && !recorded(other, "flags").empty();
   if (!has_flags && has_sizes_not_in_name) return false;
-  return std::ranges::all_of(std::array{has_flags ? "flags" : "operands", "device", "l2_policy"},
-                             [&](const char* item) { return recorded(one, item) == recorded(other, item); });
+  const auto agree = [&](const char* item) { return recorded(one, item) == recorded(other, item); };
+  return (has_flags ? have_same_flags(one, other) : agree("operands")) && agree("device") &&
+         agree("l2_policy");
 }
 
 /// Whether `theirs` is faster beyond the noise, by the time that `time_of` picks. They are comparable.

@@ -67,13 +67,19 @@ bool fits_tma_boxes(RankedTensorType tile, BufferType buffer) {
 }
 
 /// Null for a gather, which has no faster way.
-const char* obstacle_to_tma(tile::LoadOp load) {
+const char* obstacle_to_tma(tile::LoadOp load, Value buffer) {
+  const bool is_exact_f32 = llvm::any_of(buffer.getUsers(), [](Operation* user) {
+    auto mma = dyn_cast<MmaOp>(user);
+    return mma && !architecture_of(mma).plan_dot(dot_shape_of(mma));
+  });
   if (load.elements().by_offsets())
     return "TMA takes no pointers; where they are a plain tile, load it from a view";
   if (llvm::any_of(load.getCoordinates(), tile::is_tile)) return nullptr;
   if (access_of(load).getVector() * tile::element_bytes(load.getType()) < 16)
     return "its rows are not known to start on multiples of 16 bytes; pad them, or promise it with "
            "multiple_of";
+  if (access_of(load).getTma() && is_exact_f32)
+    return "TMA serves only the tensor cores' dots; ask for Precision::tf32";
   if (access_of(load).getTma())
     return "TMA takes rows of 32 bytes or more, and over 256 of them only in eights";
   return "TMA takes a view that the kernel makes only for tiles of 16 KB or more in a loop, with i32 "
@@ -96,7 +102,8 @@ llvm::MapVector<Operation*, Prefetch> find_operands(func::FuncOp kernel, const M
     }
     const bool tma =
         access_of(load).getTma() && fits_tma_boxes(tile::tile_type(load), write.getBuffer().getType());
-    if (const char* obstacle = !tma && architecture_of(load).has_tma() ? obstacle_to_tma(load) : nullptr)
+    if (const char* obstacle =
+            !tma && architecture_of(load).has_tma() ? obstacle_to_tma(load, write.getBuffer()) : nullptr)
       emitRemark(load.getLoc()) << "this load is copied by threads: " << obstacle;
     operands.insert({load, {load, write, write.getBuffer().getType(), tma, true}});
   });

@@ -66,6 +66,7 @@ OperationDescription by_blocks(MatmulShape (*shape_of)(const Sizes&), const std:
            shape_of(sizes).keeps_order_of_sums(device, as_struct<MatmulKnobs>(knobs));
   };
   description.allows = allows;
+  description.infer = [](Operands& in) { in.set("e8m0", in.dtype("b_scale") == e8m0 ? 1 : 0); };
   description.settle = [=, name = description.name](const Sizes& sizes, const Knobs& knobs,
                                                     const DeviceProperties& device) {
     if (allows(sizes, knobs, device)) return;

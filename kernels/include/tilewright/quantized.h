@@ -28,7 +28,9 @@ struct PackedWeights {
 
 struct PackOptions {
   DType dtype = bf16;  ///< Of the activations: bf16 or f16.
-  int group_size = 0;  ///< Needed only if the shapes leave it in doubt, which an error then says.
+  // These are needed only if the shapes leave them in doubt, which an error then says.
+  int group_size = 0;
+  int block_n = 0;  ///< The channels that share a scale.
 };
 
 /// They lie on the host, under the last part of their names in the checkpoint, such as "qweight".

@@ -27,7 +27,7 @@ Tile nearest_int8(const Tile& x);
 Call bind_group_quant(int block_m, const LaunchOptions& options, int group_size, const TensorView& x,
                       const TensorView& q, const TensorView& scales, bool power_of_two = false);
 
-/// The flag that makes the tuner's scales e8m0. A call takes either type.
+/// Whether the scales are e8m0, which `infer` sets.
 OptionDescription e8m0_flag();
 
 const Operation& group_quant_operation();

@@ -57,7 +57,7 @@ std::vector<Config> neighbours(const Sizes& /*sizes*/, const Knobs& /*leader*/,
 
 OptionDescription e8m0_flag() {
   return {
-      .name = "e8m0", .usual = false, .help = "1 for scales of e8m0, not f32", .use = OptionUse::tuning_only};
+      .name = "e8m0", .usual = false, .help = "1 for scales of e8m0, not f32", .use = OptionUse::inferred};
 }
 
 std::string refuse_partial_group(int k, int group_size) {
@@ -83,6 +83,7 @@ const Operation& group_quant_operation() {
                   e8m0_flag()},
       .knobs = {{"BLOCK_SIZE_M", {1}, 1024}, {"num_warps", {4}}, {"num_stages", {1}}},
       .bind = bind,
+      .infer = [](Operands& in) { in.set("e8m0", in.dtype("scales") == e8m0 ? 1 : 0); },
       .refusal = [](const Operands& in) { return refuse_partial_group(in.size("K"), in.size("group_size")); },
       .when_tuning = [](Sizes& sizes) { sizes.set_dtype("scales", sizes.is_on("e8m0") ? e8m0 : f32); },
       .reference = reference,
@@ -90,6 +91,8 @@ const Operation& group_quant_operation() {
       .default_config = default_config,
       .candidates = candidates,
       .neighbours = neighbours,
+      .file_names = {{"group_quant,K={K},group_size={group-size},device_name={device},dtype={dtype}_to_{out-"
+                      "dtype}.json"}},
   });
   return operation;
 }

@@ -15,27 +15,46 @@ namespace {
 
 using enum WeightFormat;
 
-/// The power of two that cuts `extent` into so many parts, or 0.
-std::int64_t power_of_two_cutting(std::int64_t extent, std::int64_t parts) {
-  const auto size = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(extent, parts)));
-  return ceil_div(extent, size) == parts ? size : 0;
+/// The size of each of so many parts, of which the last may be short. `given` is the caller's `option`, or 0.
+std::int64_t part_size(const std::string& name, std::int64_t extent, std::int64_t parts, std::int64_t given,
+                       std::string_view option) {
+  if (parts == 1) return round_up(extent, least_group);
+  const std::int64_t least = round_up(ceil_div(extent, parts), least_group);
+  const std::int64_t size = given > 0 ? given : least;
+  if (size % least_group != 0 || ceil_div(extent, size) != parts) {
+    refuse_layer("{} cuts {} weights into {} parts, and {}. If you cut a layer up, cut {} too.", name, extent,
+                 parts,
+                 given > 0 && given % least_group == 0
+                     ? fmt::format("parts of {} would be {}", given, ceil_div(extent, given))
+                     : fmt::format("their size must be a multiple of {}", least_group),
+                 name);
+  }
+  const bool is_plain = size * parts == extent && std::has_single_bit<std::uint64_t>(size);
+  if (given == 0 && !is_plain && ceil_div(extent, size + least_group) == parts)
+    refuse_layer("{} cuts {} weights into {} parts, which may be of {} or more. Give {}.", name, extent,
+                 parts, size, option);
+  return size;
 }
 
 class Reader {
  public:
-  Reader(std::string_view method, const CheckpointTensors& tensors, int group_size)
-      : tensors_(method, tensors), group_size_(group_size) {}
+  // Checkpoints say -1 for whole channels.
+  Reader(std::string_view method, const CheckpointTensors& tensors, const PackOptions& options)
+      : tensors_(method, tensors),
+        group_size_(std::max(options.group_size, 0)),
+        block_n_(std::max(options.block_n, 0)) {}
 
   /// The first version stores one less than each zero point, by a subtraction that borrows across the word.
   void read_gptq(bool is_first_version) {
     const TensorView words = tensors_.take("qweight", 2, {i32}), scales = tensors_.take("scales", 2);
     const std::int64_t n = words.shape()[1], groups = scales.shape()[0];
-    tensors_.require_shape("scales", {groups, n}, "with the columns of qweight");
+    if (scales.shape()[1] != n)
+      refuse_layer("scales is {}, but must have the {} columns of qweight", scales.shape().to_string(), n);
     const TensorView stored = tensors_.take("qzeros", 2, {i32});
     const int bits = take_bits("qzeros", n, stored.shape()[1]);
     tensors_.require_shape("qzeros", {groups, stored.shape()[1]}, "with the rows of scales");
     layer_.codes = fields_of(words.t(), bits, words.shape()[0] * 32 / bits);
-    take_order("g_idx", groups);
+    take_order("g_idx");
     take_scales("scales", scales.t());
     const std::uint32_t ones = !is_first_version ? 0 : bits == 4 ? 0x11111111 : 0x01010101;
     std::vector<std::uint32_t> zeros;
@@ -83,7 +102,7 @@ class Reader {
     const int bits = take_bits("weight_packed", k, words.shape()[1]);
     layer_.codes = fields_of(words, bits, k);
     const TensorView scales = take_matrix("weight_scale", {});
-    take_order("weight_g_idx", scales.shape()[1]);
+    take_order("weight_g_idx");
     take_scales("weight_scale", scales);
     if (!tensors_.has("weight_zero_point")) return;
     const TensorView zeros = tensors_.take("weight_zero_point", -1, {i32, i8});
@@ -150,8 +169,10 @@ class Reader {
     }
     if (widths.empty() || (widths.back() != 4 && widths.back() != 8) ||
         (widths.size() > 1 && codes * widths.back() != 32 * words)) {
-      refuse_layer("{} has {} words for {} codes, which is {:.3g} bits each, and only 4 and 8 are supported",
-                   name, words, codes, 32.0 * static_cast<double>(words) / static_cast<double>(codes));
+      refuse_layer(
+          "{} has {} words for {} codes, which is {:.3g} bits each, and only 4 and 8 are supported{}", name,
+          words, codes, 32.0 * static_cast<double>(words) / static_cast<double>(codes),
+          tensors_.has("weight_shape") ? ". If you cut the layer up, change weight_shape too." : "");
     }
     layer_.format = widths.back() == 4 ? int4 : int8;
     return widths.back();
@@ -162,7 +183,10 @@ class Reader {
     const TensorView tensor = tensors_.take(name, -1, types);
     if (tensor.rank() == 2) return tensor;
     const std::int64_t size = tensor.shape().size();
-    if (size > 1) tensors_.require_shape(name, {layer_.rows()}, "or one number, or a matrix");
+    if (size > 1)
+      tensors_.require_shape(
+          name, {layer_.rows()},
+          "or one number, or a matrix. Repeat the scales of a fused layer for their channels.");
     return {
         tensor.device(), tensor.data(), tensor.dtype(), {size, 1}, {size > 1 ? tensor.strides()[0] : 1, 1}};
   }
@@ -174,7 +198,7 @@ class Reader {
     return values[0];
   }
 
-  void take_order(const std::string& name, std::int64_t groups) {
+  void take_order(const std::string& name) {
     if (!tensors_.has(name)) return;
     const std::vector<double> group_of = LayerTensors::values(name, tensors_.take(name, 1, {i32, i64}));
     tensors_.require_shape(name, {layer_.columns()}, "one for each column");
@@ -183,42 +207,30 @@ class Reader {
     std::vector<std::int32_t> order(layer_.columns());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](std::int32_t k) { return std::pair(group_of[k], k); });
-    group_size_ = std::max<std::int64_t>(std::ranges::count(group_of, 0), 1);
+    // A part of a layer may start at a later group.
+    const double first = group_of[order[0]];
+    const std::int64_t size = std::ranges::count(group_of, first);
     for (std::int64_t k = 0; k < layer_.columns(); ++k) {
-      const std::int64_t wanted = k / group_size_;
-      if (group_of[order[k]] == static_cast<double>(wanted) && wanted < groups) continue;
+      if (const std::int64_t wanted = k / size;
+          first >= 0 && group_of[order[k]] - first == static_cast<double>(wanted))
+        continue;
       refuse_layer(
-          "{} does not share the columns evenly among the {} groups. A layer with reordered groups cannot be "
-          "cut along K.",
-          name, groups);
+          "{} does not share the columns evenly among its groups. Cut a layer along K only between groups, "
+          "and not if they are reordered.",
+          name);
     }
+    if (group_size_ > 0 && group_size_ != size && size < layer_.columns())
+      refuse_layer("{} has groups of {}, and group_size is {}", name, size, group_size_);
+    group_size_ = size;
     if (!std::ranges::is_sorted(order)) layer_.order = std::move(order);
-  }
-
-  void settle_group_size(const std::string& name, std::int64_t groups, bool is_by_blocks) {
-    const std::int64_t k = layer_.columns(), power = power_of_two_cutting(k, groups);
-    const std::int64_t even = k % (groups * least_group) == 0 && !is_by_blocks ? k / groups : 0;
-    if (groups > 1 && group_size_ == 0 && power != 0 && even != 0 && power != even)
-      refuse_layer("{} has {} groups for {} columns, which may be of {} or of {}. Give group_size.", name,
-                   groups, k, even, power);
-    layer_.group_size = groups == 1       ? round_up(k, least_group)
-                        : group_size_ > 0 ? group_size_
-                                          : std::max(power, even);
-    if (layer_.group_size == 0 || layer_.group_size % least_group != 0 ||
-        ceil_div(k, layer_.group_size) != groups) {
-      refuse_layer("{} has {} groups for {} columns, and a group must be {}a multiple of {}", name, groups, k,
-                   group_size_ > 0 ? fmt::format("of {}, and ", group_size_) : "", least_group);
-    }
   }
 
   /// From a matrix with a row for each channel, or for each block of them, to one with a row for each group.
   template <typename T>
   std::vector<T> by_groups(const std::string& name, const TensorView& matrix, double offset = 0) const {
     const std::int64_t n = layer_.rows(), groups = matrix.shape()[1];
-    const std::int64_t block = power_of_two_cutting(n, matrix.shape()[0]);
-    if (block == 0 || (block > 1 && block < std::min<std::int64_t>(n, least_group)))
-      refuse_layer("{} is {}, and its rows are neither the {} channels nor blocks of them", name,
-                   matrix.shape().to_string(), n);
+    const std::int64_t block =
+        matrix.shape()[0] == n ? 1 : part_size(name, n, matrix.shape()[0], block_n_, "block_n");
     const std::vector<double> values = LayerTensors::values(name, matrix);
     std::vector<T> result(groups * n);
     for (std::int64_t i = 0; i < groups * n; ++i)
@@ -227,7 +239,7 @@ class Reader {
   }
 
   void take_scales(const std::string& name, const TensorView& matrix) {
-    settle_group_size(name, matrix.shape()[1], matrix.shape()[0] != layer_.rows());
+    layer_.group_size = part_size(name, layer_.columns(), matrix.shape()[1], group_size_, "group_size");
     layer_.scales = by_groups<float>(name, matrix);
   }
 
@@ -251,14 +263,15 @@ class Reader {
   }
 
   LayerTensors tensors_;
-  std::int64_t group_size_;
+  std::int64_t group_size_, block_n_;
   CheckpointLayer layer_{int4};
 };
 
 }  // namespace
 
-CheckpointLayer read_checkpoint(std::string_view method, const CheckpointTensors& tensors, int group_size) {
-  Reader reader(method, tensors, std::max(group_size, 0));  // Checkpoints say -1 for whole channels.
+CheckpointLayer read_checkpoint(std::string_view method, const CheckpointTensors& tensors,
+                                const PackOptions& options) {
+  Reader reader(method, tensors, options);
   if (method == "gptq" || method == "gptq_v2") {
     reader.read_gptq(method == "gptq");
   } else if (method == "awq") {

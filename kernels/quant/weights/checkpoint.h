@@ -34,11 +34,11 @@ struct CheckpointLayer {
   std::int64_t columns() const { return std::ssize(codes.column_bits); }
 };
 
-/// `group_size` is 0 unless the caller knows it.
-CheckpointLayer read_checkpoint(std::string_view method, const CheckpointTensors& tensors, int group_size);
+CheckpointLayer read_checkpoint(std::string_view method, const CheckpointTensors& tensors,
+                                const PackOptions& options);
 /// One for each element of the tensors' first axis.
 std::vector<CheckpointLayer> read_experts(std::string_view stack, std::string_view method,
-                                          const CheckpointTensors& tensors, int group_size);
+                                          const CheckpointTensors& tensors, const PackOptions& options);
 /// Puts the even rows before the odd ones.
 void part_alternate_rows(CheckpointLayer& layer);
 

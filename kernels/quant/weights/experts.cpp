@@ -20,7 +20,7 @@ void part_alternate(std::vector<T>& values, std::size_t rows) {
 }  // namespace
 
 std::vector<CheckpointLayer> read_experts(std::string_view stack, std::string_view method,
-                                          const CheckpointTensors& tensors, int group_size) {
+                                          const CheckpointTensors& tensors, const PackOptions& options) {
   std::int64_t experts = 1;
   for (const auto& [name, tensor] : tensors) {
     if (tensor.rank() > 0) experts = std::max(experts, tensor.shape()[0]);
@@ -36,7 +36,7 @@ std::vector<CheckpointLayer> read_experts(std::string_view stack, std::string_vi
       own.emplace(name, expert_of(tensor, expert));
     }
     try {
-      layers.push_back(read_checkpoint(method, own, group_size));
+      layers.push_back(read_checkpoint(method, own, options));
     } catch (const InputError& error) {
       throw InputError(fmt::format("{} (in expert {} of {})", error.what(), expert, stack));
     }

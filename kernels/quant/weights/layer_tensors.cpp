@@ -26,8 +26,8 @@ TensorView LayerTensors::take(const std::string& name, int rank, std::initialize
     std::vector<std::string_view> names;
     for (const auto& [other, tensor] : tensors_) names.emplace_back(other);
     refuse_layer(
-        "{} is missing or empty, and {} needs it. The tensors are [{}]; leave out the layer's prefix.", name,
-        method_, fmt::join(names, ", "));
+        "{} is missing or empty, and {} needs it. The tensors are [{}], and their names must have no prefix.",
+        name, method_, fmt::join(names, ", "));
   }
   const TensorView& tensor = tensors_.at(name);
   if (tensor.device() != Device::cpu() || tensor.data() == nullptr)

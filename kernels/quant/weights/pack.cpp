@@ -168,15 +168,15 @@ PackedWeights pack_weights(const Stream& stream, std::string_view method, const 
                            const PackOptions& options) {
   using namespace kernels;
   Layers layers;
-  layers.push_back(read_checkpoint(method, tensors, options.group_size));
+  layers.push_back(read_checkpoint(method, tensors, options));
   return pack(stream, layers, {}, coding_for({&layers}), options.dtype);
 }
 
 PackedExperts pack_experts(const Stream& stream, std::string_view method, const CheckpointTensors& w1,
                            const CheckpointTensors& w2, const PackOptions& options) {
   using namespace kernels;
-  Layers up = read_experts("w1", method, w1, options.group_size);
-  const Layers down = read_experts("w2", method, w2, options.group_size);
+  Layers up = read_experts("w1", method, w1, options);
+  const Layers down = read_experts("w2", method, w2, options);
   if (up.size() != down.size() || up[0].rows() != 2 * down[0].columns() ||
       up[0].columns() != down[0].rows()) {
     refuse_layer(

@@ -31,13 +31,14 @@ def pack_weights(
     dtype: torch.dtype = torch.bfloat16,
     *,
     group_size: int = 0,
+    block_n: int = 0,
     device: Place = None,
 ) -> dict[str, Any]:
     """For `dequant_matmul(x, **packed)`, with an `x` of `dtype`, on `device` or else that of the tensors.
 
     `method` is the checkpoint's `quant_method`, or "gptq_v2". `tensors` are one layer's `state_dict()`.
     """
-    return _placed(_native.pack_weights(method, _on_host(tensors), str(dtype), group_size), device, tensors)
+    return _placed(_native.pack_weights(method, _on_host(tensors), str(dtype), group_size, block_n), device, tensors)
 
 
 def pack_experts(
@@ -47,8 +48,9 @@ def pack_experts(
     dtype: torch.dtype = torch.bfloat16,
     *,
     group_size: int = 0,
+    block_n: int = 0,
     device: Place = None,
 ) -> dict[str, Any]:
     """The same for `dequant_moe(x, experts, weights, **packed)`. Each tensor's first axis is the experts."""
-    packed = _native.pack_experts(method, _on_host(w1), _on_host(w2), str(dtype), group_size)
+    packed = _native.pack_experts(method, _on_host(w1), _on_host(w2), str(dtype), group_size, block_n)
     return _placed(packed, device, w1)
