@@ -32,5 +32,6 @@ def _case(setup: Setup, size: Size, scales: str) -> Case:
 def benchmark(setup: Setup) -> Benchmark:
     usual = [Size(m, n, k) for n, k in ((4096, 14336), (6144, 4096)) for m in (1, 64, 4096)]
     sizes = setup.sizes or ([Size(3, 64, 256)] if setup.rehearsal else usual)
-    cases = [_case(setup, size, scales) for scales in ("tensor", "channel") for size in sizes]
+    kinds = ["tensor"] if setup.rehearsal else ["tensor", "channel"]  # PyTorch has no other on the CPU.
+    cases = [_case(setup, size, scales) for scales in kinds for size in sizes]
     return Benchmark(cases, Target(1.0, 0))

@@ -150,7 +150,10 @@ TEST_CASE("random programs agree between the CPU and the GPU", "[differential][g
   // A GPU runs code for its own target, and an NVIDIA one through the driver's JIT for those before it.
   const std::string& own = device().properties().target;
   std::vector<Device> devices = {device()};
+  const char* wanted = std::getenv("TILEWRIGHT_TEST_OLDER_TARGETS");
   for (const int older : {80, 89}) {
+    if (wanted != nullptr && std::string_view(wanted).find(std::to_string(older)) == std::string_view::npos)
+      continue;
     if (own.starts_with("sm_") && older < std::stoi(own.substr(3)))
       devices.push_back(gpu_with_target(fmt::format("sm_{}", older)));
   }
