@@ -247,9 +247,12 @@ class RingBuilder {
       fetch.load.erase();
     }
     const SmallVector<Operation*> users = users_in(block, slots);
-    wait->moveBefore(users.front());
-    for (const Value slot : slots) slot.getDefiningOp()->moveBefore(users.front());
-    builder_.setInsertionPointAfter(users.back());
+    // There are none if the dot's result has turned out to be unused.
+    if (!users.empty()) {
+      wait->moveBefore(users.front());
+      for (const Value slot : slots) slot.getDefiningOp()->moveBefore(users.front());
+    }
+    builder_.setInsertionPointAfter(users.empty() ? wait : users.back());
     ReleaseOp::create(builder_, ring, wait);
   }
 
