@@ -4,7 +4,7 @@ import torch
 
 from tilewright import torch as kernels
 
-NAMES = sorted(set(kernels.__all__) - {"fp8_format"})
+NAMES = sorted(set(kernels.__all__) - {"fp8_format", "pack_experts", "pack_weights"})
 
 
 def operands(name, device, m=5):
@@ -18,6 +18,9 @@ def operands(name, device, m=5):
 
     def quantised(*shape):
         return (8 * floats(*shape)).to(torch.int8 if "int8" in name else torch.float8_e4m3fn)
+
+    def codes(*shape):
+        return torch.randint(-128, 128, shape, dtype=torch.int8, device=device)
 
     def integers(values):
         return torch.tensor(list(values), dtype=torch.int32, device=device)
@@ -34,13 +37,13 @@ def operands(name, device, m=5):
     match name:
         case "block_fp8_matmul" | "block_int8_matmul":
             return scales(m, 2), quantised(m, 256), quantised(40, 256), scales(1, 2)
-        case "int8_scaled_matmul":
+        case "int8_scaled_matmul" | "fp8_scaled_matmul":
             return scales(m, 1), quantised(m, 64), quantised(40, 64), scales(40)
         case "block_fp8_linear":
             return floats(m, 256), quantised(40, 256), scales(1, 2)
         case "matmul" | "router_gemm":
             return floats(m, 64), floats(64, 64)
-        case "group_quant" | "token_quant":
+        case "group_quant" | "token_quant" | "tensor_quant":
             return (floats(m, 256),)
         case "rope_concat":
             return floats(m, 3, 8), integers(range(m)), scales(32, 8), floats(m, 3, 16), floats(m, 1, 8)
@@ -52,6 +55,12 @@ def operands(name, device, m=5):
         case "fused_moe":
             experts = torch.randint(4, (m, 2), device=device)
             return floats(m, 64), floats(4, 96, 64) / 8, floats(4, 64, 48) / 8, experts, scales(m, 2)
+        case "dequant_matmul":
+            return floats(m, 64), codes(40, 32), scales(40), scales(2, 40).half()
+        case "dequant_moe":
+            routing = torch.randint(4, (m, 2), device=device), scales(m, 2)
+            stacks = codes(4, 128, 32), codes(4, 64, 32), scales(4, 128) / 32, scales(4, 64) / 32
+            return floats(m, 64), *routing, *stacks
         case "lora_shrink":
             return floats(m, 32), floats(2, 16, 32), *lora_batch()
         case "lora_expand":
@@ -61,10 +70,14 @@ def operands(name, device, m=5):
 def call(name, first, *rest, **options):
     """Gives a tuple of results, and writes no operand."""
     function = getattr(kernels, name)
-    if name in ("block_fp8_matmul", "block_int8_matmul", "int8_scaled_matmul"):
+    if name in ("block_fp8_matmul", "block_int8_matmul", "int8_scaled_matmul", "fp8_scaled_matmul"):
         results = function(rest[0], rest[1], first, rest[2], **options)
     elif name == "group_quant":
         results = function(first, column_padding=4, **options)
+    elif name == "dequant_matmul":
+        results = function(first, *rest[:2], group_scales=rest[2], group_size=32, **options)
+    elif name == "dequant_moe":
+        results = function(first, *rest, group_size=0, **options)
     elif name == "rope_concat":
         results = function(*rest[:3], first, rest[2], rest[3], **options)
     elif name == "token_logprobs":

@@ -56,11 +56,14 @@ def test_the_pytorch_function_passes_every_option_on(torch, device, monkeypatch,
     from tilewright import torch as kernels
 
     parameters = inspect.signature(getattr(kernels, name)).parameters
-    assert OPTIONS[name] <= parameters.keys()
-    given = {option: True for option in OPTIONS[name] if parameters[option].default is False}
+    options = OPTIONS[name] - {"scratch"}  # Which it allocates.
+    assert options <= parameters.keys()
+    given = {option: True for option in options if parameters[option].default is False}
     given["config"] = {"num_warps": 2}
     seen = []
-    monkeypatch.setattr(tw._native.for_torch, name, lambda *_, **options: seen.append(options))
+    described = inspect.getclosurevars(getattr(kernels, name).__wrapped__).nonlocals.get("function")
+    launcher = (described, "launch") if described else (tw._native.for_torch, name)
+    monkeypatch.setattr(*launcher, lambda *_, **options: seen.append(options))
     call(name, *operands(name, device), **given)
     with torch.device(device):  # A mode, so that the call goes through the op.
         call(name, *operands(name, device), **given)

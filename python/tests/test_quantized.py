@@ -61,8 +61,14 @@ SCHEMES = {
     "int8": ("int8", {"num_bits": 8, "strategy": "channel"}),
     "int8 with zeros": ("int8", {"num_bits": 8, "strategy": "group", "group_size": 64, "symmetric": False}),
     "fp8": ("fp8", {"num_bits": 8, "type": "float", "strategy": "tensor"}),
-    "fp8 by blocks": ("fp8", {"num_bits": 8, "type": "float", "strategy": "block", "block_structure": [128, 128]}),
-    "nvfp4": ("nvfp4", {**FP4, "strategy": "tensor_group", "group_size": 16, "scale_dtype": torch.float8_e4m3fn}),
+    "fp8 by blocks": (
+        "fp8",
+        {"num_bits": 8, "type": "float", "strategy": "block", "block_structure": [128, 128]},
+    ),
+    "nvfp4": (
+        "nvfp4",
+        {**FP4, "strategy": "tensor_group", "group_size": 16, "scale_dtype": torch.float8_e4m3fn},
+    ),
     "mxfp4": ("mxfp4", {**FP4, "strategy": "group", "group_size": 32, "scale_dtype": torch.uint8}),
 }
 
@@ -79,12 +85,16 @@ def test_modelopt(device):
     nvfp4 = pytest.importorskip("modelopt.torch.quantization.qtensor").NVFP4QTensor
     torch.manual_seed(0)
     quantised, scales, whole = nvfp4.quantize(torch.randn(N, K, dtype=torch.float16), 16)
-    weights = quantised.dequantize(dtype=torch.float32, scale=scales, double_scale=whole, block_sizes={-1: 16})
+    weights = quantised.dequantize(
+        dtype=torch.float32, scale=scales, double_scale=whole, block_sizes={-1: 16}
+    )
     tensors = {"weight": quantised._quantized_data, "weight_scale": scales, "weight_scale_2": whole}
     require_same_weights("modelopt", tensors, weights, device)
 
 
-@pytest.mark.parametrize(("bits", "group", "reorders"), [(4, 128, False), (4, 32, True), (4, -1, False), (8, 64, True)])
+@pytest.mark.parametrize(
+    ("bits", "group", "reorders"), [(4, 128, False), (4, 32, True), (4, -1, False), (8, 64, True)]
+)
 def test_gptq(device, bits, group, reorders):
     pytest.importorskip("gptqmodel")
     from gptqmodel.nn_modules.qlinear.torch import TorchLinear
@@ -97,7 +107,9 @@ def test_gptq(device, bits, group, reorders):
     zeros = torch.randint(2**bits, scales.shape).half()
     linear = torch.nn.Linear(K, N, bias=False, dtype=torch.float16)
     linear.weight.data = (torch.randint(2**bits, (N, K)) - zeros[:, groups]) * scales[:, groups]
-    layer = TorchLinear(bits=bits, group_size=group, sym=False, desc_act=reorders, in_features=K, out_features=N, bias=False)
+    layer = TorchLinear(
+        bits=bits, group_size=group, sym=False, desc_act=reorders, in_features=K, out_features=N, bias=False
+    )
     layer.pack_original(linear, scales, zeros, groups)
     weights = layer.dequantize_weight().T
     assert ("order" in require_same_weights("gptq_v2", layer.state_dict(), weights, device)) == reorders
@@ -135,7 +147,9 @@ def test_gpt_oss(device):
     x = 3 * torch.randn(9, 160).half()
     shares, experts = torch.rand(9, 4).topk(2)
     packed = ops.pack_experts("mxfp4", w1, w2, torch.float16, device=device)
-    got = ops.dequant_moe(x.to(device), experts.to(device), shares.to(device), **packed, activation="clamped_swiglu")
+    got = ops.dequant_moe(
+        x.to(device), experts.to(device), shares.to(device), **packed, activation="clamped_swiglu"
+    )
     expected = theirs(x.float(), experts, shares).detach()
     torch.testing.assert_close(got.float().cpu(), expected, rtol=0, atol=0.002 * expected.abs().max().item())
 
@@ -187,5 +201,12 @@ def test_a_users_operation_takes_pairs_of_fp4_and_e8m0(device, tmp_path):
     x = torch.full((3, 32), 0xB2, dtype=torch.uint8, device=device).view(torch.float4_e2m1fn_x2)
     scales = torch.tensor([[127, 129]] * 3, dtype=torch.uint8, device=device).view(torch.float8_e8m0fnu)
     assert ops.load(source).widen(x, scales).tolist() == [[1, -1.5] * 16 + [4, -6] * 16] * 3
-    command = [Path(tilewright.__file__).parent / "bin" / "tilewright", "check", "--library", source, "--K", "64"]
+    command = [
+        Path(tilewright.__file__).parent / "bin" / "tilewright",
+        "check",
+        "--library",
+        source,
+        "--K",
+        "64",
+    ]
     subprocess.run([*command, "--device", device], check=True)

@@ -36,11 +36,19 @@ def grouped_gemm(
 ) -> None:
     """One matmul for each row of three [G, 3] tables: M, N and K; where a, b and c are; their strides."""
 
-def pack_weights(method: str, tensors: Mapping[str, Array], dtype: str, group_size: int, block_n: int, /) -> dict[str, Any]:
+def pack_weights(
+    method: str, tensors: Mapping[str, Array], dtype: str, group_size: int, block_n: int, /
+) -> dict[str, Any]:
     """For `tilewright.torch.pack_weights`. Its arrays are DLPack capsules of the host's memory."""
 
 def pack_experts(
-    method: str, w1: Mapping[str, Array], w2: Mapping[str, Array], dtype: str, group_size: int, block_n: int, /
+    method: str,
+    w1: Mapping[str, Array],
+    w2: Mapping[str, Array],
+    dtype: str,
+    group_size: int,
+    block_n: int,
+    /,
 ) -> dict[str, Any]:
     """Likewise."""
 

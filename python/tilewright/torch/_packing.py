@@ -38,7 +38,9 @@ def pack_weights(
 
     `method` is the checkpoint's `quant_method`, or "gptq_v2". `tensors` are one layer's `state_dict()`.
     """
-    return _placed(_native.pack_weights(method, _on_host(tensors), str(dtype), group_size, block_n), device, tensors)
+    return _placed(
+        _native.pack_weights(method, _on_host(tensors), str(dtype), group_size, block_n), device, tensors
+    )
 
 
 def pack_experts(

@@ -51,7 +51,9 @@ def group_quant(
     q, scales = quantised_like(x, group_size, dtype, column_padding)
     # No one stride steps through the rows of several column-major matrices.
     written = scales.new_empty(scales.shape) if column_padding and x.dim() > 2 else scales
-    native.group_quant(as_rows(x), q, written, group_size=group_size, power_of_two=power_of_two, config=config)
+    native.group_quant(
+        as_rows(x), q, written, group_size=group_size, power_of_two=power_of_two, config=config
+    )
     return q, scales if written is scales else scales.copy_(written)
 
 
