@@ -1,10 +1,8 @@
 #!/usr/bin/env python3
-"""Draws the README's chart from the JSON that `run.py block_fp8_matmul` writes."""
+"""Draws the README's chart from the JSON that `run.py block_fp8_matmul --draw` writes."""
 
 import argparse
 import json
-import statistics
-from collections import defaultdict
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -12,13 +10,13 @@ import matplotlib.pyplot as plt
 RIVALS = ("DeepGEMM", "cuBLAS")
 
 
-def ratios_by_batch_size(results: Path) -> dict[int, list[float]]:
-    ratios: dict[int, list[float]] = defaultdict(list)
+def ratios_by_batch_size(results: Path) -> list[tuple[int, float]]:
+    ratios = []
     for case in json.loads(results.read_text())["kernels"].get("block_fp8_matmul", {}).get("cases", []):
         times = case["microseconds"]
         rivals = [time for name in RIVALS if (time := times.get(name))]
-        if "Tuned" in case["groups"] and rivals and times["Ours"]:
-            ratios[case["M"]].append(min(rivals) / times["Ours"])
+        if rivals and times["Ours"]:
+            ratios.append((case["M"], min(rivals) / times["Ours"]))
     return ratios
 
 
@@ -29,17 +27,14 @@ def main() -> None:
     arguments = parser.parse_args()
     ratios = ratios_by_batch_size(arguments.results)
     if not ratios:
-        parser.error("no tuned case was timed beside DeepGEMM or cuBLAS")
+        parser.error("no case was timed beside DeepGEMM or cuBLAS")
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart"})
     figure, axes = plt.subplots(figsize=(7, 3.2), layout="constrained")
     axes.axhline(1, color="0.4", linewidth=1)
-    means = [statistics.geometric_mean(values) for values in ratios.values()]
-    bars = axes.bar(list(map(str, ratios)), means, color="#9ecae1", width=0.6, label="geometric mean")
-    axes.bar_label(bars, fmt="%.2f", label_type="center")
-    dots = [(place + 0.2, value) for place, values in enumerate(ratios.values()) for value in values]
-    axes.scatter(*zip(*dots, strict=True), s=10, color="#08519c", zorder=3, label="one weight shape")
-    axes.set(xlabel="Batch size, M", ylabel="Times as fast")
+    axes.scatter(*zip(*ratios, strict=True), s=12, color="#08519c", zorder=3, label="one drawn case")
+    axes.set(xlabel="Batch size, M", ylabel="Times as fast", xscale="log")
+    axes.xaxis.set_major_formatter("{x:.0f}")
     axes.set_title("Block FP8 matmul against the better of DeepGEMM and cuBLAS", fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

@@ -33,7 +33,9 @@ class Layer:
             values = table[codes] * (self.scales[..., None] - 127.0).exp2()
             tensors = {"weight_packed": pairs}
         self.values = values.bfloat16().view(n, k)
-        self.ours = tilewright.torch.pack_weights("compressed-tensors", {**tensors, "weight_scale": self.scales})
+        self.ours = tilewright.torch.pack_weights(
+            "compressed-tensors", {**tensors, "weight_scale": self.scales}
+        )
 
 
 _layer = functools.lru_cache(maxsize=1)(Layer)
@@ -80,7 +82,10 @@ def _pytorch(o: Operands) -> torch.Tensor:
 
 def _case(setup: Setup, name: str, size: Size) -> Case:
     m, n, k, _ = size
-    peers: dict[str, Launcher] = {"Humming": _humming, "cuBLAS": lambda o: torch.mm(o.x, o.values.T, out=o.out)}
+    peers: dict[str, Launcher] = {
+        "Humming": _humming,
+        "cuBLAS": lambda o: torch.mm(o.x, o.values.T, out=o.out),
+    }
     if name == "int4" and m <= 256:  # Beyond that it takes many times as long as the others.
         peers["PyTorch"] = _pytorch
     scale_bytes = n * k // GROUPS[name] * (2 if name == "int4" else 1)

@@ -9,7 +9,8 @@ def benchmark(setup: Setup) -> Benchmark:
     def either(real: int, tiny: int) -> int:
         return tiny if setup.rehearsal else real
 
-    square = Size(*[either(4096, 128)] * 3)
+    side = either(4096, 128)
+    square = Size(side, side, side)
     layer = Size(either(2048, 128), either(6144, 128), either(4096, 128))
     cases = [
         rows.layer_norm(setup, either(4096, 2), 7168),
