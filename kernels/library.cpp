@@ -23,6 +23,8 @@ const Operation& lora_expand_operation();
 const Operation& grouped_gemm_operation();
 const Operation& lora_grouped_gemm_operation();
 const Operation& decode_attention_operation();
+const Operation& prefill_attention_operation();
+const Operation& merge_attention_operation();
 const Operation& fused_moe_operation();
 const Operation& dequant_moe_operation();
 const Operation& rope_concat_operation();
@@ -41,7 +43,8 @@ std::span<const Operation> library_operations() {
                                  fused_moe_operation(),          rope_concat_operation(),
                                  token_logprobs_operation(),     fp8_scaled_matmul_operation(),
                                  dequant_matmul_operation(),     tensor_quant_operation(),
-                                 dequant_moe_operation()};
+                                 dequant_moe_operation(),        prefill_attention_operation(),
+                                 merge_attention_operation()};
   return all;
 }
 

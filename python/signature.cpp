@@ -39,7 +39,7 @@ std::vector<Parameter> parameters_of(const OperationDescription& description) {
   std::vector<Parameter> all, by_name;
   for (auto each = operands.begin(); each != operands.end(); ++each) {
     const bool is_by_name =
-        each->role == Role::input && std::none_of(each, operands.end(), is_required_input);
+        each->role == Role::input ? std::none_of(each, operands.end(), is_required_input) : each->is_optional;
     (is_by_name ? by_name : all)
         .push_back({Kind::operand, each->name, each->is_optional ? "Array | None" : "Array",
                     is_by_name ? "None" : "", static_cast<std::size_t>(each - operands.begin())});

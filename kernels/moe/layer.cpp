@@ -39,8 +39,8 @@ double bytes_moved(const Sizes& sizes, const MoeShape& shape) {
   const auto used = std::ssize(std::set(experts.begin(), experts.end()));
   const int bits =
       shape.scaling.packed ? traits_of(shape.scaling.packed->format).bits() : size_in_bits(shape.weights);
-  return static_cast<double>((used * 3 * shape.n * bits / 8) + (4 * sizes.batch())) *
-         static_cast<double>(shape.hidden);
+  const std::int64_t each_column = (used * 3 * shape.n * bits / 8) + (4 * sizes.batch());
+  return static_cast<double>(each_column) * static_cast<double>(shape.hidden);
 }
 
 }  // namespace

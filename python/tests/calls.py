@@ -49,7 +49,11 @@ def operands(name, device, m=5):
             return floats(m, 3, 8), integers(range(m)), scales(32, 8), floats(m, 3, 16), floats(m, 1, 8)
         case "token_logprobs":
             return floats(m, 100), scales(m), integers(range(m + 1)), integers(range(m))
-        case "decode_attention":
+        case "prefill_attention" | "prefill_attention_with_lse":
+            return floats(m, 2, 32), floats(9, 1, 32), floats(9, 1, 16), integers((0, m)), integers((0, 9))
+        case "merge_attention":
+            return floats(m, 2, 32), scales(m, 2), floats(m, 2, 32), scales(m, 2)
+        case "decode_attention" | "decode_attention_with_lse":
             pool = floats(64, 2, 32), floats(64, 2, 32)
             return floats(m, 4, 32), *pool, integers(range(0, 2 * m + 1, 2)), integers(range(2 * m))
         case "fused_moe":

@@ -1,4 +1,4 @@
-"""Decode attention against plain PyTorch."""
+"""Attention against plain PyTorch."""
 
 import itertools
 
@@ -66,3 +66,41 @@ def test_torch_compile_takes_it_whole(device):
     )
     compiled = torch.compile(kernels.decode_attention, fullgraph=True, dynamic=True, backend="aot_eager")
     assert torch.equal(compiled(*inputs), kernels.decode_attention(*inputs))
+
+
+def causal(q, k, v):
+    """One request, whose queries are its last tokens."""
+    seen = torch.ones(len(q), len(k), dtype=torch.bool, device=q.device).tril(len(k) - len(q))
+    heads = (each.double().transpose(0, 1) for each in (q, k, v))
+    return torch.nn.functional.scaled_dot_product_attention(*heads, seen, enable_gqa=True).transpose(0, 1)
+
+
+def integers(device, *values):
+    return torch.tensor(values, dtype=torch.int32, device=device)
+
+
+def test_a_cached_prefix_and_new_tokens_merge(device):
+    q, k, v, _, slots = operands(device, ())
+    new_k, new_v = k[slots[100:103]], v[slots[100:103]]
+    new, cached = integers(device, 0, 3), integers(device, 0, 100)
+    out, _ = kernels.merge_attention(
+        *kernels.prefill_attention_with_lse(q, k, v, new, cached, slots, causal=False),
+        *kernels.prefill_attention_with_lse(q, new_k, new_v, new, new),
+    )
+    assert_near(out, causal(q, k[slots[:103]], v[slots[:103]]))
+
+
+@pytest.mark.parametrize("size", [1e-12, 1, 1e12])
+def test_bf16_queries_of_any_size_meet_an_fp8_cache_in_a_block_table(device, size):
+    q, k, v, _, _ = operands(device, ())
+    q, k, v = (q.float() * size).bfloat16(), k.to(torch.float8_e4m3fn), v.to(torch.float8_e4m3fn)
+    table = integers(device, 2, 0, -1)
+    options = {"kv_lengths": integers(device, 130), "page_size": 100, "k_scale": 1 / size, "v_scale": 2.0}
+    slots = [*range(200, 300), *range(30)]
+    expected = causal(q, k.double()[slots] / size, 2 * v.double()[slots])
+    edges = integers(device, 0, 3)
+    for out in (
+        kernels.prefill_attention(q, k, v, edges, edges, table, **options),
+        kernels.decode_attention(q, k, v, edges, table, queries=3, **options),
+    ):
+        torch.testing.assert_close(out.double(), expected, rtol=2**-7, atol=2e-3)

@@ -56,7 +56,7 @@ def test_the_pytorch_function_passes_every_option_on(torch, device, monkeypatch,
     from tilewright import torch as kernels
 
     parameters = inspect.signature(getattr(kernels, name)).parameters
-    options = OPTIONS[name] - {"scratch"}  # Which it allocates.
+    options = OPTIONS[name] - {"scratch", "lse"}  # Which it allocates.
     assert options <= parameters.keys()
     given = {option: True for option in options if parameters[option].default is False}
     given["config"] = {"num_warps": 2}

@@ -134,7 +134,7 @@ TEMPLATE_TEST_CASE("atomics work on bits, and order unsigned integers", "", std:
 
 TEST_CASE("a division by one number for each row is correctly rounded") {
   constexpr std::int64_t rows = 64, columns = 1024;
-  std::mt19937 random(6);
+  std::mt19937 random(6);  // NOLINT(bugprone-random-generator-seed)
   // Most rows take the short way. The last ones have exponents of any size, and so infinities and subnormals.
   const auto number = [&](bool is_wild) {
     const auto bits = static_cast<std::uint32_t>(random());

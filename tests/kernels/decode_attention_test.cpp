@@ -206,13 +206,14 @@ TEST_CASE("Decode attention says what is wrong with its operands", "[attention]"
     return TensorView::placeholder(dtype, shape);
   };
   CHECK_THAT(refusal(like({2, 2, 16}, f32), cache, s.out), Contains("must be bf16 or f16"));
-  CHECK_THAT(refusal(like({2, 2, 16}, bf16), cache, s.out), Contains("k is f16, but must be bf16"));
+  CHECK_THAT(refusal(like({2, 2, 16}, bf16), cache, like({2, 2, 16}, bf16)),
+             Contains("k is f16, but must be bf16"));
   CHECK_THAT(refusal(like({2, 32}), cache, s.out), Contains("[M, heads, key_size]"));
   CHECK_THAT(refusal(like({2, 2, 8}), cache, s.out), Contains("k is 200x1x16"));
   CHECK_THAT(refusal(s.q, cache, like({2, 2, 8})), Contains("= 2x2x16"));
   CHECK_THAT(refusal(s.q, {like({9, 3, 16}), like({9, 3, 16}), indptr, indptr}, s.out),
              Contains("not a multiple"));
-  CHECK_THAT(refusal(s.q, {s.k, s.v, like({2}, i32), indptr}, s.out), Contains("[M + 1] = 3"));
+  CHECK_THAT(refusal(s.q, {s.k, s.v, like({2}, i32), indptr}, s.out), Contains("[M / queries + 1] = 3"));
   CHECK_THAT(refusal(s.q, {s.k, s.v, indptr, like({1 << 30}, i32)}, s.out), Contains("tokens is 1073741824"));
   CHECK_THAT(refusal(like({2, 4, 16}), cache, like({2, 4, 16})), Contains("decode_attention_scratch_bytes"));
   CHECK_THAT(refusal(s.q, cache, {s.out.device(), s.out.data(), f16, {2, 2, 16}, {16, 16, 1}}),

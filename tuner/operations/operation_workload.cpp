@@ -150,8 +150,9 @@ std::int64_t OperationWorkload::batch_of(std::span<const TensorView> matrices) c
     for (const auto& [axis, symbol] : planned.symbols) {
       if (symbol != OperationPlan::batch_setting) continue;
       if (axis + 1 == std::ssize(planned.extents)) return matrices[i].shape()[1];
-      if (const std::int64_t rows = outline(slots_[i], sizes(1)).rows; rows > 0)
-        return matrices[i].shape()[0] / rows;
+      const Sizes least = sizes(1);  // `when_tuning` may have rounded its batch up.
+      if (const std::int64_t rows = outline(slots_[i], least).rows; rows > 0)
+        return matrices[i].shape()[0] * least.batch() / rows;
     }
   }
   return 0;

@@ -22,7 +22,7 @@ struct OperationPlan;
 constexpr int max_operands = 16;
 constexpr int max_knobs = 20;
 /// Symbols, options, types that may vary and layout flags, all together.
-constexpr int max_settings = 24;
+constexpr int max_settings = 32;
 }  // namespace detail
 
 /// Those that SGLang and vLLM tune for.

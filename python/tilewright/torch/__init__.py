@@ -6,7 +6,13 @@ There are no gradients: a backward pass that needs one raises an error.
 
 from tilewright._native import library as _library
 from tilewright.torch import _load
-from tilewright.torch._attention import decode_attention, rope_concat
+from tilewright.torch._attention import (
+    decode_attention,
+    decode_attention_with_lse,
+    prefill_attention,
+    prefill_attention_with_lse,
+    rope_concat,
+)
 from tilewright.torch._load import load as load
 from tilewright.torch._logprobs import token_logprobs
 from tilewright.torch._lora import lora_expand, lora_shrink
@@ -28,6 +34,7 @@ __all__ = [
     "block_fp8_matmul",
     "block_int8_matmul",
     "decode_attention",
+    "decode_attention_with_lse",
     "fp8_format",
     "fp8_scaled_matmul",
     "fused_moe",
@@ -38,6 +45,8 @@ __all__ = [
     "matmul",
     "pack_experts",
     "pack_weights",
+    "prefill_attention",
+    "prefill_attention_with_lse",
     "rope_concat",
     "router_gemm",
     "token_logprobs",

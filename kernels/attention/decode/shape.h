@@ -3,19 +3,22 @@
 
 #include <vector>
 
-#include "kernels/attention/kernel.h"
+#include "kernels/attention/decode/kernel.h"
 
 namespace tilewright::kernels {
 
-/// The host does not know the requests' lengths, so only their number, `m`, chooses among a shape's configs.
+/// The host does not know the requests' lengths, so only the number of queries, `m`, chooses among a shape's
+/// configs.
 struct AttentionShape {
   using Knobs = AttentionKnobs;
 
-  std::int64_t heads = 0;
+  std::int64_t heads = 0;  ///< Of all the queries of a request.
   std::int64_t kv_heads = 0;
   std::int64_t key_size = 0;
   std::int64_t value_size = 0;
   bool values_in_keys = false;
+  bool is_fp8 = false;
+  int queries = 1;
 
   Knobs with_usual_stages(const DeviceProperties& device, Knobs knobs) const;
   std::optional<Knobs> fitted(const DeviceProperties& device, const Knobs& knobs) const;

@@ -9,6 +9,8 @@
 namespace tilewright::kernels {
 
 constexpr int max_attention_parts = 512;
+/// Even the most heads leave room in the scratch for one part of so many.
+constexpr int max_decode_queries = 16;
 /// What a program of the merge loads at once.
 constexpr std::uint64_t merged_elements = 4096;
 

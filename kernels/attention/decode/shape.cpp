@@ -1,4 +1,4 @@
-#include "kernels/attention/shape.h"
+#include "kernels/attention/decode/shape.h"
 
 #include <bit>
 
@@ -35,14 +35,17 @@ int AttentionShape::stages_that_fit(const DeviceProperties& device, const Knobs&
   const std::int64_t depth = round_up(key_size, 16);
   const std::int64_t values = share_a_buffer ? 0 : round_up(value_size, 16 * knobs.num_warps);
   const std::int64_t weights = std::int64_t{std::max(knobs.block_h, 16)} * knobs.block_n;
+  // FP8 is widened into shared memory.
+  const std::int64_t widened = is_fp8 ? rows * std::max(depth, values) : 0;
   // The loop of the scores. The values travel beside the keys, as if those were wider.
   const int stages =
       DotLoop{.rows = 0,
               .columns = static_cast<int>(rows),
-              .step_bytes = static_cast<int>(depth + values) * element_bytes,
+              .step_bytes = static_cast<int>(depth + values) * (is_fp8 && !is_amd ? 1 : element_bytes),
               .num_warps = 1,
-              .held_bytes = static_cast<int>(std::max(knobs.block_h, 16) * depth + weights) * element_bytes +
-                            reduction_bytes}
+              .held_bytes =
+                  static_cast<int>(std::max(knobs.block_h, 16) * depth + weights + widened) * element_bytes +
+                  reduction_bytes}
           .stages_that_fit(device, resident);
   // On AMD's GPUs the steps that are fetched ahead lie in registers.
   return is_amd && stages > 0 ? 2 : stages;
@@ -62,7 +65,7 @@ AttentionKnobs AttentionShape::for_tile(const DeviceProperties& device, std::int
   knobs.parts = static_cast<int>(std::clamp<std::int64_t>(parts, 1, most_attention_parts(heads)));
   // Taking all of a request's parts at once saves waiting, but takes more programs. Past a few on each
   // processor, their instructions cost more.
-  const std::int64_t requests = std::max<std::int64_t>(m, 1);
+  const std::int64_t requests = std::max<std::int64_t>(m / queries, 1);
   const auto affordable = static_cast<std::int64_t>(
       std::bit_floor(merged_elements * 4 * device.processors / (requests * heads * value_size)));
   knobs.merge_parts = power_of_two_for(std::min(knobs.parts / requests + 2, affordable), 4, 256);
@@ -91,7 +94,7 @@ std::optional<AttentionKnobs> AttentionShape::fitted(const DeviceProperties& dev
 /// memory: with room for a third program, an H100 was a tenth slower.
 AttentionKnobs AttentionShape::model_choice(const DeviceProperties& device, std::int64_t m) const {
   // With few requests and wide values, the parts' results outweigh their tokens. Half a tile halves them.
-  const bool has_heavy_results = m * kv_heads <= 8 && value_size >= 512;
+  const bool has_heavy_results = m / queries * kv_heads <= 8 && value_size >= 512;
   const int block_h = std::max(widest_block_h(device) / (has_heavy_results ? 2 : 1), least_block_h(device));
   for (const int least_stages : {2, 1}) {
     for (const int block_n : {64, 32, 16}) {
