@@ -187,7 +187,7 @@ TEST_CASE_METHOD(Cli, "Bad usage exits with 2 and names the cause", "[cli]") {
       {{"tune", "--space", "{}", "--exhaustive"}, "excludes"},
       {{"tune", "--devices", "cpu,cpu"}, "cpu twice"},
       {{"tune", "--model", "config.json", "--N", "64"}, "leave out --N"},
-      {{"tune", "group_quant", "--tp-size", "2"}, "does not take both"},
+      {{"tune", "lora_shrink", "--tp-size", "2"}, "give no shape of lora_shrink"},
       {{"tune", "matmul", "--input-type", "fp8"}, "not matmul"},
       {{"worker"}, "not by hand"},
       {{"compile", "--emit", "sass"}, "--emit"},

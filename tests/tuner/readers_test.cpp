@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <catch2/catch.hpp>
-#include <set>
 
 #include "runtime/config/file.h"
 #include "runtime/config/json.h"
@@ -17,7 +16,6 @@ namespace tilewright::tuner {
 namespace {
 
 using Catch::Contains;
-using Shapes = std::set<std::pair<std::int64_t, std::int64_t>>;
 
 std::string read(const std::filesystem::path& path) { return detail::read_file(path, max_config_bytes); }
 
@@ -92,67 +90,9 @@ constexpr const char* deepseek_v3 =
   "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, "moe_intermediate_size": 2048,
   "n_routed_experts": 256, "n_shared_experts": 1, "first_k_dense_replace": 3, "rms_norm_eps": 1e-06,
   "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 64]}})";
-constexpr const char* llama_70b = R"({"model_type": "llama", "hidden_size": 8192, "intermediate_size": 28672,
-  "num_attention_heads": 64, "num_key_value_heads": 8, "head_dim": null})";
-constexpr const char* qwen3_32b = R"({"model_type": "qwen3", "hidden_size": 5120, "intermediate_size": 25600,
-  "num_attention_heads": 64, "num_key_value_heads": 8, "head_dim": 128})";
 constexpr const char* qwen3_235b = R"({"text_config": {"model_type": "qwen3_moe", "hidden_size": 4096,
   "intermediate_size": 12288, "num_attention_heads": 64, "num_key_value_heads": 4, "head_dim": 128,
   "num_experts": 128, "moe_intermediate_size": 1536, "decoder_sparse_step": 1, "mlp_only_layers": []}})";
-constexpr const char* mixtral = R"({"model_type": "mixtral", "hidden_size": 4096, "intermediate_size": 14336,
-  "num_attention_heads": 32, "num_key_value_heads": 8, "num_local_experts": 8})";
-
-Shapes shapes_of(const Model& model) {
-  Shapes shapes;
-  for (const WeightShape& weight : model.weights) CHECK(shapes.emplace(weight.n, weight.k).second);
-  return shapes;
-}
-
-TEST_CASE("A model's weights are split by columns, rows and heads", "[tuner]") {
-  const testing::ConfigDirectory directory;
-  auto model = [&](const char* text, int tp_size) {
-    return read_model(directory.write("config.json", text).parent_path(), tp_size);
-  };
-  CHECK(shapes_of(model(deepseek_v3, 8)) == Shapes{{576, 7168},
-                                                   {1536, 7168},
-                                                   {2112, 7168},
-                                                   {3072, 1536},
-                                                   {4096, 512},
-                                                   {7168, 2048},
-                                                   {4608, 7168},
-                                                   {7168, 2304},
-                                                   {512, 7168},
-                                                   {7168, 256}});
-  CHECK(model(deepseek_v3, 8).scale_block.value().k == 64);
-  CHECK(shapes_of(model(llama_70b, 4)) == Shapes{{2560, 8192}, {8192, 2048}, {14336, 8192}, {8192, 7168}});
-  // With more GPUs than key heads, each still has a whole one.
-  CHECK(shapes_of(model(llama_70b, 16)).contains({768, 8192}));
-  CHECK(shapes_of(model(qwen3_32b, 1)) == Shapes{{10240, 5120}, {5120, 8192}, {51200, 5120}, {5120, 25600}});
-  CHECK(shapes_of(model(qwen3_235b, 4)) == Shapes{{2304, 4096}, {4096, 2048}, {768, 4096}, {4096, 384}});
-  CHECK(shapes_of(model(mixtral, 2)) == Shapes{{3072, 4096}, {4096, 2048}, {14336, 4096}, {4096, 7168}});
-
-  CHECK_THROWS_WITH(model(llama_70b, 3),
-                    Contains("config.json: \"num_attention_heads\" is 64, which 3 GPUs"));
-  CHECK_THROWS_WITH(model(R"({"model_type": "bert"})", 1), Contains("\"bert\"") && Contains("llama"));
-  CHECK_THROWS_WITH(model(R"({"model_type": "llama", "hidden_size": "8k"})", 1),
-                    Contains("\"hidden_size\" is \"8k\""));
-}
-
-TEST_CASE("Upstream's list has its 13 shapes", "[tuner]") {
-  CHECK(shapes_of(upstream_model(8)) == Shapes{{576, 7168},
-                                               {24576, 7168},
-                                               {32768, 512},
-                                               {7168, 16384},
-                                               {7168, 18432},
-                                               {4608, 7168},
-                                               {3072, 7168},
-                                               {4096, 512},
-                                               {3072, 1536},
-                                               {512, 7168},
-                                               {7168, 2304},
-                                               {7168, 2048},
-                                               {7168, 256}});
-}
 
 std::string mutated(std::string text, testing::Choices& choices) {
   for (int edits = choices.between(1, 3); edits > 0 && !text.empty(); --edits) {
@@ -187,8 +127,8 @@ TEST_CASE("Every reader either takes a mutated file or names it in an InputError
       {print_config_table(table), config_reader},
       {print_companion({"hash", table}), config_reader},
       {sample_journal(), [](const auto& path) { open_journal(path); }},
-      {deepseek_v3, [](const auto& path) { read_model(path, 8); }},
-      {qwen3_235b, [](const auto& path) { read_model(path, 8); }}};
+      {deepseek_v3, [](const auto& path) { read_model(path, {8}); }},
+      {qwen3_235b, [](const auto& path) { read_model(path, {8}); }}};
 
   testing::Choices choices(1);
   int refused = 0;

@@ -29,11 +29,16 @@ void add_library(CLI::App& app) {
 }
 
 void add_model(CLI::App& app, tuner::ShapeRequest& request) {
-  app.add_option("--model", request.model, "A Hugging Face config.json, or its folder: take its shapes");
+  app.add_option("--model", request.model, "A Hugging Face config.json, or its folder: take its layers");
   app.add_option("--tp-size", request.tp_size,
                  fmt::format("GPUs that share the model. Default: {}. Without --model: DeepSeek-V3's shapes",
                              tuner::default_tp_size))
       ->check(CLI::Range(1, 1024));
+  app.add_option("--ep-size", request.ep_size,
+                 "Groups of those GPUs that the experts are dealt to. Default: 1")
+      ->check(CLI::Range(1, 1024));
+  app.add_flag("--enable-expert-parallel", request.enable_expert_parallel, "Deal the experts to all the GPUs")
+      ->excludes("--ep-size");
   app.add_option("--input-type", request.input_type, "The block-scaled matmul for this type")
       ->check(CLI::IsMember({"fp8", "int8"}));
 }

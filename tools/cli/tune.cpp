@@ -144,7 +144,9 @@ void explain_use(const fs::path& directory, const std::string& engine, bool is_s
 }
 
 int tune(const TuneOptions& options, bool json) {
-  const std::vector<tuner::Job> all_jobs = tuner::plan_jobs(options.shapes, options.batch_sizes, {});
+  tuner::ShapeRequest shapes = options.shapes;
+  shapes.takes_one_kernel = !options.engine.empty() || !options.space.empty();
+  const std::vector<tuner::Job> all_jobs = tuner::plan_jobs(shapes, options.batch_sizes, {});
   note_if_without_reference(all_jobs.front().subject);
   tuner::RunOptions run = options.run;
   run.worker_command = worker_command(options);
@@ -167,7 +169,7 @@ int tune(const TuneOptions& options, bool json) {
   const std::vector<Device> devices = chosen_devices(options, all_jobs.front());
   // Now that there is a device, with its FP8.
   const std::vector<tuner::Job> jobs = chosen_shard(
-      tuner::plan_jobs(options.shapes, options.batch_sizes, devices.front().properties()), options.shard);
+      tuner::plan_jobs(shapes, options.batch_sizes, devices.front().properties()), options.shard);
   std::vector<tuner::TunedFile> files = tuner::plan_files(jobs, devices, run.directory);
   if (!options.engine.empty()) tuner::plan_for_engine(files, options.engine);
   for (const tuner::TunedFile& file : files) tuner::require_tunable(file, run);

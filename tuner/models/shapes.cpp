@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "tuner/models/model.h"
+#include <algorithm>
+
+#include "runtime/support/log.h"
+#include "tilewright/error.h"
+#include "tuner/models/kernels.h"
 #include "tuner/operations/catalog.h"
 #include "tuner/usage.h"
 
@@ -19,75 +23,178 @@ std::string kernel_name(const ShapeRequest& request) {
   return name;
 }
 
-const Experts& experts_of(const ShapeRequest& request, const Model& model) {
-  if (model.experts) return *model.experts;
-  throw UsageError(fmt::format("{} has no experts, so leave out {}", request.model, request.subject.kernel));
-}
-
-void add_quantisation(ShapeRequest& request, const Model& model) {
-  const std::string& method = model.quant_method;
-  if (method.empty() || request.subject.parameters.contains("scales")) return;
-  const bool is_by_blocks = model.scale_block && (method == "fp8" || method == "blockwise_int8");
-  if (!is_by_blocks && method != "w8a8_int8" && method != "w8a8_fp8") {
+Parallelism parallelism_of(const ShapeRequest& request) {
+  const int tp_size = request.tp_size.value_or(default_tp_size);
+  const int ep_size = request.ep_size.value_or(request.enable_expert_parallel ? tp_size : 1);
+  if (tp_size % ep_size != 0)
     throw UsageError(
-        fmt::format("{} is quantised by \"{}\", which does not say how its experts are scaled. Give "
-                    "--scales, and --weight-dtype.",
-                    request.model, method));
-  }
-  request.subject.parameters["scales"] = is_by_blocks ? "block" : "channel";
-  if (method.ends_with("int8")) request.subject.parameters.emplace("weight-dtype", "i8");
+        fmt::format("--ep-size is {}, but must divide --tp-size, which is {}", ep_size, tp_size));
+  return {tp_size, ep_size};
 }
 
-/// Flags that were given stay, since an engine may add a shared expert to the routed ones.
-ChosenShape with_experts(ShapeRequest request, const Model& model) {
-  const auto& [count, intermediate, hidden, top_k] = experts_of(request, model);
-  if (top_k == 0 && !request.subject.parameters.contains("top-k"))
-    throw UsageError(fmt::format("{} has no \"num_experts_per_tok\", so give --top-k", request.model));
-  for (const auto& [flag, value] :
-       {std::pair{"E", count}, {"N", intermediate}, {"H", hidden}, {"top-k", top_k}})
-    request.subject.parameters.emplace(flag, std::to_string(value));
-  if (!request.subject.parameters.contains("format")) add_quantisation(request, model);
-  return {request.subject, "experts"};
+void warn_left_out(const std::string& what) { detail::warn_once("left out " + what, "leaving out " + what); }
+
+/// Layers with the same kernel and flags share an entry.
+void add(std::vector<ChosenShape>& shapes, const Subject& subject, const std::string& layer) {
+  const auto same = std::ranges::find_if(shapes, [&](const ChosenShape& shape) {
+    return shape.subject.kernel == subject.kernel && shape.subject.parameters == subject.parameters;
+  });
+  if (same == shapes.end()) {
+    shapes.push_back({subject, layer});
+  } else if ((", " + same->layers + ",").find(", " + layer + ",") == std::string::npos) {
+    same->layers += ", " + layer;
+  }
 }
+
+Flags sizes(std::int64_t n, std::int64_t k) { return {{"N", std::to_string(n)}, {"K", std::to_string(k)}}; }
+
+std::vector<ChosenShape> of_every_kernel(const Model& model, std::int64_t tp_size) {
+  std::vector<ChosenShape> shapes;
+  const auto add_if_taken = [&](const Subject& subject, const std::string& layer) {
+    try {
+      const auto workload = workload_of(subject);
+      workload->validate(workload->placeholders(1));
+      add(shapes, subject, layer);
+    } catch (const Error& refusal) {
+      warn_left_out(fmt::format("{}: {}", layer, refusal.what()));
+    }
+  };
+  const auto add_layer = [&](const auto& layer) {
+    if (const std::optional<Subject> subject = kernel_for(model, layer))
+      return add_if_taken(*subject, layer.layer);
+    warn_left_out(
+        fmt::format("{}: no kernel takes its weights, which are {}", layer.layer, layer.format.name));
+  };
+  for (const Weight& weight : model.weights) {
+    add_layer(weight);
+    if (const std::optional<Subject> subject = quantiser_for(model, weight))
+      add_if_taken(*subject, "the input of " + weight.layer);
+  }
+  for (const Experts& experts : model.experts) add_layer(experts);
+  if (model.routed_experts > 0) {
+    Subject router{"router_gemm", sizes(model.routed_experts, model.hidden)};
+    router.parameters["dtype"] = model.dtype;
+    add_if_taken(router, "router");
+  }
+  for (const Attention& attention : model.attention) {
+    for (const Subject& subject : kernels_for(model, attention)) add_if_taken(subject, attention.layer);
+  }
+  if (model.vocabulary > 0) {
+    // The engines pad the vocabulary to a multiple of 64.
+    add_layer(Weight{"lm_head", (model.vocabulary + 63) / 64 * 64 / tp_size, model.hidden});
+    add_if_taken({"token_logprobs", {{"vocab", std::to_string(model.vocabulary)}}}, "logits");
+  }
+  return shapes;
+}
+
+/// The user's flags stay, and so can add a shared expert, or quantise a checkpoint as it loads. If the
+/// checkpoint is for another kernel, only the sizes carry over.
+class OneKernel {
+ public:
+  OneKernel(const ShapeRequest& request, const Model& model)
+      : request_(request), model_(model), kernel_(kernel_of(request.subject)) {}
+
+  std::vector<ChosenShape> shapes() {
+    if (kernel_.has_flag("E")) {
+      for (const Experts& experts : model_.experts) add_experts(experts);
+    } else if (kernel_.name == "router_gemm") {
+      if (model_.routed_experts > 0) take(sizes(model_.routed_experts, model_.hidden), "router");
+    } else if (kernel_.has_flag("key-size")) {
+      for (const Attention& attention : model_.attention) add_attention(attention);
+    } else if (kernel_.name.ends_with("_quant") || (kernel_.has_flag("N") && kernel_.has_flag("K"))) {
+      for (const Weight& weight : model_.weights) add_weight(weight);
+    } else {
+      throw UsageError(
+          fmt::format("--model and --tp-size give no shape of {}. Give its flags.", kernel_.name));
+    }
+    if (!shapes_.empty()) return shapes_;
+    throw UsageError(fmt::format("{} has no {} for {}, so leave that out",
+                                 request_.model.empty() ? "--tp-size alone" : request_.model,
+                                 kernel_.has_flag("key-size") ? "attention" : "experts", kernel_.name));
+  }
+
+ private:
+  bool is_given(const std::string& flag) const { return request_.subject.parameters.contains(flag); }
+
+  void take(const Flags& flags, const std::string& layer) {
+    Subject subject = request_.subject;
+    for (const auto& flag : flags) {
+      if (kernel_.has_flag(flag.first)) subject.parameters.insert(flag);
+    }
+    add(shapes_, subject, layer);
+  }
+
+  void add_weight(const Weight& weight) {
+    const bool is_quantiser = !kernel_.has_flag("N");
+    const std::optional<Subject> own =
+        is_quantiser ? quantiser_for(model_, weight) : kernel_for(model_, weight);
+    if (own && own->kernel == kernel_.name && !is_given("format")) {
+      Flags flags = own->parameters;
+      if (is_given("dtype")) flags.erase("out-dtype");
+      return take(flags, weight.layer);
+    }
+    if (kernel_.has_flag("format") && !is_given("format")) {
+      if (std::ranges::any_of(model_.weights, [](const Weight& each) {
+            return each.format.kind == WeightFormat::Kind::weight_only;
+          }))
+        return;
+      throw UsageError(fmt::format(
+          "{} has no linear layer that is packed for {}. Give --format, and any --group-size and --zeros.",
+          request_.model, kernel_.name));
+    }
+    Flags flags = sizes(weight.n, weight.k);
+    if (weight.format.kind == WeightFormat::Kind::block) {
+      flags["block-n"] = std::to_string(weight.format.block_n);
+      flags["block-k"] = std::to_string(weight.format.block_k);
+    }
+    take(flags, weight.layer);
+  }
+
+  void add_experts(Experts experts) {
+    if (experts.top_k == 0 && !is_given("top-k"))
+      throw UsageError(fmt::format("{} has no \"num_experts_per_tok\", so give --top-k", request_.model));
+    const std::string stored = experts.format.name;
+    if (is_given("format") || (is_given("scales") && experts.format.kind != WeightFormat::Kind::block))
+      experts.format = {};
+    const std::optional<Subject> own = kernel_for(model_, experts);
+    if (!own || (own->kernel != kernel_.name && !is_given("format"))) {
+      throw UsageError(fmt::format("the experts of {} are {}, which {} does not take. Give {}.",
+                                   request_.model, stored.empty() ? "not quantised" : stored, kernel_.name,
+                                   kernel_.has_flag("format") ? "--format" : "--scales, and --weight-dtype"));
+    }
+    take(own->parameters, experts.layer);
+  }
+
+  void add_attention(const Attention& attention) {
+    for (const Subject& own : kernels_for(model_, attention)) {
+      if (own.kernel == kernel_.name) take(own.parameters, attention.layer);
+    }
+  }
+
+  const ShapeRequest& request_;
+  const Model& model_;
+  const LibraryKernel& kernel_;
+  std::vector<ChosenShape> shapes_;
+};
 
 }  // namespace
 
 std::vector<ChosenShape> chosen_shapes(const ShapeRequest& request) {
   ShapeRequest common = request;
   common.subject.kernel = kernel_name(request);
-  const bool has_dimensions =
-      request.subject.parameters.contains("N") || request.subject.parameters.contains("K");
-  if (request.model.empty() && (has_dimensions || !request.tp_size)) return {{common.subject}};
+  const Flags& given = request.subject.parameters;
+  const bool has_dimensions = given.contains("N") || given.contains("K");
+  if (request.model.empty() && (has_dimensions || !request.has_model())) return {{common.subject}};
   if (has_dimensions) throw UsageError("--model gives the shapes, so leave out --N and --K");
 
-  const LibraryKernel& kernel = kernel_of(common.subject);
-  const bool takes_experts = kernel.has_flag("E");
-  if (!takes_experts && (!kernel.has_flag("N") || !kernel.has_flag("K"))) {
-    throw UsageError(
-        fmt::format("--model and --tp-size give --N and --K, and {} does not take both", kernel.name));
-  }
-  if (kernel.has_flag("format") && !request.subject.parameters.contains("format")) {
-    throw UsageError(fmt::format(
-        "--model gives {} only its shapes. Give --format too, and any --group-size, --zeros and --dtype.",
-        kernel.name));
-  }
-  const std::int64_t tp_size = request.tp_size.value_or(default_tp_size);
-  const Model model = request.model.empty() ? upstream_model(tp_size) : read_model(request.model, tp_size);
-  if (model.scale_block && kernel.has_flag("block-n")) {
-    common.subject.parameters.emplace("block-n", std::to_string(model.scale_block->n));
-    common.subject.parameters.emplace("block-k", std::to_string(model.scale_block->k));
-  }
-  if (takes_experts) return {with_experts(common, model)};
-  std::vector<ChosenShape> shapes;
-  std::vector<WeightShape> weights = model.weights;
-  if (kernel.name == "router_gemm")
-    weights = {{experts_of(common, model).count, experts_of(common, model).hidden, "router"}};
-  for (const WeightShape& weight : weights) {
-    common.subject.parameters["N"] = std::to_string(weight.n);
-    common.subject.parameters["K"] = std::to_string(weight.k);
-    shapes.push_back({common.subject, weight.layers});
-  }
-  return shapes;
+  const Parallelism parallelism = parallelism_of(request);
+  if (request.model.empty()) return OneKernel(common, upstream_model(parallelism)).shapes();
+  const Model model = read_model(request.model, parallelism);
+  for (const std::string& layer : model.left_out) warn_left_out(layer);
+  if (request.subject.kernel.empty() && given.empty() && request.input_type.empty() &&
+      !request.takes_one_kernel)
+    return of_every_kernel(model, parallelism.tp_size);
+  return OneKernel(common, model).shapes();
 }
 
 }  // namespace tilewright::tuner

@@ -1,4 +1,4 @@
-// From --model, --tp-size and --input-type to a kernel and its flags for each weight.
+// From --model and the flags that go with it to a kernel and its flags for each layer.
 #pragma once
 
 #include <string>
@@ -15,8 +15,11 @@ struct ShapeRequest {
   std::string model = {};
   std::optional<int> tp_size = {};
   std::string input_type = {};
+  std::optional<int> ep_size = {};
+  bool enable_expert_parallel = false;  ///< vLLM's word for an `ep_size` of all the GPUs.
+  bool takes_one_kernel = false;        ///< Even if none is named.
 
-  bool has_model() const { return !model.empty() || tp_size; }
+  bool has_model() const { return !model.empty() || tp_size || ep_size || enable_expert_parallel; }
 };
 
 struct ChosenShape {
@@ -24,8 +27,8 @@ struct ChosenShape {
   std::string layers;  ///< Those of the model that have the shape. Empty if there is no model.
 };
 
-/// The shapes of --model; DeepSeek-V3's if there is only --tp-size; else the one that the kernel's flags
-/// give.
+/// The shapes of --model, for every kernel unless one is named or has a flag given; DeepSeek-V3's if there is
+/// only --tp-size; else the one that the kernel's flags give. It warns of the layers that it leaves out.
 std::vector<ChosenShape> chosen_shapes(const ShapeRequest& request);
 
 }  // namespace tilewright::tuner

@@ -109,24 +109,9 @@ void add_case(std::vector<Case>& cases, Case added) {
   cases.push_back(std::move(added));
 }
 
-/// A quantiser gets the width of each of a model's inputs. `chosen_shapes` refuses other kernels with no --N.
-std::vector<ChosenShape> shapes_of(const ShapeRequest& request) {
-  const Subject& given = request.subject;
-  if (!request.has_model() || !kernel_of(given).name.ends_with("_quant") || given.parameters.contains("K"))
-    return chosen_shapes(request);
-  std::vector<ChosenShape> shapes = chosen_shapes({.model = request.model, .tp_size = request.tp_size});
-  for (ChosenShape& shape : shapes) {
-    const Flags of_matmul = std::exchange(shape.subject, given).parameters;
-    shape.subject.parameters["K"] = of_matmul.at("K");
-    if (kernel_of(given).has_flag("group-size") && of_matmul.contains("block-k"))
-      shape.subject.parameters.emplace("group-size", of_matmul.at("block-k"));
-  }
-  return shapes;
-}
-
 void add_shapes(std::vector<Case>& cases, const PrebuildRequest& request,
                 std::vector<DeviceProperties> named) {
-  const std::vector<ChosenShape> shapes = shapes_of(request.shapes);
+  const std::vector<ChosenShape> shapes = chosen_shapes(request.shapes);
   for (const ChosenShape& shape : shapes) workload_of(shape.subject);  // Refuses wrong flags.
   if (named.empty()) {
     named.push_back(Device::parse("auto").properties());

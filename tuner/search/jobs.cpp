@@ -24,9 +24,19 @@ std::vector<Job> plan_jobs(ShapeRequest request, const std::vector<std::int64_t>
       if (!parameter.tuning_default.empty())
         subject.parameters.emplace(parameter.name, parameter.tuning_default);
     }
-    jobs.push_back({subject, workload_of(subject), {sizes.begin(), sizes.end()}, layers});
-    if (jobs.back().workload->flops(1) == 0)
-      throw UsageError("a dimension is 0, so there is nothing to tune");
+    auto end = sizes.end();
+    // A model's requests are longer than the flag's default, and thousands of such would not fit.
+    if (!request.model.empty() && kernel.name == "decode_attention") {
+      subject.parameters.insert({{"length", "2048"}, {"spread", "1024"}});
+      if (batch_sizes.empty()) end = sizes.upper_bound(256);
+    }
+    const Job job{subject, workload_of(subject), {sizes.begin(), end}, layers};
+    // Layers that differ in no way that bears on the config, as in their windows, are tuned once.
+    const auto is_same = [&](const Job& earlier) {
+      return earlier.workload->file_name(device) == job.workload->file_name(device);
+    };
+    if (std::ranges::none_of(jobs, is_same)) jobs.push_back(job);
+    if (job.workload->flops(1) == 0) throw UsageError("a dimension is 0, so there is nothing to tune");
   }
   return jobs;
 }
