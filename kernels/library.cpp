@@ -29,22 +29,42 @@ const Operation& fused_moe_operation();
 const Operation& dequant_moe_operation();
 const Operation& rope_concat_operation();
 const Operation& token_logprobs_operation();
+const Operation& add_rms_norm_operation(bool quantises);
+const Operation& gated_activation_operation(bool quantises);
+const Operation& rope_cache_operation();
+const Operation& route_experts_operation();
 
 }  // namespace kernels
 
 std::span<const Operation> library_operations() {
   using namespace kernels;
-  static const std::array all = {block_fp8_matmul_operation(),   block_int8_matmul_operation(),
-                                 int8_scaled_matmul_operation(), matmul_operation(),
-                                 router_gemm_operation(),        group_quant_operation(),
-                                 token_quant_operation(),        lora_shrink_operation(),
-                                 lora_expand_operation(),        grouped_gemm_operation(),
-                                 lora_grouped_gemm_operation(),  decode_attention_operation(),
-                                 fused_moe_operation(),          rope_concat_operation(),
-                                 token_logprobs_operation(),     fp8_scaled_matmul_operation(),
-                                 dequant_matmul_operation(),     tensor_quant_operation(),
-                                 dequant_moe_operation(),        prefill_attention_operation(),
-                                 merge_attention_operation()};
+  static const std::array all = {block_fp8_matmul_operation(),
+                                 block_int8_matmul_operation(),
+                                 int8_scaled_matmul_operation(),
+                                 matmul_operation(),
+                                 router_gemm_operation(),
+                                 group_quant_operation(),
+                                 token_quant_operation(),
+                                 lora_shrink_operation(),
+                                 lora_expand_operation(),
+                                 grouped_gemm_operation(),
+                                 lora_grouped_gemm_operation(),
+                                 decode_attention_operation(),
+                                 fused_moe_operation(),
+                                 rope_concat_operation(),
+                                 token_logprobs_operation(),
+                                 fp8_scaled_matmul_operation(),
+                                 dequant_matmul_operation(),
+                                 tensor_quant_operation(),
+                                 dequant_moe_operation(),
+                                 prefill_attention_operation(),
+                                 merge_attention_operation(),
+                                 add_rms_norm_operation(false),
+                                 add_rms_norm_operation(true),
+                                 gated_activation_operation(false),
+                                 gated_activation_operation(true),
+                                 rope_cache_operation(),
+                                 route_experts_operation()};
   return all;
 }
 

@@ -41,7 +41,7 @@ Call bind(const Operands& in, const Knobs& knobs) {
 
 Reference reference(const Operands& in, std::string_view output, const Sample& sample) {
   const int heads = in.size("heads");
-  Reference exact;
+  Reference exact{.frobenius_tolerance = 0x1p-19};
   for (const std::int64_t row : sample.rows) {
     for (const std::int64_t column : sample.columns) {
       const std::int64_t m = output == "lse" ? row : row / heads,

@@ -58,14 +58,6 @@ double bias(const Operands& in, Name name, std::int64_t expert, std::int64_t row
   return in.find(name) ? in.at(name, expert, row) : 0;
 }
 
-double activation(MoeActivation kind, double gate, double up) {
-  if (kind == MoeActivation::silu) return gate / (1 + std::exp(-gate)) * up;
-  if (kind == MoeActivation::gelu) return gate * (1 + std::erf(gate / std::numbers::sqrt2)) / 2 * up;
-  gate = std::min<double>(gate, swiglu_limit);
-  return gate / (1 + std::exp(-swiglu_slope * gate)) *
-         (std::clamp<double>(up, -swiglu_limit, swiglu_limit) + 1);
-}
-
 Row hidden_row(const MoeShape& shape, const Operands& in, const Row& x, std::int64_t expert) {
   const auto product = [&](std::int64_t row) {
     return dot_product(x, weight_row(shape, in, true, expert, row), {}).value +
@@ -75,7 +67,7 @@ Row hidden_row(const MoeShape& shape, const Operands& in, const Row& x, std::int
   Row hidden(shape.n);
   for (std::int64_t i = 0; i < shape.n; ++i)
     hidden[i] = rounded(shape.scaling.kind == none ? shape.weights : f32,
-                        activation(kind, product(i), product(shape.n + i)));
+                        exact_activation(kind, product(i), product(shape.n + i)));
   return shape.scaling.kind == none ? hidden : quantised(shape, hidden);
 }
 
@@ -87,6 +79,14 @@ double expected_error(const MoeShape& shape, DType output, DeviceKind device) {
 }
 
 }  // namespace
+
+double exact_activation(MoeActivation kind, double gate, double up) {
+  if (kind == MoeActivation::silu) return gate / (1 + std::exp(-gate)) * up;
+  if (kind == MoeActivation::gelu) return gate * (1 + std::erf(gate / std::numbers::sqrt2)) / 2 * up;
+  gate = std::min<double>(gate, swiglu_limit);
+  return gate / (1 + std::exp(-swiglu_slope * gate)) *
+         (std::clamp<double>(up, -swiglu_limit, swiglu_limit) + 1);
+}
 
 Reference moe_reference(const Operands& in, const MoeShape& shape, const Sample& sample) {
   const double error = expected_error(shape, in.dtype("x"), sample.device);

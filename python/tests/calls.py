@@ -45,6 +45,15 @@ def operands(name, device, m=5):
             return floats(m, 64), floats(64, 64)
         case "group_quant" | "token_quant" | "tensor_quant":
             return (floats(m, 256),)
+        case "add_rms_norm" | "add_rms_norm_quant":
+            return floats(m, 256), floats(256), floats(m, 256)
+        case "gated_activation" | "gated_activation_quant":
+            return floats(m, 256), floats(m, 256)
+        case "route_experts":
+            return (floats(m, 16),)
+        case "rope_cache":
+            tokens = floats(m, 2, 8), floats(m, 1, 8), floats(m, 1, 8), integers(range(m)), integers(range(m))
+            return *tokens, scales(32, 8), floats(32, 1, 8), floats(32, 1, 8)
         case "rope_concat":
             return floats(m, 3, 8), integers(range(m)), scales(32, 8), floats(m, 3, 16), floats(m, 1, 8)
         case "token_logprobs":
@@ -82,6 +91,10 @@ def call(name, first, *rest, **options):
         results = function(first, *rest[:2], group_scales=rest[2], group_size=32, **options)
     elif name == "dequant_moe":
         results = function(first, *rest, group_size=0, **options)
+    elif name.startswith("add_rms_norm"):
+        results = function(first, rest[0], residual=rest[1], **options)
+    elif name == "rope_cache":
+        results = function(first, *rest[:5], rest[5].clone(), rest[6].clone(), **options)
     elif name == "rope_concat":
         results = function(*rest[:3], first, rest[2], rest[3], **options)
     elif name == "token_logprobs":

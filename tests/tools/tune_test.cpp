@@ -51,7 +51,8 @@ TEST_CASE_METHOD(Cli, "A dry run lists a model's files and writes nothing", "[cl
     "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8,
     "quantization_config": {"weight_block_size": [64, 64]}})");
   const Outcome listed = succeed({"tune", "--model", model, "--tp-size", "2", "--dry-run"});
-  CHECK(std::ranges::count(listed.out, '\n') == 9);  // With three quantisers, and attention's two.
+  CHECK(std::ranges::count(listed.out, '\n') ==
+        11);  // With three quantisers, SiLU, RoPE and attention's two.
   CHECK(result_of({"tune", "block_fp8_matmul", "--model", model, "--dry-run"})["files"].size() == 4);
   CHECK_THAT(listed.out, Contains("N=3072,K=4096,") && Contains("[64, 64].json"));
   CHECK_THAT(listed.err, Contains("qkv_proj"));

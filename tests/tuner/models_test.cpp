@@ -103,8 +103,7 @@ TEST_CASE_METHOD(Reader, "The checkpoint's format chooses the kernel", "[tuner]"
               line] = GENERATE_COPY(table<std::string, std::string, std::vector<std::string>, std::string>({
       {R"("quant_method": "gptq", "bits": 4, "group_size": 32, "desc_act": true)", "dequant_matmul", packing,
        "int4 32 0 1"},
-      {R"("quant_method": "gptq", "bits": 8, "group_size": -1, "sym": false)", "dequant_matmul", packing,
-       "int8 0 1 0"},
+      {R"("quant_method": "gptq", "bits": 8, "group_size": -1)", "dequant_matmul", packing, "int8 0 0 0"},
       {R"("quant_method": "awq", "bits": 4, "group_size": 128)", "dequant_matmul", packing, "int4 128 1 0"},
       {group(R"("num_bits": 4, "type": "float", "group_size": 16)"), "dequant_matmul", packing,
        "nvfp4 16 0 0"},

@@ -8,11 +8,6 @@
 namespace tilewright::tuner {
 namespace {
 
-std::string activation_of(const Fields& fields) {
-  const std::string name = fields.word({"mlp_hidden_act", "hidden_activation", "hidden_act"});
-  return name.empty() || name == "swish" || name == "swiglu" ? "silu" : name;
-}
-
 /// No field says whether there is a gate. There always is with SiLU, and in Gemma, which has a key of its own
 /// for the activation, and never with a squared ReLU.
 std::optional<bool> has_gate(const Fields& fields) {
@@ -47,7 +42,8 @@ WeightFormat refined(WeightFormat format, std::int64_t width, std::int64_t hidde
 /// As `fused_moe` spells it, or nothing if that has no such activation.
 std::string expert_activation(const Fields& fields) {
   if (fields.word({"model_type"}) == "gpt_oss") return "clamped_swiglu";  // Its fields say SiLU.
-  const std::string activation = activation_of(fields);
+  // The engines keep one config file for every form of GELU.
+  const std::string activation = activation_of(fields).starts_with("gelu") ? "gelu" : activation_of(fields);
   const bool is_known = activation == "silu" || activation == "gelu";
   return is_known && has_gate(fields) == true && fields.find("swiglu_limit").is_null() ? activation : "";
 }
@@ -63,7 +59,20 @@ void add_experts(ModelReader& reader, const char* width_key) {
   const std::int64_t count = model.routed_experts / ep_size, width = reader.share_of(width_key, ep_size);
   const std::int64_t top_k =
       fields.number({"num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_topk"});
-  const std::string activation = expert_activation(fields);
+  const std::string scoring = fields.word({"scoring_func"}), activation = expert_activation(fields);
+  if (top_k > 0 && (scoring.empty() || scoring == "softmax" || scoring == "sigmoid")) {
+    const auto at_least_one = [&](const char* key) {
+      return std::to_string(std::max<std::int64_t>(fields.number(key), 1));
+    };
+    model.routing = {
+        {"E", std::to_string(model.routed_experts)},
+        {"top-k", std::to_string(top_k)},
+        {"sigmoid", scoring == "sigmoid" ? "1" : "0"},
+        {"bias", fields.word({"topk_method"}) == "noaux_tc" || fields.is_on("use_routing_bias") ? "1" : "0"},
+        {"groups", at_least_one("n_group")},
+        {"top-groups", at_least_one("topk_group")},
+        {"renormalize", fields.is_on("norm_topk_prob", true) ? "1" : "0"}};
+  }
   if (activation.empty()) return reader.leave_out("experts", "the library lacks their activation");
   if (!fields.find("expert_dtype").is_null())
     return reader.leave_out("experts", "no rule reads expert_dtype");
@@ -88,6 +97,11 @@ void add_experts(ModelReader& reader, const char* width_key) {
 }
 
 }  // namespace
+
+std::string activation_of(const Fields& fields) {
+  const std::string name = fields.word({"mlp_hidden_act", "hidden_activation", "hidden_act"});
+  return name.empty() || name == "swish" || name == "swiglu" ? "silu" : name;
+}
 
 void add_feed_forward(ModelReader& reader) {
   const Fields& fields = reader.fields;

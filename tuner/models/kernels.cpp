@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 namespace tilewright::tuner {
 namespace {
 
 using Kind = WeightFormat::Kind;
-using Flags = decltype(Subject::parameters);
 using std::to_string;
 
 std::string as_flag(bool is_on) { return is_on ? "1" : "0"; }
@@ -20,10 +21,10 @@ Flags block_flags(const WeightFormat& format) {
   return {{"block-n", to_string(format.block_n)}, {"block-k", to_string(format.block_k)}};
 }
 
-Flags packing_flags(const WeightFormat& format) {
-  return {{"format", format.name},
-          {"group-size", to_string(format.block_k)},
-          {"zeros", as_flag(format.has_zeros)}};
+/// Packing makes a whole channel one group if it has a zero point.
+Flags packing_flags(const WeightFormat& format, std::uint64_t k) {
+  const std::uint64_t group = format.block_k == 0 && format.has_zeros ? std::bit_ceil(k) : format.block_k;
+  return {{"format", format.name}, {"group-size", to_string(group)}, {"zeros", as_flag(format.has_zeros)}};
 }
 
 }  // namespace
@@ -45,7 +46,7 @@ std::optional<Subject> kernel_for(const Model& model, const Weight& weight) {
       return sized(format.name + "_scaled_matmul", {out, bias});
     case Kind::weight_only:
       return with(sized("dequant_matmul", {in, bias, {"order", as_flag(format.has_order)}}),
-                  packing_flags(format));
+                  packing_flags(format, weight.k));
     case Kind::unknown:
       break;
   }
@@ -64,7 +65,9 @@ std::optional<Subject> kernel_for(const Model& model, const Experts& experts) {
                {"bias", as_flag(experts.has_bias)}}};
   if (format.kind == Kind::plain) return moe;
   if (format.kind == Kind::unknown || format.has_order) return std::nullopt;
-  if (format.kind == Kind::weight_only) return with({"dequant_moe", moe.parameters}, packing_flags(format));
+  if (format.kind == Kind::weight_only)
+    return with({"dequant_moe", moe.parameters},
+                packing_flags(format, std::max(model.hidden, experts.intermediate)));
   if (format.name == "int8") moe.parameters["weight-dtype"] = "i8";
   // An expert's one scale can be repeated for its channels.
   moe.parameters["scales"] = format.kind == Kind::block ? "block" : "channel";
@@ -85,6 +88,16 @@ std::optional<Subject> quantiser_for(const Model& model, const Weight& weight) {
   return with({"token_quant", flags}, {{"out-dtype", is_fp8 ? "e4m3fn" : "i8"}});
 }
 
+std::optional<Subject> source_of(const Model& model, const Weight& weight) {
+  if (weight.source == Weight::Source::other) return std::nullopt;
+  Subject step{weight.source == Weight::Source::norm ? "add_rms_norm" : "gated_activation",
+               {{"N", to_string(weight.k)}, {"dtype", model.dtype}}};
+  if (weight.format.kind != Kind::block) return step;
+  step.kernel += "_quant";
+  if (weight.format.name == "int8") step.parameters["out-dtype"] = "i8";
+  return with(step, {{"group-size", to_string(weight.format.block_k)}});
+}
+
 std::vector<Subject> kernels_for(const Model& model, const Attention& attention) {
   const Flags flags = {{"heads", to_string(attention.heads)},
                        {"kv-heads", to_string(attention.kv_heads)},
@@ -97,7 +110,16 @@ std::vector<Subject> kernels_for(const Model& model, const Attention& attention)
   const Subject decode{"decode_attention", flags}, prefill{"prefill_attention", flags};
   if (attention.form == Attention::Form::latent) return {with(decode, {{"mla", "1"}})};
   if (attention.form == Attention::Form::expanded) return {with(prefill, {{"paged", "0"}})};
-  return {decode, prefill};
+  if (attention.rotated == 0) return {decode, prefill};
+  return {decode,
+          prefill,
+          {"rope_cache",
+           {*flags.find("heads"),
+            *flags.find("kv-heads"),
+            {"head-size", to_string(attention.key_size)},
+            {"rope-dim", to_string(attention.rotated)},
+            {"dtype", model.dtype},
+            {"kv-dtype", model.dtype}}}};
 }
 
 }  // namespace tilewright::tuner

@@ -13,7 +13,9 @@ std::optional<Subject> kernel_for(const Model& model, const Weight& weight);
 std::optional<Subject> kernel_for(const Model& model, const Experts& experts);
 /// What quantises the layer's input, if anything must.
 std::optional<Subject> quantiser_for(const Model& model, const Weight& weight);
-/// For decode and for prefill, or for the one that has this form.
+/// What gives the input, quantising it too if it can.
+std::optional<Subject> source_of(const Model& model, const Weight& weight);
+/// Decode, prefill and the rotation before them, or those of them that have this form.
 std::vector<Subject> kernels_for(const Model& model, const Attention& attention);
 
 }  // namespace tilewright::tuner

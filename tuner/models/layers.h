@@ -22,6 +22,8 @@ struct ModelReader {
   Model model;
 };
 
+std::string activation_of(const Fields& fields);
+
 /// Attention, and what takes its place in hybrid models.
 void add_mixers(ModelReader& reader);
 /// Dense MLPs and experts.

@@ -18,6 +18,12 @@ void add_grouped(ModelReader& reader, Attention attention, const char* kv_heads_
   attention.heads = heads;
   attention.kv_heads = fields.number(kv_heads_key) > 0 ? share_or_one(reader, kv_heads_key) : heads;
   attention.value_size = size;
+  attention.rotated = fields.number("rotary_dim") > 0 ? fields.number("rotary_dim") : size;
+  const Fields rope(fields.find("rope_parameters"));
+  for (const Json* share : {&fields.find("partial_rotary_factor"), &rope.find("partial_rotary_factor")}) {
+    if (share->is_number() && *share >= 0 && *share <= 1)
+      attention.rotated = static_cast<std::int64_t>(share->get<double>() * static_cast<double>(size));
+  }
   if (const Json& cap = fields.find("attn_logit_softcapping"); cap.is_number()) attention.logit_cap = cap;
   // No field tells of gpt-oss's sinks, or of Qwen2's bias.
   attention.has_sinks = type == "gpt_oss";

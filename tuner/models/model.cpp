@@ -70,8 +70,15 @@ std::int64_t ModelReader::share_of(const char* key, std::int64_t times) const {
 
 void ModelReader::add_weight(const std::string& layer, const std::string& module, std::int64_t n,
                              std::int64_t k, bool has_bias) {
+  using enum Weight::Source;
+  const bool is_first =
+      k == model.hidden && (layer.ends_with("up_proj") || layer.find("qkv") != std::string::npos);
+  const bool follows_silu = layer.ends_with("down_proj") && activation_of(fields) == "silu";
+  const Weight::Source source = follows_silu                                         ? silu
+                                : is_first && !fields.find("rms_norm_eps").is_null() ? norm
+                                                                                     : other;
   for (const WeightFormat& format : quantisation.formats_of(module, layers))
-    model.weights.push_back({layer, n, k, format, has_bias});
+    model.weights.push_back({layer, n, k, format, has_bias, source});
 }
 
 void ModelReader::leave_out(const std::string& layer, const std::string& reason) {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,12 +11,16 @@
 
 namespace tilewright::tuner {
 
+using Flags = std::map<std::string, std::string>;
+
 struct Weight {
   std::string layer;   ///< Such as "qkv_proj".
   std::int64_t n = 0;  ///< Outputs.
   std::int64_t k = 0;  ///< Inputs.
   WeightFormat format = {};
   bool has_bias = false;
+  /// The library's step that gives its input, if one does.
+  enum class Source : std::uint8_t { other, norm, silu } source = Source::other;
 };
 
 /// One GPU's share of a layer's routed experts.
@@ -34,6 +38,7 @@ struct Attention {
   std::string layer;
   std::int64_t heads = 0, kv_heads = 0, key_size = 0, value_size = 0;
   std::int64_t window = 0;
+  std::int64_t rotated = 0;  ///< Of a head's elements, if `rope_cache` can do that.
   double logit_cap = 0;
   bool has_sinks = false;
   /// MLA decodes against latent vectors, and in prefill attends to the keys and values that they expand to.
@@ -44,6 +49,7 @@ struct Model {
   std::int64_t hidden = 0;
   std::int64_t vocabulary = 0;      ///< 0 if the model does not say.
   std::int64_t routed_experts = 0;  ///< On all GPUs together.
+  Flags routing = {};               ///< Of `route_experts`, if that can choose them.
   std::string dtype = "bf16";       ///< Of the activations.
   std::vector<Weight> weights = {};
   std::vector<Experts> experts = {};

@@ -69,6 +69,8 @@ std::vector<ChosenShape> of_every_kernel(const Model& model, std::int64_t tp_siz
     add_layer(weight);
     if (const std::optional<Subject> subject = quantiser_for(model, weight))
       add_if_taken(*subject, "the input of " + weight.layer);
+    if (const std::optional<Subject> subject = source_of(model, weight))
+      add_if_taken(*subject, "the input of " + weight.layer);
   }
   for (const Experts& experts : model.experts) add_layer(experts);
   if (model.routed_experts > 0) {
@@ -76,6 +78,10 @@ std::vector<ChosenShape> of_every_kernel(const Model& model, std::int64_t tp_siz
     router.parameters["dtype"] = model.dtype;
     add_if_taken(router, "router");
   }
+  if (!model.routing.empty()) add_if_taken({"route_experts", model.routing}, "router");
+  if (std::ranges::count(model.weights, Weight::Source::norm, &Weight::source) > 0)
+    add_if_taken({"add_rms_norm", {{"N", std::to_string(model.hidden)}, {"dtype", model.dtype}}},
+                 "the last norm");
   for (const Attention& attention : model.attention) {
     for (const Subject& subject : kernels_for(model, attention)) add_if_taken(subject, attention.layer);
   }
@@ -95,13 +101,13 @@ class OneKernel {
       : request_(request), model_(model), kernel_(kernel_of(request.subject)) {}
 
   std::vector<ChosenShape> shapes() {
-    if (kernel_.has_flag("E")) {
+    if (kernel_.has_flag("E") && kernel_.has_flag("H")) {
       for (const Experts& experts : model_.experts) add_experts(experts);
     } else if (kernel_.name == "router_gemm") {
       if (model_.routed_experts > 0) take(sizes(model_.routed_experts, model_.hidden), "router");
     } else if (kernel_.has_flag("key-size")) {
       for (const Attention& attention : model_.attention) add_attention(attention);
-    } else if (kernel_.name.ends_with("_quant") || (kernel_.has_flag("N") && kernel_.has_flag("K"))) {
+    } else if (kernel_.has_flag("K") && (kernel_.has_flag("N") || kernel_.name.ends_with("_quant"))) {
       for (const Weight& weight : model_.weights) add_weight(weight);
     } else {
       throw UsageError(

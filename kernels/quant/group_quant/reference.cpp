@@ -22,14 +22,13 @@ double group_scale(std::span<const double> group, DType quantised) {
 
 Reference::Element quotient(double value) { return {value, std::abs(value) * division_error}; }
 
-/// One integer, or two if the quotient may lie on either side of a half.
+}  // namespace
+
 Reference::Element nearest_integers(const Reference::Element& element) {
   const double low = std::nearbyint(element.value - element.tolerance);
   const double high = std::nearbyint(element.value + element.tolerance);
   return {(low + high) / 2, (high - low) / 2};
 }
-
-}  // namespace
 
 Reference group_quant_reference(const Operands& in, std::int64_t group_size, std::string_view output,
                                 const Sample& sample, bool power_of_two) {

@@ -86,6 +86,13 @@ class _Function:
     def _require_expressible(self) -> None:
         name = self._name
         known = {*self._options, *(extent for each in self._given for extent in each.extents)}
+        for each in self._given:
+            if (
+                each.role == "in_place" and each.is_optional
+            ):  # A compiled graph would not know that it changes.
+                raise InputError(
+                    f"{name}: an op cannot leave out {each.name}. Call it through tilewright.load."
+                )
         for each in self._outputs:
             if each.is_optional or each.has_rule or not _DTYPES.get(each.types[0] if each.types else "f32"):
                 raise InputError(

@@ -1,0 +1,178 @@
+// All that comes between a layer's first matmul and its attention.
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "kernels/attention/form.h"
+#include "kernels/common/view_arguments.h"
+#include "kernels/layers/row_output.h"
+
+namespace tilewright {
+namespace kernels {
+namespace {
+
+using Float = Scalar<float>;
+
+struct Rotation {
+  int block_h;
+  bool norms_q, norms_k;
+  bool operator==(const Rotation&) const = default;
+};
+
+void rotate_and_store(const Rotation& c, const View& q, const View& k, const View& v, const View& positions,
+                      const View& slots, const View& cos_sin, const View& q_weight, const View& k_weight,
+                      const Float& eps, const Float& k_scale, const Float& v_scale, const View& k_cache,
+                      const View& v_cache, const View& out) {
+  const int size = known_extent(q, 2), half = known_extent(cos_sin, 1) / 2, rest = size - (2 * half);
+  for (const auto& [m, head] : tiles_of({q.extent(0), q.extent(1)}, {1, c.block_h})) {
+    const Tile position = positions.load({m}, {}), slot = slots.load({m}, {});
+    const Tile cosines = cos_sin.load({position, 0}, {half}, NAN).to(f32);
+    const Tile sines = cos_sin.load({position, half}, {half}, NAN).to(f32);
+    const auto store = [&](const View& to, const Tile& row, int column, const Tile& tile, const Tile& scale) {
+      to.store({row, head, column}, (size_in_bytes(to.dtype()) == 1 ? tile / scale : tile).to(to.dtype()));
+    };
+    // A head is taken in parts, so that the two elements of a pair lie in one thread.
+    const auto rotate = [&](const View& from, bool norms, const View& weight, const View& to,
+                            const Tile& row) {
+      std::vector<Tile> parts;
+      for (const int column : {0, half, 2 * half}) {
+        if (column < size)
+          parts.push_back(from.load({m, head, column}, {c.block_h, column < 2 * half ? half : rest}).to(f32));
+      }
+      if (norms) {
+        Tile squares = zeros({c.block_h, 1}, f32);
+        for (const Tile& part : parts) squares += sum(part * part, 1, keep_axis);
+        const Tile factor = rsqrt(squares * (1.0 / size) + eps);
+        for (int i = 0; Tile& part : parts)
+          part *= factor * weight.load({half * i++}, {part.shape()[1]}).to(f32);
+      }
+      store(to, row, 0, parts[0] * cosines - parts[1] * sines, k_scale);
+      store(to, row, half, parts[1] * cosines + parts[0] * sines, k_scale);
+      if (rest > 0) store(to, row, 2 * half, parts[2], k_scale);
+    };
+    rotate(q, c.norms_q, q_weight, out, m);
+    when(head < k.extent(1), [&] {
+      rotate(k, c.norms_k, k_weight, k_cache, slot);
+      store(v_cache, slot, 0, v.load({m, head, 0}, {c.block_h, size}).to(f32), v_scale);
+    });
+  }
+}
+
+Call bind(const Operands& in, const Knobs& knobs) {
+  static const auto rotating = kernel("rope_cache", rotate_and_store);
+  const auto heads = [&](Name name) { return ViewArgument(in[name]).with_constant_extents({1, 2}); };
+  const std::optional<TensorView>&q_weight = in.find("q_weight"), &k_weight = in.find("k_weight");
+  return rotating.bind(chained(knobs), Rotation{knobs["BLOCK_H"], q_weight.has_value(), k_weight.has_value()},
+                       heads("q"), heads("k"), heads("v"), any_layout(in["positions"]),
+                       any_layout(in["slots"]), with_known_width(in["cos_sin"]),
+                       any_layout(q_weight.value_or(in["slots"])), any_layout(k_weight.value_or(in["slots"])),
+                       in.number("eps"), in.number("k_scale"), value_scale(in), heads("k_cache"),
+                       heads("v_cache"), heads("out"));
+}
+
+std::string refusal(const Operands& in) {
+  if (in.size("rope_dim") % 2 != 0 || in.size("rope_dim") > in.size("head_size"))
+    return fmt::format("cos_sin has {} columns, but must have an even number, of at most a head's {}",
+                       in.size("rope_dim"), in.size("head_size"));
+  if (in.size("kv_heads") > in.size("heads")) return "k has more heads than q";
+  for (const float scale : {in.number("k_scale"), value_scale(in)}) {
+    if (!std::isfinite(scale) || scale <= 0) return "k_scale and v_scale must be finite and positive";
+    if (scale != 1 && size_in_bytes(in.dtype("k_cache")) > 1)
+      return "k_scale and v_scale are for an FP8 cache. Leave them out.";
+  }
+  return {};
+}
+
+/// The tuner's tokens fill the cache backwards.
+std::vector<double> backwards(const Sizes& sizes) {
+  std::vector<double> places(sizes.batch());
+  for (std::size_t i = 0; i < places.size(); ++i) places[i] = static_cast<double>(places.size() - 1 - i);
+  return places;
+}
+
+std::vector<double> rotated(const Operands& in, Name from, Name weight, std::int64_t m, std::int64_t row) {
+  std::vector<double> head = in.row(from, row);
+  double squares = 0;
+  for (const double value : head) squares += value * value;
+  for (int i = 0; in.find(weight) && i < std::ssize(head); ++i)
+    head[i] *= in.at(weight, 0, i) / std::sqrt((squares / in.size("head_size")) + in.number("eps"));
+  const std::vector<double> turn = in.row("cos_sin", static_cast<std::int64_t>(in.at("positions", 0, m)));
+  for (std::size_t i = 0, half = turn.size() / 2; i < half; ++i) {
+    const double first = head[i], second = head[half + i];
+    head[i] = (first * turn[i]) - (second * turn[half + i]);
+    head[half + i] = (second * turn[i]) + (first * turn[half + i]);
+  }
+  return head;
+}
+
+Reference reference(const Operands& in, std::string_view output, const Sample& sample) {
+  const int heads = output == "out" ? in.size("heads") : in.size("kv_heads");
+  Reference exact{.frobenius_tolerance = 0x1p-19};
+  for (const std::int64_t row : sample.rows) {
+    const std::int64_t m = output == "out" ? row / heads : in.batch() - 1 - (row / heads);
+    const std::int64_t source = (m * heads) + (row % heads);
+    const std::vector<double> head = output == "out"       ? rotated(in, "q", "q_weight", m, source)
+                                     : output == "k_cache" ? rotated(in, "k", "k_weight", m, source)
+                                                           : in.row("v", source);
+    for (const std::int64_t column : sample.columns) exact.elements.push_back({head[column], 0x1p-17});
+  }
+  return exact;
+}
+
+}  // namespace
+
+const Operation& rope_cache_operation() {
+  static const Operation operation({
+      .name = "rope_cache",
+      .summary =
+          "normalises and rotates M tokens' queries and keys, and writes their keys and values to the cache",
+      .operands =
+          {input("q", {"M", "heads", "head_size"}, {bf16, f16}),
+           input("k", {"M", "kv_heads", "head_size"}, like("q")),
+           input("v", {"M", "kv_heads", "head_size"}, like("q")),
+           input("positions", {"M"}, {i64, i32}).with_type_flag("index-dtype").with_content(backwards),
+           input("slots", {"M"}, {i64, i32}).with_type_flag("slot-dtype").with_content(backwards),
+           input("cos_sin", {"P", "rope_dim"}, {f32, bf16, f16}).with_type_flag("table-dtype"),
+           input("q_weight", {"head_size"}, like("q")).optional(),
+           input("k_weight", {"head_size"}, like("q")).optional(),
+           in_place("k_cache", {"pool", "kv_heads", "head_size"}, {bf16, f16, e4m3fn, e5m2, e4m3fnuz})
+               .with_type_flag("kv-dtype"),
+           in_place("v_cache", {"pool", "kv_heads", "head_size"}, like("k_cache")),
+           output("out", {"M", "heads", "head_size"}, like("q"))},
+      .symbols = {{"heads", 8, "query heads", 1, 1024},
+                  {"kv_heads", 2, "heads of the cache", 1, 1024},
+                  {"head_size", 128, "elements of a head", 2, 1024},
+                  {"rope_dim", 128, "elements of a head that are rotated", 2, 1024},
+                  flagless("P"),
+                  flagless("pool")},
+      .options = {{.name = "eps", .usual = 1e-6, .use = OptionUse::argument_only},
+                  {.name = "k_scale", .usual = 1.0, .use = OptionUse::argument_only},
+                  {.name = "v_scale", .usual = std::nullopt, .use = OptionUse::argument_only}},
+      .knobs = {{"BLOCK_H", {8, 16, 4}, 64}, {"num_warps", {2, 4, 1}}},
+      .bind = bind,
+      .refusal = refusal,
+      .when_tuning =
+          [](Sizes& sizes) {
+            sizes.set("P", sizes.batch());
+            sizes.set("pool", sizes.batch());
+          },
+      .reference = reference,
+      .file_names =
+          {{"rope_cache,H={heads},HKV={kv-heads},D={head-size},R={rope-dim},device_name={device}.json"}},
+  });
+  return operation;
+}
+
+}  // namespace kernels
+
+void rope_cache(const Stream& stream, const NewTokens& tokens, const TensorView& cos_sin,
+                const TensorView& k_cache, const TensorView& v_cache, const TensorView& out,
+                const RopeCacheOptions& options) {
+  kernels::rope_cache_operation()(
+      stream,
+      {tokens.q, tokens.k, tokens.v, tokens.positions, tokens.slots, cos_sin, options.q_weight,
+       options.k_weight, k_cache, v_cache, out},
+      {{"eps", options.eps}, {"k_scale", options.k_scale}, {"v_scale", options.v_scale}}, options.config);
+}
+
+}  // namespace tilewright

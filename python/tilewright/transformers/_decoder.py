@@ -1,0 +1,101 @@
+"""The `forward` of a base model, from its tokens to its last hidden states."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import DynamicCache, DynamicLayer
+from transformers.modeling_outputs import BaseModelOutputWithPast, MoeModelOutputWithPast
+
+from tilewright._native import InputError
+from tilewright.transformers._layer import Layer, Step, normalised
+
+_EXTRA_OUTPUTS = ("output_attentions", "output_hidden_states", "output_router_logits")
+_KNOWN = {"input_ids", "inputs_embeds", "attention_mask", "position_ids", "cache", "use_cache", "return_dict"}
+
+
+class Decoder:
+    """A call that it cannot take goes to the model's own `forward`."""
+
+    def __init__(self, base: Any) -> None:
+        self._base = base
+        self._positional = list(inspect.signature(type(base).forward).parameters)[1:]
+        self._build()
+
+    def _places(self) -> list[int]:
+        return [parameter.data_ptr() for parameter in self._base.parameters()]
+
+    def _build(self) -> None:
+        base = self._base
+        dtype = base.norm.weight.dtype
+        if dtype not in (torch.bfloat16, torch.float16):
+            raise InputError(f"the model is {dtype}. Load it with dtype=torch.bfloat16 or torch.float16.")
+        devices = {parameter.device for parameter in base.parameters()}
+        if len(devices) > 1 or torch.device("meta") in devices:
+            raise InputError("the model is split among devices, or offloaded. Load it onto one.")
+        if base.config.hidden_act != "silu" or getattr(base.config, "sliding_window", None):
+            raise InputError("only a model with SiLU and no sliding window can be switched")
+        self._layers = [Layer(layer, dtype) for layer in base.layers]
+        self._built_for = self._places()
+
+    def _takes(self, given: dict[str, Any]) -> bool:
+        mask, cache = given.get("attention_mask"), given.get("cache")
+        return (
+            not torch.is_grad_enabled()
+            and not self._base.training
+            and all(name in _KNOWN or value is False for name, value in given.items())
+            and not any(getattr(self._base.config, name, False) for name in _EXTRA_OUTPUTS)
+            and given.get("return_dict", True)
+            and ("input_ids" in given) != ("inputs_embeds" in given)
+            and (mask is None or (isinstance(mask, Tensor) and mask.dim() == 2))
+            # Positions that start again would mark packed sequences.
+            and (mask is not None or cache is not None or "position_ids" not in given)
+            and (cache is None or (type(cache) is DynamicCache and not cache.offloading))
+            and (cache is None or all(type(layer) is DynamicLayer for layer in cache.layers))
+        )
+
+    def _step(self, x: Tensor, held: int, mask: Tensor | None, positions: Tensor | None) -> Step:
+        batch, count, _ = x.shape
+        if mask is not None and mask.shape != (batch, held + count):
+            raise InputError(f"attention_mask is {tuple(mask.shape)}, but must be {(batch, held + count)}")
+        tokens = torch.arange(held + count, device=x.device)
+        edges = torch.arange(batch + 1, device=x.device, dtype=torch.int32)
+        slots = tokens * batch + edges[:-1, None]
+        # The first argument gives only the type of the result.
+        cos, sin = self._base.rotary_emb(
+            x.new_empty(0, dtype=torch.float32), tokens[None, held:] if positions is None else positions
+        )
+        half = cos.shape[-1] // 2
+        cos_sin = torch.cat([cos[..., :half], sin[..., :half]], -1).expand(batch, -1, -1).flatten(0, 1)
+        seen = slots if mask is None else slots.masked_fill(mask == 0, -1)
+        rows = torch.arange(batch * count, device=x.device)
+        return Step(
+            batch,
+            cos_sin,
+            rows,
+            slots[:, held:].flatten(),
+            edges * count,
+            edges * len(tokens),
+            seen.flatten(),
+        )
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        base = self._base
+        named = dict(zip(self._positional, arguments, strict=False)) | keywords
+        given = {name: value for name, value in named.items() if value is not None}
+        if not self._takes(given):
+            return type(base).forward(base, *arguments, **keywords)
+        if self._places() != self._built_for:  # It has been moved, converted or given adapters.
+            self._build()
+        cache = given["cache"] if "cache" in given else DynamicCache()
+        cache.layers += [DynamicLayer() for _ in self._layers[len(cache.layers) :]]
+        x = given["inputs_embeds"] if "inputs_embeds" in given else base.embed_tokens(given["input_ids"])
+        step = self._step(x, cache.get_seq_length(), given.get("attention_mask"), given.get("position_ids"))
+        rows, residual = x.flatten(0, 1), None
+        for layer, cached in zip(self._layers, cache.layers, strict=True):
+            rows, residual = layer(rows, residual, step, cached)
+        hidden: Any = normalised(base.norm, rows, residual)[0]
+        is_kept = "cache" in given or given.get("use_cache", base.config.use_cache)
+        result = MoeModelOutputWithPast if base.config.model_type == "qwen3_moe" else BaseModelOutputWithPast
+        return result(last_hidden_state=hidden.view_as(x), cache=cache if is_kept else None)

@@ -1,0 +1,96 @@
+"""One decoder layer."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from tilewright import torch as kernels
+from tilewright.transformers._cache import extend
+from tilewright.transformers._linear import Linear, Rows
+
+# Made from the library's descriptions when it is imported.
+_described: Any = kernels
+
+
+class Step(NamedTuple):
+    """What all layers share in one forward pass."""
+
+    batch: int
+    cos_sin: Tensor
+    rows: Tensor
+    slots: Tensor
+    qo_indptr: Tensor
+    kv_indptr: Tensor
+    kv_indices: Tensor
+
+
+def normalised(norm: Any, x: Tensor, residual: Tensor | None, group_size: int = 0) -> tuple[Rows, Tensor]:
+    """The norm of the sum, and the sum."""
+    if group_size == 0:
+        out, total = _described.add_rms_norm(x, norm.weight, residual=residual, eps=norm.variance_epsilon)
+        return out, total
+    q, scales, total = _described.add_rms_norm_quant(
+        x, norm.weight, residual=residual, eps=norm.variance_epsilon, group_size=group_size
+    )
+    return (q, scales), total
+
+
+class _Dense:
+    def __init__(self, mlp: Any, dtype: torch.dtype) -> None:
+        self._up, self._down = Linear([mlp.gate_proj, mlp.up_proj], dtype), Linear([mlp.down_proj], dtype)
+        self.group_size = self._up.group_size
+
+    def __call__(self, x: Rows) -> Tensor:
+        gate, up = self._up(x).chunk(2, -1)
+        if group_size := self._down.group_size:
+            return self._down(_described.gated_activation_quant(gate, up, group_size=group_size))
+        return self._down(_described.gated_activation(gate, up))
+
+
+class _Sparse:
+    group_size = 0
+
+    def __init__(self, mlp: Any) -> None:
+        self._mlp = mlp
+
+    def __call__(self, x: Tensor) -> Tensor:
+        router, experts = self._mlp.gate, self._mlp.experts
+        if type(experts).__name__ != "Qwen3MoeExperts" or experts.down_proj.dtype != x.dtype:
+            return self._mlp(x[None])[0]
+        logits = kernels.router_gemm(x, router.weight)
+        routing = _described.route_experts(logits, top_k=router.top_k, renormalize=router.norm_topk_prob)
+        return kernels.fused_moe(x, experts.gate_up_proj, experts.down_proj, *routing)
+
+
+class Layer:
+    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
+        self._layer = layer
+        attention = layer.self_attn
+        self._qkv = Linear([attention.q_proj, attention.k_proj, attention.v_proj], dtype)
+        self._o = Linear([attention.o_proj], dtype)
+        self._mlp = _Sparse(layer.mlp) if hasattr(layer.mlp, "experts") else _Dense(layer.mlp, dtype)
+        self._norms = {}
+        if hasattr(attention, "q_norm"):
+            q, k = attention.q_norm, attention.k_norm
+            self._norms = {"q_weight": q.weight, "k_weight": k.weight, "eps": q.variance_epsilon}
+
+    def _attend(self, x: Rows, step: Step, cache: Any) -> Tensor:
+        attention = self._layer.self_attn
+        heads, kv_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
+        q, k, v = self._qkv(x).unflatten(1, (-1, attention.head_dim)).split([heads, kv_heads, kv_heads], 1)
+        pools = extend(cache, k.unflatten(0, (step.batch, -1)))
+        q = _described.rope_cache(q, k, v, step.rows, step.slots, step.cos_sin, *pools, **self._norms)
+        table = (step.kv_indptr, step.kv_indices)
+        if len(q) == step.batch:
+            out = kernels.decode_attention(q, *pools, *table, attention.scaling)
+        else:
+            out = kernels.prefill_attention(q, *pools, step.qo_indptr, *table, attention.scaling)
+        return self._o(out.flatten(1))
+
+    def __call__(self, x: Tensor, residual: Tensor | None, step: Step, cache: Any) -> tuple[Tensor, Tensor]:
+        """The next norm adds the two results."""
+        rows, residual = normalised(self._layer.input_layernorm, x, residual, self._qkv.group_size)
+        x = self._attend(rows, step, cache)
+        rows, residual = normalised(self._layer.post_attention_layernorm, x, residual, self._mlp.group_size)
+        return self._mlp(rows), residual
