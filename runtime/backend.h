@@ -71,6 +71,8 @@ class DeviceBackend {
   virtual ~DeviceBackend() = default;
 
   virtual const DeviceProperties& properties() const = 0;
+  /// "CUDA 13.0", or nothing if it has no driver.
+  virtual std::string driver_version() const { return {}; }
   /// `bytes` is a positive multiple of `memory_alignment`.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
   virtual std::shared_ptr<StreamBackend> create_stream() = 0;

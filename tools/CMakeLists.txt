@@ -10,7 +10,8 @@ target_precompile_headers(tilewright-cli PRIVATE <CLI/CLI.hpp> <fmt/format.h> <n
                           ${TILEWRIGHT_COMMON_HEADERS})
 # Nothing here is hot, and optimising the argument parser takes most of a minute.
 target_compile_options(tilewright-cli PRIVATE -O0)
-set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(cli/doctor.cpp cli/main.cpp
+                            PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
 if(TARGET tilewright_compiler)
   add_dependencies(tilewright-cli tilewright_compiler)

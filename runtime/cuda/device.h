@@ -17,6 +17,7 @@ class CudaDevice final : public DeviceBackend {
   CudaDevice(const CudaDevice& real, const std::string& target);
 
   const DeviceProperties& properties() const override { return properties_; }
+  std::string driver_version() const override { return "CUDA " + driver_.version; }
   std::shared_ptr<void> allocate(std::size_t bytes) override;
   std::shared_ptr<StreamBackend> create_stream() override;
   std::shared_ptr<StreamBackend> borrow_stream(void* native_handle) override;

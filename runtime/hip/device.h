@@ -14,6 +14,7 @@ class HipDevice final : public DeviceBackend {
             const std::filesystem::path& pci_devices = "/sys/bus/pci/devices");
 
   const DeviceProperties& properties() const override { return properties_; }
+  std::string driver_version() const override { return "HIP " + driver_.version; }
   std::shared_ptr<void> allocate(std::size_t bytes) override;
   std::shared_ptr<StreamBackend> create_stream() override;
   std::shared_ptr<StreamBackend> borrow_stream(void* native_handle) override;

@@ -161,6 +161,20 @@ TEST_CASE_METHOD(Cli, "Devices lists the CPU last", "[cli]") {
   CHECK(succeed({"devices", "--json"}).json().back()["id"] == "cpu");
 }
 
+TEST_CASE_METHOD(Cli, "The doctor checks every kernel, and says which it could not", "[cli]") {
+  const Json report = succeed({"doctor", "--device", "cpu", "--json"}).json();
+  CHECK(report["checks"].size() == 2 * succeed({"kernels", "--json"}).json().size());
+  CHECK_THAT(report["facts"]["host"].get<std::string>(), Contains("glibc"));
+  CHECK(report["timings"][0]["floor_microseconds"] > 0);
+
+  const testing::TemporaryDirectory empty;
+  const testing::ScopedVariable cache("TILEWRIGHT_CACHE_DIR", empty.path()),
+      on_miss("TILEWRIGHT_ON_MISS", "fail");
+  const Outcome outcome = run({"doctor", "--device", "cpu", "--only-checks"});
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.out, Contains("\n0 of ") && Contains("failed: tilewright check matmul --M 150"));
+}
+
 TEST_CASE_METHOD(Cli, "Bad usage exits with 2 and names the cause", "[cli]") {
   const auto [words, message] = GENERATE(table<Words, std::string>({
       {{}, "Subcommands"},

@@ -51,6 +51,7 @@ void add_check_and_bench(CommandLine& line);
 void add_compile(CommandLine& line);
 void add_prebuild_and_cache(CommandLine& line);
 void add_config(CommandLine& line);
+void add_doctor(CommandLine& line);
 void add_lists(CommandLine& line);
 
 void add_library(CLI::App& app);

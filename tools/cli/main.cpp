@@ -30,8 +30,8 @@ int run(int argc, char** argv) {
   std::vector<const char*> words(argv, argv + argc);
   std::ranges::replace(words, std::string_view("-tp"), "--tp-size");
   try {
-    for (const auto add :
-         {add_tune, add_check_and_bench, add_compile, add_prebuild_and_cache, add_config, add_lists})
+    for (const auto add : {add_tune, add_check_and_bench, add_compile, add_prebuild_and_cache, add_config,
+                           add_doctor, add_lists})
       add(line);
     line.root.parse(argc, words.data());
   } catch (const CLI::ConstructionError& error) {

@@ -82,7 +82,7 @@ std::vector<Trial> run_trials(const Workload& workload, Device device, const Tri
 
   if (trials.size() > 1) note(fmt::format("compiling for {} runs", trials.size()));
   prepare_all(trials, problems, device);
-  note_remarks(trials);
+  if (request.notes_remarks) note_remarks(trials);
   for (Trial& trial : trials) {
     if (trial.preparation.fault) continue;
     const Problem& problem = problems.at(trial.m);

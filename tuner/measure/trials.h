@@ -11,6 +11,7 @@ struct TrialRequest {
   std::vector<std::int64_t> batch_sizes;
   std::vector<std::string> configs;  ///< As JSON. They are completed from the default.
   std::vector<std::string> files;
+  bool notes_remarks = true;
 };
 
 /// One config at one batch size.
