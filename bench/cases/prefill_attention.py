@@ -1,6 +1,7 @@
 """Prefill attention on requests of equal length, beside cuDNN's on the same keys unpaged."""
 
 import itertools
+from collections.abc import Sequence
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -50,7 +51,7 @@ def _case(
         # Each weight is rounded to bf16, and so is the result.
         return [(value, 2**-8 * (spread + value.abs()))]
 
-    def checked_rows(_: Operands, results: list[torch.Tensor]) -> list[torch.Tensor]:
+    def checked_rows(_: Operands, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         out = results[0] if results[0].dim() == 4 else by_request(results[0])
         return [out[:, :, :: max(length // CHECKED_QUERIES - 1, 1)]]
 

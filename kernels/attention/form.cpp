@@ -15,6 +15,8 @@ AttentionForm::AttentionForm(const Operands& in, int step)
       has_sinks(in.find("sinks")),
       has_lse(in.find("lse")) {
   if (!in.find("kv_indices")) fetch = KvFetch::packed;
+  // A block of a page could hold tokens from before the window, which the caller need not have kept.
+  if (has_window && fetch == KvFetch::page) fetch = KvFetch::gather;
 }
 
 ViewArgument by_group(const TensorView& x, std::int64_t kv_heads) {

@@ -31,11 +31,6 @@ TokenSpan KvCache::tokens_of(const Tile& request, const Shape& shape) const {
   return span;
 }
 
-Tile KvCache::skippable(const Tile& unseen) const {
-  const Tile count = maximum(unseen, 0);
-  return form.fetch == KvFetch::page ? count / form.step * form.step : count;
-}
-
 KvReader::KvReader(const KvCache& cache, const Tile& kv_head, const Tile& end)
     : cache_(cache),
       form_(cache.form),
@@ -50,13 +45,16 @@ Tile KvReader::is_page(const Tile& number) const {
   return number >= 0 && number < pages;
 }
 
-Tile KvReader::places(const Tile& n) const {
+Tile KvReader::slots(const Tile& n, int count) const {
   const int size = form_.page_size;
-  if (form_.fetch == KvFetch::packed) return n;
-  if (form_.fetch == KvFetch::page) return table_.load({n / size}, {}, -1);
-  if (size == 1) return table_.load({n}, {form_.step}, -1);
-  const Tile token = tokens(n), page = table_.load({token / size}, {form_.step}, -1);
+  if (size == 1) return table_.load({n}, {count}, -1);
+  const Tile token = n + arange(count), page = table_.load({token / size}, {count}, -1);
   return select(token < end_ && is_page(page), page * size + token % size, -1);
+}
+
+Tile KvReader::places(const Tile& n) const {
+  if (form_.fetch == KvFetch::packed) return n;
+  return form_.fetch == KvFetch::page ? table_.load({n / form_.page_size}, {}, -1) : slots(n, form_.step);
 }
 
 /// A page's last step is moved back to end with the request. Its first rows are then tokens that have been
@@ -87,6 +85,16 @@ Tile KvReader::is_present(const Tile& n, const Tile& places) const {
   if (form_.fetch == KvFetch::packed) return tokens(n) < end_;
   if (form_.fetch == KvFetch::page) return tokens(n) >= n && is_page(places);
   return places >= 0 && places < cache_.k.extent(1);
+}
+
+Tile KvReader::is_present(const Tile& n) const {
+  if (form_.fetch != KvFetch::gather) return is_present(n, places(n));
+  constexpr int word = 32;
+  const Tile row = arange(form_.step);
+  Tile bits = zeros({form_.step}, i32);
+  for (int first = 0; first < form_.step; first += word)
+    bits = select(row >= first, sum(is_present(n, slots(n + first, word)).to(i32) << arange(word), 0), bits);
+  return (bits >> row % word & 1) != 0;
 }
 
 Tile KvReader::has_holes(const Tile& begin) const {

@@ -22,8 +22,6 @@ struct KvCache {
   Tile requests() const { return kv_indptr.extent(0) - 1; }
   /// Of one request, or of a block of them. One whose end is before its start is empty.
   TokenSpan tokens_of(const Tile& request, const Shape& shape) const;
-  /// How many of a request's first tokens can be passed over, if so many are out of sight.
-  Tile skippable(const Tile& unseen) const;
 };
 
 /// One KV head of the tokens before `end`. It fetches no slot past them, which might hold NaN.
@@ -40,12 +38,15 @@ class KvReader {
   Tile tokens(const Tile& n) const;
   /// Which of them are the step's own, and lie in the pool.
   Tile is_present(const Tile& n, const Tile& places) const;
+  /// The same for a tall tile, whose threads each have dozens of tokens, and no registers for their slots.
+  Tile is_present(const Tile& n) const;
   /// Whether the table names a place outside the pool, from token `begin` on.
   Tile has_holes(const Tile& begin) const;
 
  private:
   Tile fetch(const View& pool, const Tile& n, const Tile& places, std::int64_t column,
              std::int64_t width) const;
+  Tile slots(const Tile& n, int count) const;
   Tile is_page(const Tile& number) const;
 
   const KvCache& cache_;

@@ -108,8 +108,32 @@ def test_weights_that_change_after_the_switch_are_used(device):
     ours.load_state_dict(other.state_dict())
     assert_near(ours(tokens).logits, other(tokens).logits)
     assert_near(ours.bfloat16()(tokens).logits, other(tokens).logits, 0.05)
+    assert_near(ours.float()(tokens).logits, other(tokens).logits, 0.05)
     with pytest.raises(tw.InputError, match="bfloat16"):
-        ours.float()(tokens)
+        switch(other.float())
+
+
+@torch.no_grad()
+def test_a_model_that_is_asked_for_something_else_gives_it(device):
+    theirs = tiny("llama", device)
+    ours, tokens = switch(copy.deepcopy(theirs)), prompts(device)["input_ids"]
+    assert_near(*(each(tokens, is_causal=False).logits for each in (ours, theirs)))
+    for each in (ours, theirs):
+        each.model.layers[0].mlp.act_fn = torch.nn.ReLU()
+    assert_near(ours(tokens).logits, theirs(tokens).logits)
+
+
+@torch.no_grad()
+def test_forks_of_a_cache_leave_each_other_alone(device):
+    ours, tokens = switch(tiny("llama", device)), prompts(device)["input_ids"]
+    cache = ours(tokens[:, :7]).cache
+    fork = copy.copy(cache)
+    fork.layers = [copy.copy(layer) for layer in cache.layers]
+    ours(tokens[:, 7:8], cache=cache)
+    ours(tokens[:, :1], cache=fork)
+    assert_near(ours(tokens[:, 8:], cache=cache).logits, ours(tokens).logits[:, 8:])
+    with pytest.raises(tw.InputError, match="2 requests"):
+        ours(tokens[:1, :1], cache=cache)
 
 
 @torch.no_grad()

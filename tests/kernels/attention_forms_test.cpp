@@ -102,7 +102,9 @@ struct Contents {
       for (std::int64_t i = 0; i < request.tokens * row; ++i) {
         const std::int64_t at = (page_at(i / row / page) * page * row) + (i % (page * row));
         k[at] = Batch::key(request, i);
-        v[at] = Batch::value(request, i);
+        const bool is_forgotten =
+            batch.window > 0 && i / row <= request.tokens - request.queries - batch.window;
+        v[at] = is_forgotten ? NAN : Batch::value(request, i);
       }
       for (std::int64_t i = 0; i < request.queries * heads * size; ++i) q.push_back(Batch::query(request, i));
       kv_indptr.push_back(

@@ -174,6 +174,15 @@ TEST_CASE_METHOD(Reader, "Sliding and global layers each get their attention", "
                {"window"}) == Lines{"0"});
 }
 
+TEST_CASE_METHOD(Reader, "The steps between a model's matmuls can be named too", "[tuner]") {
+  request.subject.kernel = "route_experts";
+  CHECK(shapes(deepseek_v3() + R"(, "n_group": 8, "topk_group": 4)", "route_experts",
+               {"sigmoid", "bias", "groups"}) == Lines{"1 1 8"});
+  request.subject.kernel = "gated_activation";
+  CHECK(shapes(qwen3_235b() + R"(, "mlp_layer_types": ["dense", "sparse"])", "gated_activation", {"N"}) ==
+        Lines{"1536"});
+}
+
 TEST_CASE("Upstream's list has its 13 shapes", "[tuner]") {
   Lines lines;
   for (const auto& [subject, layers] : chosen_shapes({.tp_size = 8}))

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "tilewright/error.h"
@@ -64,11 +65,14 @@ void add_experts(ModelReader& reader, const char* width_key) {
     const auto at_least_one = [&](const char* key) {
       return std::to_string(std::max<std::int64_t>(fields.number(key), 1));
     };
+    // As transformers saves DeepSeek-V3 and its kin, only their groups tell of their sigmoid and bias.
+    const std::string method = fields.word({"topk_method"});
+    const bool is_implied = scoring.empty() && method.empty() && fields.number("n_group") > 0;
     model.routing = {
         {"E", std::to_string(model.routed_experts)},
         {"top-k", std::to_string(top_k)},
-        {"sigmoid", scoring == "sigmoid" ? "1" : "0"},
-        {"bias", fields.word({"topk_method"}) == "noaux_tc" || fields.is_on("use_routing_bias") ? "1" : "0"},
+        {"sigmoid", is_implied || scoring == "sigmoid" ? "1" : "0"},
+        {"bias", is_implied || method == "noaux_tc" || fields.is_on("use_routing_bias") ? "1" : "0"},
         {"groups", at_least_one("n_group")},
         {"top-groups", at_least_one("topk_group")},
         {"renormalize", fields.is_on("norm_topk_prob", true) ? "1" : "0"}};
@@ -112,10 +116,14 @@ void add_feed_forward(ModelReader& reader) {
   const bool has_dense_layers =
       experts == 0 || fields.number({"first_k_dense_replace", "num_dense_layers"}) > 0 ||
       fields.find("moe_layer_freq").is_array() || fields.number("moe_layer_freq") > 1 ||
-      fields.number({"decoder_sparse_step", "interleave_moe_layer_step"}) > 1 ||
+      fields.number({"decoder_sparse_step", "interleave_moe_layer_step", "expert_layer_period"}) > 1 ||
+      std::ranges::count(fields.words("mlp_layer_types"), "dense") > 0 ||
       !fields.find("mlp_only_layers").empty() || fields.is_on("enable_moe_block");
-  if (has_dense_layers)
+  if (fields.is_on("block_auto_adjust_ff_dim")) {
+    reader.leave_out("the dense MLP", "block_auto_adjust_ff_dim changes its width");
+  } else if (has_dense_layers) {
     add_mlp(reader, "", "mlp", reader.share_of(has_own_key ? "intermediate_size_mlp" : "intermediate_size"));
+  }
   if (fields.is_on("use_double_wide_mlp"))
     add_mlp(reader, "wide ", "mlp", reader.share_of("intermediate_size", 2));
   if (experts == 0) return;

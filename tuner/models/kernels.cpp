@@ -110,7 +110,7 @@ std::vector<Subject> kernels_for(const Model& model, const Attention& attention)
   const Subject decode{"decode_attention", flags}, prefill{"prefill_attention", flags};
   if (attention.form == Attention::Form::latent) return {with(decode, {{"mla", "1"}})};
   if (attention.form == Attention::Form::expanded) return {with(prefill, {{"paged", "0"}})};
-  if (attention.rotated == 0) return {decode, prefill};
+  if (attention.rotated == 0 || attention.value_size != attention.key_size) return {decode, prefill};
   return {decode,
           prefill,
           {"rope_cache",

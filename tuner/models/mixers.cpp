@@ -17,7 +17,7 @@ void add_grouped(ModelReader& reader, Attention attention, const char* kv_heads_
   const std::int64_t heads = reader.share_of("num_attention_heads"), size = attention.key_size;
   attention.heads = heads;
   attention.kv_heads = fields.number(kv_heads_key) > 0 ? share_or_one(reader, kv_heads_key) : heads;
-  attention.value_size = size;
+  attention.value_size = fields.number("v_head_dim") > 0 ? fields.number("v_head_dim") : size;
   attention.rotated = fields.number("rotary_dim") > 0 ? fields.number("rotary_dim") : size;
   const Fields rope(fields.find("rope_parameters"));
   for (const Json* share : {&fields.find("partial_rotary_factor"), &rope.find("partial_rotary_factor")}) {
@@ -30,9 +30,11 @@ void add_grouped(ModelReader& reader, Attention attention, const char* kv_heads_
   const bool has_bias = fields.is_on("attention_bias");
   // Beside each head's query is the gate of its output.
   const int gates = fields.is_on("attn_output_gate", fields.number("linear_num_value_heads") > 0) ? 1 : 0;
-  reader.add_weight("qkv_proj", "self_attn.q_proj", (((1 + gates) * heads) + (2 * attention.kv_heads)) * size,
+  reader.add_weight("qkv_proj", "self_attn.q_proj",
+                    ((1 + gates) * heads * size) + (attention.kv_heads * (size + attention.value_size)),
                     reader.model.hidden, has_bias || type.starts_with("qwen2"));
-  reader.add_weight("o_proj", "self_attn.o_proj", reader.model.hidden, heads * size, has_bias);
+  reader.add_weight("o_proj", "self_attn.o_proj", reader.model.hidden, heads * attention.value_size,
+                    has_bias);
   reader.model.attention.push_back(attention);
 }
 

@@ -110,8 +110,12 @@ class OneKernel {
     } else if (kernel_.has_flag("K") && (kernel_.has_flag("N") || kernel_.name.ends_with("_quant"))) {
       for (const Weight& weight : model_.weights) add_weight(weight);
     } else {
-      throw UsageError(
-          fmt::format("--model and --tp-size give no shape of {}. Give its flags.", kernel_.name));
+      for (const auto& [own, layers] : of_every_kernel(model_, parallelism_of(request_).tp_size)) {
+        if (own.kernel == kernel_.name) take(own.parameters, layers);
+      }
+      if (shapes_.empty())
+        throw UsageError(
+            fmt::format("--model and --tp-size give no shape of {}. Give its flags.", kernel_.name));
     }
     if (!shapes_.empty()) return shapes_;
     throw UsageError(fmt::format("{} has no {} for {}, so leave that out",

@@ -30,7 +30,7 @@ struct Request : TokenSpan {
   Request(const KvCache& cache, const Tile& reach, const Tile& request, const Shape& shape)
       : TokenSpan(cache.tokens_of(request, shape)) {
     if (cache.form.has_window) {
-      const Tile unseen = cache.skippable(length - reach);
+      const Tile unseen = maximum(length - reach, 0);
       start += unseen;
       length -= unseen;
     }

@@ -73,7 +73,7 @@ void attend(const Prefilling& c, const AttentionForm& form, const View& q, const
     const Tile origin = start + length - tile.queries;
     const Tile first = origin + tile.first_row / q.extent(2);
     const Tile last = origin + minimum((tile.first_row + (c.block_m - 1)) / q.extent(2), tile.queries - 1);
-    const Tile begin = form.has_window ? start + cache.skippable(first - start + 1 - window) : start;
+    const Tile begin = form.has_window ? maximum(first + 1 - window, start) : start;
     const Tile end = c.is_causal ? maximum(last + 1, start) : start + length;
     const KvReader reader(cache, kv_head, end);
     const Tile has_holes = reader.has_holes(begin);
@@ -100,11 +100,11 @@ void attend(const Prefilling& c, const AttentionForm& form, const View& q, const
         const Tile base = reader.first_token(n), own = origin + rows.token(), column = arange(form.step);
         Tile is_seen = column <= (c.is_causal ? own : end - 1) - base;
         if (form.has_window || form.fetch == KvFetch::page)
-          is_seen = is_seen && column >= (form.has_window ? maximum(own + 1 - window, n) : Tile(n)) - base;
+          is_seen = is_seen && column >= (form.has_window ? own + 1 - window : Tile(n)) - base;
         scores = select(is_seen, scores, no_score);
       });
       if (form.fetch != KvFetch::packed)
-        when(has_holes, [&] { scores = select(reader.is_present(n, reader.places(n)), scores, no_score); });
+        when(has_holes, [&] { scores = select(reader.is_present(n), scores, no_score); });
       const Tile new_largest = maximum(largest, max(scores, 1, keep_axis) * factor);
       const Tile weights = exp2(fma(scores, factor, -new_largest));
       const Tile correction = exp2(largest - new_largest);

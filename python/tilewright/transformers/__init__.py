@@ -11,7 +11,7 @@ _MODEL_TYPES = ("llama", "qwen3", "qwen3_moe")
 
 
 def switch(model: Any) -> Any:
-    """Changes the model in place, and gives it back. Its weights, caches and methods serve as before."""
+    """Changes the model in place, and gives it back."""
     base = getattr(model, "base_model", model)
     if base.config.model_type not in _MODEL_TYPES:
         raise InputError(

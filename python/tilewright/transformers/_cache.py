@@ -3,9 +3,12 @@
 The layer's own tensors are views of the pool, so whatever transformers does to them still works.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
+
+from tilewright._native import InputError
 
 _LEAST_TOKENS = 256
 
@@ -15,21 +18,36 @@ def _prefix(pool: Tensor, tokens: int) -> Tensor:
     return pool[:tokens].permute(1, 2, 0, 3)
 
 
+@dataclass
+class _Pool:
+    """Rows that have been written never change, since copies of the cache may still show them."""
+
+    rows: Tensor
+    written: int = 0
+
+
 def extend(layer: Any, new: Tensor) -> list[Tensor]:
-    """Makes room for keys like `new`[batch, tokens, heads, size]. Token t of request b has slot t * batch + b."""
+    """Makes room for keys like `new`[batch, tokens, heads, size].
+
+    Token t of request b has the slot t * batch + b.
+    """
     batch, count, heads, size = new.shape
     held = layer.get_seq_length()
+    if held > 0 and len(layer.keys) != batch:
+        raise InputError(f"the cache has {len(layer.keys)} requests, and the input {batch}")
     if not layer.is_initialized:
         layer.lazy_initialization(new, new)
-    pools = vars(layer).setdefault("tilewright_pools", {})
+    slots = []
     for name in ("keys", "values"):
-        pool, old = pools.get(name), getattr(layer, name)
+        pool, old = getattr(layer, f"tilewright_{name}", None), getattr(layer, name)
         # Beam search, for one, replaces the tensors.
-        if pool is None or len(pool) < held + count or not old.is_set_to(_prefix(pool, held)):
-            pool = pools[name] = new.new_empty(
-                max((held + count) * 5 // 4, _LEAST_TOKENS), batch, heads, size
-            )
+        is_current = pool is not None and old.is_set_to(_prefix(pool.rows, pool.written))
+        if pool is None or not is_current or len(pool.rows) < held + count:
+            pool = _Pool(new.new_empty(max((held + count) * 5 // 4, _LEAST_TOKENS), batch, heads, size))
             if held > 0:
-                _prefix(pool, held).copy_(old)
-        setattr(layer, name, _prefix(pool, held + count))
-    return [pools[name].flatten(0, 1) for name in ("keys", "values")]
+                _prefix(pool.rows, held).copy_(old)
+        pool.written = held + count
+        setattr(layer, f"tilewright_{name}", pool)
+        setattr(layer, name, _prefix(pool.rows, pool.written))
+        slots.append(pool.rows.flatten(0, 1))
+    return slots

@@ -12,6 +12,7 @@ from tilewright._native import InputError
 from tilewright.transformers._layer import Layer, Step, normalised
 
 _EXTRA_OUTPUTS = ("output_attentions", "output_hidden_states", "output_router_logits")
+_DTYPES = (torch.bfloat16, torch.float16)
 _KNOWN = {"input_ids", "inputs_embeds", "attention_mask", "position_ids", "cache", "use_cache", "return_dict"}
 
 
@@ -23,30 +24,37 @@ class Decoder:
         self._positional = list(inspect.signature(type(base).forward).parameters)[1:]
         self._build()
 
-    def _places(self) -> list[int]:
-        return [parameter.data_ptr() for parameter in self._base.parameters()]
+    def _parts(self) -> list[object]:
+        return [*map(type, self._base.modules()), *(each.data_ptr() for each in self._base.parameters())]
 
     def _build(self) -> None:
         base = self._base
         dtype = base.norm.weight.dtype
-        if dtype not in (torch.bfloat16, torch.float16):
+        if dtype not in _DTYPES:
             raise InputError(f"the model is {dtype}. Load it with dtype=torch.bfloat16 or torch.float16.")
         devices = {parameter.device for parameter in base.parameters()}
         if len(devices) > 1 or torch.device("meta") in devices:
             raise InputError("the model is split among devices, or offloaded. Load it onto one.")
         if base.config.hidden_act != "silu" or getattr(base.config, "sliding_window", None):
             raise InputError("only a model with SiLU and no sliding window can be switched")
-        self._layers = [Layer(layer, dtype) for layer in base.layers]
-        self._built_for = self._places()
+        with torch.inference_mode(False):
+            for parameter in base.parameters():
+                if parameter.data_ptr() % 16 != 0:  # As one may be that is mapped from its file.
+                    parameter.data = parameter.data.clone()
+            self._layers = [Layer(layer, dtype) for layer in base.layers]
+        self._built_for = self._parts()
 
     def _takes(self, given: dict[str, Any]) -> bool:
-        mask, cache = given.get("attention_mask"), given.get("cache")
-        return (
+        mask, cache, config = given.get("attention_mask"), given.get("cache"), self._base.config
+        return bool(
             not torch.is_grad_enabled()
             and not self._base.training
-            and all(name in _KNOWN or value is False for name, value in given.items())
-            and not any(getattr(self._base.config, name, False) for name in _EXTRA_OUTPUTS)
-            and given.get("return_dict", True)
+            and self._base.norm.weight.dtype in _DTYPES
+            and config.num_hidden_layers == len(self._base.layers)
+            and getattr(config, "is_causal", True)
+            and given.keys() <= {*_KNOWN, *_EXTRA_OUTPUTS}
+            and not any(given.get(name, getattr(config, name, False)) for name in _EXTRA_OUTPUTS)
+            and given.get("return_dict", config.return_dict)
             and ("input_ids" in given) != ("inputs_embeds" in given)
             and (mask is None or (isinstance(mask, Tensor) and mask.dim() == 2))
             # Positions that start again would mark packed sequences.
@@ -86,7 +94,7 @@ class Decoder:
         given = {name: value for name, value in named.items() if value is not None}
         if not self._takes(given):
             return type(base).forward(base, *arguments, **keywords)
-        if self._places() != self._built_for:  # It has been moved, converted or given adapters.
+        if self._parts() != self._built_for:  # It has been moved, converted or given adapters.
             self._build()
         cache = given["cache"] if "cache" in given else DynamicCache()
         cache.layers += [DynamicLayer() for _ in self._layers[len(cache.layers) :]]

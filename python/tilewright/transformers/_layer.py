@@ -39,9 +39,12 @@ def normalised(norm: Any, x: Tensor, residual: Tensor | None, group_size: int = 
 class _Dense:
     def __init__(self, mlp: Any, dtype: torch.dtype) -> None:
         self._up, self._down = Linear([mlp.gate_proj, mlp.up_proj], dtype), Linear([mlp.down_proj], dtype)
-        self.group_size = self._up.group_size
+        self._own = None if type(mlp.act_fn).__name__.startswith("SiLU") else mlp
+        self.group_size = 0 if self._own else self._up.group_size
 
     def __call__(self, x: Rows) -> Tensor:
+        if self._own:
+            return self._own(x)
         gate, up = self._up(x).chunk(2, -1)
         if group_size := self._down.group_size:
             return self._down(_described.gated_activation_quant(gate, up, group_size=group_size))
