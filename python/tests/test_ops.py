@@ -50,7 +50,7 @@ def total(results):
 @pytest.mark.parametrize("tracer", TRACERS)
 @pytest.mark.filterwarnings("ignore:`torch.jit.trace` is deprecated")
 def test_a_traced_graph_holds_the_op(device, name, tracer):
-    if (name, tracer) == ("lora_expand", "functionalize"):
+    if name in ("lora_expand", "rope_cache") and tracer == "functionalize":
         with pytest.raises(RuntimeError, match="alias annotations"):  # As for every custom op that writes.
             TRACERS[tracer](caller(name), operands(name, device))
         return

@@ -1,6 +1,9 @@
 """Switched models against themselves as transformers runs them."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -153,6 +156,20 @@ def test_block_fp8_layers_are_multiplied_as_they_are(device):
     tokens = prompts(device)["input_ids"]
     got, wanted = switch(ours)(tokens).logits.float(), theirs(tokens).logits.float()
     assert (got - wanted).norm() < 0.15 * wanted.norm()
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen3_moe"])
+def test_one_prebuild_covers_generating(device, tmp_path, kind):
+    tiny(kind, "cpu").save_pretrained(tmp_path)
+    tw.prebuild(model=tmp_path, tp_size=1, device=device, max_M=16, cache_dir=tmp_path / "kernels")
+    program = f"""
+import torch, transformers, tilewright.transformers
+model = transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r}).to({device!r})
+tilewright.transformers.switch(model).generate(torch.ones(2, 5, device={device!r}).long(), max_new_tokens=3)
+"""
+    settings = {"PREBUILT_DIR": tmp_path / "kernels", "CACHE_DIR": tmp_path / "empty", "ON_MISS": "fail"}
+    variables = os.environ | {f"TILEWRIGHT_{name}": str(value) for name, value in settings.items()}
+    subprocess.run([sys.executable, "-c", program], env=variables, check=True)
 
 
 @torch.no_grad()

@@ -377,7 +377,8 @@ TEST_CASE("prebuilding names what it cannot do and keeps the rest", "[prebuild]"
   CHECK_THAT(refusal({"--target", "sm_80"}), Contains("--manifest"));
   CHECK_THAT(refusal({"matmul", "--target", "sm_70"}), Contains("sm_70") && Contains("sm_90a"));
   CHECK_THAT(refusal({"matmul", "--device-name", "H1000"}), Contains("H1000") && Contains("--known"));
-  CHECK_THAT(refusal({"lora_expand", "--tp-size", "8", "--target", "sm_80"}), Contains("does not take both"));
+  CHECK_THAT(refusal({"lora_expand", "--tp-size", "8", "--target", "sm_80"}),
+             Contains("give no shape of lora_expand"));
   CHECK_THAT(refusal({"--manifest", "/absent"}), Contains("/absent"));
 
   const ConfigDirectory configs;

@@ -100,6 +100,7 @@ const Operation& prefill_attention_operation() {
           [](Sizes& sizes) {
             if (sizes.is_on("batch_invariant")) sizes.set("M", invariant_batch);
           },
+      .fit = fit_prefill,
       .file_names = {{"prefill_attention,H={heads},HKV={kv-heads},DK={key-size},DV={value-size},"
                       "PAGE={page-size},KV={kv-dtype},device_name={device}.json"}},
   });

@@ -46,6 +46,15 @@ bool prefill_allows(const Sizes& sizes, const Knobs& knobs, const DeviceProperti
   return fits(sizes, {knobs["BLOCK_M"], knobs["BLOCK_N"], knobs["num_warps"], knobs["num_stages"]}, device);
 }
 
+bool fit_prefill(const Sizes& sizes, Knobs& knobs, const DeviceProperties& device) {
+  Knobs cut = knobs;
+  while (cut["num_stages"] > 2 && !prefill_allows(sizes, cut, device))
+    cut.set("num_stages", cut["num_stages"] - 1);
+  if (!prefill_allows(sizes, cut, device)) return false;
+  knobs = cut;
+  return true;
+}
+
 /// The largest tile that fits, with 16 rows for each warp. It depends on no length, so one variant serves
 /// all.
 Config prefill_default(const Sizes& sizes, const DeviceProperties& device) {
