@@ -82,7 +82,6 @@ Tile KvReader::values(const Tile& n, const Tile& places, std::int64_t width) con
 }
 
 Tile KvReader::is_present(const Tile& n, const Tile& places) const {
-  if (form_.fetch == KvFetch::packed) return tokens(n) < end_;
   if (form_.fetch == KvFetch::page) return tokens(n) >= n && is_page(places);
   return places >= 0 && places < cache_.k.extent(1);
 }

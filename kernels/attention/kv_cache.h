@@ -36,7 +36,7 @@ class KvReader {
   /// Which token each of the step's rows is.
   Tile first_token(const Tile& n) const;
   Tile tokens(const Tile& n) const;
-  /// Which of them are the step's own, and lie in the pool.
+  /// Which of them are the step's own, and lie in the pool. Only for a cache with a table.
   Tile is_present(const Tile& n, const Tile& places) const;
   /// The same for a tall tile, whose threads each have dozens of tokens, and no registers for their slots.
   Tile is_present(const Tile& n) const;

@@ -3,6 +3,7 @@
 
 #include "kernels/attention/description.h"
 #include "kernels/attention/softmax.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
 
 namespace tilewright {
@@ -33,9 +34,7 @@ void merge_results(int heads, const View& a, const View& a_lse, const View& b, c
 Call bind(const Operands& in, const Knobs& knobs) {
   static const auto merging = kernel("merge_attention", merge_results);
   const auto sized = [&](Name name) { return ViewArgument(in[name]).with_constant_extents({1, 2}); };
-  LaunchOptions options = knobs.launch_options();
-  options.dependent_launch = true;
-  return merging.bind(options, knobs["BLOCK_H"], sized("a"), any_layout(in["a_lse"]), sized("b"),
+  return merging.bind(chained(knobs), knobs["BLOCK_H"], sized("a"), any_layout(in["a_lse"]), sized("b"),
                       any_layout(in["b_lse"]), sized("out"), any_layout(in["lse"]));
 }
 

@@ -1,6 +1,7 @@
 // The residual's addition and an RMSNorm, with a program for each row.
 #include <cmath>
 
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/layers/row_output.h"
 

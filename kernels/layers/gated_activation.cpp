@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "kernels/common/integers.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/layers/row_output.h"
+#include "kernels/moe/layer.h"
 #include "kernels/moe/products.h"
 #include "kernels/moe/reference.h"
 
@@ -40,11 +42,7 @@ OperationDescription described(bool quantises) {
                           .operands = {input("gate", {"M", "N"}, {bf16, f16}).with_values(0.001, 8),
                                        input("up", {"M", "N"}, like("gate"))},
                           .symbols = {{"N", 1024, "columns of the activations"}},
-                          .options = {{.name = "activation",
-                                       .usual = 0,
-                                       .help = "silu, gelu or clamped_swiglu",
-                                       .least = 0,
-                                       .words = {"silu", "gelu", "clamped_swiglu"}}},
+                          .options = {activation_option()},
                           .knobs = {{"BLOCK_SIZE_N", {1024, 2048, 512}}, {"num_warps", {4, 8, 2}}},
                           .bind =
                               [=](const Operands& in, const Knobs& knobs) {

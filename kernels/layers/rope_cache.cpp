@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "kernels/attention/form.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
-#include "kernels/layers/row_output.h"
+#include "tilewright/layers.h"
 
 namespace tilewright {
 namespace kernels {

@@ -5,8 +5,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
-#include "kernels/layers/row_output.h"
+#include "tilewright/layers.h"
 #include "tilewright/standard.h"
 
 namespace tilewright {

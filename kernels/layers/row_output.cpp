@@ -66,12 +66,6 @@ Reference row_reference(const Operands& in, std::string_view output, const Sampl
   return reference;
 }
 
-LaunchOptions chained(const Knobs& knobs) {
-  LaunchOptions options = knobs.launch_options();
-  options.dependent_launch = true;
-  return options;
-}
-
 /// The operation refuses the shapes for which this means nothing.
 int group_size_of(const QuantisedRows& rows) {
   if (rows.q.rank() == 0 || rows.scales.rank() == 0 || rows.scales.shape()[-1] == 0) return 1;

@@ -28,8 +28,6 @@ void store_row(const Tile& row, int group_size, const Index& m, const Tile& n, c
 Reference row_reference(const Operands& in, std::string_view output, const Sample& sample,
                         const std::function<std::vector<double>(std::int64_t)>& row);
 
-/// For a layer's chain of launches, which one plain launch would break.
-LaunchOptions chained(const Knobs& knobs);
 int group_size_of(const QuantisedRows& rows);
 
 }  // namespace tilewright::kernels

@@ -45,6 +45,13 @@ double bytes_moved(const Sizes& sizes, const MoeShape& shape) {
 
 }  // namespace
 
+OptionDescription activation_option() {
+  return {.name = "activation",
+          .usual = 0,
+          .help = "silu, gelu or clamped_swiglu",
+          .words = {"silu", "gelu", "clamped_swiglu"}};
+}
+
 OperandDescription routed_experts() {
   return input("experts", {"M", "top_k"}, {i32, i64}).with_type_flag("index-dtype").with_content(routes);
 }
@@ -68,10 +75,7 @@ OperationDescription as_moe(MoeShape (*shape_of)(const Sizes&), OperationDescrip
                          {"H", 512, "columns of the activations and the output", 1, max_width},
                          {"top_k", 2, "experts of a token", 1, max_top_k}};
   description.options.insert(description.options.end(),
-                             {{.name = "activation",
-                               .usual = 0,
-                               .help = "silu, gelu or clamped_swiglu",
-                               .words = {"silu", "gelu", "clamped_swiglu"}},
+                             {activation_option(),
                               {.name = "routed_scaling", .usual = 1.0, .use = OptionUse::argument_only},
                               {.name = "routing",
                                .usual = even,

@@ -18,6 +18,7 @@ constexpr PackedOperands packed_w2{"w2", "w2_group_scales", "w2_zeros", [](const
                                      return Shape{sizes.size("E"), sizes.size("H"), sizes.size("N")};
                                    }};
 
+OptionDescription activation_option();
 OperandDescription routed_experts();
 OperandDescription routed_weights();
 /// Adds the biases, the output and the scratch to the operands, and all else that the weights have no part

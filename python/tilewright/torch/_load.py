@@ -87,9 +87,8 @@ class _Function:
         name = self._name
         known = {*self._options, *(extent for each in self._given for extent in each.extents)}
         for each in self._given:
-            if (
-                each.role == "in_place" and each.is_optional
-            ):  # A compiled graph would not know that it changes.
+            # A compiled graph would not know that it changes.
+            if each.role == "in_place" and each.is_optional:
                 raise InputError(
                     f"{name}: an op cannot leave out {each.name}. Call it through tilewright.load."
                 )
