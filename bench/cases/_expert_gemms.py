@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from cases._humming import config_for
 from harness.case import Launcher, Operands
 
 GROUP = 128
@@ -90,13 +91,11 @@ def _humming_layer(values: torch.Tensor, scales: torch.Tensor) -> Any:
 
 def _humming(o: Operands) -> Prepared:
     """In its indexed form, which gathers the tokens itself, with the configs of its own heuristics."""
-    from humming.tune import get_heuristics_config
-
     pairs = o.experts.numel()
 
     def product(a: Quantised, layer: Any, out: torch.Tensor) -> Callable[[], object]:
-        configs = get_heuristics_config(layer.humming_config, gemm_type="indexed")
-        height = next(config for low, high, config in configs if low < pairs <= high)["block_shape"][0]
+        config = config_for(layer, pairs, "indexed")
+        height = config["block_shape"][0]
         rows, padded = _places(o, lambda n: -(-n // height) * height)
         listed = o.experts.new_full((int(padded.sum()),), pairs)
         listed[rows] = torch.arange(pairs).to(listed)
@@ -110,7 +109,7 @@ def _humming(o: Operands) -> Prepared:
             num_tokens_padded=padded.sum().int(),
             top_k=pairs // len(a[0]),
             compute_config=json.dumps({"gemm_type": "indexed"}),
-            tuning_config=json.dumps(configs),
+            tuning_config=json.dumps(config),
         )
 
     gate_up, products = o.x.new_empty(pairs, o.w1.shape[1]), o.x.new_empty(pairs, o.x.shape[1])

@@ -1,12 +1,14 @@
 """4-bit weights, beside Humming, PyTorch's int4 kernel, and cuBLAS on the same weights in bf16."""
 
 import functools
+import json
 from typing import Any
 
 import torch
 
 import tilewright
 import tilewright.torch
+from cases._humming import config_for
 from harness.case import Benchmark, Case, Comparison, Launcher, Operands, Setup, Size, Target, Work
 from harness.checking import within
 
@@ -69,7 +71,8 @@ def _humming_layer(layer: Layer) -> Any:
 def _humming(o: Operands) -> None:
     if not hasattr(o, "humming"):
         o.humming = _humming_layer(o.layer)
-    o.humming(o.x, o.out, use_pdl=False)
+        o.tuning = json.dumps(config_for(o.humming, len(o.x)))
+    o.humming(o.x, o.out, tuning_config=o.tuning, use_pdl=False)
 
 
 def _pytorch(o: Operands) -> torch.Tensor:
