@@ -43,7 +43,12 @@ struct TensorMap {
   int swizzle_bytes = 0;    ///< 0, 32, 64 or 128.
   bool is_trimmed = false;  ///< The box has only the rows that whole boxes leave over, if they leave any.
   int rows_before = 0;      ///< The map starts so many steps of its second dimension before the base.
+  /// Of a matrix whose stride is any number. The kernel uses the map only if `suits` that.
+  bool is_tentative = false;
 
+  bool suits(std::uint64_t stride) const {
+    return stride - 1 < INT32_MAX && stride * element_bytes % 16 == 0;
+  }
   int box_extent(std::size_t axis, std::int64_t extent) const {
     return is_trimmed && axis == 1 && extent % box[1] != 0 ? static_cast<int>(extent % box[1]) : box[axis];
   }

@@ -48,6 +48,7 @@ void record_launch(ModuleOp module, const LaunchInfo& launch) {
         {"box", builder.getDenseI32ArrayAttr(map.box)},
         {"swizzle_bytes", builder.getI64IntegerAttr(map.swizzle_bytes)},
         {"rows_before", builder.getI64IntegerAttr(map.rows_before)},
+        {"tentative", builder.getBoolAttr(map.is_tentative)},
         {"trimmed", builder.getBoolAttr(map.is_trimmed)},
     }));
   }
@@ -83,7 +84,8 @@ LaunchInfo recorded_launch(ModuleOp module) {
                                   .box = map.getAs<DenseI32ArrayAttr>("box").asArrayRef().vec(),
                                   .swizzle_bytes = static_cast<int>(number(map, "swizzle_bytes")),
                                   .is_trimmed = map.getAs<BoolAttr>("trimmed").getValue(),
-                                  .rows_before = static_cast<int>(number(map, "rows_before"))});
+                                  .rows_before = static_cast<int>(number(map, "rows_before")),
+                                  .is_tentative = map.getAs<BoolAttr>("tentative").getValue()});
   }
   return launch;
 }

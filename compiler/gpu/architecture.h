@@ -27,6 +27,13 @@ struct DotShape {
   tile::Hints hints = {};
 };
 
+/// Whether a dot can be left running while threads go on, and where its product then is.
+enum class Flight : std::uint8_t {
+  none,
+  in_place,  ///< It is added to the accumulator as it is made.
+  apart,     ///< In registers of its own, with room for a second such.
+};
+
 /// How the tensor cores would do a dot. That is NVIDIA's name; AMD's is matrix cores, which run MFMA.
 /// The arrays are for the left operand and the right.
 struct MatrixPlan {
@@ -44,6 +51,7 @@ struct MatrixPlan {
   int transposed_chunk = 16;
   /// What to tell the user, if this is a slower path.
   const char* remark = nullptr;
+  Flight flight = Flight::none;
 };
 
 class Architecture {

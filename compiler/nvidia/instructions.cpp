@@ -41,9 +41,8 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     // producers then form a group of their own, since only a whole group can give registers up.
     const int computing = specialisation.getWarps().front();
     int warps = llvm::sum_of(specialisation.getWarps());
-    const SumRegisters sums = count_sum_registers(
-        specialisation, [&](gpu::MmaOp mma) { return wgmma_for(mma); },
-        [&](gpu::MmaOp mma) { return can_leave_in_flight(mma); });
+    const SumRegisters sums =
+        count_sum_registers(specialisation, [&](gpu::MmaOp mma) { return wgmma_for(mma); });
     const int equal_share = registers_each(registers_a_block, computing + group_warps);
     const bool crowded = computing > group_warps && 2 * sums.peak > equal_share;
     if (generation_.is_hopper() && warps > computing && crowded) {
@@ -212,16 +211,12 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     return emit_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), last_product_, turn);
   }
   bool reads_operands_itself(gpu::MmaOp mma) const override { return wgmma_for(mma).has_value(); }
-  bool can_leave_in_flight(gpu::MmaOp mma) const override {
-    const std::optional<WgmmaPlan> plan = wgmma_for(mma);
-    return plan && plan->is_one_batch() && (!plan->promoted || plan->has_room_for_two_products()) &&
-           !tile::is_tile(mma.getLeft());
-  }
-  bool adds_in_place(gpu::MmaOp mma) const override { return !wgmma_for(mma).value_or(WgmmaPlan()).promoted; }
 
-  Values start_product(gpu::MmaOp mma, const Values& spent) override {
-    return start_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), spent);
+  Values start_product(gpu::MmaOp mma, const Values& spent, const gpu::Turn& turn) override {
+    return start_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), spent, turn);
   }
+  /// It only counts for a profiler, but nothing is scheduled across it.
+  void keep_order() override { run("pmevent 0;"); }
   Values wait_for_product(const Values& product, int later) override {
     return Ptx{.text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", later), .initial = product}.emit(
         code_);
@@ -253,6 +248,10 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   void arrive(Value mbarrier, Value announced_bytes) override {
     if (!announced_bytes) return run(once("mbarrier.arrive.shared.b64 _, [$0];"), {mbarrier});
     run(once("mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;"), {mbarrier, announced_bytes});
+  }
+
+  void announce(Value mbarrier, int64_t bytes) override {
+    run(once("mbarrier.expect_tx.shared.b64 [$0], $1;"), {mbarrier, code_.i32(bytes)});
   }
 
   void arrive_after_copies(Value mbarrier) override {

@@ -16,6 +16,7 @@ struct Times {
   int last_use(Value value) const {
     int last = 0;
     for (Operation* user : value.getUsers()) {
+      if (isa<gpu::AwaitOp, gpu::AddProductOp>(user)) continue;  // `overlapped` counts what is in flight.
       last = std::max(last, start.at(user));
       for (Operation* op = user; op->getParentRegion() != value.getParentRegion();) {
         op = op->getParentOp();
@@ -42,8 +43,7 @@ SmallVector<Value, 2> carried_on(OpOperand& use) {
 }  // namespace
 
 SumRegisters count_sum_registers(gpu::WarpSpecialiseOp specialisation,
-                                 function_ref<std::optional<WgmmaPlan>(gpu::MmaOp)> plan_of,
-                                 function_ref<bool(gpu::MmaOp)> can_leave_in_flight) {
+                                 function_ref<std::optional<WgmmaPlan>(gpu::MmaOp)> plan_of) {
   SmallVector<std::pair<gpu::MmaOp, WgmmaPlan>> dots;
   llvm::MapVector<Value, int64_t> sums;
   specialisation.walk([&](gpu::MmaOp mma) {
@@ -72,7 +72,7 @@ SumRegisters count_sum_registers(gpu::WarpSpecialiseOp specialisation,
   for (auto [mma, plan] : dots) {
     for (; change != changes.end() && change->first <= times.start.at(mma); ++change) kept += change->second;
     const bool overlaps =
-        plan.promoted && can_leave_in_flight(mma) && mma.getAccumulator().getDefiningOp<gpu::MmaOp>();
+        plan.flight() == gpu::Flight::apart && mma.getAccumulator().getDefiningOp<gpu::MmaOp>();
     count.peak = std::max(count.peak, kept + plan.registers());
     count.overlapped =
         std::max(count.overlapped, kept + plan.registers() + (overlaps ? plan.accumulators() : 0));

@@ -14,7 +14,6 @@ struct SumRegisters {
 };
 
 SumRegisters count_sum_registers(gpu::WarpSpecialiseOp specialisation,
-                                 function_ref<std::optional<WgmmaPlan>(gpu::MmaOp)> plan_of,
-                                 function_ref<bool(gpu::MmaOp)> can_leave_in_flight);
+                                 function_ref<std::optional<WgmmaPlan>(gpu::MmaOp)> plan_of);
 
 }  // namespace tilewright::compiler::nvidia

@@ -108,14 +108,14 @@ class Emitter {
     return result;
   }
 
-  Values start(const Values& spent) {
+  Values start(const Values& spent, const gpu::Turn& turn) {
     if (plan_.promoted)
       return multiply(0, passes_, 0, reusable(spent, registers_.count()), /*adds=*/false, /*waits=*/false);
     const SmallVector<int> indices = registers_of(0, passes_);
     const bool adds = !tile::is_zero(mma_.getAccumulator());
     const Values sums = adds ? gpu::gather(threads_.held(mma_.getAccumulator()), indices) : Values();
     Values result(registers_.count());
-    gpu::scatter(multiply(0, passes_, 0, sums, adds, /*waits=*/false), indices, result);
+    gpu::scatter(multiply(0, passes_, 0, sums, adds, /*waits=*/false, turn), indices, result);
     return result;
   }
 
@@ -223,8 +223,9 @@ Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, 
   return Emitter(threads, mma, plan).run(last_product, turn);
 }
 
-Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, const Values& spent) {
-  return Emitter(threads, mma, plan).start(spent);
+Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, const Values& spent,
+                   const gpu::Turn& turn) {
+  return Emitter(threads, mma, plan).start(spent, turn);
 }
 
 Values add_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan, const Values& product) {

@@ -25,8 +25,8 @@ struct WgmmaPlan {
   /// How many passes are in flight together.
   int64_t batch() const;
   int64_t registers() const { return accumulators() + (promoted ? batch() * columns / 2 : 0); }
-  bool is_one_batch() const { return batch() == row_passes * column_passes && steps <= run_steps; }
   bool has_room_for_two_products() const;
+  gpu::Flight flight() const;
   gpu::MatrixPlan describe(const gpu::DotShape& shape) const;
 };
 
@@ -37,7 +37,7 @@ gpu::Values emit_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& p
 /// The same for a dot of one batch, in two halves. The caller waits for the product between them. Only a
 /// promoted dot has the second.
 gpu::Values start_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
-                        const gpu::Values& spent);
+                        const gpu::Values& spent, const gpu::Turn& turn);
 gpu::Values add_wgmma(gpu::Threads& threads, gpu::MmaOp mma, const WgmmaPlan& plan,
                       const gpu::Values& product);
 

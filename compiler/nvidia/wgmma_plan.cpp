@@ -44,6 +44,12 @@ bool WgmmaPlan::has_room_for_two_products() const {
   return (2 * registers()) - accumulators() <= sum_registers;
 }
 
+gpu::Flight WgmmaPlan::flight() const {
+  if (batch() < row_passes * column_passes || steps > run_steps) return gpu::Flight::none;
+  if (!promoted) return gpu::Flight::in_place;
+  return has_room_for_two_products() ? gpu::Flight::apart : gpu::Flight::none;
+}
+
 gpu::MatrixPlan WgmmaPlan::describe(const gpu::DotShape& shape) const {
   const int row = row_axis;
   const int column = 1 - row_axis;
@@ -58,6 +64,7 @@ gpu::MatrixPlan WgmmaPlan::describe(const gpu::DotShape& shape) const {
                        static_cast<int64_t>(llvm::alignTo(shape.depth, depth_bytes / element)),
                        {0, 0},
                        left_operand_layout(shape, layout)};
+  plan.flight = flight();
   if (element == 2) {
     plan.transposed_run[row] = instruction_rows;
     plan.transposed_run[column] = columns;

@@ -14,6 +14,14 @@ void add_access_patterns(RewritePatternSet& patterns);
 /// Writes out the bodies of the loops that carry `tile.unroll`.
 LogicalResult unroll_loops(func::FuncOp kernel);
 
+/// The copies of a body's operations and values: before the new loop, in it, and after it.
+struct SkewedLoop {
+  IRMapping before, step, after;
+};
+/// Replaces the loop's results by those of one that does the `late` operations in the next step, after
+/// `place`. Nothing else in a step may use their results. The caller erases the old loop.
+SkewedLoop skew(scf::ForOp loop, const llvm::SetVector<Operation*>& late, Operation* place);
+
 /// Erases all of `region` but the operations that `is_root` accepts and what they depend on. Loops and
 /// branches may be left with unused results, which `fold_and_merge` removes.
 void keep_only(Region& region, function_ref<bool(Operation*)> is_root);

@@ -22,7 +22,7 @@ namespace tilewright::compiler {
 
 TILEWRIGHT_STORED_FIELDS(HostValue, argument, constant)
 TILEWRIGHT_STORED_FIELDS(TensorMap, base_argument, element_bytes, extents, strides, box, swizzle_bytes,
-                         is_trimmed, rows_before)
+                         is_trimmed, rows_before, is_tentative)
 TILEWRIGHT_STORED_FIELDS(LaunchInfo, symbol, argument_count, tensor_maps, threads, shared_bytes,
                          scratch_bytes, persistent, cluster, dependent)
 

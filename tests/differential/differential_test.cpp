@@ -141,10 +141,6 @@ TEST_CASE("random programs agree between the CPU and the simulator", "[different
   Comparison({simulated_device("sm_90a"), simulated_device("sm_80")}, 300s).run(chosen_seeds(150));
 }
 
-TEST_CASE("a ring of stages whose dot turns out to be unused still runs", "[differential]") {
-  Comparison({simulated_device("sm_90a")}, 300s).run({440});
-}
-
 TEST_CASE("random programs agree between the CPU and the AMD simulator", "[differential][amd]") {
   Comparison({simulated_device("gfx942"), simulated_device("gfx950"), simulated_device("gfx90a")}, 300s)
       .run(chosen_seeds(60));

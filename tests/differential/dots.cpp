@@ -21,6 +21,14 @@ Feed Generator::dot_operand(const Shape& shape, DType dtype, int inner_axis, std
   if (is_small && choose_.percent(15)) {
     return [=, this](const Tile&) { return fitted(value(shape, choose_.percent(50) ? dtype : f32, depth)); };
   }
+  if (size_in_bytes(dtype) == 2 && inner_axis == 0 && shape[1] % 2 == 0 && choose_.percent(15)) {
+    // Weights of 4 bits, which travel as bytes.
+    const Feed next = feed({shape[0], shape[1] / 2}, i8, inner_axis, length);
+    return [=, code = choose_.among({i4, e2m1})](const Tile& position) {
+      const Tile weights = next(position).tile.bitcast(code).to(dtype);
+      return Value{code == e2m1 ? floor(weights) : weights, operand_limit};
+    };
+  }
   if (choose_.percent(50)) {
     const Feed next = feed(shape, is_small && choose_.percent(10) ? i8 : dtype, inner_axis, length);
     return [=](const Tile& position) { return fitted(next(position)); };
@@ -32,7 +40,24 @@ Feed Generator::dot_operand(const Shape& shape, DType dtype, int inner_axis, std
   };
 }
 
+Value Generator::chained(const Shape& shape) {
+  const DType dtype = choose_.among({f16, bf16});
+  const std::int64_t step = choose_.among({16, 32}), inner = choose_.among({16, 32});
+  const std::int64_t length = choose_.between(0, plan_.options.num_stages + 2) * step;
+  const Tile queries = converted(within(loaded({shape[0], inner}, dtype, 0), operand_limit), dtype).tile;
+  const Feed keys = dot_operand({inner, step}, dtype, 1, length, 0);
+  const Feed values = dot_operand({step, shape[1]}, dtype, 0, length, 0);
+  Tile total = zeros(shape, f32), row_sums = zeros({shape[0], 1}, f32);
+  loop(length, step, [&](const Tile& position) {
+    const Tile weights = (dot(queries, keys(position).tile).to(i32) % operand_limit).to(dtype);
+    if (choose_.percent(50)) row_sums += sum(weights.to(f32), 1, keep_axis);
+    total = (choose_.percent(50) ? total : -1 * total) + dot(weights, values(position).tile);
+  });
+  return {total + row_sums, static_cast<double>(length) * operand_limit * (operand_limit + 1)};
+}
+
 Value Generator::multiplied(const Shape& shape, int depth) {
+  if (instances_.back().count <= 16 && choose_.percent(shape[0] >= 128 ? 40 : 5)) return chained(shape);
   const DType dtype = choose_.among({f16, f16, bf16, bf16, e4m3fn, e4m3fn, e5m2, e4m3fnuz, i8, f32, f32});
   const DType right_dtype =
       is_fp8(dtype) && choose_.percent(20) ? (dtype == e4m3fnuz ? e5m2fnuz : e5m2) : dtype;

@@ -92,6 +92,8 @@ class Generator {
   Value combined(const Value& left, const Value& right);
   Value compared(const Shape& shape, int depth);
   Value integer_function(const Shape& shape, DType dtype, int depth);
+  /// Each byte as the sum of its two 4-bit codes.
+  Value unpacked(const Tile& bytes, DType dtype);
   Value float_function(const Shape& shape, DType dtype, int depth);
 
   // shapes.cpp
@@ -131,6 +133,8 @@ class Generator {
 
   // dots.cpp
   Feed dot_operand(const Shape& shape, DType dtype, int inner_axis, std::int64_t length, int depth);
+  /// Two dots in a loop, of which one feeds the other, as in attention.
+  Value chained(const Shape& shape);
   Value multiplied(const Shape& shape, int depth);
 
   Choices choose_;

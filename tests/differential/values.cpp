@@ -147,6 +147,7 @@ Value Generator::integer_function(const Shape& shape, DType dtype, int depth) {
   }
   if (a.shape().rank() > 0 && bits > 8 && choose_.percent(10))
     return {(a.bitcast(u8) & 3).bitcast(dtype) & 0x3FF, 1024};
+  if (a.shape().rank() > 0 && choose_.percent(15)) return unpacked(a.to(i8), dtype);
   switch (choose_.below(9)) {
     case 0:
       return {(a & b) ^ ~(a | 5), 4096};
@@ -169,9 +170,20 @@ Value Generator::integer_function(const Shape& shape, DType dtype, int depth) {
   }
 }
 
+Value Generator::unpacked(const Tile& bytes, DType dtype) {
+  const DType code = choose_.among({i4, u4, e2m1});
+  // Twice any e2m1 is a whole number.
+  const Tile wide = bytes.bitcast(code).to(choose_.among({f16, bf16, f32})) * 2;
+  Shape pairs = bytes.shape();
+  pairs.push_back(2);
+  return {sum(wide.reshape(pairs), pairs.rank() - 1).to(i32).to(dtype), 64};
+}
+
 Value Generator::float_function(const Shape& shape, DType dtype, int depth) {
   const Value from = within(value(shape, dtype, depth), 1024);
   const Tile& x = from.tile;
+  if (choose_.percent(10)) return {x.to(choose_.among({i4, u4, e2m1})).to(dtype), 16};
+  if (choose_.percent(5)) return {(abs(x.to(f32)) + 1).to(e8m0).to(f32), 2048};
   switch (choose_.below(7)) {
     case 0:
       return {floor(x * 0.25), from.bound};

@@ -40,7 +40,8 @@ void by_pointers(const View& a, const View& b, const View& out, const Int& rows,
 }  // namespace
 
 TEST_CASE("one variant multiplies through pointers whatever the strides are", "[memcheck]") {
-  // Aligned; ragged in K; with columns that wrap within a run; and with nothing aligned.
+  // Aligned, so that TMA takes the whole tiles; ragged in K; with columns that wrap within a run; and with
+  // nothing aligned.
   const auto [rows, columns, depth] =
       GENERATE(table<int, int, int>({{70, 72, 160}, {64, 64, 100}, {5, 68, 96}, {33, 35, 37}}));
   const bool a_by_rows = GENERATE(true, false), b_by_rows = GENERATE(true, false);
@@ -55,6 +56,7 @@ TEST_CASE("one variant multiplies through pointers whatever the strides are", "[
   const Call call =
       multiply.bind({.grid = {2, 2}}, left, right, out, rows, columns, depth, a_m, a_k, b_k, b_n);
   CHECK_THAT(remarks_of(call), !Contains("not pipelined") && !Contains("poorly coalesced"));
+  CHECK_THAT(for_hopper(call).output, Contains("tentative"));
   // Its two rings, of three slots of 8 KB each, lie in the same memory.
   CHECK(for_hopper(call, Stage::assembly).report.shared_bytes < 4 * 8192);
   run(call);
@@ -65,6 +67,31 @@ TEST_CASE("one variant multiplies through pointers whatever the strides are", "[
       expected[i] += a[(i / columns * a_m) + (k * a_k)] * b[(k * b_k) + (i % columns * b_n)];
   }
   require_values(out, expected);
+}
+
+TEST_CASE("TMA takes a tile of pointers only where it is a block of a matrix", "[memcheck]") {
+  // Plain; across the ends of rows; unaligned; rows that overlap, repeat or run backwards; rows masked off.
+  const auto [first, stride, rows] = GENERATE(table<int, int, int>(
+      {{256, 128, 64}, {48, 128, 64}, {4, 128, 64}, {0, 8, 64}, {0, 0, 64}, {8192, -128, 64}, {0, 128, 63}}));
+  CAPTURE(first, stride, rows);
+  const auto body = [](const View& x, const View& out, const Int& start, const Int& row, const Int& count) {
+    const Tile i = arange(64).unsqueeze(1), j = arange(32);
+    Tile acc = zeros({64, 32}, f32);
+    for (const Index& k : range(0, 128, 32))
+      acc += dot((x.pointer() + start + (i * row + j + k)).load(i < count), (j.unsqueeze(1) == j).to(f16));
+    out.store({0, 0}, acc);
+  };
+  const Numbers x = small_integers(16384, 1, 9);
+  const Tensor in = tensor_of(f16, {16384}, x), out = filled(f32, {64, 32}, -1);
+  static const auto summed = kernel("summed", body);
+  const Call call = summed.bind({}, in, out, first, stride, rows);
+  CHECK_THAT(for_hopper(call).output, Contains("tentative"));
+  run(call);
+  require_values(out, matrix_of(64, 32, [&](int64_t i, int64_t j) {
+                   double total = 0;
+                   for (int k = 0; k < 128 && i < rows; k += 32) total += x[first + (i * stride) + j + k];
+                   return total;
+                 }));
 }
 
 TEST_CASE("packed weights are fetched ahead, and stay in registers once unpacked", "[memcheck]") {
@@ -199,30 +226,34 @@ TEST_CASE("arithmetic on pairs of halves rounds as it does on one", "[memcheck]"
   require_values(out, tensor_of(dtype, {3, count}, exact).to_values(stream()));
 }
 
-TEST_CASE("two warp groups take turns at a chain of dots, whose scalars come a step ahead", "[memcheck]") {
+TEST_CASE("the second of two chained dots runs a step late, and scalars come a step ahead", "[memcheck]") {
   const auto [stages, unroll] = GENERATE(table<int, int>({{1, 1}, {2, 1}, {3, 2}}));
-  CAPTURE(stages, unroll);
+  const DType stored = GENERATE(f16, e4m3fn);
+  CAPTURE(stages, unroll, name_of(stored));
   // One program takes tiles of no, one, two and three steps.
-  const auto body = [](int factor, const View& q, const View& k, const View& weights, const View& out) {
+  const auto body = [](int factor, const View& q, const View& k, const View& v, const View& weights,
+                       const View& out) {
     for (const auto& [m] : tiles_of({out.extent(0)}, {128})) {
       const Tile queries = q.load({m, 0}, {128, 32});
       Tile acc = zeros({128, 32}, f32);
       for (const Index& n : range(0, m, 128).unroll(factor)) {
-        const Tile keys = k.load({n, 0}, {128, 32});
-        acc += dot((dot(queries, keys.t()) * weights.load({n / 128}, {})).to(f16), keys);
+        const Tile scores = dot(queries, k.load({n, 0}, {128, 32}).t()) * weights.load({n / 128}, {});
+        acc += dot(scores.to(f16), v.load({n, 0}, {128, 32}).to(f16));
       }
       out.store({m, 0}, acc);
     }
   };
   const Numbers q = small_integers(512 * 32, 1, 1), k = small_integers(384 * 32, 2, 1), weights = {1, -2, 3};
   const Tensor queries = tensor_of(f16, {512, 32}, q), keys = tensor_of(f16, {384, 32}, k),
-               factors = tensor_of(f32, {3}, weights), out = filled(f32, {512, 32}, -1);
-  const Call call =
-      kernel("chain", body)
-          .bind({.num_warps = 8, .num_stages = stages, .grid = {1}}, unroll, queries, keys, factors, out);
-  // With one slot, the group whose turn it is would wait for the other to release it.
-  CHECK((for_hopper(call, Stage::assembly).output.find("bar.arrive 6") != std::string::npos) == (stages > 1));
-  CHECK(std::regex_search(for_hopper(call).output, std::regex(R"(iter_args.* -> \(tensor<.*>, f32\))")) ==
+               values = tensor_of(stored, {384, 32}, k), factors = tensor_of(f32, {3}, weights),
+               out = filled(f32, {512, 32}, -1);
+  const Call call = kernel("chain", body)
+                        .bind({.num_warps = 8, .num_stages = stages, .grid = {1}}, unroll, queries, keys,
+                              values, factors, out);
+  CHECK_THAT(for_hopper(call).output, Contains("tile_gpu.await") && Contains("later = 1"));
+  // Values that threads convert need a barrier, which a group must not meet during its turn.
+  CHECK(Contains("bar.arrive 6").match(for_hopper(call, Stage::assembly).output) == (stored == f16));
+  CHECK(std::regex_search(for_hopper(call).output, std::regex(R"(iter_args.* -> \(f32, tensor<)")) ==
         (stages > 1));
   run(call);
   require_values(out, matrix_of(512, 32, [&](int64_t i, int64_t j) {

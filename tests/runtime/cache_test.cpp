@@ -42,7 +42,8 @@ TEST_CASE("the key covers the trace and target and compiler but no location", "[
 }
 
 TEST_CASE("an entry keeps every field and notices any damage", "[cache]") {
-  const compiler::TensorMap map{1, 2, {{0, 0}, {-1, 1LL << 40}}, {{-1, 1}, {2, 0}}, {64, 8}, 128, true, 16};
+  const compiler::TensorMap map{1,  2,   {{0, 0}, {-1, 1LL << 40}}, {{-1, 1}, {2, 0}}, {64, 8}, 128, true,
+                                16, true};
   const detail::KernelImage image{
       "name",  "sm_90a",       {"symbol", 3, {map}, 384, 1024, 77, true, 4, true}, {"two\nlines"}, "ptxas",
       "p\ntx", {"\0\n\xff", 3}};
@@ -54,9 +55,9 @@ TEST_CASE("an entry keeps every field and notices any damage", "[cache]") {
                dependent] = back.launch;
   CHECK(std::tuple(symbol, argument_count, threads, shared_bytes, scratch_bytes, persistent, cluster,
                    dependent) == std::tuple("symbol", 3, 384, 1024, 77, true, 4, true));
-  const auto& [base, element_bytes, extents, strides, box, swizzle_bytes, is_trimmed, rows_before] =
-      maps.at(0);
-  CHECK(std::tuple(is_trimmed, rows_before) == std::tuple(true, 16));
+  const auto& [base, element_bytes, extents, strides, box, swizzle_bytes, is_trimmed, rows_before,
+               is_tentative] = maps.at(0);
+  CHECK(std::tuple(is_trimmed, rows_before, is_tentative) == std::tuple(true, 16, true));
   CHECK(std::tuple(base, element_bytes, extents.at(1).constant, strides.at(1).argument, box, swizzle_bytes) ==
         std::tuple(1, 2, 1LL << 40, 2, map.box, 128));
 

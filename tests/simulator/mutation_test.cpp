@@ -42,6 +42,28 @@ bool copied_product(const Stream& stream) { return product_is_right(stream, 154)
 /// Rows that are not a multiple of 4 bytes go through registers.
 bool staged_product(const Stream& stream) { return product_is_right(stream, 155); }
 
+/// Attention without its softmax, which two warp groups take in turns, with the second dot a step late.
+bool chained_product(const Stream& stream) {
+  constexpr int rows = 128, size = 32, tokens = 256;
+  static const auto chain = kernel("chain", [](const View& q, const View& k, const View& v, const View& out) {
+    const Tile queries = q.load({0, 0}, {rows, size});
+    Tile sum = zeros({rows, size}, f32);
+    for (const Index& n : range(0, k.extent(0), size))
+      sum =
+          sum * 2 + dot(dot(queries, k.load({n, 0}, {size, size}).t()).to(f16), v.load({n, 0}, {size, size}));
+    out.store({0, 0}, sum);
+  });
+  const auto results_on = [&](const Stream& on) {
+    const auto input = [&](std::int64_t count, unsigned seed) {
+      return Tensor::from_values(on, f16, {count, size}, testing::small_integers(count * size, seed, 2));
+    };
+    const Tensor out(on.device(), f32, {rows, size});
+    chain(on, {.num_warps = 8, .num_stages = 2}, input(rows, 1), input(tokens, 2), input(tokens, 3), out);
+    return out.to_values(on);
+  };
+  return results_on(stream) == results_on(Stream(Device::cpu()));
+}
+
 std::string outcome(const std::string& target, Subject subject, unsigned seed, const Rewrite& rewrite) {
   try {
     return subject(Stream(simulator::make_device({target, seed, rewrite}))) ? "right" : "wrong";
@@ -104,6 +126,21 @@ TEST_CASE("The simulator notices the loss of any one wait for a full or an empty
           }) != "right");
   }
   CHECK(waits >= 2);
+}
+
+TEST_CASE("The simulator notices the loss of any one wait for a dot in flight", "[simulator][mutation]") {
+  REQUIRE(outcome("sm_90a", chained_product, 1, {}) == "right");
+  int waits = 1;
+  for (int index = 0; index < waits; ++index) {
+    CAPTURE(index);
+    CHECK_THAT(outcome("sm_90a", chained_product, 1,
+                       [&](std::string ptx) {
+                         waits = replace(ptx, "wgmma.wait_group", "nanosleep.u32 0", index);
+                         return ptx;
+                       }),
+               Catch::Contains("race on"));
+  }
+  CHECK(waits == 4);  // Two in the loop, and one on either side of it.
 }
 
 TEST_CASE("The AMD simulator notices the loss of the barriers, or of either fence",

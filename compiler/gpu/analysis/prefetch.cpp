@@ -66,14 +66,25 @@ bool fits_tma_boxes(RankedTensorType tile, BufferType buffer) {
   return buffer.getSwizzle() != 0 && (rows <= max_box_rows || rows % 8 == 0);
 }
 
+bool may_be_plain(tile::LoadOp load, BufferType buffer) {
+  return load.elements().by_offsets() && architecture_of(load).has_tma() &&
+         fits_tma_boxes(tile::tile_type(load), buffer) && access_of(load).getMinor() == buffer.getMinor() &&
+         load->getParentOfType<LoopLikeOpInterface>() &&
+         access_of(load).getVector() * tile::element_bytes(load.getType()) == 16;
+}
+
 /// Null for a gather, which has no faster way.
 const char* obstacle_to_tma(tile::LoadOp load, Value buffer) {
   const bool is_exact_f32 = llvm::any_of(buffer.getUsers(), [](Operation* user) {
     auto mma = dyn_cast<MmaOp>(user);
     return mma && !architecture_of(mma).plan_dot(dot_shape_of(mma));
   });
-  if (load.elements().by_offsets())
-    return "TMA takes no pointers; where they are a plain tile, load it from a view";
+  if (load.elements().by_offsets()) {
+    return may_be_plain(load, cast<BufferType>(buffer.getType())) ||
+                   !load->getParentOfType<LoopLikeOpInterface>()
+               ? nullptr
+               : "its pointers do not count along rows of 32 bytes or more; lay the operand out so";
+  }
   if (llvm::any_of(load.getCoordinates(), tile::is_tile)) return nullptr;
   if (access_of(load).getVector() * tile::element_bytes(load.getType()) < 16)
     return "its rows are not known to start on multiples of 16 bytes; pad them, or promise it with "
@@ -105,7 +116,9 @@ llvm::MapVector<Operation*, Prefetch> find_operands(func::FuncOp kernel, const M
     if (const char* obstacle =
             !tma && architecture_of(load).has_tma() ? obstacle_to_tma(load, write.getBuffer()) : nullptr)
       emitRemark(load.getLoc()) << "this load is copied by threads: " << obstacle;
-    operands.insert({load, {load, write, write.getBuffer().getType(), tma, true}});
+    operands.insert({load,
+                     {load, write, write.getBuffer().getType(), tma, true,
+                      may_be_plain(load, write.getBuffer().getType())}});
   });
   return operands;
 }
@@ -127,7 +140,9 @@ Prefetch raw(tile::LoadOp load) {
     return {load, nullptr, BufferType::plain(tile, minor), false, is_large};
   }
   const BufferType buffer = BufferType::swizzled(tile, minor, tile.getDimSize(minor));
-  return {load, nullptr, buffer, access_of(load).getTma() && fits_tma_boxes(tile, buffer), true};
+  return {load,   nullptr,
+          buffer, access_of(load).getTma() && fits_tma_boxes(tile, buffer),
+          true,   may_be_plain(load, buffer)};
 }
 
 /// Adds the loads that reach a dot through other operations, or that only lie beside one.

@@ -11,7 +11,8 @@ struct Prefetch {
   WriteOp write;  ///< What puts it in its buffer, if it has one.
   BufferType buffer;
   bool tma = false;
-  bool is_operand = false;  ///< Of a dot, or else as large as one.
+  bool is_operand = false;    ///< Of a dot, or else as large as one.
+  bool may_be_plain = false;  ///< Its pointers could prove to be a block of a matrix, which TMA can fetch.
 };
 
 /// The loads that share one ring: those of one block with no dot, loop or branch between them. A loop's own

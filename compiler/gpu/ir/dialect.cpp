@@ -164,6 +164,13 @@ bool take_spare_memory(Operation* op) {
   return true;
 }
 
+AwaitOp leave_in_flight(ImplicitLocOpBuilder& builder, MmaOp dot, int later) {
+  dot.setAsync(true);
+  SmallVector<Value> buffers = {dot.getRight()};
+  if (!tile::is_tile(dot.getLeft())) buffers.push_back(dot.getLeft());
+  return AwaitOp::create(builder, dot.getLoc(), dot, buffers, later);
+}
+
 AllocOp allocation_of(Value buffer) {
   if (auto slot = buffer.getDefiningOp<SlotOp>()) buffer = slot.getBuffers();
   return buffer.getDefiningOp<AllocOp>();

@@ -67,6 +67,9 @@ bool has_split_loop(func::FuncOp kernel);
 /// without.
 bool take_spare_memory(Operation* op);
 
+/// Makes the dot `async`, and awaits it where the builder is.
+AwaitOp leave_in_flight(ImplicitLocOpBuilder& builder, MmaOp dot, int later);
+
 /// The allocation that a buffer, or a slot of one, belongs to.
 AllocOp allocation_of(Value buffer);
 /// The kernel's one `tile_gpu.warp_specialise`, or null before there is one.

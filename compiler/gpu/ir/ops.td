@@ -123,18 +123,34 @@ def ReadOp : GpuOp<"read"> {
 def MmaOp : GpuOp<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "`tile.dot` with its operands in shared memory";
   let description = [{ `depth` elements are summed, along the axis of each buffer that `depth_axes` names. The left
-    operand may stay in registers. `chained` says that it, or another dot of the kernel, wants to have it so. }];
-  let arguments = (ins AnyTypeOf<[BufferType, Tile]>:$left,
- Arg<BufferType, "", [MemRead]>:$right,
+    operand may stay in registers. `chained` says that it, or another dot of the kernel, wants to have it so.
+    An `async` dot is only started. Until it is awaited, its result may serve only as the next one's accumulator.
+    Where two warp groups take turns at the tensor cores, a dot may take the turn before it is issued, and pass
+    it on after.
+  }];
+  let arguments = (ins AnyTypeOf<[BufferType, Tile]>:$left, Arg<BufferType, "", [MemRead]>:$right,
                        Tile:$accumulator, Optional<Tile>:$scale, I64Attr:$depth,
                        ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>:$depth_axes, UnitAttr:$tf32,
-                       UnitAttr:$chained);
+                       UnitAttr:$chained, UnitAttr:$async, UnitAttr:$takes_turn, UnitAttr:$passes_turn);
   let results = (outs Tile:$result);
   let assemblyFormat = [{
     $left `,` $right `,` $accumulator (`scale` $scale^ `:` type($scale))? attr-dict
     `:` qualified(type($left)) `,` qualified(type($right)) `->` type($result)
   }];
   let hasVerifier = 1;
+}
+
+def AwaitOp : GpuOp<"await"> {
+  let summary = "waits for an `async` dot, after which `later` more have been started";
+  let description = [{ The dot reads its `buffers` until then. }];
+  let arguments = (ins Tile:$dot, Variadic<BufferType>:$buffers, I32Attr:$later);
+  let assemblyFormat = "$dot `(` $buffers `)` attr-dict `:` type($dot) `(` qualified(type($buffers)) `)`";
+}
+
+def AddProductOp : GpuOp<"add_product"> {
+  let summary = "ends an awaited dot whose product has registers of its own, by scaling it and adding it";
+  let arguments = (ins Tile:$dot);
+  let assemblyFormat = "$dot attr-dict `:` type($dot)";
 }
 
 def WarpReduceOp : GpuOp<"warp_reduce", [Pure]> {
@@ -236,11 +252,12 @@ def CopyInOp : GpuOp<"copy_in", [AttrSizedOperandSegments]> {
     TMA copies if the access says so; else threads do, as the tile's layout says. With `multicast`,
     each block of the cluster fetches some of the rows, for all of them. With `trims`, TMA leaves out the rows
     past the view's end, and the producer zeroes them. `map` comes from `tile_gpu.describe`.
+    A `tentative` copy by TMA is made by one of the copying warps, after a test that TMA can address its view.
   }];
   let arguments = (ins ViewType:$view, Variadic<Coordinate>:$coordinates, Optional<Mask>:$mask,
                        BufferType:$buffer, RingType:$ring,
                        I32:$slot, Optional<I64>:$map, TypeAttrOf<Tile>:$tile, AccessAttr:$access,
-                       UnitAttr:$multicast, UnitAttr:$trims);
+                       UnitAttr:$multicast, UnitAttr:$trims, UnitAttr:$tentative);
   let assemblyFormat = [{
     $view `[` $coordinates `]` (`mask` $mask^ `:` type($mask))? `to` $buffer `in` $ring `[` $slot `]`
     (`by` $map^)? attr-dict `:` qualified(type($view)) `[` (`]`) : (`` type($coordinates)^ `]`)? `,` qualified(type($buffer))

@@ -119,6 +119,8 @@ class ProducerInstructions : public Instructions {
   virtual void wait_for_mbarrier(Value mbarrier, Value parity) = 0;
   /// One arrival for the warp.
   virtual void arrive(Value mbarrier, Value announced_bytes = {}) = 0;
+  /// Bytes to wait for, with no arrival.
+  virtual void announce(Value mbarrier, int64_t bytes) = 0;
   /// One arrival for each thread, made when its copies have completed.
   virtual void arrive_after_copies(Value mbarrier) = 0;
 
@@ -137,12 +139,11 @@ class ProducerInstructions : public Instructions {
   /// Whether the tensor cores read this dot's buffers, and no thread does.
   virtual bool reads_operands_itself(MmaOp mma) const = 0;
   virtual Values multiply_in_turn(MmaOp mma, const Turn& turn) = 0;
-  /// `multiply` in three parts, for a dot that adds in place, or whose product has registers of its own and
-  /// room for a second.
-  virtual bool can_leave_in_flight(MmaOp mma) const = 0;
-  virtual bool adds_in_place(MmaOp mma) const = 0;
-  /// Takes the registers of a `spent` product, if there is one.
-  virtual Values start_product(MmaOp mma, const Values& spent) = 0;
+  /// `multiply` in three parts, of which a dot that adds in place has two. The first takes the registers of a
+  /// `spent` product, if there is one.
+  virtual Values start_product(MmaOp mma, const Values& spent, const Turn& turn) = 0;
+  /// Keeps the assembler from moving the next wait up, over the work that the dot was to run under.
+  virtual void keep_order() = 0;
   /// `later` is how many have been started since.
   virtual Values wait_for_product(const Values& product, int later) = 0;
   virtual Values add_product(MmaOp mma, const Values& product) = 0;

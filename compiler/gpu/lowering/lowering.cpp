@@ -19,10 +19,13 @@ constexpr int64_t max_values_a_thread = 100'000;
 int64_t held_count(Value value) { return tile::is_tile(value) ? count_of(layout_of(value).registers()) : 1; }
 
 /// A narrow tile that a loop carries from a load stays in the words that it arrives in. Unpacking it would
-/// take more registers, and would wait for the load. These are each word's registers; none for other values.
+/// take more registers, and would wait for the load. So does a dot's operand. These are each word's
+/// registers; none for other values.
 SmallVector<SmallVector<int>> carried_words(scf::ForOp loop, std::size_t index) {
   Value value = loop.getYieldedValues()[index];
   if (!tile::is_tile(value) || tile::element_bytes(value.getType()) >= 4) return {};
+  if (llvm::any_of(loop.getRegionIterArg(index).getUsers(), llvm::IsaPred<MmaOp>))
+    return Registers(tile::tile_type(value)).runs(1, 2);
   for (unsigned step = 0; step < loop.getNumResults() && isa<BlockArgument>(value); ++step) {
     if (const OpOperand* next = loop.getTiedLoopYieldedValue(cast<BlockArgument>(value))) value = next->get();
   }
@@ -145,9 +148,9 @@ void Lowering::lower_partition(WarpSpecialiseOp specialisation, int index, Value
   take_device_maps(region);
   follow_last_kernel(region);
 
-  start_turns(region);
+  meet_for_first_turn(region, /*takes=*/false);
   lower_block(region.front());
-  end_turns();
+  meet_for_first_turn(region, /*takes=*/true);
 
   if (index == 1) launch_dependents_if(Trigger::near_last_fetch);
   give_back_device_maps();
@@ -171,8 +174,8 @@ void Lowering::lower(Operation* op) {
   llvm::TypeSwitch<Operation*>(op)
       .Case<scf::ForOp, scf::IfOp, arith::DivFOp, tile::WhileOp, tile::ScanOp, tile::AtomicOp,
             tile::ConcatenateOp, tile::CastOp, tile::IotaOp, tile::LoadOp, SumPartsOp, BarrierOp,
-            WarpReduceOp, RegroupOp, MmaOp, ReadOp, WriteOp, CopyInOp, DescribeOp, DrainOp, RingOp, WaitOp,
-            CommitOp, ReleaseOp>([&](auto typed) { lower(typed); })
+            WarpReduceOp, RegroupOp, MmaOp, AwaitOp, AddProductOp, ReadOp, WriteOp, CopyInOp, DescribeOp,
+            DrainOp, RingOp, WaitOp, CommitOp, ReleaseOp>([&](auto typed) { lower(typed); })
       .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp, tile::SliceOp>(
           [&](Operation*) { lower_rearrangement(op); })
       .Case<tile::StoreOp, CopyOutOp>([&](auto store) { code_.when(is_owner(), [&] { lower(store); }); })
@@ -190,7 +193,12 @@ void Lowering::lower(Operation* op) {
         const Type type = code_.getType<LLVM::LLVMPointerType>(global_address_space);
         define(LLVM::IntToPtrOp::create(code_, type, threads_.scalar(pointer.getAddress())));
       })
-      .Case([&](tile::ItemOp item) { define(threads_.scalar(item.getSource())); })
+      .Case([&](tile::ItemOp item) {
+        // The assembler must know that a warp's lanes agree on its branches, or it cuts the code up at each
+        // shuffle.
+        const Value value = threads_.scalar(item.getSource());
+        define(value.getType().isInteger(32) ? target_->make_uniform(value) : value);
+      })
       .Case([&](tile::SplatOp splat) {
         threads_.bind(splat, Values(held_count(splat), threads_.scalar(splat.getSource())));
       })
@@ -254,14 +262,12 @@ void Lowering::lower(scf::ForOp loop) {
     threads_.partition.lane = lane;
     return flatten_carried(loop, loop.getYieldedValues());
   };
-  if (starts_in_turn(loop)) meet_for_turn(/*takes=*/true);
   const Values initial = flatten_carried(loop, loop.getInitArgs());
   bind_carried(loop, loop.getResults(), with_and_without_trimming(loop, ValueRange(initial).getTypes(), [&] {
                  return code_.loop(threads_.scalar(loop.getLowerBound()),
                                    threads_.scalar(loop.getUpperBound()), threads_.scalar(loop.getStep()),
                                    initial, body);
                }));
-  if (starts_in_turn(loop)) meet_for_turn(/*takes=*/false);
 }
 
 void Lowering::lower(tile::WhileOp loop) {

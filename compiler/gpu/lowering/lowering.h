@@ -20,14 +20,6 @@ class Lowering {
     Value parity;
   };
 
-  /// A dot that has been started, and is waited for after the next has been.
-  struct Flight {
-    MmaOp mma;
-    Values product;
-    Values spent;  ///< The product before, whose registers the next can take.
-    SmallVector<ReleaseOp> releases = {};
-  };
-
   /// Of a TMA copy's rows, those that one warp issues.
   enum class Rows : std::uint8_t { all, of_warp, of_block };
 
@@ -65,7 +57,6 @@ class Lowering {
   void lower(tile::IotaOp iota);
   void lower(tile::ConcatenateOp concatenate);
   void lower(RegroupOp regroup);
-  void lower(MmaOp mma);
 
   // pairs.cpp. These give nothing unless the target can do two at once.
   /// The values rounded to `half`, if each is one operation on two such.
@@ -78,21 +69,14 @@ class Lowering {
   // division.cpp
   void lower(arith::DivFOp division);
 
-  // turns.cpp
-  void start_turns(Region& partition);
-  void end_turns();
-  Value is_first_group();
-  /// Takes the turn, or passes it.
-  void meet_for_turn(bool takes);
-  bool starts_in_turn(scf::ForOp loop) const;
-  /// False if the dot has no part in the turns, and is still to be lowered.
-  bool lower_in_turn(MmaOp mma);
-
-  // overlap.cpp
-  /// False if the dot overlaps with no other, and is still to be lowered.
-  bool lower_overlapped(MmaOp mma);
-  /// Ends the dot in flight, and gives its product.
-  Values finish_dot(int later);
+  // dots.cpp
+  /// The first group is given its first turn before the partition's work, and takes the one left over after
+  /// it.
+  void meet_for_first_turn(Region& partition, bool takes);
+  void lower(MmaOp mma);
+  void lower(AwaitOp await);
+  void lower(AddProductOp add);
+  Values multiply_by_threads(MmaOp mma);
 
   // combine.cpp: reductions and scans within a warp.
   Values combine(Operation* op, ValueRange first, ValueRange second);
@@ -163,8 +147,8 @@ class Lowering {
   ProducerInstructions* producers_;
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
-  std::optional<Flight> flight_;
-  DenseMap<Operation*, Turn> turns_;
+  /// A product that has been added, whose registers the next dot of its queue can take.
+  Values spent_product_;
   /// For each f32 that was a 16-bit float, that and its type.
   DenseMap<Value, std::pair<Value, Type>> widened_;
   /// For the sum whose receive buffer is at each offset, the variable that counts how often it has run.

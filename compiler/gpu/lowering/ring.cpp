@@ -104,10 +104,6 @@ void Lowering::lower(CommitOp commit) {
 }
 
 void Lowering::lower(ReleaseOp release) {
-  if (flight_) {
-    flight_->releases.push_back(release);
-    return;
-  }
   // TMA could otherwise overwrite what a thread has asked for and not yet got.
   if (is_tma_data_read_by_threads(release.getRing(), *producers_)) target_->publish_shared_memory();
   target_->warp_barrier();  // One lane arrives for all, so all must have finished reading.

@@ -54,7 +54,11 @@ Value Lowering::host_map(tile::ViewOp view, BufferType type, int64_t box_rows, b
                 .element_bytes = tile::element_bytes(type.getArray()),
                 .box = ArrayRef<int>(tma_box(view, type, box_rows)).vec(),
                 .swizzle_bytes = type.getSwizzle(),
-                .is_trimmed = is_trimmed};
+                .is_trimmed = is_trimmed,
+                .is_tentative = llvm::any_of(view->getUsers(), [](Operation* user) {
+                  auto copy = dyn_cast<CopyInOp>(user);
+                  return copy && copy.getTentative();
+                })};
   if (is_cut_short(view)) {
     const HostValue stride = on_host(view.getStrides()[0]);
     map.rows_before = map.box[1];
@@ -139,6 +143,15 @@ void Lowering::lower(CopyInOp copy) {
   const Value full = mbarrier(copy.getRing(), threads_.scalar(copy.getSlot()), /*full=*/true);
   const auto tile = cast<RankedTensorType>(copy.getTile());
   const Value map = copy.getMap() ? threads_.scalar(copy.getMap()) : Value();
+  if (copy.getTentative()) {
+    code_.when(code_.equal(threads_.partition.warp, 0), [&] {
+      producers_->announce(full, tile.getNumElements() * tile::element_bytes(tile));
+      for (const TmaBox& box :
+           boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), Rows::all))
+        producers_->tma_load(box, full);
+    });
+    return;
+  }
   const Rows rows = copy.getMulticast() ? Rows::of_block : Rows::all;
   for (TmaBox box : boxes_of(copy.getView(), copy.getCoordinates(), tile, copy.getBuffer(), rows, map)) {
     if (trims(copy)) {

@@ -16,6 +16,7 @@
 // Both sides of each ring are first written into the one program. Each partition is then a copy of that
 // program with only its own side, and what that depends on, left in.
 #include "compiler/gpu/analysis/memory_use.h"
+#include "compiler/gpu/analysis/plain_tile.h"
 #include "compiler/gpu/analysis/prefetch.h"
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/tile/passes.h"
@@ -194,16 +195,40 @@ class RingBuilder {
       const AccessAttr access = access_of(load);
       const Value map = tma && !is_known_to_host(load.getView()) ? describe(load, buffer) : Value();
       if (map) assign(map.getDefiningOp());
-      assign(CopyInOp::create(builder_, load.getLoc(), load.getView(), load.getCoordinates(), load.getMask(),
-                              SlotOp::create(builder_, buffer.getType(), buffer, slot), ring, slot, map,
-                              tile::tile_type(load),
-                              builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load),
-                                                           access.getWhole(), tma, access.getChecked()),
-                              is_multicast(fetch), is_trimmed(fetch)));
+      auto copy = CopyInOp::create(builder_, load.getLoc(), load.getView(), load.getCoordinates(),
+                                   load.getMask(), SlotOp::create(builder_, buffer.getType(), buffer, slot),
+                                   ring, slot, map, tile::tile_type(load),
+                                   builder_.getAttr<AccessAttr>(access.getMinor(), copied_run(load),
+                                                                access.getWhole(), tma, access.getChecked()),
+                                   is_multicast(fetch), is_trimmed(fetch));
+      assign(copy);
+      if (fetch.may_be_plain && tried_++ < most_tried) try_tma_first(load, copy);
       bytes += tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType());
     }
     assign(CommitOp::create(builder_, ring, slot,
                             tma ? builder_.getI32IntegerAttr(static_cast<int>(bytes)) : nullptr));
+  }
+
+  void try_tma_first(tile::LoadOp load, CopyInOp by_threads) {
+    const OpBuilder::InsertionGuard guard(builder_);
+    builder_.setInsertionPoint(by_threads);
+    const AccessAttr access = by_threads.getAccess();
+    const std::optional<PlainTile> plain = as_plain_tile(builder_, load, access.getMinor());
+    if (!plain) {
+      emitRemark(load.getLoc()) << "this load is copied by threads: TMA takes pointers only where they count "
+                                   "rows by one of the kernel's "
+                                   "arguments, from another that is aligned to 16 bytes; load it from a view";
+      return;
+    }
+    auto branch = scf::IfOp::create(builder_, plain->holds, /*withElseRegion=*/true);
+    by_threads->moveBefore(branch.elseYield());
+    builder_.setInsertionPoint(branch.thenYield());
+    auto copy = CopyInOp::create(
+        builder_, plain->view, plain->corner, Value(), by_threads.getBuffer(), by_threads.getRing(),
+        by_threads.getSlot(), Value(), by_threads.getTile(),
+        builder_.getAttr<AccessAttr>(access.getMinor(), access.getVector(), access.getVector(), true, false));
+    copy.setTentative(true);
+    partitions_of_[copy] = Partition::thread_copy;
   }
 
   /// Outside all the loops in which the view stays the same.
@@ -260,6 +285,9 @@ class RingBuilder {
   WarpSpecialiseOp specialisation_;
   int copying_warps_;
   int described_ = 0;
+  /// Each takes a tensor map, and a launch has room for only so many.
+  static constexpr int most_tried = 8;
+  int tried_ = 0;
   std::vector<Ring> rings_;
   DenseMap<Operation*, Partition> partitions_of_;
 };

@@ -38,6 +38,9 @@ LogicalResult assign_layouts(func::FuncOp kernel);
 /// After a split loop, deals the warps out among the blocks, unless they need one another's sums.
 LogicalResult choose_owners(func::FuncOp kernel);
 
+/// Has the second of a loop's two chained dots run under the next step's work.
+LogicalResult skew_dots(func::FuncOp kernel);
+
 /// Sends through shared memory the stores that would be poorly coalesced from registers.
 LogicalResult stage_stores(func::FuncOp kernel);
 
@@ -46,5 +49,8 @@ LogicalResult allocate_shared_memory(func::FuncOp kernel);
 
 /// Puts a barrier wherever threads of one partition could otherwise race.
 LogicalResult insert_barriers(func::FuncOp kernel);
+
+/// Starts each of a run of dots on one accumulator before the last has ended.
+LogicalResult queue_dots(func::FuncOp kernel);
 
 }  // namespace tilewright::compiler::gpu

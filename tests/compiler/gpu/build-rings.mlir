@@ -192,3 +192,24 @@ func.func @no_tma(
   return
 }
 }
+
+// -----
+
+module attributes {tile.target = "sm_90a"} {
+// An operand is left staged for a dot that has turned out to be unused. Its slots still go round.
+// CHECK-LABEL: @unread_slots
+// CHECK: tile_gpu.wait
+// CHECK-NEXT: tile_gpu.release
+func.func @unread_slots(%base: !tile.ptr {tile.multiple_of = 16}, %n: i32 {tile.multiple_of = 16, tile.positive}) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %step = arith.constant 64 : i32
+  %a = tile.view %base[%n, %n] [%n, %one] : [i32, i32] [i32, i32] -> !tile.view<2, f16>
+  scf.for %k = %zero to %n step %step : i32 {
+    %left = tile.load %a[%zero, %k] : !tile.view<2, f16> [i32, i32] -> tensor<64x64xf16>
+    %buffer = tile_gpu.alloc : !tile_gpu.buffer<tensor<64x64xf16>, minor = 1, swizzle = 128>
+    tile_gpu.write %left, %buffer : tensor<64x64xf16>, !tile_gpu.buffer<tensor<64x64xf16>, minor = 1, swizzle = 128>
+  }
+  return
+}
+}

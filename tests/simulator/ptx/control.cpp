@@ -164,6 +164,7 @@ Action decode_control(Decoder& decoder) {
       {"redux", decode_reduce},
       {"elect", decode_elect},
       {"nanosleep", decode_sleep},
+      {"pmevent", [](Decoder&) { return no_effect(); }},
       {"activemask", decode_active_mask},
       {"setmaxnreg", decode_register_limit},
       {"griddepcontrol", decode_launch_dependency}};

@@ -31,6 +31,8 @@ TensorMap TensorMap::encode(const compiler::TensorMap& map, std::span<const std:
   require(row_bytes % chunk_bytes == 0, "a row of the box must have a multiple of 16 bytes", row_bytes);
   require(swizzle == 0 || row_bytes == swizzle, "a row of the box must be as long as its swizzle", row_bytes);
 
+  if (map.is_tentative && !map.suits(value_of(map.strides.back())))
+    return {};  // Of no rank, so any use faults.
   TensorMap encoded{.rank = static_cast<std::uint8_t>(rank),
                     .element_bytes = static_cast<std::uint8_t>(map.element_bytes),
                     .swizzle_bytes = static_cast<std::uint8_t>(swizzle),
