@@ -17,8 +17,8 @@ ArrayRef<Target> all_targets() {
     auto& all = *new std::vector<Target>;
     for (const GpuTarget& gpu : gpu_targets) {
       if (gpu.vendor == Vendor::nvidia) {
-        all.push_back({gpu.name, "nvptx64-nvidia-cuda", gpu.features, 32,
-                       &nvidia_generations.emplace_back(gpu.generation, gpu.shared_bytes)});
+        all.push_back(
+            {gpu.name, "nvptx64-nvidia-cuda", gpu.features, 32, &nvidia_generations.emplace_back(gpu)});
       } else {
         all.push_back({gpu.name, "amdgcn-amd-amdhsa", gpu.features, amd::wave_size,
                        &amd_generations.emplace_back(gpu.generation, gpu.shared_bytes)});

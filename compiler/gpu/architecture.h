@@ -61,8 +61,11 @@ class Architecture {
   /// The most shared memory that one block may have.
   virtual int64_t shared_bytes() const = 0;
   virtual bool has_tma() const = 0;
+  /// Whether a kernel can make a tensor map itself.
+  virtual bool has_device_maps() const { return false; }
   /// Whether blocks can run together and reach one another's shared memory.
   virtual bool has_clusters() const { return false; }
+  virtual bool has_multicast() const { return false; }
   /// Whether a kernel can start early, and wait by itself for the one before it.
   virtual bool has_dependent_launch() const { return false; }
   /// Whether warps can wait for one another's copies. If not, the computing warps prefetch into registers.

@@ -1,24 +1,27 @@
 #pragma once
 
 #include "compiler/gpu/architecture.h"
+#include "compiler/gpu_targets.h"
 
 namespace tilewright::compiler::nvidia {
 
 /// One generation of NVIDIA GPUs.
 class Generation final : public gpu::Architecture {
  public:
-  /// `capability` is 80 for sm_80.
-  Generation(int capability, int64_t shared_bytes) : capability_(capability), shared_bytes_(shared_bytes) {}
+  explicit Generation(const GpuTarget& target) : target_(target) {}
 
-  /// WGMMA, TMA, and the instructions that came with them. Later generations have other tensor cores, and
-  /// take Ampere's path.
-  bool is_hopper() const { return capability_ == 90; }
-  bool has_fp8() const { return capability_ >= 89; }
+  int capability() const { return target_.generation; }
+  bool has_wgmma() const { return target_.has_wgmma(); }
+  bool has_fp8() const { return capability() >= 89; }
+  /// The generations between have only a slow imitation.
+  bool has_fp8_mma_sync() const { return capability() == 89 || capability() >= 120; }
 
-  int64_t shared_bytes() const override { return shared_bytes_; }
-  bool has_tma() const override { return is_hopper(); }
-  bool has_clusters() const override { return is_hopper(); }
-  bool has_dependent_launch() const override { return is_hopper(); }
+  int64_t shared_bytes() const override { return target_.shared_bytes; }
+  bool has_tma() const override { return target_.has_tma(); }
+  bool has_device_maps() const override { return has_wgmma(); }
+  bool has_clusters() const override { return has_tma(); }
+  bool has_multicast() const override { return target_.has_multicast(); }
+  bool has_dependent_launch() const override { return has_tma(); }
   bool has_producer_warps() const override { return true; }
   Type widened_operands(Type element) const override {
     return tile::is_fnuz(element) ? Float16Type::get(element.getContext()) : Type();
@@ -27,8 +30,7 @@ class Generation final : public gpu::Architecture {
   std::unique_ptr<gpu::Instructions> instructions(gpu::Threads& threads) const override;
 
  private:
-  int capability_;
-  int64_t shared_bytes_;
+  const GpuTarget& target_;
 };
 
 }  // namespace tilewright::compiler::nvidia

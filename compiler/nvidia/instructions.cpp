@@ -45,7 +45,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
         count_sum_registers(specialisation, [&](gpu::MmaOp mma) { return wgmma_for(mma); });
     const int equal_share = registers_each(registers_a_block, computing + group_warps);
     const bool crowded = computing > group_warps && 2 * sums.peak > equal_share;
-    if (generation_.is_hopper() && warps > computing && crowded) {
+    if (generation_.has_wgmma() && warps > computing && crowded) {
       // Threads that copy whole operands hold many addresses, and a whole group copies only the largest.
       const int copying = specialisation.getWarps().back();
       producer_registers_ = copying == group_warps && sums.overlapped <= 128 ? 104 : copying > 1 ? 72 : 40;
@@ -68,7 +68,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     const auto blocks =
         (generation_.shared_bytes() + reserved_shared_bytes) / (shared_bytes + reserved_shared_bytes);
     const bool has_spare_registers =
-        generation_.is_hopper() && sums.peak == 0 && blocks * warps <= 2 * group_warps;
+        generation_.has_wgmma() && sums.peak == 0 && blocks * warps <= 2 * group_warps;
     const bool is_alone = computing_registers_ > 0 || has_spare_registers;
     // A lone dot waits while its operand is worked out, so it needs other blocks beside it.
     const int64_t crowd =
@@ -198,14 +198,13 @@ class PtxInstructions final : public gpu::ProducerInstructions {
 
   bool write_matrices(const Values& values, RankedTensorType tile, gpu::BufferType type,
                       Value buffer) override {
-    return generation_.is_hopper() && write_with_stmatrix(threads_, values, tile, type, buffer);
+    return generation_.has_tma() && write_with_stmatrix(threads_, values, tile, type, buffer);
   }
 
   Values multiply(gpu::MmaOp mma) override {
     const std::optional<WgmmaPlan> plan = wgmma_for(mma);
-    // Hopper has no FP8 mma.sync of its own, only a slow imitation.
     return plan ? emit_wgmma(threads_, mma, *plan, last_product_)
-                : emit_mma_sync(threads_, mma, generation_.has_fp8() && !generation_.is_hopper());
+                : emit_mma_sync(threads_, mma, generation_.has_fp8_mma_sync());
   }
   Values multiply_in_turn(gpu::MmaOp mma, const gpu::Turn& turn) override {
     return emit_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), last_product_, turn);
@@ -225,7 +224,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     return add_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), product);
   }
   void publish_shared_memory() override {
-    if (generation_.is_hopper()) run("fence.proxy.async.shared::cta;");
+    if (generation_.has_tma()) run("fence.proxy.async.shared::cta;");
   }
 
   void initialise_mbarriers(Value first, int count, int arrivals) override {
@@ -237,10 +236,10 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     run(once(llvm::join(instructions, "\n\t@elected ")), {first});
   }
   void publish_mbarriers() override {
-    if (generation_.is_hopper()) run("fence.mbarrier_init.release.cluster;");
+    if (generation_.has_tma()) run("fence.mbarrier_init.release.cluster;");
   }
   void wait_for_mbarrier(Value mbarrier, Value parity) override {
-    const std::string wait = generation_.is_hopper() ? "try_wait" : "test_wait";
+    const std::string wait = generation_.has_tma() ? "try_wait" : "test_wait";
     run("{ .reg .pred done; again: mbarrier." + wait +
             ".parity.shared.b64 done, [$0], $1; @!done bra again; }",
         {mbarrier, parity});
@@ -282,10 +281,13 @@ class PtxInstructions final : public gpu::ProducerInstructions {
       modifiers += ".L2::cache_hint";
       inputs.push_back(code_.integer(code_.getI64Type(), evict_first));
     }
-    run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{3} "
+    // Hopper's oldest PTX has only the cluster's address space, which on some later GPUs is far slower.
+    const StringRef space = box.multicast || generation_.capability() == 90 ? "cluster" : "cta";
+    run(once(llvm::formatv("cp.async.bulk.tensor.{0}d.shared::{5}.global.mbarrier::complete_tx::bytes{3} "
                            "[$0], [$1, {{{1}}], [${2}]{4};",
                            rank, operand_list(2, rank), rank + 2, modifiers,
-                           modifiers.empty() ? "" : ", " + operand_list(rank + 3, inputs.size() - rank - 3))
+                           modifiers.empty() ? "" : ", " + operand_list(rank + 3, inputs.size() - rank - 3),
+                           space)
                  .str()),
         inputs);
   }
@@ -341,13 +343,13 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   }
 
   std::optional<WgmmaPlan> wgmma_for(gpu::MmaOp mma) const {
-    return generation_.is_hopper() ? plan_wgmma(dot_shape_of(mma)) : std::nullopt;
+    return generation_.has_wgmma() ? plan_wgmma(dot_shape_of(mma)) : std::nullopt;
   }
 
   /// Wraps an instruction so that one lane of the warp runs it, always the same one. Electing it lets
   /// the assembler keep the operands in uniform registers.
   std::string once(const std::string& instruction) const {
-    const std::string choice = generation_.is_hopper()
+    const std::string choice = generation_.has_tma()
                                    ? "elect.sync _|elected, 0xffffffff;"
                                    : ".reg .u32 lane; mov.u32 lane, %laneid; setp.eq.u32 elected, lane, 0;";
     return "{ .reg .pred elected; " + choice + " @elected " + instruction + " }";
@@ -387,7 +389,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
 
 std::optional<gpu::MatrixPlan> Generation::plan_dot(const gpu::DotShape& shape) const {
   if (shape.element.isF32() && !shape.tf32) return std::nullopt;
-  const std::optional<WgmmaPlan> plan = is_hopper() ? plan_wgmma(shape) : std::nullopt;
+  const std::optional<WgmmaPlan> plan = has_wgmma() ? plan_wgmma(shape) : std::nullopt;
   return plan ? plan->describe(shape) : plan_mma_sync(shape);
 }
 

@@ -4,6 +4,8 @@
 #include <tuple>
 #include <utility>
 
+#include "runtime/targets.h"
+
 namespace tilewright {
 namespace {
 
@@ -46,6 +48,11 @@ PaddedTile padded_tile(const DeviceProperties& device, const DotLoop& loop) {
 
 }  // namespace
 
+bool has_clusters(const DeviceProperties& device) {
+  const detail::GpuTarget* target = detail::find_gpu_target(device.target);
+  return target != nullptr && target->has_tma();
+}
+
 std::int64_t DotLoop::shared_bytes(const DeviceProperties& device, int num_stages) const {
   const PaddedTile tile = padded_tile(device, *this);
   const std::int64_t depth = round_up(step_bytes, 32), left = tile.rows * depth;
@@ -58,7 +65,7 @@ std::int64_t DotLoop::shared_bytes(const DeviceProperties& device, int num_stage
   if (device.kind != DeviceKind::cuda) return std::max(num_stages * stage, output) + held;
 
   const std::int64_t ring = (num_stages * (stage + stage_bytes)) + held + output + mbarrier_bytes;
-  if (device.target != "sm_90a") return ring + (std::int64_t{4} * num_stages * scales);
+  if (!has_clusters(device)) return ring + (std::int64_t{4} * num_stages * scales);
   // Scales come four steps at a time, in a ring of their own.
   const int scale_ring = (2 + (std::max(num_stages - 2, 0) / 4)) * 16 * scales;
   // The block that owns a warp gets that warp's sums from each of the others.

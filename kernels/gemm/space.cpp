@@ -8,6 +8,7 @@
 #include "kernels/gemm/cost_model.h"
 #include "kernels/gemm/hopper.h"
 #include "kernels/gemm/shape.h"
+#include "tilewright/shared_memory.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -102,6 +103,14 @@ std::vector<MatmulKnobs> MatmulShape::neighbours(const DeviceProperties& device,
       add([&](Knobs& knobs) { knobs.num_stages = stages; });
     }
     add([](Knobs& knobs) { knobs.num_warps = knobs.num_warps == 4 ? 8 : 4; });
+    const std::int64_t tiles = ceil_div(m, tiling.block_m) * ceil_div(n, tiling.block_n);
+    for (const int split : {1, 2, 4}) {
+      if (may_split && has_clusters(device) && tiles * split <= device.processors)
+        add([&](Knobs& knobs) {
+          knobs.tiling.split_k = split;
+          knobs = with_usual_stages(device, knobs);
+        });
+    }
   }
 
   // All groups of at least the number of row tiles give the same order.

@@ -16,10 +16,17 @@ namespace {
 using Catch::Contains;
 using detail::GpuTarget;
 
+/// These have the code of sm_100 or sm_120 under another name. TILEWRIGHT_TEST_ALL_CONFIGS takes them too.
+constexpr auto twins = std::to_array<std::string_view>({"sm_90", "sm_103", "sm_110", "sm_121"});
+
 auto every_target() {
   using namespace Catch::Generators;
-  return filter([](const GpuTarget& gpu) { return detail::is_ptx_target(gpu.name); },
-                from_range(compiler::gpu_targets));
+  const bool takes_all = std::getenv("TILEWRIGHT_TEST_ALL_CONFIGS") != nullptr;
+  return filter(
+      [=](const GpuTarget& gpu) {
+        return detail::is_ptx_target(gpu.name) && (takes_all || std::ranges::count(twins, gpu.name) == 0);
+      },
+      from_range(compiler::gpu_targets));
 }
 
 std::unique_ptr<tuner::Workload> large_workload(const tuner::LibraryKernel& kernel) {
@@ -59,7 +66,27 @@ TEST_CASE("The default for a large batch assembles for each target", "[targets][
     const Compiled compiled = compile(*workload, config, target.name, Stage::binary);
     CHECK(compiled.output.starts_with("\177ELF"));
     CHECK(compiled.report.shared_bytes <= target.shared_bytes);
+    if (target.generation >= 100) CHECK(compiled.report.spilled_bytes == 0);
   }
+}
+
+TEST_CASE("Blackwell's targets have TMA, clusters and dependent launch beside mma.sync", "[targets][ptxas]") {
+  const std::string_view target = GENERATE(from_range(twins), "sm_100", "sm_120");
+  CAPTURE(target);
+  const auto workload = large_workload(tuner::library_kernel("block_fp8_matmul"));
+  Config config = workload->default_config(detail::typical_device(target), 64, {});
+  config.set("split_k", 2);
+  config.set("num_stages", 2);
+  const std::string ptx = compile(*workload, config, target, Stage::assembly).output;
+  CHECK_THAT(ptx, Contains("cp.async.bulk.tensor") && Contains("st.async") && Contains("mma.sync") &&
+                      !Contains("wgmma"));
+  CHECK(Contains("2d.shared::cta").match(ptx) == (target != "sm_90"));
+  CHECK(compile(*workload, config, target, Stage::binary).report.spilled_bytes == 0);
+  const auto chained = large_workload(tuner::library_kernel("decode_attention"));
+  CHECK_THAT(compile(*chained, chained->default_config(detail::typical_device(target), 64, {}), target,
+                     Stage::assembly)
+                 .output,
+             Contains("griddepcontrol.wait"));
 }
 
 TEST_CASE("The tuner is offered only tiles that suit mma.sync, and a portable one among them", "[targets]") {

@@ -141,6 +141,10 @@ TEST_CASE("random programs agree between the CPU and the simulator", "[different
   Comparison({simulated_device("sm_90a"), simulated_device("sm_80")}, 300s).run(chosen_seeds(150));
 }
 
+TEST_CASE("random programs agree between the CPU and simulated Blackwell", "[differential]") {
+  Comparison({simulated_device("sm_100"), simulated_device("sm_120")}, 300s).run(chosen_seeds(30));
+}
+
 TEST_CASE("random programs agree between the CPU and the AMD simulator", "[differential][amd]") {
   Comparison({simulated_device("gfx942"), simulated_device("gfx950"), simulated_device("gfx90a")}, 300s)
       .run(chosen_seeds(60));
@@ -151,10 +155,10 @@ TEST_CASE("random programs agree between the CPU and the GPU", "[differential][g
   const std::string& own = device().properties().target;
   std::vector<Device> devices = {device()};
   const char* wanted = std::getenv("TILEWRIGHT_TEST_OLDER_TARGETS");
-  for (const int older : {80, 89}) {
+  for (const int older : {80, 89, 90}) {
     if (wanted != nullptr && std::string_view(wanted).find(std::to_string(older)) == std::string_view::npos)
       continue;
-    if (own.starts_with("sm_") && older < std::stoi(own.substr(3)))
+    if (own.starts_with("sm_") && older <= std::stoi(own.substr(3)) && own != fmt::format("sm_{}", older))
       devices.push_back(gpu_with_target(fmt::format("sm_{}", older)));
   }
   Comparison(devices, 8s).run(chosen_seeds(4));

@@ -46,9 +46,9 @@ TEST_CASE("a GPU gets its own target or the nearest older one", "[cuda]") {
                                              {89, "sm_89", 101376},
                                              {91, "sm_89", 101376},
                                              {100, "sm_100", 232448},
-                                             {110, "sm_100", 232448},
+                                             {107, "sm_103", 232448},
                                              {120, "sm_120", 101376},
-                                             {130, "sm_120", 101376}}));
+                                             {130, "sm_121", 101376}}));
   StandInDriver driver;
   driver.capability = capability;
   CHECK(driver.gpu().properties().target == target);

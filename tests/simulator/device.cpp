@@ -30,6 +30,7 @@ constexpr std::array targets = {
     Target{"sm_80", DeviceKind::cuda, 166912, ptx::decode},
     Target{"sm_86", DeviceKind::cuda, 101376, ptx::decode},
     Target{"sm_89", DeviceKind::cuda, 101376, ptx::decode},
+    Target{"sm_90", DeviceKind::cuda, 232448, ptx::decode},
     Target{"sm_90a", DeviceKind::cuda, 232448, ptx::decode},
     Target{"sm_100", DeviceKind::cuda, 232448, ptx::decode},
     Target{"sm_120", DeviceKind::cuda, 101376, ptx::decode},

@@ -226,10 +226,10 @@ TEST_CASE_METHOD(Cli, "config show says when the cost model chooses instead", "[
 
 TEST_CASE_METHOD(Cli, "The GPUs that engines ship files for are known, or said to be unsupported", "[cli]") {
   for (const auto& [name, target] : std::map<std::string, std::string>{
-           {"B300", "sm_100"},
-           {"NVIDIA_B300_SXM6_AC", "sm_100"},
-           {"NVIDIA_GB300", "sm_100"},
-           {"NVIDIA_GB10", "sm_120"},
+           {"B300", "sm_103"},
+           {"NVIDIA_B300_SXM6_AC", "sm_103"},
+           {"NVIDIA_GB300", "sm_103"},
+           {"NVIDIA_GB10", "sm_121"},
            {"NVIDIA_H100", "sm_90a"},
            {"NVIDIA_L20Y", "sm_90a"},
            {"NVIDIA_RTX_5880_Ada_Generation", "sm_89"},

@@ -93,6 +93,8 @@ const char* obstacle_to_tma(tile::LoadOp load, Value buffer) {
     return "TMA serves only the tensor cores' dots; ask for Precision::tf32";
   if (access_of(load).getTma())
     return "TMA takes rows of 32 bytes or more, and over 256 of them only in eights";
+  if (!architecture_of(load).has_device_maps())
+    return "on this target TMA takes only the views that are the kernel's arguments";
   return "TMA takes a view that the kernel makes only for tiles of 16 KB or more in a loop, with i32 "
          "extents, and "
          "strides that cannot be negative, as those of maximum(stride, 0)";

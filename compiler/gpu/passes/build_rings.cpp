@@ -41,7 +41,7 @@ bool uses(const PrefetchGroup& group, Partition producer) {
 /// Whether all blocks of a cluster make this load, as often and at the same place, and can each take a part.
 bool is_multicast(Prefetch fetch) {
   const int blocks = cluster_size(fetch.load->getParentOfType<func::FuncOp>());
-  if (blocks == 1 || !fetch.tma) return false;
+  if (blocks == 1 || !fetch.tma || !architecture_of(fetch.load).has_multicast()) return false;
   const int64_t rows = tile::shape_of(fetch.load)[1 - fetch.buffer.getMinor()];
   SmallVector<Value> inputs(fetch.load->getOperands());
   for (Operation* op = fetch.load; op != nullptr; op = op->getParentOp())

@@ -21,8 +21,8 @@ bool is_worth_describing(const IntegerFacts& facts, tile::LoadOp load) {
   auto view = load.getView().getDefiningOp<tile::ViewOp>();
   auto loop = load->getParentOfType<LoopLikeOpInterface>();
   const int64_t bytes = tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType());
-  return loop && loop.isDefinedOutsideOfLoop(view) && bytes >= least_described_bytes &&
-         view.getExtents().size() <= max_tma_rank &&
+  return architecture_of(load).has_device_maps() && loop && loop.isDefinedOutsideOfLoop(view) &&
+         bytes >= least_described_bytes && view.getExtents().size() <= max_tma_rank &&
          llvm::all_of(view.getExtents(), [](Value extent) { return extent.getType().isInteger(32); }) &&
          llvm::all_of(view.getStrides(), [&](Value stride) { return facts.of(stride).non_negative; });
 }

@@ -8,6 +8,9 @@
 
 namespace tilewright {
 
+/// Whether the parts of a split loop run side by side. Such a GPU has TMA and dependent launch too.
+bool has_clusters(const DeviceProperties& device);
+
 /// Each step multiplies one tile of `rows` by `dots` tiles of `columns`, all of which are fetched ahead.
 struct DotLoop {
   int rows = 0;
