@@ -88,6 +88,8 @@ constexpr std::array steps = {
          Machines::gpu, Stage::gpu},
     Step{"gpu-choose-owners", "Decide which block finishes each warp's sums", on_kernels<gpu::choose_owners>,
          Machines::gpu, Stage::gpu},
+    Step{"gpu-defer-lane-sums", "Add a running sum across lanes only after its loop",
+         on_kernels<gpu::defer_lane_sums>, Machines::gpu, Stage::gpu},
     Step{"gpu-skew-dots", "Run the second of two chained dots under the next step's work",
          on_kernels<gpu::skew_dots>, Machines::gpu, Stage::gpu},
     Step{"gpu-stage-stores", "Send poorly coalesced stores through shared memory",

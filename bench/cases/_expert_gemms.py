@@ -4,16 +4,17 @@ Only the GEMMs are timed. The rest of the layer is done once, in PyTorch, so tha
 """
 
 import functools
-import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
-from cases._humming import config_for
-from harness.case import Launcher, Operands
+from cases import _humming
+from cases._sorting import places
+from harness.case import Launcher, Operands, Outputs
 
 GROUP = 128
+JUDGED_TOKENS = 4
 Quantised = tuple[torch.Tensor, torch.Tensor]
 
 
@@ -34,15 +35,6 @@ def _activated(gate_up: torch.Tensor) -> Quantised:
     return _quantised(torch.nn.functional.silu(gate) * up)
 
 
-def _places(o: Operands, room: Callable[[torch.Tensor], torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each pair's row once they are sorted by expert, and each expert's number of rows with their padding."""
-    experts = o.experts.flatten().long()
-    counts = experts.bincount(minlength=len(o.w1))
-    padded = room(counts)
-    earlier_padding = (padded - counts).cumsum(0) - (padded - counts)
-    return experts.argsort(stable=True).argsort() + earlier_padding[experts], padded
-
-
 def _deepgemm(o: Operands, alignment: int | None) -> Prepared:
     """In its contiguous layout, or with no `alignment` in its masked one."""
     import deep_gemm
@@ -50,7 +42,9 @@ def _deepgemm(o: Operands, alignment: int | None) -> Prepared:
     experts, width, hidden = o.w1.shape
     counts = o.experts.flatten().bincount(minlength=experts).int()
     most = -(-int(counts.max()) // GROUP) * GROUP
-    rows, padded = _places(o, lambda n: -(-n // alignment) * alignment if alignment else n * 0 + most)
+    rows, padded = places(
+        o.experts, experts, lambda n: -(-n // alignment) * alignment if alignment else n * 0 + most
+    )
     shape = (int(padded.sum()),) if alignment else (experts, most)
     owners = counts.new_full(shape, -1)
     owners.view(-1)[rows] = o.experts.flatten()
@@ -89,29 +83,11 @@ def _humming_layer(values: torch.Tensor, scales: torch.Tensor) -> Any:
     return layer
 
 
-def _humming(o: Operands) -> Prepared:
-    """In its indexed form, which gathers the tokens itself, with the configs of its own heuristics."""
-    pairs = o.experts.numel()
-
+def _humming_gemms(o: Operands) -> Prepared:
     def product(a: Quantised, layer: Any, out: torch.Tensor) -> Callable[[], object]:
-        config = config_for(layer, pairs, "indexed")
-        height = config["block_shape"][0]
-        rows, padded = _places(o, lambda n: -(-n // height) * height)
-        listed = o.experts.new_full((int(padded.sum()),), pairs)
-        listed[rows] = torch.arange(pairs).to(listed)
-        return functools.partial(
-            layer,
-            a[0],
-            out,
-            input_scale=a[1],
-            sorted_ids=listed,
-            expert_ids=torch.repeat_interleave(padded // height).int(),
-            num_tokens_padded=padded.sum().int(),
-            top_k=pairs // len(a[0]),
-            compute_config=json.dumps({"gemm_type": "indexed"}),
-            tuning_config=json.dumps(config),
-        )
+        return _humming.indexed_product(o.experts, layer, a[0], out, input_scale=a[1])
 
+    pairs = o.experts.numel()
     gate_up, products = o.x.new_empty(pairs, o.w1.shape[1]), o.x.new_empty(pairs, o.x.shape[1])
     first = product(_quantised(o.x), _humming_layer(o.w1, o.w1_scale), gate_up)
     first()
@@ -119,7 +95,7 @@ def _humming(o: Operands) -> Prepared:
     return Prepared(lambda: [each() for each in (first, second)], products, torch.arange(pairs))
 
 
-def _launcher(prepare: Callable[[Operands], Prepared]) -> Launcher:
+def launcher(prepare: Callable[[Operands], Prepared]) -> Launcher:
     def launch(o: Operands) -> torch.Tensor:
         prepared: dict[object, Prepared] = vars(o).setdefault("prepared", {})
         if prepare not in prepared:
@@ -136,15 +112,26 @@ def peers(tokens: int) -> dict[str, dict[str, Launcher]]:
         layouts |= {"contiguous by 64": 64, "masked": None}
     return {
         "DeepGEMM": {
-            name: _launcher(functools.partial(_deepgemm, alignment=each)) for name, each in layouts.items()
+            name: launcher(functools.partial(_deepgemm, alignment=each)) for name, each in layouts.items()
         },
-        "Humming": {"indexed": _launcher(_humming)},
+        "Humming": {"indexed": launcher(_humming_gemms)},
     }
 
 
-def finished(o: Operands, output: torch.Tensor, tokens: list[int]) -> torch.Tensor:
-    """These tokens' rows of the layer's result, from ours or from a peer's products."""
+@functools.cache
+def routes(experts: int, top_k: int, tokens: int) -> torch.Tensor:
+    scores = torch.rand(tokens, experts, generator=torch.Generator().manual_seed(tokens))
+    return scores.topk(top_k).indices
+
+
+def judged_rows(o: Operands) -> list[int]:
+    return sorted({(len(o.x) - 1) * i // (JUDGED_TOKENS - 1) for i in range(JUDGED_TOKENS)})
+
+
+def finished(o: Operands, outputs: Outputs) -> Outputs:
+    """The judged rows of the layer's result, from ours or from a peer's products."""
+    tokens = judged_rows(o)
     for _, products, rows in vars(o).get("prepared", {}).values():
-        if products is output:
-            return (products[rows.view(len(o.x), -1)[tokens]] * o.weights[tokens, :, None]).sum(1)
-    return output[tokens]
+        if products is outputs[0]:
+            return [(products[rows.view(len(o.x), -1)[tokens]] * o.weights[tokens, :, None]).sum(1)]
+    return [outputs[0][tokens]]

@@ -22,7 +22,6 @@ KINDS = {
     "channel INT8": torch.int8,
 }
 TOKENS = (1, 8, 64, 512, 4096)
-JUDGED_TOKENS = 4
 MOST_DRAWN_TOKENS = 512
 
 
@@ -54,15 +53,9 @@ def _weights(setup: Setup, layer: Layer) -> dict[str, Any]:
     return {"w1": w1, "w2": w2, "w1_scale": w1_scale, "w2_scale": w2_scale}
 
 
-@functools.cache
-def _routes(experts: int, top_k: int, tokens: int) -> torch.Tensor:
-    scores = torch.rand(tokens, experts, generator=torch.Generator().manual_seed(tokens))
-    return scores.topk(top_k).indices
-
-
 def _operands(setup: Setup, layer: Layer, tokens: int) -> Operands:
     weights = _weights(setup, layer)
-    routes = torch.randperm(layer.experts)[_routes(layer.experts, layer.top_k, tokens)]
+    routes = torch.randperm(layer.experts)[_expert_gemms.routes(layer.experts, layer.top_k, tokens)]
     size = tilewright.fused_moe_scratch_bytes(**weights, tokens=tokens, top_k=layer.top_k)
     return Operands(
         x=setup.normal(tokens, layer.hidden, dtype=setup.half),
@@ -92,13 +85,9 @@ def _dequantised(values: torch.Tensor, scales: torch.Tensor | None, expert: int)
     return dequantised(values[expert], scales[expert], GROUP, GROUP)
 
 
-def _judged_rows(o: Operands) -> list[int]:
-    return sorted({(len(o.x) - 1) * i // (JUDGED_TOKENS - 1) for i in range(JUDGED_TOKENS)})
-
-
 def _reference(o: Operands) -> Expected:
     rows = []
-    for token in _judged_rows(o):
+    for token in _expert_gemms.judged_rows(o):
         x = _as_quantised(o.x[token].float(), o)
         rows.append(torch.zeros_like(x))
         for expert, share in zip(o.experts[token].tolist(), o.weights[token].tolist(), strict=True):
@@ -129,7 +118,7 @@ def _peer_tiles(layer: Layer, tokens: int) -> list[tuple[int, Tile, Tile]]:
 def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
     size = KINDS[layer.kind].itemsize
     expert_elements = 3 * layer.n * layer.hidden
-    used = len(_routes(layer.experts, layer.top_k, tokens).unique())
+    used = len(_expert_gemms.routes(layer.experts, layer.top_k, tokens).unique())
     bytes_moved = used * expert_elements * size + 4 * tokens * layer.hidden
     peers: dict[str, dict[str, Launcher]] = {
         name: {
@@ -144,7 +133,7 @@ def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
         title=f"{layer.kind}, {layer.experts} experts of {layer.n}, {tokens} tokens",
         make_operands=lambda: _operands(setup, layer, tokens),
         reference=_reference,
-        judged=lambda o, outputs: [_expert_gemms.finished(o, outputs[0], _judged_rows(o))],
+        judged=_expert_gemms.finished,
         ours=tilewright.fused_moe,
         peers=peers,
         work=Work(bytes_moved, 2 * tokens * layer.top_k * expert_elements, size),

@@ -115,3 +115,29 @@ TEST_CASE("a scan combines in order, along short and long lines") {
   }
   require_values(out, expected);
 }
+
+TEST_CASE("a running sum of rows crosses lanes only after its loop, unless a step reads it") {
+  const bool is_read = GENERATE(false, true);
+  CAPTURE(is_read);
+  const auto body = [](bool reads, const View& x, const View& out) {
+    Tile total = zeros({16}, f32), greatest = total;
+    for (const Index& k : range(0, x.extent(1), 32)) {
+      total = total * 2 + sum(x.load({0, k}, {16, 32}), 1);
+      if (reads) greatest = maximum(greatest, total);
+    }
+    out.store({0}, total + greatest);
+  };
+  const Numbers x = small_integers(16 * 96, 1, 9);
+  const Tensor in = tensor_of(f32, {16, 96}, x), out = filled(f32, {16}, -1);
+  const Call call = kernel("running", body).bind({.num_stages = 1}, is_read, in, out);
+  CHECK(Catch::Contains("sum_lanes").match(call.compile("sm_90a", Stage::gpu).output) != is_read);
+  run(call);
+  require_values(out, matrix_of(16, 1, [&](int64_t i, int64_t) {
+                   double total = 0, greatest = 0;
+                   for (auto step = x.begin() + (i * 96); step < x.begin() + ((i + 1) * 96); step += 32) {
+                     total = std::accumulate(step, step + 32, 2 * total);
+                     if (is_read) greatest = std::max(greatest, total);
+                   }
+                   return total + greatest;
+                 }));
+}

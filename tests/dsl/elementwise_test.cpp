@@ -163,3 +163,18 @@ TEST_CASE("a division by zero does not undo the test that guards it") {
       apply(x, y, i32, [](const Tile& a, const Tile& b) { return select(b != 0, a / b + a % b, -5); }),
       {-5, -8, 5});
 }
+
+TEST_CASE("many columns compare rightly with a few bounds, however far off those are") {
+  constexpr int columns = 4096;
+  const int bound = GENERATE(INT32_MIN, -1, 0, 777, INT32_MAX);
+  CAPTURE(bound);
+  const auto body = [](const Scalar<std::int32_t>& limit, const View& out) {
+    const Tile i = arange(columns);
+    out.store({0}, (i < limit) + 2 * (i <= limit) + 4 * (i > limit) + 8 * (i >= limit));
+  };
+  const Tensor out = filled(i32, {columns}, -1);
+  run(kernel("bounded", body).bind({}, bound, out));
+  require_values(out, matrix_of(1, columns, [&](std::int64_t, std::int64_t i) {
+                   return (i < bound) + (2 * (i <= bound)) + (4 * (i > bound)) + (8 * (i >= bound));
+                 }));
+}

@@ -155,9 +155,17 @@ def AddProductOp : GpuOp<"add_product"> {
 
 def WarpReduceOp : GpuOp<"warp_reduce", [Pure]> {
   let summary = "`tile.reduce` of what each warp holds, leaving one element for each warp along the axis";
-  let arguments = (ins Variadic<Tile>:$sources, I32Attr:$axis, FlatSymbolRefAttr:$combiner);
+  let description = [{ With `within_lanes`, each lane is left with its own part, for `tile_gpu.sum_lanes`. }];
+  let arguments = (ins Variadic<Tile>:$sources, I32Attr:$axis, FlatSymbolRefAttr:$combiner, UnitAttr:$within_lanes);
   let results = (outs Variadic<Tile>:$results);
   let assemblyFormat = "$combiner `(` $sources `)` `axis` $axis attr-dict `:` functional-type($sources, $results)";
+}
+
+def SumLanesOp : GpuOp<"sum_lanes", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "adds up the parts in the lanes whose numbers differ only in the bits of `lanes`";
+  let arguments = (ins Tile:$source, I32Attr:$lanes);
+  let results = (outs Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
 }
 
 def RegroupOp : GpuOp<"regroup", [Pure]> {

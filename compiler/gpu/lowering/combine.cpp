@@ -100,6 +100,7 @@ void Lowering::lower(WarpReduceOp reduce) {
     parts.push_back(merge(parts[next], parts[next + 1]));
 
   Part total = parts.back();
+  if (reduce.getWithinLanes()) return bind_slices(threads_, reduce.getResults(), {{0, total.values}}, axis);
   Operation* step = only_step_of(tile::combiner_of(reduce).front());
   if (step != nullptr && getConstantIntValue(total.real) &&
       llvm::all_of(source.layout().lanes(), [&](const Digit& digit) { return digit.axis == axis; })) {
@@ -120,6 +121,16 @@ void Lowering::lower(WarpReduceOp reduce) {
     lane_step *= digit.size;
   }
   bind_slices(threads_, reduce.getResults(), {{0, total.values}}, axis);
+}
+
+void Lowering::lower(SumLanesOp sum) {
+  Values values = threads_.held(sum.getSource());
+  for (int distance = 1; distance < lanes_; distance *= 2) {
+    if ((sum.getLanes() & distance) == 0) continue;
+    const Values others = shuffle(values, &Instructions::shuffle_xor, distance);
+    for (const auto [value, other] : llvm::zip(values, others)) value = code_.sum(value, other);
+  }
+  threads_.bind(sum, values);
 }
 
 /// Each lane scans its own run, the lanes scan their totals, and each then puts those before it in front.

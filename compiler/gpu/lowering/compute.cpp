@@ -45,6 +45,32 @@ void Lowering::lower_elementwise(Operation* op) {
   threads_.bind(result, values);
 }
 
+/// A mask of many columns against a few bounds. Moving the thread's first column to the bound's side leaves
+/// constants, where each column's number would take a register.
+void Lowering::lower(arith::CmpIOp comparison) {
+  using enum arith::CmpIPredicate;
+  constexpr std::size_t least_sharers = 8;
+  const Values columns = threads_.held(comparison.getLhs()), bounds = threads_.held(comparison.getRhs());
+  const auto distinct = [](const Values& values) {
+    return DenseSet<Value>(values.begin(), values.end()).size();
+  };
+  if (!llvm::is_contained({slt, sle, sgt, sge}, comparison.getPredicate()) ||
+      !llvm::all_of(columns, [&](Value column) { return counted_.contains(column); }) ||
+      distinct(columns) <= least_sharers * distinct(bounds))
+    return lower_elementwise(comparison);
+  DenseMap<std::pair<Value, Value>, Value> moved, known;
+  Values truths;
+  for (const auto [column, bound] : llvm::zip(columns, bounds)) {
+    const auto [origin, offset] = counted_.at(column);
+    Value &rest = moved[{origin, bound}], &truth = known[{column, bound}];
+    // All negative bounds are alike, and the least would wrap.
+    if (!rest) rest = code_.sub(code_.binary<arith::MaxSIOp>(bound, -1), origin);
+    if (!truth) truth = code_.compare(comparison.getPredicate(), code_.i32(offset), rest);
+    truths.push_back(truth);
+  }
+  threads_.bind(comparison, truths);
+}
+
 void Lowering::lower(tile::CastOp cast) {
   const Type from = getElementTypeOrSelf(cast.getSource());
   const Type to = getElementTypeOrSelf(cast.getType());
@@ -101,7 +127,9 @@ void Lowering::lower(tile::IotaOp iota) {
   const Placement placement(threads_, iota.getType());
   Values values;
   for (int index = 0; index < placement.registers().count(); ++index) {
-    values.push_back(code_.add(placement.origin(0), placement.registers().position(index)[0]));
+    const int64_t offset = placement.registers().position(index)[0];
+    values.push_back(code_.add(placement.origin(0), offset));
+    counted_[values.back()] = {placement.origin(0), offset};
   }
   threads_.bind(iota, values);
 }

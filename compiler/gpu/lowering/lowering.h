@@ -53,6 +53,7 @@ class Lowering {
   // compute.cpp: what stays in registers.
   void lower_elementwise(Operation* op);
   void lower_rearrangement(Operation* op);
+  void lower(arith::CmpIOp comparison);
   void lower(tile::CastOp cast);
   void lower(tile::IotaOp iota);
   void lower(tile::ConcatenateOp concatenate);
@@ -82,6 +83,7 @@ class Lowering {
   Values combine(Operation* op, ValueRange first, ValueRange second);
   Values shuffle(ValueRange values, Value (Instructions::*move)(Value, int), int64_t lanes);
   void lower(WarpReduceOp reduce);
+  void lower(SumLanesOp sum);
   void lower(tile::ScanOp scan);
 
   // memory.cpp: loads and stores by threads.
@@ -149,6 +151,8 @@ class Lowering {
   DenseMap<Value, Cursor> cursors_;
   /// A product that has been added, whose registers the next dot of its queue can take.
   Values spent_product_;
+  /// For each element of an iota, the thread's first and how far it is from that.
+  DenseMap<Value, std::pair<Value, int64_t>> counted_;
   /// For each f32 that was a 16-bit float, that and its type.
   DenseMap<Value, std::pair<Value, Type>> widened_;
   /// For the sum whose receive buffer is at each offset, the variable that counts how often it has run.

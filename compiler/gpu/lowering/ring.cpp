@@ -87,7 +87,12 @@ Value Lowering::take_slot(Value ring, bool full) {
 
 void Lowering::lower(WaitOp wait) {
   threads_.bind(wait, {take_slot(wait.getRing(), /*full=*/true)});
-  if (needs_publishing(wait.getRing())) target_->publish_shared_memory();
+  // One fence serves a run of waits.
+  Operation* next = wait->getNextNode();
+  while (isa_and_present<SlotOp>(next)) next = next->getNextNode();
+  auto later = dyn_cast_or_null<WaitOp>(next);
+  if (needs_publishing(wait.getRing()) && !(later && needs_publishing(later.getRing())))
+    target_->publish_shared_memory();
 }
 
 void Lowering::lower(CommitOp commit) {

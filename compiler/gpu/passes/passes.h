@@ -38,6 +38,9 @@ LogicalResult assign_layouts(func::FuncOp kernel);
 /// After a split loop, deals the warps out among the blocks, unless they need one another's sums.
 LogicalResult choose_owners(func::FuncOp kernel);
 
+/// Moves the shuffles of a running sum to after its loop.
+LogicalResult defer_lane_sums(func::FuncOp kernel);
+
 /// Has the second of a loop's two chained dots run under the next step's work.
 LogicalResult skew_dots(func::FuncOp kernel);
 

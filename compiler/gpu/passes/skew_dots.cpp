@@ -105,6 +105,10 @@ void overlap(const tile::SkewedLoop& skewed, MmaOp first, MmaOp second, const Op
 
   // A group that met the other at a barrier during its turn would wait for ever.
   if (llvm::any_of(late, llvm::IsaPred<WriteOp>)) return;
+  // Nor should it wait for anything else then.
+  for (Operation* op : llvm::reverse(late)) {
+    if (isa<WaitOp, SlotOp>(op)) skewed.step.lookup(op)->moveBefore(current);
+  }
   const auto opening = cast<MmaOp>(skewed.before.lookup(first.getOperation()));
   const auto closing = cast<MmaOp>(skewed.after.lookup(second.getOperation()));
   for (MmaOp dot : {opening, current, closing}) dot.setTakesTurn(true);
@@ -129,6 +133,26 @@ void skew_producers_of(Value ring) {
     tile::skew(loop, late, loop.getBody()->getTerminator()->getPrevNode());
     loop.erase();
   }
+}
+
+/// Such a block has its multiprocessor to itself, so spare memory may as well hold the next tile's left
+/// operand.
+void fetch_left_ahead(func::FuncOp kernel, MmaOp first, MmaOp second) {
+  auto slot = first.getLeft().getDefiningOp<SlotOp>();
+  auto wait = slot ? slot.getSlot().getDefiningOp<WaitOp>() : nullptr;
+  if (!wait || slots_of(wait.getRing()) > 1 || tile::num_stages(kernel) < 2 ||
+      !wait->getParentOfType<scf::ForOp>())
+    return;
+  Ops buffers;
+  for (Operation* user : wait.getRing().getUsers()) {
+    if (auto copy = dyn_cast<CopyInOp>(user)) buffers.insert(allocation_of(copy.getBuffer()));
+  }
+  const int64_t staged_result = 2 * second.getType().getNumElements();
+  int64_t bytes = plan_shared_memory(kernel).bytes + staged_result + (2 * mbarrier_bytes);
+  for (Operation* buffer : buffers) bytes += cast<AllocOp>(buffer).getType().bytes();
+  if (bytes > architecture_of(kernel).shared_bytes()) return;
+  for (Operation* buffer : buffers) cast<AllocOp>(buffer).setSlots(2);
+  wait.getRing().getDefiningOp<RingOp>().setSlots(2);
 }
 
 }  // namespace
@@ -159,6 +183,7 @@ LogicalResult skew_dots(func::FuncOp kernel) {
     }
     if (late.empty() || bytes > architecture_of(kernel).shared_bytes()) continue;
     overlap(tile::skew(loop, late, first), first, second, late);
+    fetch_left_ahead(kernel, first, second);
     loop.erase();
 
     for (const Value ring : rings) skew_producers_of(ring);

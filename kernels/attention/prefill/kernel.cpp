@@ -1,5 +1,5 @@
 // Flash attention over packed requests. The host knows only how many queries and requests there are, which
-// bounds the tiles. Each program finds its own, and those left over end at once.
+// bounds the tiles. Programs take them in turn, and pass over those that do not exist.
 #include "kernels/attention/prefill/kernel.h"
 
 #include "kernels/attention/kv_cache.h"
@@ -56,6 +56,16 @@ struct QueryTile {
   Tile first_row;  ///< Negative if there is no such tile.
 };
 
+/// A KV head, and the number of one of its tiles. Those get shorter, so every other round is dealt backwards.
+std::pair<Tile, Tile> dealt(const Tile& turn, const Tile& kv_heads, const Tile& tiles) {
+  const Tile programs = num_programs(0), round = turn / programs;
+  const Tile is_backwards = round % 2 == 1 && (round + 1) * programs <= kv_heads * tiles;
+  const Tile index = select(is_backwards, (2 * round + 1) * programs - 1 - turn, turn);
+  const Tile first_head = index / tiles / heads_together * heads_together;
+  const Tile heads = minimum(kv_heads - first_head, heads_together), place = index - first_head * tiles;
+  return {first_head + place % heads, place / heads};
+}
+
 void attend(const Prefilling& c, const AttentionForm& form, const View& q, const View& k, const View& v,
             const View& qo_indptr, const View& kv_indptr, const View& kv_indices, const View& kv_lengths,
             const View& sinks, const Int& tiles, const Int& window, const Float& scale, const Float& cap,
@@ -63,7 +73,8 @@ void attend(const Prefilling& c, const AttentionForm& form, const View& q, const
   const KvCache cache{form, k, v, kv_indptr, kv_indices, kv_lengths};
   const std::int64_t depth = padded_columns(k), width = padded_columns(v);
 
-  for (const auto& [kv_head, number] : tiles_of({q.extent(1), tiles}, {1, 1}, grouped(heads_together))) {
+  for (const auto& [turn] : tiles_of({q.extent(1) * tiles}, {1})) {
+    const auto [kv_head, number] = dealt(turn, q.extent(1), tiles);
     const QueryTile tile(qo_indptr, q, c.block_m, number);
     continue_if(tile.first_row < 0);
     const QueryRows rows(q, tile.start, tile.queries, kv_head,
@@ -128,14 +139,12 @@ Call bind_prefill_attention(const Operands& in, const Knobs& knobs) {
   const AttentionForm form(in, knobs["BLOCK_N"]);
   // Each request may leave a tile part full.
   const std::int64_t tiles = rows == 0 ? 0 : (rows / prefilling.block_m) + in["qo_indptr"].shape()[0];
-  LaunchOptions options = knobs.launch_options();
-  // Tiles differ in length, and with a program for each the GPU balances them.
-  options.grid = {kv_heads * tiles};
-  return attending.bind(options, prefilling, form, by_group(in["q"], kv_heads), by_head(in["k"], form),
-                        by_head(in["v"], form), any_layout(in["qo_indptr"]), any_layout(in["kv_indptr"]),
-                        if_given(in, "kv_indices"), if_given(in, "kv_lengths"), if_given(in, "sinks"), tiles,
-                        in.size("window"), score_scale(in), in.number("logit_cap"), value_scale(in),
-                        by_group(in["out"], kv_heads), lse_argument(in));
+  return attending.bind(knobs.launch_options(), prefilling, form, by_group(in["q"], kv_heads),
+                        by_head(in["k"], form), by_head(in["v"], form), any_layout(in["qo_indptr"]),
+                        any_layout(in["kv_indptr"]), if_given(in, "kv_indices"), if_given(in, "kv_lengths"),
+                        if_given(in, "sinks"), tiles, in.size("window"), score_scale(in),
+                        in.number("logit_cap"), value_scale(in), by_group(in["out"], kv_heads),
+                        lse_argument(in));
 }
 
 }  // namespace tilewright::kernels
