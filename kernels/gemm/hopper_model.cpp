@@ -130,9 +130,9 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
   const int pieces = tiling.block_n / std::gcd(tiling.block_n, 64);
   const double element_time = storing_time + (tile.is_swapped ? swapping_time : 0);
   const double storing = tiles * tiling.block_m * ((element_time * tiling.block_n) + (piece_time * pieces));
-  const std::int64_t crossing = tiling.split_k > 1 ? blocks
-                                : last_parts > 1   ? programs % device.processors
-                                                   : 0;
+  // With only one wave, splitting the last is a plain split, in which no block's sums are hidden.
+  const std::int64_t in_last_wave = programs % device.processors * (tiles > 1 ? 1 : last_parts);
+  const std::int64_t crossing = tiling.split_k > 1 ? blocks : last_parts > 1 ? in_last_wave : 0;
   const double summing = tile.elements() * crossing_time * real(crossing);
   // Multiplying and memory overlap, but not wholly.
   const double total =
