@@ -32,8 +32,8 @@ from tilewright_tuner.engine_files import find_package
 
 KERNELS = sorted(file.stem for file in Path(__file__).with_name("cases").glob("[a-z]*.py"))
 SIZED_KERNELS = ["block_fp8_matmul", "dequant_matmul", "fp8_scaled_matmul", "fused_moe", "matmul"]
-PEERS = ("copy", "cublas", "deepgemm", "humming", "pytorch", "sglang", "torch.compile", "triton")
-PACKAGES = ("tilewright", "triton", "deep-gemm", "sgl-deep-gemm", "humming-kernels")
+PEERS = ("copy", "cublas", "deepgemm", "flashmla", "humming", "pytorch", "sglang", "torch.compile", "triton")
+PACKAGES = ("tilewright", "triton", "deep-gemm", "sgl-deep-gemm", "humming-kernels", "sgl-flash-mla")
 
 
 def positive(text: str) -> int:

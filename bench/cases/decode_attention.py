@@ -103,9 +103,14 @@ def _make_operands(setup: Setup, model: Model, lengths: Sequence[int]) -> Operan
 
 
 def _reference(o: Operands) -> Expected:
+    return attended(o, o.kv_indices.split(o.kv_indptr.diff().tolist()))
+
+
+def attended(o: Operands, slots: Sequence[torch.Tensor]) -> Expected:
+    """`slots` has each request's."""
     rows = []
-    for q, (begin, end) in zip(o.q.float(), itertools.pairwise(o.kv_indptr.tolist()), strict=True):
-        k, v = (pool[o.kv_indices[begin:end]].float().transpose(0, 1) for pool in (o.k, o.v))
+    for q, own in zip(o.q.float(), slots, strict=True):
+        k, v = (pool[own].float().transpose(0, 1) for pool in (o.k, o.v))
         scores = q.unflatten(0, (len(k), -1)) @ k.mT / math.sqrt(q.shape[-1])
         rows.append((scores.softmax(-1) @ v).flatten(0, 1))
     expected = torch.stack(rows)
