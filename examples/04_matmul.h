@@ -37,7 +37,7 @@ inline void matmul_kernel(const MatmulKnobs& c, const tw::View& a, const tw::Vie
   }
 }
 
-// The same in Triton's manner. It is as right, but only a view can use Hopper's TMA.
+// The same in Triton's manner. It is as right, but TMA takes only its whole tiles.
 inline void matmul_with_pointers_kernel(const MatmulKnobs& c, const tw::View& a, const tw::View& b,
                                         const tw::View& out) {
   // Triton's x[:, None] is x.unsqueeze(1). Its x[None, :] is just x, by the rules of broadcasting.

@@ -140,7 +140,8 @@ const std::vector<DeviceProperties>& known_devices() {
 }
 
 std::optional<DeviceProperties> find_known_device(std::string_view name) {
-  const std::string sought = comparable(name);
+  // A few cards report just "NVIDIA H100", but the one that people mean by "H100" does not.
+  const std::string sought = comparable(name == "H100" || name == "h100" ? "H100 80GB HBM3" : name);
   std::vector<DeviceProperties> longer;
   for (const DeviceProperties& device : known_devices()) {
     const std::string whole = comparable(device.name);

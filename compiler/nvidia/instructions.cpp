@@ -48,7 +48,8 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     if (generation_.has_wgmma() && warps > computing && crowded) {
       // Threads that copy whole operands hold many addresses, and a whole group copies only the largest.
       const int copying = specialisation.getWarps().back();
-      producer_registers_ = copying == group_warps && sums.overlapped <= 128 ? 104 : copying > 1 ? 72 : 40;
+      const int ample = sums.has_one_sum ? 120 : 104;
+      producer_registers_ = copying == group_warps && sums.overlapped <= 128 ? ample : copying > 1 ? 72 : 40;
       warps = computing + group_warps;
       const int spare = ((equal_share * warps) - (producer_registers_ * group_warps)) * warp_size;
       computing_registers_ = registers_each(spare, computing);
@@ -216,9 +217,11 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   }
   /// It only counts for a profiler, but nothing is scheduled across it.
   void keep_order() override { run("pmevent 0;"); }
-  Values wait_for_product(const Values& product, int later) override {
-    return Ptx{.text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", later), .initial = product}.emit(
-        code_);
+  Values wait_for_product(const Values& product, const Values& operand, int later) override {
+    return Ptx{.text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", later),
+               .inputs = operand,
+               .initial = product}
+        .emit(code_);
   }
   Values add_product(gpu::MmaOp mma, const Values& product) override {
     return add_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), product);

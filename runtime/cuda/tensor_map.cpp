@@ -74,7 +74,9 @@ bool is_empty(const compiler::TensorMap& map, std::span<const std::uint64_t> arg
 void encode(const Driver& driver, std::string_view kernel, const compiler::TensorMap& map,
             std::span<const std::uint64_t> arguments, void* substitute, EncodedTensorMap& encoded) {
   const std::size_t rank = map.extents.size();
-  if (map.is_tentative && !map.suits(value_of(map.strides.back(), arguments))) return;
+  if (map.is_tentative &&
+      (arguments[map.base_argument] == 0 || !map.suits(value_of(map.strides.back(), arguments))))
+    return;
   std::array<std::uint64_t, max_rank> extents{};
   std::array<std::uint64_t, max_rank> byte_strides{};
   std::array<std::uint32_t, max_rank> box{};

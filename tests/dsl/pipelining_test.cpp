@@ -94,6 +94,27 @@ TEST_CASE("TMA takes a tile of pointers only where it is a block of a matrix", "
                  }));
 }
 
+TEST_CASE("a mask whose arithmetic wraps still masks a tile of pointers", "[memcheck]") {
+  const auto [factor, term] = GENERATE(table<int, int>({{1, INT32_MAX - 7}, {1 << 30, 0}}));
+  CAPTURE(factor, term);
+  const auto body = [](const View& x, const View& out, const Int& row, const Int& times, const Int& plus) {
+    const Tile i = arange(64).unsqueeze(1), j = arange(32);
+    Tile acc = zeros({64, 32}, f32);
+    for (const Index& k : range(0, 64, 32)) {
+      const Pointers at = x.pointer() + (i * multiple_of(row, 8) + j + k);
+      acc += dot(at.load(i * times + plus >= 0), full({32, 32}, 1, f16));
+    }
+    out.store({0, 0}, acc);
+  };
+  const Tensor in = filled(f16, {64, 64}, 1), out = filled(f32, {64, 32}, -1);
+  const Call call = kernel("wrapped", body).bind({}, in, out, 64, factor, term);
+  CHECK_THAT(for_hopper(call).output, Contains("tentative"));
+  run(call);
+  require_values(out, matrix_of(64, 32, [&](int64_t i, int64_t) {
+                   return static_cast<std::int32_t>((i * factor) + term) >= 0 ? 64 : 0;
+                 }));
+}
+
 TEST_CASE("packed weights are fetched ahead, and stay in registers once unpacked", "[memcheck]") {
   const auto [rows, warps, parts] = GENERATE(table<int, int, int>({{16, 4, 2}, {64, 8, 1}, {24, 2, 1}}));
   const DType dtype = GENERATE(f16, bf16);
@@ -261,6 +282,43 @@ TEST_CASE("the second of two chained dots runs a step late, and scalars come a s
                    for (int64_t n = 0; n < i / 128 * 128; ++n)
                      total += std::inner_product(&q[i * 32], &q[i * 32] + 32, &k[n * 32], 0.0) *
                               weights[n / 128] * k[(n * 32) + j];
+                   return total;
+                 }));
+}
+
+TEST_CASE("loops of chained dots may share their rings, and use their operands twice", "[memcheck]") {
+  const int stages = GENERATE(1, 2);
+  CAPTURE(stages);
+  const auto body = [](const View& q, const View& k, const View& v, const View& out) {
+    const Tile queries = q.load({0, 0}, {128, 32});
+    Tile acc = zeros({128, 32}, f32), totals = zeros({128, 1}, f32);
+    for (int pass = 0; pass < 3; ++pass) {
+      for (const Index& n : range(0, k.extent(0), 64)) {
+        const Tile weights = dot(queries, k.load({n, 0}, {64, 32}).t()).to(f16);
+        totals += sum(weights.to(f32), 1, keep_axis);
+        acc += dot(weights, v.load({n, 0}, {64, 32}));
+      }
+    }
+    // This one holds its keys until it has its values, so they must not come late.
+    for (const Index& n : range(0, k.extent(0), 64)) {
+      const Tile keys = k.load({n, 0}, {64, 32}), scores = dot(queries, keys.t());
+      acc += dot((scores + dot(queries, v.load({n, 0}, {64, 32}).t())).to(f16), keys);
+    }
+    out.store({0, 0}, acc + totals);
+  };
+  const Numbers q = small_integers(128 * 32, 1, 2), k = small_integers(256 * 32, 2, 2),
+                v = small_integers(256 * 32, 3, 2);
+  const Tensor queries = tensor_of(f16, {128, 32}, q), keys = tensor_of(f16, {256, 32}, k),
+               values = tensor_of(f16, {256, 32}, v), out = filled(f32, {128, 32}, -1);
+  run(kernel("passes", body).bind({.num_warps = 8, .num_stages = stages}, queries, keys, values, out));
+  require_values(out, matrix_of(128, 32, [&](int64_t i, int64_t j) {
+                   double total = 0;
+                   for (int64_t n = 0; n < 256; ++n) {
+                     const auto with = [&](const Numbers& rows) {
+                       return std::inner_product(&q[i * 32], &q[i * 32] + 32, &rows[n * 32], 0.0);
+                     };
+                     total += (3 * with(k) * (v[(n * 32) + j] + 1)) + ((with(k) + with(v)) * k[(n * 32) + j]);
+                   }
                    return total;
                  }));
 }

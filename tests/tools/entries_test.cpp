@@ -245,6 +245,8 @@ TEST_CASE_METHOD(Cli, "The GPUs that engines ship files for are known, or said t
     CHECK_THAT(succeed({"prebuild", "token_quant", "--max-M", "1", "--dry-run", "--device-name", name}).err,
                Contains("(" + target + ","));
   }
+  CHECK(detail::find_known_device("H100").value().name == "NVIDIA H100 80GB HBM3");
+  CHECK(detail::find_known_device("NVIDIA_H100").value().name == "NVIDIA H100");
   CHECK_FALSE(detail::find_known_device("A100"));  // Which of them?
   for (const char* name : {"AMD_Instinct_MI455X", "AMD_Radeon_R9700", "Radeon_8060S_Graphics",
                            "Intel(R)_Arc(TM)_Pro_B60_Graphics"}) {

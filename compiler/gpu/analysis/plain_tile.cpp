@@ -37,6 +37,22 @@ class Prover {
     return planes_.at(tile);
   }
 
+  /// A plane is right only modulo its type's range. This also requires that nothing has wrapped.
+  std::optional<Plane> exact_plane_of(Value tile) {
+    std::optional<Plane> plane = plane_of(tile);
+    if (!plane) return plane;
+    const auto require_within = [&](Value value, int64_t limit) {
+      require(code_.below(code_.add(value, limit), 2 * limit));
+    };
+    constexpr int64_t far = int64_t{1} << 40;  // So that the corners can be worked out.
+    require_within(plane->first, far);
+    for (const Value step : plane->steps) require_within(step, far);
+    if (getElementTypeOrSelf(tile).isInteger(64) || tile.getDefiningOp<tile::SplatOp>()) return plane;
+    for (const bool greatest : {false, true})
+      require_within(extreme(*plane, tile, greatest), most_elements + 1);
+    return plane;
+  }
+
   bool require_all_of(Value mask) {
     Operation* op = mask.getDefiningOp();
     if (op == nullptr) return false;
@@ -51,7 +67,7 @@ class Prover {
     if (!test) return false;
     using enum arith::CmpIPredicate;
     const bool is_less = test.getPredicate() == slt || test.getPredicate() == sle;
-    const std::optional<Plane> left = plane_of(test.getLhs()), right = plane_of(test.getRhs());
+    const std::optional<Plane> left = exact_plane_of(test.getLhs()), right = exact_plane_of(test.getRhs());
     if (!left || !right || (!is_less && test.getPredicate() != sgt && test.getPredicate() != sge))
       return false;
     const Value worst = extreme(combined<arith::SubIOp>(*left, *right), mask, is_less);
@@ -91,7 +107,8 @@ class Prover {
     if (op->getNumOperands() == 0 || !tile::is_tile(op->getOperand(0))) return std::nullopt;
     std::optional<Plane> plane = plane_of(op->getOperand(0));
     if (!plane) return std::nullopt;
-    if (isa<tile::AssumeMultipleOp>(op) || (isa<tile::CastOp>(op) && element.isInteger(64))) return plane;
+    if (isa<tile::AssumeMultipleOp>(op)) return plane;
+    if (isa<tile::CastOp>(op) && element.isInteger(64)) return exact_plane_of(op->getOperand(0));
     if (auto transpose = dyn_cast<tile::TransposeOp>(op)) {
       std::swap(plane->steps[transpose.getAxes()[0]], plane->steps[transpose.getAxes()[1]]);
       return plane;
@@ -120,6 +137,7 @@ class Prover {
     if (isa<arith::MulIOp>(op))
       return combined<arith::MulIOp>(left, {scalar, SmallVector<Value, 2>(left.steps.size(), scalar)});
     // These change nothing, but at an edge.
+    for (const Value operand : op->getOperands()) exact_plane_of(operand);
     if (isa<arith::RemSIOp>(op)) {
       require_at_most(number(0), extreme(left, tile, /*greatest=*/false));
       require_at_most(code_.add(extreme(left, tile, /*greatest=*/true), 1), scalar);
@@ -142,6 +160,7 @@ Value as_host_knows(Value number) {
   if (auto widen = number.getDefiningOp<arith::ExtSIOp>()) number = widen.getIn();
   if (auto widen = number.getDefiningOp<tile::CastOp>(); widen && widen.getSource().getType().isInteger(32))
     number = widen.getSource();
+  if (auto promise = number.getDefiningOp<tile::AssumeMultipleOp>()) number = promise->getOperand(0);
   const bool is_argument =
       isa<BlockArgument>(number) && isa<func::FuncOp>(number.getParentBlock()->getParentOp());
   return is_argument || getConstantIntValue(number).value_or(0) > 0 ? number : Value();
@@ -152,7 +171,7 @@ Value as_host_knows(Value number) {
 std::optional<PlainTile> as_plain_tile(OpBuilder& builder, tile::LoadOp load, int minor) {
   Code code(load.getLoc(), builder);
   Prover prover(code);
-  const std::optional<Plane> offsets = prover.plane_of(load.getCoordinates()[0]);
+  const std::optional<Plane> offsets = prover.exact_plane_of(load.getCoordinates()[0]);
   if (!offsets || (load.getMask() && !prover.require_all_of(load.getMask()))) return std::nullopt;
   const Value wide_stride = offsets->steps[1 - minor], stride = as_host_knows(wide_stride);
   const int element = tile::element_bytes(load.getType());
@@ -167,6 +186,7 @@ std::optional<PlainTile> as_plain_tile(OpBuilder& builder, tile::LoadOp load, in
              : nullptr;
   if (!stride || !multiple || multiple.getInt() < tma_alignment) return std::nullopt;
 
+  // The host makes the map only if `TensorMap::suits` the stride, which these must imply.
   const Value first = code.udiv(bytes, element);
   prover.require(code.equal(offsets->steps[minor], 1));
   prover.require(code.below(first, most_elements));

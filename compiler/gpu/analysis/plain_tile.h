@@ -1,6 +1,5 @@
 // A tile of pointers is usually a block of a matrix, which TMA could fetch. Whether it is hangs on strides,
-// masks and
-// `%` that only the launch knows, so this emits the test, as a few scalar operations.
+// masks and `%` that only the launch knows, so this emits the test, as a few scalar operations.
 #pragma once
 
 #include "compiler/tile/dialect.h"

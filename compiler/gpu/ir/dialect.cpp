@@ -166,9 +166,7 @@ bool take_spare_memory(Operation* op) {
 
 AwaitOp leave_in_flight(ImplicitLocOpBuilder& builder, MmaOp dot, int later) {
   dot.setAsync(true);
-  SmallVector<Value> buffers = {dot.getRight()};
-  if (!tile::is_tile(dot.getLeft())) buffers.push_back(dot.getLeft());
-  return AwaitOp::create(builder, dot.getLoc(), dot, buffers, later);
+  return AwaitOp::create(builder, dot.getLoc(), dot, dot.getLeft(), dot.getRight(), later);
 }
 
 AllocOp allocation_of(Value buffer) {

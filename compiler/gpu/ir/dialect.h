@@ -27,6 +27,8 @@ constexpr StringLiteral minor_attribute = "tile_gpu.minor";
 /// On a branch that goes one way for a whole launch, a number of its own. On a ring's buffer that only one
 /// side uses, twice that number plus the side.
 constexpr StringLiteral version_attribute = "tile_gpu.version";
+/// On a ring's wait and on the acquires that serve it, a number of their own.
+constexpr StringLiteral fetch_attribute = "tile_gpu.fetch";
 /// On the module: it has taken shared memory that it could do without, or is not to.
 constexpr StringLiteral generous_attribute = "tile_gpu.generous";
 constexpr StringLiteral frugal_attribute = "tile_gpu.frugal";

@@ -142,9 +142,11 @@ def MmaOp : GpuOp<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
 
 def AwaitOp : GpuOp<"await"> {
   let summary = "waits for an `async` dot, after which `later` more have been started";
-  let description = [{ The dot reads its `buffers` until then. }];
-  let arguments = (ins Tile:$dot, Variadic<BufferType>:$buffers, I32Attr:$later);
-  let assemblyFormat = "$dot `(` $buffers `)` attr-dict `:` type($dot) `(` qualified(type($buffers)) `)`";
+  let description = [{ The dot reads `left` and `right` until then. }];
+  let arguments = (ins Tile:$dot, AnyTypeOf<[BufferType, Tile]>:$left, BufferType:$right, I32Attr:$later);
+  let assemblyFormat = [{
+    $dot `(` $left `,` $right `)` attr-dict `:` type($dot) `(` qualified(type($left)) `,` qualified(type($right)) `)`
+  }];
 }
 
 def AddProductOp : GpuOp<"add_product"> {

@@ -44,7 +44,12 @@ void Lowering::lower(AwaitOp await) {
                           return user->getBlock() == await->getBlock() && user->isBeforeInBlock(await);
                         });
   if (!isa<MmaOp, AwaitOp, ReleaseOp, AddProductOp>(await->getPrevNode())) producers_->keep_order();
-  threads_.bind(dot, producers_->wait_for_product(is_taken ? Values() : threads_.held(dot),
+  Values operand;
+  if (const Value left = await.getLeft(); tile::is_tile(left)) {
+    for (const auto& pair : Registers(tile::tile_type(left)).runs(1, 2))
+      operand.append(pack(code_, gather(threads_.held(left), pair)));
+  }
+  threads_.bind(dot, producers_->wait_for_product(is_taken ? Values() : threads_.held(dot), operand,
                                                   static_cast<int>(await.getLater())));
 }
 

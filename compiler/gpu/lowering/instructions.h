@@ -144,8 +144,8 @@ class ProducerInstructions : public Instructions {
   virtual Values start_product(MmaOp mma, const Values& spent, const Turn& turn) = 0;
   /// Keeps the assembler from moving the next wait up, over the work that the dot was to run under.
   virtual void keep_order() = 0;
-  /// `later` is how many have been started since.
-  virtual Values wait_for_product(const Values& product, int later) = 0;
+  /// `later` is how many have been started since. The registers of `operand` are kept until the wait.
+  virtual Values wait_for_product(const Values& product, const Values& operand, int later) = 0;
   virtual Values add_product(MmaOp mma, const Values& product) = 0;
 
   virtual Value block_rank() = 0;

@@ -126,6 +126,8 @@ class RingBuilder {
   void build(const PrefetchGroup& group) {
     builder_.setLoc(group.loads.front().load->getLoc());
     const Ring& ring = ring_for(group);
+    fetch_number_ =
+        builder_.getI32IntegerAttr(fetch_number_ ? static_cast<int>(fetch_number_.getInt()) + 1 : 0);
     for (const Partition producer : producers) {
       if (uses(group, producer)) produce(group, ring.ring, ring.buffers, producer);
     }
@@ -188,6 +190,7 @@ class RingBuilder {
     builder_.setInsertionPoint(group.loads.back().load);
     auto slot = AcquireOp::create(builder_, builder_.getI32Type(), ring);
     assign(slot);
+    slot->setAttr(fetch_attribute, fetch_number_);
     int64_t bytes = 0;
     for (auto [fetch, buffer] : llvm::zip(group.loads, buffers)) {
       if (producer_of(fetch) != producer) continue;
@@ -252,6 +255,7 @@ class RingBuilder {
     Block* block = group.loads.front().load->getBlock();
     builder_.setInsertionPoint(group.loads.front().load);
     auto wait = WaitOp::create(builder_, builder_.getI32Type(), ring);
+    wait->setAttr(fetch_attribute, fetch_number_);
     SmallVector<Value> slots;
     for (const Value buffer : buffers)
       slots.push_back(SlotOp::create(builder_, buffer.getType(), buffer, wait));
@@ -284,6 +288,7 @@ class RingBuilder {
   ImplicitLocOpBuilder builder_;
   WarpSpecialiseOp specialisation_;
   int copying_warps_;
+  IntegerAttr fetch_number_;
   int described_ = 0;
   /// Each takes a tensor map, and a launch has room for only so many.
   static constexpr int most_tried = 8;

@@ -63,7 +63,11 @@ bool collect_sources(scf::ForOp loop, tile::LoadOp load, const MemoryUse& memory
     // A load with no coordinates could not be switched off.
     if (earlier && (memory.stores_to(earlier.getView()) > 0 || earlier.getCoordinates().empty()))
       return false;
-    if (!earlier && (op->getNumRegions() > 0 || !isPure(op))) return false;
+    // A divisor that is the same in every step is no more likely to be zero in a later one.
+    const bool is_safe =
+        isPure(op) || (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op) &&
+                       loop.isDefinedOutsideOfLoop(op->getOperand(1)));
+    if (!earlier && (op->getNumRegions() > 0 || !is_safe)) return false;
     add(op->getOperands());
   }
   return true;
@@ -169,7 +173,8 @@ class Prefetcher {
     if (registers > (has_dot_ ? first_step_registers : dotless_registers))
       return "the registers have no room for it";
     llvm::SetVector<Value> sources = sources_;
-    if (!collect_sources(loop_, load, memory, sources)) return "its position depends on computed data";
+    if (!collect_sources(loop_, load, memory, sources))
+      return "its position depends on a dot, a branch, or memory that the kernel writes";
     const auto is_loaded = [](Value value) { return isa_and_present<tile::LoadOp>(value.getDefiningOp()); };
     if (!has_dot_ && llvm::any_of(sources, is_loaded)) return "it would repeat another load";
     sources_ = std::move(sources);

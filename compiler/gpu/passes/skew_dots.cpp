@@ -88,7 +88,7 @@ void overlap(const tile::SkewedLoop& skewed, MmaOp first, MmaOp second, const Op
   auto delayed = cast<MmaOp>(skewed.step.lookup(second.getOperation()));
   Block& body = *current->getBlock();
   Ops last = followers_of(delayed, body);
-  // The next operand takes the registers of the one that is being read.
+  // The next operand can then take the registers of the one that is being read.
   Operation* operand = skewed.step.lookupOrDefault(second.getLeft()).getDefiningOp();
   if (operand != nullptr && operand->getBlock() == &body && operand->hasOneUse() &&
       isMemoryEffectFree(operand) && delayed->isBeforeInBlock(operand))
@@ -117,11 +117,15 @@ void overlap(const tile::SkewedLoop& skewed, MmaOp first, MmaOp second, const Op
 
 /// TMA fetches in the order in which the slots are now needed. Threads would have to hold two steps'
 /// addresses.
-void skew_producers_of(Value ring) {
-  for (Operation* user : SmallVector<Operation*>(ring.getUsers())) {
-    auto acquire = dyn_cast<AcquireOp>(user);
+void skew_producers_of(WaitOp wait) {
+  // Other loops may share the ring.
+  const auto acquires = llvm::filter_to_vector(wait.getRing().getUsers(), [&](Operation* user) {
+    return isa<AcquireOp>(user) && user->getAttr(fetch_attribute) == wait->getAttr(fetch_attribute);
+  });
+  for (Operation* user : acquires) {
+    auto acquire = cast<AcquireOp>(user);
     auto loop = dyn_cast<scf::ForOp>(user->getParentOp());
-    if (!acquire || !loop || *loop.getOps<AcquireOp>().begin() == acquire) continue;
+    if (!loop || *loop.getOps<AcquireOp>().begin() == acquire) continue;
     Ops late;
     late.insert(acquire);
     late.insert_range(followers_of(acquire, *loop.getBody()));
@@ -176,17 +180,16 @@ LogicalResult skew_dots(func::FuncOp kernel) {
     const Ops late = with_own_operand(second);
     // A buffer that threads fill can no longer share its place with the first dot's.
     int64_t bytes = plan_shared_memory(kernel).bytes;
-    SmallVector<Value> rings;
+    SmallVector<WaitOp> waits;
     for (Operation* op : late) {
       if (auto alloc = dyn_cast<AllocOp>(op)) bytes += alloc.getType().bytes();
-      if (auto wait = dyn_cast<WaitOp>(op)) rings.push_back(wait.getRing());
+      if (auto wait = dyn_cast<WaitOp>(op)) waits.push_back(wait);
     }
     if (late.empty() || bytes > architecture_of(kernel).shared_bytes()) continue;
     overlap(tile::skew(loop, late, first), first, second, late);
     fetch_left_ahead(kernel, first, second);
+    if (waits.size() == 1) skew_producers_of(waits.front());
     loop.erase();
-
-    for (const Value ring : rings) skew_producers_of(ring);
   }
   return success();
 }
