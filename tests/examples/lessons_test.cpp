@@ -144,8 +144,8 @@ TEST_CASE("lesson: attention takes no slow path on Hopper", "[examples]") {
       causal_attention(heads, heads, heads, heads, AttentionKnobs::for_device(hopper))
           .compile(hopper.target, tw::Stage::assembly);
   CHECK(compiled.report.remarks.empty());
-  // Two stages of keys and of values, the queries and the result, but no tile for the weights.
-  CHECK(compiled.report.shared_bytes / (128 * 128 * 2) == 6);
+  // Two stages of keys, of values and of queries, and the result, but no tile for the weights.
+  CHECK(compiled.report.shared_bytes / (128 * 128 * 2) == 7);
 }
 
 TEST_CASE("lesson: tuning rejects a candidate that is wrong or too large", "[examples]") {

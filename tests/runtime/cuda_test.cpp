@@ -44,7 +44,7 @@ TEST_CASE("a GPU gets its own target or the nearest older one", "[cuda]") {
                                              {86, "sm_86", 101376},
                                              {87, "sm_86", 101376},
                                              {89, "sm_89", 101376},
-                                             {91, "sm_89", 101376},
+                                             {91, "sm_90", 232448},
                                              {100, "sm_100", 232448},
                                              {107, "sm_103", 232448},
                                              {120, "sm_120", 101376},
@@ -57,7 +57,7 @@ TEST_CASE("a GPU gets its own target or the nearest older one", "[cuda]") {
 
 TEST_CASE("a GPU that borrows a target loads PTX, also from an entry with a cubin", "[cuda]") {
   StandInDriver driver;
-  driver.capability = 110;
+  driver.capability = 101;
   detail::DeviceBackend& gpu = RuntimeAccess::backend(driver.gpu());
   detail::KernelImage image{.target = "sm_100"};
   gpu.assemble("ret;", image);
