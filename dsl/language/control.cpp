@@ -71,22 +71,12 @@ ValueId count_trips(const Counting& math, ValueId start, ValueId stop, ValueId s
 }
 
 /// Reorders the tiles of a matrix: the one that was at (row, column) in row-major order moves within its
-/// band. A few rows that are left over join the last band, since alone they would read every column's data
-/// again.
+/// band.
 void walk_in_bands(const Counting& math, ValueId& row, ValueId& column, ValueId rows, ValueId columns,
                    int band_rows) {
-  const ValueId band = math.number(band_rows);
-  const auto band_of = [&](ValueId at) { return math.apply("subi", at, math.apply("remui", at, band)); };
-  const int most_left_over = (band_rows - 1) / 2;
-  const ValueId last_band =
-      band_of(math.apply("maxsi", math.apply("subi", rows, math.number(most_left_over + 1)), math.number(0)));
-  const ValueId first_row = math.apply("minsi", band_of(row), last_band);
-  const ValueId row_in_band = math.apply("subi", row, first_row);
-  // The last band has all the rest. For any other, `rest - beyond` is under a band.
-  const ValueId rest = math.apply("subi", rows, first_row);
-  const ValueId beyond = math.apply("muli", math.apply("subi", last_band, first_row), math.number(2));
-  const ValueId height =
-      math.apply("maxsi", math.apply("minsi", rest, band), math.apply("subi", rest, beyond));
+  const ValueId row_in_band = math.apply("remui", row, math.number(band_rows));
+  const ValueId first_row = math.apply("subi", row, row_in_band);
+  const ValueId height = math.apply("minsi", math.apply("subi", rows, first_row), math.number(band_rows));
   column = math.apply("addi", math.apply("muli", row_in_band, columns), column);
   row = math.apply("addi", first_row, math.take(column, height));
 }
