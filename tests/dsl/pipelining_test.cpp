@@ -359,3 +359,14 @@ TEST_CASE("a loop with no dot may lie within one that has a dot", "[memcheck]") 
   run(kernel("nested", body).bind({}, parts, w, out));
   require_values(out, Numbers(64 * 64, 3 * 96 * 2));
 }
+
+TEST_CASE("tiles that are walked in bands still leave by TMA") {
+  const auto body = [](const View& a, const View& out) {
+    for (const auto& [m, n] : tiles_of(out, {64, 64}, grouped(8)))
+      out.store({m, n}, dot(a.load({m, 0}, {64, 32}), a.load({n, 0}, {64, 32}).t()).to(f16));
+  };
+  const auto view = TensorView::placeholder;
+  const Call call = kernel("banded", body).bind({}, view(f16, {1024, 32}), view(f16, {1024, 1024}));
+  // That needs the compiler to see that no corner is negative.
+  CHECK_THAT(for_hopper(call).output, Contains("tile_gpu.copy_out"));
+}
