@@ -174,9 +174,13 @@ def _our_configs(model: Model) -> list[Config]:
     return [*itertools.starmap(config, tiles), *({"MERGE_PARTS": parts} for parts in (4, 16, 64))]
 
 
-def _case(setup: Setup, model: Model, batch: int, length: int, ragged: bool) -> Case:
+def request_lengths(batch: int, mean: int, ragged: bool) -> list[int]:
     chooser = random.Random(0)
-    lengths = [round(length * chooser.uniform(0.25, 1.75)) if ragged else length for _ in range(batch)]
+    return [round(mean * chooser.uniform(0.25, 1.75)) if ragged else mean for _ in range(batch)]
+
+
+def _case(setup: Setup, model: Model, batch: int, length: int, ragged: bool) -> Case:
+    lengths = request_lengths(batch, length, ragged)
     columns = model.key_size + model.value_size
     token_bytes = 2 * model.kv_heads * (model.key_size if model.is_mla else columns) + 4
     bytes_moved = sum(lengths) * token_bytes + 2 * batch * model.heads * columns

@@ -17,6 +17,16 @@ E2M1 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 AGAINST_4_BITS = Comparison("vs the better of Humming and PyTorch", ["Humming", "PyTorch"])
 
 
+def nibbles(pairs: torch.Tensor) -> torch.Tensor:
+    return torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2).int()
+
+
+def mxfp4_values(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    """The last axis of `codes` is a group."""
+    table = torch.tensor([*E2M1, *(-each for each in E2M1)], device=codes.device)
+    return table[codes] * (scales[..., None] - 127.0).exp2()
+
+
 class Layer:
     """Random codes, in each contender's form. Operand sets take copies, so it is packed only once."""
 
@@ -24,15 +34,14 @@ class Layer:
         self.name, self.shape = name, (n, k)
         self.words = setup.empty(n, k // 8, dtype=torch.int32).random_(-(2**31), 2**31)
         pairs = self.words.view(torch.uint8)
-        codes = torch.stack([pairs & 15, pairs >> 4], -1).view(n, -1, GROUPS[name]).int()
+        codes = nibbles(pairs).view(n, -1, GROUPS[name])
         if name == "int4":
             self.scales = setup.uniform(n, k // GROUPS[name], low=0.002, high=0.01).bfloat16()
             values = (codes - 8) * self.scales[..., None]
             tensors = {"weight_packed": self.words, "weight_shape": torch.tensor([n, k])}
         else:
             self.scales = setup.empty(n, k // GROUPS[name], dtype=torch.uint8).random_(118, 122)
-            table = torch.tensor([*E2M1, *(-each for each in E2M1)], device=setup.device)
-            values = table[codes] * (self.scales[..., None] - 127.0).exp2()
+            values = mxfp4_values(codes, self.scales)
             tensors = {"weight_packed": pairs}
         self.values = values.bfloat16().view(n, k)
         self.ours = tilewright.torch.pack_weights(

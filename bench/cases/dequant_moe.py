@@ -8,7 +8,7 @@ import torch
 import tilewright
 import tilewright.torch
 from cases import _expert_gemms, _humming
-from cases.dequant_matmul import E2M1
+from cases.dequant_matmul import mxfp4_values, nibbles
 from harness.case import Benchmark, Case, Operands, Setup, Target, Work
 from harness.checking import Expected, within
 
@@ -58,10 +58,7 @@ def _activated(gate_up: torch.Tensor) -> torch.Tensor:
 
 
 def _product(stored: Tensors, expert: int, x: torch.Tensor) -> torch.Tensor:
-    pairs = stored["blocks"][expert].int()
-    table = torch.tensor([*E2M1, *(-each for each in E2M1)], device=x.device)
-    values = table[torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2)]
-    values *= (stored["scales"][expert, ..., None] - 127.0).exp2()
+    values = mxfp4_values(nibbles(stored["blocks"][expert]), stored["scales"][expert])
     return values.flatten(1) @ x.float() + stored["bias"][expert]
 
 

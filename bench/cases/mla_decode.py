@@ -3,13 +3,12 @@
 import functools
 import importlib.metadata
 import itertools
-import random
 from typing import Any
 
 import torch
 
 import tilewright
-from cases.decode_attention import attended
+from cases.decode_attention import attended, request_lengths
 from harness.case import Benchmark, Case, Operands, Setup, Target, Work
 
 PAGE = 64
@@ -62,8 +61,7 @@ def _flash_mla(o: Operands) -> torch.Tensor:
 
 
 def _case(setup: Setup, heads: int, batch: int, length: int, ragged: bool) -> Case:
-    chooser = random.Random(0)
-    lengths = [round(length * chooser.uniform(0.25, 1.75)) if ragged else length for _ in range(batch)]
+    lengths = request_lengths(batch, length, ragged)
     columns = KEY_SIZE + VALUE_SIZE
     return Case(
         title=f"{heads} heads, {batch} x {length}{', ragged' if ragged else ''}",
