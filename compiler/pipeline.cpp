@@ -92,6 +92,8 @@ constexpr std::array steps = {
          on_kernels<gpu::defer_lane_sums>, Machines::gpu, Stage::gpu},
     Step{"gpu-skew-dots", "Run the second of two chained dots under the next step's work",
          on_kernels<gpu::skew_dots>, Machines::gpu, Stage::gpu},
+    Step{"gpu-take-turns", "Put one warp group's unpacking under the other's dot",
+         on_kernels<gpu::take_turns>, Machines::gpu, Stage::gpu},
     Step{"gpu-stage-stores", "Send poorly coalesced stores through shared memory",
          on_kernels<gpu::stage_stores>, Machines::gpu, Stage::gpu},
     Step{"gpu-allocate-shared-memory", "Place buffers and rings", on_kernels<gpu::allocate_shared_memory>,

@@ -17,8 +17,8 @@ using gpu::Values;
 constexpr int warp_size = 32;
 constexpr int group_warps = 4;
 constexpr int registers_a_block = 65536;
-/// About what a loop round a dot needs besides its sums.
-constexpr int other_registers = 40;
+/// About what a loop round a dot needs besides its sums, and what it can make do with.
+constexpr int other_registers = 40, least_other_registers = 28;
 constexpr int reserved_shared_bytes = 1024;
 
 /// Registers are given out in eights, and from four files that each serve every fourth warp.
@@ -72,13 +72,10 @@ class PtxInstructions final : public gpu::ProducerInstructions {
         generation_.has_wgmma() && sums.peak == 0 && blocks * warps <= 2 * group_warps;
     const bool is_alone = computing_registers_ > 0 || has_spare_registers;
     // A lone dot waits while its operand is worked out, so it needs other blocks beside it.
-    const int64_t crowd =
-        sums.lone_operand == 0
-            ? 0
-            : std::min<int64_t>(
-                  blocks,
-                  registers_a_block / (warps * warp_size *
-                                       llvm::alignTo(sums.peak + sums.lone_operand + other_registers, 8)));
+    int64_t crowd = sums.lone_operand == 0 ? 0 : blocks;
+    while (crowd > 0 && registers_each(registers_a_block, static_cast<int>(crowd) * warps) <
+                            sums.peak + sums.lone_operand + least_other_registers)
+      --crowd;
     if (const int64_t resident = is_alone ? 1 : std::max<int64_t>(crowd, two_fit ? 2 : 0); resident > 0)
       function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(static_cast<int>(resident)));
     return warps * warp_size;

@@ -84,6 +84,7 @@ class SortedPlanner {
     const int most = is_hopper_ ? 128 : 64;
     const double rows = std::min(mean_rows_ + 2.5 * std::sqrt(mean_rows_), static_cast<double>(m_));
     if (is_hopper_ && rows > most && rows <= tallest) return {tallest, most, most / 2};
+    if (is_hopper_ && shape_.scaling.packed && rows > 64 && rows <= 96) return {96, most, most / 2};
     const int usual = std::clamp(
         static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min(rows, 128.0)))), least, most);
     return {usual, usual == most ? usual / 2 : usual * 2, std::max(usual / 2, least)};
@@ -120,7 +121,7 @@ class SortedPlanner {
       const int width = tiling.block_n / (is_up ? 2 : 1);
       warps = std::min(width / 16, 8);
       if (warps < 4 || elements > (is_hopper_ ? 128 : 64) * 32 * warps) return;
-      if (elements > 32 * 32 * warps) tiling.block_k = chunk_columns;
+      if (elements > (is_hopper_ ? 64 : 32) * 32 * warps) tiling.block_k = chunk_columns;
       tiling.unroll = 1;
     }
     const auto keep = [&](const MatmulKnobs& knobs) {

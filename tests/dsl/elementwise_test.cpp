@@ -165,16 +165,18 @@ TEST_CASE("a division by zero does not undo the test that guards it") {
 }
 
 TEST_CASE("many columns compare rightly with a few bounds, however far off those are") {
-  constexpr int columns = 4096;
-  const int bound = GENERATE(INT32_MIN, -1, 0, 777, INT32_MAX);
-  CAPTURE(bound);
-  const auto body = [](const Scalar<std::int32_t>& limit, const View& out) {
-    const Tile i = arange(columns);
-    out.store({0}, (i < limit) + 2 * (i <= limit) + 4 * (i > limit) + 8 * (i >= limit));
+  constexpr int rows = 5, columns = 4096;
+  const Numbers bounds = {INT32_MIN, -1, 0, 777, INT32_MAX};
+  const auto body = [](const View& limits, const View& out) {
+    for (const auto& [row] : tiles_of({rows}, {2})) {
+      const Tile i = arange(columns), limit = limits.load({row, 0}, {2, 1});
+      out.store({row, 0}, (i < limit) + 2 * (i <= limit) + 4 * (i > limit) + 8 * (i >= limit));
+    }
   };
-  const Tensor out = filled(i32, {columns}, -1);
-  run(kernel("bounded", body).bind({}, bound, out));
-  require_values(out, matrix_of(1, columns, [&](std::int64_t, std::int64_t i) {
+  const Tensor out = filled(i32, {rows, columns}, -1);
+  run(kernel("bounded", body).bind({}, tensor_of(i32, {rows, 1}, bounds), out));
+  require_values(out, matrix_of(rows, columns, [&](std::int64_t row, std::int64_t i) {
+                   const auto bound = static_cast<std::int64_t>(bounds[row]);
                    return (i < bound) + (2 * (i <= bound)) + (4 * (i > bound)) + (8 * (i >= bound));
                  }));
 }

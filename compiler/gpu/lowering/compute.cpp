@@ -54,7 +54,9 @@ void Lowering::lower(arith::CmpIOp comparison) {
   const auto distinct = [](const Values& values) {
     return DenseSet<Value>(values.begin(), values.end()).size();
   };
-  if (!llvm::is_contained({slt, sle, sgt, sge}, comparison.getPredicate()) ||
+  // The mask of one row is left in the form in which an access can see that its runs are whole.
+  if (!tile::is_tile(comparison) || tile::shape_of(comparison).size() < 2 ||
+      !llvm::is_contained({slt, sle, sgt, sge}, comparison.getPredicate()) ||
       !llvm::all_of(columns, [&](Value column) { return counted_.contains(column); }) ||
       distinct(columns) <= least_sharers * distinct(bounds))
     return lower_elementwise(comparison);

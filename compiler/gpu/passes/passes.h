@@ -44,6 +44,9 @@ LogicalResult defer_lane_sums(func::FuncOp kernel);
 /// Has the second of a loop's two chained dots run under the next step's work.
 LogicalResult skew_dots(func::FuncOp kernel);
 
+/// Has two warp groups take turns at the dots whose left operands they work out.
+LogicalResult take_turns(func::FuncOp kernel);
+
 /// Sends through shared memory the stores that would be poorly coalesced from registers.
 LogicalResult stage_stores(func::FuncOp kernel);
 

@@ -57,10 +57,13 @@ struct QueryTile {
 };
 
 /// A KV head, and the number of one of its tiles. Those get shorter, so every other round is dealt backwards.
+/// Each pair of rounds also starts elsewhere, or equal requests could give one program all their longest
+/// tiles.
 std::pair<Tile, Tile> dealt(const Tile& turn, const Tile& kv_heads, const Tile& tiles) {
   const Tile programs = num_programs(0), round = turn / programs;
-  const Tile is_backwards = round % 2 == 1 && (round + 1) * programs <= kv_heads * tiles;
-  const Tile index = select(is_backwards, (2 * round + 1) * programs - 1 - turn, turn);
+  const Tile seat = (turn + round / 2 * (programs * 17 / 44)) % programs;
+  const Tile index = select((round + 1) * programs > kv_heads * tiles, turn,
+                            round * programs + select(round % 2 == 1, programs - 1 - seat, seat));
   const Tile first_head = index / tiles / heads_together * heads_together;
   const Tile heads = minimum(kv_heads - first_head, heads_together), place = index - first_head * tiles;
   return {first_head + place % heads, place / heads};

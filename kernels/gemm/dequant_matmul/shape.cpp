@@ -12,17 +12,17 @@
 namespace tilewright::kernels {
 namespace {
 
-// Nanoseconds of one Hopper multiprocessor. They are worked out from instruction counts, and not fitted.
+// Nanoseconds of one Hopper multiprocessor, fitted to an H100's times for INT4.
 constexpr double launch_time = 2200;
-constexpr double product_time = 0.000342;  // For each multiply-add of the tensor cores.
-constexpr int least_columns = 32;          // A narrower instruction is no quicker.
-constexpr double weight_time = 0.014;      // To convert one.
-constexpr double step_time = 90;           // A warp group's waits.
-constexpr double byte_time = 0.00033;      // From memory, for the whole GPU.
-constexpr double storing_time = 0.047;     // For each element of a tile.
-constexpr double crossing_time = 0.0035;   // For each sum of each block of a split tile.
+constexpr double product_time = 0.00025;  // For each multiply-add of the tensor cores.
+constexpr double weight_time = 0.018;     // To convert one.
+constexpr double step_time = 125;         // A warp group's waits.
+constexpr double byte_time = 0.00028;     // From memory, for the whole GPU.
+constexpr double storing_time = 0.07;     // For each element of a tile.
+constexpr double crossing_time = 0.001;   // For each sum of each block of a split tile.
 
-constexpr int most_stages = 8;
+/// Converting is slower than fetching, so more would only take the room of another block.
+constexpr int most_stages = 4;
 constexpr std::size_t first_candidates = 12;
 
 /// Each thread holds its sums and one step's weights.
@@ -33,20 +33,29 @@ int held_registers(const MatmulKnobs& knobs) {
 
 /// The blocks whose registers fit on a multiprocessor together.
 int most_resident(const MatmulKnobs& knobs) {
-  return held_registers(knobs) <= (knobs.num_warps <= 4 ? 104 : 48) ? 2 : 1;
+  const int held = held_registers(knobs);
+  if (knobs.num_warps > 4) return held <= 48 ? 2 : 1;
+  return held <= 52 ? 4 : held <= 68 ? 3 : held <= 140 ? 2 : 1;
+}
+
+int resident_blocks(const DequantShape& shape, const DeviceProperties& device, const MatmulKnobs& knobs) {
+  int resident = most_resident(knobs);
+  while (resident > 1 && shape.stages_that_fit(device, knobs, resident) < knobs.num_stages) --resident;
+  return resident;
 }
 
 void add_splits(const DequantShape& shape, const DeviceProperties& device, std::int64_t m, MatmulKnobs knobs,
                 std::vector<MatmulKnobs>& all) {
   MatmulTiling& tiling = knobs.tiling;
   const std::int64_t tiles = ceil_div(m, tiling.block_m) * ceil_div(shape.n, tiling.block_n);
-  for (const int split : {1, 2, 3, 4, 6, 8}) {
+  for (const int split : {1, 2, 3, 4, 6}) {
     tiling.split_k = split;
+    // Short tiles are split even over several waves, which evens those out.
+    const int waves = tiling.block_m <= 32 ? 4 : 1;
     if (split > 1 && (ceil_div(shape.k, tiling.block_k) < std::int64_t{2} * split ||
-                      tiles > hopper::programs_at_once(device, tiling, most_resident(knobs))))
+                      tiles > waves * hopper::programs_at_once(device, tiling, most_resident(knobs))))
       continue;
-    const int resident = tiles > hopper::programs_at_once(device, tiling, 1) ? most_resident(knobs) : 1;
-    knobs.num_stages = std::min(shape.stages_that_fit(device, knobs, resident), most_stages);
+    knobs.num_stages = std::min(shape.stages_that_fit(device, knobs), most_stages);
     if (knobs.num_stages >= 3) all.push_back(knobs);
   }
 }
@@ -57,11 +66,11 @@ std::vector<MatmulKnobs> hopper_configs(const DequantShape& shape, const DeviceP
   std::vector<MatmulKnobs> all;
   for (const int block_m : {8, 16, 32, 48, 64, 96, 128, 192, 256}) {
     if (block_m >= std::max<std::int64_t>(2 * m, 9) || block_m < std::min<std::int64_t>(m / 2, 64)) continue;
-    for (const auto& [block_n, warps] : {std::pair(128, 8), std::pair(64, 4), std::pair(256, 8)}) {
-      if (block_m * block_n > 128 * 32 * warps) continue;
-      const int block_k = block_m > 64 ? 64 : block_m > 32 || block_n > 128 ? 128 : 256;
-      add_splits(shape, device, m, {{block_m, block_n, block_k, m > block_m ? 8 : 1}, warps}, all);
-    }
+    const int group = m > block_m ? 8 : 1;
+    if (block_m <= 64) add_splits(shape, device, m, {{block_m, 64, 256, group}, 4}, all);
+    if (block_m <= 128) add_splits(shape, device, m, {{block_m, 64, 128, group}, 4}, all);
+    if (block_m >= 48)
+      add_splits(shape, device, m, {{block_m, 128, block_m > 192 ? 64 : 128, group}, 8}, all);
   }
   std::ranges::sort(all, {}, [&](const MatmulKnobs& c) {
     return std::tuple(shape.estimate(device, m, c), c.tiling.block_m, c.tiling.block_n, c.tiling.split_k);
@@ -118,21 +127,23 @@ double DequantShape::estimate(const DeviceProperties& device, std::int64_t m, co
   const auto real = [](auto number) { return static_cast<double>(number); };
   const MatmulTiling& tiling = knobs.tiling;
   const int step = whole_chunks(tiling.block_k);
-  const int resident = knobs.num_stages <= stages_that_fit(device, knobs, 2) ? most_resident(knobs) : 1;
+  const int resident = resident_blocks(*this, device, knobs);
   const std::int64_t programs = ceil_div(m, tiling.block_m) * ceil_div(n, tiling.block_n);
+  // The busiest multiprocessor's. Clusters of over two leave some others out.
   const std::int64_t tiles =
       std::max({ceil_div(programs, hopper::programs_at_once(device, tiling, resident)),
-                ceil_div(programs * tiling.split_k, device.processors), std::int64_t{1}});
+                ceil_div(programs * tiling.split_k, device.processors * (tiling.split_k > 2 ? 10 : 11) / 11),
+                std::int64_t{1}});
   const double groups = real(std::min<std::int64_t>(resident, tiles) * std::max(knobs.num_warps / 4, 1));
   const double converting = weight_time * tiling.block_n * step;
-  const double multiplying = product_time * tiling.block_n * step * std::max(tiling.block_m, least_columns);
+  const double multiplying = product_time * tiling.block_n * step * tiling.block_m;
   // One warp group does the two in turn. Several overlap them.
   const double each =
       std::max(converting, multiplying) + ((std::min(converting, multiplying) + step_time) / groups);
   const double working = real(tiles * ceil_div(ceil_div(k, step), tiling.split_k)) * each;
   const double moved = (real(n) * real(traits_of(coding.format).row_bytes(k))) + (2 * real(m) * real(n + k));
   const double crossing = tiling.split_k > 1 ? crossing_time * real(programs * tiling.split_k) : 0;
-  return launch_time + std::hypot(working, byte_time * moved) +
+  return launch_time + std::sqrt(std::hypot(std::pow(working, 2), std::pow(byte_time * moved, 2))) +
          (tiling.block_m * tiling.block_n * ((storing_time * real(tiles)) + crossing));
 }
 
@@ -154,13 +165,17 @@ std::vector<MatmulKnobs> DequantShape::neighbours(const DeviceProperties& device
     Knobs knobs = leader;
     change(knobs);
     knobs = with_usual_stages(device, knobs);
-    if (knobs != leader && held_registers(knobs) <= 176) found.push_back(knobs);
+    if (knobs != leader && held_registers(knobs) <= 176 && knobs.tiling.block_n <= 256)
+      found.push_back(knobs);
   };
   for (const int block_k : {64, 128, 256}) add([&](Knobs& knobs) { knobs.tiling.block_k = block_k; });
   if (device.kind == DeviceKind::cpu) return found;
+  add([](Knobs& knobs) {
+    std::tie(knobs.tiling.block_n, knobs.num_warps) = std::pair(2 * knobs.tiling.block_n, 8);
+  });
   for (const int unroll : {1, 2}) add([&](Knobs& knobs) { knobs.tiling.unroll = unroll; });
-  for (const int stages : {leader.num_stages * 2 / 3, leader.num_stages * 3 / 2})
-    add([&](Knobs& knobs) { knobs.num_stages = std::clamp(stages, 2, 2 * most_stages); });
+  for (const int stages : {leader.num_stages * 2 / 3, leader.num_stages * 2})
+    add([&](Knobs& knobs) { knobs.num_stages = std::clamp(stages, 2, 4 * most_stages); });
   return found;
 }
 
