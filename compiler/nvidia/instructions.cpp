@@ -187,8 +187,8 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   Value math_function(Operation* op, ValueRange operands) override {
     return special_function(code_, op, operands);
   }
-  Value pair_arithmetic(gpu::PairOperation operation, Type half, Value left, Value right) override {
-    return nvidia::pair_arithmetic(code_, operation, half, left, right);
+  Value pair_arithmetic(gpu::PairOperation operation, Type half, const Values& words) override {
+    return nvidia::pair_arithmetic(code_, operation, half, words);
   }
   Value mask_and_flip(Value word, int64_t mask, int64_t bits) override {
     return nvidia::mask_and_flip(code_, word, mask, bits);

@@ -57,14 +57,13 @@ std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& val
 }
 
 /// Before Hopper, bf16 has only the fused form.
-Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, Value left, Value right) {
+Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, const Code::Values& words) {
+  using enum gpu::PairOperation;
   constexpr int64_t both = 0x10001, sign = 0x8000;
-  const int64_t one = half.isF16() ? 0x3C00 : 0x3F80;
-  const Code::Values operands =
-      operation == gpu::PairOperation::multiply
-          ? Code::Values{left, right, code.i32(sign * both)}
-          : Code::Values{
-                right, code.i32((one | (operation == gpu::PairOperation::subtract ? sign : 0)) * both), left};
+  const int64_t one = (half.isF16() ? 0x3C00 : 0x3F80) | (operation == subtract ? sign : 0);
+  Code::Values operands = words;
+  if (operation == multiply) operands.push_back(code.i32(sign * both));
+  if (operation == add || operation == subtract) operands = {words[1], code.i32(one * both), words[0]};
   return compute(code, "fma.rn." + pair_type(half) + " $0, $1, $2, $3;", operands, code.getI32Type());
 }
 

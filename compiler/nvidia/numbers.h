@@ -8,7 +8,7 @@ namespace tilewright::compiler::nvidia {
 /// Between f32 and the narrow floats, two at a time. Nothing for other pairs of types.
 std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& values, Type from, Type to);
 /// As in `gpu::Instructions`.
-Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, Value left, Value right);
+Value pair_arithmetic(Code& code, gpu::PairOperation operation, Type half, const Code::Values& words);
 Value mask_and_flip(Code& code, Value word, int64_t mask, int64_t bits);
 /// Null if the operation has no special instruction.
 Value special_function(Code& code, Operation* op, ValueRange operands);

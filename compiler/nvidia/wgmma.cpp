@@ -8,6 +8,8 @@ namespace {
 
 using gpu::Values;
 
+constexpr int64_t fenced_steps = 4;
+
 /// One operand as the instruction sees it: lines (its rows, or its columns) by depth.
 class Operand {
  public:
@@ -193,6 +195,9 @@ class Emitter {
     if (turn.takes) meet("sync", 0);
     ptx.text += "wgmma.fence.sync.aligned;\n\t";
     for (int64_t step = first_step; step < std::min(first_step + plan_.run_steps, plan_.steps); ++step) {
+      // The assembler can then work out later operands under the products that have started.
+      if (rows_.in_registers() && waits && !turn.takes && step > first_step && step % fenced_steps == 0)
+        ptx.text += "wgmma.fence.sync.aligned;\n\t";
       for (int64_t i = 0; i < count; ++i) {
         const std::string rows = rows_.add_to(ptx, "rows", first_row(first_pass + i), step);
         const std::string columns = columns_.add_to(ptx, "columns", first_column(first_pass + i), step);

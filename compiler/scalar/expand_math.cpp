@@ -36,6 +36,38 @@ LogicalResult expand_exp2(math::Exp2Op op, PatternRewriter& rewriter) {
   return success();
 }
 
+/// x = (1 + f) * 2^whole, with f within a third of 0. The polynomial is a minimax fit of ln(1 + f) / f, to a
+/// relative error of 4e-8.
+template <typename Op>
+LogicalResult expand_log(Op op, PatternRewriter& rewriter) {
+  using enum arith::CmpFPredicate;
+  constexpr int two_thirds = 0x3f2aaaab, exponent_bits = -0x800000, greatest_finite = 0x7f7fffff;
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  Code code(op.getLoc(), rewriter);
+  const Value x = op.getOperand();
+  const auto number = [&](double value) { return code.real(x.getType(), value); };
+  const Value is_subnormal = arith::CmpFOp::create(code, OLT, x, number(0x1p-126));
+  const Value normal = code.select(is_subnormal, code.binary<arith::MulFOp>(x, number(0x1p23)), x);
+  const Value bits = code.bitcast(normal, code.getI32Type());
+  const Value exponent = code.bit_and(code.sub(bits, two_thirds), exponent_bits);
+  const Value f = code.sum(code.bitcast(code.sub(bits, exponent), code.getF32Type()), number(-1));
+  const Value whole = code.multiply_add(arith::SIToFPOp::create(code, x.getType(), exponent), number(0x1p-23),
+                                        code.select(is_subnormal, number(-23), number(0)));
+  Value series = number(0.138202399);
+  for (const double term :
+       {-0.151221737, 0.140423089, -0.164723277, 0.200079203, -0.250042379, 0.333332658, -0.5})
+    series = code.multiply_add(series, f, number(term));
+  const Value rest = code.multiply_add(code.binary<arith::MulFOp>(series, f), f, f);
+  const Value result = std::is_same_v<Op, math::Log2Op>
+                           ? code.multiply_add(rest, number(std::numbers::log2e), whole)
+                           : code.multiply_add(whole, number(std::numbers::ln2), rest);
+  // Infinity stays, and a negative number or a NaN gives NaN.
+  const Value odd = code.multiply_add(x, number(infinity), number(infinity));
+  rewriter.replaceOp(op, code.select(arith::CmpFOp::create(code, OEQ, x, number(0)), number(-infinity),
+                                     code.select(code.below(bits, greatest_finite + 1), result, odd)));
+  return success();
+}
+
 /// Takes whole quarter turns away, with pi / 2 in three parts so that large angles keep their accuracy.
 /// Within an eighth of a turn the Taylor series are then exact to f32.
 template <typename Op>
@@ -89,8 +121,10 @@ LogicalResult expand_math(ModuleOp module) {
   if (functions.empty()) return success();
   RewritePatternSet patterns(module.getContext());
   patterns.add(expand_exp2).add(expand_sine<math::SinOp>).add(expand_sine<math::CosOp>);
-  populateMathPolynomialApproximationPatterns(patterns,
-                                              [](StringRef name) { return name != "sin" && name != "cos"; });
+  patterns.add(expand_log<math::LogOp>).add(expand_log<math::Log2Op>);
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return name == "math.exp" || name == "math.erf" || name == "math.tanh";
+  });
   return applyOpPatternsGreedily(
       functions, std::move(patterns),
       GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));

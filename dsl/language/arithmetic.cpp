@@ -325,7 +325,10 @@ Tile abs(const Operand& operand) {
 
 Tile fma(const Operand& a, const Operand& b, const Operand& c) {
   if (!is_floating(common_type({a, b, c}))) return Operand(a * b, a.where()) + c;
-  return arithmetic({"fma", "math.fma"}, {a, b, c});
+  // Halves are widened like all operands, but need not be rounded to f32 on the way back.
+  const bool of_halves = size_in_bytes(common_type({a, b, c})) == 2;
+  return arithmetic({"fma", "math.fma", nullptr, of_halves ? "fastmath = #arith.fastmath<contract>" : ""},
+                    {a, b, c});
 }
 
 Tile floor(const Operand& operand) { return arithmetic({"floor", "math.floor"}, {operand}); }

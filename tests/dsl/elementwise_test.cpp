@@ -137,6 +137,15 @@ TEST_CASE("maths functions are accurate") {
                  mapped(x, x, [&](double a, double) { return exact(a); }), tolerance);
 }
 
+TEST_CASE("logarithms keep their digits near 1, and from the least f32 to the greatest") {
+  Numbers x = {0x1p-149, 0x1.8p-140, 0x1p-126, 0x1.fffffep127};
+  for (int i = 1; i <= 23; ++i) x.insert(x.end(), {1 + std::ldexp(1, -i), 1 - std::ldexp(1, -i)});
+  const Tensor input = tensor_of(f32, {std::ssize(x)}, x);
+  const Numbers logs =
+      apply(input, input, f32, [](const Tile& a, const Tile&) { return log(a); }).to_values(stream());
+  for (std::size_t i = 0; i < x.size(); ++i) CHECK(logs[i] == Approx(std::log(x[i])).epsilon(2e-7));
+}
+
 TEST_CASE("types combine as documented") {
   const auto body = [] {
     const auto of = [](DType dtype) { return zeros({2}, dtype); };

@@ -1,5 +1,7 @@
 #include "compiler/gpu/analysis/shared_memory.h"
 
+#include "compiler/gpu/architecture.h"
+
 namespace tilewright::compiler::gpu {
 namespace {
 
@@ -83,6 +85,36 @@ std::vector<Item> collect_items(func::FuncOp kernel, const Overlays& overlays) {
   return items;
 }
 
+/// Two buffers that share a place in a dot's loop cost it two barriers a step, which a small one is not
+/// worth.
+bool are_better_apart(const Item& a, const Item& b) {
+  constexpr int64_t small_bytes = 1024;
+  Block* block = a.op->getBlock();
+  return block == b.op->getBlock() && (a.bytes <= small_bytes) != (b.bytes <= small_bytes) &&
+         isa<LoopLikeOpInterface>(block->getParentOp()) && !block->getOps<MmaOp>().empty();
+}
+
+SharedMemoryPlan place(ArrayRef<Item> items, bool saves_barriers) {
+  // The most strictly aligned go first, so that no gaps are left.
+  std::multimap<std::pair<int64_t, int64_t>, Item, std::greater<>> sorted;
+  for (const Item& item : items) sorted.insert({{item.alignment, item.bytes}, item});
+  SharedMemoryPlan plan;
+  std::vector<Item> placed;  // By offset.
+  for (Item& item : llvm::make_second_range(sorted)) {
+    for (const Item& other : placed) {
+      if ((item.is_live_with(other) || (saves_barriers && are_better_apart(item, other))) &&
+          other.offset < item.offset + item.bytes) {
+        item.offset =
+            std::max<int64_t>(item.offset, llvm::alignTo(other.offset + other.bytes, item.alignment));
+      }
+    }
+    placed.insert(std::ranges::upper_bound(placed, item.offset, {}, &Item::offset), item);
+    plan.offsets[item.op] = item.offset;
+    plan.bytes = std::max(plan.bytes, item.offset + item.bytes);
+  }
+  return plan;
+}
+
 }  // namespace
 
 ReceiveBuffer::ReceiveBuffer(SumPartsOp sum) {
@@ -97,24 +129,11 @@ ReceiveBuffer::ReceiveBuffer(SumPartsOp sum) {
 
 SharedMemoryPlan plan_shared_memory(func::FuncOp kernel) {
   const Overlays overlays = find_overlays(kernel);
-  // The most strictly aligned go first, so that no gaps are left.
-  std::multimap<std::pair<int64_t, int64_t>, Item, std::greater<>> items;
-  for (const Item& item : collect_items(kernel, overlays)) items.insert({{item.alignment, item.bytes}, item});
-  SharedMemoryPlan plan;
-  std::vector<Item> placed;  // By offset.
-  for (Item& item : llvm::make_second_range(items)) {
-    for (const Item& other : placed) {
-      if (item.is_live_with(other) && other.offset < item.offset + item.bytes) {
-        item.offset =
-            std::max<int64_t>(item.offset, llvm::alignTo(other.offset + other.bytes, item.alignment));
-      }
-    }
-    placed.insert(std::ranges::upper_bound(placed, item.offset, {}, &Item::offset), item);
-    plan.offsets[item.op] = item.offset;
-    plan.bytes = std::max(plan.bytes, item.offset + item.bytes);
-  }
-  for (const auto& [sum, place] : overlays)
-    plan.spent_offsets[sum] = plan.offsets[place.first] + place.second;
+  const std::vector<Item> items = collect_items(kernel, overlays);
+  SharedMemoryPlan plan = place(items, /*saves_barriers=*/true);
+  if (plan.bytes > architecture_of(kernel).shared_bytes()) plan = place(items, /*saves_barriers=*/false);
+  for (const auto& [sum, spent] : overlays)
+    plan.spent_offsets[sum] = plan.offsets[spent.first] + spent.second;
   return plan;
 }
 

@@ -73,6 +73,30 @@ void Lowering::lower(arith::CmpIOp comparison) {
   threads_.bind(comparison, truths);
 }
 
+/// A running softmax corrects its sums by an exponential for each row, which is mostly 1. A thread whose
+/// factors all are passes over the products.
+void Lowering::lower(arith::MulFOp product) {
+  constexpr std::size_t least_sharers = 16;
+  auto spread = product.getRhs().getDefiningOp<tile::BroadcastOp>();
+  const Values sums = threads_.held(product.getLhs()), factors = threads_.held(product.getRhs());
+  const llvm::SetVector<Value> distinct(factors.begin(), factors.end());
+  if (!spread || !isa_and_present<math::ExpOp, math::Exp2Op>(spread.getSource().getDefiningOp()) ||
+      distinct.size() * least_sharers > sums.size())
+    return lower_elementwise(product);
+  Value changes = code_.truth(false);
+  for (const Value factor : distinct) {
+    const Value differs =
+        arith::CmpFOp::create(code_, arith::CmpFPredicate::UNE, factor, code_.real(factor.getType(), 1));
+    changes = code_.bit_or(changes, differs);
+  }
+  const auto multiplied = [&] {
+    lower_elementwise(product);
+    return threads_.held(product);
+  };
+  threads_.bind(product,
+                code_.branch(changes, ValueRange(sums).getTypes(), multiplied, [&] { return sums; }));
+}
+
 void Lowering::lower(tile::CastOp cast) {
   const Type from = getElementTypeOrSelf(cast.getSource());
   const Type to = getElementTypeOrSelf(cast.getType());

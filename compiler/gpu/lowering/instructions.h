@@ -42,7 +42,7 @@ struct Turn {
   int first_barrier = 0;  ///< The second group has the next.
 };
 
-enum class PairOperation : std::uint8_t { add, subtract, multiply };
+enum class PairOperation : std::uint8_t { add, subtract, multiply, multiply_add };
 
 class ProducerInstructions;
 
@@ -81,8 +81,8 @@ class Instructions {
   /// These give nothing where the portable code is as good.
   virtual std::optional<Values> convert(const Values& values, Type from, Type to) = 0;
   virtual Value math_function(Operation* op, ValueRange operands) = 0;
-  /// On two words of 16-bit floats.
-  virtual Value pair_arithmetic(PairOperation /*operation*/, Type /*half*/, Value /*left*/, Value /*right*/) {
+  /// On words of two 16-bit floats.
+  virtual Value pair_arithmetic(PairOperation /*operation*/, Type /*half*/, const Values& /*words*/) {
     return {};
   }
   /// (word & mask) ^ bits, as one instruction.

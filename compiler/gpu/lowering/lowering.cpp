@@ -172,10 +172,11 @@ void Lowering::lower_block(Block& block) {
 void Lowering::lower(Operation* op) {
   const auto define = [&](Value value) { threads_.bind(op->getResult(0), {value}); };
   llvm::TypeSwitch<Operation*>(op)
-      .Case<scf::ForOp, scf::IfOp, arith::DivFOp, arith::CmpIOp, tile::WhileOp, tile::ScanOp, tile::AtomicOp,
-            tile::ConcatenateOp, tile::CastOp, tile::IotaOp, tile::LoadOp, SumPartsOp, BarrierOp,
-            WarpReduceOp, SumLanesOp, RegroupOp, MmaOp, AwaitOp, AddProductOp, ReadOp, WriteOp, CopyInOp,
-            DescribeOp, DrainOp, RingOp, WaitOp, CommitOp, ReleaseOp>([&](auto typed) { lower(typed); })
+      .Case<scf::ForOp, scf::IfOp, arith::DivFOp, arith::MulFOp, arith::CmpIOp, tile::WhileOp, tile::ScanOp,
+            tile::AtomicOp, tile::ConcatenateOp, tile::CastOp, tile::IotaOp, tile::LoadOp, SumPartsOp,
+            BarrierOp, WarpReduceOp, SumLanesOp, RegroupOp, MmaOp, AwaitOp, AddProductOp, ReadOp, WriteOp,
+            CopyInOp, DescribeOp, DrainOp, RingOp, WaitOp, CommitOp, ReleaseOp>(
+          [&](auto typed) { lower(typed); })
       .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp, tile::SliceOp>(
           [&](Operation*) { lower_rearrangement(op); })
       .Case<tile::StoreOp, CopyOutOp>([&](auto store) { code_.when(is_owner(), [&] { lower(store); }); })

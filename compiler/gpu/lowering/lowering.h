@@ -54,6 +54,7 @@ class Lowering {
   void lower_elementwise(Operation* op);
   void lower_rearrangement(Operation* op);
   void lower(arith::CmpIOp comparison);
+  void lower(arith::MulFOp product);
   void lower(tile::CastOp cast);
   void lower(tile::IotaOp iota);
   void lower(tile::ConcatenateOp concatenate);

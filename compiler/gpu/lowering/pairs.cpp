@@ -63,6 +63,15 @@ Value both(Code& code, Instructions& target, Value low, Value high, int64_t adde
   return code.add(code.add(code.shl(code.resize(high, 32), 16), code.resize(low, 32)), addend * both_halves);
 }
 
+std::optional<PairOperation> pair_operation_of(Operation* op) {
+  if (isa<arith::AddFOp>(op)) return PairOperation::add;
+  if (isa<arith::SubFOp>(op)) return PairOperation::subtract;
+  if (isa<arith::MulFOp>(op)) return PairOperation::multiply;
+  auto fused = dyn_cast<math::FmaOp>(op);
+  if (fused && fused.getFastmath() == arith::FastMathFlags::contract) return PairOperation::multiply_add;
+  return std::nullopt;
+}
+
 }  // namespace
 
 SmallVector<int> Lowering::in_pairs(Value value) {
@@ -84,21 +93,23 @@ std::optional<Values> Lowering::compute_in_pairs(const Values& values, Type half
            llvm::all_of(op->getOperands(),
                         [&](Value operand) { return widened_.lookup(operand).second == half; });
   };
-  if (values.size() % 2 != 0 || !isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp>(first) ||
-      !llvm::all_of(values, is_of_halves))
-    return std::nullopt;
-  const PairOperation operation = isa<arith::MulFOp>(first)   ? PairOperation::multiply
-                                  : isa<arith::AddFOp>(first) ? PairOperation::add
-                                                              : PairOperation::subtract;
+  if (values.size() % 2 != 0 || first == nullptr) return std::nullopt;
+  const std::optional<PairOperation> operation = pair_operation_of(first);
+  if (!operation || !llvm::all_of(values, is_of_halves)) return std::nullopt;
   Values results;
   for (std::size_t i = 0; i < values.size(); i += 2) {
-    const auto pair = [&](int side) {
+    Values words;
+    for (unsigned side = 0; side < first->getNumOperands(); ++side) {
       const auto narrow = [&](Value value) {
         return widened_.at(value.getDefiningOp()->getOperand(side)).first;
       };
-      return pack(code_, {narrow(values[i]), narrow(values[i + 1])}).front();
-    };
-    const Value left = pair(0), word = target_->pair_arithmetic(operation, half, left, pair(1));
+      const Values halves = {narrow(values[i]), narrow(values[i + 1])};
+      // As a vector, one half twice costs nothing: the instruction itself can repeat it.
+      words.push_back(halves[0] == halves[1]
+                          ? LLVM::BitcastOp::create(code_, code_.getI32Type(), join_words(code_, halves))
+                          : pack(code_, halves).front());
+    }
+    const Value word = target_->pair_arithmetic(*operation, half, words);
     if (!word) return std::nullopt;
     results.append(unpack(code_, word, half));
   }
@@ -131,7 +142,7 @@ std::optional<Values> Lowering::small_integers_in_pairs(tile::CastOp cast, const
     const Value lifted = both(code_, *target_, codes[i], codes[i + 1], zero);
     const Value base = has_zero_point ? both(code_, *target_, points[i], points[i + 1], zero)
                                       : code_.i32(zero * both_halves);
-    const Value word = target_->pair_arithmetic(PairOperation::subtract, half, lifted, base);
+    const Value word = target_->pair_arithmetic(PairOperation::subtract, half, {lifted, base});
     if (!word) return std::nullopt;
     results.append(unpack(code_, word, half));
   }
@@ -157,7 +168,7 @@ std::optional<Values> Lowering::e2m1_in_pairs(tile::WidenE2m1Op widen, Type half
                              ? code_.bit_or(code_.shl(codes, 12 - place), code_.shl(codes, 9 - place))
                              : code_.mul(codes, ((1 << 12) + (1 << 6)) >> place);
     const Value tiny = code_.bit_and(copies, (half.isF16() ? 0x8E00 : 0x81C0) * both_halves);
-    const Value word = target_->pair_arithmetic(PairOperation::multiply, half, tiny, factor);
+    const Value word = target_->pair_arithmetic(PairOperation::multiply, half, {tiny, factor});
     if (!word) return std::nullopt;
     results.append(unpack(code_, word, half));
   }

@@ -34,17 +34,18 @@ Swizzled swizzle(Code& code, BufferType type, Value row, Value column) {
           code.bit_xor(code.urem(byte, width), key)};
 }
 
-/// The word that `unpack` made these integers of, if it did.
+/// The word that `unpack` or a bitcast made these integers of, if it did.
 Value word_of(ValueRange elements) {
   Value word;
   for (const auto [index, element] : llvm::enumerate(elements)) {
     auto part = element.getDefiningOp<arith::TruncIOp>();
     if (!part) return {};
-    if (index == 0) word = part.getIn();
-    auto shift = part.getIn().getDefiningOp<arith::ShRUIOp>();
     const auto bits = static_cast<int64_t>(index * element.getType().getIntOrFloatBitWidth());
-    if (index > 0 && (!shift || shift.getLhs() != word || getConstantIntValue(shift.getRhs()) != bits))
-      return {};
+    Operation* shift = part.getIn().getDefiningOp();
+    const bool is_shifted = isa_and_present<arith::ShRUIOp, arith::ShRSIOp>(shift) &&
+                            getConstantIntValue(shift->getOperand(1)) == bits;
+    if (index == 0) word = is_shifted ? shift->getOperand(0) : part.getIn();
+    if (index > 0 && (!is_shifted || shift->getOperand(0) != word)) return {};
   }
   return word.getType().isInteger(elements.size() * elements.front().getType().getIntOrFloatBitWidth())
              ? word

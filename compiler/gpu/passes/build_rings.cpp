@@ -77,20 +77,46 @@ int64_t rows_a_thread(const PrefetchGroup& group, int lanes) {
   return rows;
 }
 
-/// One warp keeps up with scales, and whole operands get two. Beside 8 or more computing warps those have few
-/// registers, so if they are the only producers, and their addresses would not fit, a whole group copies.
+/// Beside 8 or more computing warps, two copying warps have the registers for only so many addresses.
+constexpr int64_t most_rows = 40;
+
+bool has_tma(ArrayRef<PrefetchGroup> groups) {
+  return llvm::any_of(groups, [](const PrefetchGroup& group) {
+    return llvm::any_of(group.loads, [](const Prefetch& fetch) { return fetch.tma; });
+  });
+}
+
+/// One warp keeps up with scales, and whole operands get two. If they are the only producers, a whole group
+/// copies where their addresses would not fit, or where a step has several large fetches to issue.
 int copying_warps_for(func::FuncOp kernel, ArrayRef<PrefetchGroup> groups) {
-  constexpr int64_t most_rows = 40;
+  constexpr int64_t most_rows_of_several = 24;
   int warps = 0;
-  bool is_crowded = false, has_other_producer = false;
+  bool is_crowded = false;
+  DenseMap<Block*, int64_t> rows_a_step;
   for (const PrefetchGroup& group : groups) {
-    is_crowded = is_crowded || rows_a_thread(group, lanes_of(kernel)) > most_rows;
+    const int64_t rows = rows_a_thread(group, lanes_of(kernel));
+    int64_t& all = rows_a_step[group.loads.front().load->getBlock()];
+    is_crowded = is_crowded || rows > most_rows || (all > 0 && all + rows > most_rows_of_several);
+    all += rows;
     for (const Prefetch& fetch : group.loads) {
-      has_other_producer = has_other_producer || producer_of(fetch) != Partition::thread_copy;
       if (!fetch.tma) warps = std::max(warps, fetch.is_operand ? 2 : 1);
     }
   }
-  return is_crowded && !has_other_producer && tile::num_warps(kernel) >= 8 ? 4 : warps;
+  return is_crowded && !has_tma(groups) && tile::num_warps(kernel) >= 8 ? 4 : warps;
+}
+
+/// Beside a TMA producer only two warps can copy. A tile that is loaded once for a whole loop, and would make
+/// them spill, is left to the computing warps.
+SmallVector<PrefetchGroup> groups_for_producers(func::FuncOp kernel) {
+  if (!architecture_of(kernel).has_producer_warps()) return {};
+  SmallVector<PrefetchGroup> groups = find_prefetch_groups(kernel);
+  if (tile::num_warps(kernel) < 8 || !has_tma(groups)) return groups;
+  llvm::erase_if(groups, [&](const PrefetchGroup& group) {
+    Block* block = group.loads.front().load->getBlock();
+    return block->getOps<MmaOp>().empty() && !has_tma(group) &&
+           rows_a_thread(group, lanes_of(kernel)) > most_rows;
+  });
+  return groups;
 }
 
 /// The operations of `block` that use the value, themselves or in their bodies, in program order.
@@ -301,9 +327,7 @@ class RingBuilder {
 
 LogicalResult build_rings(func::FuncOp kernel) {
   if (failed(require_accesses(kernel))) return failure();
-  const SmallVector<PrefetchGroup> groups = architecture_of(kernel).has_producer_warps()
-                                                ? find_prefetch_groups(kernel)
-                                                : SmallVector<PrefetchGroup>();
+  const SmallVector<PrefetchGroup> groups = groups_for_producers(kernel);
   const int copying_warps = copying_warps_for(kernel, groups);
   SmallVector<Partition> order = {Partition::compute};
   SmallVector<int> warps = {tile::num_warps(kernel)};

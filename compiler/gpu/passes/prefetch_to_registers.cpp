@@ -114,9 +114,11 @@ class Prefetcher {
       }
       // An element that is loaded alone takes a whole register.
       const int run = access_of(load).getVector();
-      const int64_t needed = llvm::divideCeilSigned(
+      int64_t needed = llvm::divideCeilSigned(
           tile::tile_type(load).getNumElements() / run * std::max(4, run * tile::element_bytes(element)),
           register_bytes);
+      // A checked load's narrow fallback holds an address, a mask and a register for each element.
+      if (!has_dot_ && access_of(load).getChecked()) needed *= 4;
       if (const char* obstacle = take(load, memory, registers + needed)) {
         if (has_dot_) emitRemark(load.getLoc()) << "this load is not pipelined: " << obstacle;
       } else {
