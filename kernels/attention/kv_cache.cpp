@@ -97,7 +97,7 @@ Tile KvReader::is_present(const Tile& n) const {
 }
 
 Tile KvReader::has_holes(const Tile& begin) const {
-  constexpr int block = 1024;
+  const int block = form_.page_size < 16 ? 1024 : warp_block;
   if (form_.fetch == KvFetch::packed) return full({}, 0, boolean);
   Tile holes = zeros({block}, i32);
   for (const Index& first : range(begin / form_.page_size, table_.extent(0), block))

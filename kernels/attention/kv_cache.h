@@ -11,6 +11,9 @@
 
 namespace tilewright::kernels {
 
+/// Each warp holds all of so short a tile, and reduces it without waiting for the others.
+constexpr int warp_block = 32;
+
 struct TokenSpan {
   Tile start, length;
 };

@@ -12,6 +12,11 @@ constexpr float no_score = -std::numeric_limits<float>::infinity();
 /// Where the running maximum starts. It is finite, since a row may see no key at all.
 constexpr float lowest_score = std::numeric_limits<float>::lowest();
 
+/// The running maximum after a step. It is left behind by up to 8, so that the sums seldom need correcting.
+inline Tile raised(const Tile& largest, const Tile& of_step) {
+  return select(of_step > largest + 8, of_step, largest);
+}
+
 /// With no weight at all, a mean is zero.
 inline Tile reciprocal(const Tile& total) { return select(total == 0, 0, 1 / total); }
 

@@ -36,6 +36,7 @@ struct Batch {
   bool has_sinks = false;
   bool causal = true;
   int padding = 0;  ///< Rows of q past the requests'.
+  int leading = 0;  ///< And before them.
   int hole = -1;    ///< A page of each request that the table gives as -1.
   Config config = {};
   bool batch_invariant = false;
@@ -74,6 +75,7 @@ void append_row(const Batch& batch, const Lengths& request, int query, std::int6
 
 Result expected(Batch batch) {
   Result result;
+  batch.requests.insert(batch.requests.begin(), {batch.leading, 0});
   batch.requests.push_back({batch.padding, 0});
   for (const Lengths& request : batch.requests) {
     for (std::int64_t row = 0; row < request.queries * heads; ++row)
@@ -92,6 +94,8 @@ struct Contents {
     for (const Lengths& request : batch.requests) pages += pages_of(request);
     slots = pages * page;
     k = v = Numbers(slots * row, NAN);
+    q.resize(batch.leading * heads * size, 1);
+    qo_indptr[0] = batch.leading;
     for (const Lengths& request : batch.requests) {
       const auto start = static_cast<std::int64_t>(kv_indptr.back());
       const auto page_at = [&](std::int64_t i) {
@@ -186,6 +190,10 @@ TEST_CASE("Prefill takes ragged requests, packed or in pages of any size", "[att
   const int page_size = GENERATE(0, 1, 24, 64);
   CAPTURE(page_size);
   check(Phase::prefill, {.requests = ragged(), .page_size = page_size, .padding = 3});
+}
+
+TEST_CASE("Prefill gives zeros for rows before the first request", "[attention]") {
+  check(Phase::prefill, {.requests = ragged(), .page_size = 0, .padding = 70, .leading = 45});
 }
 
 TEST_CASE("Prefill need not be causal", "[attention]") {

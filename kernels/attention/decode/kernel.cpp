@@ -160,7 +160,7 @@ void attend(const Decoding& c, const AttentionForm& form, const View& q, const V
       }
       scores = select(is_seen, scores, no_score);
 
-      const Tile new_largest = maximum(largest, max(scores, 1, keep_axis));
+      const Tile new_largest = raised(largest, max(scores, 1, keep_axis));
       const Tile weights = exp2(scores - new_largest);
       const Tile correction = exp2(largest - new_largest);
       largest = new_largest;

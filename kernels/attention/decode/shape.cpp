@@ -97,7 +97,10 @@ AttentionKnobs AttentionShape::model_choice(const DeviceProperties& device, std:
   const bool has_heavy_results = m / queries * kv_heads <= 8 && value_size >= 512;
   const int block_h = std::max(widest_block_h(device) / (has_heavy_results ? 2 : 1), least_block_h(device));
   for (const int least_stages : {2, 1}) {
-    for (const int block_n : {64, 32, 16}) {
+    for (const int block_n : {128, 64, 32, 16}) {
+      // A step of FP8 has half the bytes to hide its barriers under.
+      if (block_n > 64 && !(is_fp8 && multiplies_in_warp_groups(device) && block_h <= 16 && key_size <= 128))
+        continue;
       for (const int resident : {2, 1}) {
         const Knobs knobs = for_tile(device, m, block_h, block_n, resident);
         if (knobs.num_stages >= least_stages && (resident == 1 || block_h < 64)) return knobs;

@@ -22,50 +22,53 @@ struct Prefilling {
   bool operator==(const Prefilling&) const = default;
 };
 
-/// The tile with a given number. The rows of q past every request's form one more request, which has no keys.
+/// The tile with a given number. The edges in `qo_indptr` cut q into spans, of which the first and the last
+/// belong to no request, and have no keys. A span's first number follows from its first row and its place
+/// alone, so finding it takes no running sum, and leaves at most one number unused in each.
 struct QueryTile {
   QueryTile(const View& qo_indptr, const View& q, int block_m, const Tile& number) {
-    constexpr int block = 128;
-    const Tile requests = qo_indptr.extent(0) - 1;
+    const Tile edges = qo_indptr.extent(0);
     const auto edge = [&](const Tile& index, const Shape& shape) {
       return clamp(qo_indptr.load({index}, shape), 0, q.extent(0));
     };
-    const auto tiles_for = [&](const Tile& count) { return (count * q.extent(2) + (block_m - 1)) / block_m; };
-    request = zeros({}, requests.dtype());
-    Tile passed = request, before = request, covered = request;
-    for (const Index& first : range(0, requests, block)) {
-      const Tile ends = edge(first + 1, {block}), tiles = tiles_for(maximum(ends - edge(first, {block}), 0));
-      const Tile is_before = passed + cumsum(tiles, 0) <= number && first + arange(block) < requests;
-      const std::vector<Tile> all =
-          reduce_all({is_before.to(i32), select(is_before, tiles, 0), tiles, ends}, 0,
-                     [](const std::vector<Tile>& a, const std::vector<Tile>& b) {
-                       return std::vector{a[0] + b[0], a[1] + b[1], a[2] + b[2], maximum(a[3], b[3])};
-                     });
-      request += all[0];
-      before += all[1];
-      passed += all[2];
-      covered = maximum(covered, all[3]);
+    const auto first_number = [&](const Tile& span, const Tile& row) {
+      return row * q.extent(2) / block_m + span;
+    };
+    Tile later_spans = zeros({warp_block}, edges.dtype()) + edges, rows = zeros({warp_block}, edges.dtype());
+    for (const Index& first : range(0, edges, warp_block)) {
+      const Tile spans = first + arange(warp_block), ends = edge(first, {warp_block});
+      later_spans = minimum(later_spans, select(first_number(spans + 1, ends) > number, spans, edges));
+      rows = maximum(rows, ends);
     }
-    start = select(request < requests, edge(request, {}), covered);
-    queries = select(request < requests, edge(request + 1, {}), q.extent(0)) - start;
-    // Later queries see more keys. They go first, which leaves short tiles to fill the gaps at the end.
-    first_row = (tiles_for(queries) - 1 - (number - before)) * block_m;
+    const Tile span = min(later_spans, 0);
+    request = select(span == 0, edges, span - 1);
+    start = select(span < edges, edge(span - 1, {}), max(rows, 0));
+    queries = select(span < edges, edge(span, {}), q.extent(0)) - start;
+    // Later queries see more keys. Going up by the even tiles and down by the odd ones leaves no jump in
+    // length between requests, so programs that take every nth tile get equal work.
+    const Tile tiles = (queries * q.extent(2) + (block_m - 1)) / block_m;
+    const Tile place = number - first_number(span, start);
+    first_row = select(2 * place < tiles, 2 * place, 2 * (tiles - place) - 1) * block_m;
   }
 
   Tile request, start, queries;
   Tile first_row;  ///< Negative if there is no such tile.
 };
 
-/// A KV head, and the number of one of its tiles. Those get shorter, so every other round is dealt backwards.
-/// Each pair of rounds also starts elsewhere, or equal requests could give one program all their longest
-/// tiles.
-std::pair<Tile, Tile> dealt(const Tile& turn, const Tile& kv_heads, const Tile& tiles) {
-  const Tile programs = num_programs(0), round = turn / programs;
-  const Tile seat = (turn + round / 2 * (programs * 17 / 44)) % programs;
-  const Tile index = select((round + 1) * programs > kv_heads * tiles, turn,
-                            round * programs + select(round % 2 == 1, programs - 1 - seat, seat));
-  const Tile first_head = index / tiles / heads_together * heads_together;
-  const Tile heads = minimum(kv_heads - first_head, heads_together), place = index - first_head * tiles;
+/// A KV head, and the number of one of its tiles.
+std::pair<Tile, Tile> dealt(const Tile& turn, int kv_heads, const Tile& tiles, const Tile& requests) {
+  const int together = std::min(kv_heads, heads_together);
+  const Tile programs = num_programs(0);
+  Tile index = turn;
+  // Equal requests of a round or less could fall in step with the programs, so each round starts elsewhere.
+  when(tiles * together < programs * 5 / 4 * requests, [&] {
+    const Tile round = turn / programs;
+    index = select((round + 1) * programs > kv_heads * tiles, turn,
+                   round * programs + (turn + round * (programs * 17 / 44)) % programs);
+  });
+  if (kv_heads == together) return {index % together, index / together};
+  const Tile first_head = index / tiles / together * together;
+  const Tile heads = minimum(kv_heads - first_head, together), place = index - first_head * tiles;
   return {first_head + place % heads, place / heads};
 }
 
@@ -77,7 +80,7 @@ void attend(const Prefilling& c, const AttentionForm& form, const View& q, const
   const std::int64_t depth = padded_columns(k), width = padded_columns(v);
 
   for (const auto& [turn] : tiles_of({q.extent(1) * tiles}, {1})) {
-    const auto [kv_head, number] = dealt(turn, q.extent(1), tiles);
+    const auto [kv_head, number] = dealt(turn, known_extent(q, 1), tiles, qo_indptr.extent(0) - 1);
     const QueryTile tile(qo_indptr, q, c.block_m, number);
     continue_if(tile.first_row < 0);
     const QueryRows rows(q, tile.start, tile.queries, kv_head,
@@ -119,7 +122,7 @@ void attend(const Prefilling& c, const AttentionForm& form, const View& q, const
       });
       if (form.fetch != KvFetch::packed)
         when(has_holes, [&] { scores = select(reader.is_present(n), scores, no_score); });
-      const Tile new_largest = maximum(largest, max(scores, 1, keep_axis) * factor);
+      const Tile new_largest = raised(largest, max(scores, 1, keep_axis) * factor);
       const Tile weights = exp2(fma(scores, factor, -new_largest));
       const Tile correction = exp2(largest - new_largest);
       largest = new_largest;
@@ -140,8 +143,8 @@ Call bind_prefill_attention(const Operands& in, const Knobs& knobs) {
   const std::int64_t kv_heads = in.size("kv_heads"), rows = in.batch() * (in.size("heads") / kv_heads);
   const Prefilling prefilling{knobs["BLOCK_M"], in.is_on("causal"), in.number("logit_cap") > 0};
   const AttentionForm form(in, knobs["BLOCK_N"]);
-  // Each request may leave a tile part full.
-  const std::int64_t tiles = rows == 0 ? 0 : (rows / prefilling.block_m) + in["qo_indptr"].shape()[0];
+  // Each span may leave a tile part full.
+  const std::int64_t tiles = rows == 0 ? 0 : (rows / prefilling.block_m) + in["qo_indptr"].shape()[0] + 1;
   return attending.bind(knobs.launch_options(), prefilling, form, by_group(in["q"], kv_heads),
                         by_head(in["k"], form), by_head(in["v"], form), any_layout(in["qo_indptr"]),
                         any_layout(in["kv_indptr"]), if_given(in, "kv_indices"), if_given(in, "kv_lengths"),
