@@ -69,11 +69,12 @@ Calls bind_moe(const Operands& in, const Knobs& given, const MoeShape& shape) {
   const TensorView &x = in["x"], &out = in["out"];
   const MoeRouting routing{in["experts"], in["weights"]};
   const auto if_packed = [&](Name name) { return scaling.packed ? in.find(name) : std::nullopt; };
-  const ExpertStack w1{{in["w1"], in.find("w1_scale")},
+  const auto values = [&](Name name) { return scaling.packed ? in[name].bitcast(i32) : in[name]; };
+  const ExpertStack w1{{values("w1"), in.find("w1_scale")},
                        if_packed("w1_group_scales"),
                        if_packed("w1_zeros"),
                        in.find("w1_bias")};
-  const ExpertStack w2{{in["w2"], in.find("w2_scale")},
+  const ExpertStack w2{{values("w2"), in.find("w2_scale")},
                        if_packed("w2_group_scales"),
                        if_packed("w2_zeros"),
                        in.find("w2_bias")};

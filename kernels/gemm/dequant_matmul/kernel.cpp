@@ -50,10 +50,10 @@ Calls bind_dequant_matmul(const Operands& in, const Knobs& knobs) {
   const auto vector = [&](Name name) {
     return ViewArgument(in.find(name).value_or(in["channel_scales"])).with_constant_extents({0});
   };
-  calls.push_back(matmul.bind(knobs.launch_options(), as_struct<MatmulKnobs>(knobs).tiling, coding_of(in),
-                              in.is_on("has_bias"), with_known_width(x), matrix("codes"),
-                              matrix("group_scales"), matrix("zeros"), vector("channel_scales"),
-                              vector("bias"), with_known_width(in["out"])));
+  calls.push_back(matmul.bind(
+      knobs.launch_options(), as_struct<MatmulKnobs>(knobs).tiling, coding_of(in), in.is_on("has_bias"),
+      with_known_width(x), with_known_shape(in["codes"].bitcast(i32)), matrix("group_scales"),
+      matrix("zeros"), vector("channel_scales"), vector("bias"), with_known_width(in["out"])));
   return calls;
 }
 

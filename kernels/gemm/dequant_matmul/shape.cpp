@@ -12,14 +12,17 @@
 namespace tilewright::kernels {
 namespace {
 
-// Nanoseconds of one Hopper multiprocessor, fitted to an H100's times for INT4.
-constexpr double launch_time = 2200;
-constexpr double product_time = 0.00025;  // For each multiply-add of the tensor cores.
-constexpr double weight_time = 0.018;     // To convert one.
-constexpr double step_time = 125;         // A warp group's waits.
-constexpr double byte_time = 0.00028;     // From memory, for the whole GPU.
-constexpr double storing_time = 0.07;     // For each element of a tile.
-constexpr double crossing_time = 0.001;   // For each sum of each block of a split tile.
+// Nanoseconds of one Hopper multiprocessor, fitted to an H200's times but for the memory's, which is an
+// H100's.
+constexpr double launch_time = 3300;
+constexpr double product_time = 0.000208;  // For each multiply-add of the tensor cores.
+constexpr double int4_time = 0.0123;       // To convert a weight with no zero point.
+constexpr double weight_time = 0.0177;     // Any other.
+constexpr double step_time = 57;           // A warp group's waits.
+constexpr double exposed = 0.37;           // The share of a lone warp group's work that nothing overlaps.
+constexpr double byte_time = 0.00028;      // From memory, for the whole GPU.
+constexpr double storing_time = 0.018;     // For each element of a tile.
+constexpr double crossing_time = 0.0012;   // For each sum of each block of a split tile.
 
 /// Converting is slower than fetching, so more would only take the room of another block.
 constexpr int most_stages = 4;
@@ -64,8 +67,8 @@ void add_splits(const DequantShape& shape, const DeviceProperties& device, std::
 std::vector<MatmulKnobs> hopper_configs(const DequantShape& shape, const DeviceProperties& device,
                                         std::int64_t m) {
   std::vector<MatmulKnobs> all;
-  for (const int block_m : {8, 16, 32, 48, 64, 96, 128, 192, 256}) {
-    if (block_m >= std::max<std::int64_t>(2 * m, 9) || block_m < std::min<std::int64_t>(m / 2, 64)) continue;
+  for (const int block_m : {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256}) {
+    if (block_m >= std::max<std::int64_t>(2 * m, 9) || block_m < std::min<std::int64_t>(m / 3, 64)) continue;
     const int group = m > block_m ? 8 : 1;
     if (block_m <= 64) add_splits(shape, device, m, {{block_m, 64, 256, group}, 4}, all);
     if (block_m <= 128) add_splits(shape, device, m, {{block_m, 64, 128, group}, 4}, all);
@@ -129,17 +132,19 @@ double DequantShape::estimate(const DeviceProperties& device, std::int64_t m, co
   const int step = whole_chunks(tiling.block_k);
   const int resident = resident_blocks(*this, device, knobs);
   const std::int64_t programs = ceil_div(m, tiling.block_m) * ceil_div(n, tiling.block_n);
-  // The busiest multiprocessor's. Clusters of over two leave some others out.
-  const std::int64_t tiles =
-      std::max({ceil_div(programs, hopper::programs_at_once(device, tiling, resident)),
-                ceil_div(programs * tiling.split_k, device.processors * (tiling.split_k > 2 ? 10 : 11) / 11),
-                std::int64_t{1}});
+  // The busiest multiprocessor's. Clusters of over two leave some others out, and fill the rest unevenly.
+  const bool is_wide = tiling.split_k > 2;
+  const std::int64_t at_once = hopper::programs_at_once(device, tiling, resident);
+  const std::int64_t tiles = std::max(
+      {ceil_div(programs, at_once - (is_wide ? (at_once + 14) / 16 : 0)),
+       ceil_div(programs * tiling.split_k, device.processors - (is_wide ? device.processors / 9 : 0)),
+       std::int64_t{1}});
   const double groups = real(std::min<std::int64_t>(resident, tiles) * std::max(knobs.num_warps / 4, 1));
-  const double converting = weight_time * tiling.block_n * step;
+  const bool is_plain_int4 = coding.format == WeightFormat::int4 && !coding.has_zeros;
+  const double converting = (is_plain_int4 ? int4_time : weight_time) * tiling.block_n * step;
   const double multiplying = product_time * tiling.block_n * step * tiling.block_m;
-  // One warp group does the two in turn. Several overlap them.
   const double each =
-      std::max(converting, multiplying) + ((std::min(converting, multiplying) + step_time) / groups);
+      std::hypot(converting, multiplying) + ((exposed * (converting + multiplying) + step_time) / groups);
   const double working = real(tiles * ceil_div(ceil_div(k, step), tiling.split_k)) * each;
   const double moved = (real(n) * real(traits_of(coding.format).row_bytes(k))) + (2 * real(m) * real(n + k));
   const double crossing = tiling.split_k > 1 ? crossing_time * real(programs * tiling.split_k) : 0;

@@ -17,6 +17,15 @@ struct WeightCoding {
   int code_bytes(int columns) const { return columns * traits_of(format).bits() / 8; }
   int group_bytes(int columns) const { return group_size > 0 ? 3 * std::max(columns / group_size, 1) : 0; }
 
+  /// Whether codes are read as subnormal numbers. No scale may then be over `largest_scale`.
+  bool takes_subnormals(DType dtype) const {
+    return dtype == bf16 && group_size > 0 && !has_zeros &&
+           (format == WeightFormat::int4 || format == WeightFormat::mxfp4);
+  }
+  double largest_scale(DType dtype) const {
+    return format == WeightFormat::int4 && takes_subnormals(dtype) ? 0x1p-6 : 2;
+  }
+
   bool operator==(const WeightCoding&) const = default;
 };
 
@@ -25,7 +34,7 @@ int whole_chunks(int block_k);
 
 struct PackedView {
   WeightCoding coding;
-  const View& codes;
+  const View& codes;  ///< As words of i32.
   const View& group_scales;
   const View& zeros;
 

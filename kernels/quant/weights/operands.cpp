@@ -28,7 +28,8 @@ RandomValues random_codes(const Sizes& sizes) {
 
 RandomValues random_scales(const Sizes& sizes) {
   const FormatTraits& format = format_of(sizes);
-  if (format.group == 0) return {0.25, 2, false};
+  const double largest = coding_of(sizes).largest_scale(sizes.dtype("x"));
+  if (format.group == 0) return {largest / 8, largest, false};
   return format.scale == e8m0 ? RandomValues{125, 128, false} : RandomValues{0x28, 0x40, false};
 }
 

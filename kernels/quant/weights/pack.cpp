@@ -68,16 +68,16 @@ std::vector<std::uint8_t> packed_codes(const CheckpointLayer& layer) {
   return bytes;
 }
 
-/// A power of two for each channel, which brings its largest scale to about 1. The products of codes and
-/// scales then fit f16, and keep their digits there.
-std::vector<double> channel_magnitudes(const CheckpointLayer& layer) {
+/// A power of two for each channel, which brings its largest scale to just under `limit`. The products of
+/// codes and scales then fit f16, and keep their digits there.
+std::vector<double> channel_magnitudes(const CheckpointLayer& layer, double limit) {
   std::vector<double> largest(layer.rows());
   for (std::size_t i = 0; i < layer.scales.size(); ++i) {
     double& so_far = largest[i % largest.size()];
     so_far = std::max<double>(so_far, std::abs(layer.scales[i]));
   }
   for (double& each : largest)
-    each = each == 0 || layer.format == WeightFormat::nvfp4 ? 1 : std::ldexp(1.0, std::ilogb(each));
+    each = each == 0 || layer.format == WeightFormat::nvfp4 ? 1 : std::ldexp(2 / limit, std::ilogb(each));
   return largest;
 }
 
@@ -148,7 +148,7 @@ PackedWeights pack(const Stream& stream, const Layers& layers, const Shape& lead
   for (std::size_t index = 0; const CheckpointLayer& layer : layers) {
     write_matrix(stream, packed.codes, index, packed_codes(layer));
     std::vector<double> channels = packed.group_scales
-                                       ? channel_magnitudes(layer)
+                                       ? channel_magnitudes(layer, coding.largest_scale(dtype))
                                        : std::vector<double>(layer.scales.begin(), layer.scales.end());
     if (packed.group_scales) write_groups(stream, layer, index, channels, packed, *packed.group_scales);
     for (double& channel : channels) channel *= layer.factor;
