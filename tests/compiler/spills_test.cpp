@@ -70,7 +70,7 @@ class Cases {
  public:
   void add(const tuner::Workload& workload, Device device, std::int64_t m, const Config& config) {
     const detail::VariantPool::Use use(pool_);
-    tuner::bind_placeholders(workload, device, m, config);
+    workload.bind_placeholders(device, m, config);
     for (const auto& variant : use.bound()) {
       if (!seen_.insert(variant->trace().text_without_locations).second) continue;
       const std::string file = workload.file_name(device.properties());
@@ -159,10 +159,7 @@ TEST_CASE("Spills and serialised WGMMA are noticed", "[ptxas]") {
     const auto workload = tuner::library_kernel("matmul").workload();
     const Config config = {{"BLOCK_SIZE_M", block_m}, {"BLOCK_SIZE_N", block_n}, {"BLOCK_SIZE_K", 64},
                            {"GROUP_SIZE_M", 1},       {"num_warps", 4},          {"num_stages", 2}};
-    return workload->bind(config, workload->placeholders(512))
-        .calls.front()
-        .compile("sm_90a", Stage::assembly)
-        .output;
+    return workload->bind(config, workload->placeholders(512))[0].compile("sm_90a", Stage::assembly).output;
   };
   std::string ptx = ptx_with(64, 64);
   CHECK_THAT(complaints_of_ptxas(ptx), Catch::Equals(""));

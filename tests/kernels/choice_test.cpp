@@ -63,7 +63,7 @@ TEST_CASE("The host function runs the nearest entry of its file, which it reads 
     expected.set("num_stages", 2);
     expected.set("kpack", 1);
   }
-  problem.bind(expected).prepare(stream.device());
+  problem.bind(expected)[0].prepare(stream.device());
 
   const CacheCounters before = cache_counters();
   auto run = [&](std::span<const TensorView> v) { block_fp8_matmul(stream, v[0], v[1], v[2], v[3], v[4]); };

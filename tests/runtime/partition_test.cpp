@@ -117,7 +117,7 @@ TEST_CASE("the library's kernels are right where there is no room for their clus
   const Config config = workload->default_config(narrow.properties(), test.m, test.config);
   tuner::InputPool pool{Stream(narrow)};
   const tuner::Problem problem(*workload, pool, test.m, tuner::Purpose::checking);
-  REQUIRE_THAT(problem.bind(config).calls.front().compile("sm_90a", Stage::assembly).output,
+  REQUIRE_THAT(problem.bind(config)[0].compile("sm_90a", Stage::assembly).output,
                Catch::Contains("barrier.cluster"));
   CHECK(problem.check(config, tuner::Coverage::all_rows).fault.empty());
 }

@@ -144,8 +144,9 @@ void require_compiles(const tuner::Workload& workload, Device device, std::int64
   const auto [config, source] = workload.chosen_config(device, m);
   CAPTURE(source, config.to_json(), device.properties().target);
   REQUIRE(source != "cost model");
-  for (const Call& call : tuner::bind_placeholders(workload, device, m, config).calls)
-    CHECK_NOTHROW(call.compile(device.properties().target, Stage::gpu));
+  const Calls calls = workload.bind_placeholders(device, m, config);
+  for (std::size_t i = 0; i < calls.size(); ++i)
+    CHECK_NOTHROW(calls[i].compile(device.properties().target, Stage::gpu));
 }
 
 TEST_CASE("An entry that is too large for the card has its stages cut, and then its tile", "[choice]") {

@@ -40,8 +40,7 @@ int compile(const CompileOptions& options, bool json) {
     return workload->default_config(device, options.m,
                                     Config::parse(options.config.empty() ? "{}" : options.config[0]));
   });
-  const std::vector<Call> calls =
-      from_flags([&] { return workload->bind(config, workload->placeholders(options.m)); }).calls;
+  const Calls calls = from_flags([&] { return workload->bind(config, workload->placeholders(options.m)); });
   if (options.launch < 1 || options.launch > calls.size())
     throw UsageError(
         fmt::format("--launch is {}, but must be from 1 to {} here", options.launch, calls.size()));

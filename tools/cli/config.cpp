@@ -97,7 +97,7 @@ Json to_json(const tuner::RetimedEntry& row) {
                  {"status", row.status()},
                  {"config", config_to_json(row.entry.config)},
                  {"recorded_microseconds", row.entry.microseconds}};
-  if (row.entry.workload) result["parameters"] = row.entry.workload->flags;
+  if (row.entry.workload) result["parameters"] = row.entry.workload->flags();
   if (!row.fault.empty()) result["message"] = row.fault;
   if (row.microseconds) {
     result["microseconds"] = *row.microseconds;

@@ -18,20 +18,9 @@ namespace {
 /// runs them.
 class EngineWorkload final : public Workload {
  public:
-  EngineWorkload(std::shared_ptr<const Workload> ours, std::string file_name, const Json& spaces)
-      : ours_(std::move(ours)), file_name_(std::move(file_name)) {
+  EngineWorkload(const Subject& ours, std::string file_name, const Json& spaces)
+      : Workload(kernel_of(ours).operation, ours.parameters), file_name_(std::move(file_name)) {
     for (const Json& space : spaces) spaces_[space.at("M")] = space;
-  }
-
-  std::vector<Operand> operands(std::int64_t m) const override { return ours_->operands(m); }
-  double flops(std::int64_t m) const override { return ours_->flops(m); }
-  void validate(std::span<const TensorView> views) const override { ours_->validate(views); }
-  Launches bind(const Config& /*config*/, std::span<const TensorView> /*operands*/) const override {
-    throw InternalError("an engine's kernel runs only in Python");
-  }
-  Reference reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,
-                      DeviceKind device) const override {
-    return ours_->reference(inputs, output, sample, device);
   }
 
   Config default_config(const DeviceProperties& /*device*/, std::int64_t m,
@@ -85,12 +74,16 @@ class EngineWorkload final : public Workload {
 
   /// As for our own files, so that one outlives an upgrade of the engine.
   std::optional<Config> portable_entry(const Config& config) const override {
-    return ours_->portable_entry(ours_->config_from_entry(config)) ? std::optional(config) : std::nullopt;
+    return Workload::portable_entry(Workload::config_from_entry(config)) ? std::optional(config)
+                                                                         : std::nullopt;
   }
 
   Config config_from_entry(const Config& entry) const override {
-    ours_->config_from_entry(entry);
+    Workload::config_from_entry(entry);
     return entry;
+  }
+  Config config_on_device(const DeviceProperties& /*device*/, const Config& entry) const override {
+    return config_from_entry(entry);
   }
 
  private:
@@ -98,7 +91,6 @@ class EngineWorkload final : public Workload {
     if (portable_entry(config) && std::ranges::count(configs, config) == 0) configs.push_back(config);
   }
 
-  std::shared_ptr<const Workload> ours_;
   std::string file_name_;
   std::map<std::int64_t, Json> spaces_;
 };
@@ -126,8 +118,7 @@ void plan_for_engine(std::vector<TunedFile>& files, const std::string& engine) {
     Job& job = file.job;
     const std::string name =
         engine_file_names(engine, file.path.filename(), file.device.properties().model).back();
-    for (const Parameter& parameter : library_kernel(job.subject.kernel).parameters)
-      job.subject.parameters.emplace(parameter.name, parameter.default_value);
+    job.subject.parameters = job.workload->flags();
     const Json reply = python.ask({{"action", "describe"},
                                    {"engine", engine},
                                    {"kernel", job.subject.kernel},
@@ -139,7 +130,7 @@ void plan_for_engine(std::vector<TunedFile>& files, const std::string& engine) {
       throw UsageError(fmt::format("{} reads no config file for this kernel with these flags", engine));
     job.subject.engine = engine;
     job.engine_release = reply.at("release");
-    job.workload = std::make_shared<EngineWorkload>(job.workload, name, reply.at("spaces"));
+    job.workload = std::make_shared<EngineWorkload>(job.subject, name, reply.at("spaces"));
     for (const Json& space : reply.at("spaces"))
       job.engine_configs[space.at("M")] = configs_in_use(space, *job.workload);
     file.path = file.path.parent_path() / engine / name;

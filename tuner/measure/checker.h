@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "tilewright/reference.h"
 #include "tuner/measure/guarded_tensor.h"
-#include "tuner/workload.h"
 
 namespace tilewright::tuner {
 

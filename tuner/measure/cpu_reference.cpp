@@ -8,6 +8,7 @@
 
 #include "tilewright/error.h"
 #include "tuner/measure/checker.h"
+#include "tuner/workload.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -16,10 +17,12 @@ namespace {
 constexpr double tolerance = 1e-2;
 
 /// A sum that nearly cancels errs by as much as the others. The median, since a mask would swamp a mean.
-double usual_magnitude(const Elements& elements) {
+double usual_magnitude(const HostMatrix& matrix) {
+  const Operand& operand = matrix.operand();
   std::vector<double> sizes;
-  for (const std::int64_t index : sample_indices(elements.shape.size(), 4096)) {
-    const double size = std::abs(elements[index]);
+  for (const std::int64_t index : sample_indices(operand.rows * operand.columns, 4096)) {
+    const double size =
+        std::abs(load_element(operand.dtype, &matrix.bytes()[index * size_in_bytes(operand.dtype)]));
     if (std::isfinite(size) && size > 0) sizes.push_back(size);
   }
   std::ranges::sort(sizes);
@@ -27,15 +30,15 @@ double usual_magnitude(const Elements& elements) {
 }
 
 /// A narrow integer has no NaN, so there a gap is what also stays 0 in a run on `cleared` outputs.
-void require_written(const Operand& operand, const Elements& elements, const Elements* cleared,
-                     const Config& config) {
+void require_written(const HostMatrix& matrix, const HostMatrix* cleared, const Config& config) {
+  const Operand& operand = matrix.operand();
   const std::vector poison(size_in_bytes(operand.dtype), operand.poison());
   const double unwritten = load_element(operand.dtype, poison.data());
   for (std::int64_t row = 0; row < operand.rows; ++row) {
     for (std::int64_t column = 0; column < operand.columns; ++column) {
-      const std::int64_t index = (row * operand.row_stride()) + (column * operand.column_stride());
-      if (!std::isnan(elements[index]) && elements[index] != unwritten) continue;
-      if (has_no_spare_value(operand.dtype) && (*cleared)[index] != 0) continue;
+      const double value = matrix.at(row, column);
+      if (!std::isnan(value) && value != unwritten) continue;
+      if (cleared != nullptr && cleared->at(row, column) != 0) continue;
       throw InputError(
           fmt::format("the default config, {}, leaves {}[{}, {}] unwritten or NaN on the CPU, where it "
                       "stands in for a reference. Mend it, or give the inputs values that it can take.",
@@ -51,8 +54,8 @@ double last_place(DType dtype) {
   return dtype == e4m3fn || dtype == e4m3fnuz ? 0x1p-3 : 0x1p-2;
 }
 
-std::vector<Elements> outputs_of(const Workload& workload, const std::vector<Operand>& operands,
-                                 const Config& config, bool clear_first) {
+std::vector<HostMatrix> outputs_of(const Workload& workload, const std::vector<Operand>& operands,
+                                   const Config& config, bool clear_first) {
   const Stream stream(Device::cpu());
   std::vector<GuardedTensor> tensors;
   std::vector<TensorView> views;
@@ -74,12 +77,10 @@ std::vector<Elements> outputs_of(const Workload& workload, const std::vector<Ope
         fmt::format("the default config, {}, fails on the CPU, where it stands in for a reference: {}",
                     config.to_json(), error.what()));
   }
-  std::vector<Elements> outputs;
+  std::vector<HostMatrix> outputs;
   for (const GuardedTensor& tensor : tensors) {
     const Operand& operand = tensor.operand();
-    if (operand.is_output())
-      outputs.push_back(
-          {operand.dtype, {operand.rows, operand.columns}, tensor.read_lines(stream, 0, operand.lines())});
+    if (operand.is_output()) outputs.emplace_back(operand, tensor.read_lines(stream, 0, operand.lines()));
   }
   return outputs;
 }
@@ -91,16 +92,14 @@ void CpuReference::run(const Workload& workload, std::int64_t m) {
   outputs_.clear();
   const std::vector<Operand> operands = workload.operands(m);
   const Config config = workload.default_config(Device::cpu().properties(), m, {});
-  std::vector<Elements> outputs = outputs_of(workload, operands, config, false);
-  std::vector<Elements> cleared;
-  if (std::ranges::any_of(outputs, has_no_spare_value, &Elements::dtype))
-    cleared = outputs_of(workload, operands, config, true);
-  for (const Operand& operand : operands) {
-    if (!operand.is_output()) continue;
-    const std::size_t index = outputs_.size();
-    require_written(operand, outputs[index], cleared.empty() ? nullptr : &cleared[index], config);
-    const double magnitude = usual_magnitude(outputs[index]);
-    outputs_.push_back({std::move(outputs[index]), magnitude, operand.row_stride(), operand.column_stride()});
+  std::vector<HostMatrix> outputs = outputs_of(workload, operands, config, false);
+  std::vector<HostMatrix> cleared;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const bool is_narrow = has_no_spare_value(outputs[i].operand().dtype);
+    if (is_narrow && cleared.empty()) cleared = outputs_of(workload, operands, config, true);
+    require_written(outputs[i], is_narrow ? &cleared[i] : nullptr, config);
+    const double magnitude = usual_magnitude(outputs[i]);
+    outputs_.push_back({std::move(outputs[i]), magnitude});
   }
   m_ = m;
 }
@@ -108,14 +107,15 @@ void CpuReference::run(const Workload& workload, std::int64_t m) {
 Reference CpuReference::compute(const Workload& workload, std::int64_t m, int output, const Sample& sample) {
   const std::scoped_lock lock(mutex_);
   if (m != m_) run(workload, m);
-  const auto& [elements, magnitude, row_stride, column_stride] = outputs_.at(output);
-  const bool is_exact = !is_floating(elements.dtype);
+  const auto& [matrix, magnitude] = outputs_.at(output);
+  const DType dtype = matrix.operand().dtype;
+  const bool is_exact = !is_floating(dtype);
   Reference reference{.frobenius_tolerance = is_exact ? 0 : tolerance};
   for (const std::int64_t row : sample.rows) {
     for (const std::int64_t column : sample.columns) {
-      const double value = elements[(row * row_stride) + (column * column_stride)];
+      const double value = matrix.at(row, column);
       const double error =
-          (tolerance * (std::abs(value) + magnitude)) + (last_place(elements.dtype) * std::abs(value));
+          (tolerance * (std::abs(value) + magnitude)) + (last_place(dtype) * std::abs(value));
       reference.elements.push_back({value, is_exact || !std::isfinite(value) ? 0 : error});
     }
   }

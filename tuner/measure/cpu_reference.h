@@ -6,10 +6,11 @@
 #include <mutex>
 #include <vector>
 
-#include "tuner/autotuner/agreement.h"
-#include "tuner/workload.h"
+#include "tuner/measure/host_matrix.h"
 
 namespace tilewright::tuner {
+
+class Workload;
 
 /// May be called from several threads at once. It keeps the outputs of the latest batch size.
 class CpuReference {
@@ -18,10 +19,8 @@ class CpuReference {
 
  private:
   struct Output {
-    Elements elements;
+    HostMatrix matrix;
     double usual_magnitude = 0;
-    std::int64_t row_stride = 0;
-    std::int64_t column_stride = 0;
   };
   void run(const Workload& workload, std::int64_t m);
 

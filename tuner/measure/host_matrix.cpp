@@ -54,6 +54,15 @@ TensorView Operand::placeholder() const {
                              : TensorView::placeholder(dtype, {rows, columns});
 }
 
+double total_bytes(const std::vector<Operand>& operands) {
+  double bytes = 0;
+  for (const Operand& operand : operands) {
+    bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
+             size_in_bytes(operand.dtype) * (operand.in_place ? 2 : 1);
+  }
+  return bytes;
+}
+
 HostMatrix::HostMatrix(const Operand& operand)
     : operand_(operand), bytes_(operand.bytes(), operand.poison()) {
   if (operand.content) {

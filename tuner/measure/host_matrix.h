@@ -57,6 +57,9 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
+/// In floating point, because the sizes are not yet known to be sane.
+double total_bytes(const std::vector<Operand>& operands);
+
 /// Whether a right result may well hold the poison.
 inline bool has_no_spare_value(DType dtype) {
   return !is_floating(dtype) && dtype != boolean && size_in_bytes(dtype) <= 2;
@@ -66,6 +69,8 @@ class HostMatrix {
  public:
   /// An input, with the same content for the same name and shape. Its padding is poisoned.
   explicit HostMatrix(const Operand& operand);
+  HostMatrix(Operand operand, std::vector<std::byte> bytes)
+      : operand_(std::move(operand)), bytes_(std::move(bytes)) {}
 
   const Operand& operand() const { return operand_; }
   const std::vector<std::byte>& bytes() const { return bytes_; }

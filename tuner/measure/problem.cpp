@@ -11,16 +11,6 @@
 namespace tilewright::tuner {
 namespace {
 
-/// In floating point, because the sizes are not yet known to be sane.
-double total_bytes(const std::vector<Operand>& operands) {
-  double bytes = 0;
-  for (const Operand& operand : operands) {
-    bytes += static_cast<double>(operand.rows) * static_cast<double>(operand.columns) *
-             size_in_bytes(operand.dtype) * (operand.in_place ? 2 : 1);
-  }
-  return bytes;
-}
-
 /// Sets totalling three times an H100's L2 cache, so that weights come from memory as they do in serving.
 int rotating_set_count(double moved_bytes, double set_bytes, const DeviceProperties& device) {
   const double fitting = static_cast<double>(device.memory_bytes) / 4 / std::max(set_bytes, 1.0);
@@ -48,12 +38,6 @@ const InputPool::Input& InputPool::input(const Operand& operand, int copies) {
   }
   while (std::ssize(input->copies) < copies) input->copies.push_back(input->copies.front().clone(stream_));
   return *input;
-}
-
-double Workload::bytes_moved(std::int64_t m) const {
-  std::vector<Operand> moved = operands(m);
-  std::erase_if(moved, [](const Operand& operand) { return operand.is_scratch; });
-  return total_bytes(moved);
 }
 
 void require_operands_fit(const std::vector<Operand>& operands, const DeviceProperties& device) {
@@ -110,7 +94,7 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
 
 Verdict Problem::check(const Config& config, Coverage coverage, double* seconds) const {
   auto launch = [&](std::span<const TensorView> operands) {
-    const Launches launches = workload_->bind(config, operands);
+    const Calls launches = workload_->bind(config, operands);
     const double elapsed = stream_.time([&] { launches.launch(stream_); });
     if (seconds != nullptr) *seconds = elapsed;
   };
@@ -163,9 +147,18 @@ std::optional<std::string> Problem::damaged_input() const {
   return std::nullopt;
 }
 
-Preparation prepare(Device device, const std::function<Launches()>& bind) {
+Preparation prepare(Device device, const std::function<Calls()>& bind) {
   try {
-    return {.report = bind().prepare(device)};
+    const Calls calls = bind();
+    KernelReport most;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      const KernelReport report = calls[i].prepare(device);
+      for (const auto figure : {&KernelReport::threads, &KernelReport::shared_bytes, &KernelReport::registers,
+                                &KernelReport::spilled_bytes})
+        most.*figure = std::max(most.*figure, report.*figure);
+      most.remarks.insert(most.remarks.end(), report.remarks.begin(), report.remarks.end());
+    }
+    return {.report = most};
   } catch (const SystemError&) {
     throw;
   } catch (const ResourceError& error) {

@@ -59,11 +59,10 @@ class Problem {
           const std::vector<Operand>& operands);
 
   const Stream& stream() const { return stream_; }
-  std::int64_t m() const { return m_; }
   /// The least that a launch must move.
   double bytes() const { return bytes_; }
   int set_count() const { return static_cast<int>(sets_.size()); }
-  Launches bind(const Config& config, int set = 0) const { return workload_->bind(config, sets_[set]); }
+  Calls bind(const Config& config, int set = 0) const { return workload_->bind(config, sets_[set]); }
 
   /// Poisons the outputs (or restores those updated in place), runs the kernel once and judges what it wrote.
   /// A fault on a GPU leaves it unusable, and so is thrown. `seconds` gets the time of the launch.
@@ -95,10 +94,10 @@ void require_operands_fit(const std::vector<Operand>& operands, const DeviceProp
 
 struct Preparation {
   std::optional<Fault> fault;
-  KernelReport report;
+  KernelReport report;  ///< The most that any of the launches takes, and all their remarks.
 };
 
 /// Binds and compiles. A `SystemError`, which is no config's fault, is thrown; others are returned.
-Preparation prepare(Device device, const std::function<Launches()>& bind);
+Preparation prepare(Device device, const std::function<Calls()>& bind);
 
 }  // namespace tilewright::tuner

@@ -45,7 +45,7 @@ void compile_all(std::vector<TimedFile>& files, Device device) {
     RetimedEntry& row = *jobs[job].second;
     const auto& [m, config, microseconds, workload] = row.entry;
     const Preparation preparation =
-        prepare(device, [&] { return bind_placeholders(*workload, device, m, config); });
+        prepare(device, [&] { return workload->bind_placeholders(device, m, config); });
     row.report = preparation.report;
     if (preparation.fault) row.fault = preparation.fault->message;
   });

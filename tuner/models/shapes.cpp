@@ -52,8 +52,7 @@ std::vector<ChosenShape> of_every_kernel(const Model& model, std::int64_t tp_siz
   std::vector<ChosenShape> shapes;
   const auto add_if_taken = [&](const Subject& subject, const std::string& layer) {
     try {
-      const auto workload = workload_of(subject);
-      workload->validate(workload->placeholders(1));
+      workload_of(subject);
       add(shapes, subject, layer);
     } catch (const Error& refusal) {
       warn_left_out(fmt::format("{}: {}", layer, refusal.what()));

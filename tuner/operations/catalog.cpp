@@ -9,7 +9,6 @@
 #include "runtime/config/names.h"
 #include "tilewright/kernels.h"
 #include "tilewright/library.h"
-#include "tuner/operations/operation_workload.h"
 #include "tuner/usage.h"
 
 namespace tilewright::tuner {
@@ -36,7 +35,7 @@ std::unique_ptr<Workload> unchecked_workload(const LibraryKernel& kernel, const 
     }
     flags[flag] = value;
   }
-  return std::make_unique<OperationWorkload>(kernel.operation, flags);
+  return std::make_unique<Workload>(kernel.operation, flags);
 }
 
 }  // namespace
@@ -58,7 +57,7 @@ LibraryKernel::LibraryKernel(const Operation& described)
 
 std::unique_ptr<Workload> LibraryKernel::workload(const Flags& given) const {
   std::unique_ptr<Workload> workload = unchecked_workload(*this, given);
-  workload->validate(workload->placeholders(1));
+  workload->validate(1);
   return workload;
 }
 

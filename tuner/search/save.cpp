@@ -30,7 +30,7 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
           {"l2_policy", l2_policy(device.kind)}}};
   measurement.spread =
       winners.best.spread ? std::optional(std::round(*winners.best.spread * 1e4) / 1e4) : std::nullopt;
-  if (!workload.flags.empty()) measurement.provenance.emplace_back("flags", print_flags(workload.flags));
+  if (!workload.flags().empty()) measurement.provenance.emplace_back("flags", print_flags(workload.flags()));
   if (!device.model.empty()) measurement.provenance.emplace_back("model", device.model);
   if (winners.by_default)
     measurement.default_microseconds = to_whole_nanoseconds(winners.by_default->microseconds);

@@ -118,7 +118,7 @@ class Bench {
     const LoadedConfigs::Pool pool = loaded_.pool_of(candidate.config);
     const detail::VariantPool::Use use(*pool);
     const auto bind = [&] {
-      return bind_placeholders(*workload_, stream_.device(), candidate.m, candidate.config);
+      return workload_->bind_placeholders(stream_.device(), candidate.m, candidate.config);
     };
     return {.fault = prepare(stream_.device(), bind).fault};
   }

@@ -1,4 +1,4 @@
-#include "tuner/operations/operation_workload.h"
+#include "tuner/workload.h"
 
 #include <fmt/format.h>
 
@@ -42,11 +42,13 @@ std::vector<Config> to_configs(const std::vector<Knobs>& all) {
 
 }  // namespace
 
-OperationWorkload::OperationWorkload(const Operation& operation, const Flags& all_flags)
-    : operation_(operation), plan_(OperationPlan::of(operation)), values_(plan_.usual_values) {
-  flags = all_flags;
+Workload::Workload(const Operation& operation, Flags all_flags)
+    : operation_(operation),
+      plan_(OperationPlan::of(operation)),
+      flags_(std::move(all_flags)),
+      values_(plan_.usual_values) {
   for (std::size_t i = 0; const Setting& setting : plan_.settings) {
-    if (!setting.flag.empty()) values_[i] = setting.read_flag(flags.at(setting.flag));
+    if (!setting.flag.empty()) values_[i] = setting.read_flag(flags_.at(setting.flag));
     ++i;
   }
   const Sizes given = sizes(1);
@@ -62,7 +64,7 @@ OperationWorkload::OperationWorkload(const Operation& operation, const Flags& al
   }
 }
 
-Sizes OperationWorkload::sizes(std::int64_t m, int run) const {
+Sizes Workload::sizes(std::int64_t m, int run) const {
   OperationPlan::Values values = values_;
   values[OperationPlan::batch_setting] = static_cast<std::int32_t>(std::min<std::int64_t>(m, max_extent));
   Sizes sizes = plan_.sizes_with(values, run);
@@ -70,7 +72,7 @@ Sizes OperationWorkload::sizes(std::int64_t m, int run) const {
   return sizes;
 }
 
-Operand OperationWorkload::outline(const Slot& slot, const Sizes& sizes) const {
+Operand Workload::outline(const Slot& slot, const Sizes& sizes) const {
   const PlannedOperand& planned = *slot.planned;
   const OperandDescription& described = *planned.described;
   const OperationPlan::Values& values = OperationPlan::values_of(sizes);
@@ -88,10 +90,10 @@ Operand OperationWorkload::outline(const Slot& slot, const Sizes& sizes) const {
       .is_judged_by_rows = described.is_judged_by_rows};
 }
 
-std::vector<Operand> OperationWorkload::operands(std::int64_t m) const {
+std::vector<Operand> Workload::operands(std::int64_t m) const {
   // Contents take time and memory to make, so sizes that a call would refuse are refused first.
   if (std::ranges::any_of(slots_, [](const Slot& slot) { return bool(slot.planned->described->content); }))
-    validate(placeholders(m));
+    validate(m);
   std::vector<Operand> all;
   for (const Slot& slot : slots_) {
     const OperandDescription& described = *slot.planned->described;
@@ -120,7 +122,7 @@ std::vector<Operand> OperationWorkload::operands(std::int64_t m) const {
   return all;
 }
 
-std::vector<TensorView> OperationWorkload::placeholders(std::int64_t m) const {
+std::vector<TensorView> Workload::placeholders(std::int64_t m) const {
   const Sizes given = sizes(m);
   std::vector<TensorView> views;
   views.reserve(slots_.size());
@@ -128,7 +130,7 @@ std::vector<TensorView> OperationWorkload::placeholders(std::int64_t m) const {
   return views;
 }
 
-double OperationWorkload::flops(std::int64_t m) const {
+double Workload::flops(std::int64_t m) const {
   if (plan_.flops)
     return static_cast<double>(plan_.flops->evaluate(OperationPlan::values_of(sizes(m)))) * runs_;
   double elements = 0;
@@ -136,15 +138,19 @@ double OperationWorkload::flops(std::int64_t m) const {
   return elements;
 }
 
-double OperationWorkload::bytes_moved(std::int64_t m) const {
-  if (!plan_.description.bytes_moved) return Workload::bytes_moved(m);
+double Workload::bytes_moved(std::int64_t m) const {
+  if (!plan_.description.bytes_moved) {
+    std::vector<Operand> moved = operands(m);
+    std::erase_if(moved, [](const Operand& operand) { return operand.is_scratch; });
+    return total_bytes(moved);
+  }
   double bytes = 0;
   for (int run = 0; run < runs_; ++run) bytes += plan_.description.bytes_moved(sizes(m, run));
   return bytes;
 }
 
 /// From the first operand that has the batch as an extent, and has any elements.
-std::int64_t OperationWorkload::batch_of(std::span<const TensorView> matrices) const {
+std::int64_t Workload::batch_of(std::span<const TensorView> matrices) const {
   for (std::size_t i = 0; i < matrices.size(); ++i) {
     const PlannedOperand& planned = *slots_[i].planned;
     for (const auto& [axis, symbol] : planned.symbols) {
@@ -158,8 +164,8 @@ std::int64_t OperationWorkload::batch_of(std::span<const TensorView> matrices) c
   return 0;
 }
 
-std::vector<std::optional<TensorView>> OperationWorkload::arrays(std::span<const TensorView> matrices,
-                                                                 const Sizes& sizes) const {
+std::vector<std::optional<TensorView>> Workload::arrays(std::span<const TensorView> matrices,
+                                                        const Sizes& sizes) const {
   std::vector<std::optional<TensorView>> views(plan_.operands.size());
   for (std::size_t i = 0; i < matrices.size(); ++i) {
     const auto& [planned, run] = slots_[i];
@@ -171,36 +177,39 @@ std::vector<std::optional<TensorView>> OperationWorkload::arrays(std::span<const
   return views;
 }
 
-Operands OperationWorkload::check(std::span<const TensorView> matrices, const Sizes& sizes,
-                                  Device device) const {
+Operands Workload::check(std::span<const TensorView> matrices, const Sizes& sizes, Device device) const {
   const std::vector<std::optional<TensorView>> views = arrays(matrices, sizes);
   return plan_.check(device, std::vector<OperandArgument>(views.begin(), views.end()), sizes);
 }
 
-void OperationWorkload::validate(std::span<const TensorView> matrices) const {
+void Workload::validate(std::int64_t m) const {
+  const std::vector<TensorView> matrices = placeholders(m);
   check(matrices, sizes(batch_of(matrices)), matrices.front().device());
 }
 
-Launches OperationWorkload::bind(const Config& config, std::span<const TensorView> matrices) const {
+Calls Workload::bind(const Config& config, std::span<const TensorView> matrices) const {
   const std::int64_t m = batch_of(matrices);
   const Device device = matrices.front().device();
   Knobs knobs = plan_.knobs_of_entry(config);
   if (plan_.description.settle) plan_.description.settle(chosen_sizes(m), knobs, device.properties());
-  Launches launches;
-  for (int run = 0; run < runs_; ++run) {
-    const Calls calls = plan_.description.bind(check(matrices, sizes(m, run), device), knobs);
-    for (std::size_t i = 0; i < calls.size(); ++i) launches.calls.push_back(calls[i]);
-  }
-  return launches;
+  Calls calls;
+  for (int run = 0; run < runs_; ++run)
+    calls.append(plan_.description.bind(check(matrices, sizes(m, run), device), knobs));
+  return calls;
 }
 
-void OperationWorkload::rehearse(Device device, std::int64_t m,
-                                 const std::set<std::string>& host_options) const {
+Calls Workload::bind_placeholders(Device device, std::int64_t m, const Config& config) const {
+  std::vector<TensorView> views = placeholders(m);
+  for (TensorView& view : views) view = {device, nullptr, view.dtype(), view.shape(), view.strides()};
+  return bind(config, views);
+}
+
+void Workload::rehearse(Device device, std::int64_t m, const std::set<std::string>& host_options) const {
   std::set<std::string> known;
   for (const auto& [option, form] : plan_.description.forms) {
     known.insert(option);
     if (std::set<std::string> others = host_options; others.erase(option) > 0)
-      return OperationWorkload(*form, flags).rehearse(device, m, others);
+      return Workload(*form, flags_).rehearse(device, m, others);
   }
   Sizes given = sizes(m);
   for (const Setting& setting : plan_.settings) {
@@ -217,7 +226,7 @@ void OperationWorkload::rehearse(Device device, std::int64_t m,
   rehearse_from(0, given, device);
 }
 
-void OperationWorkload::rehearse_from(std::size_t setting, Sizes sizes, Device device) const {
+void Workload::rehearse_from(std::size_t setting, Sizes sizes, Device device) const {
   for (; setting < plan_.settings.size(); ++setting) {
     const Setting& each = plan_.settings[setting];
     if (each.use != Setting::Use::argument_only || each.prebuilt.empty()) continue;
@@ -244,8 +253,8 @@ void OperationWorkload::rehearse_from(std::size_t setting, Sizes sizes, Device d
 }
 
 /// A caller may leave out any optional input that no flag decides.
-void OperationWorkload::rehearse_without(std::size_t first, std::vector<std::optional<TensorView>> views,
-                                         const Sizes& sizes, Device device) const {
+void Workload::rehearse_without(std::size_t first, std::vector<std::optional<TensorView>> views,
+                                const Sizes& sizes, Device device) const {
   for (std::size_t i = first; i < views.size(); ++i) {
     const OperandDescription& described = plan_.description.operands[i];
     if (!described.is_optional || described.is_given || described.role != Role::input) continue;
@@ -262,8 +271,8 @@ void OperationWorkload::rehearse_without(std::size_t first, std::vector<std::opt
   }
 }
 
-Reference OperationWorkload::reference(std::span<const HostMatrix* const> inputs, int output,
-                                       const Sample& sample, DeviceKind device) const {
+Reference Workload::reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,
+                              DeviceKind device) const {
   std::vector<TensorView> matrices;
   for (const HostMatrix* input : inputs) {
     const Operand& operand = input->operand();
@@ -297,49 +306,53 @@ Reference OperationWorkload::reference(std::span<const HostMatrix* const> inputs
   return answer;
 }
 
-Config OperationWorkload::default_config(const DeviceProperties& device, std::int64_t m,
-                                         const Config& overrides) const {
+Config Workload::default_config(const DeviceProperties& device, std::int64_t m,
+                                const Config& overrides) const {
   const Sizes given = chosen_sizes(m);
   return plan_.overridden(given, plan_.modelled(given, device), overrides, device).to_config();
 }
 
-ChosenConfig OperationWorkload::chosen_config(Device device, std::int64_t m) const {
+ChosenConfig Workload::chosen_config(Device device, std::int64_t m) const {
   const auto [knobs, entry] = plan_.choose(sizes(m), device, std::nullopt);
   return {knobs.to_config(), entry != nullptr ? entry->path : "cost model"};
 }
 
-std::vector<std::int64_t> OperationWorkload::keys_in_files(Device device) const {
+std::vector<std::int64_t> Workload::keys_in_files(Device device) const {
   return plan_.landmarks_in_files(sizes(1), device);
 }
 
-std::vector<Config> OperationWorkload::candidates(const DeviceProperties& device, std::int64_t m) const {
+std::int64_t Workload::last_exact_batch(Device device) const {
+  return plan_.last_exact_batch(sizes(1), device.properties());
+}
+
+std::vector<Config> Workload::candidates(const DeviceProperties& device, std::int64_t m) const {
   return to_configs(plan_.candidates(chosen_sizes(m), device));
 }
 
-std::vector<Config> OperationWorkload::neighbours(const DeviceProperties& device, std::int64_t m,
-                                                  const Config& leader) const {
+std::vector<Config> Workload::neighbours(const DeviceProperties& device, std::int64_t m,
+                                         const Config& leader) const {
   return to_configs(plan_.neighbours(chosen_sizes(m), plan_.knobs_of_entry(leader), device));
 }
 
-std::string OperationWorkload::file_name(const DeviceProperties& device) const {
+std::string Workload::file_name(const DeviceProperties& device) const {
   return plan_.file_names.name_for(chosen_sizes(1), device.name);
 }
 
-std::optional<Config> OperationWorkload::portable_entry(const Config& config) const {
+std::optional<Config> Workload::portable_entry(const Config& config) const {
   const Knobs knobs = plan_.knobs_of_entry(config);
   const auto& portable = plan_.description.portable_entry;
   return portable ? portable(chosen_sizes(1), knobs) : knobs.to_config();
 }
 
-std::int64_t OperationWorkload::portable_key(std::int64_t m) const {
+std::int64_t Workload::portable_key(std::int64_t m) const {
   return plan_.description.portable_key ? plan_.description.portable_key(chosen_sizes(m)) : m;
 }
 
-Config OperationWorkload::config_from_entry(const Config& entry) const {
+Config Workload::config_from_entry(const Config& entry) const {
   return plan_.knobs_of_entry(entry).to_config();
 }
 
-Config OperationWorkload::config_on_device(const DeviceProperties& device, const Config& entry) const {
+Config Workload::config_on_device(const DeviceProperties& device, const Config& entry) const {
   return plan_.fitted_entry(chosen_sizes(1), entry, device).to_config();
 }
 
