@@ -15,7 +15,7 @@
 #include "runtime/support/process.h"
 #include "tests/support/choices.h"
 #include "tuner/operations/catalog.h"
-#include "tuner/operations/tuned_entries.h"
+#include "tuner/operations/config_files.h"
 #include "tuner/workers/parallel.h"
 
 namespace tilewright::testing {

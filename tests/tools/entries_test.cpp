@@ -5,7 +5,7 @@
 #include "tests/support/kernel_case.h"
 #include "tests/tools/cli.h"
 #include "tuner/operations/catalog.h"
-#include "tuner/operations/tuned_entries.h"
+#include "tuner/operations/config_files.h"
 
 namespace tilewright {
 namespace {

@@ -15,7 +15,7 @@ struct CompileOptions {
   std::string target = "sm_90a";
   std::string emit = "asm";
   std::size_t launch = 1;
-  std::vector<std::string> config;  ///< At most one.
+  std::string config = "{}";
   std::string output;
 };
 
@@ -36,10 +36,8 @@ int compile(const CompileOptions& options, bool json) {
   if (stage == Stage::binary && !to_file && (json || isatty(STDOUT_FILENO) != 0)) {
     throw UsageError("--emit binary does not give text. Name a file with -o.");
   }
-  const Config config = detail::naming<UsageError>("--config", [&] {
-    return workload->default_config(device, options.m,
-                                    Config::parse(options.config.empty() ? "{}" : options.config[0]));
-  });
+  const Config config = detail::naming<UsageError>(
+      "--config", [&] { return workload->default_config(device, options.m, Config::parse(options.config)); });
   const Calls calls = from_flags([&] { return workload->bind(config, workload->placeholders(options.m)); });
   if (options.launch < 1 || options.launch > calls.size())
     throw UsageError(
@@ -85,9 +83,7 @@ void add_compile(CommandLine& line) {
       ->capture_default_str();
   app.add_option("--launch", options.launch, "Which to compile, if the kernel takes several launches")
       ->capture_default_str();
-  app.add_option("--config", options.config, "Knobs as a JSON object; may be partial")
-      ->expected(1)
-      ->allow_extra_args(false);
+  app.add_option("--config", options.config, "Knobs as a JSON object; may be partial");
   app.add_option("-o,--output", options.output, "Default: standard output");
 }
 

@@ -7,6 +7,7 @@
 #include <limits>
 #include <span>
 
+#include "kernels/common/dot_product.h"
 #include "tuner/workers/parallel.h"
 
 namespace tilewright::tuner {
@@ -174,9 +175,7 @@ std::vector<float> scales_of(const Shape& shape, const ValueAt& value) {
 
 /// The least error in a sum can tip its rounding, and in FP8 that step is over any useful tolerance.
 bool are_neighbours(DType dtype, double one, double other) {
-  std::uint64_t bits = 0;
-  store_element(dtype, &bits, (one + other) / 2);
-  const double between = load_element(dtype, &bits);
+  const double between = kernels::rounded(dtype, (one + other) / 2);
   return between == one || between == other;
 }
 

@@ -8,22 +8,19 @@
 #include <limits>
 #include <numeric>
 
+#include "kernels/common/dot_product.h"
 #include "tuner/workers/parallel.h"
 
 namespace tilewright::tuner {
 namespace {
+
+using kernels::rounded;
 
 constexpr std::size_t columns_per_job = 64;
 /// Up to this size, one transfer of everything costs less than one for each sampled row.
 constexpr std::size_t small_output_bytes = std::size_t{512} << 10;
 /// With fewer elements, a few sums that nearly cancel decide the relative error.
 constexpr std::size_t fewest_elements_for_frobenius = 256;
-
-double rounded(DType dtype, double value) {
-  std::uint64_t bits = 0;
-  store_element(dtype, &bits, value);
-  return load_element(dtype, &bits);
-}
 
 /// The index of the first element that is all poison, or -1.
 std::int64_t first_poisoned(std::span<const std::byte> line, std::size_t element_bytes, std::byte poison) {

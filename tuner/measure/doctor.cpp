@@ -29,8 +29,8 @@ struct Case {
 
 std::vector<Case> timed_cases(bool is_gpu) {
   const std::string side = is_gpu ? "4096" : "512";
-  const std::map<std::string, std::string> square = {{"N", side}, {"K", side}};
-  const std::map<std::string, std::string> heads = {{"heads", "32"}, {"kv-heads", "8"}, {"length", side}};
+  const Flags square = {{"N", side}, {"K", side}};
+  const Flags heads = {{"heads", "32"}, {"kv-heads", "8"}, {"length", side}};
   return {{{"block_fp8_matmul", square}, 16},
           {{"block_fp8_matmul", square}, std::stoi(side)},
           {{"matmul", square}, std::stoi(side)},

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "tilewright/error.h"
-#include "tuner/measure/checksum.h"
+#include "tilewright/tilewright.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -24,6 +24,34 @@ std::int64_t elements_to_compare(const Operand& output, double flops, Purpose pu
   const double most = purpose == Purpose::checking ? 1 << 22 : 1 << 14;
   const auto all = static_cast<double>(output.rows * output.columns);
   return static_cast<std::int64_t>(std::clamp(affordable_flops / std::max(flops, 1.0) * all, 1024.0, most));
+}
+
+void add_bytes(const View& bytes, const View& total) {
+  constexpr int tile_bytes = 8192;
+  for (const auto& [first] : tiles_of(bytes, {tile_bytes})) {
+    const Tile weights = (first.to(i32) + arange(tile_bytes)) << 1 | 1;
+    total.atomic(Atomic::add, {0}, sum(bytes.load({first}, {tile_bytes}) * weights, 0));
+  }
+}
+
+/// Any change to one byte changes it.
+std::uint32_t checksum(std::span<const std::byte> bytes) {
+  std::uint32_t total = 0;
+  for (std::size_t i = 0; i < bytes.size(); ++i)
+    total += static_cast<std::uint32_t>(std::to_integer<std::int8_t>(bytes[i])) *
+             static_cast<std::uint32_t>(2 * i + 1);
+  return total;
+}
+
+/// The same, of a vector of i8 on a device, without reading it back.
+std::uint32_t checksum(const Stream& stream, const TensorView& bytes) {
+  static const auto adding = kernel("checksum", add_bytes);
+  const Tensor total(stream.device(), i32, {1});
+  total.fill_bytes(stream, std::byte{0});
+  adding(stream, {}, bytes, total);
+  std::uint32_t result = 0;
+  total.read(stream, std::as_writable_bytes(std::span(&result, 1)));
+  return result;
 }
 
 }  // namespace

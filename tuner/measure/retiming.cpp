@@ -7,7 +7,6 @@
 
 #include "tuner/measure/problem.h"
 #include "tuner/measure/timing.h"
-#include "tuner/operations/config_files.h"
 #include "tuner/usage.h"
 #include "tuner/workers/parallel.h"
 

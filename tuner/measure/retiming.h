@@ -1,7 +1,7 @@
 // `config time`: whether the winners in config files are still as fast as when they were tuned.
 #pragma once
 
-#include "tuner/operations/tuned_entries.h"
+#include "tuner/operations/config_files.h"
 
 namespace tilewright::tuner {
 

@@ -7,11 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "runtime/config/problem.h"
 #include "tuner/models/quantisation.h"
 
 namespace tilewright::tuner {
-
-using Flags = std::map<std::string, std::string>;
 
 struct Weight {
   std::string layer;   ///< Such as "qkv_proj".

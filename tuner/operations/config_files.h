@@ -2,10 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "runtime/config/file.h"
+#include "tuner/workload.h"
 
 namespace tilewright::tuner {
 
@@ -24,5 +26,16 @@ std::vector<std::filesystem::path> files_named(const std::vector<std::string>& p
 /// Without a file in vLLM's spelling whose neighbour in SGLang's is there too, since a look-up takes the
 /// latter.
 std::vector<std::filesystem::path> without_shadowed(const std::vector<std::filesystem::path>& files);
+
+/// A winner in a config file, with the workload that it was timed on.
+struct TunedEntry {
+  std::int64_t m = 0;
+  Config config;
+  double microseconds = 0;
+  std::shared_ptr<const Workload> workload;  ///< Null if the file does not say enough to make it.
+};
+
+/// None if the file has no companion, or is not a library kernel's on this device.
+std::vector<TunedEntry> tuned_entries(const ConfigFile& file, const DeviceProperties& device);
 
 }  // namespace tilewright::tuner
