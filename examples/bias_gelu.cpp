@@ -6,16 +6,19 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <random>
 #include <string>
 #include <vector>
 
+#include "lesson.h"
 #include "tilewright/kernels.h"
 #include "tilewright/tilewright.h"
 
 namespace tw = tilewright;
 
 namespace {
+
+using lessons::Input;
+using lessons::random_input;
 
 constexpr int block = 128;  // Of the scales, and so of each step.
 
@@ -40,21 +43,6 @@ void matmul_bias_gelu(int block_m, int block_n, const tw::View& a, const tw::Vie
   }
 }
 
-struct Operand {
-  tw::Tensor tensor;
-  std::vector<double> values;  ///< As rounded to the tensor's type.
-};
-
-Operand random_operand(const tw::Stream& stream, tw::DType dtype, const tw::Shape& shape, double low,
-                       double high) {
-  static std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  std::uniform_real_distribution<double> distribution(low, high);
-  std::vector<double> values(shape.size());
-  std::ranges::generate(values, [&] { return distribution(random); });
-  const tw::Tensor tensor = tw::Tensor::from_values(stream, dtype, shape, values);
-  return {tensor, tensor.to_values(stream)};
-}
-
 /// Replays the graphs in turn, so that both meet the same clocks, and returns each one's median.
 std::array<double, 2> median_seconds(const tw::Stream& stream, const std::array<tw::Graph, 2>& graphs) {
   std::array<std::vector<double>, 2> times;
@@ -68,12 +56,12 @@ std::array<double, 2> median_seconds(const tw::Stream& stream, const std::array<
 int run(const tw::Device& device, std::int64_t m, std::int64_t n, std::int64_t k) {
   const tw::Stream stream(device);
   const std::int64_t groups = (k + block - 1) / block;
-  const Operand a = random_operand(stream, tw::e4m3fn, {m, k}, -448, 448);
-  const Operand b = random_operand(stream, tw::e4m3fn, {n, k}, -448, 448);
-  const Operand a_scale = random_operand(stream, tw::f32, {m, groups}, 0, 1e-2);
-  const Operand b_scale =
-      random_operand(stream, tw::f32, {(n + block - 1) / block, groups}, 0, 1e-2 / std::sqrt(k));
-  const Operand bias = random_operand(stream, tw::bf16, {n}, -1, 1);
+  const Input a = random_input(stream, tw::e4m3fn, {m, k}, 1, 448);
+  const Input b = random_input(stream, tw::e4m3fn, {n, k}, 2, 448);
+  const Input a_scale = random_input(stream, tw::f32, {m, groups}, 3, 1e-2);
+  const Input b_scale =
+      random_input(stream, tw::f32, {(n + block - 1) / block, groups}, 4, 1e-2 / std::sqrt(k));
+  const Input bias = random_input(stream, tw::bf16, {n}, 5);
   const tw::Tensor out(device, tw::bf16, {m, n});
 
   const auto fused = tw::kernel("matmul_bias_gelu", matmul_bias_gelu);

@@ -86,7 +86,7 @@ Device Device::parse(std::string_view text) {
   for (const Vendor& vendor : vendors) {
     if (text == vendor.id) return gpu_of(vendor, 0);
     if (text.substr(0, text.find(':')) != vendor.id) continue;
-    if (const auto index = detail::parse_integer<int>(text.substr(vendor.id.size() + 1)))
+    if (const auto index = detail::parse_number<int>(text.substr(vendor.id.size() + 1)))
       return gpu_of(vendor, *index);
   }
   throw InputError(

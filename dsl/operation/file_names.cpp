@@ -45,21 +45,6 @@ std::vector<std::string> pieces_of(std::string_view pattern) {
   return pieces;
 }
 
-/// Between the commas that are not in brackets.
-std::vector<std::string> fields_of(std::string_view name) {
-  if (name.ends_with(extension)) name.remove_suffix(extension.size());
-  std::vector<std::string> fields(1);
-  for (bool in_brackets = false; const char letter : name) {
-    if (letter == '[' || letter == ']') in_brackets = letter == '[';
-    if (letter == ',' && !in_brackets) {
-      fields.emplace_back();
-    } else {
-      fields.back() += letter;
-    }
-  }
-  return fields;
-}
-
 /// A suffix after the pattern's last text is passed over, but for a field that is only a name.
 std::optional<Flags> read_field(const std::string& pattern, std::string_view field) {
   if (pattern.find('=') == std::string::npos && pattern.find('{') == std::string::npos && pattern != field)
@@ -138,7 +123,7 @@ UnnamedFlags FileNames::unnamed_flags(const Sizes& sizes) const {
 }
 
 NameMatch FileNames::read(const std::string& name) const {
-  const std::vector<std::string> fields = fields_of(sglang_spelling(name));
+  const std::vector<std::string> fields = fields_of(name);
   NameMatch best;
   for (const FileName& each : patterns_) {
     const std::vector<std::string> wanted = fields_of(each.pattern);

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
+#include "runtime/support/text.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {
@@ -23,10 +23,11 @@ Formula::Formula(std::string_view text, const std::function<int(const std::strin
     std::string word = signed_text.substr(from + 1, to - from - 1);
     word.erase(0, word.find_first_not_of(' ')).erase(word.find_last_not_of(' ') + 1);
     Step& step = steps_.emplace_back(signed_text[from]);
-    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), step.number);
     if (is_identifier(word)) {
       step.index = index_of(word);
-    } else if (error != std::errc() || stop != word.data() + word.size()) {
+    } else if (const auto number = parse_number<std::int64_t>(word)) {
+      step.number = *number;
+    } else {
       throw InputError(fmt::format(
           "cannot read \"{}\". Join whole numbers and names with + - * and /, and no brackets.", text));
     }

@@ -4,20 +4,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 
+#include "runtime/support/text.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail {
 namespace {
-
-template <typename T>
-std::optional<T> parse(const std::string& text) {
-  T value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && stop == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
 
 std::int32_t place_of(const std::vector<std::string>& words, std::string_view word, std::string_view what) {
   const auto found = std::ranges::find(words, word);
@@ -90,19 +83,15 @@ std::string Setting::spell(std::int32_t value) const {
 
 std::int32_t Setting::read_flag(const std::string& text) const {
   if (!words.empty()) return place_of(words, text, "--" + flag);
-  if (kind == Kind::type) {
-    try {
-      return static_cast<std::int32_t>(parse_dtype(text));
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("--{}: {}", flag, error.what()));
-    }
-  }
+  if (kind == Kind::type)
+    return static_cast<std::int32_t>(naming("--" + flag, [&] { return parse_dtype(text); }));
   if (kind == Kind::number) {
-    if (const auto value = parse<float>(text); value && std::isfinite(*value))
+    if (const auto value = parse_number<float>(text); value && std::isfinite(*value))
       return std::bit_cast<std::int32_t>(*value);
     throw InputError(fmt::format("--{} is \"{}\", but must be a number", flag, text));
   }
-  if (const auto value = parse<int>(text); value && *value >= least && *value <= greatest) return *value;
+  if (const auto value = parse_number<int>(text); value && *value >= least && *value <= greatest)
+    return *value;
   throw InputError(
       fmt::format("--{} is \"{}\", but must be a whole number from {} to {}", flag, text, least, greatest));
 }

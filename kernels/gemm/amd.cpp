@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "kernels/common/integers.h"
+#include "kernels/gemm/cost_model.h"
 
 namespace tilewright::kernels::amd {
 namespace {
@@ -24,11 +25,6 @@ constexpr double step_overhead_nanoseconds = 100;
 
 std::int64_t tile_count(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling) {
   return ceil_div(m, tiling.block_m) * ceil_div(shape.n, tiling.block_n);
-}
-
-int usual_block_k(const MatmulShape& shape) {
-  if (!shape.is_scaled()) return 128 / size_in_bytes(shape.input);
-  return shape.scale_k >= 16 && shape.scale_k <= 256 ? shape.scale_k : 128;
 }
 
 int usual_group(std::int64_t m, int block_m) { return m > block_m ? 8 : 1; }
@@ -61,7 +57,7 @@ std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProper
         continue;
       MatmulKnobs knobs{{.block_m = block_m,
                          .block_n = block_n,
-                         .block_k = usual_block_k(shape),
+                         .block_k = usual_block_k(shape, device),
                          .group_m = usual_group(m, block_m)}};
       knobs.num_stages = 2;
       if (accumulators(knobs) > usual_accumulators) knobs.num_warps = 8;
@@ -78,7 +74,7 @@ std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProper
 MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {
   const std::vector<MatmulKnobs> all = candidates(shape, device, m);
   MatmulKnobs knobs = *std::ranges::find_if(all, [&](const MatmulKnobs& each) {
-    return accumulators(each) <= usual_accumulators && each.tiling.block_k == usual_block_k(shape);
+    return accumulators(each) <= usual_accumulators && each.tiling.block_k == usual_block_k(shape, device);
   });
   // SGLang's rule: with one tile or none to a compute unit, no other wave is there to hide a step's latency.
   if (shape.is_scaled() && tile_count(shape, m, knobs.tiling) <= device.processors)
@@ -112,7 +108,7 @@ std::vector<MatmulKnobs> neighbours(const MatmulShape& shape, const DeviceProper
     });
     vary(knobs.tiling.block_k, {32, 64, 128, 256}, [&](int depth) { return shape.scale_k % depth == 0; });
   }
-  if (tiling.block_k < usual_block_k(shape)) return neighbours;
+  if (tiling.block_k < usual_block_k(shape, device)) return neighbours;
   knobs.tiling.group_m = usual_group(m, tiling.block_m);
   vary(knobs.num_stages, {2, 3}, any);
   vary(knobs.tiling.unroll, {1, unroll_for_few_tiles}, any);

@@ -12,21 +12,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t most_matches = 3;
 
-std::vector<std::string> fields_of(std::string_view name) {
-  if (name.ends_with(".json")) name.remove_suffix(std::string_view(".json").size());
-  std::vector<std::string> fields(1);
-  bool in_brackets = false;
-  for (const char character : name) {
-    in_brackets = character == '[' || (in_brackets && character != ']');
-    if (character == ',' && !in_brackets) {
-      fields.emplace_back();
-    } else if (character != ' ') {
-      fields.back() += character;
-    }
-  }
-  return fields;
-}
-
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   for (std::size_t j = 0; j < row.size(); ++j) row[j] = j;
@@ -42,6 +27,21 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 }  // namespace
+
+std::vector<std::string> fields_of(std::string_view name) {
+  if (name.ends_with(".json")) name.remove_suffix(std::string_view(".json").size());
+  std::vector<std::string> fields(1);
+  bool in_brackets = false;
+  for (const char character : name) {
+    in_brackets = character == '[' || (in_brackets && character != ']');
+    if (character == ',' && !in_brackets) {
+      fields.emplace_back();
+    } else if (character != ' ') {
+      fields.back() += character;
+    }
+  }
+  return fields;
+}
 
 std::optional<std::string> field_of_name(std::string_view name, std::string_view field) {
   const std::string prefix = std::string(field) + "=";

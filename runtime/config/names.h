@@ -9,6 +9,8 @@
 
 namespace tilewright {
 
+/// Between the commas that are not in brackets, with no spaces and no `.json`.
+std::vector<std::string> fields_of(std::string_view name);
 /// The value of `field=`. That of `block_shape` is given with no space: `[128,128]`.
 std::optional<std::string> field_of_name(std::string_view name, std::string_view field);
 

@@ -16,7 +16,7 @@ namespace {
 constexpr int companion_format_version = 1;
 
 std::int64_t parse_batch_size(const std::string& key) {
-  const std::optional<std::int64_t> m = detail::parse_integer<std::int64_t>(key);
+  const std::optional<std::int64_t> m = detail::parse_number<std::int64_t>(key);
   if (!m || *m < 0) {
     throw InputError(
         "the key is not a batch size. Use whole numbers such as \"16\", and keep notes elsewhere.");

@@ -51,7 +51,6 @@ struct DeviceResource {
 // X(our name, cuda.h's name, value)
 #define TILEWRIGHT_CUDA_CONSTANTS(X)                                                   \
   X(success, CUDA_SUCCESS, 0)                                                          \
-  X(error_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                  \
   X(error_invalid_ptx, CUDA_ERROR_INVALID_PTX, 218)                                    \
   X(error_unsupported_ptx_version, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)            \
   X(error_launch_out_of_resources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)            \
@@ -66,10 +65,6 @@ struct DeviceResource {
   X(function_dynamic_shared_limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   X(launch_cluster, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                          \
   X(launch_dependent, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)        \
-  X(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1)                                    \
-  X(capture_status_none, CU_STREAM_CAPTURE_STATUS_NONE, 0)                             \
-  X(capture_mode_thread_local, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                 \
-  X(capture_mode_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                           \
   X(jit_info_log, CU_JIT_INFO_LOG_BUFFER, 3)                                           \
   X(jit_info_log_size, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, 4)                           \
   X(jit_error_log, CU_JIT_ERROR_LOG_BUFFER, 5)                                         \

@@ -9,12 +9,6 @@
 
 namespace tilewright::detail::cuda {
 
-static_assert(success == gpu::success && error_out_of_memory == gpu::error_out_of_memory &&
-              stream_non_blocking == gpu::stream_non_blocking &&
-              capture_status_none == gpu::capture_status_none &&
-              capture_mode_thread_local == gpu::capture_mode_thread_local &&
-              capture_mode_relaxed == gpu::capture_mode_relaxed);
-
 class ContextScope;
 
 /// The driver's entry points.

@@ -11,9 +11,9 @@
 namespace tilewright::detail {
 
 /// Nothing unless all of the text is a number that fits.
-template <typename Integer>
-std::optional<Integer> parse_integer(std::string_view text) {
-  Integer value = 0;
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value = 0;
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), value);
   return error == std::errc() && stop == text.end() ? std::optional(value) : std::nullopt;
 }

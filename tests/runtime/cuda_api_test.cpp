@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "runtime/cuda/api.h"
+#include "runtime/gpu/handles.h"
 
 namespace tilewright::detail::cuda {
 namespace {
@@ -41,6 +42,12 @@ TEST_CASE("the CUDA constants agree with cuda.h", "[cuda]") {
 #define TILEWRIGHT_COMPARE(name, vendor_name, value) CHECK(name == static_cast<int>(vendor_name));
   TILEWRIGHT_CUDA_CONSTANTS(TILEWRIGHT_COMPARE)
 #undef TILEWRIGHT_COMPARE
+  CHECK(gpu::success == CUDA_SUCCESS);
+  CHECK(gpu::error_out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
+  CHECK(gpu::stream_non_blocking == CU_STREAM_NON_BLOCKING);
+  CHECK(gpu::capture_status_none == CU_STREAM_CAPTURE_STATUS_NONE);
+  CHECK(gpu::capture_mode_thread_local == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  CHECK(gpu::capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
   CHECK(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
   CHECK(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
   CHECK(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));

@@ -137,7 +137,7 @@ class GreenStream {
     call("cuDevSmResourceSplitByCount", &part, &groups, &all, static_cast<void*>(nullptr), flags, processors);
     call("cuDevResourceGenerateDesc", &description, &part, 1U);
     call("cuGreenCtxCreate", &context_, description, device, /*with a default stream*/ 1U);
-    call("cuGreenCtxStreamCreate", &handle_, context_, detail::cuda::stream_non_blocking, /*priority*/ 0);
+    call("cuGreenCtxStreamCreate", &handle_, context_, detail::gpu::stream_non_blocking, /*priority*/ 0);
   }
   GreenStream(const GreenStream&) = delete;
   GreenStream& operator=(const GreenStream&) = delete;

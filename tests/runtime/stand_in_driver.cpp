@@ -35,7 +35,8 @@ Result needs_context_of(CUstream_st* stream) {
 /// The rule for calls that could synchronise behind a capture's back.
 Result unsafe_in_capture() {
   const bool capturing = std::ranges::any_of(state->streams, &CUstream_st::capturing);
-  return capturing && capture_mode != capture_mode_relaxed ? unsupported_in_capture : needs_context();
+  return capturing && capture_mode != detail::gpu::capture_mode_relaxed ? unsupported_in_capture
+                                                                        : needs_context();
 }
 
 template <typename T, typename Value>
@@ -119,7 +120,7 @@ void add_devices(Table& table) {
 void add_memory(Table& table) {
   table.memory_allocate = [](DevicePointer* out, std::size_t bytes) {
     if (const Result result = unsafe_in_capture(); result != success) return result;
-    if (bytes > 1 << 30) return error_out_of_memory;
+    if (bytes > 1 << 30) return detail::gpu::error_out_of_memory;
     ++state->live_handles;
     return give(out, reinterpret_cast<DevicePointer>(std::aligned_alloc(256, bytes)));
   };

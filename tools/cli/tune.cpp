@@ -39,7 +39,7 @@ struct TuneOptions {
 };
 
 std::optional<int> parse_count(std::string_view text) {
-  const std::optional<int> value = detail::parse_integer<int>(text);
+  const std::optional<int> value = detail::parse_number<int>(text);
   return value >= 0 ? value : std::nullopt;
 }
 

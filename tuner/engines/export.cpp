@@ -142,7 +142,7 @@ std::string with_other_rows(const std::string& text, const fs::path& old) {
       return text;  // The engine cannot be using it either.
     }
     for (const auto& item : document.items()) {
-      if (const auto m = detail::parse_integer<std::int64_t>(item.key())) entries[*m] = item.value();
+      if (const auto m = detail::parse_number<std::int64_t>(item.key())) entries[*m] = item.value();
     }
   }
   Json document = Json::object();
