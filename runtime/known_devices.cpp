@@ -22,6 +22,7 @@ struct KnownDevice {
   int processors;
   std::string_view model = {};  ///< Where config files may go by another name.
   Peaks peaks = {};
+  std::string_view alias = {};  ///< In lower case. It comes before any name that only resembles it.
 };
 
 constexpr auto table = std::to_array<KnownDevice>({
@@ -43,8 +44,8 @@ constexpr auto table = std::to_array<KnownDevice>({
     {"NVIDIA RTX 5880 Ada Generation", "sm_89", 110},
     {"NVIDIA RTX 6000 Ada Generation", "sm_89", 142},
     {"NVIDIA GeForce RTX 4090", "sm_89", 128},
-    {"NVIDIA H100 80GB HBM3", "sm_90a", 132, "", {989, 1979, 3350}},
-    {"NVIDIA H100", "sm_90a", 132},
+    {"NVIDIA H100 80GB HBM3", "sm_90a", 132, "", {989, 1979, 3350}, "h100"},
+    {"NVIDIA H100", "sm_90a", 132},  // A few cards say just this, but not the one that people mean by "H100".
     {"NVIDIA H100 NVL", "sm_90a", 132},
     {"NVIDIA H100 PCIe", "sm_90a", 114},
     {"NVIDIA H200", "sm_90a", 132, "", {989, 1979, 4800}},
@@ -90,9 +91,14 @@ constexpr auto unsupported = std::to_array<std::pair<std::string_view, std::stri
     {"intel", "Intel's Xe"},
 });
 
-std::string comparable(std::string_view name) {
+std::string in_lower_case(std::string_view name) {
   std::string result;
   for (const unsigned char c : name) result += c == '_' ? ' ' : static_cast<char>(std::tolower(c));
+  return result;
+}
+
+std::string comparable(std::string_view name) {
+  std::string result = in_lower_case(name);
   for (const std::string_view prefix : {"nvidia ", "geforce ", "amd ", "instinct "}) {
     if (result.starts_with(prefix)) result.erase(0, prefix.size());
   }
@@ -140,8 +146,10 @@ const std::vector<DeviceProperties>& known_devices() {
 }
 
 std::optional<DeviceProperties> find_known_device(std::string_view name) {
-  // A few cards report just "NVIDIA H100", but the one that people mean by "H100" does not.
-  const std::string sought = comparable(name == "H100" || name == "h100" ? "H100 80GB HBM3" : name);
+  for (const KnownDevice& known : table) {
+    if (!known.alias.empty() && in_lower_case(name) == known.alias) name = known.name;
+  }
+  const std::string sought = comparable(name);
   std::vector<DeviceProperties> longer;
   for (const DeviceProperties& device : known_devices()) {
     const std::string whole = comparable(device.name);
