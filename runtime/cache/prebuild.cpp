@@ -1,7 +1,5 @@
 #include "runtime/cache/prebuild.h"
 
-#include <fmt/format.h>
-
 #include "runtime/cache/directory.h"
 #include "runtime/cache/disk.h"
 #include "runtime/cuda/ptxas.h"

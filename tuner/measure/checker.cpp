@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <numeric>
 
 #include "kernels/common/dot_product.h"
 #include "tuner/workers/parallel.h"

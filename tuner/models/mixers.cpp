@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "tilewright/error.h"
 #include "tuner/models/layers.h"

@@ -55,7 +55,7 @@ class Explorer {
     m = std::clamp<std::int64_t>(m, 1, max_m_);
     const auto [known, is_new] = visited_.try_emplace(m);
     if (!is_new) return known->second;
-    const detail::VariantPool::Use use(pool_, /*is_rehearsal=*/true);
+    const detail::VariantPool::Use use(pool_);
     workload_.rehearse(device_, m, host_options_);
     for (const auto& variant : use.bound()) {
       if (texts_.insert(variant->trace().text_without_locations).second) traces_.push_back(variant->trace());
