@@ -47,7 +47,7 @@ void time_loading(Device device) {
       const auto load = [&] {
         detail::VariantPool pool;  // So that nothing stays in memory.
         const detail::VariantPool::Use use(pool);
-        return seconds_of([&] { workload->bind(config, workload->placeholders(m))[0].prepare(device); });
+        return seconds_of([&] { workload->bind(config, m, workload->placeholders(m))[0].prepare(device); });
       };
       const std::int64_t before = cache_counters().compiles;
       const double seconds = load();

@@ -149,21 +149,6 @@ double Workload::bytes_moved(std::int64_t m) const {
   return bytes;
 }
 
-/// From the first operand that has the batch as an extent, and has any elements.
-std::int64_t Workload::batch_of(std::span<const TensorView> matrices) const {
-  for (std::size_t i = 0; i < matrices.size(); ++i) {
-    const PlannedOperand& planned = *slots_[i].planned;
-    for (const auto& [axis, symbol] : planned.symbols) {
-      if (symbol != OperationPlan::batch_setting) continue;
-      if (axis + 1 == std::ssize(planned.extents)) return matrices[i].shape()[1];
-      const Sizes least = sizes(1);  // `when_tuning` may have rounded its batch up.
-      if (const std::int64_t rows = outline(slots_[i], least).rows; rows > 0)
-        return matrices[i].shape()[0] * least.batch() / rows;
-    }
-  }
-  return 0;
-}
-
 std::vector<std::optional<TensorView>> Workload::arrays(std::span<const TensorView> matrices,
                                                         const Sizes& sizes) const {
   std::vector<std::optional<TensorView>> views(plan_.operands.size());
@@ -184,11 +169,10 @@ Operands Workload::check(std::span<const TensorView> matrices, const Sizes& size
 
 void Workload::validate(std::int64_t m) const {
   const std::vector<TensorView> matrices = placeholders(m);
-  check(matrices, sizes(batch_of(matrices)), matrices.front().device());
+  check(matrices, sizes(m), matrices.front().device());
 }
 
-Calls Workload::bind(const Config& config, std::span<const TensorView> matrices) const {
-  const std::int64_t m = batch_of(matrices);
+Calls Workload::bind(const Config& config, std::int64_t m, std::span<const TensorView> matrices) const {
   const Device device = matrices.front().device();
   Knobs knobs = plan_.knobs_of_entry(config);
   if (plan_.description.settle) plan_.description.settle(chosen_sizes(m), knobs, device.properties());
@@ -201,7 +185,7 @@ Calls Workload::bind(const Config& config, std::span<const TensorView> matrices)
 Calls Workload::bind_placeholders(Device device, std::int64_t m, const Config& config) const {
   std::vector<TensorView> views = placeholders(m);
   for (TensorView& view : views) view = {device, nullptr, view.dtype(), view.shape(), view.strides()};
-  return bind(config, views);
+  return bind(config, m, views);
 }
 
 void Workload::rehearse(Device device, std::int64_t m, const std::set<std::string>& host_options) const {
@@ -271,8 +255,8 @@ void Workload::rehearse_without(std::size_t first, std::vector<std::optional<Ten
   }
 }
 
-Reference Workload::reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,
-                              DeviceKind device) const {
+Reference Workload::reference(std::int64_t m, std::span<const HostMatrix* const> inputs, int output,
+                              const Sample& sample, DeviceKind device) const {
   std::vector<TensorView> matrices;
   for (const HostMatrix* input : inputs) {
     const Operand& operand = input->operand();
@@ -280,7 +264,6 @@ Reference Workload::reference(std::span<const HostMatrix* const> inputs, int out
                           Shape{operand.rows, operand.columns},
                           Shape{operand.row_stride(), operand.column_stride()});
   }
-  const std::int64_t m = batch_of(matrices);
   if (!plan_.description.reference) return on_cpu_.compute(*this, m, output, sample);
 
   const auto is_input = [](const Slot& slot) { return slot.planned->described->role == Role::input; };

@@ -45,7 +45,7 @@ class Workload {
   /// Throws `InputError` if the kernel would refuse the operands of this batch size.
   void validate(std::int64_t m) const;
   /// Called from several threads at once, as `reference` is.
-  Calls bind(const Config& config, std::span<const TensorView> matrices) const;
+  Calls bind(const Config& config, std::int64_t m, std::span<const TensorView> matrices) const;
   /// With no memory, but on the device, which the choice of variant may depend on.
   Calls bind_placeholders(Device device, std::int64_t m, const Config& config) const;
   /// Binds all that a call on `device` may launch, with no config given and with these of its options on.
@@ -53,8 +53,8 @@ class Workload {
   void rehearse(Device device, std::int64_t m, const std::set<std::string>& host_options) const;
   /// `output` counts from the first output. `inputs` end with what the outputs updated in place held
   /// before. Plain C++ that shares no code with the kernel.
-  Reference reference(std::span<const HostMatrix* const> inputs, int output, const Sample& sample,
-                      DeviceKind device) const;
+  Reference reference(std::int64_t m, std::span<const HostMatrix* const> inputs, int output,
+                      const Sample& sample, DeviceKind device) const;
 
   /// The cost model's choice, with the knobs in `overrides` changed. Throws `InputError` if one is invalid.
   virtual Config default_config(const DeviceProperties& device, std::int64_t m,
@@ -92,7 +92,6 @@ class Workload {
   Sizes sizes(std::int64_t m, int run = 0) const;
   Sizes chosen_sizes(std::int64_t m) const { return plan_.sizes_to_choose_for(sizes(m)); }
   Operand outline(const Slot& slot, const Sizes& sizes) const;
-  std::int64_t batch_of(std::span<const TensorView> matrices) const;
   /// The tuner's matrices of one run with their described axes. There may be only the inputs.
   std::vector<std::optional<TensorView>> arrays(std::span<const TensorView> matrices,
                                                 const Sizes& sizes) const;

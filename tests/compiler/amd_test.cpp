@@ -46,7 +46,7 @@ Config with(Config config, const Config& more) {
 }
 
 Compiled compile(const Workload& workload, const Config& config, std::string_view target, Stage stage) {
-  return workload.bind(config, workload.placeholders(64))[0].compile(target, stage);
+  return workload.bind(config, 64, workload.placeholders(64))[0].compile(target, stage);
 }
 
 std::string block_fp8_assembly(std::string_view target, const Config& knobs) {

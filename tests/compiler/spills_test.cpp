@@ -159,7 +159,9 @@ TEST_CASE("Spills and serialised WGMMA are noticed", "[ptxas]") {
     const auto workload = tuner::library_kernel("matmul").workload();
     const Config config = {{"BLOCK_SIZE_M", block_m}, {"BLOCK_SIZE_N", block_n}, {"BLOCK_SIZE_K", 64},
                            {"GROUP_SIZE_M", 1},       {"num_warps", 4},          {"num_stages", 2}};
-    return workload->bind(config, workload->placeholders(512))[0].compile("sm_90a", Stage::assembly).output;
+    return workload->bind(config, 512, workload->placeholders(512))[0]
+        .compile("sm_90a", Stage::assembly)
+        .output;
   };
   std::string ptx = ptx_with(64, 64);
   CHECK_THAT(complaints_of_ptxas(ptx), Catch::Equals(""));

@@ -39,7 +39,7 @@ std::unique_ptr<tuner::Workload> large_workload(const tuner::LibraryKernel& kern
 
 Compiled compile(const tuner::Workload& workload, const Config& config, std::string_view target,
                  Stage stage) {
-  return workload.bind(config, workload.placeholders(64))[0].compile(target, stage);
+  return workload.bind(config, 64, workload.placeholders(64))[0].compile(target, stage);
 }
 
 TEST_CASE("Every default config fits its target", "[targets]") {

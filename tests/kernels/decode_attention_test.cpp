@@ -179,10 +179,10 @@ TEST_CASE("Decode attention gives the same bits on every run", "[attention]") {
   const Tensor out(stream.device(), bf16, {4, 32});
   std::vector<std::vector<double>> results;
   const auto run = [&](std::span<const TensorView> given) {
-    workload->bind(config, given).launch(stream);
+    workload->bind(config, 1, given).launch(stream);
     std::vector<TensorView> views(given.begin(), given.end());
     views[views.size() - 2] = out;
-    workload->bind(config, views).launch(stream);
+    workload->bind(config, 1, views).launch(stream);
     results.push_back(out.to_values(stream));
   };
   for (int i = 0; i < 3; ++i) CHECK(problem.check(run, tuner::Coverage::all_rows).passed());

@@ -239,12 +239,12 @@ TEST_CASE("Shrink gives the same bits on every run", "[lora]") {
   auto run = [&](std::span<const TensorView> given) {
     std::vector<TensorView> views(given.begin(), given.end());
     const Config config = workload->default_config(stream.device().properties(), 1, {{"SPLIT_K", 8}});
-    workload->bind(config, views).launch(stream);
+    workload->bind(config, 1, views).launch(stream);
     views.back() = out;
     std::vector<double> first;
     for (int i = 0; i < (is_simulated() ? 3 : 100); ++i) {
       out.fill_bytes(stream, std::byte{0xff});
-      workload->bind(config, views).launch(stream);
+      workload->bind(config, 1, views).launch(stream);
       if (i == 0) first = out.to_values(stream);
       REQUIRE(out.to_values(stream) == first);
     }

@@ -78,7 +78,7 @@ TEST_CASE_METHOD(Ones, "The call that tunes LoRA expand adds to its output exact
   const Autotuner tuner = tuner_of(configs);
   const auto expand = [&](std::span<const TensorView> views) {
     tuner(stream, "expand",
-          {.bind = [&](const Config& config) { return workload->bind(config, views)[0]; },
+          {.bind = [&](const Config& config) { return workload->bind(config, 8, views)[0]; },
            .in_place = {views.back()}});
   };
   CHECK(problem.check(expand, tuner::Coverage::all_rows).passed());

@@ -38,7 +38,8 @@ int compile(const CompileOptions& options, bool json) {
   }
   const Config config = detail::naming<UsageError>(
       "--config", [&] { return workload->default_config(device, options.m, Config::parse(options.config)); });
-  const Calls calls = from_flags([&] { return workload->bind(config, workload->placeholders(options.m)); });
+  const Calls calls =
+      from_flags([&] { return workload->bind(config, options.m, workload->placeholders(options.m)); });
   if (options.launch < 1 || options.launch > calls.size())
     throw UsageError(
         fmt::format("--launch is {}, but must be from 1 to {} here", options.launch, calls.size()));

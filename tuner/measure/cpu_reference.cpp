@@ -54,12 +54,12 @@ double last_place(DType dtype) {
   return dtype == e4m3fn || dtype == e4m3fnuz ? 0x1p-3 : 0x1p-2;
 }
 
-std::vector<HostMatrix> outputs_of(const Workload& workload, const std::vector<Operand>& operands,
-                                   const Config& config, bool clear_first) {
+std::vector<HostMatrix> outputs_of(const Workload& workload, std::int64_t m, const Config& config,
+                                   bool clear_first) {
   const Stream stream(Device::cpu());
   std::vector<GuardedTensor> tensors;
   std::vector<TensorView> views;
-  for (const Operand& operand : operands) {
+  for (const Operand& operand : workload.operands(m)) {
     const GuardedTensor& tensor = tensors.emplace_back(stream.device(), operand, 4096);
     if (operand.is_input()) {
       tensor.upload(stream, HostMatrix(operand));
@@ -71,7 +71,7 @@ std::vector<HostMatrix> outputs_of(const Workload& workload, const std::vector<O
     views.push_back(tensor.view());
   }
   try {
-    workload.bind(config, views).launch(stream);
+    workload.bind(config, m, views).launch(stream);
   } catch (const Error& error) {
     throw InputError(
         fmt::format("the default config, {}, fails on the CPU, where it stands in for a reference: {}",
@@ -90,13 +90,12 @@ std::vector<HostMatrix> outputs_of(const Workload& workload, const std::vector<O
 void CpuReference::run(const Workload& workload, std::int64_t m) {
   m_ = -1;
   outputs_.clear();
-  const std::vector<Operand> operands = workload.operands(m);
   const Config config = workload.default_config(Device::cpu().properties(), m, {});
-  std::vector<HostMatrix> outputs = outputs_of(workload, operands, config, false);
+  std::vector<HostMatrix> outputs = outputs_of(workload, m, config, false);
   std::vector<HostMatrix> cleared;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const bool is_narrow = has_no_spare_value(outputs[i].operand().dtype);
-    if (is_narrow && cleared.empty()) cleared = outputs_of(workload, operands, config, true);
+    if (is_narrow && cleared.empty()) cleared = outputs_of(workload, m, config, true);
     require_written(outputs[i], is_narrow ? &cleared[i] : nullptr, config);
     const double magnitude = usual_magnitude(outputs[i]);
     outputs_.push_back({std::move(outputs[i]), magnitude});

@@ -103,7 +103,7 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
       Output output{{},
                     OutputChecker(operand, elements_to_compare(operand, workload.flops(m), purpose),
                                   [&](const Sample& sample) {
-                                    return workload.reference(inputs, index, sample, device.kind);
+                                    return workload.reference(m, inputs, index, sample, device.kind);
                                   }),
                     initial};
       for (int set = 0; set < set_count(); ++set) {
@@ -122,7 +122,7 @@ Problem::Problem(const Workload& workload, InputPool& pool, std::int64_t m, Purp
 
 Verdict Problem::check(const Config& config, Coverage coverage, double* seconds) const {
   auto launch = [&](std::span<const TensorView> operands) {
-    const Calls launches = workload_->bind(config, operands);
+    const Calls launches = workload_->bind(config, m_, operands);
     const double elapsed = stream_.time([&] { launches.launch(stream_); });
     if (seconds != nullptr) *seconds = elapsed;
   };

@@ -62,7 +62,7 @@ class Problem {
   /// The least that a launch must move.
   double bytes() const { return bytes_; }
   int set_count() const { return static_cast<int>(sets_.size()); }
-  Calls bind(const Config& config, int set = 0) const { return workload_->bind(config, sets_[set]); }
+  Calls bind(const Config& config, int set = 0) const { return workload_->bind(config, m_, sets_[set]); }
 
   /// Poisons the outputs (or restores those updated in place), runs the kernel once and judges what it wrote.
   /// A fault on a GPU leaves it unusable, and so is thrown. `seconds` gets the time of the launch.
