@@ -1,9 +1,6 @@
 // Python arrays as tensor views, with no copy.
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -15,8 +12,6 @@ namespace tilewright::python {
 
 using StreamHandle = std::optional<std::uintptr_t>;
 
-nanobind::dlpack::dtype dlpack_type(DType dtype);
-
 /// Who answers for the rules in pytorch.h.
 enum class Caller : std::uint8_t { user, torch_module };
 
@@ -26,8 +21,9 @@ class Arrays {
   /// With no stream `given`, it is the current one of the first array's library, else the default one.
   Arrays(Caller caller, StreamHandle given) : caller_(caller), is_given_(given.has_value()), handle_(given) {}
 
-  TensorView input(const char* name, nanobind::handle array) { return view(name, array, false); }
-  TensorView output(const char* name, nanobind::handle array) { return view(name, array, true); }
+  TensorView input(const char* name, PyObject* array) { return view(name, array, false); }
+  TensorView output(const char* name, PyObject* array) { return view(name, array, true); }
+  TensorView view(const char* name, PyObject* array, bool is_written);
 
   /// On the first array's device. What is put on it sees the arrays as their libraries have left them.
   Stream stream() const;
@@ -35,9 +31,8 @@ class Arrays {
   void finish(const Stream& stream) const;
 
  private:
-  TensorView view(const char* name, nanobind::handle array, bool is_written);
-  TensorView view_of(nanobind::handle array, bool is_written);
-  TensorView borrow(nanobind::handle array, bool is_written);
+  TensorView view_of(PyObject* array, bool is_written);
+  TensorView borrow(PyObject* array, bool is_written);
   void note_stream(std::uintptr_t current, bool is_written);
 
   Caller caller_;
@@ -48,8 +43,8 @@ class Arrays {
   std::vector<std::uintptr_t> other_streams_;  ///< Of libraries that cannot be asked to order their work.
   bool is_read_on_another_stream_ = false;
   std::optional<pytorch::Checker> checker_;  ///< From the first tensor of PyTorch's on.
-  std::vector<nanobind::handle> written_tensors_;
-  std::vector<nanobind::ndarray<nanobind::ro>> borrowed_;
+  std::vector<PyObject*> written_tensors_;
+  std::vector<Object> borrowed_;
 };
 
 }  // namespace tilewright::python

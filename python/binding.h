@@ -1,18 +1,13 @@
 // What the bindings of all kernels share.
 #pragma once
 
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-
 #include "arrays.h"
+#include "function.h"
 #include "tilewright/config.h"
 
 namespace tilewright::python {
 
-namespace nb = nanobind;
-using namespace nb::literals;
-using Array = nb::handle;
+using Array = PyObject*;
 using Knobs = std::optional<std::map<std::string, std::int64_t>>;
 
 inline std::optional<Config> config_of(const Knobs& knobs) {
@@ -27,14 +22,14 @@ template <typename Function, typename... Arguments>
 void launch(Function function, const Arrays& arrays, const Arguments&... arguments) {
   const Stream stream = arrays.stream();
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     function(stream, arguments...);
   }
   arrays.finish(stream);
 }
 
-void add_written_functions(nb::module_& module, Caller caller);
-void add_packing(nb::module_& module);
-void add_operations(nb::module_& module, nb::module_& for_torch);
+void add_written_functions(PyObject* module, Caller caller);
+void add_packing(PyObject* module);
+void add_operations(PyObject* module, PyObject* for_torch);
 
 }  // namespace tilewright::python

@@ -2,91 +2,46 @@
 
 #include <utility>
 
+#include "libtorch.h"
 #include "tilewright/error.h"
 
 namespace tilewright::python::pytorch {
 namespace {
 
-namespace nb = nanobind;
-
-nb::object owned(PyObject* result) {
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
-
-nb::object interned(const char* name) { return owned(PyUnicode_InternFromString(name)); }
-
-/// A function or a method with no arguments. If it is written in C, it is called with no help from Python.
-class Question {
- public:
-  explicit Question(nb::object function) : function_(std::move(function)) {
-    PyObject* const object = function_.ptr();
-    const PyMethodDef* method = nullptr;
-    if (PyCFunction_Check(object)) method = reinterpret_cast<PyCFunctionObject*>(object)->m_ml;
-    if (Py_IS_TYPE(object, &PyMethodDescr_Type))
-      method = reinterpret_cast<PyMethodDescrObject*>(object)->d_method;
-    if (method != nullptr && method->ml_flags == METH_NOARGS) direct_ = method->ml_meth;
-  }
-
-  nb::object operator()() const {
-    PyObject* const object = function_.ptr();
-    return owned(direct_ != nullptr ? direct_(PyCFunction_GET_SELF(object), nullptr)
-                                    : PyObject_CallNoArgs(object));
-  }
-
-  /// Nothing checks the type of `self`.
-  nb::object operator()(nb::handle self) const {
-    return direct_ != nullptr ? owned(direct_(self.ptr(), nullptr)) : function_(self);
-  }
-
- private:
-  nb::object function_;
-  PyCFunction direct_ = nullptr;
-};
-
-struct Property {
-  Property(nb::handle type, const char* text) : name(interned(text)), descriptor(nb::getattr(type, name)) {
-    if (Py_IS_TYPE(descriptor.ptr(), &PyGetSetDescr_Type))
-      direct = reinterpret_cast<PyGetSetDescrObject*>(descriptor.ptr())->d_getset;
-  }
-
-  nb::object name;
-  nb::object descriptor;
-  const PyGetSetDef* direct = nullptr;
-};
-
 /// It takes one tensor in PyTorch 2.4, and later an iterable of them.
-bool takes_iterable(nb::handle increment_version) {
+bool takes_iterable(const Object& increment_version) {
   try {
-    increment_version(nb::tuple());
+    increment_version(tuple_of());
     return true;
-  } catch (const nb::python_error&) {
+  } catch (const PythonError&) {
+    take_error(PyExc_Exception);
     return false;
   }
 }
 
 /// Looked up once, since that would cost more than the checks.
 struct Names {
-  nb::object torch = nb::module_::import_("torch");
-  nb::object core = torch.attr("_C");
-  nb::object tensor_type = torch.attr("Tensor");
-  nb::object parameter_type = torch.attr("nn").attr("Parameter");
-  nb::object dtype_type = torch.attr("dtype");
-  Question is_neg{tensor_type.attr("is_neg")};
-  Question is_grad_enabled{torch.attr("is_grad_enabled")};
-  Question is_tracing{core.attr("_is_tracing")};
-  Question has_transforms{core.attr("_are_functorch_transforms_active")};
-  Question dispatch_modes{core.attr("_len_torch_dispatch_stack")};
-  Question has_function_mode{core.attr("_is_torch_function_mode_enabled")};
-  nb::object has_torch_function = torch.attr("overrides").attr("has_torch_function_unary");
-  nb::object increment_version = core.attr("_increment_version");
+  Object torch = import_module("torch");
+  Object core = torch.attribute("_C");
+  Object tensor_type = torch.attribute("Tensor");
+  Object parameter_type = torch.attribute("nn").attribute("Parameter");
+  Object dtype_type = torch.attribute("dtype");
+  std::optional<Libtorch> libtorch = Libtorch::find(core);
+  Object is_neg = tensor_type.attribute("is_neg");
+  Object is_grad_enabled = torch.attribute("is_grad_enabled");
+  Object is_tracing = core.attribute("_is_tracing");
+  Object has_transforms = core.attribute("_are_functorch_transforms_active");
+  Object dispatch_modes = core.attribute("_len_torch_dispatch_stack");
+  Object has_function_mode = core.attribute("_is_torch_function_mode_enabled");
+  Object has_torch_function = torch.attribute("overrides").attribute("has_torch_function_unary");
+  Object increment_version = core.attribute("_increment_version");
   bool increments_several = takes_iterable(increment_version);
-  nb::object forward_ad = torch.attr("autograd").attr("forward_ad");
-  nb::object forward_ad_variables = forward_ad.attr("__dict__");
-  Property requires_grad{tensor_type, "requires_grad"};
-  Property is_meta{tensor_type, "is_meta"};
-  nb::object torch_dispatch = interned("__torch_dispatch__");
-  nb::object dual_level = interned("_current_level");
+  Object forward_ad = torch.attribute("autograd").attribute("forward_ad");
+  Object forward_ad_variables = forward_ad.attribute("__dict__");
+  Object requires_grad{PyUnicode_InternFromString("requires_grad")};
+  Object is_meta{PyUnicode_InternFromString("is_meta")};
+  Object torch_dispatch{PyUnicode_InternFromString("__torch_dispatch__")};
+  Object dual_level{PyUnicode_InternFromString("_current_level")};
 };
 
 /// Never freed, since Python may have ended by then.
@@ -97,104 +52,138 @@ const Names* known_names = nullptr;
 
 const Names& names() { return known_names != nullptr ? *known_names : look_up_names(); }
 
-bool is_true(nb::handle value) { return value.is(Py_True); }
+bool is_true(PyObject* value) { return value == Py_True; }
 
-bool has_usual_type(nb::handle value) {
-  return value.type().is(names().tensor_type) || value.type().is(names().parameter_type);
+bool has_usual_type(PyObject* value) {
+  return type_of(value) == names().tensor_type || type_of(value) == names().parameter_type;
 }
 
-/// Only a subclass, which may override it, needs the look-up.
-bool has(nb::handle tensor, const Property& property) {
-  if (property.direct == nullptr || !has_usual_type(tensor))
-    return is_true(nb::getattr(tensor, property.name));
-  return is_true(owned(property.direct->get(tensor.ptr(), property.direct->closure)));
+/// Null if Python must be asked, as about a subclass, which may override the answers.
+const Libtorch::Tensor* unwrap(PyObject* tensor) {
+  return names().libtorch && has_usual_type(tensor) ? Libtorch::unwrap(tensor) : nullptr;
+}
+
+bool has(PyObject* tensor, PyObject* property) { return is_true(Object(PyObject_GetAttr(tensor, property))); }
+
+bool is_neg(PyObject* tensor) {
+  const Libtorch::Tensor* held = unwrap(tensor);
+  return held != nullptr ? names().libtorch->is_neg(*held) : is_true(names().is_neg(tensor));
+}
+
+bool requires_grad(PyObject* tensor) {
+  const Libtorch::Tensor* held = unwrap(tensor);
+  return held != nullptr ? names().libtorch->requires_grad(held->implementation)
+                         : has(tensor, names().requires_grad);
+}
+
+bool is_grad_enabled() {
+  return names().libtorch ? names().libtorch->is_grad_enabled() : is_true(names().is_grad_enabled());
+}
+
+bool is_tracing() {
+  return names().libtorch ? names().libtorch->tracing_state() != nullptr : is_true(names().is_tracing());
 }
 
 bool has_mode() {
-  return nb::cast<int>(names().dispatch_modes()) > 0 || is_true(names().has_function_mode());
+  if (const auto& libtorch = names().libtorch)
+    return libtorch->dispatch_modes() > 0 || libtorch->has_function_mode();
+  return from_python<int>(names().dispatch_modes()) > 0 || is_true(names().has_function_mode());
 }
 
 bool has_dual_level() {
-  PyObject* const level =
-      PyDict_GetItemWithError(names().forward_ad_variables.ptr(), names().dual_level.ptr());
-  return nb::cast<int>(nb::handle(level)) >= 0;
+  PyObject* const level = PyDict_GetItemWithError(names().forward_ad_variables, names().dual_level);
+  return from_python<int>(level) >= 0;
 }
 
 bool has_proxy_mode() {
-  const nb::object key = names().core.attr("_TorchDispatchModeKey").attr("PROXY");
-  return !names().core.attr("_get_dispatch_mode")(key).is_none() ||
-         !names().torch.attr("_ops").attr("_get_dispatch_mode_pre_dispatch")(key).is_none();
+  const Object key = names().core.attribute("_TorchDispatchModeKey").attribute("PROXY");
+  return names().core.attribute("_get_dispatch_mode")(key) != Py_None ||
+         names().torch.attribute("_ops").attribute("_get_dispatch_mode_pre_dispatch")(key) != Py_None;
 }
 
-bool is_plain_value(nb::handle value) {
-  return value.is_none() || PyLong_Check(value.ptr()) || value.type().is(names().dtype_type) ||
-         PyUnicode_Check(value.ptr()) || PyFloat_Check(value.ptr());
+bool is_plain_value(PyObject* value) {
+  return value == Py_None || type_of(value) == names().dtype_type || PyLong_Check(value) ||
+         PyUnicode_Check(value) || PyFloat_Check(value);
 }
 
-bool overrides_dispatch(nb::handle type) {
-  return !nb::getattr(type, names().torch_dispatch)
-              .is(nb::getattr(names().tensor_type, names().torch_dispatch));
+bool overrides_dispatch(PyObject* type) {
+  return Object(PyObject_GetAttr(type, names().torch_dispatch)) !=
+         Object(PyObject_GetAttr(names().tensor_type, names().torch_dispatch));
 }
 
 }  // namespace
 
-bool needs_dispatcher(const nb::tuple& arguments, const nb::dict& keywords) {
+bool needs_dispatcher(PyObject* arguments, PyObject* keywords) {
   const Names& torch = names();
-  if (has_mode() || is_true(torch.is_tracing()) || is_true(torch.has_transforms()) || has_dual_level())
-    return true;
-  const bool is_grad_enabled = is_true(torch.is_grad_enabled());
+  if (has_mode() || is_tracing() || is_true(torch.has_transforms()) || has_dual_level()) return true;
+  const bool follows_gradients = is_grad_enabled();
   bool is_first = true;
-  const auto is_special = [&](nb::handle value) {
+  const auto is_special = [&](PyObject* value) {
     if (!has_usual_type(value)) {
       if (is_plain_value(value)) return false;
       if (is_true(torch.has_torch_function(value))) return true;
       if (!is_tensor(value)) return false;
-      if (overrides_dispatch(value.type())) return true;
+      if (overrides_dispatch(type_of(value))) return true;
     }
     // A launch refuses any later one on another device.
-    return (std::exchange(is_first, false) && has(value, torch.is_meta)) || is_true(torch.is_neg(value)) ||
-           (is_grad_enabled && has(value, torch.requires_grad));
+    return (std::exchange(is_first, false) && has(value, torch.is_meta)) || is_neg(value) ||
+           (follows_gradients && requires_grad(value));
   };
-  bool is_needed = false;
-  for (const nb::handle value : arguments) is_needed = is_needed || is_special(value);
-  for (const auto& [name, value] : keywords) is_needed = is_needed || is_special(value);
-  return is_needed;
+  const Py_ssize_t count = PyTuple_Size(arguments);
+  check(count);
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    if (is_special(PyTuple_GetItem(arguments, i))) return true;
+  }
+  PyObject* value = nullptr;
+  for (Py_ssize_t place = 0; PyDict_Next(keywords, &place, nullptr, &value) != 0;) {
+    if (is_special(value)) return true;
+  }
+  return false;
 }
 
-bool is_tensor(nb::handle array) {
+bool is_tensor(PyObject* array) {
   if (known_names == nullptr) {
     static PyObject* const name = PyUnicode_InternFromString("torch");
-    const nb::handle torch = PyDict_GetItem(PyImport_GetModuleDict(), name);
-    if (!torch.is_valid() || !nb::hasattr(torch, "Tensor")) return false;
+    PyObject* const torch = PyDict_GetItem(PyImport_GetModuleDict(), name);
+    if (torch == nullptr || find_attribute(torch, "Tensor") == nullptr) return false;
   }
   return has_usual_type(array) ||
-         PyObject_TypeCheck(array.ptr(), reinterpret_cast<PyTypeObject*>(names().tensor_type.ptr())) != 0;
+         PyObject_TypeCheck(
+             array, reinterpret_cast<PyTypeObject*>(static_cast<PyObject*>(names().tensor_type))) != 0;
 }
 
-Checker::Checker() : is_grad_enabled_(is_true(names().is_grad_enabled())), has_dual_level_(has_dual_level()) {
-  if (is_true(names().is_tracing()) || (has_mode() && has_proxy_mode()))
+Checker::Checker() : is_grad_enabled_(is_grad_enabled()), has_dual_level_(has_dual_level()) {
+  if (is_tracing() || (has_mode() && has_proxy_mode()))
     throw InputError("it is being traced, and the graph would lack this call. Use tilewright.torch.");
 }
 
-void Checker::require_plain(nb::handle tensor) const {
-  if (is_true(names().is_neg(tensor)))
+void Checker::require_plain(PyObject* tensor) const {
+  if (is_neg(tensor))
     throw InputError("it has the negative bit, so its memory does not hold its values. Use resolve_neg().");
-  if ((is_grad_enabled_ && has(tensor, names().requires_grad)) ||
-      (has_dual_level_ && !names().forward_ad.attr("unpack_dual")(tensor).attr("tangent").is_none())) {
+  if ((is_grad_enabled_ && requires_grad(tensor)) ||
+      (has_dual_level_ &&
+       names().forward_ad.attribute("unpack_dual")(tensor).attribute("tangent") != Py_None)) {
     throw InputError(
         "it requires gradients, which no kernel gives. Pass its detach(), or call under torch.no_grad().");
   }
 }
 
-void mark_written(std::span<const nb::handle> tensors) {
-  if (!names().increments_several) {
-    for (const nb::handle tensor : tensors) names().increment_version(tensor);
-    return;
+bool describe(PyObject* array, dlpack::Description& description) {
+  const Libtorch::Tensor* held = is_tensor(array) ? unwrap(array) : nullptr;
+  try {
+    if (held != nullptr) names().libtorch->describe(*held, &description);
+    return held != nullptr;
+  } catch (const std::exception& error) {
+    throw InputError(error.what());
   }
-  const nb::object all = owned(PyTuple_New(std::ssize(tensors)));
-  for (Py_ssize_t i = 0; const nb::handle tensor : tensors)
-    PyTuple_SET_ITEM(all.ptr(), i++, tensor.inc_ref().ptr());
-  names().increment_version(all);
+}
+
+void mark_written(PyObject* tensor) {
+  if (const Libtorch::Tensor* held = unwrap(tensor)) {
+    if (!names().libtorch->is_inference(*held)) names().libtorch->bump_version(*held);
+  } else {
+    names().increment_version(names().increments_several ? tuple_of(tensor) : share(tensor));
+  }
 }
 
 }  // namespace tilewright::python::pytorch

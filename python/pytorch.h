@@ -3,17 +3,18 @@
 // asks, which is why this is not in Python.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
-#include <span>
+#include "dlpack.h"
 
 namespace tilewright::python::pytorch {
 
 /// Whether a tracer, a mode or autograd follows a call with these, or one is more than its memory.
-bool needs_dispatcher(const nanobind::tuple& arguments, const nanobind::dict& keywords);
+bool needs_dispatcher(PyObject* arguments, PyObject* keywords);
 
 /// It does not import PyTorch.
-bool is_tensor(nanobind::handle array);
+bool is_tensor(PyObject* array);
+
+/// As DLPack's exchange API does, but faster. False if that must be asked.
+bool describe(PyObject* array, dlpack::Description& description);
 
 /// What holds for all the tensors of one call, and so is asked once.
 class Checker {
@@ -22,7 +23,7 @@ class Checker {
   Checker();
 
   /// Throws unless its memory holds its values, and autograd does not follow it. It must pass `is_tensor`.
-  void require_plain(nanobind::handle tensor) const;
+  void require_plain(PyObject* tensor) const;
 
  private:
   bool is_grad_enabled_;
@@ -30,6 +31,6 @@ class Checker {
 };
 
 /// So that autograd notices, if it had saved the tensor.
-void mark_written(std::span<const nanobind::handle> tensors);
+void mark_written(PyObject* tensor);
 
 }  // namespace tilewright::python::pytorch

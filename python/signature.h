@@ -1,4 +1,4 @@
-// The parameters of an operation's Python function.
+// The parameters of a Python function, and those that follow from an operation's description.
 #pragma once
 
 #include <string>
@@ -9,23 +9,32 @@
 namespace tilewright::python {
 
 struct Parameter {
-  enum class Kind : std::uint8_t { operand, option, config, stream };
-  Kind kind;
+  enum class Kind : std::uint8_t { operand, integer, boolean, word, number, config, stream };
   std::string name;
-  std::string type;
-  std::string usual = {};  ///< In Python. Those that have one are given by name, and only those.
-  std::size_t place = 0;   ///< Among the operands.
+  std::string type = "Array";
+  std::string usual = {};  ///< In Python.
+  bool is_by_name = !usual.empty();
+  Kind kind = Kind::operand;  ///< What it is to an operation.
+  std::size_t place = 0;      ///< Among its operands, or its options.
+};
+
+inline const Parameter config_parameter{"config", "Mapping[str, int] | None", "None", true,
+                                        Parameter::Kind::config};
+inline const Parameter stream_parameter{"stream", "int | None", "None", true, Parameter::Kind::stream};
+
+struct Signature {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::string documentation = {};
 };
 
 /// The operands in their order, and then by name those optional inputs that no other input follows, the
 /// options, `config` and `stream`.
-std::vector<Parameter> parameters_of(const OperationDescription& description);
-/// Those of a function that gives a scratch operand's size, and so launches nothing.
-std::vector<Parameter> scratch_parameters_of(const OperationDescription& description);
+Signature signature_of(const OperationDescription& description);
+/// Of the function that gives the size of a scratch operand, and so launches nothing.
+Signature scratch_signature_of(const OperationDescription& description, const OperandDescription& scratch);
 
-/// "a, b, *, eps=1e-05".
-std::string spell(const std::vector<Parameter>& parameters, bool with_types);
-/// The summary, and each operand's shape.
-std::string documentation_of(const OperationDescription& description);
+/// "name(a, b, *, eps=1e-05)".
+std::string spell(const Signature& signature, bool with_types);
 
 }  // namespace tilewright::python

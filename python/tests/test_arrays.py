@@ -25,6 +25,37 @@ def test_matmul_writes_in_place_through_any_strides():
     tw.matmul(a[:0], b, whole[:0, 2::2])
 
 
+def test_a_buffer_serves_as_an_array():
+    a, b, out = random(3, 16)[:, ::2], random(8, 5), np.empty((3, 5), np.float32)
+    tw.matmul(memoryview(a).toreadonly(), b.__dlpack__(), memoryview(out))
+    np.testing.assert_array_equal(out, a @ b)
+    with pytest.raises(tw.InputError, match="out: it is read-only"):
+        tw.matmul(a, b, memoryview(out).toreadonly())
+
+
+def test_a_call_keeps_no_reference():
+    a, out, config = random(8, 8), random(8, 8), {"BLOCK_SIZE_M": 16}
+    before = list(map(sys.getrefcount, (a, out, config)))
+    tw.matmul(a, a, out, config=config)
+    with pytest.raises(tw.InputError):
+        tw.matmul(a, a[1:], memoryview(out), config=config)
+    assert list(map(sys.getrefcount, (a, out, config))) == before
+
+
+def test_python_may_end_while_a_daemon_thread_is_in_a_call():
+    program = """
+import threading, numpy as np, tilewright as tw
+a, started = np.ones((8, 8), np.float16), threading.Event()
+def work(out):
+    while True:
+        tw.matmul(a, a, out)
+        started.set()
+threading.Thread(target=work, args=[a.copy()], daemon=True).start()
+started.wait()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=300)
+
+
 def test_group_quant_gives_int8_and_scales():
     x = random(3, 64)
     q, scales = np.empty((3, 64), np.int8), np.empty((3, 2), np.float32)

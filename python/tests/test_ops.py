@@ -252,3 +252,41 @@ def test_the_array_functions_refuse_what_they_cannot_honour(device):
     with torch.no_grad():
         tw.matmul(a, weight, out)
     assert torch.equal(out, kernels.matmul(a, b))
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+def test_libtorch_and_python_give_the_same_answers(device, kind):
+    """A plain tensor is asked about in C++, and a subclass through Python."""
+    a, b = operands("matmul", device)
+    out = torch.zeros_like(a).as_subclass(kind)
+    version = out._version
+    tw.matmul(a.as_subclass(kind), b, out)
+    assert out._version == version + 1
+    for wrong, message in [
+        (negated(a), "a: it has the negative bit"),
+        (a.clone().requires_grad_(), "a: it requires gradients"),
+        (a.to("meta"), "a: .*meta"),
+    ]:
+        with pytest.raises(tw.InputError, match=message):
+            tw.matmul(wrong.as_subclass(kind), b, out)
+    with torch.inference_mode():
+        unversioned = torch.zeros_like(a).as_subclass(kind)
+    tw.matmul(a, b, unversioned)
+    assert torch.equal(unversioned, out)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="its libtorch lacks a function")
+def test_a_warm_call_asks_python_nothing_about_plain_tensors(device):
+    class Refusing(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, *_, **__):
+            raise AssertionError(f"{function} was called, so python/libtorch.cpp does not suit this PyTorch")
+
+    a, b = operands("matmul", device)
+    out = torch.zeros_like(a)
+    tw.matmul(a, b, out)
+    with Refusing():
+        tw.matmul(a, b, out)
