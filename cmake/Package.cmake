@@ -29,12 +29,16 @@ install(FILES cmake/TilewrightConfig.cmake cmake/TilewrightPrebuild.cmake cmake/
 
 install(FILES LICENSE DESTINATION share/doc/tilewright COMPONENT runtime)
 # The notices of what is compiled in, where the system has them.
-foreach(package IN ITEMS llvm-22-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libcli11-dev)
-  if(EXISTS /usr/share/doc/${package}/copyright)
-    file(REAL_PATH /usr/share/doc/${package}/copyright notice)
-    install(FILES ${notice} DESTINATION share/doc/tilewright/third-party RENAME ${package}.txt COMPONENT runtime)
-  endif()
-endforeach()
+if(TILEWRIGHT_TOOLCHAIN)
+  install(DIRECTORY ${TILEWRIGHT_TOOLCHAIN}/notices/ DESTINATION share/doc/tilewright/third-party COMPONENT runtime)
+else()
+  foreach(package IN ITEMS llvm-22-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libcli11-dev)
+    if(EXISTS /usr/share/doc/${package}/copyright)
+      file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+      install(FILES ${notice} DESTINATION share/doc/tilewright/third-party RENAME ${package}.txt COMPONENT runtime)
+    endif()
+  endforeach()
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

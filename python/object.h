@@ -69,7 +69,7 @@ Object to_python(const T& value) {
     return Object(PyFloat_FromDouble(value));
   } else if constexpr (std::convertible_to<T, std::string_view>) {
     const std::string_view text = value;
-    return Object(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+    return Object(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
   } else if constexpr (std::same_as<T, std::filesystem::path>) {
     return import_module("pathlib").attribute("Path")(Object(PyUnicode_DecodeFSDefault(value.c_str())));
   } else if constexpr (requires { typename T::mapped_type; }) {

@@ -1,6 +1,7 @@
 #include "dsl/operation/build.h"
 
 #include <fmt/format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -65,7 +66,7 @@ fs::path build_operations(const fs::path& source) {
 
   create_private_directories(built.parent_path());
   // No other process may meet it half written.
-  const fs::path partial = fmt::format("{}.{}.partial", built.string(), gettid());
+  const fs::path partial = fmt::format("{}.{}.partial", built.string(), syscall(SYS_gettid));
   const std::string remarks =
       run_compiler(command, source,
                    {"-shared", "-Wl,--no-undefined", (library_directory() / TILEWRIGHT_LIBRARY_NAME).string(),

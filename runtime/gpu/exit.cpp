@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -17,7 +18,7 @@ struct MainThreadWatch {
 };
 
 [[gnu::constructor]] void watch_main_thread() {
-  if (gettid() != getpid()) return;
+  if (syscall(SYS_gettid) != getpid()) return;
   thread_local const MainThreadWatch watch;
 }
 
