@@ -119,6 +119,11 @@ Groups shipped_and_default_cases() {
     for (const std::int64_t m : {1, 16, 64, 256, 1024, 4096})
       cases.add_default(*kernel.workload(layer), h100, m);
   }
+  for (const char* size : {"64", "256"}) {
+    const auto prefill =
+        tuner::library_kernel("prefill_attention").workload({{"key-size", size}, {"value-size", size}});
+    cases.add_default(*prefill, h100, 8192);
+  }
   return std::move(cases.groups);
 }
 

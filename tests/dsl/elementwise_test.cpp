@@ -1,4 +1,5 @@
 #include <catch2/catch.hpp>
+#include <cfenv>
 #include <cmath>
 
 #include "tests/support/device.h"
@@ -144,6 +145,28 @@ TEST_CASE("logarithms keep their digits near 1, and from the least f32 to the gr
   const Numbers logs =
       apply(input, input, f32, [](const Tile& a, const Tile&) { return log(a); }).to_values(stream());
   for (std::size_t i = 0; i < x.size(); ++i) CHECK(logs[i] == Approx(std::log(x[i])).epsilon(2e-7));
+}
+
+TEST_CASE("a kernel neither follows nor changes its host's floating-point mode") {
+  const Tensor x = tensor_of(f32, {1}, {1}), y = tensor_of(f32, {1}, {0x1p-30});
+  std::fesetround(FE_UPWARD);
+  const Tensor sum = apply(x, y, f32, [](const Tile& a, const Tile& b) { return a + b; });
+  const int mode = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  CHECK(mode == FE_UPWARD);
+  require_values(sum, {1});
+}
+
+TEST_CASE("sums are rescaled rightly whichever of their rows' factors are 1") {
+  const auto rescaled = kernel("rescaled", [](const View& a, const View& powers, const View& out) {
+    const Tile square = a.load({0, 0}, {64, 64});
+    out.store({0, 0}, dot(square, square) * exp2(powers.load({0}, {64})).unsqueeze(1));
+  });
+  const int changed = GENERATE(-1, 3, 11, 63);
+  const Tensor out = filled(f32, {64, 64}, 0);
+  const Numbers powers = matrix_of(64, 1, [&](int64_t row, int64_t) { return row == changed ? -1 : 0; });
+  run(rescaled.bind({}, filled(f16, {64, 64}, 1), tensor_of(f32, {64}, powers), out));
+  require_values(out, matrix_of(64, 64, [&](int64_t row, int64_t) { return row == changed ? 32 : 64; }));
 }
 
 TEST_CASE("types combine as documented") {

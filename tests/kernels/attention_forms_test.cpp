@@ -35,9 +35,10 @@ struct Batch {
   int window = 0;
   bool has_sinks = false;
   bool causal = true;
-  int padding = 0;  ///< Rows of q past the requests'.
-  int leading = 0;  ///< And before them.
-  int hole = -1;    ///< A page of each request that the table gives as -1.
+  int padding = 0;    ///< Rows of q past the requests'.
+  int leading = 0;    ///< And before them.
+  int hole = -1;      ///< A page of each request that the table gives as -1.
+  int sharpness = 1;  ///< Multiplies the queries.
   Config config = {};
   bool batch_invariant = false;
 
@@ -46,7 +47,9 @@ struct Batch {
   /// Contents depend on a request's length, and not on its place in the batch.
   static double key(const Lengths& request, std::int64_t i) { return element(request.tokens, i); }
   static double value(const Lengths& request, std::int64_t i) { return element(request.tokens + 9000, i); }
-  static double query(const Lengths& request, std::int64_t i) { return element(request.tokens + 18000, i); }
+  double query(const Lengths& request, std::int64_t i) const {
+    return sharpness * element(request.tokens + 18000, i);
+  }
 };
 
 struct Result {
@@ -64,7 +67,7 @@ void append_row(const Batch& batch, const Lengths& request, int query, std::int6
     const std::int64_t first = ((token * kv_heads) + kv_head) * size;
     double score = 0;
     for (int i = 0; i < size; ++i)
-      score += Batch::query(request, (((query * heads) + head) * size) + i) * Batch::key(request, first + i);
+      score += batch.query(request, (((query * heads) + head) * size) + i) * Batch::key(request, first + i);
     const double weight = std::exp(score * batch.scale() / std::sqrt(size));
     total += weight;
     for (int i = 0; i < size; ++i) sums[i] += weight * Batch::value(request, first + i) * batch.scale();
@@ -110,7 +113,7 @@ struct Contents {
             batch.window > 0 && i / row <= request.tokens - request.queries - batch.window;
         v[at] = is_forgotten ? NAN : Batch::value(request, i);
       }
-      for (std::int64_t i = 0; i < request.queries * heads * size; ++i) q.push_back(Batch::query(request, i));
+      for (std::int64_t i = 0; i < request.queries * heads * size; ++i) q.push_back(batch.query(request, i));
       kv_indptr.push_back(
           static_cast<double>(start + (batch.page_size > 0 ? pages_of(request) : request.tokens)));
       qo_indptr.push_back(qo_indptr.back() + request.queries);
@@ -194,6 +197,14 @@ TEST_CASE("Prefill takes ragged requests, packed or in pages of any size", "[att
 
 TEST_CASE("Prefill gives zeros for rows before the first request", "[attention]") {
   check(Phase::prefill, {.requests = ragged(), .page_size = 0, .padding = 70, .leading = 45});
+}
+
+TEST_CASE("Attention is right where later keys outscore earlier ones by far", "[attention]") {
+  const int sharpness = GENERATE(4, 16);
+  const Config short_steps = {{"BLOCK_M", 64}, {"BLOCK_N", 16}, {"num_warps", 4}};
+  check(Phase::prefill, {.requests = ragged(), .sharpness = sharpness, .config = short_steps});
+  check(Phase::prefill, {.requests = {{30, 700}}, .page_size = 0, .sharpness = sharpness});
+  check(Phase::decode, {.requests = {{1, 700}}, .sharpness = sharpness, .config = {{"PARTS", 1}}});
 }
 
 TEST_CASE("Prefill need not be causal", "[attention]") {
