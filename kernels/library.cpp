@@ -33,6 +33,8 @@ const Operation& add_rms_norm_operation(bool quantises);
 const Operation& gated_activation_operation(bool quantises);
 const Operation& rope_cache_operation();
 const Operation& route_experts_operation();
+const Operation& batched_matmul_operation();
+const Operation& sample_tokens_operation();
 
 }  // namespace kernels
 
@@ -64,7 +66,9 @@ std::span<const Operation> library_operations() {
                                  gated_activation_operation(false),
                                  gated_activation_operation(true),
                                  rope_cache_operation(),
-                                 route_experts_operation()};
+                                 route_experts_operation(),
+                                 batched_matmul_operation(),
+                                 sample_tokens_operation()};
   return all;
 }
 

@@ -51,6 +51,10 @@ def operands(name, device, m=5):
             return floats(m, 256), floats(m, 256)
         case "route_experts":
             return (floats(m, 16),)
+        case "batched_matmul":
+            return floats(m, 3, 32), floats(3, 24, 32)
+        case "sample_tokens":
+            return floats(m, 100), scales(m), torch.arange(m, device=device)
         case "rope_cache":
             tokens = floats(m, 2, 8), floats(m, 1, 8), floats(m, 1, 8), integers(range(m)), integers(range(m))
             return *tokens, scales(32, 8), floats(32, 1, 8), floats(32, 1, 8)

@@ -74,4 +74,27 @@ struct RouteExpertsOptions {
 void route_experts(const Stream& stream, const TensorView& logits, const TensorView& experts,
                    const TensorView& weights, const RouteExpertsOptions& options = {});
 
+struct BatchedMatmulOptions {
+  std::optional<Config> config = {};
+};
+
+/// out[M, heads, N]: each head of x[M, heads, K] times its own of w[heads, N, K].
+void batched_matmul(const Stream& stream, const TensorView& x, const TensorView& w, const TensorView& out,
+                    const BatchedMatmulOptions& options = {});
+
+/// Each is [M], and judges the whole distribution, after the temperature. Equal tokens stay or go together.
+struct SampleTokensOptions {
+  std::optional<TensorView> top_k = {};  ///< i32: a token needs fewer likelier ones. Under 1 keeps all.
+  std::optional<TensorView> top_p = {};  ///< f32: those must have less of the probability.
+  std::optional<TensorView> min_p = {};  ///< f32: it needs this share of the likeliest one's.
+  std::optional<Config> config = {};
+};
+
+/// Draws tokens[M] from logits[M, V]. A row's depends only on its own operands, so give new seeds (i64) at
+/// each step. A temperature of 0 or a top_k of 1 takes the first of the likeliest. NaN counts as minus
+/// infinity.
+void sample_tokens(const Stream& stream, const TensorView& logits, const TensorView& temperatures,
+                   const TensorView& seeds, const TensorView& tokens,
+                   const SampleTokensOptions& options = {});
+
 }  // namespace tilewright
