@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "dsl/operation/plan.h"
+#include "dsl/operation/shape_record.h"
 #include "runtime/config/search.h"
 
 namespace tilewright {
@@ -67,9 +68,11 @@ Knobs Operation::choose(const Operands& operands, const std::optional<Config>& c
   std::optional<RecentChoice>& held = recent[(hash * 0x9e3779b97f4a7c15) >> 58];
   const std::uint64_t generation = config_generation();
   if (!held || held->plan_id != plan.id || held->generation != generation || held->device != device ||
-      held->values != values)
+      held->values != values) {
+    detail::record_shape(plan, operands);
     held =
         RecentChoice{plan.id, generation, device, values, plan.choose(operands, device, std::nullopt).knobs};
+  }
   return held->knobs;
 }
 

@@ -39,6 +39,9 @@ void add_model(CLI::App& app, tuner::ShapeRequest& request) {
       ->check(CLI::Range(1, 1024));
   app.add_flag("--enable-expert-parallel", request.enable_expert_parallel, "Deal the experts to all the GPUs")
       ->excludes("--ep-size");
+  app.add_option("--shapes", request.record, "Those that a program recorded with TILEWRIGHT_RECORD_SHAPES")
+      ->type_name("DIR")
+      ->excludes("--model", "--tp-size", "--ep-size", "--enable-expert-parallel");
   app.add_option("--input-type", request.input_type, "The block-scaled matmul for this type")
       ->check(CLI::IsMember({"fp8", "int8"}));
 }

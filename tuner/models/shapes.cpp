@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dsl/operation/shape_record.h"
 #include "runtime/support/log.h"
 #include "tilewright/error.h"
 #include "tuner/models/kernels.h"
@@ -48,15 +49,46 @@ void add(std::vector<ChosenShape>& shapes, const Subject& subject, const std::st
 
 Flags sizes(std::int64_t n, std::int64_t k) { return {{"N", std::to_string(n)}, {"K", std::to_string(k)}}; }
 
+void add_or_leave_out(std::vector<ChosenShape>& shapes, const Subject& subject, const std::string& layer) {
+  try {
+    workload_of(subject);
+    add(shapes, subject, layer);
+  } catch (const Error& refusal) {
+    warn_left_out(fmt::format("{}: {}", layer, refusal.what()));
+  }
+}
+
+/// A form, such as `block_fp8_linear`, is tuned as the kernel whose files it reads.
+std::string owner_of(const std::string& operation) {
+  for (const LibraryKernel& kernel : library_kernels()) {
+    for (const auto& [option, form] : kernel.operation.description().forms) {
+      if (form->description().name == operation) return kernel.name;
+    }
+  }
+  return operation;
+}
+
+/// The user's flags go before the recorded ones.
+std::vector<ChosenShape> of_record(const ShapeRequest& request, const std::string& only_kernel) {
+  std::vector<ChosenShape> shapes;
+  for (auto& [operation, flags] : detail::read_shapes(request.record)) {
+    const std::string kernel = owner_of(operation);
+    if (!only_kernel.empty() && kernel != only_kernel) continue;
+    Subject subject = request.subject;
+    subject.kernel = kernel;
+    subject.parameters.merge(flags);
+    add_or_leave_out(shapes, subject, "recorded " + operation);
+  }
+  if (shapes.empty())
+    throw UsageError(
+        fmt::format("{} has no shape for these kernels and flags. Name none, to take all.", request.record));
+  return shapes;
+}
+
 std::vector<ChosenShape> of_every_kernel(const Model& model, std::int64_t tp_size) {
   std::vector<ChosenShape> shapes;
   const auto add_if_taken = [&](const Subject& subject, const std::string& layer) {
-    try {
-      workload_of(subject);
-      add(shapes, subject, layer);
-    } catch (const Error& refusal) {
-      warn_left_out(fmt::format("{}: {}", layer, refusal.what()));
-    }
+    add_or_leave_out(shapes, subject, layer);
   };
   const auto add_layer = [&](const auto& layer) {
     if (const std::optional<Subject> subject = kernel_for(model, layer))
@@ -193,6 +225,9 @@ std::vector<ChosenShape> chosen_shapes(const ShapeRequest& request) {
   common.subject.kernel = kernel_name(request);
   const Flags& given = request.subject.parameters;
   const bool has_dimensions = given.contains("N") || given.contains("K");
+  const bool takes_all = request.subject.kernel.empty() && given.empty() && request.input_type.empty() &&
+                         !request.takes_one_kernel;
+  if (!request.record.empty()) return of_record(request, takes_all ? "" : common.subject.kernel);
   if (request.model.empty() && (has_dimensions || !request.has_model())) return {{common.subject}};
   if (has_dimensions) throw UsageError("--model gives the shapes, so leave out --N and --K");
 
@@ -200,9 +235,7 @@ std::vector<ChosenShape> chosen_shapes(const ShapeRequest& request) {
   if (request.model.empty()) return OneKernel(common, upstream_model(parallelism)).shapes();
   const Model model = read_model(request.model, parallelism);
   for (const std::string& layer : model.left_out) warn_left_out(layer);
-  if (request.subject.kernel.empty() && given.empty() && request.input_type.empty() &&
-      !request.takes_one_kernel)
-    return of_every_kernel(model, parallelism.tp_size);
+  if (takes_all) return of_every_kernel(model, parallelism.tp_size);
   return OneKernel(common, model).shapes();
 }
 

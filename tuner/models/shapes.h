@@ -18,8 +18,10 @@ struct ShapeRequest {
   std::optional<int> ep_size = {};
   bool enable_expert_parallel = false;  ///< vLLM's word for an `ep_size` of all the GPUs.
   bool takes_one_kernel = false;        ///< Even if none is named.
+  std::string record = {};              ///< A folder of shapes that a program met.
 
-  bool has_model() const { return !model.empty() || tp_size || ep_size || enable_expert_parallel; }
+  bool is_of_server() const { return !model.empty() || !record.empty(); }
+  bool has_model() const { return is_of_server() || tp_size || ep_size || enable_expert_parallel; }
 };
 
 struct ChosenShape {
@@ -27,8 +29,9 @@ struct ChosenShape {
   std::string layers;  ///< Those of the model that have the shape. Empty if there is no model.
 };
 
-/// The shapes of --model, for every kernel unless one is named or has a flag given; DeepSeek-V3's if there is
-/// only --tp-size; else the one that the kernel's flags give. It warns of the layers that it leaves out.
+/// The shapes of --shapes; those of --model, for every kernel unless one is named or has a flag given;
+/// DeepSeek-V3's if there is only --tp-size; else the one that the kernel's flags give. It warns of the
+/// layers that it leaves out.
 std::vector<ChosenShape> chosen_shapes(const ShapeRequest& request);
 
 }  // namespace tilewright::tuner

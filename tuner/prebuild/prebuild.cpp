@@ -267,7 +267,8 @@ std::vector<PlannedVariant> plan_prebuild(const PrebuildRequest& request) {
   const bool has_shape =
       !shapes.subject.kernel.empty() || !shapes.subject.parameters.empty() || !shapes.input_type.empty();
   if (!has_model && !has_shape && request.config_folders.empty() && request.manifests.empty()) {
-    throw UsageError("say what to prebuild: a kernel and its flags, --model, --configs or --manifest");
+    throw UsageError(
+        "say what to prebuild: a kernel and its flags, --model, --shapes, --configs or --manifest");
   }
 
   std::vector<Case> cases;

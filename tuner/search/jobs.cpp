@@ -17,8 +17,10 @@ std::vector<Job> plan_jobs(ShapeRequest request, const std::vector<std::int64_t>
   std::vector<Job> jobs;
   for (const auto& [given, layers] : chosen_shapes(request)) {
     const LibraryKernel& kernel = kernel_of(given);
-    if (kernel.operation.description().knobs.empty())
+    if (kernel.operation.description().knobs.empty()) {
+      if (request.subject.kernel.empty()) continue;
       throw UsageError(kernel.name + " has no knobs, so there is nothing to tune");
+    }
     Subject subject = for_device(given, device);
     for (const Parameter& parameter : kernel.parameters) {
       if (!parameter.tuning_default.empty())
@@ -26,7 +28,7 @@ std::vector<Job> plan_jobs(ShapeRequest request, const std::vector<std::int64_t>
     }
     auto end = sizes.end();
     // A model's requests are longer than the flag's default, and thousands of such would not fit.
-    if (!request.model.empty() && kernel.name == "decode_attention") {
+    if (request.is_of_server() && kernel.name == "decode_attention") {
       subject.parameters.insert({{"length", "2048"}, {"spread", "1024"}});
       if (batch_sizes.empty()) end = sizes.upper_bound(256);
     }
@@ -38,6 +40,7 @@ std::vector<Job> plan_jobs(ShapeRequest request, const std::vector<std::int64_t>
     if (std::ranges::none_of(jobs, is_same)) jobs.push_back(job);
     if (job.workload->flops(1) == 0) throw UsageError("a dimension is 0, so there is nothing to tune");
   }
+  if (jobs.empty()) throw UsageError("none of these kernels has knobs, so there is nothing to tune");
   return jobs;
 }
 
