@@ -76,6 +76,9 @@ class PtxInstructions final : public gpu::ProducerInstructions {
     while (crowd > 0 && registers_each(registers_a_block, static_cast<int>(crowd) * warps) <
                             sums.peak + sums.lone_operand + least_other_registers)
       --crowd;
+    // Blackwell's may spill even within the registers that so few blocks leave it, unless it is told of them.
+    if (generation_.has_tma() && !generation_.has_wgmma() && blocks * warps <= 4 * group_warps)
+      crowd = blocks;
     if (const int64_t resident = is_alone ? 1 : std::max<int64_t>(crowd, two_fit ? 2 : 0); resident > 0)
       function->setAttr("nvvm.minctasm", code_.getI32IntegerAttr(static_cast<int>(resident)));
     return warps * warp_size;

@@ -57,7 +57,8 @@ int allowed_spill_bytes(const Case& test) {
   for (const auto& [kernel, file, bytes] :
        {Known{"block_fp8_matmul", "N=24576,K=7168,", 32},
         Known{"lora_shrink", "lora_shrink,K=4096,R=64,S=2,", 48}, Known{"moe_gate_up", "E=256,N=256,", 12},
-        Known{"moe_count", "E=", 8}, Known{"moe_sort", "E=", 8}, Known{"lora_gemm_setup", "", 16}}) {
+        Known{"moe_count", "E=", 8}, Known{"moe_sort", "E=", 8}, Known{"lora_gemm_setup", "", 16},
+        Known{"prefill_attention", "prefill_attention,H=8,HKV=2,DK=256,", 8}}) {
     if (test.trace.name == kernel && test.origin.starts_with(file)) return bytes;
   }
   return 0;

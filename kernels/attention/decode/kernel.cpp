@@ -160,7 +160,9 @@ void attend(const Decoding& c, const AttentionForm& form, const View& q, const V
       }
       scores = select(is_seen, scores, no_score);
 
-      const Tile new_largest = raised(largest, max(scores, 1, keep_axis));
+      const Tile of_step = max(scores, 1, keep_axis);
+      // A short tile has too few sums for skipping their correction to pay.
+      const Tile new_largest = block_h < 64 ? maximum(largest, of_step) : raised(largest, of_step);
       const Tile weights = exp2(scores - new_largest);
       const Tile correction = exp2(largest - new_largest);
       largest = new_largest;
