@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cfenv>
 #include <cstdlib>
 
 #include "runtime/cpu/device.h"
+#include "runtime/cpu/floating_point.h"
 #include "runtime/cpu/stream.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/support/files.h"
@@ -92,10 +92,7 @@ class CpuExecutable final : public Executable {
   void run(const GridSize& grid, std::int64_t programs, const std::uint64_t* arguments) const {
     const auto body = [&](std::int64_t begin, std::int64_t end) {
       void* scratch = thread_scratch(launch_.scratch_bytes);
-      // A host may flush subnormals to zero, as PyTorch can and -ffast-math does.
-      std::fenv_t hosts;
-      std::fegetenv(&hosts);
-      std::fesetenv(FE_DFL_ENV);
+      const DefaultFloatingPoint mode;
       for (std::int64_t program = begin; program < end; ++program) {
         const std::array position{static_cast<std::int32_t>(program % grid[0]),
                                   static_cast<std::int32_t>(program / grid[0] % grid[1]),
@@ -105,7 +102,6 @@ class CpuExecutable final : public Executable {
                                   grid[2]};
         entry_(arguments, position.data(), scratch);
       }
-      std::fesetenv(&hosts);
     };
     ThreadPool::shared().for_each(programs, std::cref(body));  // A reference needs no allocation.
   }

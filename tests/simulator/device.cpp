@@ -4,6 +4,7 @@
 #include <limits>
 #include <list>
 
+#include "runtime/cpu/floating_point.h"
 #include "runtime/cpu/stream.h"
 #include "runtime/gpu/limits.h"
 #include "tests/simulator/amd/program.h"
@@ -116,6 +117,7 @@ class SimulatedKernel final : public detail::Executable {
     queue.submit(
         [this, alive = shared_from_this(), grid, slots = std::vector(arguments.begin(), arguments.end())] {
           try {
+            const detail::cpu::DefaultFloatingPoint mode;
             device_.run(*program_, info_, grid, slots);
           } catch (const Fault& error) {
             fault("{} on {}: {}", name_, device_.properties().target, error.what());
