@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "kernels/common/dot_product.h"
+#include "kernels/common/fitting.h"
 #include "kernels/common/integers.h"
 #include "kernels/common/launch_options.h"
 #include "tilewright/layers.h"
@@ -29,6 +30,13 @@ Call bind(const Operands& in, const Knobs& knobs) {
   };
   return product.bind(chained(knobs), knobs["BLOCK_SIZE_M"], knobs["BLOCK_SIZE_N"], by_head("x"),
                       ViewArgument(in["w"]).with_constant_extents({0, 1, 2}), by_head("out"));
+}
+
+bool fit(const Sizes& /*sizes*/, Knobs& knobs, const DeviceProperties& device) {
+  const DotLoop loop{knobs["BLOCK_SIZE_M"], knobs["BLOCK_SIZE_N"], 2 * block_k, knobs["num_warps"]};
+  const auto fitted = with_stages_at_most(device, knobs.launch_options(), loop.stages_that_fit(device));
+  if (fitted) knobs.set("num_stages", fitted->num_stages);
+  return fitted.has_value();
 }
 
 /// The widest tile that still gives each multiprocessor one.
@@ -71,6 +79,7 @@ const Operation& batched_matmul_operation() {
       .reference = reference,
       .flops = "2 * M * heads * N * K",
       .default_config = default_config,
+      .fit = fit,
   });
   return operation;
 }

@@ -69,7 +69,7 @@ Calls bind_moe(const Operands& in, const Knobs& given, const MoeShape& shape) {
   const TensorView &x = in["x"], &out = in["out"];
   const MoeRouting routing{in["experts"], in["weights"]};
   const auto if_packed = [&](Name name) { return scaling.packed ? in.find(name) : std::nullopt; };
-  const auto values = [&](Name name) { return scaling.packed ? in[name].bitcast(i32) : in[name]; };
+  const auto values = [&](Name name) { return scaling.packed ? as_words(in[name]) : in[name]; };
   const ExpertStack w1{{values("w1"), in.find("w1_scale")},
                        if_packed("w1_group_scales"),
                        if_packed("w1_zeros"),

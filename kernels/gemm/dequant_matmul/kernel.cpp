@@ -52,8 +52,8 @@ Calls bind_dequant_matmul(const Operands& in, const Knobs& knobs) {
   };
   calls.push_back(matmul.bind(
       knobs.launch_options(), as_struct<MatmulKnobs>(knobs).tiling, coding_of(in), in.is_on("has_bias"),
-      with_known_width(x), with_known_shape(in["codes"].bitcast(i32)), matrix("group_scales"),
-      matrix("zeros"), vector("channel_scales"), vector("bias"), with_known_width(in["out"])));
+      with_known_width(x), with_known_shape(as_words(in["codes"])), matrix("group_scales"), matrix("zeros"),
+      vector("channel_scales"), vector("bias"), with_known_width(in["out"])));
   return calls;
 }
 

@@ -38,17 +38,24 @@ int whole_chunks(int block_k) {
   return static_cast<int>(std::bit_floor<unsigned>(std::max(block_k, chunk_columns)));
 }
 
+TensorView as_words(const TensorView& codes) {
+  auto offsets =
+      static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(codes.data())) | codes.shape()[-1];
+  for (int axis = 0; axis + 1 < codes.rank(); ++axis) offsets |= codes.strides()[axis];
+  return offsets % 4 == 0 && codes.strides()[-1] == 1 ? codes.bitcast(i32) : codes;
+}
+
 Tile PackedView::load(const std::vector<Operand>& matrix, const Index& n, const Index& k, int rows,
                       int columns, DType dtype) const {
   const FormatTraits& format = traits_of(coding.format);
-  const int in_a_word = 32 / format.bits();
+  const int in_an_element = size_in_bits(codes.dtype()) / format.bits();
   const int groups = coding.group_size > 0 ? std::max(columns / coding.group_size, 1) : 1;
   const auto at = [&](const Index& row, const Index& column) {
     std::vector<Operand> coordinates = matrix;
     coordinates.insert(coordinates.end(), {row, column});
     return coordinates;
   };
-  const Tile words = codes.load(at(n, k / in_a_word), {rows, columns / in_a_word});
+  const Tile words = codes.load(at(n, k / in_an_element), {rows, columns / in_an_element}).bitcast(i32);
   const auto of_groups = [&](const View& view) {
     return view.load(at(k / coding.group_size, n), {groups, rows}).t().unsqueeze(2);
   };

@@ -32,9 +32,12 @@ struct WeightCoding {
 /// The step along K that a BLOCK_SIZE_K gives.
 int whole_chunks(int block_k);
 
+/// Codes as i32, unless they have been moved to where words cannot lie.
+TensorView as_words(const TensorView& codes);
+
 struct PackedView {
   WeightCoding coding;
-  const View& codes;  ///< As words of i32.
+  const View& codes;  ///< From `as_words`.
   const View& group_scales;
   const View& zeros;
 
