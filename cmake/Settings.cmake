@@ -32,6 +32,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(TILEWRIGHT_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
+# The cost models must round as on x86-64, or a cache that was prebuilt there would lack the configs chosen here.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-ffp-contract=off)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
   # Lets ccache serve files that use precompiled headers.

@@ -5,7 +5,7 @@ find_package(ZLIB REQUIRED)
 find_library(TILEWRIGHT_ZSTD_LIBRARY zstd REQUIRED)
 find_program(TILEWRIGHT_MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
-set(used_targets X86 NVPTX AMDGPU)
+set(used_targets X86 AArch64 NVPTX AMDGPU)
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a ${LLVM_LIBRARY_DIR}/libPolly*.a)
 list(FILTER archives EXCLUDE REGEX "libMLIR(Test|.*Test|CAPI|.*Runtime|.*Utils_static)")
 

@@ -26,6 +26,7 @@ ArrayRef<Target> all_targets() {
     }
     constexpr StringLiteral x86 = "x86_64-unknown-linux-gnu";
     all.insert(all.end(), {{"x86-64-v2", x86, "", 4}, {"x86-64-v3", x86, "", 8}, {"x86-64-v4", x86, "", 16}});
+    all.push_back({"aarch64", "aarch64-unknown-linux-gnu", "+neon", 4});
     return &all;
   }();
   return targets;

@@ -15,6 +15,7 @@
 #include <mutex>
 #include <set>
 
+#include "compiler/cpu/signalling_nans.h"
 #include "compiler/nvidia/isa_version.h"
 #include "compiler/nvidia/narrow_stores.h"
 
@@ -139,8 +140,9 @@ llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Sta
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
   options.MCOptions.AsmVerbose = triple.isAMDGPU();  // Its comments give the registers and the occupancy.
+  const StringRef processor = triple.isAArch64() ? "generic" : target.name;  // Armv8.0, which has no name.
   const std::unique_ptr<llvm::TargetMachine> machine(
-      back_end->createTargetMachine(triple, target.name, features, options, llvm::Reloc::PIC_));
+      back_end->createTargetMachine(triple, processor, features, options, llvm::Reloc::PIC_));
   module.setTargetTriple(triple);
   module.setDataLayout(machine->createDataLayout());
   // LLVM's own choice, version 6, needs ROCm 6.3.
@@ -149,6 +151,7 @@ llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Sta
   for (llvm::Function& function : module) {
     if (target.gpu != nullptr && !function.isDeclaration()) describe_inline_assembly(function);
   }
+  if (triple.isAArch64()) cpu::pass_over_signalling_nans(module);
   optimise(module, *machine);
   if (triple.isNVPTX()) llvm::for_each(module, nvidia::shield_narrowed_floats);
 

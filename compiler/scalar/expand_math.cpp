@@ -78,11 +78,9 @@ LogicalResult expand_sine(Op op, PatternRewriter& rewriter) {
   const auto floor = [&](Value value) -> Value { return math::FloorOp::create(code, value); };
   const Value quarters = floor(code.multiply_add(x, number(2 / std::numbers::pi), number(0.5)));
   Value angle = x;
-  long double rest = std::numbers::pi_v<long double> / 2;
-  for (int part = 0; part < 3; ++part) {
-    angle = code.multiply_add(quarters, number(-static_cast<float>(rest)), angle);
-    rest -= static_cast<float>(rest);
-  }
+  // Written out, since the width of a long double depends on the host.
+  for (const double part : {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee58p-50})
+    angle = code.multiply_add(quarters, number(-part), angle);
   // Past 2^24 the quarters are too coarse to leave a small angle. The result must still be at most 1.
   const Value finite = arith::CmpFOp::create(code, arith::CmpFPredicate::ORD, angle, angle);
   angle =

@@ -113,7 +113,8 @@ std::string mlir_type(DType dtype) {
 /// A name that every assembler and linker takes, and that none of their own functions has.
 std::string symbol_of(const Program& program) {
   std::string symbol = program.returned.empty() ? "tw_" : "";
-  for (const char c : program.name) symbol += c > 0 && std::isalnum(c) != 0 ? c : '_';
+  for (const unsigned char c : program.name)
+    symbol += c < 128 && std::isalnum(c) != 0 ? static_cast<char>(c) : '_';
   return symbol;
 }
 

@@ -4,31 +4,14 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <fstream>
 
+#include "runtime/cpu/host.h"
 #include "runtime/cpu/stream.h"
 #include "runtime/cpu/thread_pool.h"
 #include "tilewright/error.h"
 
 namespace tilewright::detail::cpu {
 namespace {
-
-std::string host_target() {
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("x86-64-v4")) return "x86-64-v4";
-  if (__builtin_cpu_supports("x86-64-v3")) return "x86-64-v3";
-  return "x86-64-v2";
-}
-
-std::string host_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    if (!line.starts_with("model name")) continue;
-    const std::size_t begin = line.find_first_not_of(" \t", line.find(':') + 1);
-    if (begin != std::string::npos) return line.substr(begin, line.find_last_not_of(" \t") + 1 - begin);
-  }
-  return "x86-64 CPU";
-}
 
 class CpuDevice final : public DeviceBackend {
  public:

@@ -12,6 +12,7 @@
 #include <memory>
 #include <system_error>
 
+#include "runtime/cpu/host.h"
 #include "runtime/support/log.h"
 
 namespace tilewright::detail::cpu {
@@ -21,7 +22,7 @@ namespace {
 template <typename Predicate>
 void spin_until(Predicate done) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
-  while (!done() && std::chrono::steady_clock::now() < deadline) __builtin_ia32_pause();
+  while (!done() && std::chrono::steady_clock::now() < deadline) pause_briefly();
 }
 
 }  // namespace

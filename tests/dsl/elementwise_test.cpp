@@ -212,3 +212,16 @@ TEST_CASE("many columns compare rightly with a few bounds, however far off those
                    return (i < bound) + (2 * (i <= bound)) + (4 * (i > bound)) + (8 * (i >= bound));
                  }));
 }
+
+TEST_CASE("on the CPU, minimum and maximum pass over a signalling NaN") {
+  const auto body = [](const View& bits, const View& out) {
+    const Tile x = bits.load({0}, {2}).bitcast(f32), y = bits.load({2}, {2}).bitcast(f32);
+    out.store({0}, concatenate({minimum(x, y), maximum(x, y), max(x, 0), min(y, 0)}, 0));
+  };
+  constexpr double signalling = 0x7F800001, two = 0x40000000;
+  const Stream cpu(Device::cpu());
+  const Tensor out(cpu.device(), f32, {6});
+  kernel("signalling", body)(
+      cpu, {}, Tensor::from_values(cpu, i32, {4}, Numbers{signalling, two, two, signalling}), out);
+  CHECK(out.to_values(cpu) == Numbers(6, 2));
+}

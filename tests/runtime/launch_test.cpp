@@ -31,7 +31,11 @@ TEST_CASE("devices are named as on the command line", "[device]") {
   CHECK_THROWS_WITH(Device::cuda(999), Contains("cuda:999"));
 
   const DeviceProperties& cpu = Device::cpu().properties();
+#ifdef __aarch64__
+  CHECK(cpu.target == "aarch64");
+#else
   CHECK(cpu.target.starts_with("x86-64-v"));
+#endif
   CHECK_FALSE(cpu.name.empty());
   CHECK(cpu.processors >= 1);
   CHECK(cpu.memory_bytes > 0);

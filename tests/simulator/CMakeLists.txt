@@ -8,8 +8,10 @@ target_precompile_headers(tilewright_simulator PRIVATE <fmt/format.h> <deque> ${
 target_compile_options(tilewright_simulator PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasing)
 
 include(CheckCXXSourceRuns)
-check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\") || !__builtin_cpu_supports(\"fma\"); }"
-                      TILEWRIGHT_HOST_HAS_AVX2)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\") || !__builtin_cpu_supports(\"fma\"); }"
+                        TILEWRIGHT_HOST_HAS_AVX2)
+endif()
 if(TILEWRIGHT_HOST_HAS_AVX2)
   target_compile_options(tilewright_simulator PRIVATE -mavx2 -mfma)
 endif()

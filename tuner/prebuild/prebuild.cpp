@@ -37,7 +37,7 @@ std::vector<DeviceProperties> devices_of_target(const std::string& target) {
   std::erase_if(devices, [&](const DeviceProperties& device) { return device.target != target; });
   if (!devices.empty()) return devices;
 
-  std::set<std::string> targets = {"cpu", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  std::set<std::string> targets = {"cpu", "aarch64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
   if (targets.contains(target)) {
     DeviceProperties cpu = Device::cpu().properties();
     if (target != "cpu") cpu.target = target;
