@@ -33,7 +33,9 @@ from tilewright_tuner.engine_files import find_package
 KERNELS = sorted(file.stem for file in Path(__file__).with_name("cases").glob("[a-z]*.py"))
 SIZED_KERNELS = ["block_fp8_matmul", "dequant_matmul", "fp8_scaled_matmul", "fused_moe", "matmul"]
 PEERS = "copy cublas deepgemm fa3 flashinfer flashmla humming pytorch sglang torch.compile triton"
-PACKAGES = "tilewright triton deep-gemm sgl-deep-gemm humming-kernels sgl-flash-mla flashinfer-python flash-attn-3"
+PACKAGES = (
+    "tilewright triton deep-gemm sgl-deep-gemm humming-kernels sgl-flash-mla flashinfer-python flash-attn-3"
+)
 
 
 def positive(text: str) -> int:
@@ -120,7 +122,9 @@ def make_plan(arguments: argparse.Namespace) -> Plan:
 def describe_environment(setup: Setup) -> dict[str, str]:
     device = "the CPU, as a rehearsal" if setup.rehearsal else torch.cuda.get_device_name()
     versions = {
-        name: each.version for name in PACKAGES.split() for each in importlib.metadata.distributions(name=name)
+        name: each.version
+        for name in PACKAGES.split()
+        for each in importlib.metadata.distributions(name=name)
     }
     return {"On": device, "CUDA": str(torch.version.cuda), "torch": str(torch.__version__), **versions}
 

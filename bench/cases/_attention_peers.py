@@ -120,7 +120,14 @@ def _flash_mla(o: Operands) -> Planned:
     # The package's other library, which has no kernel for Hopper, needs a newer PyTorch.
     library = importlib.metadata.distribution("sgl-flash-mla").locate_file("flash_mla/_C_legacy.abi3.so")
     torch.ops.load_library(str(library))
-    given = o.q[:, None], _pages(o, o.k), _latent_columns(o), o.kv_lengths, block_table(o), o.q.shape[-1] ** -0.5
+    given = (
+        o.q[:, None],
+        _pages(o, o.k),
+        _latent_columns(o),
+        o.kv_lengths,
+        block_table(o),
+        o.q.shape[-1] ** -0.5,
+    )
     decode = functools.partial(torch.ops.flash_mla_legacy.dense_decode_fwd, *given, False)
     plan = decode(None, None)[2:]
     return lambda: decode(*plan)[0][:, 0]
@@ -131,7 +138,9 @@ def for_prefill(is_dense: bool, is_paged: bool) -> dict[str, Variants]:
     packings = (True,) if is_paged else (False, True)
     variants = {f"pack_gqa={each}": _planning(_fa3, each, 1) for each in packings}
     if is_dense:
-        variants |= {f"dense, pack_gqa={each}": functools.partial(_fa3_dense, pack_gqa=each) for each in packings}
+        variants |= {
+            f"dense, pack_gqa={each}": functools.partial(_fa3_dense, pack_gqa=each) for each in packings
+        }
     return {"FA3": variants}
 
 

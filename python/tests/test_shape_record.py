@@ -43,7 +43,10 @@ def test_a_tune_and_a_prebuild_of_the_record_serve_the_program(shapes, tmp_path)
     folders = {"CONFIG_DIR": tmp_path / "tuned", "CACHE_DIR": tmp_path / "cache"}
     quickly = "--batch-sizes", "1", "--budget", "1", "--save-path", folders["CONFIG_DIR"]
     run(COMMAND, "tune", "--shapes", shapes, "--device", "cpu", *quickly)
-    assert sorted(file.name.split(",")[1] for file in folders["CONFIG_DIR"].glob("*.json")) == ["N=48", "N=80"]
+    assert sorted(file.name.split(",")[1] for file in folders["CONFIG_DIR"].glob("*.json")) == [
+        "N=48",
+        "N=80",
+    ]
     run(sys.executable, "-c", TWO_MATMULS, succeeds=False, ON_MISS="fail", **folders)
     run(COMMAND, "prebuild", "--shapes", shapes, "--device", "cpu", "--max-M", "8", **folders)
     assert "no config file" not in run(sys.executable, "-c", TWO_MATMULS, ON_MISS="fail", **folders).stderr
