@@ -71,6 +71,17 @@ bool orders_memory(Operation* op) {
   return atomic && atomic.getOrdering() != Ordering::relaxed;
 }
 
+Operation* only_step_of(func::FuncOp combiner) {
+  Block& body = combiner.front();
+  Operation* step = &body.front();
+  const bool is_all = body.getNumArguments() == 2 && step->getNumOperands() == 2 &&
+                      step->getNextNode() == body.getTerminator() &&
+                      std::ranges::is_permutation(SmallVector<Value>(step->getOperands()),
+                                                  SmallVector<Value>(body.getArguments())) &&
+                      body.getTerminator()->getOperand(0).getDefiningOp() == step;
+  return is_all ? step : nullptr;
+}
+
 func::FuncOp combiner_of(Operation* op) {
   return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op,
                                                             op->getAttrOfType<FlatSymbolRefAttr>("combiner"));

@@ -89,5 +89,7 @@ std::optional<Elements> elements_of(Operation* op);
 bool orders_memory(Operation* op);
 /// The function that a reduction or a scan names, or null.
 func::FuncOp combiner_of(Operation* op);
+/// The one operation that it applies to its two arguments, if that is all it does.
+Operation* only_step_of(func::FuncOp combiner);
 
 }  // namespace tilewright::compiler::tile

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/attention/form.h"
 #include "kernels/common/integers.h"
 
 namespace tilewright::kernels {
@@ -172,12 +173,8 @@ std::string attention_refusal(const Operands& in) {
   if (!std::isfinite(scale)) return fmt::format("scale is {}, but must be finite", scale);
   if (!std::isfinite(cap) || cap < 0)
     return fmt::format("logit_cap is {}, but must be finite and positive, or 0 for none", cap);
-  for (const float each : {in.number("k_scale"), in.number_if_given("v_scale").value_or(1)}) {
-    if (!std::isfinite(each) || each <= 0)
-      return fmt::format("k_scale or v_scale is {}, but must be finite and positive", each);
-    if (!is_fp8 && each != 1) return "k_scale and v_scale are for an FP8 cache. Leave them out.";
-  }
-  return paging_refusal(in);
+  const std::string reason = scale_refusal(in, in.dtype("k"));
+  return reason.empty() ? paging_refusal(in) : reason;
 }
 
 void set_tuning_cache(Sizes& sizes, std::int64_t requests, std::int64_t tokens) {

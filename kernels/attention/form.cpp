@@ -1,5 +1,7 @@
 #include "kernels/attention/form.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "kernels/common/view_arguments.h"
@@ -65,6 +67,16 @@ float score_scale(const Sizes& sizes) {
 
 float value_scale(const Sizes& sizes) {
   return sizes.number_if_given("v_scale").value_or(sizes.number("k_scale"));
+}
+
+std::string scale_refusal(const Sizes& sizes, DType cache) {
+  for (const float each : {sizes.number("k_scale"), value_scale(sizes)}) {
+    if (!std::isfinite(each) || each <= 0)
+      return fmt::format("k_scale or v_scale is {}, but must be finite and positive", each);
+    if (each != 1 && size_in_bytes(cache) > 1)
+      return "k_scale and v_scale are for an FP8 cache. Leave them out.";
+  }
+  return {};
 }
 
 }  // namespace tilewright::kernels

@@ -38,5 +38,7 @@ ViewArgument lse_argument(const Operands& in);
 /// With the scale of an FP8 cache's keys.
 float score_scale(const Sizes& sizes);
 float value_scale(const Sizes& sizes);
+/// What is wrong with those scales for a cache of this type, if anything.
+std::string scale_refusal(const Sizes& sizes, DType cache);
 
 }  // namespace tilewright::kernels

@@ -76,12 +76,7 @@ std::string refusal(const Operands& in) {
     return fmt::format("cos_sin has {} columns, but must have an even number, of at most a head's {}",
                        in.size("rope_dim"), in.size("head_size"));
   if (in.size("kv_heads") > in.size("heads")) return "k has more heads than q";
-  for (const float scale : {in.number("k_scale"), value_scale(in)}) {
-    if (!std::isfinite(scale) || scale <= 0) return "k_scale and v_scale must be finite and positive";
-    if (scale != 1 && size_in_bytes(in.dtype("k_cache")) > 1)
-      return "k_scale and v_scale are for an FP8 cache. Leave them out.";
-  }
-  return {};
+  return scale_refusal(in, in.dtype("k_cache"));
 }
 
 /// The tuner's tokens fill the cache backwards.

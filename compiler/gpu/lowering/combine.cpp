@@ -29,17 +29,6 @@ void bind_slices(Threads& threads, ValueRange results, const Slices& slices, int
   }
 }
 
-/// The one operation that a combiner applies to its two arguments, if that is all it does.
-Operation* only_step_of(Block& combiner) {
-  Operation* step = &combiner.front();
-  const bool is_all = combiner.getNumArguments() == 2 && step->getNumOperands() == 2 &&
-                      step->getNextNode() == combiner.getTerminator() &&
-                      std::ranges::is_permutation(SmallVector<Value>(step->getOperands()),
-                                                  SmallVector<Value>(combiner.getArguments())) &&
-                      combiner.getTerminator()->getOperand(0).getDefiningOp() == step;
-  return is_all ? step : nullptr;
-}
-
 Values choose(Code& code, Value condition, ValueRange if_true, ValueRange if_false) {
   Values chosen;
   for (const auto [a, b] : llvm::zip(if_true, if_false)) chosen.push_back(code.select(condition, a, b));
@@ -101,7 +90,7 @@ void Lowering::lower(WarpReduceOp reduce) {
 
   Part total = parts.back();
   if (reduce.getWithinLanes()) return bind_slices(threads_, reduce.getResults(), {{0, total.values}}, axis);
-  Operation* step = only_step_of(tile::combiner_of(reduce).front());
+  Operation* step = tile::only_step_of(tile::combiner_of(reduce));
   if (step != nullptr && getConstantIntValue(total.real) &&
       llvm::all_of(source.layout().lanes(), [&](const Digit& digit) { return digit.axis == axis; })) {
     const Values reduced(

@@ -10,11 +10,8 @@ namespace tilewright::compiler::gpu {
 namespace {
 
 bool is_plain_sum(WarpReduceOp reduce) {
-  Block& body = tile::combiner_of(reduce).front();
   const Value source = reduce.getSources().front();
-  return reduce->getNumResults() == 1 && body.getOperations().size() == 2 &&
-         isa<arith::AddFOp>(body.front()) && body.front().getOperand(0) != body.front().getOperand(1) &&
-         body.back().getOperand(0) == body.front().getResult(0) &&
+  return isa_and_present<arith::AddFOp>(tile::only_step_of(tile::combiner_of(reduce))) &&
          !layout_of(source).is_padded(tile::shape_of(source));
 }
 

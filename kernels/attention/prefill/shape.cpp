@@ -47,11 +47,10 @@ bool prefill_allows(const Sizes& sizes, const Knobs& knobs, const DeviceProperti
 }
 
 bool fit_prefill(const Sizes& sizes, Knobs& knobs, const DeviceProperties& device) {
-  Knobs cut = knobs;
-  while (cut["num_stages"] > 2 && !prefill_allows(sizes, cut, device))
-    cut.set("num_stages", cut["num_stages"] - 1);
-  if (!prefill_allows(sizes, cut, device)) return false;
-  knobs = cut;
+  while (!prefill_allows(sizes, knobs, device)) {
+    if (knobs["num_stages"] <= 2) return false;
+    knobs.set("num_stages", knobs["num_stages"] - 1);
+  }
   return true;
 }
 
