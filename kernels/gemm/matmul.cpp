@@ -1,4 +1,5 @@
 #include "kernels/common/dot_product.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/gemm/shape.h"
 #include "tilewright/kernels.h"
@@ -27,8 +28,9 @@ MatmulShape shape_of(const Sizes& sizes) {
 
 Call bind(const Operands& in, const Knobs& knobs) {
   static const auto matmul = kernel("matmul", dense_matmul);
-  return matmul.bind(knobs.launch_options(), as_struct<MatmulKnobs>(knobs).tiling, with_known_width(in["a"]),
-                     with_known_shape(in["b"]), with_known_width(in["out"]));
+  return matmul.bind(launch_options(in, knobs), as_struct<MatmulKnobs>(knobs).tiling,
+                     with_known_width(in["a"]), as_weights(in, with_known_shape(in["b"])),
+                     with_known_width(in["out"]));
 }
 
 Reference reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
@@ -48,6 +50,7 @@ const Operation& matmul_operation() {
                                            input("b", {"K", "N"}, like("a"))
                                                .with_layout_flag("b-layout", /*usually_by_columns=*/true),
                                            output("out", {"M", "N"}, {bf16, f16, f32})},
+                              .options = {host_option("dependent_launch"), host_option("constant_weights")},
                               .bind = bind,
                               .reference = reference,
                               .file_names = {{"matmul,N={N},K={K},device_name={device},dtype={dtype}.json"}},
@@ -59,7 +62,10 @@ const Operation& matmul_operation() {
 
 void matmul(const Stream& stream, const TensorView& a, const TensorView& b, const TensorView& out,
             const MatmulOptions& options) {
-  kernels::matmul_operation()(stream, {a, b, out}, {}, options.config);
+  kernels::matmul_operation()(
+      stream, {a, b, out},
+      {{"dependent_launch", options.dependent_launch}, {"constant_weights", options.constant_weights}},
+      options.config);
 }
 
 }  // namespace tilewright

@@ -1,6 +1,7 @@
 #include <catch2/catch.hpp>
 
 #include "tests/support/kernel_case.h"
+#include "tilewright/kernels.h"
 #include "tilewright/quantized.h"
 
 namespace tilewright {
@@ -103,6 +104,34 @@ TEST_CASE("Packed GPTQ weights give their exact values", "[dequant][memcheck]") 
                     Contains("x has 30 columns, and the weights have 32"));
   CHECK_THROWS_WITH(dequant_matmul(stream, x.bitcast(bf16), weights, out.bitcast(bf16)),
                     Contains("must be bf16"));
+}
+
+TEST_CASE("A chain of dependent products gives the bits of plain ones", "[dequant][memcheck]") {
+  constexpr int size = 256;
+  const int m = GENERATE(2, 70);
+  const Stream stream(testing::device()), host(Device::cpu());
+  const Tensor qweight = matrix_of(host, i32, size / 8, size, Gptq::word);
+  const Tensor qzeros = testing::filled(host, i32, {2, size / 8}, GENERATE(0x77777777, 0x67676767));
+  const Tensor scales =
+      matrix_of(host, f16, 2, size, [](auto group, auto n) { return 0x1p-8 * (1 + group + (n % 3)); });
+  const PackedWeights packed =
+      pack_weights(stream, "gptq", {{"qweight", qweight}, {"qzeros", qzeros}, {"scales", scales}});
+  const auto element = [](std::int64_t i, std::int64_t j) {
+    return static_cast<double>((i + (j * j)) % 7) / 64;
+  };
+  const Tensor dense = matrix_of(stream, bf16, size, size, element);
+  const auto result = [&](bool is_chained) {
+    const Tensor x = matrix_of(stream, bf16, m, size, element),
+                 y = testing::filled(stream, bf16, x.shape(), NAN);
+    for (int layer = 0; layer < 2; ++layer) {
+      matmul(stream, x, dense.t(), y, {.dependent_launch = is_chained, .constant_weights = is_chained});
+      dequant_matmul(stream, y, packed, x, {.dependent_launch = is_chained, .constant_weights = is_chained});
+    }
+    return x.to_values(stream);
+  };
+  const std::vector<double> plain = result(false);
+  CHECK(plain.front() != plain.back());
+  CHECK(result(true) == plain);
 }
 
 TEST_CASE("A malformed checkpoint gets a message that names the tensor", "[dequant]") {

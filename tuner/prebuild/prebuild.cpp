@@ -215,14 +215,29 @@ void summarise_missing_configs(const std::vector<Case>& cases) {
                   missing.size(), sought.size(), *missing.begin()));
 }
 
+/// A whole model's matmuls run in a chain of dependent launches too, unless the user names the options.
+std::vector<std::set<std::string>> option_sets(const LibraryKernel& kernel, const PrebuildRequest& request) {
+  std::vector all = {std::set(request.host_options.begin(), request.host_options.end())};
+  const OperationDescription& description = kernel.operation.description();
+  if (request.host_options.empty() && request.shapes.is_of_server() &&
+      std::ranges::count(description.options, "constant_weights", &OptionDescription::name) > 0) {
+    all.push_back({"dependent-launch", "constant-weights"});
+    for (const auto& [form, operation] : description.forms)
+      all.push_back({form, "dependent-launch", "constant-weights"});
+  }
+  return all;
+}
+
 std::vector<RecordedVariant> variants_of(const std::vector<Case>& cases, const PrebuildRequest& request) {
-  const std::set host_options(request.host_options.begin(), request.host_options.end());
   std::vector<std::vector<detail::Trace>> traces(cases.size());
   parallel_for(cases.size(), [&](std::size_t i) {
     const auto& [kernel, flags, device] = cases[i];
     const auto workload = kernel->workload(flags);
-    from_flags([&] { workload->rehearse(device, 1, host_options); });  // Refuses a wrong option.
-    traces[i] = reachable_variants(*workload, device, request.max_m, host_options);
+    for (const std::set<std::string>& options : option_sets(*kernel, request)) {
+      from_flags([&] { workload->rehearse(device, 1, options); });  // Refuses a wrong option.
+      std::ranges::move(reachable_variants(*workload, device, request.max_m, options),
+                        std::back_inserter(traces[i]));
+    }
   });
   std::vector<RecordedVariant> variants;
   for (std::size_t i = 0; i < cases.size(); ++i) {

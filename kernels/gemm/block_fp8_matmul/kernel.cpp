@@ -2,6 +2,7 @@
 
 #include "kernels/common/block_scales.h"
 #include "kernels/common/integers.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/gemm/shape.h"
 #include "kernels/quant/group_quant/kernel.h"
@@ -48,16 +49,7 @@ void block_linear(const MatmulTiling& c, int scale_n, int scale_k, DType dtype, 
   });
 }
 
-LaunchOptions launch_options(const Operands& in, const Knobs& knobs) {
-  LaunchOptions options = knobs.launch_options();
-  options.dependent_launch = in.is_on("dependent_launch");
-  return options;
-}
-
-ViewArgument weights_of(const Operands& in) {
-  return in.is_on("constant_weights") ? with_known_shape(in["b"]).with_constant_contents()
-                                      : with_known_shape(in["b"]);
-}
+ViewArgument weights_of(const Operands& in) { return as_weights(in, with_known_shape(in["b"])); }
 
 Call bind_product(const Operands& in, const Knobs& knobs, const TensorView& a, const TensorView& a_scale) {
   static const auto for_fp8 = kernel("block_fp8_matmul", block_matmul);

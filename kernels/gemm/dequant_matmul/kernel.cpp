@@ -1,6 +1,7 @@
 #include "kernels/gemm/dequant_matmul/kernel.h"
 
 #include "kernels/common/integers.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/gemm/dequant_matmul/shape.h"
 
@@ -46,14 +47,16 @@ Calls bind_dequant_matmul(const Operands& in, const Knobs& knobs) {
     calls.push_back(reorder.bind({}, with_known_width(in["x"]), in["order"], with_known_width(x)));
   }
   // What is absent is never read, so another operand stands in for it.
-  const auto matrix = [&](Name name) { return with_known_shape(in.find(name).value_or(in["codes"])); };
+  const auto matrix = [&](Name name) {
+    return as_weights(in, with_known_shape(in.find(name).value_or(in["codes"])));
+  };
   const auto vector = [&](Name name) {
     return ViewArgument(in.find(name).value_or(in["channel_scales"])).with_constant_extents({0});
   };
   calls.push_back(matmul.bind(
-      knobs.launch_options(), as_struct<MatmulKnobs>(knobs).tiling, coding_of(in), in.is_on("has_bias"),
-      with_known_width(x), with_known_shape(as_words(in["codes"])), matrix("group_scales"), matrix("zeros"),
-      vector("channel_scales"), vector("bias"), with_known_width(in["out"])));
+      launch_options(in, knobs), as_struct<MatmulKnobs>(knobs).tiling, coding_of(in), in.is_on("has_bias"),
+      with_known_width(x), as_weights(in, with_known_shape(as_words(in["codes"]))), matrix("group_scales"),
+      matrix("zeros"), vector("channel_scales"), vector("bias"), with_known_width(in["out"])));
   return calls;
 }
 

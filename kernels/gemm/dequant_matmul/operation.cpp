@@ -60,7 +60,9 @@ OperationDescription described() {
                                   .least = 0,
                                   .use = OptionUse::argument_only},
                                  presence_of("order", "1 for reordered groups"),
-                                 presence_of("bias", "1 to add a bias")});
+                                 presence_of("bias", "1 to add a bias"),
+                                 host_option("dependent_launch"),
+                                 host_option("constant_weights")});
   const auto scratch_bytes = [](const Sizes& sizes) {
     return sizes.is_on("has_order") ? reordered_bytes(sizes.batch(), sizes.size("K")) : 0;
   };
@@ -99,7 +101,11 @@ void dequant_matmul(const Stream& stream, const TensorView& x, const PackedWeigh
       stream,
       {x, weights.codes, weights.channel_scales, if_any(weights.group_scales), if_any(weights.zeros),
        if_any(weights.order), if_any(weights.bias), out, options.scratch},
-      {{"format", weights.format}, {"group_size", weights.group_size}, {"columns", weights.columns}},
+      {{"format", weights.format},
+       {"group_size", weights.group_size},
+       {"columns", weights.columns},
+       {"dependent_launch", options.dependent_launch},
+       {"constant_weights", options.constant_weights}},
       options.config);
 }
 

@@ -99,6 +99,9 @@ void router_gemm(const Stream& stream, const TensorView& x, const TensorView& we
 
 struct MatmulOptions {
   std::optional<Config> config = {};
+  // As in `BlockFp8MatmulOptions`.
+  bool dependent_launch = false;
+  bool constant_weights = false;
 };
 
 /// out[M, N] = a[M, K] times b[K, N], summed in f32. `a` and `b` are both f16 or both bf16; `out` is f16,

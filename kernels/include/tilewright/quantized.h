@@ -43,6 +43,9 @@ PackedWeights pack_weights(const Stream& stream, std::string_view method, const 
 struct DequantMatmulOptions {
   std::optional<TensorView> scratch = {};  ///< Needed only if the weights have an `order`.
   std::optional<Config> config = {};
+  // As in `BlockFp8MatmulOptions`.
+  bool dependent_launch = false;
+  bool constant_weights = false;
 };
 
 /// out[M, N] = x[M, K] times the dequantised weights[N, K] transposed, summed in f32, plus their bias.

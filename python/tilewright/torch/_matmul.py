@@ -147,10 +147,24 @@ def block_fp8_linear(
 
 
 @op(lambda a, b, **_: product_like(a, b.shape[1], a.dtype))
-def matmul(a: Tensor, b: Tensor, *, config: Config = None) -> Tensor:
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    config: Config = None,
+    dependent_launch: bool = False,
+    constant_weights: bool = False,
+) -> Tensor:
     """a[..., K] times b[K, N]."""
     out = product_like(a, extent("b", b, 2, 1), a.dtype)
-    native.matmul(as_rows(a), b, out, config=config)
+    native.matmul(
+        as_rows(a),
+        b,
+        out,
+        config=config,
+        dependent_launch=dependent_launch,
+        constant_weights=constant_weights,
+    )
     return out
 
 
