@@ -1,4 +1,4 @@
-"""SGLang's own linear function and LoRA backend, before and after the switch.
+"""The drop-ins beside SGLang's own functions, and in their place in a release that has no plugins.
 
 Only the files below are run: the rest of the engine is stubbed. On the CPU its kernels run in Triton's
 interpreter.
@@ -7,7 +7,6 @@ interpreter.
 import functools
 import importlib.abc
 import importlib.machinery
-import importlib.metadata
 import importlib.util
 import inspect
 import re
@@ -40,7 +39,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self.wheel = wheel
 
     def find_spec(self, name, path, target=None):
-        if name.partition(".")[0] not in ("sglang", "sgl_kernel"):
+        if name.partition(".")[0] not in ("sglang", "sgl_kernel") or name == "sglang.srt.plugins":
             return None
         file = self.wheel / (name.replace(".", "/") + ".py")
         if REAL.fullmatch(name) and file.exists():
@@ -57,11 +56,9 @@ def engine(request, monkeypatch, torch, device):
         return make(*arguments, **keywords)
 
     def switch():
-        (plugin,) = importlib.metadata.entry_points(group="sglang.srt.plugins", name="tilewright")
-        plugin.load()()
-        assert "tilewright" not in linear.w8a8_block_fp8_matmul_triton.__module__
-        monkeypatch.setenv("TILEWRIGHT_IN_ENGINES", "1")
-        plugin.load()()
+        if (request.param.package / "srt" / "plugins").exists():
+            pytest.skip("a release with plugins gets the back ends, which in_engines tests")
+        importlib.import_module("tilewright.sglang").enable()
         assert linear.w8a8_block_fp8_matmul_triton.__module__ == "tilewright.sglang"
 
     if device == "cpu":

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import importlib.metadata
 import inspect
 import json
 import sys
@@ -17,13 +18,6 @@ from tilewright_tuner.engine_files import Stub
 # ruff: noqa: F811
 
 
-@pytest.fixture(params=["eager", "compiled"])
-def run(request, torch):
-    torch.compiler.reset()
-    compile_whole = functools.partial(torch.compile, fullgraph=True, backend="aot_eager")
-    return lambda function: (compile_whole(function) if request.param == "compiled" else function)()
-
-
 @pytest.mark.parametrize(
     "case",
     [
@@ -37,7 +31,7 @@ def run(request, torch):
     ],
     ids=str,
 )
-def test_sglangs_lora_gives_the_same(engine, torch, device, run, case):
+def test_sglangs_lora_gives_the_same(engine, torch, device, case):
     usual = {
         "edges": [0, 128, 192],
         "rank": 16,
@@ -67,12 +61,12 @@ def test_sglangs_lora_gives_the_same(engine, torch, device, run, case):
     expected = torch.cat([layer(base[:, :192].clone()), base[:, 192:]], 1)
     engine.switch()
     out = base.clone()
-    assert_near(run(lambda: layer(out)), expected, 2e-3)
+    assert_near(layer(out), expected, 2e-3)
     assert_near(out, expected, 2e-3)
 
 
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float16"])
-def test_sglangs_linear_functions_give_the_same(engine, torch, device, run, dtype):
+def test_sglangs_linear_functions_give_the_same(engine, torch, device, dtype):
     """Its Triton matmul takes operands of any type."""
     x, weight = (
         whole_numbers(torch, device, 3, 256),
@@ -88,45 +82,87 @@ def test_sglangs_linear_functions_give_the_same(engine, torch, device, run, dtyp
 
     expected = layer()
     engine.switch()
-    assert_near(run(layer), expected, 2e-3)
+    assert_near(layer(), expected, 2e-3)
 
 
-@pytest.fixture(params=releases("vllm"))
-def vllm_linear(request, monkeypatch, torch):
-    """Its module, with the rest of the engine stubbed."""
-    name = "w8a8_triton_block_scaled_mm"
-    module = request.param.load(name)
-    monkeypatch.setitem(sys.modules, "vllm.model_executor.layers.quantization.utils.fp8_utils", module)
-    monkeypatch.setattr(module, name, getattr(module, name))
-    return module
-
-
-@pytest.mark.parametrize(
-    ("dtype", "scale_type"),
-    [("float8_e4m3fn", "float8_e8m0fnu"), ("float8_e4m3fn", "float16"), ("float16", "float32")],
-)
-def test_vllms_matmul_gives_the_same(vllm_linear, torch, device, dtype, scale_type):
+@pytest.mark.parametrize("release", releases("vllm"))
+@pytest.mark.parametrize("scale_type", ["float8_e8m0fnu", "float16", "float32"])
+def test_vllms_matmul_gives_the_same(release, torch, device, scale_type):
     from tilewright import vllm
 
-    a, b = (torch.randn(rows, 256, device=device).to(getattr(torch, dtype)) for rows in (3, 128))
+    a, b = (torch.randn(rows, 256, device=device).to(torch.float8_e4m3fn) for rows in (3, 128))
     scales = [
         (2.0 ** torch.randint(-3, 3, (rows, 2), device=device)).to(getattr(torch, scale_type))
         for rows in (3, 1)
     ]
-    expected = vllm_linear.w8a8_triton_block_scaled_mm(a, b, *scales, [128, 128])
-    vllm.enable()
-    assert vllm_linear.w8a8_triton_block_scaled_mm.__module__ == "tilewright.vllm"
-    assert_near(vllm_linear.w8a8_triton_block_scaled_mm(a, b, *scales, [128, 128]), expected, 2e-3)
-    if dtype != "float16":
-        assert_near(vllm.w8a8_triton_block_scaled_mm(a, b, *scales, [128, 128]), expected, 2e-3)
+    theirs = release.load("w8a8_triton_block_scaled_mm").w8a8_triton_block_scaled_mm
+    expected = theirs(a, b, *scales, [128, 128])
+    assert_near(vllm.w8a8_triton_block_scaled_mm(a, b, *scales, [128, 128]), expected, 2e-3)
 
 
-def test_a_forbidden_compile_is_not_handed_back():
+@pytest.mark.usefixtures("torch")
+def test_a_forbidden_compile_is_not_handed_back(monkeypatch):
+    from tilewright import sglang
+    from tilewright.sglang import _patches
+
     def missing():
         raise tw.CacheMissError("in no cache")
 
+    module = SimpleNamespace(enable=lambda: None)
+    monkeypatch.setattr(sglang, "enable", missing)
+    _patches._patch(module, "enable")
     with pytest.raises(tw.CacheMissError):
-        importlib.import_module("tilewright._engines").ours_or_theirs(missing, lambda: None)
+        module.enable()
+
+
+@pytest.mark.parametrize("group", ["sglang.srt.plugins", "vllm.general_plugins"])
+@pytest.mark.parametrize(("setting", "registers"), [("", False), ("0", False), ("1", True), ("all", True)])
+def test_a_plugin_acts_only_if_asked(monkeypatch, group, setting, registers):
+    (plugin,) = importlib.metadata.entry_points(group=group, name="tilewright")
+    calls = []
+    stand_in = SimpleNamespace(register=lambda: calls.append(group))
+    monkeypatch.setitem(sys.modules, f"tilewright.{group.partition('.')[0]}._plugin", stand_in)
+    monkeypatch.setenv("TILEWRIGHT_IN_ENGINES", setting)
+    plugin.load()()
+    assert bool(calls) == registers
+
+
+@pytest.fixture
+def choice(torch, caplog):
+    module = importlib.import_module("tilewright._engines.choice")
+    module.report.cache_clear()
+    caplog.set_level("INFO", "tilewright")
+    return module
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_timed", "objections", "slower", "line"),
+    [
+        ("1", True, {"odd": False}, "", "takes X"),
+        ("1", True, {"odd": False, "wide": True}, "slow", "leaves X: wide"),
+        ("1", True, {}, "slow", "leaves X: slow. TILEWRIGHT_IN_ENGINES=all overrides that"),
+        (
+            "1",
+            False,
+            {},
+            "",
+            "leaves X: only Hopper has been timed. TILEWRIGHT_IN_ENGINES=all overrides that",
+        ),
+        ("all", False, {}, "slow", "takes X"),
+        ("all", True, {"wide": True}, "", "leaves X: wide"),
+    ],
+)
+def test_a_choice_is_logged_once(choice, caplog, monkeypatch, setting, is_timed, objections, slower, line):
+    monkeypatch.setenv("TILEWRIGHT_IN_ENGINES", setting)
+    monkeypatch.setattr(choice, "_is_timed", lambda device_type: is_timed)
+    for _ in range(2):
+        assert choice.takes("X", "cuda", objections, slower) == line.startswith("takes")
+    assert caplog.messages == [f"Tilewright {line}"]
+
+
+def test_an_unknown_release_is_named_and_left(choice, caplog):
+    choice.register_each("tilewright", {"_absent": "X"})
+    assert "leaves X: we do not know this release" in caplog.text
 
 
 SETTINGS = SimpleNamespace(deterministic=SimpleNamespace(enable_deterministic_inference=True))

@@ -1,6 +1,7 @@
-"""Drop-ins with SGLang's signatures, and `enable`, which switches SGLang to them."""
+"""Drop-ins with SGLang's signatures, and `enable`, which gives SGLang our back ends."""
 
 import importlib
+import importlib.util
 import sys
 from typing import Any
 
@@ -115,8 +116,9 @@ def chunked_sgmv_lora_expand_forward(
 
 
 def enable() -> None:
-    """Makes SGLang's Triton FP8 linear layer and its csgmv LoRA backend use these, in this process.
+    """Does in this process what `TILEWRIGHT_IN_ENGINES=1` does in all. Call it before the model is built.
 
-    A call that they refuse goes to SGLang's own function.
+    A release with no plugins gets the drop-ins instead, in its Triton FP8 linear layer and its csgmv backend.
     """
-    importlib.import_module("tilewright._sglang_switch").enable()
+    has_plugins = importlib.util.find_spec("sglang.srt.plugins") is not None
+    importlib.import_module(f"tilewright.sglang.{'_plugin' if has_plugins else '_patches'}").enable()

@@ -1,6 +1,5 @@
-"""Drop-ins with vLLM's signatures, and `enable`, which switches vLLM to the matmul."""
+"""Drop-ins with vLLM's signatures, and `enable`, which gives vLLM our back ends."""
 
-import functools
 import importlib
 import sys
 
@@ -66,17 +65,5 @@ def per_token_group_quant_fp8(
 
 
 def enable() -> None:
-    """Makes vLLM's Triton block FP8 linear layer use our matmul, in this process.
-
-    A call that ours refuses goes to vLLM's own function.
-    """
-    module = importlib.import_module("vllm.model_executor.layers.quantization.utils.fp8_utils")
-    _engines.require_names(module, "w8a8_triton_block_scaled_mm")
-    theirs = module.w8a8_triton_block_scaled_mm
-    if theirs.__module__ == __name__:
-        return
-    # vLLM calls it inside a custom op, so `torch.compile` never sees the choice.
-    switched = functools.partial(_engines.ours_or_theirs, w8a8_triton_block_scaled_mm, theirs)
-    vars(module)["w8a8_triton_block_scaled_mm"] = functools.update_wrapper(
-        switched, w8a8_triton_block_scaled_mm
-    )
+    """Does in this process what `TILEWRIGHT_IN_ENGINES=1` does in all. Call it before the model is built."""
+    importlib.import_module("tilewright.vllm._plugin").register()
