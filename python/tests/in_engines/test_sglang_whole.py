@@ -19,6 +19,7 @@ OPTIONS = {
     "skip_tokenizer_init": True,
     "sampling_backend": "pytorch",
     "grammar_backend": "none",
+    "disable_flashinfer_autotune": True,
     "disable_overlap_schedule": True,
     "disable_prefill_cuda_graph": True,
     "disable_decode_cuda_graph": True,
@@ -137,6 +138,7 @@ def compare(folder, models, options, prompts, new_tokens, repeats=False):
     assert not theirs["taken"]
     assert len(set(ours["taken"])) == len(ours["taken"])
     assert "Tilewright leaves prefill attention" in ours["log"]
+    assert (", decode=0.00," in ours["log"]) != bool(GRAPHS)  # The seconds spent capturing.
     assert ours["logprobs"][0] != ours["logprobs"][1]
     errors = (torch.tensor(ours["logprobs"]) - torch.tensor(theirs["scores"])).abs()
     print(f"log-probabilities differ by {errors.mean():.3f} on average, and at most {errors.max():.3f}")

@@ -42,6 +42,12 @@ def _row_starts(rows: int, step: int, device: torch.device) -> Tensor:
     return torch.arange(0, (rows + 1) * step, step, dtype=torch.int32, device=device)
 
 
+def _is_paged_by_slot(cache: Tensor) -> bool:
+    return cache.dim() == 4 and bool(
+        cache.shape[1] == 1 or cache.stride(0) == cache.shape[1] * cache.stride(1)
+    )
+
+
 def _follows(tail: Tensor, head: Tensor) -> bool:
     """Whether the two are the parts of one matrix's rows. `torch.compile` can tell only by their strides."""
     if tail.stride() != head.stride() or head.stride(0) < head.shape[1] * (head.shape[-1] + tail.shape[-1]):
@@ -109,9 +115,7 @@ class _FlashAttention:
         others = [value for name, value in call.items() if name not in self._READ | self._UNREAD]
         objections = {
             UNKNOWN_OPTION: any_given(*others) or (left >= 0 and right > 0),
-            _NOT_BY_SLOT: any(
-                each.shape[1] > 1 and each.stride(0) != each.shape[1] * each.stride(1) for each in (k, v)
-            ),
+            _NOT_BY_SLOT: not (_is_paged_by_slot(k) and _is_paged_by_slot(v)),
             "a token's latent and positional parts lie apart": is_mla and not _follows(k, v),
             "the page table is too large, or strided": table.stride(1) != 1
             or table.stride(0) < table.shape[1]

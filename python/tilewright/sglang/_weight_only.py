@@ -81,7 +81,8 @@ def _pack(
     if packed.is_installed(layer):  # SGLang prepares every layer again after it updates any.
         return
     weight_format, tensors, names, method, group_size = read(scheme, layer)
-    what, dtype = packed.layers_of(weight_format), layer.params_dtype
+    what = packed.layers_of(weight_format)
+    dtype = getattr(layer, "params_dtype", getattr(layer, names[1]).dtype)  # An output layer has none.
     objections = {NOT_HALVES: dtype not in HALVES, NOT_INVARIANT: _is_deterministic()}
     if takes(what, getattr(layer, names[0]).device.type, objections, packed.SLOWER[weight_format]):
         try:

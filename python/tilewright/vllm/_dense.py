@@ -26,7 +26,7 @@ def _apply(theirs: Callable[..., Tensor], layer: Any, x: Tensor, bias: Tensor | 
 
 def _report_quantised(layer: Any) -> None:
     """Our kernels say nothing where vLLM does not ask them."""
-    method = getattr(layer, "scheme", layer.quant_method)
+    method = getattr(layer, "scheme", None) or layer.quant_method
     chosen = [type(each) for each in vars(method).values() if isinstance(each, LinearKernel)]
     if not any(each.__module__.startswith("tilewright.") for each in chosen):
         reason = f"vLLM chose {chosen[0].__name__}" if chosen else "vLLM takes no other kernel for them"

@@ -20,6 +20,7 @@ def after_building(base: Any, adjust: Callable[[Any], None]) -> None:
             super().__init__(*arguments, **keywords)
             adjust(self)
 
-    # vLLM goes by the class's name in places.
+    # vLLM goes by the class's name in places, and pickle finds it by that.
     Adjusted.__name__ = Adjusted.__qualname__ = base.__name__
+    globals()[base.__name__] = Adjusted
     PluggableLayer.register_oot(Adjusted, name=base.__name__)

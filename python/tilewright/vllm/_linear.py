@@ -20,7 +20,7 @@ from vllm.platforms import current_platform
 from tilewright import torch as kernels
 from tilewright._engines.choice import HALVES, NOT_HALVES, NOT_INVARIANT, report
 from tilewright.vllm import _weight_only, w8a8_triton_block_scaled_mm
-from tilewright.vllm._kernel import Answer, OnAnyDevice, answer
+from tilewright.vllm._kernel import Answer, OnAnyDevice, answer, model_dtype
 
 _BLOCK_FP8 = "block FP8 linear layers"
 
@@ -105,7 +105,11 @@ class TilewrightInt8LinearKernel(OnAnyDevice, linear.Int8LinearKernel):
     @classmethod
     def can_implement(cls, config: Any) -> Answer:
         is_other = config.is_static_input_scheme or not config.input_symmetric
-        return answer("INT8 linear layers", {"the activations have a static scale or a zero point": is_other})
+        objections = {
+            NOT_HALVES: model_dtype() not in HALVES,
+            "the activations have a static scale or a zero point": is_other,
+        }
+        return answer("INT8 linear layers", objections)
 
     @classmethod
     def supports_batch_invariance(cls) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from vllm import envs
-from vllm.config import get_current_vllm_config
 from vllm.model_executor.kernels import linear
 from vllm.model_executor.utils import replace_parameter
 from vllm.scalar_type import scalar_types
@@ -15,7 +14,7 @@ from vllm.scalar_type import scalar_types
 from tilewright import torch as kernels
 from tilewright._engines import packed
 from tilewright._engines.choice import HALVES, NOT_HALVES, NOT_INVARIANT, Objections
-from tilewright.vllm._kernel import Answer, OnAnyDevice, answer
+from tilewright.vllm._kernel import Answer, OnAnyDevice, answer, model_dtype
 
 _LEAST_GROUP = 16
 # By whether there are zero points.
@@ -29,11 +28,6 @@ def _answer(weight_format: str, dtype: torch.dtype, objections: Objections) -> A
     shared = {NOT_HALVES: dtype not in HALVES, NOT_INVARIANT: envs.VLLM_BATCH_INVARIANT}
     slower = packed.SLOWER.get(weight_format, "")
     return answer(packed.layers_of(weight_format), {**objections, **shared}, slower)
-
-
-def _model_dtype() -> torch.dtype:
-    model = get_current_vllm_config().model_config
-    return torch.get_default_dtype() if model is None else model.dtype
 
 
 class _WeightOnly(OnAnyDevice):
@@ -117,7 +111,7 @@ class TilewrightW8A16Fp8LinearKernel(_WeightOnly, linear.Fp8LinearKernel):
 class TilewrightMxFp4LinearKernel(_WeightOnly, linear.MxFp4LinearKernel):
     @classmethod
     def can_implement(cls, config: Any) -> Answer:
-        return _answer("MXFP4", _model_dtype(), {})
+        return _answer("MXFP4", model_dtype(), {})
 
     def process_weights_after_loading(self, layer: Any) -> None:
         tensors = {"weight_packed": layer.weight.data, "weight_scale": layer.weight_scale.data}
@@ -129,7 +123,7 @@ class TilewrightNvFp4LinearKernel(_WeightOnly, linear.NvFp4LinearKernel):
 
     @classmethod
     def can_implement(cls, config: Any) -> Answer:
-        return _answer("NVFP4", config.act_dtype or _model_dtype(), {})
+        return _answer("NVFP4", config.act_dtype or model_dtype(), {})
 
     def process_weights_after_loading(self, layer: Any) -> None:
         tensors = {"weight": layer.weight.data, "weight_scale": layer.weight_scale.data}
