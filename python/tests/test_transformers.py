@@ -16,7 +16,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.integrations.finegrained_fp8 import FP8Linear
 
 import tilewright as tw
-from tilewright.transformers import _layer, switch
+from tilewright.transformers import _decoder, _graph, _layer, switch
 
 SIZES = {
     "hidden_size": 128,
@@ -83,7 +83,7 @@ def test_generating_from_padded_prompts_gives_the_same_logits(device, layers_run
     got, wanted = (
         each.generate(**options, output_logits=True, return_dict_in_generate=True) for each in (ours, theirs)
     )
-    assert len(layers_run) == 8
+    assert len(layers_run) == (6 if (device, beams) == ("cuda", 1) else 8)  # The last is a replay.
     assert torch.equal(got.sequences, wanted.sequences)
     # Beams whose scores all but tie may change places.
     assert_near(*(torch.stack(each.logits).unflatten(1, (2, beams)).sort(2).values for each in (got, wanted)))
@@ -102,6 +102,57 @@ def test_a_cache_passes_between_the_two_and_outgrows_its_pool(device, layers_run
     assert ours(tokens[:, 290:299], cache=cache, output_hidden_states=True).hidden_states
     assert len(layers_run) == 4
     assert_near(ours(tokens[:, 299:], cache=cache).logits, theirs(tokens).logits[:, 299:])
+
+
+@pytest.fixture
+def captures(monkeypatch):
+    calls, capture = [], _graph._capture
+    monkeypatch.setattr(_graph, "_capture", lambda *arguments: calls.append(1) or capture(*arguments))
+    return calls
+
+
+def assert_decodes(ours, theirs, tokens, cache, steps):
+    got = [ours(tokens[:, i : i + 1], cache=cache).logits for i in steps]
+    assert_near(torch.cat(got, 1), theirs(tokens).logits[:, steps])
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@torch.no_grad()
+def test_decoding_is_captured_once_for_each_pool(device, captures, kind):
+    theirs = tiny(kind, device)
+    ours = switch(copy.deepcopy(theirs))
+    tokens = torch.randint(300, (2, 262), device=device)
+    cache = ours(tokens[:, :200]).cache
+    ours(tokens[:, 200:250], cache=cache)
+    assert_decodes(ours, theirs, tokens, cache, range(250, 262))
+    assert len(captures) == 2
+    held = len(_decoder._GRAPHS)
+    del cache
+    assert len(_decoder._GRAPHS) == held - 1
+
+
+@torch.no_grad()
+def test_a_graph_does_not_outlast_what_it_was_made_for(device):
+    theirs, other = tiny("qwen3", device), tiny("qwen3", device)
+    ours = switch(copy.deepcopy(theirs))
+    tokens = torch.randint(300, (1, 24), device=device)
+    cache = ours(tokens[:, :4]).cache
+    with torch.inference_mode():
+        assert_decodes(ours, theirs, tokens, cache, range(4, 8))
+    assert_decodes(ours, theirs, tokens, cache, range(8, 10))
+    cache.crop(-2)
+    assert_decodes(ours, theirs, tokens, cache, range(8, 12))
+    # A copy that shares the pools takes the next slot.
+    fork = copy.copy(cache)
+    fork.layers = [copy.copy(layer) for layer in cache.layers]
+    ours(tokens[:, :1], cache=fork)
+    taken = fork.layers[0].keys.clone()
+    assert_decodes(ours, theirs, tokens, cache, range(12, 16))
+    assert torch.equal(fork.layers[0].keys, taken)
+    for each in (ours, theirs):
+        each.model.norm = copy.deepcopy(other.model.norm)
+    assert_decodes(ours, theirs, tokens, cache, range(16, 20))
+    assert_decodes(copy.deepcopy(ours), theirs, tokens, copy.deepcopy(cache), range(20, 24))
 
 
 @torch.no_grad()

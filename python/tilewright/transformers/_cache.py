@@ -26,6 +26,12 @@ class _Pool:
     written: int = 0
 
 
+def has_room(layer: Any) -> bool:
+    """Whether the token after those that `extend` left in the layer would go into the same pools."""
+    held, keys, values = layer.keys.shape[2], layer.tilewright_keys, layer.tilewright_values
+    return bool(held == keys.written == values.written and held < min(len(keys.rows), len(values.rows)))
+
+
 def extend(layer: Any, new: Tensor) -> list[Tensor]:
     """Makes room for keys like `new`[batch, tokens, heads, size].
 

@@ -1,6 +1,8 @@
 """The `forward` of a base model, from its tokens to its last hidden states."""
 
+import functools
 import inspect
+import weakref
 from typing import Any
 
 import torch
@@ -9,11 +11,27 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from transformers.modeling_outputs import BaseModelOutputWithPast, MoeModelOutputWithPast
 
 from tilewright._native import InputError
+from tilewright.transformers._cache import extend
+from tilewright.transformers._graph import DecodeGraph
 from tilewright.transformers._layer import Layer, Step, normalised
 
 _EXTRA_OUTPUTS = ("output_attentions", "output_hidden_states", "output_router_logits")
 _DTYPES = (torch.bfloat16, torch.float16)
 _KNOWN = {"input_ids", "inputs_embeds", "attention_mask", "position_ids", "cache", "use_cache", "return_dict"}
+# By cache. In the cache or the model, a graph would be copied and pickled with it.
+_GRAPHS: weakref.WeakKeyDictionary[Any, DecodeGraph] = weakref.WeakKeyDictionary()
+
+
+def _run(layers: list[Layer], norm: Any, pools: list[list[Tensor]], x: Tensor, step: Step) -> Tensor:
+    rows, residual = x.flatten(0, 1), None
+    for layer, pool in zip(layers, pools, strict=True):
+        rows, residual = layer(rows, residual, step, pool)
+    return normalised(norm, rows, residual)[0]
+
+
+def _is_recorded(x: Tensor) -> bool:
+    """By the caller, who would miss the launches of a graph of ours."""
+    return bool(torch.compiler.is_compiling() or (x.is_cuda and torch.cuda.is_current_stream_capturing()))
 
 
 class Decoder:
@@ -43,6 +61,7 @@ class Decoder:
                     parameter.data = parameter.data.clone()
             self._layers = [Layer(layer, dtype) for layer in base.layers]
         self._built_for = self._parts()
+        self._weights = [each.data for each in base.parameters()]
 
     def _takes(self, given: dict[str, Any]) -> bool:
         mask, cache, config = given.get("attention_mask"), given.get("cache"), self._base.config
@@ -88,22 +107,41 @@ class Decoder:
             seen.flatten(),
         )
 
+    def _hidden_states(self, x: Tensor, step: Step, cache: Any) -> Tensor:
+        base, (batch, count, _) = self._base, x.shape
+        may_replay = not _is_recorded(x)
+        graph = _GRAPHS.pop(cache, None) if may_replay else None
+        hidden = None
+        # The graph goes first, so the GPU works while the host checks the model and extends the cache.
+        if graph is not None and graph.weights is self._weights and graph.continues(cache, x):
+            hidden = graph(x, step)
+        if self._parts() != self._built_for:  # It has been moved, converted or given adapters.
+            self._build()
+            hidden = None
+        heads, size = base.config.num_key_value_heads, base.layers[0].self_attn.head_dim
+        like = x.new_empty(()).expand(batch, count, heads, size)
+        pools = [extend(layer, like) for layer in cache.layers]
+        if graph is None or hidden is None:
+            stack = functools.partial(_run, self._layers, base.norm, pools)
+            if not (may_replay and count == 1 and all(layer.is_taken for layer in self._layers)):
+                return stack(x, step)
+            graph = DecodeGraph(stack, x, step, max(len(keys) for keys, _ in pools), self._weights)
+            hidden = graph(x, step)
+        graph.note(cache)
+        _GRAPHS[cache] = graph
+        return hidden
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         base = self._base
         named = dict(zip(self._positional, arguments, strict=False)) | keywords
         given = {name: value for name, value in named.items() if value is not None}
         if not self._takes(given):
             return type(base).forward(base, *arguments, **keywords)
-        if self._parts() != self._built_for:  # It has been moved, converted or given adapters.
-            self._build()
         cache = given["cache"] if "cache" in given else DynamicCache()
-        cache.layers += [DynamicLayer() for _ in self._layers[len(cache.layers) :]]
+        cache.layers += [DynamicLayer() for _ in base.layers[len(cache.layers) :]]
         x = given["inputs_embeds"] if "inputs_embeds" in given else base.embed_tokens(given["input_ids"])
         step = self._step(x, cache.get_seq_length(), given.get("attention_mask"), given.get("position_ids"))
-        rows, residual = x.flatten(0, 1), None
-        for layer, cached in zip(self._layers, cache.layers, strict=True):
-            rows, residual = layer(rows, residual, step, cached)
-        hidden: Any = normalised(base.norm, rows, residual)[0]
+        hidden: Any = self._hidden_states(x, step, cache)
         is_kept = "cache" in given or given.get("use_cache", base.config.use_cache)
         result = MoeModelOutputWithPast if base.config.model_type == "qwen3_moe" else BaseModelOutputWithPast
         return result(last_hidden_state=hidden.view_as(x), cache=cache if is_kept else None)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from tilewright import torch as kernels
-from tilewright.transformers._cache import extend
 from tilewright.transformers._linear import Linear, Rows
 
 # Made from the library's descriptions when it is imported.
@@ -41,6 +40,7 @@ class _Dense:
         self._up, self._down = Linear([mlp.gate_proj, mlp.up_proj], dtype), Linear([mlp.down_proj], dtype)
         self._own = None if type(mlp.act_fn).__name__.startswith("SiLU") else mlp
         self.group_size = 0 if self._own else self._up.group_size
+        self.is_taken = not self._own and self._up.is_taken and self._down.is_taken
 
     def __call__(self, x: Rows) -> Tensor:
         if self._own:
@@ -54,12 +54,15 @@ class _Dense:
 class _Sparse:
     group_size = 0
 
-    def __init__(self, mlp: Any) -> None:
+    def __init__(self, mlp: Any, dtype: torch.dtype) -> None:
         self._mlp = mlp
+        self.is_taken = (
+            type(mlp.experts).__name__ == "Qwen3MoeExperts" and mlp.experts.down_proj.dtype == dtype
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         router, experts = self._mlp.gate, self._mlp.experts
-        if type(experts).__name__ != "Qwen3MoeExperts" or experts.down_proj.dtype != x.dtype:
+        if not self.is_taken:
             return self._mlp(x[None])[0]
         logits = kernels.router_gemm(x, router.weight)
         routing = _described.route_experts(logits, top_k=router.top_k, renormalize=router.norm_topk_prob)
@@ -72,17 +75,18 @@ class Layer:
         attention = layer.self_attn
         self._qkv = Linear([attention.q_proj, attention.k_proj, attention.v_proj], dtype)
         self._o = Linear([attention.o_proj], dtype)
-        self._mlp = _Sparse(layer.mlp) if hasattr(layer.mlp, "experts") else _Dense(layer.mlp, dtype)
+        self._mlp = (_Sparse if hasattr(layer.mlp, "experts") else _Dense)(layer.mlp, dtype)
+        self.is_taken = self._qkv.is_taken and self._o.is_taken and self._mlp.is_taken
+        """Whether no module keeps its own `forward`, which a graph might not be able to capture."""
         self._norms = {}
         if hasattr(attention, "q_norm"):
             q, k = attention.q_norm, attention.k_norm
             self._norms = {"q_weight": q.weight, "k_weight": k.weight, "eps": q.variance_epsilon}
 
-    def _attend(self, x: Rows, step: Step, cache: Any) -> Tensor:
+    def _attend(self, x: Rows, step: Step, pools: list[Tensor]) -> Tensor:
         attention = self._layer.self_attn
         heads, kv_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
         q, k, v = self._qkv(x).unflatten(1, (-1, attention.head_dim)).split([heads, kv_heads, kv_heads], 1)
-        pools = extend(cache, k.unflatten(0, (step.batch, -1)))
         q = _described.rope_cache(q, k, v, step.rows, step.slots, step.cos_sin, *pools, **self._norms)
         table = (step.kv_indptr, step.kv_indices)
         if len(q) == step.batch:
@@ -91,9 +95,11 @@ class Layer:
             out = kernels.prefill_attention(q, *pools, step.qo_indptr, *table, attention.scaling)
         return self._o(out.flatten(1))
 
-    def __call__(self, x: Tensor, residual: Tensor | None, step: Step, cache: Any) -> tuple[Tensor, Tensor]:
+    def __call__(
+        self, x: Tensor, residual: Tensor | None, step: Step, pools: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         """The next norm adds the two results."""
         rows, residual = normalised(self._layer.input_layernorm, x, residual, self._qkv.group_size)
-        x = self._attend(rows, step, cache)
+        x = self._attend(rows, step, pools)
         rows, residual = normalised(self._layer.post_attention_layernorm, x, residual, self._mlp.group_size)
         return self._mlp(rows), residual

@@ -45,7 +45,7 @@ class Linear:
     def __init__(self, modules: Sequence[Any], dtype: torch.dtype) -> None:
         self._modules, self._dtype = modules, dtype
         is_fp8 = all(_is_block_fp8(module, module is modules[-1]) for module in modules)
-        is_taken = is_fp8 or all(map(_is_plain, modules))
+        self.is_taken = is_taken = is_fp8 or all(map(_is_plain, modules))
         self._weight = _joined(modules, "weight") if is_taken else None
         self._bias = _joined(modules, "bias") if is_taken and modules[0].bias is not None else None
         self._scales = _joined(modules, "weight_scale_inv") if is_fp8 else None
