@@ -3,7 +3,6 @@
 SGLang then runs its PyTorch and Triton code, on a GPU too. FlashAttention-3 is played by a reference.
 """
 
-import functools
 import importlib.abc
 import importlib.machinery
 import os
@@ -69,10 +68,6 @@ def flash_attention(q, k_cache, v_cache, page_table, cache_seqlens, cu_seqlens_q
     return out
 
 
-def _unpinned(make, *arguments, pin_memory=False, **keywords):
-    return make(*arguments, **keywords)
-
-
 def _use_the_reference(backend, device_capability):
     backend._get_scheduler_metadata = backend._get_fa_runtime_policy = None
     backend._fa_kernels = {3: (_missing("flash_attn_varlen_func"), flash_attention)}
@@ -89,8 +84,3 @@ from sglang.srt.layers.attention import attention_registry, flashattention_backe
 
 flashattention_backend.FlashAttentionBackend._init_flash_attention_functions = _use_the_reference
 attention_registry.get_device_capability = flashattention_backend.get_device_capability = lambda *_: (9, 0)
-
-if not torch.cuda.is_available():
-    for _name in ("tensor", "empty", "zeros", "ones", "full", "arange"):
-        setattr(torch, _name, functools.partial(_unpinned, getattr(torch, _name)))
-    torch.Tensor.pin_memory = lambda tensor: tensor

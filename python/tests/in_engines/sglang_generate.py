@@ -4,11 +4,24 @@ The job has the engine's `options`, `prompts` of token ids with their `adapters`
 to generate. Any `continuations` of the prompts are scored too.
 """
 
+import functools
 import json
 import sys
 from pathlib import Path
 
 import sglang_alone  # noqa: F401
+import torch
+
+
+def _unpinned(make, *arguments, pin_memory=False, **keywords):
+    return make(*arguments, **keywords)
+
+
+# Each of the engine's processes imports this file.
+if not torch.cuda.is_available():
+    for _name in ("tensor", "empty", "zeros", "ones", "full", "arange"):
+        setattr(torch, _name, functools.partial(_unpinned, getattr(torch, _name)))
+    torch.Tensor.pin_memory = lambda tensor: tensor
 
 
 def main(file):

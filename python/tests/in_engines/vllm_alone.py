@@ -3,7 +3,9 @@
 import contextlib
 import sys
 import tempfile
+from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
+from unittest import mock
 
 import torch
 from checkpoints import DEVICE
@@ -14,6 +16,8 @@ for name in (
     "vllm.vllm_flash_attn._vllm_fa3_C",
 ):
     sys.modules[name] = ModuleType(name)
+# vLLM names its classes in annotations.
+sys.modules["xgrammar"] = mock.MagicMock(__spec__=ModuleSpec("xgrammar", None))
 for name in (
     "cutlass_scaled_mm_supports_fp8",
     "cutlass_scaled_mm_supports_block_fp8",
