@@ -4,6 +4,7 @@ import copy
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,8 +13,8 @@ pytest.importorskip("transformers", "5.27")
 pytestmark = pytest.mark.usefixtures("torch")
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.integrations.finegrained_fp8 import FP8Linear
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache, FineGrainedFP8Config
+from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
 
 import tilewright as tw
 from tilewright.transformers import _decoder, _graph, _layer, switch
@@ -34,7 +35,7 @@ MODELS = {
     "qwen3_moe": {
         "num_experts": 4,
         "num_experts_per_tok": 4,
-        "moe_intermediate_size": 64,
+        "moe_intermediate_size": 128,
         "mlp_only_layers": [0],
     },
 }
@@ -190,32 +191,115 @@ def test_forks_of_a_cache_leave_each_other_alone(device):
         ours(tokens[:1, :1], cache=cache)
 
 
+def in_block_fp8(plain):
+    """Rounds `plain`, and gives its twin. transformers' own FP8 kernels are not installed."""
+    twin = copy.deepcopy(plain)
+    twin.config.quantization_config = FineGrainedFP8Config(modules_to_not_convert=["lm_head"])
+    replace_with_fp8_linear(twin, ["lm_head"], twin.config.quantization_config, True)
+    names, state = twin.state_dict().keys(), plain.state_dict()
+    for name in [each for each in state if f"{each}_scale_inv" in names]:
+        weight = state[name]
+        scales = torch.empty_like(weight[..., ::128, ::128]).uniform_(0.005, 0.02)
+        spread = scales.repeat_interleave(128, -2).repeat_interleave(128, -1)
+        state |= {name: (weight / spread).to(torch.float8_e4m3fn), f"{name}_scale_inv": scales}
+        weight.copy_(state[name].float() * spread)
+    twin.load_state_dict(state, assign=True)
+    return twin.eval()
+
+
+@pytest.mark.parametrize("kind", MODELS)
 @torch.no_grad()
-def test_block_fp8_layers_are_multiplied_as_they_are(device):
-    theirs = tiny("qwen3", device)
-    ours = copy.deepcopy(theirs)
-    for name, plain in theirs.named_modules():
-        if not name.endswith("_proj"):
-            continue
-        layer = FP8Linear(plain.in_features, plain.out_features, (128, 128)).to(device)
-        layer.weight_scale_inv.uniform_(0.01, 0.02)
-        scales = layer.weight_scale_inv.repeat_interleave(128, 0).repeat_interleave(128, 1)
-        layer.weight.copy_(plain.weight / scales)
-        plain.weight.copy_(layer.weight.float() * scales)
-        layer.forward = None  # It must not be called.
-        ours.set_submodule(name, layer)
+def test_block_fp8_layers_are_multiplied_as_they_are(device, captures, kind):
+    theirs, tokens = tiny(kind, device), prompts(device)["input_ids"]
+    ours, cache = switch(in_block_fp8(theirs)), DynamicCache()
+    got = torch.cat([ours(part, cache=cache).logits for part in tokens.split([5, 1, 1, 1, 1], 1)], 1)
+    wanted = theirs(tokens).logits.float()
+    assert ((got - wanted).norm(dim=(0, 2)) < 0.2 * wanted.norm(dim=(0, 2))).all()
+    assert len(captures) == 1
+
+
+INT4 = {"weights": {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 64}}
+SCHEMES = {
+    "int4": {"Linear": INT4},
+    "int4-zeros": {"Linear": {"weights": INT4["weights"] | {"symmetric": False}}},
+    "mixed": {"Linear": INT4, "re:.*v_proj": {"weights": {"num_bits": 8, "strategy": "channel"}}},
+    "activations": {
+        "Linear": INT4 | {"input_activations": {"num_bits": 4, "strategy": "token", "dynamic": True}}
+    },
+}
+
+
+def save_compressed(model, scheme, folder):
+    package = pytest.importorskip("compressed_tensors.quantization")
+    from compressed_tensors import ModelCompressor
+
+    groups = {
+        f"group_{i}": {"targets": [key], **each} for i, (key, each) in enumerate(SCHEMES[scheme].items())
+    }
+    package.apply_quantization_config(
+        model, package.QuantizationConfig(config_groups=groups, ignore=["lm_head"])
+    )
+    for name, parameter in model.named_parameters():
+        if name.endswith("weight_scale"):
+            parameter.data.uniform_(0.02, 0.05)
+        elif name.endswith("weight_zero_point") and scheme == "int4-zeros":
+            parameter.data.random_(-2, 3)
+    compressor = ModelCompressor.from_pretrained_model(model, quantization_format="pack-quantized")
+    compressor.compress_model(model)
+    model.save_pretrained(folder)
+    compressor.update_config(folder)
+    return model
+
+
+@pytest.mark.parametrize("scheme", ["int4", "int4-zeros", "mixed"])
+@torch.no_grad()
+def test_integer_weights_stay_packed(device, tmp_path, captures, scheme):
+    def model(seed):
+        torch.manual_seed(seed)
+        made = save_compressed(tiny("llama", "cpu"), scheme, tmp_path / str(seed))
+        if scheme == "int4-zeros":  # transformers 5.27 cannot load them.
+            return made.to(device)
+        return AutoModelForCausalLM.from_pretrained(tmp_path / str(seed)).to(device)
+
+    ours, theirs, other = map(model, (0, 0, 1))
     tokens = prompts(device)["input_ids"]
-    got, wanted = switch(ours)(tokens).logits.float(), theirs(tokens).logits.float()
-    assert (got - wanted).norm() < 0.15 * wanted.norm()
+    assert_decodes(switch(ours), theirs, tokens, ours(tokens[:, :5]).cache, range(5, 9))
+    assert len(captures) == 1
+    assert_near(ours(tokens, output_hidden_states=True).logits, theirs(tokens).logits)
+    ours.load_state_dict(other.state_dict())
+    assert_near(ours(tokens).logits, other(tokens).logits)
+    assert hasattr(ours.model.layers[0].mlp.up_proj, "weight_packed")
 
 
-@pytest.mark.parametrize("kind", ["llama", "qwen3_moe"])
-def test_one_prebuild_covers_generating(device, tmp_path, kind):
-    tiny(kind, "cpu").save_pretrained(tmp_path)
+@torch.no_grad()
+def test_layers_that_round_their_input_keep_their_forward(device, tmp_path):
+    save_compressed(tiny("llama", "cpu"), "activations", tmp_path)
+    ours, calls = switch(AutoModelForCausalLM.from_pretrained(tmp_path).to(device)), []
+    ours.model.layers[0].mlp.up_proj.register_forward_hook(lambda *_: calls.append(1))
+    assert ours(prompts(device)["input_ids"]).logits.isfinite().all()
+    assert calls
+
+
+@pytest.mark.parametrize(
+    ("kind", "weights"), [("llama", "f16"), ("qwen3_moe", "f16"), ("qwen3_moe", "fp8"), ("qwen3", "int4")]
+)
+@torch.no_grad()
+def test_one_prebuild_covers_generating(device, tmp_path, kind, weights):
+    model = tiny(kind, "cpu")
+    load = f"transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r})"
+    if weights == "int4":
+        save_compressed(model, "int4", tmp_path)
+    elif weights == "fp8":  # transformers would widen it as it loads, on a CPU.
+        in_block_fp8(model).config.save_pretrained(tmp_path)
+        load = f"test_transformers.in_block_fp8(test_transformers.tiny({kind!r}, 'cpu'))"
+    else:
+        model.save_pretrained(tmp_path)
     tw.prebuild(model=tmp_path, tp_size=1, device=device, max_M=16, cache_dir=tmp_path / "kernels")
     program = f"""
-import torch, transformers, tilewright.transformers
-model = transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r}).to({device!r})
+import sys
+sys.path.append({str(Path(__file__).parent)!r})
+import test_transformers, torch, transformers, tilewright.transformers
+model = {load}.to({device!r})
 tilewright.transformers.switch(model).generate(torch.ones(2, 5, device={device!r}).long(), max_new_tokens=3)
 """
     settings = {"PREBUILT_DIR": tmp_path / "kernels", "CACHE_DIR": tmp_path / "empty", "ON_MISS": "fail"}
@@ -243,4 +327,5 @@ def test_a_real_model_says_the_same(device, layers_run):
     got, wanted = (each.generate(**prompt, max_new_tokens=8, do_sample=False) for each in (ours, theirs))
     assert torch.equal(got, wanted)
     assert "Paris" in tokenizer.decode(got[0])
-    assert len(layers_run) == 30 * (1 + got.shape[1] - prompt["input_ids"].shape[1])
+    steps = got.shape[1] - prompt["input_ids"].shape[1]
+    assert len(layers_run) == 30 * (1 + (min(steps, 3) if device == "cuda" else steps))

@@ -4,6 +4,7 @@ from typing import Any
 
 from tilewright._native import InputError
 from tilewright.transformers._decoder import Decoder
+from tilewright.transformers._packed import keep_packed
 
 __all__ = ["switch"]
 
@@ -19,4 +20,5 @@ def switch(model: Any) -> Any:
         )
     if not isinstance(base.forward, Decoder):
         base.forward = Decoder(base)
+        keep_packed(model, base.layers)
     return model

@@ -14,6 +14,7 @@ from tilewright._native import InputError
 from tilewright.transformers._cache import extend
 from tilewright.transformers._graph import DecodeGraph
 from tilewright.transformers._layer import Layer, Step, normalised
+from tilewright.transformers._snapshot import Snapshot
 
 _EXTRA_OUTPUTS = ("output_attentions", "output_hidden_states", "output_router_logits")
 _DTYPES = (torch.bfloat16, torch.float16)
@@ -42,9 +43,6 @@ class Decoder:
         self._positional = list(inspect.signature(type(base).forward).parameters)[1:]
         self._build()
 
-    def _parts(self) -> list[object]:
-        return [*map(type, self._base.modules()), *(each.data_ptr() for each in self._base.parameters())]
-
     def _build(self) -> None:
         base = self._base
         dtype = base.norm.weight.dtype
@@ -60,7 +58,7 @@ class Decoder:
                 if parameter.data_ptr() % 16 != 0:  # As one may be that is mapped from its file.
                     parameter.data = parameter.data.clone()
             self._layers = [Layer(layer, dtype) for layer in base.layers]
-        self._built_for = self._parts()
+        self._built_for = Snapshot(base)
         self._weights = [each.data for each in base.parameters()]
 
     def _takes(self, given: dict[str, Any]) -> bool:
@@ -115,7 +113,7 @@ class Decoder:
         # The graph goes first, so the GPU works while the host checks the model and extends the cache.
         if graph is not None and graph.weights is self._weights and graph.continues(cache, x):
             hidden = graph(x, step)
-        if self._parts() != self._built_for:  # It has been moved, converted or given adapters.
+        if not self._built_for.is_current():
             self._build()
             hidden = None
         heads, size = base.config.num_key_value_heads, base.layers[0].self_attn.head_dim

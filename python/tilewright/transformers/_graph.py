@@ -45,7 +45,8 @@ class DecodeGraph:
         self._stack = stack
         self.weights = weights
         """Those that it was made for, which stay alive while it may read them."""
-        self._replay: Callable[[], Tensor] | None = None
+        self.replay: Callable[[], Tensor] | None = None
+        """Runs the latest step again, once that has been captured."""
         self._views: list[tuple[Tensor, Tensor]] = []
 
     def note(self, cache: Any) -> None:
@@ -70,6 +71,6 @@ class DecodeGraph:
         stack, operands = self._stack, (self._x, self._step)
         if not self._views:
             return stack(*operands)
-        if self._replay is None:
-            self._replay = _capture(lambda: stack(*operands), x.device)
-        return self._replay()
+        if self.replay is None:
+            self.replay = _capture(lambda: stack(*operands), x.device)
+        return self.replay()

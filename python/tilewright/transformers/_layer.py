@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from tilewright import torch as kernels
-from tilewright.transformers._linear import Linear, Rows
+from tilewright.transformers._linear import Rows, linear_of
+from tilewright.transformers._mlp import Dense, Sparse
 
 # Made from the library's descriptions when it is imported.
 _described: Any = kernels
@@ -35,47 +36,13 @@ def normalised(norm: Any, x: Tensor, residual: Tensor | None, group_size: int = 
     return (q, scales), total
 
 
-class _Dense:
-    def __init__(self, mlp: Any, dtype: torch.dtype) -> None:
-        self._up, self._down = Linear([mlp.gate_proj, mlp.up_proj], dtype), Linear([mlp.down_proj], dtype)
-        self._own = None if type(mlp.act_fn).__name__.startswith("SiLU") else mlp
-        self.group_size = 0 if self._own else self._up.group_size
-        self.is_taken = not self._own and self._up.is_taken and self._down.is_taken
-
-    def __call__(self, x: Rows) -> Tensor:
-        if self._own:
-            return self._own(x)
-        gate, up = self._up(x).chunk(2, -1)
-        if group_size := self._down.group_size:
-            return self._down(_described.gated_activation_quant(gate, up, group_size=group_size))
-        return self._down(_described.gated_activation(gate, up))
-
-
-class _Sparse:
-    group_size = 0
-
-    def __init__(self, mlp: Any, dtype: torch.dtype) -> None:
-        self._mlp = mlp
-        self.is_taken = (
-            type(mlp.experts).__name__ == "Qwen3MoeExperts" and mlp.experts.down_proj.dtype == dtype
-        )
-
-    def __call__(self, x: Tensor) -> Tensor:
-        router, experts = self._mlp.gate, self._mlp.experts
-        if not self.is_taken:
-            return self._mlp(x[None])[0]
-        logits = kernels.router_gemm(x, router.weight)
-        routing = _described.route_experts(logits, top_k=router.top_k, renormalize=router.norm_topk_prob)
-        return kernels.fused_moe(x, experts.gate_up_proj, experts.down_proj, *routing)
-
-
 class Layer:
     def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         self._layer = layer
         attention = layer.self_attn
-        self._qkv = Linear([attention.q_proj, attention.k_proj, attention.v_proj], dtype)
-        self._o = Linear([attention.o_proj], dtype)
-        self._mlp = (_Sparse if hasattr(layer.mlp, "experts") else _Dense)(layer.mlp, dtype)
+        self._qkv = linear_of([attention.q_proj, attention.k_proj, attention.v_proj], dtype)
+        self._o = linear_of([attention.o_proj], dtype)
+        self._mlp = (Sparse if hasattr(layer.mlp, "experts") else Dense)(layer.mlp, dtype)
         self.is_taken = self._qkv.is_taken and self._o.is_taken and self._mlp.is_taken
         """Whether no module keeps its own `forward`, which a graph might not be able to capture."""
         self._norms = {}

@@ -7,9 +7,16 @@ import torch
 from torch import Tensor
 
 from tilewright import torch as kernels
+from tilewright._native import CacheMissError
+from tilewright.transformers import _packed
 
 Rows: TypeAlias = Tensor | tuple[Tensor, Tensor]
 """Activations, or their quantised values and scales."""
+
+# Made from the library's descriptions when it is imported.
+_described: Any = kernels
+# Plain launches come before every step's first layer, so whatever wrote the weights has ended.
+_CHAINED: dict[str, Any] = {"dependent_launch": True, "constant_weights": True}
 
 
 def _joined(modules: Sequence[Any], name: str) -> Tensor:
@@ -23,15 +30,31 @@ def _joined(modules: Sequence[Any], name: str) -> Tensor:
     return whole
 
 
-def _is_plain(module: Any) -> bool:
-    return type(module) is torch.nn.Linear and module.weight.dtype in (torch.bfloat16, torch.float16)
+def widen(*scales: Tensor) -> None:
+    """Some checkpoints have block scales of 16 bits."""
+    for each in scales:
+        each.data = each.data.float()
+
+
+def are_block_scales(scales: Tensor) -> bool:
+    return scales.dtype in (torch.float32, torch.bfloat16, torch.float16)
+
+
+def _is_plain(module: Any, dtype: torch.dtype) -> bool:
+    # compressed-tensors keeps the class, and rounds the operands in a `forward` of its own.
+    return (
+        type(module) is torch.nn.Linear
+        and not hasattr(module, "quantization_scheme")
+        and type(module.weight) is torch.nn.Parameter
+        and module.weight.dtype == dtype
+    )
 
 
 def _is_block_fp8(module: Any, is_last: bool) -> bool:
     return (
         type(module).__name__ == "FP8Linear"
         and module.weight.dtype == torch.float8_e4m3fn
-        and module.weight_scale_inv.dtype == torch.float32
+        and are_block_scales(module.weight_scale_inv)
         and module.activation_scale is None
         and module.block_size is not None
         and module.in_features % module.block_size[1] == 0
@@ -40,25 +63,70 @@ def _is_block_fp8(module: Any, is_last: bool) -> bool:
 
 
 class Linear:
-    """Modules of another kind, such as those with adapters, keep their own `forward`."""
+    """Modules of another kind than those below, such as those with adapters, keep their own `forward`."""
+
+    is_taken = False
+    group_size = 0
+    """Of the input's scales, or 0 if it is not quantised."""
 
     def __init__(self, modules: Sequence[Any], dtype: torch.dtype) -> None:
         self._modules, self._dtype = modules, dtype
-        is_fp8 = all(_is_block_fp8(module, module is modules[-1]) for module in modules)
-        self.is_taken = is_taken = is_fp8 or all(map(_is_plain, modules))
-        self._weight = _joined(modules, "weight") if is_taken else None
-        self._bias = _joined(modules, "bias") if is_taken and modules[0].bias is not None else None
-        self._scales = _joined(modules, "weight_scale_inv") if is_fp8 else None
-        self.group_size: int = modules[0].block_size[1] if is_fp8 else 0
-        """Of the input's scales, or 0 if it is not quantised."""
 
     def __call__(self, x: Rows) -> Tensor:
-        if self._weight is None:
-            return torch.cat([module(x) for module in self._modules], -1)
-        if self._scales is None:
-            y = kernels.matmul(x, self._weight.T)
-        else:
-            q, scales = x if isinstance(x, tuple) else kernels.group_quant(x, self.group_size)
-            block_n, block_k = self._modules[0].block_size
-            y = kernels.block_fp8_matmul(q, self._weight, scales, self._scales, block_n, block_k, self._dtype)
-        return y if self._bias is None else y.add_(self._bias)
+        return torch.cat([module(x) for module in self._modules], -1)
+
+
+class _Plain(Linear):
+    is_taken = True
+
+    def __init__(self, modules: Sequence[Any], dtype: torch.dtype) -> None:
+        super().__init__(modules, dtype)
+        self._weight = _joined(modules, "weight")
+        self._bias = None if modules[0].bias is None else _joined(modules, "bias")
+
+    def _product(self, x: Rows) -> Tensor:
+        return kernels.matmul(x, self._weight.T)
+
+    def __call__(self, x: Rows) -> Tensor:
+        return self._product(x) if self._bias is None else self._product(x).add_(self._bias)
+
+
+class _BlockFp8(_Plain):
+    def __init__(self, modules: Sequence[Any], dtype: torch.dtype) -> None:
+        super().__init__(modules, dtype)
+        widen(*(module.weight_scale_inv for module in modules))
+        self._scales = _joined(modules, "weight_scale_inv")
+        self._block_n, self.group_size = modules[0].block_size
+
+    def _product(self, x: Rows) -> Tensor:
+        block, weight = (self._block_n, self.group_size), self._weight
+        try:
+            if isinstance(x, Tensor):
+                return kernels.block_fp8_linear(x, weight, self._scales, *block, **_CHAINED)
+            return kernels.block_fp8_matmul(x[0], weight, x[1], self._scales, *block, self._dtype, **_CHAINED)
+        except CacheMissError:  # `prebuild --model` makes only the plain launches.
+            q, scales = kernels.group_quant(x, self.group_size) if isinstance(x, Tensor) else x
+            return kernels.block_fp8_matmul(q, weight, scales, self._scales, *block, self._dtype)
+
+
+class _Packed(Linear):
+    is_taken = True
+
+    def __init__(self, modules: Sequence[Any], dtype: torch.dtype) -> None:
+        super().__init__(modules, dtype)
+        groups = [modules] if _packed.are_alike(modules) else [[module] for module in modules]
+        self._products = [_packed.pack(group, dtype) for group in groups]
+
+    def __call__(self, x: Rows) -> Tensor:
+        results = [_described.dequant_matmul(x, **operands) for operands in self._products]
+        return results[0] if len(results) == 1 else torch.cat(results, -1)
+
+
+def linear_of(modules: Sequence[Any], dtype: torch.dtype) -> Linear:
+    if len({getattr(module, "bias", None) is None for module in modules}) > 1:
+        return Linear(modules, dtype)
+    if all(_is_plain(module, dtype) for module in modules):
+        return _Plain(modules, dtype)
+    if all(_is_block_fp8(module, module is modules[-1]) for module in modules):
+        return _BlockFp8(modules, dtype)
+    return (_Packed if all(map(_packed.is_packed, modules)) else Linear)(modules, dtype)
