@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from tilewright import torch as kernels
-from tilewright._native import CacheMissError
 from tilewright.transformers import _packed
 
 Rows: TypeAlias = Tensor | tuple[Tensor, Tensor]
@@ -85,7 +84,7 @@ class _Plain(Linear):
         self._bias = None if modules[0].bias is None else _joined(modules, "bias")
 
     def _product(self, x: Rows) -> Tensor:
-        return kernels.matmul(x, self._weight.T)
+        return kernels.matmul(x, self._weight.T, **_CHAINED)
 
     def __call__(self, x: Rows) -> Tensor:
         return self._product(x) if self._bias is None else self._product(x).add_(self._bias)
@@ -100,13 +99,9 @@ class _BlockFp8(_Plain):
 
     def _product(self, x: Rows) -> Tensor:
         block, weight = (self._block_n, self.group_size), self._weight
-        try:
-            if isinstance(x, Tensor):
-                return kernels.block_fp8_linear(x, weight, self._scales, *block, **_CHAINED)
-            return kernels.block_fp8_matmul(x[0], weight, x[1], self._scales, *block, self._dtype, **_CHAINED)
-        except CacheMissError:  # `prebuild --model` makes only the plain launches.
-            q, scales = kernels.group_quant(x, self.group_size) if isinstance(x, Tensor) else x
-            return kernels.block_fp8_matmul(q, weight, scales, self._scales, *block, self._dtype)
+        if isinstance(x, Tensor):
+            return kernels.block_fp8_linear(x, weight, self._scales, *block, **_CHAINED)
+        return kernels.block_fp8_matmul(x[0], weight, x[1], self._scales, *block, self._dtype, **_CHAINED)
 
 
 class _Packed(Linear):
@@ -118,7 +113,7 @@ class _Packed(Linear):
         self._products = [_packed.pack(group, dtype) for group in groups]
 
     def __call__(self, x: Rows) -> Tensor:
-        results = [_described.dequant_matmul(x, **operands) for operands in self._products]
+        results = [_described.dequant_matmul(x, **operands, **_CHAINED) for operands in self._products]
         return results[0] if len(results) == 1 else torch.cat(results, -1)
 
 
