@@ -7,6 +7,7 @@ dependencies:
   - clangxx 22.1.*
   - lld 22.1.*
   - llvmdev 22.1.0
+  # On Arm, tools/make-toolchain puts linux-aarch64 in these three names.
   - libstdcxx-devel_linux-64 14.*
   - libgcc-devel_linux-64 14.*
   - sysroot_linux-64 2.28.*
