@@ -216,7 +216,9 @@ TEST_CASE("many columns compare rightly with a few bounds, however far off those
 TEST_CASE("on the CPU, minimum and maximum pass over a signalling NaN") {
   const auto body = [](const View& bits, const View& out) {
     const Tile x = bits.load({0}, {2}).bitcast(f32), y = bits.load({2}, {2}).bitcast(f32);
-    out.store({0}, concatenate({minimum(x, y), maximum(x, y), max(x, 0), min(y, 0)}, 0));
+    out.store(
+        {0},
+        concatenate({minimum(x, y), maximum(x, y), max(x, 0, KeepAxis::yes), min(y, 0, KeepAxis::yes)}, 0));
   };
   constexpr double signalling = 0x7F800001, two = 0x40000000;
   const Stream cpu(Device::cpu());
