@@ -69,7 +69,8 @@ std::int64_t DotLoop::shared_bytes(const DeviceProperties& device, int num_stage
   // Scales come four steps at a time, in a ring of their own.
   const int scale_ring = (2 + (std::max(num_stages - 2, 0) / 4)) * 16 * scales;
   // The block that owns a warp gets that warp's sums from each of the others.
-  const std::int64_t received = round_up(num_warps, split) / split * (split - 1) * 4 * elements_a_warp;
+  const std::int64_t owned = mixes_sums ? num_warps : round_up(num_warps, split) / split;
+  const std::int64_t received = owned * (split - 1) * 4 * elements_a_warp;
   return ring + scale_ring + received;
 }
 

@@ -197,7 +197,8 @@ DotLoop MoeShape::loop(const MatmulTiling& tiling, int num_warps, bool is_up) co
                .split = tiling.split_k,
                .stage_bytes = (4 * std::max(tiling.block_m, 16)) + 128,  // The gathered scales.
                .held_bytes = 1536,
-               .output_bytes = is_up ? elements / 2 : 2 * elements};
+               .output_bytes = is_up ? elements / 2 : 2 * elements,
+               .mixes_sums = is_up && scaling.kind == MoeScaling::Kind::block};
   if (!scaling.packed) return loop;
   const int step = whole_chunks(tiling.block_k);
   loop.column_bytes = std::exchange(loop.step_bytes, 2 * step);

@@ -1,7 +1,10 @@
 // Draws each row's next token, with no sort. A draw that the filters refuse also rules out every token that
 // is no likelier, so drawing again among the rest is exact, and each round about halves them.
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "kernels/common/integers.h"
 #include "kernels/common/launch_options.h"
@@ -92,13 +95,58 @@ Call bind(const Operands& in, const Knobs& knobs) {
                        vector("seeds"), vector("top_k"), vector("top_p"), vector("min_p"), vector("tokens"));
 }
 
+/// As `rand`: the first word of Philox 4x32.
+double exact_uniform(std::int64_t seed, std::uint32_t counter) {
+  std::array<std::uint32_t, 4> words = {counter, 0, 0, 0};
+  auto low = static_cast<std::uint32_t>(seed), high = static_cast<std::uint32_t>(seed >> 32);
+  for (int round = 0; round < 10; ++round, low += 0x9e3779b9, high += 0xbb67ae85) {
+    const std::uint64_t a = words[0] * 0xd2511f53ULL, b = words[2] * 0xcd9e8d57ULL;
+    words = {static_cast<std::uint32_t>(b >> 32) ^ words[1] ^ low, static_cast<std::uint32_t>(b),
+             static_cast<std::uint32_t>(a >> 32) ^ words[3] ^ high, static_cast<std::uint32_t>(a)};
+  }
+  return std::min(words[0], ~words[0]) * 0x1p-31;
+}
+
+std::size_t exact_draw(std::vector<double> weights, double uniform) {
+  std::partial_sum(weights.begin(), weights.end(), weights.begin());
+  return std::ranges::upper_bound(weights, uniform * weights.back()) - weights.begin();
+}
+
+std::size_t exact_token(const Operands& in, std::int64_t m) {
+  std::vector<double> weights = in.row("logits", m);
+  const double peak = std::ranges::max(weights);
+  for (double& each : weights) each = std::exp((each - peak) / in.at("temperatures", 0, m));
+  const double total = std::reduce(weights.begin(), weights.end());
+  const auto seed = static_cast<std::int64_t>(in.at("seeds", 0, m));
+  for (std::uint32_t counter = 0;; counter += 2) {
+    std::vector<double> sums(line), of_column;
+    for (std::size_t i = 0; i < weights.size(); ++i) sums[i % line] += weights[i];
+    const std::size_t column = exact_draw(sums, exact_uniform(seed, counter));
+    for (std::size_t i = column; i < weights.size(); i += line) of_column.push_back(weights[i]);
+    const std::size_t token = column + (line * exact_draw(of_column, exact_uniform(seed, counter + 1)));
+    const double own = weights[token];
+    std::ranges::replace_if(weights, [&](double each) { return each <= own; }, 0);
+    const auto likelier = std::ranges::count_if(weights, [](double each) { return each > 0; });
+    if (static_cast<double>(likelier) < in.at("top_k", 0, m) && own >= in.at("min_p", 0, m) &&
+        std::reduce(weights.begin(), weights.end()) < in.at("top_p", 0, m) * total)
+      return token;
+  }
+}
+
+Reference reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {
+  Reference exact;
+  for (const std::int64_t m : sample.columns)
+    exact.elements.push_back({static_cast<double>(exact_token(in, m))});
+  return exact;
+}
+
 }  // namespace
 
 const Operation& sample_tokens_operation() {
   static const Operation operation({
       .name = "sample_tokens",
       .summary = "a token drawn from each row of logits [M, V], by temperature, top-k, top-p and min-p",
-      // So cold that few tokens count, and configs that round differently still draw the same one.
+      // So cold that few tokens count, and rounding does not change which is drawn.
       .operands = {input("logits", {"M", "V"}, {f32, bf16, f16}).with_values(0.001, 30),
                    input("temperatures", {"M"}, f32).with_values(0.005, 0.01, false),
                    input("seeds", {"M"}, i64),
@@ -109,6 +157,7 @@ const Operation& sample_tokens_operation() {
       .symbols = {{"V", 32000, "tokens of the vocabulary", 1, 1 << 22}},
       .knobs = {{"num_warps", {16, 8}}},
       .bind = bind,
+      .reference = reference,
   });
   return operation;
 }

@@ -122,6 +122,8 @@ def test_a_derivative_is_an_error(device, name):
     for function in (caller(name), torch.compile(caller(name), fullgraph=True, backend="aot_eager")):
         results = function(first, *rest)
         assert_same(results, expected)
+        if name == "sample_tokens":  # Integers have none to lose.
+            continue
         with pytest.raises(tw.Error, match=f"{name}.* has no gradient"):
             (total(results) + first.sum()).backward()
 

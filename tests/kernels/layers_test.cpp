@@ -31,6 +31,8 @@ TEST_CASE("The steps of a layer agree with their references", "[layers][memcheck
       {"route_experts", {{"E", "48"}, {"groups", "6"}, {"top-groups", "2"}, {"top-k", "6"}}},
       {"route_experts",
        {{"E", "256"}, {"groups", "8"}, {"top-groups", "4"}, {"sigmoid", "1"}, {"bias", "1"}}},
+      {"sample_tokens", {{"V", "9001"}}},
+      {"sample_tokens", {{"V", "300"}, {"dtype", "bf16"}, {"out-dtype", "i32"}}},
       {"batched_matmul", {{"heads", "3"}, {"N", "136"}, {"K", "128"}}},
       {"batched_matmul", {{"heads", "2"}, {"N", "9"}, {"K", "75"}, {"dtype", "f16"}}},
   }));

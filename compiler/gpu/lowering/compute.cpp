@@ -78,7 +78,8 @@ void Lowering::lower(arith::CmpIOp comparison) {
 void Lowering::lower(arith::MulFOp product) {
   constexpr std::size_t least_sharers = 16;
   auto spread = product.getRhs().getDefiningOp<tile::BroadcastOp>();
-  const Values sums = threads_.held(product.getLhs()), factors = threads_.held(product.getRhs());
+  Values sums = threads_.held(product.getLhs());
+  const Values factors = threads_.held(product.getRhs());
   const llvm::SetVector<Value> distinct(factors.begin(), factors.end());
   if (!spread || !isa_and_present<math::ExpOp, math::Exp2Op>(spread.getSource().getDefiningOp()) ||
       distinct.size() * least_sharers > sums.size())

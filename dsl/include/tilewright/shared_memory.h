@@ -25,6 +25,7 @@ struct DotLoop {
   bool holds_left = false;  ///< The left operand is loaded once, before the loop.
   int output_bytes = 0;     ///< Of the tile that is stored. It is staged only if there is room.
   int column_bytes = 0;     ///< Of one column, if it is fetched in fewer than `step_bytes` and then widened.
+  bool mixes_sums = false;  ///< What follows a `split` loop needs other warps' sums, as a row's maximum does.
 
   std::int64_t shared_bytes(const DeviceProperties& device, int num_stages) const;
   /// With `resident` blocks on a multiprocessor. On AMD one is enough, since the others lie in registers.
