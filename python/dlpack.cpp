@@ -145,18 +145,20 @@ TensorView view_of(const Description& tensor) {
 
 Loan borrow(PyObject* array, std::optional<std::uintptr_t> stream) {
   Object capsule = share(array);
+  std::string reason;
   try {
     if (!PyCapsule_CheckExact(array)) capsule = ask_for_capsule(array, stream);
   } catch (const PythonError&) {
     if (stream) throw InputError(take_error(PyExc_BufferError));
-    take_error(PyExc_Exception);
+    reason = ": " + take_error(PyExc_Exception);
   }
   if (std::optional<Loan> loan = open_capsule(capsule)) return *loan;
   if (std::optional<Loan> loan = open_buffer(array)) return *loan;
   const Object type = share(type_of(array));
   const auto module = from_python<std::string>(type.attribute("__module__"));
   throw InputError("it is a " + (module == "builtins" ? "" : module + ".") +
-                   from_python<std::string>(type.attribute("__name__")) + ", which DLPack cannot hand over");
+                   from_python<std::string>(type.attribute("__name__")) + ", which DLPack cannot hand over" +
+                   reason);
 }
 
 Object capsule_of(const Tensor& tensor) {

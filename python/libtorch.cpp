@@ -18,6 +18,7 @@ std::optional<Libtorch> Libtorch::find(const Object& core) {
                         bind(all.requires_grad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
                         bind(all.bump_version, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") &&
                         bind(all.describe, "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor") &&
+                        bind(all.storage_bytes, "aoti_torch_get_storage_size") &&
                         bind(all.is_grad_enabled, "_ZN3c108GradMode10is_enabledEv") &&
                         bind(all.has_function_mode, "_ZN2at4impl27torch_function_mode_enabledEv") &&
                         bind(all.dispatch_modes, "_ZN3c104impl20TorchDispatchModeTLS9stack_lenEv") &&

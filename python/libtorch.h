@@ -24,6 +24,7 @@ struct Libtorch {
   bool (*requires_grad)(const void* implementation);
   void (*bump_version)(const Tensor&);
   void (*describe)(const Tensor&, dlpack::Description*);
+  std::int32_t (*storage_bytes)(const Tensor*, std::int64_t*);
   bool (*is_grad_enabled)();
   bool (*has_function_mode)();
   std::int64_t (*dispatch_modes)();

@@ -33,7 +33,10 @@ class Object {
     std::swap(held_, other.held_);
     return *this;
   }
-  ~Object() { Py_XDECREF(held_); }
+  /// As Python ends it unwinds daemon threads, which then do not hold its lock.
+  ~Object() {
+    if (held_ != nullptr && Py_IsInitialized() != 0) Py_DECREF(held_);
+  }
 
   operator PyObject*() const { return held_; }
   PyObject* release() { return std::exchange(held_, nullptr); }

@@ -170,12 +170,17 @@ void Checker::require_plain(PyObject* tensor) const {
 
 bool describe(PyObject* array, dlpack::Description& description) {
   const Libtorch::Tensor* held = is_tensor(array) ? unwrap(array) : nullptr;
+  if (held == nullptr) return false;
   try {
-    if (held != nullptr) names().libtorch->describe(*held, &description);
-    return held != nullptr;
+    names().libtorch->describe(*held, &description);
   } catch (const std::exception& error) {
-    throw InputError(error.what());
+    const std::string_view text = error.what();  // A backtrace follows its first line.
+    throw InputError(std::string(text.substr(0, text.find('\n'))));
   }
+  // A view of freed storage has its offset for an address.
+  if (std::int64_t bytes = 0; names().libtorch->storage_bytes(held, &bytes) == 0 && bytes == 0)
+    description.data = nullptr;
+  return true;
 }
 
 void mark_written(PyObject* tensor) {

@@ -44,16 +44,29 @@ def test_a_call_keeps_no_reference():
 
 def test_python_may_end_while_a_daemon_thread_is_in_a_call():
     program = """
-import threading, numpy as np, tilewright as tw
+import threading, time, numpy as np, tilewright as tw
 a, started = np.ones((8, 8), np.float16), threading.Event()
-def work(out):
+class Slow:
+    def __dlpack__(self, **options):
+        time.sleep(0.0002)
+        return a.__dlpack__()
+def work(x, out):
     while True:
-        tw.matmul(a, a, out)
+        tw.matmul(x, a, out)
         started.set()
-threading.Thread(target=work, args=[a.copy()], daemon=True).start()
+for x in (a, Slow(), Slow()):
+    threading.Thread(target=work, args=[x, a.copy()], daemon=True).start()
 started.wait()
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=300)
+
+
+def test_a_view_of_freed_storage_is_refused(torch):
+    whole, square = torch.ones(9, 8).half(), torch.ones(8, 8).half()
+    view = whole[1:]
+    whole.untyped_storage().resize_(0)
+    with pytest.raises(tw.InputError, match="a: it has no memory"):
+        tw.matmul(view, square, square.clone())
 
 
 def test_group_quant_gives_int8_and_scales():
