@@ -207,6 +207,14 @@ TEST_CASE("Attention is right where later keys outscore earlier ones by far", "[
   check(Phase::decode, {.requests = {{1, 700}}, .sharpness = sharpness, .config = {{"PARTS", 1}}});
 }
 
+TEST_CASE("Prefill gives NaN for a row whose scores are too large to weigh", "[attention]") {
+  const Stream stream(testing::device());
+  const Tensor x = filled(stream, f16, {1, 1, size}, 30000), out = filled(stream, f16, x.shape(), 0);
+  const Tensor edges = Tensor::from_values(stream, i32, {2}, Numbers{0, 1});
+  prefill_attention(stream, x, edges, {x, x, edges}, out);
+  CHECK(std::isnan(out.to_values(stream).front()));
+}
+
 TEST_CASE("Prefill need not be causal", "[attention]") {
   const int page_size = GENERATE(0, 128);
   check(Phase::prefill, {.requests = ragged(), .page_size = page_size, .causal = false});

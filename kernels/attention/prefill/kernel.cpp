@@ -130,6 +130,8 @@ void attend(const Prefilling& c, const AttentionForm& form, const View& q, const
       const Tile values = reader.values(n, places, width).to(queries.dtype());
       acc = acc * correction + dot(weights.to(values.dtype()), values);
     }
+    // Past this, the rounding of the maximum can leave no weight within range. NaN says so.
+    total = select(abs(largest) < 0x1p27 || largest == lowest_score, total, NAN);
     if (form.has_sinks) add_sink(rows.of_heads(sinks), largest, total, acc);
     rows.store(out, zeros({}, i32), acc * (reciprocal(total) * v_scale));
     if (form.has_lse) rows.store(lse, zeros({}, i32), log_sum_exp(largest, total));
