@@ -77,13 +77,17 @@ void Lowering::lower(arith::CmpIOp comparison) {
 /// factors all are passes over the products.
 void Lowering::lower(arith::MulFOp product) {
   constexpr std::size_t least_sharers = 16;
-  auto spread = product.getRhs().getDefiningOp<tile::BroadcastOp>();
-  Values sums = threads_.held(product.getLhs());
-  const Values factors = threads_.held(product.getRhs());
+  const auto is_correction = [](Value tile) {
+    auto spread = tile.getDefiningOp<tile::BroadcastOp>();
+    return spread && isa_and_present<math::ExpOp, math::Exp2Op>(spread.getSource().getDefiningOp());
+  };
+  Value scaled = product.getLhs(), correction = product.getRhs();
+  if (is_correction(scaled)) std::swap(scaled, correction);
+  if (!is_correction(correction)) return lower_elementwise(product);
+  Values sums = threads_.held(scaled);
+  const Values factors = threads_.held(correction);
   const llvm::SetVector<Value> distinct(factors.begin(), factors.end());
-  if (!spread || !isa_and_present<math::ExpOp, math::Exp2Op>(spread.getSource().getDefiningOp()) ||
-      distinct.size() * least_sharers > sums.size())
-    return lower_elementwise(product);
+  if (distinct.size() * least_sharers > sums.size()) return lower_elementwise(product);
   Value changes = code_.truth(false);
   for (const Value factor : distinct) {
     const Value differs =

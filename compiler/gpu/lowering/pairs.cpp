@@ -68,7 +68,8 @@ std::optional<PairOperation> pair_operation_of(Operation* op) {
   if (isa<arith::SubFOp>(op)) return PairOperation::subtract;
   if (isa<arith::MulFOp>(op)) return PairOperation::multiply;
   auto fused = dyn_cast<math::FmaOp>(op);
-  if (fused && fused.getFastmath() == arith::FastMathFlags::contract) return PairOperation::multiply_add;
+  if (fused && bitEnumContainsAll(fused.getFastmath(), arith::FastMathFlags::contract))
+    return PairOperation::multiply_add;
   return std::nullopt;
 }
 
