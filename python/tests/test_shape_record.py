@@ -75,3 +75,6 @@ def test_every_function_records_flags_that_the_command_takes(tmp_path):
     assert len(list(tmp_path.iterdir())) > 25
     planned = run(COMMAND, "prebuild", "--shapes", tmp_path, "--device", "cpu", "--max-M", "1", "--dry-run")
     assert "leaving out" not in planned.stderr
+    with_option = *planned.args, "--host-options"
+    assert run(*with_option, "batch-invariant").stdout != planned.stdout
+    assert "no host option" in run(*with_option, "batch-invarient", succeeds=False).stderr

@@ -34,6 +34,7 @@ TEST_CASE("The steps of a layer agree with their references", "[layers][memcheck
       {"sample_tokens", {{"V", "9001"}}},
       {"sample_tokens", {{"V", "300"}, {"dtype", "bf16"}, {"out-dtype", "i32"}}},
       {"batched_matmul", {{"heads", "3"}, {"N", "136"}, {"K", "128"}}},
+      {"batched_matmul", {{"N", "8"}, {"K", "0"}}},
       {"batched_matmul", {{"heads", "2"}, {"N", "9"}, {"K", "75"}, {"dtype", "f16"}}},
   }));
   CAPTURE(kernel, flags);

@@ -80,8 +80,9 @@ std::vector<ChosenShape> of_record(const ShapeRequest& request, const std::strin
     add_or_leave_out(shapes, subject, "recorded " + operation);
   }
   if (shapes.empty())
-    throw UsageError(
-        fmt::format("{} has no shape for these kernels and flags. Name none, to take all.", request.record));
+    throw UsageError(fmt::format(
+        "{} has no usable shape of {}. To take other kernels, name one, or give no kernel's flags.",
+        request.record, only_kernel.empty() ? "any kernel" : only_kernel));
   return shapes;
 }
 

@@ -215,14 +215,26 @@ void summarise_missing_configs(const std::vector<Case>& cases) {
                   missing.size(), sought.size(), *missing.begin()));
 }
 
-/// A whole model's matmuls run in a chain of dependent launches too, unless the user names the options.
+bool has_host_option(const LibraryKernel& kernel, const std::string& option) {
+  const OperationDescription& description = kernel.operation.description();
+  return description.forms.contains(option) ||
+         std::ranges::any_of(description.options, [&](const OptionDescription& each) {
+           return detail::as_flag(each.name) == option && each.use == OptionUse::argument_only;
+         });
+}
+
+/// Of a server's kernels, each takes those of the user's options that it has. With none named, the matmuls
+/// run in a chain of dependent launches too.
 std::vector<std::set<std::string>> option_sets(const LibraryKernel& kernel, const PrebuildRequest& request) {
   std::vector all = {std::set(request.host_options.begin(), request.host_options.end())};
-  const OperationDescription& description = kernel.operation.description();
-  if (request.host_options.empty() && request.shapes.is_of_server() &&
-      std::ranges::count(description.options, "constant_weights", &OptionDescription::name) > 0) {
+  if (!request.shapes.is_of_server()) return all;
+  std::erase_if(all.front(), [&](const std::string& option) {
+    const auto has_it = [&](const LibraryKernel& each) { return has_host_option(each, option); };
+    return !has_it(kernel) && std::ranges::any_of(library_kernels(), has_it);
+  });
+  if (request.host_options.empty() && has_host_option(kernel, "constant-weights")) {
     all.push_back({"dependent-launch", "constant-weights"});
-    for (const auto& [form, operation] : description.forms)
+    for (const auto& [form, operation] : kernel.operation.description().forms)
       all.push_back({form, "dependent-launch", "constant-weights"});
   }
   return all;
