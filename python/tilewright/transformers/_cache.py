@@ -3,7 +3,6 @@
 The layer's own tensors are views of the pool, so whatever transformers does to them still works.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -13,23 +12,31 @@ from tilewright._native import InputError
 _LEAST_TOKENS = 256
 
 
-def _prefix(pool: Tensor, tokens: int) -> Tensor:
-    """[tokens, batch, heads, size] as transformers' [batch, heads, tokens, size]."""
-    return pool[:tokens].permute(1, 2, 0, 3)
-
-
-@dataclass
 class _Pool:
     """Rows that have been written never change, since copies of the cache may still show them."""
 
-    rows: Tensor
-    written: int = 0
+    def __init__(self, rows: Tensor) -> None:
+        """Of [tokens, batch, heads, size]."""
+        self.slots = rows.flatten(0, 1)
+        self.capacity, self.written = len(rows), 0
+        self._by_request = rows.permute(1, 2, 0, 3)
+
+    def prefix(self, tokens: int) -> Tensor:
+        """As transformers' [batch, heads, tokens, size]."""
+        return self._by_request.narrow(2, 0, tokens)
 
 
 def has_room(layer: Any) -> bool:
     """Whether the token after those that `extend` left in the layer would go into the same pools."""
     held, keys, values = layer.keys.shape[2], layer.tilewright_keys, layer.tilewright_values
-    return bool(held == keys.written == values.written and held < min(len(keys.rows), len(values.rows)))
+    return bool(held == keys.written == values.written and held < min(keys.capacity, values.capacity))
+
+
+def advance(layer: Any) -> None:
+    """`extend` by one token where `has_room`, without its checks, which would outlast a step on a GPU."""
+    keys, values = layer.tilewright_keys, layer.tilewright_values
+    keys.written = values.written = keys.written + 1
+    layer.keys, layer.values = keys.prefix(keys.written), values.prefix(values.written)
 
 
 def extend(layer: Any, new: Tensor) -> list[Tensor]:
@@ -47,13 +54,13 @@ def extend(layer: Any, new: Tensor) -> list[Tensor]:
     for name in ("keys", "values"):
         pool, old = getattr(layer, f"tilewright_{name}", None), getattr(layer, name)
         # Beam search, for one, replaces the tensors.
-        is_current = pool is not None and old.is_set_to(_prefix(pool.rows, pool.written))
-        if pool is None or not is_current or len(pool.rows) < held + count:
+        is_current = pool is not None and old.is_set_to(pool.prefix(pool.written))
+        if pool is None or not is_current or pool.capacity < held + count:
             pool = _Pool(new.new_empty(max((held + count) * 5 // 4, _LEAST_TOKENS), batch, heads, size))
             if held > 0:
-                _prefix(pool.rows, held).copy_(old)
+                pool.prefix(held).copy_(old)
         pool.written = held + count
         setattr(layer, f"tilewright_{name}", pool)
-        setattr(layer, name, _prefix(pool.rows, pool.written))
-        slots.append(pool.rows.flatten(0, 1))
+        setattr(layer, name, pool.prefix(pool.written))
+        slots.append(pool.slots)
     return slots

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 from transformers.modeling_outputs import BaseModelOutputWithPast, MoeModelOutputWithPast
 
 from tilewright._native import InputError
-from tilewright.transformers._cache import extend
+from tilewright.transformers._cache import advance, extend
 from tilewright.transformers._graph import DecodeGraph
 from tilewright.transformers._layer import Layer, Step, normalised
 from tilewright.transformers._snapshot import Snapshot
@@ -23,7 +24,7 @@ _KNOWN = {"input_ids", "inputs_embeds", "attention_mask", "position_ids", "cache
 _GRAPHS: weakref.WeakKeyDictionary[Any, DecodeGraph] = weakref.WeakKeyDictionary()
 
 
-def _run(layers: list[Layer], norm: Any, pools: list[list[Tensor]], x: Tensor, step: Step) -> Tensor:
+def _run(layers: list[Layer], norm: Any, pools: Iterable[list[Tensor]], x: Tensor, step: Step) -> Tensor:
     rows, residual = x.flatten(0, 1), None
     for layer, pool in zip(layers, pools, strict=True):
         rows, residual = layer(rows, residual, step, pool)
@@ -116,13 +117,18 @@ class Decoder:
         if not self._built_for.is_current():
             self._build()
             hidden = None
-        heads, size = base.config.num_key_value_heads, base.layers[0].self_attn.head_dim
-        like = x.new_empty(()).expand(batch, count, heads, size)
-        pools = [extend(layer, like) for layer in cache.layers]
-        if graph is None or hidden is None:
-            stack = functools.partial(_run, self._layers, base.norm, pools)
+        if graph is not None and hidden is not None:
+            for layer in cache.layers:
+                advance(layer)
+        else:
+            heads, size = base.config.num_key_value_heads, base.layers[0].self_attn.head_dim
+            like = x.new_empty(()).expand(batch, count, heads, size)
+            # Each is made as its layer is reached, while the GPU runs those before.
+            lazily = (extend(layer, like) for layer in cache.layers)
             if not (may_replay and count == 1 and all(layer.is_taken for layer in self._layers)):
-                return stack(x, step)
+                return _run(self._layers, base.norm, lazily, x, step)
+            pools = list(lazily)
+            stack = functools.partial(_run, self._layers, base.norm, pools)
             graph = DecodeGraph(stack, x, step, max(len(keys) for keys, _ in pools), self._weights)
             hidden = graph(x, step)
         graph.note(cache)
