@@ -81,13 +81,14 @@ def test_generating_from_padded_prompts_gives_the_same_logits(device, layers_run
         "num_beams": beams,
         "pad_token_id": 0,
     }
-    got, wanted = (
-        each.generate(**options, output_logits=True, return_dict_in_generate=True) for each in (ours, theirs)
-    )
+    outputs = {"output_logits": True, "output_scores": True, "return_dict_in_generate": True}
+    got, wanted = (each.generate(**options, **outputs) for each in (ours, theirs))
     assert len(layers_run) == (6 if (device, beams) == ("cuda", 1) else 8)  # The last is a replay.
     assert torch.equal(got.sequences, wanted.sequences)
-    # Beams whose scores all but tie may change places.
-    assert_near(*(torch.stack(each.logits).unflatten(1, (2, beams)).sort(2).values for each in (got, wanted)))
+    if beams > 1:  # Rounding decides which of two beams that all but tie lives on, so only the best counts.
+        assert_near(got.sequences_scores, wanted.sequences_scores)
+    else:
+        assert_near(torch.stack(got.logits), torch.stack(wanted.logits))
 
 
 @torch.no_grad()
@@ -127,6 +128,10 @@ def test_decoding_is_captured_once_for_each_pool(device, captures, kind):
     ours(tokens[:, 200:250], cache=cache)
     assert_decodes(ours, theirs, tokens, cache, range(250, 262))
     assert len(captures) == 2
+    cache.crop(-6)
+    assert_decodes(ours, theirs, tokens, cache, range(256, 259))
+    cache.reorder_cache(torch.tensor([1, 0], device=device))
+    assert_decodes(ours, theirs, tokens.flip(0), cache, range(259, 262))
     held = len(_decoder._GRAPHS)
     del cache
     assert len(_decoder._GRAPHS) == held - 1

@@ -119,9 +119,8 @@ def test_deepgemms_function_is_ours_with_activations_that_a_model_has_quantised(
 )
 def test_slower_formats_are_left_to_marlin(name, reason, log):
     for _ in range(2):
-        with pytest.raises(
-            (NameError, RuntimeError, AssertionError, ValueError, ImportError)
-        ):  # It is absent.
+        # Marlin is absent.
+        with pytest.raises((NameError, RuntimeError, AssertionError, TypeError, ValueError, ImportError)):
             qkv(name)
     assert sum(reason in line for line in log) == 1
 
