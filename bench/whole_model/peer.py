@@ -88,14 +88,14 @@ def _sdpa(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 
 def _fa3(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    import flash_attn_interface as fa3  # type: ignore[import-not-found]
+    import flash_attn_interface as fa3
 
     out = fa3.flash_attn_func(q.unflatten(0, (len(k), -1)), k, v, causal=True, num_splits=0)
     return out.flatten(0, 1)
 
 
 def _flashinfer(heads: int, pool: Tensor) -> Attention:
-    import flashinfer  # type: ignore[import-not-found]
+    import flashinfer
 
     batch, context, kv_heads, size = pool.shape
     page = _PAGE if context % _PAGE == 0 else 1
