@@ -336,13 +336,14 @@ TEST_CASE("Attention says what is wrong with its cache", "[attention]") {
                     Contains("not 2 queries for each request"));
 }
 
-TEST_CASE("Prefill reaches slots past 2^31 elements", "[attention][gpu]") {
+TEST_CASE("Prefill reaches slots past 2^31 elements", "[attention]") {
   const Stream stream(testing::device());
   constexpr std::int64_t slots = 17'000'000 / 128 * 128;
   const Tensor pool(stream.device(), bf16, {slots, 1, 128});
-  pool.fill_bytes(stream, std::byte{0});
   const Tensor ones = filled(stream, bf16, {128}, 1);
   std::vector<std::byte> row(ones.size_in_bytes());
+  // The rest of the pool is never touched, and so takes no memory on a host.
+  pool.write(stream, std::vector<std::byte>(128 * row.size()), (slots - 128) * row.size());
   ones.read(stream, row);
   pool.write(stream, row, (slots - 1) * row.size());
   const auto integers = [&](const Numbers& values) {

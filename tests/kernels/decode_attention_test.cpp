@@ -235,13 +235,14 @@ TEST_CASE("Decode attention is right at models' sizes", "[attention][gpu]") {
   CHECK_THAT(fault_with(flags, lengths, {}), Equals(""));
 }
 
-TEST_CASE("Decode attention reaches slots past 2^31 elements", "[attention][gpu]") {
+TEST_CASE("Decode attention reaches slots past 2^31 elements", "[attention]") {
   const Stream stream(testing::device());
   constexpr std::int64_t slots = 3'800'000;
   const Tensor pool(stream.device(), bf16, {slots, 1, 576});
-  pool.fill_bytes(stream, std::byte{0});
   const Tensor ones = filled(stream, bf16, {576}, 1);
   std::vector<std::byte> row(ones.size_in_bytes());
+  // The rest of the pool is never touched, and so takes no memory on a host.
+  pool.write(stream, std::vector<std::byte>(256 * row.size()), (slots - 256) * row.size());
   ones.read(stream, row);
   pool.write(stream, row, (slots - 1) * row.size());
   std::vector<double> last_slots(256);
