@@ -177,7 +177,7 @@ TEST_CASE_METHOD(Cli, "The doctor checks every kernel, and says which it could n
 
 TEST_CASE_METHOD(Cli, "Bad usage exits with 2 and names the cause", "[cli]") {
   const auto [words, message] = GENERATE(table<Words, std::string>({
-      {{}, "Subcommands"},
+      {{}, "Find the fastest configs"},
       {{"tuen"}, "tuen"},
       {{"check", "gemm"}, "The kernels are block_fp8_matmul, block_int8_matmul, "},
       {{"check", "matmul", "--block-n", "64"}, "matmul has no --block-n"},
