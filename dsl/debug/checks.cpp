@@ -7,10 +7,6 @@
 namespace tilewright::detail {
 namespace {
 
-Tile tile_of(ValueId value) { return Tracer::current().tile(value); }
-
-ValueId value_of(const Tile& tile) { return Tracer::current().use(tile, Where::current()); }
-
 /// Counted from the start of the array's memory, and no longer from its base.
 Tile from_origin(const ViewInfo& array, const Tile& offsets) {
   return array.origin == no_value ? offsets.to(i64) : offsets + tile_of(array.origin);
@@ -63,22 +59,22 @@ void confine_access(Access& access, std::string_view operation) {
   if (access.coordinates.empty()) access.coordinates = {tracer.integer(0, i32, access.where)};
   const Tile used = access.mask ? tile_of(*access.mask) : full({}, true, boolean);
   const Tile strays =
-      find_strays(array, tracer.type(array.value).dtype, from_origin(array, tile_of(access.coordinates[0])),
-                  used, operation, access.where);
-  access.mask = broadcast(value_of(used && !strays), access.shape, access.where);
+      find_strays(array, type_of(array.value).dtype, from_origin(array, tile_of(access.coordinates[0])), used,
+                  operation, access.where);
+  access.mask = broadcast(value_of(used && !strays, access.where), access.shape, access.where);
 }
 
 void confine_view(ViewInfo& view, const ViewInfo& array, const Tile& offset, DType dtype, Where where) {
   Tracer::current().set_line(where);
   const Tile origin = from_origin(array, offset);
-  view.origin = value_of(origin);
+  view.origin = value_of(origin, where);
   if (view.extents.empty()) return;  // Its accesses are checked as a pointer's are.
 
   const Reach reach(view);
   const Tile lowest = origin + reach.lowest;
   const Tile farthest = select(lowest < 0, lowest, origin + reach.highest);
   const Tile strays = find_strays(array, dtype, farthest, !reach.is_empty, "view", where);
-  view.extents[0] = value_of(select(strays, 0, tile_of(view.extents[0])));
+  view.extents[0] = value_of(select(strays, 0, tile_of(view.extents[0])), where);
 }
 
 Tile mark_bad_addresses(const Tile& addresses, const Operand& offsets, DType dtype) {

@@ -8,10 +8,10 @@ namespace tilewright {
 using namespace detail;
 
 void detail::print_values(const Label& label, const std::vector<Operand>& values) {
-  Tracer& tracer = Tracer::current();
   std::vector<Tile> tiles;
   tiles.reserve(values.size());
-  for (const Operand& value : values) tiles.push_back(tracer.tile(value_as(value, tracer.dtype_of(value))));
+  for (const Operand& value : values)
+    tiles.push_back(tile_of(value_as(value, Tracer::current().dtype_of(value))));
   log_print({LogSite::Kind::print, label.where, label.text}, tiles);
 }
 

@@ -10,18 +10,15 @@ namespace {
 Pointers log_start(Where where) {
   Tracer& tracer = Tracer::current();
   const View log = tracer.add_view(i64, {.base = tracer.log_argument()}, where);
-  return Tracer::pointers(log, tracer.tile(tracer.integer(0, i32, where)));
+  return Tracer::pointers(log, tile_of(tracer.integer(0, i32, where)));
 }
 
 /// Each element's place in row-major order.
 Tile positions_in(const Shape& shape) {
   Tile positions = full({}, 0, i32);
-  Shape along_axis;
   int stride = 1;
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    along_axis = {shape[axis]};
-    for (int later = axis + 1; later < shape.rank(); ++later) along_axis.push_back(1);
-    positions += arange(shape[axis]).reshape(along_axis) * stride;
+    positions += arange(shape[axis]).reshape(along_axis(shape.rank() - axis, 0, shape[axis])) * stride;
     stride *= static_cast<int>(shape[axis]);
   }
   return positions;

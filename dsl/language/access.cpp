@@ -8,7 +8,7 @@
 namespace tilewright::detail {
 
 void Access::check_type(ValueId value, std::string_view operation) const {
-  const DType given = Tracer::current().type(value).dtype;
+  const DType given = type_of(value).dtype;
   if (given == dtype()) return;
   fail(where, "{}: the tile is {} and the view is {}; convert it with `.to(view.dtype())`{}", operation,
        name_of(given), name_of(dtype()), promotion_hint(dtype(), given));

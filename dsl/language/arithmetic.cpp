@@ -60,32 +60,6 @@ DType common_type(Operands operands) {
   return has_tile && std::ranges::all_of(operands, has_no_sign) ? u64 : i64;
 }
 
-}  // namespace
-
-Shape detail::common_shape(std::string_view operation, Operands operands) {
-  const Tracer& tracer = Tracer::current();
-  Shape result;
-  for (const Operand& operand : operands) {
-    const std::optional<ValueId> tile = tracer.tile_in(operand);
-    if (!tile) continue;
-    const Shape other = tracer.type(*tile).shape;
-    const Shape& shorter = other.rank() < result.rank() ? other : result;
-    Shape joined = other.rank() < result.rank() ? result : other;
-    for (int axis = 0; axis < shorter.rank(); ++axis) {
-      std::int64_t& extent = joined[axis + joined.rank() - shorter.rank()];
-      if (extent != shorter[axis] && extent != 1 && shorter[axis] != 1) {
-        fail(operand.where(), "{}: shapes {} and {} do not broadcast", operation, result.to_string(),
-             other.to_string());
-      }
-      extent = std::max(extent, shorter[axis]);
-    }
-    result = joined;
-  }
-  return result;
-}
-
-namespace {
-
 /// The type of the result of arithmetic on operands of this type.
 DType arithmetic_type(DType dtype) {
   if (dtype == boolean) return i32;
@@ -128,7 +102,7 @@ Tile arithmetic(const Spelling& spelling, Operands operands) {
   const ValueId result =
       tracer.emit(spelling.in(dtype), unify(operands, type), type, where, spelling.attributes);
   tracer.note_promotion(result, operands, spelling.user == "*" ? Promotion::by_products : Promotion::by_sums);
-  return tracer.tile(cast(result, dtype, where));
+  return tile_of(cast(result, dtype, where));
 }
 
 /// The predicates are MLIR's numbers for `arith.cmpf` and `arith.cmpi`.
@@ -139,7 +113,7 @@ Tile compare(std::string_view user, int floating_predicate, int integer_predicat
   if (type.dtype == i32) type.dtype = tracer.index_type();
   const bool floating = is_floating(type.dtype);
   if (is_unsigned(type.dtype) && integer_predicate > 1) integer_predicate += 4;
-  return tracer.tile(
+  return tile_of(
       tracer.emit(floating ? "arith.cmpf" : "arith.cmpi", unify(operands, type), {boolean, type.shape},
                   operands.begin()->where(),
                   fmt::format("predicate = {} : i64", floating ? floating_predicate : integer_predicate)));
@@ -151,10 +125,9 @@ void require_boolean(std::string_view user, const Operand& operand) {
 }
 
 Tile logical(std::string_view user, const char* name, Operands operands) {
-  Tracer& tracer = Tracer::current();
   for (const Operand& operand : operands) require_boolean(user, operand);
   const Type type{boolean, common_shape(user, operands)};
-  return tracer.tile(tracer.emit(name, unify(operands, type), type, operands.begin()->where()));
+  return tile_of(Tracer::current().emit(name, unify(operands, type), type, operands.begin()->where()));
 }
 
 Tile bitwise(std::string_view user, const char* name, Operands operands) {
@@ -168,7 +141,7 @@ Tile shift(std::string_view user, const char* name, const Operand& left, const O
   const DType counted_in = tracer.dtype_of(count), own = common_type({left});
   const Operand places =
       is_unsigned(counted_in)
-          ? Operand(tracer.tile(value_as(count, signed_type(std::min(size_in_bytes(counted_in), 4)))),
+          ? Operand(tile_of(value_as(count, signed_type(std::min(size_in_bytes(counted_in), 4)))),
                     count.where())
           : Tracer::without_length(count);
   const DType dtype =
@@ -182,7 +155,7 @@ Tile shift(std::string_view user, const char* name, const Operand& left, const O
   }
   const Tile bounded = arithmetic({user, nullptr, "arith.andi"}, {places, width - 1});
   Tile result = arithmetic({user, nullptr, name}, {left, bounded.to(dtype)});
-  tracer.note_promotion(tracer.use(result, left.where()), {left, places},
+  tracer.note_promotion(value_of(result, left.where()), {left, places},
                         user == "<<" ? Promotion::by_products : Promotion::by_sums);
   return result;
 }
@@ -211,8 +184,7 @@ Tile operator~(const Operand& operand) {
   const DType dtype = common_type({operand});
   if (dtype == boolean) return !operand;
   if (!is_unsigned(dtype)) return bitwise("~", "arith.xori", {operand, -1});
-  Tracer& tracer = Tracer::current();
-  return operand ^ tracer.tile(tracer.integer(-1, dtype, operand.where()));
+  return operand ^ tile_of(Tracer::current().integer(-1, dtype, operand.where()));
 }
 Tile operator<<(const Operand& left, const Operand& count) { return shift("<<", "arith.shli", left, count); }
 Tile operator>>(const Operand& left, const Operand& count) { return shift(">>", "arith.shrsi", left, count); }
@@ -226,13 +198,13 @@ Tile multiple_of(const Operand& integers, std::int64_t factor) {
   const ValueId value = integer_value(integers, "multiple_of: the value");
   if (tracer.debugging()) {
     // The compiler is not told, so that a false promise is reported and does not fault.
-    check_multiple(tracer.tile(value), factor, integers.where());
-    return tracer.tile(value);
+    check_multiple(tile_of(value), factor, integers.where());
+    return tile_of(value);
   }
-  const ValueId result = tracer.emit("tile.assume_multiple", {value}, tracer.type(value), integers.where(),
+  const ValueId result = tracer.emit("tile.assume_multiple", {value}, type_of(value), integers.where(),
                                      fmt::format("factor = {}", factor));
   tracer.copy_known_value(value, result);
-  return tracer.tile(result);
+  return tile_of(result);
 }
 
 Tile operator+(const Operand& left, const Operand& right) {
@@ -289,8 +261,7 @@ Tile operator||(const Tile& left, const Operand& right) { return Operand(left, r
 Tile operator!(const Tile& operand) { return !Operand(operand, detail::where_made(operand)); }
 
 Where detail::where_made(const Tile& tile) {
-  Tracer& tracer = Tracer::current();
-  return tracer.value(tracer.use(tile, Where::current())).where;
+  return Tracer::current().value(value_of(tile, Where::current())).where;
 }
 
 Tile minimum(const Operand& left, const Operand& right) {
@@ -313,7 +284,7 @@ Tile select(const Operand& condition, const Operand& if_true, const Operand& if_
   for (const ValueId side : unify({if_true, if_false}, type)) operands.push_back(side);
   const ValueId result = tracer.emit("arith.select", operands, type, condition.where());
   tracer.note_promotion(result, {if_true, if_false});
-  return tracer.tile(result);
+  return tile_of(result);
 }
 
 Tile is_nan(const Operand& operand) { return compare("is_nan", 14, 1, {operand, operand}); }

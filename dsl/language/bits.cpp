@@ -80,14 +80,12 @@ Tile detail::cast_unsigned(const Tile& x, DType dtype, Where where) {
 }
 
 Tile detail::relabelled(const Tile& x, DType dtype, Where where) {
-  Tracer& tracer = Tracer::current();
   if (x.dtype() == dtype) return x;
-  return tracer.tile(tracer.emit("tile.bitcast", {tracer.use(x, where)}, {dtype, x.shape()}, where));
+  return tile_of(Tracer::current().emit("tile.bitcast", {value_of(x, where)}, {dtype, x.shape()}, where));
 }
 
 Tile Tile::bitcast(DType dtype, Where where) const {
-  Tracer& tracer = Tracer::current();
-  const DType from = tracer.type(tracer.use(*this, where)).dtype;
+  const DType from = type_of(*this, where).dtype;
   if (from != dtype && (from == boolean || dtype == boolean))
     fail(where, "bitcast: a bool has no bits to speak of; convert it with `to`");
   if (size_in_bits(from) > size_in_bits(dtype)) return split_bits(*this, dtype, where);

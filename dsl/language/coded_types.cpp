@@ -11,10 +11,10 @@ constexpr int least_e8m0 = 0x400000;  // 2^-127 as an f32, where it is subnormal
 
 /// As an i32 or an f32.
 Tile decoded(const Tile& x, Where where) {
-  Tracer& tracer = Tracer::current();
   const Tile bytes = relabelled(x, i8, where);
   if (x.dtype() == e2m1)
-    return tracer.tile(tracer.emit("tile.widen_e2m1", {tracer.use(bytes, where)}, {f32, x.shape()}, where));
+    return tile_of(
+        Tracer::current().emit("tile.widen_e2m1", {value_of(bytes, where)}, {f32, x.shape()}, where));
   const Tile codes = bytes.to(i32, where) & ((1 << size_in_bits(x.dtype())) - 1);
   if (x.dtype() != e8m0) return x.dtype() == u4 ? codes : (codes ^ 8) - 8;
   // The same bit makes 2^-127 of a zero, and NaN of an infinity.

@@ -10,15 +10,15 @@ namespace {
 
 bool may_be_whole_bytes(const Access& access) {
   return access.shape.rank() > 0 && access.shape[-1] % 2 == 0 &&
-         Tracer::current().type(access.coordinates.back()).is_scalar();
+         type_of(access.coordinates.back()).is_scalar();
 }
 
 Access in_bytes(Access access) {
   Tracer& tracer = Tracer::current();
   ValueId& first = access.coordinates.back();
-  const Type type = tracer.type(first);
+  const Type type = type_of(first);
   // In debug mode `multiple_of` promises nothing.
-  if (tracer.debugging()) check_multiple(tracer.tile(first), 2, access.where);
+  if (tracer.debugging()) check_multiple(tile_of(first), 2, access.where);
   first = tracer.emit("arith.divsi", {first, tracer.integer(2, type.dtype, access.where)}, type, access.where,
                       tracer.debugging() ? "" : halving_mark);
   access.shape[-1] /= 2;
@@ -28,20 +28,18 @@ Access in_bytes(Access access) {
 }  // namespace
 
 Tile load_packed(Access access, DType dtype, std::optional<ValueId> fill) {
-  Tracer& tracer = Tracer::current();
   const Where where = access.where;
-  if (fill) fill = value_as(tracer.tile(*fill).bitcast(u4, where) * 0x11, u8);
-  if (may_be_whole_bytes(access)) return tracer.tile(in_bytes(access).load(fill)).bitcast(dtype, where);
+  if (fill) fill = value_as(tile_of(*fill).bitcast(u4, where) * 0x11, u8);
+  if (may_be_whole_bytes(access)) return tile_of(in_bytes(access).load(fill)).bitcast(dtype, where);
 
   // Each element's byte is gathered.
-  Tile positions = tracer.tile(access.coordinates.back());
+  Tile positions = tile_of(access.coordinates.back());
   if (const int rank = access.shape.rank(); rank > 0 && positions.shape().rank() == 0) {
-    Shape along_row(std::vector<std::int64_t>(rank, 1));
-    along_row[-1] = access.shape[-1];
+    const Shape along_row = along_axis(rank, rank - 1, access.shape[-1]);
     positions = positions + arange(along_row[-1], where).reshape(along_row, where);
   }
-  access.coordinates.back() = tracer.use(positions >> 1, where);
-  return (tracer.tile(access.load(fill)) >> (positions & 1) * 4).to(u4, where).bitcast(dtype, where);
+  access.coordinates.back() = value_of(positions >> 1, where);
+  return (tile_of(access.load(fill)) >> (positions & 1) * 4).to(u4, where).bitcast(dtype, where);
 }
 
 void store_packed(const Access& access, DType dtype, const Tile& tile) {
@@ -54,7 +52,7 @@ void store_packed(const Access& access, DType dtype, const Tile& tile) {
          "store: two {} share a byte, so the last extent must be even, and its coordinate a scalar",
          name_of(dtype));
   }
-  in_bytes(access).store(Tracer::current().use(tile.bitcast(u8, access.where), access.where));
+  in_bytes(access).store(value_of(tile.bitcast(u8, access.where), access.where));
 }
 
 }  // namespace tilewright::detail

@@ -16,7 +16,7 @@ Access locate(const Pointers& pointers, const Tile& offsets, const Operand& mask
   Tracer& tracer = Tracer::current();
   const Shape shape = common_shape(operation, {Operand(offsets, where), mask, values});
   Access access{
-      tracer.info(pointers, where), shape, where, {broadcast(tracer.use(offsets, where), shape, where)}};
+      tracer.info(pointers, where), shape, where, {broadcast(value_of(offsets, where), shape, where)}};
   if (tracer.dtype_of(mask) != boolean) {
     fail(where, "{}: the mask is {}; it must be bool", operation, name_of(tracer.dtype_of(mask)));
   }
@@ -40,11 +40,7 @@ Tile offsets_for(const Pointers& pointers, DType dtype, const Operand& offsets) 
   // Whatever lies in a small argument is reached in 32 bits, however the offset was spelled.
   const bool is_needlessly_wide =
       dtype == i32 && array.parameter >= 0 && tracer.value(value).promotion != Promotion::none;
-  return tracer.tile(is_needlessly_wide ? tracer.recompute(value, i32, where) : value);
-}
-
-ValueId pointer_to(ValueId address, Where where) {
-  return Tracer::current().emit("tile.pointer", {address}, {i8, {}, Type::Kind::pointer}, where);
+  return tile_of(is_needlessly_wide ? tracer.recompute(value, i32, where) : value);
 }
 
 }  // namespace
@@ -52,7 +48,7 @@ ValueId pointer_to(ValueId address, Where where) {
 Pointers& Pointers::operator=(const Pointers& other) {
   if (this == &other) return *this;
   Tracer& tracer = Tracer::current();
-  const Where where = tracer.value(tracer.use(other.offsets_, Where::current())).where;
+  const Where where = where_made(other.offsets_);
   if (tracer.info(*this, where).base != tracer.info(other, where).base) {
     fail(where, "pointers can only be assigned pointers into the same array; use another variable");
   }
@@ -60,10 +56,7 @@ Pointers& Pointers::operator=(const Pointers& other) {
   return *this;
 }
 
-DType Pointers::dtype() const {
-  const Tracer& tracer = Tracer::current();
-  return tracer.type(tracer.info(*this, Where::current()).value).dtype;
-}
+DType Pointers::dtype() const { return type_of(Tracer::current().info(*this, Where::current()).value).dtype; }
 
 Pointers Pointers::operator+(const Operand& offsets) const {
   return {array_, Operand(offsets_, offsets.where()) + offsets_for(*this, offsets_.dtype(), offsets)};
@@ -74,11 +67,10 @@ Pointers Pointers::operator-(const Operand& offsets) const {
 }
 
 Tile Pointers::load(const Operand& mask, const Operand& fill) const {
-  Tracer& tracer = Tracer::current();
   const Access access = locate(*this, offsets_, mask, fill, "load", mask.where());
   const ValueId other = value_as(fill, dtype());
-  if (tracer.type(other).is_scalar()) return tracer.tile(access.load(other));
-  return select(mask, tracer.tile(access.load(std::nullopt)), tracer.tile(other));
+  if (type_of(other).is_scalar()) return tile_of(access.load(other));
+  return select(mask, tile_of(access.load(std::nullopt)), tile_of(other));
 }
 
 void Pointers::store(const Operand& value, const Operand& mask) const {
@@ -88,8 +80,7 @@ void Pointers::store(const Operand& value, const Operand& mask) const {
 
 Tile Pointers::atomic(Atomic operation, const Operand& value, const Operand& mask, Ordering ordering) const {
   const Access access = locate(*this, offsets_, mask, value, "atomic", value.where());
-  return Tracer::current().tile(
-      access.atomic(operation, stored_value(value, dtype(), access.shape), ordering));
+  return tile_of(access.atomic(operation, stored_value(value, dtype(), access.shape), ordering));
 }
 
 Tile Pointers::compare_and_swap(const Operand& expected, const Operand& desired, const Operand& mask,
@@ -99,7 +90,7 @@ Tile Pointers::compare_and_swap(const Operand& expected, const Operand& desired,
       offsets_.broadcast_to(common_shape("compare_and_swap", {Operand(offsets_, where), expected}), where);
   const Access access = locate(*this, offsets, mask, desired, "compare_and_swap", where);
   const ValueId value = stored_value(desired, dtype(), access.shape);
-  return Tracer::current().tile(
+  return tile_of(
       access.atomic(Atomic::exchange, value, ordering, stored_value(expected, dtype(), access.shape)));
 }
 
@@ -114,14 +105,14 @@ View Pointers::view(const std::vector<Operand>& extents, const std::vector<Opera
     fail(where, "view: starts at one pointer, not at a {} tile of them", shape().to_string());
   const ViewInfo array = tracer.info(*this, where);
   const ValueId bytes = value_as(offsets_.to(i64, where) * size_in_bytes(dtype()), i64);
-  ViewInfo view{.base = tracer.emit("tile.advance", {array.base, bytes}, tracer.type(array.base), where),
+  ViewInfo view{.base = tracer.emit("tile.advance", {array.base, bytes}, type_of(array.base), where),
                 .parameter = array.parameter};
   DType offset_type = offsets_.dtype();
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    const Tile extent = tracer.tile(scalar_integer(extents[axis], "view: an extent"));
+    const Tile extent = tile_of(scalar_integer(extents[axis], "view: an extent"));
     view.extents.push_back(integer_value(maximum(extent, Index(0)), "view: an extent"));
     view.strides.push_back(scalar_integer(strides[axis], "view: a stride"));
-    offset_type = std::max(offset_type, tracer.type(view.strides.back()).dtype);
+    offset_type = std::max(offset_type, type_of(view.strides.back()).dtype);
   }
   for (ValueId& stride : view.strides) stride = cast(stride, offset_type, where);
   if (tracer.debugging()) confine_view(view, array, offsets_, dtype(), where);
@@ -140,12 +131,13 @@ Pointers pointers_at(const Operand& addresses, DType dtype) {
   const ValueId address = value_as(addresses, i64);
   const ValueId zero = tracer.integer(0, i64, where);
   // Many addresses are offsets from address 0.
-  const bool single = tracer.type(address).is_scalar();
-  ViewInfo array{.base = pointer_to(single ? address : zero, where)};
-  Tile offsets = single ? tracer.tile(zero) : addresses / size_in_bytes(dtype);
+  const bool single = type_of(address).is_scalar();
+  ViewInfo array{
+      .base = tracer.emit("tile.pointer", {single ? address : zero}, {i8, {}, Type::Kind::pointer}, where)};
+  Tile offsets = single ? tile_of(zero) : addresses / size_in_bytes(dtype);
   if (tracer.debugging()) {
-    const Tile marked = mark_bad_addresses(tracer.tile(address), offsets, dtype);
-    array.origin = single ? tracer.use(marked, where) : zero;
+    const Tile marked = mark_bad_addresses(tile_of(address), offsets, dtype);
+    array.origin = single ? value_of(marked, where) : zero;
     if (!single) offsets = marked;
   }
   return Tracer::pointers(tracer.add_view(dtype, std::move(array), where), offsets);

@@ -21,14 +21,14 @@ Tiles combine_along(std::string_view name, const Tiles& tiles, int& axis, const 
                     Where where) {
   Tracer& tracer = Tracer::current();
   if (tiles.empty() || !combine) fail(where, "{}: needs a tile and a combining function", name);
-  const Shape shape = tracer.type(tracer.use(tiles.front(), where)).shape;
+  const Shape shape = type_of(tiles.front(), where).shape;
   axis = checked_axis(axis, shape.rank(), name, where);
   std::vector<ValueId> operands;
   std::vector<DType> dtypes;
   std::vector<Type> results;
   for (const Tile& tile : tiles) {
-    operands.push_back(tracer.use(tile, where));
-    Type type = tracer.type(operands.back());
+    operands.push_back(value_of(tile, where));
+    Type type = type_of(operands.back());
     if (type.shape != shape) {
       fail(where, "{}: the tiles are {} and {}; they must have one shape", name, shape.to_string(),
            type.shape.to_string());
@@ -42,7 +42,7 @@ Tiles combine_along(std::string_view name, const Tiles& tiles, int& axis, const 
   Tiles combined;
   for (const ValueId id :
        tracer.emit_all(name == "scan" ? "tile.scan" : "tile.reduce", operands, results, where, attributes)) {
-    combined.push_back(tracer.tile(id));
+    combined.push_back(tile_of(id));
   }
   return combined;
 }
@@ -68,8 +68,7 @@ CombineAll for_one_tile(const Combine& combine) {
 Tile add(const Tile& a, const Tile& b) { return a + b; }
 
 Tile widened(const Tile& tile, Where where) {
-  Tracer& tracer = Tracer::current();
-  const DType dtype = tracer.type(tracer.use(tile, where)).dtype;
+  const DType dtype = type_of(tile, where).dtype;
   return tile.to(is_floating(dtype) ? f32 : size_in_bytes(dtype) >= 4 ? dtype : i32, where);
 }
 
@@ -84,9 +83,8 @@ Tile position_of_extreme(std::string_view name, Tile (*choose)(const Operand&, c
   const Tile values = widened(tile, where);
   const Shape shape = values.shape();
   axis = checked_axis(axis, shape.rank(), name, where);
-  Shape along_axis = shape;
-  for (int other = 0; other < shape.rank(); ++other) along_axis[other] = other == axis ? shape[axis] : 1;
-  const Tile positions = arange(shape[axis], where).reshape(along_axis, where).broadcast_to(shape, where);
+  const Shape line = along_axis(shape.rank(), axis, shape[axis]);
+  const Tile positions = arange(shape[axis], where).reshape(line, where).broadcast_to(shape, where);
   const Tile best = extreme(name, choose, values, axis, keep_axis, where);
   // A line of nothing but NaN has no element that equals its best, and gives 0.
   constexpr int none = 1 << 30;
@@ -116,9 +114,7 @@ Tiles scan_in_pieces(const Tiles& tiles, int axis, std::int64_t pieces, const Co
     return concatenate({t.slice(axis, 0, 1, where), t.slice(axis, 0, pieces - 1, where)}, axis, where)
         .broadcast_to(cut, where);
   });
-  Shape along_pieces;
-  for (int other = axis; other < cut.rank(); ++other) along_pieces.push_back(other == axis ? pieces : 1);
-  const Tile is_first = arange(pieces, where).reshape(along_pieces, where) == 0;
+  const Tile is_first = arange(pieces, where).reshape(along_axis(cut.rank() - axis, 0, pieces), where) == 0;
   Tiles results = combine(before, local);
   for (std::size_t i = 0; i < results.size(); ++i)
     results[i] = select(is_first, local[i], results[i]).reshape(shape, where);
@@ -156,13 +152,12 @@ Tile argmin(const Tile& tile, int axis, KeepAxis keep, Where where) {
 }
 
 Tiles scan_all(const Tiles& tiles, int axis, const CombineAll& combine, Where where) {
-  Tracer& tracer = Tracer::current();
   if (tiles.empty()) return combine_along("scan", tiles, axis, combine, where);
-  const Shape shape = tracer.type(tracer.use(tiles.front(), where)).shape;
+  const Shape shape = type_of(tiles.front(), where).shape;
   axis = checked_axis(axis, shape.rank(), "scan", where);
   const std::int64_t pieces = std::gcd(shape[axis], 16);
-  const bool alike = std::ranges::all_of(
-      tiles, [&](const Tile& t) { return tracer.type(tracer.use(t, where)).shape == shape; });
+  const bool alike =
+      std::ranges::all_of(tiles, [&](const Tile& t) { return type_of(t, where).shape == shape; });
   const bool cut = alike && shape[axis] > longest_whole_scan && pieces > 1 && shape.rank() < Shape::max_rank;
   return cut ? scan_in_pieces(tiles, axis, pieces, combine, where)
              : combine_along("scan", tiles, axis, combine, where);

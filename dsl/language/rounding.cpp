@@ -45,7 +45,7 @@ double largest(DType dtype) {
 }  // namespace
 
 Tile Tile::to(DType dtype, const CastOptions& options, Where where) const {
-  const DType from = Tracer::current().type(Tracer::current().use(*this, where)).dtype;
+  const DType from = type_of(*this, where).dtype;
   if (dtype == boolean) return to(dtype, where);
   if (is_coded(from)) return to(is_floating(from) ? f32 : i32, where).to(dtype, options, where);
   if (!is_floating(dtype)) {

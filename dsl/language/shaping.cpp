@@ -27,6 +27,33 @@ int checked_axis(int axis, int rank, std::string_view operation, Where where) {
   return axis < 0 ? axis + rank : axis;
 }
 
+Shape common_shape(std::string_view operation, std::initializer_list<Operand> operands) {
+  Shape result;
+  for (const Operand& operand : operands) {
+    const std::optional<ValueId> tile = Tracer::current().tile_in(operand);
+    if (!tile) continue;
+    const Shape other = type_of(*tile).shape;
+    const Shape& shorter = other.rank() < result.rank() ? other : result;
+    Shape joined = other.rank() < result.rank() ? result : other;
+    for (int axis = 0; axis < shorter.rank(); ++axis) {
+      std::int64_t& extent = joined[axis + joined.rank() - shorter.rank()];
+      if (extent != shorter[axis] && extent != 1 && shorter[axis] != 1) {
+        fail(operand.where(), "{}: shapes {} and {} do not broadcast", operation, result.to_string(),
+             other.to_string());
+      }
+      extent = std::max(extent, shorter[axis]);
+    }
+    result = joined;
+  }
+  return result;
+}
+
+Shape along_axis(int rank, int axis, std::int64_t extent) {
+  Shape shape;
+  for (int other = 0; other < rank; ++other) shape.push_back(other == axis ? extent : 1);
+  return shape;
+}
+
 Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where) {
   if (shape.rank() == Shape::max_rank) fail(where, "a tile has at most {} axes", Shape::max_rank);
   Shape result;
@@ -38,8 +65,7 @@ Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, 
 }
 
 ValueId reshape(ValueId value, const Shape& shape, Where where) {
-  Tracer& tracer = Tracer::current();
-  const Type from = tracer.type(value);
+  const Type from = type_of(value);
   check_tile_shape(shape, "reshape", where);
   if (from.shape == shape) return value;
   if (from.shape.size() != shape.size()) {
@@ -47,12 +73,12 @@ ValueId reshape(ValueId value, const Shape& shape, Where where) {
          shape.to_string(), shape.size());
   }
   const char* name = shape.rank() == 0 ? "tile.item" : from.is_scalar() ? "tile.splat" : "tile.reshape";
-  return tracer.emit(name, {value}, {from.dtype, shape}, where);
+  return Tracer::current().emit(name, {value}, {from.dtype, shape}, where);
 }
 
 ValueId broadcast(ValueId value, const Shape& shape, Where where) {
   Tracer& tracer = Tracer::current();
-  const Type from = tracer.type(value);
+  const Type from = type_of(value);
   check_tile_shape(shape, "broadcast", where);
   if (from.shape == shape) return value;
   if (from.is_scalar()) return tracer.emit("tile.splat", {value}, {from.dtype, shape}, where);
@@ -76,28 +102,25 @@ using namespace detail;
 namespace {
 
 ValueId swap_axes(ValueId value, int first, int second, Where where) {
-  Tracer& tracer = Tracer::current();
-  Type type = tracer.type(value);
+  Type type = type_of(value);
   std::swap(type.shape[first], type.shape[second]);
-  return tracer.emit("tile.transpose", {value}, type, where,
-                     fmt::format("axes = array<i32: {}, {}>", first, second));
+  return Tracer::current().emit("tile.transpose", {value}, type, where,
+                                fmt::format("axes = array<i32: {}, {}>", first, second));
 }
 
 }  // namespace
 
 Tile Tile::t(Where where) const {
-  Tracer& tracer = Tracer::current();
-  const ValueId value = tracer.use(*this, where);
-  const Type type = tracer.type(value);
+  const ValueId value = value_of(*this, where);
+  const Type type = type_of(value);
   const int rank = type.shape.rank();
   if (rank < 2) fail(where, "t: the tile is {}, and transposing needs two axes", type.describe());
-  return tracer.tile(swap_axes(value, rank - 2, rank - 1, where));
+  return tile_of(swap_axes(value, rank - 2, rank - 1, where));
 }
 
 Tile Tile::permute(const std::vector<int>& order, Where where) const {
-  Tracer& tracer = Tracer::current();
-  ValueId value = tracer.use(*this, where);
-  std::vector<int> current(tracer.type(value).shape.rank());
+  ValueId value = value_of(*this, where);
+  std::vector<int> current(type_of(value).shape.rank());
   std::iota(current.begin(), current.end(), 0);
   if (!std::ranges::is_permutation(order, current)) {
     fail(where, "permute: the order must name each of the tile's {} axes once, from 0", current.size());
@@ -107,13 +130,12 @@ Tile Tile::permute(const std::vector<int>& order, Where where) const {
     if (found != axis) value = swap_axes(value, axis, found, where);
     std::swap(current[axis], current[found]);
   }
-  return tracer.tile(value);
+  return tile_of(value);
 }
 
 Tile Tile::slice(int axis, std::int64_t begin, std::int64_t end, Where where) const {
-  Tracer& tracer = Tracer::current();
-  const ValueId value = tracer.use(*this, where);
-  Type type = tracer.type(value);
+  const ValueId value = value_of(*this, where);
+  Type type = type_of(value);
   axis = checked_axis(axis, type.shape.rank(), "slice", where);
   if (begin < 0 || begin >= end || end > type.shape[axis]) {
     fail(where, "slice: {} to {} is not a part of axis {} of a {} tile", begin, end, axis,
@@ -121,21 +143,20 @@ Tile Tile::slice(int axis, std::int64_t begin, std::int64_t end, Where where) co
   }
   if (end - begin == type.shape[axis]) return *this;
   type.shape[axis] = end - begin;
-  return tracer.tile(tracer.emit("tile.slice", {value}, type, where,
-                                 fmt::format("axis = {} : i32, begin = {}", axis, begin)));
+  return tile_of(Tracer::current().emit("tile.slice", {value}, type, where,
+                                        fmt::format("axis = {} : i32, begin = {}", axis, begin)));
 }
 
 Tile concatenate(const std::vector<Tile>& tiles, int axis, Where where) {
-  Tracer& tracer = Tracer::current();
   if (tiles.empty()) fail(where, "concatenate: needs at least one tile");
-  const Type first = tracer.type(tracer.use(tiles.front(), where));
+  const Type first = type_of(tiles.front(), where);
   axis = checked_axis(axis, first.shape.rank(), "concatenate", where);
   Type joined = first;
   joined.shape[axis] = 0;
   std::vector<ValueId> parts;
   for (const Tile& tile : tiles) {
-    parts.push_back(tracer.use(tile, where));
-    const Type part = tracer.type(parts.back());
+    parts.push_back(value_of(tile, where));
+    const Type part = type_of(parts.back());
     Type expected = first;
     expected.shape[axis] = part.shape[axis];
     if (part != expected) {
@@ -146,55 +167,50 @@ Tile concatenate(const std::vector<Tile>& tiles, int axis, Where where) {
   }
   check_tile_shape(joined.shape, "concatenate", where);
   if (tiles.size() == 1) return tiles.front();
-  return tracer.tile(
-      tracer.emit("tile.concatenate", parts, joined, where, fmt::format("axis = {} : i32", axis)));
+  return tile_of(
+      Tracer::current().emit("tile.concatenate", parts, joined, where, fmt::format("axis = {} : i32", axis)));
 }
 
 Tile Tile::reshape(const Shape& shape, Where where) const {
-  Tracer& tracer = Tracer::current();
-  const ValueId value = tracer.use(*this, where);
+  const ValueId value = value_of(*this, where);
   Shape whole = shape;
   if (std::ranges::count(shape, -1) == 1) {
     const auto axis = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
     whole[axis] = 1;
     check_tile_shape(whole, "reshape", where);
-    const Shape& from = tracer.type(value).shape;
+    const Shape& from = type_of(value).shape;
     if (from.size() % whole.size() != 0)
       fail(where, "reshape: no extent in place of -1 gives {} the {} elements of {}", shape.to_string(),
            from.size(), from.to_string());
     whole[axis] = from.size() / whole.size();
   }
-  return tracer.tile(detail::reshape(value, whole, where));
+  return tile_of(detail::reshape(value, whole, where));
 }
 
 Tile Tile::unsqueeze(int axis, Where where) const {
-  Tracer& tracer = Tracer::current();
-  const Shape from = tracer.type(tracer.use(*this, where)).shape;
+  const Shape from = type_of(*this, where).shape;
   return reshape(with_axis_inserted(from, checked_axis(axis, from.rank() + 1, "unsqueeze", where), 1, where),
                  where);
 }
 
 Tile Tile::broadcast_to(const Shape& shape, Where where) const {
-  Tracer& tracer = Tracer::current();
-  return tracer.tile(broadcast(tracer.use(*this, where), shape, where));
+  return tile_of(broadcast(value_of(*this, where), shape, where));
 }
 
 Tile zeros(const Shape& shape, DType dtype, Where where) { return full(shape, Operand(0, where), dtype); }
 
 Tile full(const Shape& shape, const Operand& value, DType dtype) {
   check_tile_shape(shape, "full", value.where());
-  return Tracer::current().tile(broadcast(value_as(value, dtype), shape, value.where()));
+  return tile_of(broadcast(value_as(value, dtype), shape, value.where()));
 }
 
 Tile arange(std::int64_t count, Where where) {
-  Tracer& tracer = Tracer::current();
   check_tile_shape({count}, "arange", where);
-  return tracer.tile(tracer.emit("tile.iota", {}, {i32, {count}}, where));
+  return tile_of(Tracer::current().emit("tile.iota", {}, {i32, {count}}, where));
 }
 
 Tile repeat(const Tile& tile, int axis, std::int64_t times, Where where) {
-  Tracer& tracer = Tracer::current();
-  Shape shape = tracer.type(tracer.use(tile, where)).shape;
+  Shape shape = type_of(tile, where).shape;
   axis = checked_axis(axis, shape.rank(), "repeat", where);
   const Shape spread = with_axis_inserted(shape, axis + 1, times, where);
   check_tile_shape(spread, "repeat", where);
@@ -204,11 +220,10 @@ Tile repeat(const Tile& tile, int axis, std::int64_t times, Where where) {
 }
 
 Tile dot(const Tile& left, const Tile& right, Precision precision, Where where) {
-  Tracer& tracer = Tracer::current();
-  const ValueId a = tracer.use(left, where);
-  const ValueId b = tracer.use(right, where);
-  const Type a_type = tracer.type(a);
-  const Type b_type = tracer.type(b);
+  const ValueId a = value_of(left, where);
+  const ValueId b = value_of(right, where);
+  const Type a_type = type_of(a);
+  const Type b_type = type_of(b);
   if (a_type.shape.rank() == 3 && b_type.shape.rank() == 3 && a_type.shape[0] == b_type.shape[0]) {
     constexpr std::int64_t most_dots = 64;
     if (a_type.shape[0] > most_dots)
@@ -247,8 +262,8 @@ Tile dot(const Tile& left, const Tile& right, Precision precision, Where where) 
   const Type result{is_floating(a_type.dtype) ? f32 : i32, {a_type.shape[0], b_type.shape[1]}};
   check_tile_shape(result.shape, "dot", where);
   const ValueId zero = broadcast(value_as(Operand(0, where), result.dtype), result.shape, where);
-  return tracer.tile(tracer.emit("tile.dot", {a, b, zero}, result, where,
-                                 precision == Precision::tf32 && a_type.dtype == f32 ? "tf32" : ""));
+  return tile_of(Tracer::current().emit("tile.dot", {a, b, zero}, result, where,
+                                        precision == Precision::tf32 && a_type.dtype == f32 ? "tf32" : ""));
 }
 
 }  // namespace tilewright

@@ -3,18 +3,18 @@
 #include "dsl/language/values.h"
 
 namespace tilewright {
-using detail::Tracer;
+using namespace detail;
 
 namespace detail {
 
 ValueId cast(ValueId value, DType dtype, Where where) {
   Tracer& tracer = Tracer::current();
-  const Type from = tracer.type(value);
+  const Type from = type_of(value);
   if (from.dtype == dtype) return value;
   if (is_coded(from.dtype) || is_coded(dtype))
-    return tracer.use(cast_coded(tracer.tile(value), dtype, where), where);
+    return value_of(cast_coded(tile_of(value), dtype, where), where);
   if (is_unsigned(from.dtype) || is_unsigned(dtype))
-    return tracer.use(cast_unsigned(tracer.tile(value), dtype, where), where);
+    return value_of(cast_unsigned(tile_of(value), dtype, where), where);
   if (from.dtype == i32 && dtype == i64 && tracer.index_type() == i64)
     return tracer.recompute(value, i64, where);
   const ValueId result = tracer.emit("tile.cast", {value}, {dtype, from.shape}, where);
@@ -38,7 +38,7 @@ ValueId integer_value(const Operand& operand, std::string_view role) {
 
 ValueId scalar_integer(const Operand& operand, std::string_view role) {
   const ValueId value = integer_value(operand, role);
-  const Type type = Tracer::current().type(value);
+  const Type type = type_of(value);
   if (!type.is_scalar()) fail(operand.where(), "{} must be a scalar, not a {} tile", role, type.describe());
   return value;
 }
@@ -56,33 +56,24 @@ Tile& Tile::operator=(const Tile& other) {
   return *this;
 }
 
-DType Tile::dtype() const {
-  Tracer& tracer = Tracer::current();
-  return tracer.type(tracer.use(*this, Where::current())).dtype;
-}
+DType Tile::dtype() const { return type_of(*this, Where::current()).dtype; }
 
-Shape Tile::shape() const {
-  Tracer& tracer = Tracer::current();
-  return tracer.type(tracer.use(*this, Where::current())).shape;
-}
+Shape Tile::shape() const { return type_of(*this, Where::current()).shape; }
 
-Tile Tile::to(DType dtype, Where where) const {
-  Tracer& tracer = Tracer::current();
-  return tracer.tile(detail::cast(tracer.use(*this, where), dtype, where));
-}
+Tile Tile::to(DType dtype, Where where) const { return tile_of(cast(value_of(*this, where), dtype, where)); }
 
 Operand::Operand(const Tile& tile, Where where)
     : kind_(Kind::tile), value_(Tracer::current().read(tile)), where_(where) {}
 
 Index::Index(const Tile& tile, Where where)
-    : Tile(Tracer::current().tile(detail::scalar_integer(Operand(tile, where), "an Index"))) {}
+    : Tile(tile_of(scalar_integer(Operand(tile, where), "an Index"))) {}
 
 Tile Index::from_number(const Operand& number) {
   Tracer& tracer = Tracer::current();
   const bool wide = Tracer::is_long(number) || tracer.dtype_of(number) == i64;
-  const detail::ValueId value = tracer.number(number, wide ? i64 : tracer.index_type());
+  const ValueId value = tracer.number(number, wide ? i64 : tracer.index_type());
   if (tracer.index_type() == i32) tracer.note_promotion(value, {number});
-  return tracer.tile(value);
+  return tile_of(value);
 }
 
 }  // namespace tilewright

@@ -8,6 +8,12 @@
 
 namespace tilewright::detail {
 
+// In the current trace.
+inline Tile tile_of(ValueId value) { return Tracer::current().tile(value); }
+inline ValueId value_of(const Tile& tile, Where where) { return Tracer::current().use(tile, where); }
+inline Type type_of(ValueId value) { return Tracer::current().type(value); }
+inline Type type_of(const Tile& tile, Where where) { return type_of(value_of(tile, where)); }
+
 /// Fails unless a tile may have this shape.
 void check_tile_shape(const Shape& shape, std::string_view operation, Where where);
 /// `axis` counted from the first, for a negative one counts from the last. Fails if it is out of range.
@@ -15,6 +21,8 @@ int checked_axis(int axis, int rank, std::string_view operation, Where where);
 
 /// The shape to which all the operands broadcast.
 Shape common_shape(std::string_view operation, std::initializer_list<Operand> operands);
+/// Of `rank` axes, with an extent of 1 on all but one.
+Shape along_axis(int rank, int axis, std::int64_t extent);
 /// `shape` with one more axis, before `position`.
 Shape with_axis_inserted(const Shape& shape, int position, std::int64_t extent, Where where);
 

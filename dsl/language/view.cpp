@@ -12,7 +12,6 @@ namespace {
 
 Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, const Shape& shape,
               std::string_view operation, Where where) {
-  Tracer& tracer = Tracer::current();
   const int rank = static_cast<int>(view.extents.size());
   if (std::ssize(coordinates) != rank) {
     fail(where, "{}: the view has {} axes, but {} coordinates were given", operation, rank,
@@ -24,9 +23,9 @@ Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, con
   Access access{view, shape, where};
   for (int axis = 0; axis < rank; ++axis) {
     ValueId coordinate = integer_value(coordinates[axis], fmt::format("{}: a coordinate", operation));
-    if (tracer.type(view.extents[axis]).dtype == i64 && tracer.index_type() == i64)
+    if (type_of(view.extents[axis]).dtype == i64 && Tracer::current().index_type() == i64)
       coordinate = cast(coordinate, i64, where);
-    const Shape positions = tracer.type(coordinate).shape;
+    const Shape positions = type_of(coordinate).shape;
     if (positions.rank() > 0) {
       const int tile_axis = axis - (rank - shape.rank());
       if (tile_axis < 0 || positions != Shape{shape[tile_axis]}) {
@@ -34,10 +33,7 @@ Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, con
              positions.to_string(), shape.to_string(),
              tile_axis < 0 ? "" : fmt::format(" or {} positions along one axis", shape[tile_axis]));
       }
-      Shape along_axis;
-      for (int other = 0; other < shape.rank(); ++other)
-        along_axis.push_back(other == tile_axis ? shape[other] : 1);
-      coordinate = reshape(coordinate, along_axis, where);
+      coordinate = reshape(coordinate, along_axis(shape.rank(), tile_axis, shape[tile_axis]), where);
     }
     access.coordinates.push_back(coordinate);
   }
@@ -46,10 +42,9 @@ Access locate(const ViewInfo& view, const std::vector<Operand>& coordinates, con
 
 Tile load_from(const View& view, const std::vector<Operand>& coordinates, const Shape& shape,
                std::optional<ValueId> fill, Where where) {
-  Tracer& tracer = Tracer::current();
   check_tile_shape(shape, "load", where);
-  const Access access = locate(tracer.info(view, where), coordinates, shape, "load", where);
-  return access.view.packed ? load_packed(access, view.dtype(), fill) : tracer.tile(access.load(fill));
+  const Access access = locate(Tracer::current().info(view, where), coordinates, shape, "load", where);
+  return access.view.packed ? load_packed(access, view.dtype(), fill) : tile_of(access.load(fill));
 }
 
 void refuse_packed(const ViewInfo& view, std::string_view operation, Where where) {
@@ -61,9 +56,8 @@ void refuse_packed(const ViewInfo& view, std::string_view operation, Where where
 }  // namespace
 
 DType View::dtype() const {
-  const Tracer& tracer = Tracer::current();
-  const ViewInfo view = tracer.info(*this, Where::current());
-  return view.packed.value_or(tracer.type(view.value).dtype);
+  const ViewInfo view = Tracer::current().info(*this, Where::current());
+  return view.packed.value_or(type_of(view.value).dtype);
 }
 
 int View::rank() const {
@@ -73,7 +67,7 @@ int View::rank() const {
 Index View::extent(int axis, Where where) const {
   Tracer& tracer = Tracer::current();
   axis = checked_axis(axis, rank(), "extent", where);
-  const Tile extent = tracer.tile(cast(tracer.info(*this, where).extents[axis], tracer.index_type(), where));
+  const Tile extent = tile_of(cast(tracer.info(*this, where).extents[axis], tracer.index_type(), where));
   return is_packed(dtype()) && axis + 1 == rank() ? extent * 2 : extent;
 }
 
@@ -87,19 +81,18 @@ std::optional<std::int64_t> View::constant_extent(int axis, Where where) const {
 Index View::stride(int axis, Where where) const {
   Tracer& tracer = Tracer::current();
   refuse_packed(tracer.info(*this, where), "stride", where);
-  return tracer.tile(tracer.info(*this, where).strides[checked_axis(axis, rank(), "stride", where)]);
+  return tile_of(tracer.info(*this, where).strides[checked_axis(axis, rank(), "stride", where)]);
 }
 
 Pointers View::pointer(Where where) const {
   Tracer& tracer = Tracer::current();
   const ViewInfo view = tracer.info(*this, where);
   refuse_packed(view, "pointer", where);
-  const bool has_wide_strides = !view.strides.empty() && tracer.type(view.strides.front()).dtype == i64;
+  const bool has_wide_strides = !view.strides.empty() && type_of(view.strides.front()).dtype == i64;
   // In debug mode a stray offset is reported as it is.
   const DType offsets = has_wide_strides || tracer.debugging() ? i64 : tracer.index_type();
   const ViewInfo array{.base = view.base, .parameter = view.parameter, .origin = view.origin};
-  return Tracer::pointers(tracer.add_view(dtype(), array, where),
-                          tracer.tile(tracer.integer(0, offsets, where)));
+  return Tracer::pointers(tracer.add_view(dtype(), array, where), tile_of(tracer.integer(0, offsets, where)));
 }
 
 Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, Where where) const {
@@ -108,26 +101,26 @@ Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, Whe
 
 Tile View::load(const std::vector<Operand>& coordinates, const Shape& shape, const Operand& fill) const {
   const ValueId value = value_as(fill, dtype());
-  const Type type = Tracer::current().type(value);
+  const Type type = type_of(value);
   if (!type.is_scalar())
     fail(fill.where(), "load: the fill must be a scalar, not a {} tile", type.describe());
   return load_from(*this, coordinates, shape, value, fill.where());
 }
 
 void View::store(const std::vector<Operand>& coordinates, const Tile& tile, Where where) const {
-  Tracer& tracer = Tracer::current();
-  const ValueId value = tracer.use(tile, where);
-  const Access access = locate(tracer.info(*this, where), coordinates, tile.shape(), "store", where);
+  const ValueId value = value_of(tile, where);
+  const Access access =
+      locate(Tracer::current().info(*this, where), coordinates, tile.shape(), "store", where);
   access.view.packed ? store_packed(access, dtype(), tile) : access.store(value);
 }
 
 Tile View::atomic(Atomic operation, const std::vector<Operand>& coordinates, const Tile& tile,
                   Ordering ordering, Where where) const {
-  Tracer& tracer = Tracer::current();
-  const ValueId value = tracer.use(tile, where);
-  const Access access = locate(tracer.info(*this, where), coordinates, tile.shape(), "atomic", where);
+  const ValueId value = value_of(tile, where);
+  const Access access =
+      locate(Tracer::current().info(*this, where), coordinates, tile.shape(), "atomic", where);
   refuse_packed(access.view, "atomic", where);
-  return tracer.tile(access.atomic(operation, value, ordering));
+  return tile_of(access.atomic(operation, value, ordering));
 }
 
 }  // namespace tilewright

@@ -87,8 +87,7 @@ Tile gather(const Tile& source, const Tile& indices, int axis, Where where) {
     fail(where, "gather: the indices are {} and the source is {}; they may differ only along axis {}",
          wanted.to_string(), source.shape().to_string(), axis);
   }
-  const Tile positions =
-      detail::Tracer::current().tile(detail::integer_value({indices, where}, "gather's index"));
+  const Tile positions = detail::tile_of(detail::integer_value({indices, where}, "gather's index"));
   detail::check_tile_shape({wanted.size(), lines.extent()}, "gather", where);
   // As integers, since a sum of floats would lose -0.
   const Tile bits = is_floating(source.dtype()) ? source.to(f32).bitcast(i32) : source;
@@ -105,8 +104,7 @@ Tile flip(const Tile& x, int axis, Where where) {
 }
 
 Tile histogram(const Tile& integers, std::int64_t bins, Where where) {
-  const Tile values =
-      detail::Tracer::current().tile(detail::integer_value({integers, where}, "histogram's value"));
+  const Tile values = detail::tile_of(detail::integer_value({integers, where}, "histogram's value"));
   detail::check_tile_shape({bins, integers.shape().size()}, "histogram", where);
   return sum(arange(bins).unsqueeze(1) == values.reshape({1, -1}), 1);
 }

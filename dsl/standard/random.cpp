@@ -15,8 +15,7 @@ Tile low_word(const Tile& x) { return x.to(u32); }
 Tile high_word(const Tile& x) { return shift_right_logical(x, 32).to(u32); }
 
 Tile as_i64(const Operand& integers, std::string_view role) {
-  detail::Tracer& tracer = detail::Tracer::current();
-  return tracer.tile(detail::integer_value(integers, role)).to(i64, integers.where());
+  return detail::tile_of(detail::integer_value(integers, role)).to(i64, integers.where());
 }
 
 Tile uniform(const Tile& bits) {
