@@ -1,6 +1,5 @@
 #include "dsl/debug/checks.h"
 
-#include "dsl/debug/log_writer.h"
 #include "dsl/language/values.h"
 #include "tilewright/operations.h"
 

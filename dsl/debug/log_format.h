@@ -56,4 +56,9 @@ constexpr std::int64_t mark_spacing = std::int64_t{1} << 58;
 constexpr std::int64_t null_mark = -mark_spacing;
 constexpr std::int64_t misaligned_mark = -2 * mark_spacing;
 
+// These trace the code that appends to the log, with the language's own atomics and stores.
+void log_print(LogSite site, const std::vector<Tile>& values);
+/// Reports the first element that is `bad`, if there is one. `values` has its shape, and `limit` is a scalar.
+void log_failure(LogSite site, const Tile& bad, const Tile& values, const Operand& limit = 0);
+
 }  // namespace tilewright::detail

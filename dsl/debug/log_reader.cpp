@@ -1,10 +1,9 @@
-#include "dsl/debug/log_reader.h"
-
 #include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <tuple>
 
+#include "dsl/launch/variant.h"
 #include "dsl/trace/message.h"
 #include "runtime/backend.h"
 #include "runtime/support/log.h"

@@ -1,5 +1,4 @@
-#include "dsl/debug/log_writer.h"
-
+#include "dsl/debug/log_format.h"
 #include "dsl/language/values.h"
 #include "tilewright/control.h"
 #include "tilewright/operations.h"

@@ -1,8 +1,6 @@
-#include "dsl/language/packed_access.h"
-
 #include "dsl/debug/checks.h"
+#include "dsl/language/access.h"
 #include "dsl/language/values.h"
-#include "dsl/trace/halving.h"
 #include "tilewright/operations.h"
 
 namespace tilewright::detail {

@@ -1,7 +1,6 @@
 #include "tilewright/view.h"
 
 #include "dsl/language/access.h"
-#include "dsl/language/packed_access.h"
 #include "dsl/language/values.h"
 #include "tilewright/operations.h"
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "dsl/debug/log_reader.h"
 #include "dsl/launch/variant_pool.h"
 #include "tilewright/error.h"
 

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <utility>
 
-#include "dsl/launch/unclustered.h"
 #include "dsl/launch/view_traits.h"
 #include "dsl/trace/message.h"
 #include "dsl/trace/tracer.h"
@@ -33,6 +32,19 @@ std::string attributes_for(const LaunchOptions& options) {
   hint("matrix_instr_nonkdim", options.matrix_instr_nonkdim);
   hint("kpack", options.kpack);
   return text;
+}
+
+/// The same kernel with its `split` and `side_by_side` loops run in turn by one block, which means the same.
+Trace without_clusters(Trace trace) {
+  // Under a name that no pass looks for, the attributes can stay where they are.
+  for (std::string* text : {&trace.text, &trace.text_without_locations}) {
+    for (const std::string_view attribute : {"tile.split = ", "tile.side_by_side}"}) {
+      for (std::size_t at = text->find(attribute); at != std::string::npos; at = text->find(attribute, at))
+        text->replace(at, std::string_view("tile.").size(), "was_");
+    }
+  }
+  trace.signature += ", without clusters";
+  return trace;
 }
 
 /// Declares the kernel's arguments, in the order in which `Binder` fills their slots.

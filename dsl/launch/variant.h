@@ -48,6 +48,11 @@ class Variant {
   Executables unclustered_;
 };
 
+/// Launches a variant that writes to the log, waits for it, and prints its records.
+/// Then throws `InputError` if a check failed.
+void launch_with_log(const Variant& variant, const Executable& executable, const Stream& stream,
+                     const GridSize& grid, std::span<const std::uint64_t> slots);
+
 class VariantTable : public std::enable_shared_from_this<VariantTable> {
  public:
   explicit VariantTable(std::string name);

@@ -1,9 +1,8 @@
-#include "dsl/trace/halving.h"
-
 #include <algorithm>
 #include <bit>
 
 #include "dsl/trace/message.h"
+#include "dsl/trace/program.h"
 
 namespace tilewright::detail {
 namespace {

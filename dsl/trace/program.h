@@ -98,6 +98,13 @@ struct Usage {
   std::vector<HostExpression::Pointer> loop_ends;
 };
 
+/// On a division by 2 that turns a packed element's coordinate into its byte's.
+constexpr const char* halving_mark = "tile.exact";
+/// Fails unless each such dividend is known to be even. That can be told only once the loops are closed.
+void check_halvings(const Program& program);
+/// Replaces the casts that `program.recomputed` lists. The compiler drops what is then unused.
+void recompute_offsets(Program& program);
+
 std::string mlir_type(DType dtype);
 std::string symbol_of(const Program& program);
 Trace print(const Program& program);

@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-
 #include <utility>
 
-#include "dsl/trace/halving.h"
 #include "dsl/trace/message.h"
-#include "dsl/trace/recompute.h"
 
 namespace tilewright::detail {
 namespace {
