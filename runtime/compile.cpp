@@ -40,14 +40,13 @@ Compiled compile_trace(const Trace& trace, std::string_view target, Stage stage)
     cuda::run_ptxas(*ptxas, image);
     output = std::move(image.binary);
   }
-  std::vector<std::string> remarks = image.remarks;
-  remark_on_spills(image.spilled_bytes, remarks);
+  remark_on_spills(image.spilled_bytes, image.remarks);
   return {std::move(output),
           {.threads = image.launch.threads,
            .shared_bytes = image.launch.shared_bytes,
            .registers = image.registers,
            .spilled_bytes = image.spilled_bytes,
-           .remarks = remarks}};
+           .remarks = image.remarks}};
 }
 
 bool prebuild_trace(const Trace& trace, std::string_view target) {

@@ -35,12 +35,12 @@ template <typename Bits>
 struct SmallFloat {
   int mantissa_bits;
   int bias;
-  unsigned largest;   ///< The largest finite value.
-  bool has_infinity;  ///< If so it follows `largest`. All higher codes are NaN.
-  bool saturates;
+  unsigned largest;            ///< The largest finite value.
+  bool has_infinity = false;   ///< If so it follows `largest`. All higher codes are NaN.
   bool unsigned_zero = false;  ///< If so the sign bit alone is NaN.
 
   static constexpr int bytes = sizeof(Bits);
+  static constexpr bool saturates = bytes == 1;
   static constexpr unsigned sign_bit = 1U << (8 * sizeof(Bits) - 1);
 
   double decode(const void* address) const {
@@ -78,26 +78,17 @@ struct SmallFloat {
   }
 };
 
-constexpr SmallFloat<std::uint8_t> e4m3fn_format{
-    .mantissa_bits = 3, .bias = 7, .largest = 0x7E, .has_infinity = false, .saturates = true};
+constexpr SmallFloat<std::uint8_t> e4m3fn_format{.mantissa_bits = 3, .bias = 7, .largest = 0x7E};
 constexpr SmallFloat<std::uint8_t> e5m2_format{
-    .mantissa_bits = 2, .bias = 15, .largest = 0x7B, .has_infinity = true, .saturates = true};
-constexpr SmallFloat<std::uint8_t> e4m3fnuz_format{.mantissa_bits = 3,
-                                                   .bias = 8,
-                                                   .largest = 0x7F,
-                                                   .has_infinity = false,
-                                                   .saturates = true,
-                                                   .unsigned_zero = true};
-constexpr SmallFloat<std::uint8_t> e5m2fnuz_format{.mantissa_bits = 2,
-                                                   .bias = 16,
-                                                   .largest = 0x7F,
-                                                   .has_infinity = false,
-                                                   .saturates = true,
-                                                   .unsigned_zero = true};
+    .mantissa_bits = 2, .bias = 15, .largest = 0x7B, .has_infinity = true};
+constexpr SmallFloat<std::uint8_t> e4m3fnuz_format{
+    .mantissa_bits = 3, .bias = 8, .largest = 0x7F, .unsigned_zero = true};
+constexpr SmallFloat<std::uint8_t> e5m2fnuz_format{
+    .mantissa_bits = 2, .bias = 16, .largest = 0x7F, .unsigned_zero = true};
 constexpr SmallFloat<std::uint16_t> f16_format{
-    .mantissa_bits = 10, .bias = 15, .largest = 0x7BFF, .has_infinity = true, .saturates = false};
+    .mantissa_bits = 10, .bias = 15, .largest = 0x7BFF, .has_infinity = true};
 constexpr SmallFloat<std::uint16_t> bf16_format{
-    .mantissa_bits = 7, .bias = 127, .largest = 0x7F7F, .has_infinity = true, .saturates = false};
+    .mantissa_bits = 7, .bias = 127, .largest = 0x7F7F, .has_infinity = true};
 
 template <typename Integer>
 Integer saturate(double value) {

@@ -101,12 +101,10 @@ void print_records(const Variant& variant, Words words) {
 /// ", element (1, 2)", or nothing for a scalar.
 std::string describe_element(const Shape& shape, std::int64_t position) {
   if (shape.size() == 1) return "";
-  std::string text;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    text = fmt::format("{}{}{}", axis > 0 ? ", " : "", position % shape[axis], text);
-    position /= shape[axis];
-  }
-  return fmt::format(", element ({})", text);
+  Shape place = shape;
+  for (int axis = shape.rank() - 1; axis >= 0; position /= shape[axis--])
+    place[axis] = position % shape[axis];
+  return fmt::format(", element ({})", fmt::join(place, ", "));
 }
 
 std::string describe_failure(const LogSite& site, std::int64_t value, std::int64_t limit) {

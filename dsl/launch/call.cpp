@@ -15,7 +15,7 @@ namespace {
 std::optional<std::int64_t> count_tiles(const detail::Variant& variant,
                                         std::span<const std::uint64_t> slots) {
   std::int64_t most = 0;
-  for (const detail::TileCount& count : variant.tile_counts()) {
+  for (const detail::TileCount& count : variant.usage().tile_counts) {
     if (!count.on_host) return std::nullopt;
     const std::int64_t tiles = count.on_host->evaluate(slots);
     const int bits = count.counted_in == i32 ? 30 : 62;
@@ -37,7 +37,7 @@ std::optional<std::int64_t> count_tiles(const detail::Variant& variant,
 void check_grid(const detail::Variant& variant, const Shape& grid) {
   const detail::Usage& usage = variant.usage();
   const std::string& name = variant.trace().name;
-  const bool has_tiles = !variant.tile_counts().empty();
+  const bool has_tiles = !usage.tile_counts.empty();
   if (grid.rank() == 0 && !has_tiles && usage.program_ids != 0) {
     throw InputError(fmt::format(
         "{}: the kernel uses program_id, but has no grid; set LaunchOptions::grid, or loop with tiles_of",
@@ -99,7 +99,7 @@ void Call::launch(const Stream& stream) const {
   const std::span<const std::uint64_t> slots(slots_.data(), slot_count_);
   check_loop_ends(*variant_, slots);
   const std::optional<std::int64_t> tiles = count_tiles(*variant_, slots);
-  const bool sized_by_tiles = grid_.rank() == 0 && !variant_->tile_counts().empty();
+  const bool sized_by_tiles = grid_.rank() == 0 && !variant_->usage().tile_counts.empty();
   if (sized_by_tiles ? tiles == 0 : grid_.size() == 0) return;
 
   const auto try_launch = [&](const detail::Executable& executable) {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <mutex>
 #include <utility>
 
 #include "dsl/launch/view_traits.h"
 #include "dsl/trace/message.h"
 #include "dsl/trace/tracer.h"
+#include "runtime/support/environment.h"
 
 namespace tilewright::detail {
 namespace {
@@ -16,8 +16,8 @@ namespace {
 constexpr std::size_t max_name_length = 200;
 
 bool is_switched_on(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+  const std::string value = environment_variable(variable);
+  return !value.empty() && value != "0";
 }
 
 std::string attributes_for(const LaunchOptions& options) {
@@ -213,8 +213,7 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
     Trace trace = tracer.finish();
     trace.signature = describe_variant(is_library_kernel(binder.where_) ? "tilewright::" + name_ : name_,
                                        parameters, options);
-    return std::make_shared<Variant>(std::move(trace), tracer.tile_counts(), tracer.log_sites(),
-                                     tracer.usage());
+    return std::make_shared<Variant>(std::move(trace), tracer.log_sites(), tracer.usage());
   };
   std::shared_ptr<Variant> variant = run();
   // What a body does to a C++ variable may show only after it.

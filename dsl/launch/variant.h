@@ -18,18 +18,13 @@ namespace tilewright::detail {
 /// One traced specialisation, and its executable on each device that has run it.
 class Variant {
  public:
-  Variant(Trace trace, std::vector<TileCount> tile_counts, std::vector<LogSite> log_sites, const Usage& usage)
-      : trace_(std::move(trace)),
-        tile_counts_(std::move(tile_counts)),
-        log_sites_(std::move(log_sites)),
-        usage_(usage) {}
+  Variant(Trace trace, std::vector<LogSite> log_sites, Usage usage)
+      : trace_(std::move(trace)), log_sites_(std::move(log_sites)), usage_(std::move(usage)) {}
 
   const Trace& trace() const { return trace_; }
-  const std::vector<TileCount>& tile_counts() const { return tile_counts_; }
   /// Unless there are none, the kernel takes the log as one more argument.
   const std::vector<LogSite>& log_sites() const { return log_sites_; }
   const Usage& usage() const { return usage_; }
-  bool writes(int parameter) const { return (((usage_.stored | usage_.updated) >> parameter) & 1U) != 0; }
   const Executable& executable(Device device) { return find_or_load(executables_, device, false); }
   /// For a stream whose share of the device has no room for the variant's clusters.
   const Executable& unclustered_executable(Device device) { return find_or_load(unclustered_, device, true); }
@@ -40,7 +35,6 @@ class Variant {
   const Executable& find_or_load(Executables& executables, Device device, bool is_unclustered);
 
   Trace trace_;
-  std::vector<TileCount> tile_counts_;
   std::vector<LogSite> log_sites_;
   Usage usage_;
   ForkSafeMutex mutex_;

@@ -42,8 +42,8 @@ std::shared_ptr<Variant> VariantPool::find_or_trace(VariantTable& own, const Bin
   const std::vector<const TensorView*> tensors = VariantTable::tensors_in(binder);
   for (int i = 0; i < std::ssize(tensors); ++i) {
     const bool is_read = (((usage.loaded | usage.updated) >> i) & 1U) != 0;
-    if (tensors[i] != nullptr)
-      use->tensors_.arguments.push_back({*tensors[i], i, is_read, variant->writes(i)});
+    const bool is_written = (((usage.stored | usage.updated) >> i) & 1U) != 0;
+    if (tensors[i] != nullptr) use->tensors_.arguments.push_back({*tensors[i], i, is_read, is_written});
   }
   return variant;
 }

@@ -94,6 +94,7 @@ struct Usage {
   std::uint8_t program_ids = 0;
   std::uint8_t program_counts = 0;
   bool each_program_updates = false;  ///< Outside any `tiles_of`, it stores to memory that it has loaded.
+  std::vector<TileCount> tile_counts;
   /// For the i32 loops whose stop the host can work out: the stop, plus the step.
   std::vector<HostExpression::Pointer> loop_ends;
 };

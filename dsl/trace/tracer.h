@@ -132,7 +132,7 @@ class Tracer {
   void guard(ValueId condition, bool in_loop, Where where);
   bool inside_loop() const;
 
-  std::vector<TileCount>& tile_counts() { return tile_counts_; }
+  std::vector<TileCount>& tile_counts() { return usage_.tile_counts; }
 
   void enable_debugging() { debugging_ = true; }
   bool debugging() const { return debugging_; }
@@ -214,7 +214,6 @@ class Tracer {
   std::vector<Variable> variables_;
   std::vector<Scope> scopes_;
   std::vector<ViewInfo> views_;
-  std::vector<TileCount> tile_counts_;
   Usage usage_;
   std::uint32_t loaded_outside_tiles_ = 0;
   std::set<std::pair<ValueId, std::int64_t>> stops_and_steps_;
