@@ -83,9 +83,8 @@ class CudaExecutable final : public Executable {
     for (const std::uint64_t& slot : arguments) parameters[count++] = const_cast<std::uint64_t*>(&slot);
     for (std::size_t index = 0; index < launch_.tensor_maps.size(); ++index) {
       const compiler::TensorMap& map = launch_.tensor_maps[index];
-      void* substitute =
-          !map.is_tentative && is_empty(map, arguments) ? zeroed_element(queue, index) : nullptr;
-      encode(driver_, name_, map, arguments, substitute, maps[index]);
+      if (!encode(driver_, name_, map, arguments, nullptr, maps[index]))
+        encode(driver_, name_, map, arguments, zeroed_element(queue, index), maps[index]);
       parameters[count++] = &maps[index];
     }
 
