@@ -2,8 +2,10 @@
 // that a choice is one look-up in a map and one in a short list.
 #include <fmt/format.h>
 
-#include <cstring>
+#include <bit>
+#include <unordered_map>
 
+#include "dsl/operation/shape_record.h"
 #include "dsl/operation/shortlist.h"
 #include "runtime/config/search.h"
 #include "runtime/support/fork.h"
@@ -14,16 +16,12 @@ namespace {
 
 static_assert(standard_batch_sizes.back() == large_batch_size);
 
-/// An operation's sizes on a device, with the usual values for all that has no bearing on the config.
-struct Problem {
-  std::uint64_t plan_id;
-  std::uint64_t generation;
-  std::uint64_t device;
-  OperationPlan::Values values;
-
-  bool operator<(const Problem& other) const { return std::memcmp(this, &other, sizeof(Problem)) < 0; }
-};
-static_assert(std::has_unique_object_representations_v<Problem>);
+/// Its high bits are the best.
+std::uint64_t hash_of(const OperationPlan::Values& values, std::uint64_t seed) {
+  for (const std::uint64_t pair : std::bit_cast<std::array<std::uint64_t, max_settings / 2>>(values))
+    seed = (seed * 9) + pair;
+  return (seed ^ (seed >> 29)) * 0x9e3779b97f4a7c15;
+}
 
 /// By what it is, since the properties need not be those of any device that is here.
 std::uint64_t key_of(const DeviceProperties& device) {
@@ -33,58 +31,108 @@ std::uint64_t key_of(const DeviceProperties& device) {
   return key + static_cast<std::uint64_t>(device.kind);
 }
 
-Problem problem_of(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
-                   std::int64_t m, bool with_host_options = false) {
-  Problem problem{plan.id, 0, key_of(device), plan.usual_values};
-  for (std::size_t i = 0; const Setting& setting : plan.settings) {
-    if (setting.bears_on_config || (with_host_options && setting.is_host_option()))
-      problem.values[i] = OperationPlan::values_of(sizes)[i];
-    ++i;
-  }
-  problem.values[OperationPlan::batch_setting] = static_cast<std::int32_t>(m);
-  return problem;
+/// A handle's properties never change.
+std::uint64_t key_of(Device device) {
+  thread_local std::optional<std::pair<Device, std::uint64_t>> last;
+  if (!last || last->first != device) last.emplace(device, key_of(device.properties()));
+  return last->second;
 }
 
-/// Values live as long as the process. `make` runs with no lock held, since a cost model may ask another
-/// operation for its choice. A racing thread's copy is dropped.
-template <typename Value, typename Make>
-const Value& remembered(const Problem& problem, Make make) {
-  static ForkSafeMutex mutex;
-  static std::map<Problem, Value> values;
-  {
-    const std::shared_lock lock(mutex);
-    if (const auto found = values.find(problem); found != values.end()) return found->second;
+/// An operation's sizes on a device, with the usual values for the batch and for all that has no bearing on
+/// the config.
+class Problem {
+ public:
+  Problem(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
+          std::uint64_t device_key, bool with_host_options = false)
+      : plan(plan), device(device), device_key(device_key), values_(plan.usual_values) {
+    for (std::size_t i = 1, count = plan.settings.size(); i < count; ++i) {
+      if (plan.settings[i].bears_on_config) values_[i] = OperationPlan::values_of(sizes)[i];
+    }
+    for (std::size_t i = 1; with_host_options && i < plan.settings.size(); ++i) {
+      if (plan.settings[i].is_host_option()) values_[i] = OperationPlan::values_of(sizes)[i];
+    }
+    hash_ = hash_of(values_, plan.id + device_key);
   }
-  Value made = make();
-  const std::scoped_lock lock(mutex);
-  return values.emplace(problem, std::move(made)).first->second;
-}
 
-bool has_estimate(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device) {
-  if (!plan.description.estimate) return false;
-  const Problem problem = problem_of(plan, sizes, device, 1);
-  return remembered<bool>(problem, [&] {
-    const Sizes usual = plan.sizes_with(problem.values);
-    return plan.description.estimate(usual, plan.default_knobs(usual, device), device) > 0;
+  Sizes sizes(std::int64_t m = 1) const {
+    OperationPlan::Values values = values_;
+    values[OperationPlan::batch_setting] = static_cast<std::int32_t>(m);
+    return plan.sizes_with(values);
+  }
+
+  /// What `make` gave for this problem and `detail`, which lives as long as the process. It runs with no lock
+  /// held, since a cost model may ask another operation for its choice. A racing thread's copy is dropped.
+  template <typename Make>
+  const auto& remembered(std::uint64_t detail, Make make) const {
+    struct Entry {
+      std::array<std::uint64_t, 3> ids;
+      OperationPlan::Values values;
+      decltype(make()) made;
+    };
+    static ForkSafeMutex mutex;
+    static std::unordered_multimap<std::uint64_t, Entry> entries;
+    const std::array ids = {plan.id, device_key, detail};
+    const std::uint64_t hash = (hash_ + detail) * 0x9e3779b97f4a7c15;
+    const auto is_wanted = [&](const Entry& entry) { return entry.ids == ids && entry.values == values_; };
+    const auto find = [&]() -> const Entry* {
+      for (auto [each, end] = entries.equal_range(hash); each != end; ++each) {
+        if (is_wanted(each->second)) return &each->second;
+      }
+      return nullptr;
+    };
+    thread_local std::array<const Entry*, 64> recent = {};  // These need no lock.
+    const Entry*& held = recent[hash >> 58];
+    if (held != nullptr && is_wanted(*held)) return held->made;
+    std::shared_lock reading(mutex);
+    held = find();
+    reading.unlock();
+    if (held != nullptr) return held->made;
+    Entry entry{ids, values_, make()};
+    const std::scoped_lock lock(mutex);
+    held = find();
+    if (held == nullptr) held = &entries.emplace(hash, std::move(entry))->second;
+    return held->made;
+  }
+
+  const OperationPlan& plan;
+  const DeviceProperties& device;
+  std::uint64_t device_key;
+
+ private:
+  OperationPlan::Values values_;
+  std::uint64_t hash_;
+};
+
+bool has_estimate(const Problem& problem) {
+  const auto& estimate = problem.plan.description.estimate;
+  return estimate && problem.remembered(0, [&] {
+    const Sizes usual = problem.sizes();
+    return estimate(usual, problem.plan.default_knobs(usual, problem.device), problem.device) > 0;
   });
 }
 
-/// For an operation that `has_estimate`. A list of `winners` is known by its address.
-const Shortlist& shortlist(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
-                           bool with_host_options, std::span<const FileEntry* const> winners = {}) {
-  Problem problem = problem_of(plan, sizes, device, 1, with_host_options);
-  problem.generation = reinterpret_cast<std::uintptr_t>(winners.data());
-  return remembered<Shortlist>(
-      problem, [&] { return Shortlist(plan, plan.sizes_with(problem.values), device, winners); });
+/// A list of `winners` is known by its address.
+const Shortlist& shortlist(const Problem& problem, std::span<const FileEntry* const> winners = {}) {
+  return problem.remembered(reinterpret_cast<std::uintptr_t>(winners.data()), [&] {
+    return Shortlist(problem.plan, problem.sizes(), problem.device, winners);
+  });
 }
 
-Knobs model_choice(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device,
-                   std::int64_t m, bool with_host_options = false) {
-  if (has_estimate(plan, sizes, device))
-    return shortlist(plan, sizes, device, with_host_options).choose(m).knobs;
-  const Problem problem = problem_of(plan, sizes, device, standard_batch_size_for(m), with_host_options);
-  return remembered<Knobs>(problem,
-                           [&] { return plan.default_knobs(plan.sizes_with(problem.values), device); });
+Knobs model_choice(const Problem& problem, bool is_estimated, std::int64_t m) {
+  if (is_estimated) return shortlist(problem).choose(m).knobs;
+  m = standard_batch_size_for(m);
+  return problem.remembered(m, [&] { return problem.plan.default_knobs(problem.sizes(m), problem.device); });
+}
+
+/// Host options count only if the usual choice is not allowed, so that they seldom make another variant.
+Knobs allowed_model_choice(const Problem& usual, const Sizes& sizes) {
+  const OperationPlan& plan = usual.plan;
+  const bool is_estimated = has_estimate(usual);
+  Knobs knobs = model_choice(usual, is_estimated, sizes.batch());
+  if (plan.allows(sizes, knobs, usual.device)) return knobs;
+  const Problem own(plan, sizes, usual.device, usual.device_key, /*with_host_options=*/true);
+  knobs = model_choice(own, is_estimated, sizes.batch());
+  return plan.allows(sizes, knobs, usual.device) ? knobs : plan.default_knobs(sizes, usual.device);
 }
 
 /// From all the files on the search path. Of two for one batch size, the better comes first.
@@ -96,18 +144,19 @@ struct FileEntries {
   };
   std::vector<FileEntry> entries;
   std::vector<Reach> reaches;
+  /// For each bit width, the entries that are near some batch size of that width.
+  std::array<std::vector<std::size_t>, 32> by_width;
   std::vector<const FileEntry*> winners;  ///< Those that may contend with an estimate's defaults.
 };
 
 /// Where a winner would need more row tiles than it was timed with, and the cost model takes a taller tile
 /// than any full one that it has beaten.
-std::optional<std::int64_t> last_batch_size(const OperationPlan& plan, const Sizes& sizes,
-                                            const DeviceProperties& device, const FileEntry& winner) {
-  const int rows = plan.knob_names.find("BLOCK_SIZE_M");
+std::optional<std::int64_t> last_batch_size(const Problem& problem, const FileEntry& winner) {
+  const int rows = problem.plan.knob_names.find("BLOCK_SIZE_M");
   const std::int64_t key = winner.key, height = rows < 0 ? 0 : winner.knobs.values()[rows];
   if (height <= 0 || key >= large_batch_size) return std::nullopt;
   const auto modelled_height = [&](std::int64_t m) -> std::int64_t {
-    return model_choice(plan, sizes, device, m).values()[rows];
+    return model_choice(problem, /*is_estimated=*/false, m).values()[rows];
   };
   const std::int64_t beaten = modelled_height(key);
   std::int64_t last = (key + height - 1) / height * height;
@@ -119,7 +168,10 @@ std::optional<std::int64_t> last_batch_size(const OperationPlan& plan, const Siz
   return std::nullopt;
 }
 
-FileEntries read_entries(const OperationPlan& plan, const Sizes& sizes, const DeviceProperties& device) {
+FileEntries read_entries(const Problem& problem) {
+  const OperationPlan& plan = problem.plan;
+  const DeviceProperties& device = problem.device;
+  const Sizes sizes = problem.sizes();
   const std::vector<StoredTable> tables =
       find_config_tables(plan.file_names.name_for(sizes, device.name),
                          plan.file_names.name_for(sizes, device.model.empty() ? device.name : device.model));
@@ -136,12 +188,16 @@ FileEntries read_entries(const OperationPlan& plan, const Sizes& sizes, const De
                                    found.path.string(), row.m, error.what()));
     }
     all.reaches.push_back({gain_of(row), row.measurement.has_value()});
+    for (std::int64_t end = 1; std::vector<std::size_t>& nearby : all.by_width) {
+      if (is_near(row.m, std::clamp(row.m, end / 2, end - 1))) nearby.push_back(all.entries.size() - 1);
+      end *= 2;
+    }
   }
   for (std::size_t i = 0; const FileEntry& entry : all.entries) {
     FileEntries::Reach& reach = all.reaches[i++];
     if (!reach.was_timed) continue;
-    if (!has_estimate(plan, sizes, device)) {
-      reach.last_m = last_batch_size(plan, sizes, device, entry);
+    if (!has_estimate(problem)) {
+      reach.last_m = last_batch_size(problem, entry);
       continue;
     }
     const bool is_hidden =
@@ -154,17 +210,13 @@ FileEntries read_entries(const OperationPlan& plan, const Sizes& sizes, const De
   return all;
 }
 
-const FileEntries& file_entries(const OperationPlan& plan, const Sizes& sizes,
-                                const DeviceProperties& device) {
-  Problem problem = problem_of(plan, sizes, device, 1);
-  problem.generation = config_generation();
-  return remembered<FileEntries>(problem,
-                                 [&] { return read_entries(plan, plan.sizes_with(problem.values), device); });
+const FileEntries& file_entries(const Problem& problem) {
+  return problem.remembered(config_generation(), [&] { return read_entries(problem); });
 }
 
 const FileEntry* nearest_entry(const FileEntries& all, std::int64_t m) {
   const FileEntry* best = nullptr;
-  for (std::size_t i = 0; i < all.entries.size(); ++i) {
+  for (const std::size_t i : all.by_width[std::bit_width<std::uint64_t>(std::max<std::int64_t>(m, 0))]) {
     const FileEntry& each = all.entries[i];
     if (!is_near(each.key, m) || m > all.reaches[i].last_m.value_or(m)) continue;
     if (best != nullptr && each.is_stand_in && !best->is_stand_in) break;
@@ -173,20 +225,22 @@ const FileEntry* nearest_entry(const FileEntries& all, std::int64_t m) {
   return best;
 }
 
-/// Nothing if the cost model is to choose.
-std::optional<Choice> file_choice(const OperationPlan& plan, const Sizes& sizes,
-                                  const DeviceProperties& device) {
-  const FileEntries& all = file_entries(plan, sizes, device);
-  const auto& pick = plan.description.pick_entry;
+/// The cost model's, where the files have none that is allowed.
+Choice file_choice(const Problem& problem, const Sizes& sizes) {
+  const FileEntries& all = file_entries(problem);
+  const auto& pick = problem.plan.description.pick_entry;
   const std::int64_t m = sizes.batch();
   const FileEntry* best = pick ? pick(sizes, all.entries) : nearest_entry(all, m);
   const FileEntries::Reach* reach = best != nullptr ? &all.reaches.at(best - all.entries.data()) : nullptr;
-  std::optional<Choice> choice;
-  if (best != nullptr && !yields_to_model(reach->gain, best->key, m)) choice = {best->knobs, best};
+  const bool serves = best != nullptr && !yields_to_model(reach->gain, best->key, m);
   // An entry that was not timed here is its author's word for all the sizes near it.
-  if (!all.winners.empty() && !(choice && (best->key == m || !reach->was_timed)))
-    choice = shortlist(plan, sizes, device, false, all.winners).choose(m);
-  return choice && plan.allows(sizes, choice->knobs, device) ? choice : std::nullopt;
+  const bool is_contested = !all.winners.empty() && !(serves && (best->key == m || !reach->was_timed));
+  if (is_contested || serves) {
+    const Choice choice =
+        is_contested ? shortlist(problem, all.winners).choose(m) : Choice{best->knobs, best};
+    if (problem.plan.allows(sizes, choice.knobs, problem.device)) return choice;
+  }
+  return {allowed_model_choice(problem, sizes)};
 }
 
 }  // namespace
@@ -200,30 +254,27 @@ Choice OperationPlan::choose(const Sizes& given, Device handle, const std::optio
   if (description.knobs.empty()) return {config ? changed(first_knobs, *config) : first_knobs};
   const DeviceProperties& device = handle.properties();
   const Sizes sizes = sizes_to_choose_for(given);
-  const std::optional<Choice> filed = config ? std::nullopt : file_choice(*this, sizes, device);
-  Choice choice = filed ? *filed : Choice{modelled(sizes, device)};
-  if (config) choice.knobs = overridden(sizes, choice.knobs, *config, device);
+  const Problem problem(*this, sizes, device, key_of(handle));
+  Choice choice = config ? Choice{overridden(sizes, allowed_model_choice(problem, sizes), *config, device)}
+                         : file_choice(problem, sizes);
   if (description.settle) description.settle(sizes, choice.knobs, device);
   return choice;
 }
 
-/// Host options count only if the usual choice is not allowed, so that they seldom make another variant.
 Knobs OperationPlan::modelled(const Sizes& sizes, const DeviceProperties& device) const {
-  for (const bool with_host_options : {false, true}) {
-    const Knobs knobs = model_choice(*this, sizes, device, sizes.batch(), with_host_options);
-    if (allows(sizes, knobs, device)) return knobs;
-  }
-  return default_knobs(sizes, device);
+  return allowed_model_choice({*this, sizes, device, key_of(device)}, sizes);
 }
 
 std::int64_t OperationPlan::last_exact_batch(const Sizes& sizes, const DeviceProperties& device) const {
-  return has_estimate(*this, sizes_to_choose_for(sizes), device) ? Shortlist::largest_batch : 0;
+  return has_estimate({*this, sizes_to_choose_for(sizes), device, key_of(device)}) ? Shortlist::largest_batch
+                                                                                   : 0;
 }
 
 std::vector<std::int64_t> OperationPlan::landmarks_in_files(const Sizes& sizes, Device device) const {
   std::vector<std::int64_t> landmarks;
   if (description.knobs.empty()) return landmarks;
-  const FileEntries& all = file_entries(*this, sizes_to_choose_for(sizes), device.properties());
+  const FileEntries& all =
+      file_entries({*this, sizes_to_choose_for(sizes), device.properties(), key_of(device)});
   for (std::size_t i = 0; i < all.entries.size(); ++i) {
     landmarks.push_back(all.entries[i].key);
     if (const auto last = all.reaches[i].last_m) landmarks.push_back(*last);
@@ -232,3 +283,36 @@ std::vector<std::int64_t> OperationPlan::landmarks_in_files(const Sizes& sizes, 
 }
 
 }  // namespace tilewright::detail
+
+namespace tilewright {
+
+Knobs Operation::choose(const Operands& operands, const std::optional<Config>& config) const {
+  using detail::OperationPlan;
+  const OperationPlan& plan = OperationPlan::of(*this);
+  if (!plan.has_checked(operands))
+    plan.fail("these operands are another operation's. Pass them through its own `check`.");
+  const Device device = operands.device();
+  if (config) return plan.choose(operands, device, config).knobs;
+
+  // A model's layers repeat a few calls, which so skip the look-up.
+  struct RecentChoice {
+    std::uint64_t plan_id;
+    std::uint64_t generation;
+    Device device;
+    OperationPlan::Values values;
+    Knobs knobs;
+  };
+  thread_local std::array<std::optional<RecentChoice>, 64> recent;
+  const OperationPlan::Values& values = OperationPlan::values_of(operands);
+  std::optional<RecentChoice>& held = recent[detail::hash_of(values, plan.id) >> 58];
+  const std::uint64_t generation = config_generation();
+  if (held && held->plan_id == plan.id && held->generation == generation && held->device == device &&
+      held->values == values)
+    return held->knobs;
+  detail::record_shape(plan, operands);
+  const Knobs knobs = plan.choose(operands, device, std::nullopt).knobs;
+  held.emplace(plan.id, generation, device, values, knobs);
+  return knobs;
+}
+
+}  // namespace tilewright

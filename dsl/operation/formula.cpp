@@ -33,13 +33,14 @@ Formula::Formula(std::string_view text, const std::function<int(const std::strin
     }
     from = to;
   }
+  if (steps_.size() == 1) lone_name_ = steps_.front().index;
 }
 
 std::int64_t Formula::evaluate_steps(std::span<const std::int32_t> values) const {
   std::int64_t sum = 0;
-  std::int64_t term = 0;
+  std::int64_t term = steps_.front().index < 0 ? steps_.front().number : values[steps_.front().index];
   bool overflows = false;
-  for (const auto& [sign, index, number] : steps_) {
+  for (const auto& [sign, index, number] : std::span(steps_).subspan(1)) {
     const std::int64_t value = index < 0 ? number : values[index];
     if (sign == '*') {
       overflows |= __builtin_mul_overflow(term, value, &term);

@@ -18,11 +18,10 @@ class Formula {
   Formula(std::string_view text, const std::function<int(const std::string&)>& index_of);
 
   std::int64_t evaluate(std::span<const std::int32_t> values) const {
-    if (steps_.size() > 1) return evaluate_steps(values);
-    return steps_.front().index >= 0 ? values[steps_.front().index] : steps_.front().number;
+    return lone_name_ >= 0 ? values[lone_name_] : evaluate_steps(values);
   }
   /// The place of the name that is all of it, or else -1.
-  int lone_name() const { return steps_.size() == 1 ? steps_.front().index : -1; }
+  int lone_name() const { return lone_name_; }
 
  private:
   struct Step {
@@ -34,6 +33,7 @@ class Formula {
 
   std::string text_;
   std::vector<Step> steps_;
+  int lone_name_ = -1;
 };
 
 }  // namespace tilewright::detail

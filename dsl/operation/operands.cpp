@@ -35,8 +35,8 @@ TensorView reshaped(const OperationPlan& plan, const PlannedOperand& operand, co
   const OperandDescription& described = *operand.described;
   if (described.may_be_column && view.rank() == 0) return {view.device(), view.data(), view.dtype(), {1}};
   if (described.may_be_column ? view.rank() < 2 || view.shape()[-1] != 1 : !operand.merges_rows)
-    plan.fail(fmt::format("{} must be {}, but its shape is {}", described.name, in_letters(described),
-                          view.shape().to_string()));
+    plan.fail("{} must be {}, but its shape is {}", described.name, in_letters(described),
+              view.shape().to_string());
   const TensorView matrix = OperandChecker(plan.description.name).merge_rows(described.name, view);
   if (!described.may_be_column) return matrix;
   return {matrix.device(), matrix.data(), matrix.dtype(), {matrix.shape()[0]}, {matrix.strides()[0]}};
@@ -45,19 +45,53 @@ TensorView reshaped(const OperationPlan& plan, const PlannedOperand& operand, co
 void require_scratch(const OperationPlan& plan, const std::string& name, const TensorView& scratch,
                      std::int64_t bytes) {
   if (scratch.dtype() != i8 || scratch.rank() != 1 || scratch.shape()[0] < bytes) {
-    plan.fail(fmt::format("{0} is {1} of {2}, but must be a vector of at least {3} i8, as {4}_{0}_bytes says",
-                          name, scratch.shape().to_string(), name_of(scratch.dtype()), bytes,
-                          plan.description.name));
+    plan.fail("{0} is {1} of {2}, but must be a vector of at least {3} i8, as {4}_{0}_bytes says", name,
+              scratch.shape().to_string(), name_of(scratch.dtype()), bytes, plan.description.name);
   }
   if (bytes > 0 && (scratch.strides()[0] != 1 || reinterpret_cast<std::uintptr_t>(scratch.data()) % 16 != 0))
     plan.fail(name +
               " must be contiguous, and start on a multiple of 16 bytes. Give it an allocation of its own.");
 }
 
+[[noreturn]] void refuse_shape(const OperationPlan& plan, std::size_t index, const Shape& given,
+                               const Sizes& sizes) {
+  const PlannedOperand& operand = plan.operands[index];
+  Shape wanted = plan.shape_of(operand, sizes);
+  // A symbol that was read from this very operand says nothing against its transpose.
+  Shape if_transposed = wanted;
+  for (const auto& own : operand.symbols) {
+    const auto has_it = [&](const PlannedOperand& earlier) {
+      return std::ranges::count(earlier.symbols, own.second, &std::pair<int, int>::second) > 0;
+    };
+    if (given.rank() == 2 && std::ranges::none_of(std::span(plan.operands).first(index), has_it))
+      if_transposed[own.first] = given[1 - own.first];
+  }
+  const bool is_transposed = wanted.rank() == 2 && given == Shape{if_transposed[1], if_transposed[0]};
+  if (is_transposed) wanted = if_transposed;
+  plan.fail("{} is {}, but must be {} = {}{}", operand.described->name, given.to_string(),
+            in_letters(*operand.described), wanted.to_string(),
+            is_transposed ? ". If it is stored transposed, pass its t()." : "");
+}
+
+/// A whole number within its limits, as nearly every option is.
+bool is_plain(const OptionValue& given, const Setting& setting) {
+  return given.value && setting.is_whole_number() && *given.value >= setting.least &&
+         *given.value <= setting.greatest && *given.value == static_cast<std::int32_t>(*given.value);
+}
+
+bool has_shape(const PlannedOperand& operand, const Shape& given, const Sizes& sizes) {
+  if (operand.extents.empty()) return given == operand.described->shape(sizes);
+  for (const std::int64_t* extent = given.begin(); const Formula& formula : operand.extents) {
+    if (*extent++ != formula.evaluate(OperationPlan::values_of(sizes))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 /// The first that is given, of those that are alike, fixes their type.
-void OperationPlan::take_type(std::size_t index, DType dtype, Operands& checked) const {
+[[gnu::always_inline]] inline void OperationPlan::take_type(std::size_t index, DType dtype,
+                                                            Operands& checked) const {
   const PlannedOperand& operand = operands[index];
   const PlannedOperand& source = operands[operand.type_source];
   const std::string& name = operand.described->name;
@@ -65,26 +99,15 @@ void OperationPlan::take_type(std::size_t index, DType dtype, Operands& checked)
     const std::optional<TensorView>& earlier = checked.views_[other];
     if (!earlier || operands[other].type_source != operand.type_source) continue;
     if (earlier->dtype() == dtype) return;
-    fail(fmt::format("{} is {}, but must be {} as {} is", name, name_of(dtype), name_of(earlier->dtype()),
-                     operands[other].described->name));
+    fail("{} is {}, but must be {} as {} is", name, name_of(dtype), name_of(earlier->dtype()),
+         operands[other].described->name);
   }
   if ((source.type_bits >> static_cast<int>(dtype) & 1) == 0 && source.described->role != Role::scratch)
-    fail(fmt::format("{} is {}, but must be {}", name, name_of(dtype),
-                     names_of(source.described->types.any_of)));
+    fail("{} is {}, but must be {}", name, name_of(dtype), names_of(source.described->types.any_of));
   if (operand.type_setting >= 0) checked.values_[operand.type_setting] = static_cast<std::int32_t>(dtype);
 }
 
-/// What can be said of one operand before the symbols are all known.
-void OperationPlan::take(std::size_t index, const TensorView& view, Operands& checked) const {
-  const PlannedOperand& operand = operands[index];
-  take_type(index, view.dtype(), checked);
-  const bool is_as_described = operand.extents.empty() || view.rank() == std::ssize(operand.extents);
-  const TensorView& taken = is_as_described ? checked.views_[index].emplace(view)
-                                            : checked.views_[index].emplace(reshaped(*this, operand, view));
-  if (operand.layout_setting >= 0)
-    checked.values_[operand.layout_setting] = taken.strides()[0] == 1 && taken.shape()[1] > 1 ? 1 : 0;
-}
-
+/// What can be said of each operand before the symbols are all known.
 void OperationPlan::take_all(std::span<const OperandArgument> views, Operands& checked) const {
   std::uint32_t known = 0;
   for (std::size_t i = 0; i < views.size(); ++i) {
@@ -93,44 +116,25 @@ void OperationPlan::take_all(std::span<const OperandArgument> views, Operands& c
       if (!operand.described->is_optional) fail(operand.described->name + " is missing");
       continue;
     }
-    take(i, *views[i].view, checked);
-    const Shape& shape = checked.views_[i]->shape();  // NOLINT(bugprone-unchecked-optional-access)
+    const TensorView& view = *views[i].view;
+    take_type(i, view.dtype(), checked);
+    const bool is_as_described = view.rank() == std::ssize(operand.extents) || operand.extents.empty();
+    const TensorView& taken = is_as_described ? checked.views_[i].emplace(view)
+                                              : checked.views_[i].emplace(reshaped(*this, operand, view));
+    const Shape& shape = taken.shape();
+    if (operand.layout_setting >= 0)
+      checked.values_[operand.layout_setting] = taken.strides()[0] == 1 && shape[1] > 1 ? 1 : 0;
     for (const auto& [axis, symbol] : operand.symbols) {
       if ((known >> symbol & 1) != 0) continue;
       known |= 1U << symbol;
       const std::int64_t extent = shape.begin()[axis];
       if (extent > max_extent) {
-        fail(fmt::format("{} is {}, and no extent may be over {}. Split it.", operand.described->name,
-                         shape.to_string(), max_extent));
+        fail("{} is {}, and no extent may be over {}. Split it.", operand.described->name, shape.to_string(),
+             max_extent);
       }
       checked.values_[symbol] = static_cast<std::int32_t>(extent);
     }
   }
-}
-
-void OperationPlan::require_shape(std::size_t index, const Operands& checked) const {
-  const PlannedOperand& operand = operands[index];
-  const OperandDescription& described = *operand.described;
-  const Shape& given = checked.views_[index]->shape();  // NOLINT(bugprone-unchecked-optional-access)
-  bool agrees = !operand.extents.empty() || given == described.shape(checked);
-  for (const std::int64_t* extent = given.begin(); const Formula& formula : operand.extents)
-    agrees &= *extent++ == formula.evaluate(checked.values_);
-  if (agrees) return;
-  Shape wanted = shape_of(operand, checked);
-  // A symbol that was read from this very operand says nothing against its transpose.
-  Shape if_transposed = wanted;
-  for (const auto& own : operand.symbols) {
-    const auto has_it = [&](const PlannedOperand& earlier) {
-      return std::ranges::count(earlier.symbols, own.second, &std::pair<int, int>::second) > 0;
-    };
-    if (given.rank() == 2 && std::ranges::none_of(std::span(operands).first(index), has_it))
-      if_transposed[own.first] = given[1 - own.first];
-  }
-  const bool is_transposed = wanted.rank() == 2 && given == Shape{if_transposed[1], if_transposed[0]};
-  if (is_transposed) wanted = if_transposed;
-  fail(fmt::format("{} is {}, but must be {} = {}{}", described.name, given.to_string(),
-                   in_letters(described), wanted.to_string(),
-                   is_transposed ? ". If it is stored transposed, pass its t()." : ""));
 }
 
 /// A launch checks its own arguments, but cannot know what another reads or writes.
@@ -163,21 +167,21 @@ void OperationPlan::require_agreement(std::span<const OperandArgument> views, co
     const std::optional<TensorView>& view = checked.views_[i];
     const OperandDescription& described = *operands[i].described;
     if (!view && described.role == Role::scratch && described.bytes(checked) > 0)
-      fail(fmt::format("this call needs a {0}, of {1}_{0}_bytes", described.name, description.name));
+      fail("this call needs a {0}, of {1}_{0}_bytes", described.name, description.name);
     if (!view) continue;
     if (described.role == Role::scratch) {
       require_scratch(*this, described.name, *view, described.bytes(checked));
       continue;
     }
-    require_shape(i, checked);
+    if (!has_shape(operands[i], view->shape(), checked)) refuse_shape(*this, i, view->shape(), checked);
     if (described.role != Role::input)
       OperandChecker(description.name).require_distinct_elements(described.name, *view);
     if (!operands[i].merges_rows || views[i].view->rank() < 3) continue;
     if (!first_merged) first_merged = i;
     if (const TensorView& first = *views[*first_merged].view; are_in_other_orders(first, *views[i].view)) {
-      fail(fmt::format("{} is {} and {} is {}, with the leading dimensions in another order. Transpose one.",
-                       description.operands[*first_merged].name, first.shape().to_string(), described.name,
-                       views[i].view->shape().to_string()));
+      fail("{} is {} and {} is {}, with the leading dimensions in another order. Transpose one.",
+           description.operands[*first_merged].name, first.shape().to_string(), described.name,
+           views[i].view->shape().to_string());
     }
   }
   if (description.bind.may_launch_several()) require_own_memory(checked);
@@ -186,17 +190,18 @@ void OperationPlan::require_agreement(std::span<const OperandArgument> views, co
 Operands OperationPlan::check(Device device, std::span<const OperandArgument> views,
                               std::span<const OptionValue> options, std::size_t count) const {
   if (views.size() != count) {
-    fail(fmt::format("it takes {} operands ({}), but was given {}", count,
-                     names_of(std::span(description.operands).first(count)), views.size()));
+    fail("it takes {} operands ({}), but was given {}", count,
+         names_of(std::span(description.operands).first(count)), views.size());
   }
   Operands checked(sizes_with(values_before_a_call), device);
   for (const OptionValue& option : options) {
     const int index = setting_names.find(option.name);
     if (index < 0 || settings[index].use > Setting::Use::argument_only)
-      fail(fmt::format("there is no option \"{}\". It has {}.", option.name.text(),
-                       names_of(description.options)));
+      fail("there is no option \"{}\". It has {}.", option.name.text(), names_of(description.options));
     try {
-      checked.values_[index] = settings[index].read_argument(option);
+      checked.values_[index] = is_plain(option, settings[index])
+                                   ? static_cast<std::int32_t>(option.value.value_or(0))
+                                   : settings[index].read_argument(option);
     } catch (const InputError& error) {
       fail(error.what());
     }
@@ -217,11 +222,11 @@ Operands OperationPlan::check(Device device, std::span<const OperandArgument> vi
 
 bool OperationPlan::has_work(const Operands& checked) const {
   bool has_outputs = false;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
+  // Inputs come first.
+  for (auto i = std::ssize(operands) - 1; i >= 0 && description.operands[i].role != Role::input; --i) {
     const std::optional<TensorView>& view = checked.views_[i];
-    if (const Role role = description.operands[i].role; !view || role == Role::input || role == Role::scratch)
-      continue;
-    if (std::ranges::count(view->shape(), 0) == 0) return true;
+    if (!view || description.operands[i].role == Role::scratch) continue;
+    if (std::ranges::find(view->shape(), 0) == view->shape().end()) return true;
     has_outputs = true;
   }
   return !has_outputs;

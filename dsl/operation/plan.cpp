@@ -248,14 +248,4 @@ void OperationPlan::fail(std::string_view message) const {
   throw InputError(fmt::format("{}: {}", description.name, message));
 }
 
-std::size_t OperationPlan::operand_index(const Name& name) const {
-  if (const int index = operand_names.find(name); index >= 0) return index;
-  fail(fmt::format("there is no operand \"{}\". It has {}.", name.text(), names_of(description.operands)));
-}
-
-std::size_t OperationPlan::knob_index(const Name& name) const {
-  if (const int index = knob_names.find(name); index >= 0) return index;
-  fail(fmt::format("there is no knob \"{}\". It has {}.", name.text(), names_of(description.knobs)));
-}
-
 }  // namespace tilewright::detail

@@ -1,6 +1,8 @@
 // A description with its names resolved, so that a call works on small arrays of integers.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -32,17 +34,24 @@ struct PlannedOperand {
 /// Finds a name's place by its hash.
 class NameIndex {
  public:
-  void add(const Name& name) { hashes_.at(size_++) = name.hash(); }
+  void add(const Name& name) { slots_[slot_of(name)] = {name.hash(), size_++}; }
   /// -1 if it has none.
-  int find(const Name& name) const {
-    for (int i = 0; i < size_; ++i) {
-      if (hashes_[i] == name.hash()) return i;
-    }
-    return -1;
-  }
+  int find(const Name& name) const { return slots_[slot_of(name)].place; }
 
  private:
-  std::array<std::uint64_t, std::max({max_operands, max_knobs, max_settings})> hashes_ = {};
+  static constexpr int slot_count = 2 * std::max({max_operands, max_knobs, max_settings});
+  struct Slot {
+    std::uint64_t hash = 0;
+    int place = -1;
+  };
+
+  std::size_t slot_of(const Name& name) const {
+    std::size_t slot = name.hash() % slot_count;
+    while (slots_[slot].hash != name.hash() && slots_[slot].place >= 0) slot = (slot + 1) % slot_count;
+    return slot;
+  }
+
+  std::array<Slot, slot_count> slots_;
   int size_ = 0;
 };
 
@@ -63,6 +72,13 @@ struct OperationPlan {
   ~OperationPlan() = default;
   static const OperationPlan& of(const tilewright::Operation& operation);
   [[noreturn]] void fail(std::string_view message) const;
+  /// Out of line, so that a check that passes pays nothing for its message.
+  template <typename... Arguments>
+    requires(sizeof...(Arguments) > 0)
+  [[noreturn, gnu::noinline]] void fail(fmt::format_string<Arguments...> format,
+                                        Arguments&&... arguments) const {
+    fail(fmt::format(format, std::forward<Arguments>(arguments)...));
+  }
   std::size_t operand_index(const Name& name) const;
   std::size_t knob_index(const Name& name) const;
 
@@ -133,13 +149,8 @@ struct OperationPlan {
   void add_knobs();
   void take_all(std::span<const OperandArgument> views, Operands& checked) const;
   void take_type(std::size_t index, DType dtype, Operands& checked) const;
-  void take(std::size_t index, const TensorView& view, Operands& checked) const;
   void require_agreement(std::span<const OperandArgument> views, const Operands& checked) const;
-  void require_shape(std::size_t index, const Operands& checked) const;
   void require_own_memory(const Operands& checked) const;
-  /// Those allowed, up to `most`. The last knob varies fastest.
-  std::vector<Knobs> combinations(const Sizes& sizes, const DeviceProperties& device, std::size_t most) const;
-  std::vector<Knobs> completed(const std::vector<Config>& configs, const Knobs& base) const;
 };
 
 /// Files may carry these for Triton, whether or not the operation has such a knob.

@@ -1,6 +1,4 @@
 // Looking sizes and operands up by name.
-#include <fmt/format.h>
-
 #include <bit>
 
 #include "dsl/operation/plan.h"
@@ -11,10 +9,16 @@ namespace {
 
 using Kind = Setting::Kind;
 
+template <typename Items>
+[[noreturn, gnu::noinline]] void refuse_name(const OperationPlan& plan, const char* kind, const Name& name,
+                                             const Items& all) {
+  plan.fail("there is no {} \"{}\". It has {}.", kind, name.text(), names_of(all));
+}
+
 int whole_number_index(const OperationPlan& plan, const Name& name) {
   const int index = plan.setting_names.find(name);
   if (index < 0 || !plan.settings[index].is_whole_number())
-    plan.fail(fmt::format("\"{}\" is neither a symbol nor an integer or boolean option", name.text()));
+    plan.fail("\"{}\" is neither a symbol nor an integer or boolean option", name.text());
   return index;
 }
 
@@ -48,6 +52,16 @@ std::vector<double> one_by_one(std::int64_t count, const std::function<double(st
 
 }  // namespace
 
+std::size_t OperationPlan::operand_index(const Name& name) const {
+  if (const int index = operand_names.find(name); index >= 0) return index;
+  refuse_name(*this, "operand", name, description.operands);
+}
+
+std::size_t OperationPlan::knob_index(const Name& name) const {
+  if (const int index = knob_names.find(name); index >= 0) return index;
+  refuse_name(*this, "knob", name, description.knobs);
+}
+
 Sizes OperationPlan::sizes_with(const Values& values, int run) const {
   Sizes sizes;
   sizes.plan_ = this;
@@ -67,7 +81,7 @@ Shape OperationPlan::shape_of(const PlannedOperand& operand, const Sizes& sizes)
   Shape shape = described.shape ? described.shape(sizes) : Shape();
   for (const Formula& extent : operand.extents) shape.push_back(extent.evaluate(sizes.values_));
   if (shape.rank() == 0 || std::ranges::min(shape) < 0)
-    fail(fmt::format("{} would be {}", described.name, shape.to_string()));
+    fail("{} would be {}", described.name, shape.to_string());
   return shape;
 }
 
@@ -87,21 +101,21 @@ int Sizes::size(Name name) const { return values_[detail::whole_number_index(*pl
 void Sizes::set(Name name, std::int64_t value) {
   const int index = detail::whole_number_index(*plan_, name);
   if (value != static_cast<std::int32_t>(value))
-    plan_->fail(fmt::format("{} would be {}, and the limit is {}", name.text(), value, max_extent));
+    plan_->fail("{} would be {}, and the limit is {}", name.text(), value, max_extent);
   values_[index] = static_cast<std::int32_t>(value);
 }
 
 std::optional<float> Sizes::number_if_given(Name option) const {
   const int index = plan_->setting_names.find(option);
   if (index < 0 || plan_->settings[index].kind != detail::Kind::number)
-    plan_->fail(fmt::format("\"{}\" is not a floating-point option", option.text()));
+    plan_->fail("\"{}\" is not a floating-point option", option.text());
   if (values_[index] == detail::Setting::left_out) return std::nullopt;
   return std::bit_cast<float>(values_[index]);
 }
 
 float Sizes::number(Name option) const {
   const std::optional<float> given = number_if_given(option);
-  if (!given) plan_->fail(fmt::format("{} was not given", option.text()));
+  if (!given) plan_->fail("{} was not given", option.text());
   return *given;
 }
 
@@ -117,7 +131,7 @@ bool Sizes::is_by_columns(Name operand) const {
 void Sizes::set_dtype(Name operand, DType dtype) {
   const int index = plan_->operands[plan_->operand_index(operand)].type_setting;
   if (index >= 0) values_[index] = static_cast<std::int32_t>(dtype);
-  if (this->dtype(operand) != dtype) plan_->fail(fmt::format("{} has only one type", operand.text()));
+  if (this->dtype(operand) != dtype) plan_->fail("{} has only one type", operand.text());
 }
 
 Operands::Operands(const Sizes& sizes, Device device) : Sizes(sizes), device_(device) {}
@@ -129,9 +143,8 @@ const std::optional<TensorView>& Operands::find(Name name) const {
 const TensorView& Operands::operator[](Name name) const {
   const std::optional<TensorView>& view = find(name);
   if (!view)
-    plan_->fail(fmt::format(
-        "{} was not given. Read an optional operand with `find`, and in a reference only the inputs.",
-        name.text()));
+    plan_->fail("{} was not given. Read an optional operand with `find`, and in a reference only the inputs.",
+                name.text());
   return *view;
 }
 
@@ -151,7 +164,7 @@ std::vector<double> Operands::row(Name name, std::int64_t row) const {
 
 std::vector<double> Operands::column(Name name, std::int64_t column) const {
   const TensorView& view = (*this)[name];
-  if (view.rank() != 2) plan_->fail(fmt::format("{} is not a matrix, so read it by rows", name.text()));
+  if (view.rank() != 2) plan_->fail("{} is not a matrix, so read it by rows", name.text());
   if (view.shape()[0] == 0 || is_packed(view.dtype()))
     return detail::one_by_one(view.shape()[0], [&](std::int64_t row) { return at(name, row, column); });
   return detail::read_line(view.dtype(), address(name, 0, column), view.shape()[0], view.strides()[0]);
@@ -161,11 +174,9 @@ const std::byte* Operands::address(Name name, std::int64_t row, std::int64_t col
   const TensorView& view = (*this)[name];
   const Shape& shape = view.shape();
   if (view.device() != Device::cpu() || view.data() == nullptr)
-    plan_->fail(
-        fmt::format("{} is not in the host's memory. Only a reference may read an operand.", name.text()));
+    plan_->fail("{} is not in the host's memory. Only a reference may read an operand.", name.text());
   if (column < 0 || column >= shape[-1] || row < 0 || row >= shape.size() / shape[-1])
-    plan_->fail(fmt::format("{} is {}, and has no row {} with a column {}", name.text(), shape.to_string(),
-                            row, column));
+    plan_->fail("{} is {}, and has no row {} with a column {}", name.text(), shape.to_string(), row, column);
   std::int64_t offset = column * view.strides()[-1];
   for (int axis = view.rank() - 2; axis >= 0; row /= shape[axis--])
     offset += row % shape[axis] * view.strides()[axis];
