@@ -1,4 +1,5 @@
 // Checks a launch's arguments, and turns them into a variant's key and argument slots.
+#include <algorithm>
 #include <bit>
 
 #include "dsl/launch/overlap.h"
@@ -45,6 +46,11 @@ void check_options(const LaunchOptions& options, const std::string& kernel, Wher
   }
 }
 
+[[noreturn]] void refuse_slots(const std::string& kernel, Where where) {
+  fail(where, "{}: the arguments need over {} addresses, extents, strides and scalars; pass fewer views",
+       kernel, max_argument_slots);
+}
+
 }  // namespace
 
 void refuse_narrowing(const std::string& number, Where where) {
@@ -68,10 +74,7 @@ void Binder::add_parameter(const Given& given) {
 }
 
 void Binder::add_slot(std::uint64_t bits) {
-  if (call_.slot_count_ == max_argument_slots) {
-    fail(where_, "{}: the arguments need over {} addresses, extents, strides and scalars; pass fewer views",
-         variants_.name(), max_argument_slots);
-  }
+  if (call_.slot_count_ == max_argument_slots) refuse_slots(variants_.name(), where_);
   call_.slots_[call_.slot_count_++] = bits;
 }
 
@@ -87,25 +90,33 @@ void Binder::add_view(const ViewArgument& argument) {
          variants_.name(), parameter_count_ + 1, tensor.device().id(), call_.device_->id());
   }
 
-  ViewTraits traits = traits_of(tensor, argument.any_layout_, argument.constant_axes_);
-  if (is_packed(argument.dtype_)) {
-    traits.dtype = static_cast<unsigned>(argument.dtype_);
-    traits.large |= traits_of(tensor.bitcast(u4), true, 0).large;
-  }
-  traits.constant_contents = argument.constant_contents_ && options_.dependent_launch ? 1 : 0;
-  traits.streamed_contents = argument.streamed_contents_ ? 1 : 0;
-  add_parameter({std::bit_cast<std::uint64_t>(traits), &tensor, false});
-  add_slot(address);
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (((argument.constant_axes_ >> axis) & 1) != 0) {
-      key_[key_size_++] = tensor.shape()[axis];
-    } else {
-      add_slot(tensor.shape()[axis]);
+  const auto add_at_rank = [&](int rank) __attribute__((always_inline)) {
+    ViewTraits traits = traits_of(tensor, rank, argument.any_layout_, argument.constant_axes_);
+    if (is_packed(argument.dtype_)) {
+      traits.dtype = static_cast<unsigned>(argument.dtype_);
+      traits.large |= traits_of(tensor.bitcast(u4), rank, true, 0).large;
     }
-  }
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (axis != traits.unit_axis) add_slot(stride_argument(tensor, axis));
-  }
+    if (argument.constant_contents_ && options_.dependent_launch) traits.constant_contents = 1;
+    if (argument.streamed_contents_) traits.streamed_contents = 1;
+    parameters_[parameter_count_++] = {std::bit_cast<std::uint64_t>(traits), &tensor, false};
+    traits.bytes = 0;
+    key_[key_size_++] = std::bit_cast<std::uint64_t>(traits);
+
+    add_slot(address);
+    for (int axis = 0; axis < rank; ++axis) {
+      if (((traits.constant_axes >> axis) & 1) != 0) {
+        key_[key_size_++] = tensor.shape()[axis];
+      } else {
+        add_slot(tensor.shape()[axis]);
+      }
+    }
+    for (int axis = 0; axis < rank; ++axis) {
+      // The stride of an axis with one element means nothing, so it is made to fit the traits.
+      if (axis != traits.unit_axis) add_slot(tensor.shape()[axis] > 1 ? tensor.strides()[axis] : 16);
+    }
+  };
+  // Most views are matrices, which so get code with no loops.
+  tensor.rank() == 2 ? add_at_rank(2) : add_at_rank(tensor.rank());
 }
 
 void Binder::add_scalar(DType dtype, std::uint64_t bits) {
@@ -119,22 +130,27 @@ void Binder::add_constant(const Constant& constant, std::uint64_t bits) {
 }
 
 void Binder::check_overlaps() const {
-  std::array<Footprint, max_parameters> reached;
-  for (int i = 0; i < parameter_count_; ++i)
-    reached[i] = parameters_[i].tensor != nullptr ? footprint(*parameters_[i].tensor) : Footprint{0, 0};
-  for (int written = 0; written < parameter_count_; ++written) {
-    if (!call_.variant_->writes(written)) continue;
+  const Usage& usage = call_.variant_->usage();
+  // At least what a view reaches, which is enough to tell most apart.
+  const auto reached = [&](int index) {
+    const auto traits = std::bit_cast<ViewTraits>(parameters_[index].key);
+    return Footprint{reinterpret_cast<std::intptr_t>(parameters_[index].tensor->data()),
+                     traits.near != 0 ? static_cast<std::int64_t>(traits.bytes) : std::int64_t{1} << 48};
+  };
+  for (std::uint32_t writes = usage.stored | usage.updated; writes != 0; writes &= writes - 1) {
+    const int written = std::countr_zero(writes);
     const TensorView& target = *parameters_[written].tensor;
-    if (((call_.variant_->usage().stored >> written) & 1U) != 0 && may_overlap_itself(target)) {
+    if (((usage.stored >> written) & 1U) != 0 && may_overlap_itself(target)) {
       fail(where_,
            "{}: argument {} is written, but with shape {} and strides {} its elements overlap; give it its "
-           "own "
-           "memory, or set LaunchOptions::arguments_may_overlap",
+           "own memory, or set LaunchOptions::arguments_may_overlap",
            variants_.name(), written + 1, target.shape().to_string(), fmt::join(target.strides(), ", "));
     }
+    const Footprint own = reached(written);
     for (int other = 0; other < parameter_count_; ++other) {
-      if (other == written || !reached[written].meets(reached[other]) ||
-          !may_overlap(target, *parameters_[other].tensor))
+      const TensorView* tensor = parameters_[other].tensor;
+      if (tensor == nullptr || other == written || !own.meets(reached(other)) ||
+          !may_overlap(target, *tensor))
         continue;
       fail(where_,
            "{}: argument {} is written and overlaps argument {}; pass separate memory, or set "
@@ -148,7 +164,15 @@ Call Binder::finish(const std::function<void(ParameterReader&)>& trace) {
   call_.variant_ = VariantPool::find_or_trace(variants_, *this, trace, call_.grid_,
                                               std::span(call_.slots_).first(call_.slot_count_));
   if (!options_.arguments_may_overlap && !call_.has_placeholder_) check_overlaps();
-  return std::move(call_);
+  // Moving the call would copy all of its room for slots.
+  Call call;
+  call.variant_ = std::move(call_.variant_);
+  std::copy_n(call_.slots_.begin(), call_.slot_count_, call.slots_.begin());
+  call.slot_count_ = call_.slot_count_;
+  call.grid_ = call_.grid_;
+  call.device_ = call_.device_;
+  call.has_placeholder_ = call_.has_placeholder_;
+  return call;
 }
 
 }  // namespace detail

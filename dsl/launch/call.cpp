@@ -36,6 +36,7 @@ std::optional<std::int64_t> count_tiles(const detail::Variant& variant,
 /// Refuses a grid with which work would be left undone, or be done several times.
 void check_grid(const detail::Variant& variant, const Shape& grid) {
   const detail::Usage& usage = variant.usage();
+  if (grid.rank() == 0 && usage.program_ids == 0 && !usage.each_program_updates) return;
   const std::string& name = variant.trace().name;
   const bool has_tiles = !usage.tile_counts.empty();
   if (grid.rank() == 0 && !has_tiles && usage.program_ids != 0) {

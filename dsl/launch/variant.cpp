@@ -158,16 +158,20 @@ VariantTable::VariantTable(std::string name)
       always_line_info_(is_switched_on("TILEWRIGHT_LINE_INFO")) {}
 
 const Executable& Variant::find_or_load(Executables& executables, Device device, bool is_unclustered) {
-  const auto find = [&] { return std::ranges::find(executables, device, &Executables::value_type::first); };
+  if (const auto* known = executables.earliest.load(); known != nullptr && known->first == device)
+    return *known->second;
+  auto& all = executables.all;
+  const auto find = [&] { return std::ranges::find(all, device, &Executables::Loaded::first); };
   {
     const std::shared_lock lock(mutex_);
-    if (const auto found = find(); found != executables.end()) return *found->second;
+    if (const auto found = find(); found != all.end()) return *found->second;
   }
   std::shared_ptr<const Executable> loaded =
       is_unclustered ? load_executable(without_clusters(trace_), device) : load_executable(trace_, device);
   const std::unique_lock lock(mutex_);
-  if (const auto found = find(); found != executables.end()) return *found->second;
-  return *executables.emplace_back(device, std::move(loaded)).second;
+  if (find() == all.end()) all.emplace_back(device, std::move(loaded));
+  executables.earliest = &all.front();
+  return *find()->second;
 }
 
 std::vector<const TensorView*> VariantTable::tensors_in(const Binder& binder) {
@@ -232,8 +236,8 @@ std::shared_ptr<Variant> VariantTable::trace(const Binder& binder,
 std::shared_ptr<Variant> VariantTable::find_or_trace(const Binder& binder,
                                                      const std::function<void(ParameterReader&)>& function) {
   const std::span key(binder.key_.data(), binder.key_size_);
-  const std::size_t hash =
-      std::hash<std::string_view>{}({reinterpret_cast<const char*>(key.data()), key.size_bytes()});
+  std::size_t hash = 0;
+  for (const std::uint64_t word : key) hash = (hash * 0x9e3779b97f4a7c15) + word;
   std::shared_lock reading(mutex_);
   std::shared_ptr<Variant> known = find(binder, hash);
   reading.unlock();

@@ -1,7 +1,9 @@
 // The variants of one kernel, and their keys.
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <list>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,7 +32,12 @@ class Variant {
   const Executable& unclustered_executable(Device device) { return find_or_load(unclustered_, device, true); }
 
  private:
-  using Executables = std::vector<std::pair<Device, std::shared_ptr<const Executable>>>;
+  struct Executables {
+    using Loaded = std::pair<Device, std::shared_ptr<const Executable>>;
+    std::list<Loaded> all;
+    std::atomic<const Loaded*> earliest =
+        nullptr;  ///< Needs no lock, and most processes have only one device.
+  };
 
   const Executable& find_or_load(Executables& executables, Device device, bool is_unclustered);
 

@@ -79,10 +79,10 @@ struct OperationPlan {
                                         Arguments&&... arguments) const {
     fail(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
-  std::size_t operand_index(const Name& name) const;
-  std::size_t knob_index(const Name& name) const;
 
   // In sizes.cpp.
+  std::size_t operand_index(const Name& name) const;
+  std::size_t knob_index(const Name& name) const;
   static const Values& values_of(const Sizes& sizes) { return sizes.values_; }
   bool has_checked(const Sizes& sizes) const { return sizes.plan_ == this; }
   Sizes sizes_with(const Values& values, int run = 0) const;

@@ -47,20 +47,33 @@ HostExpression::Pointer HostExpression::binary(std::string_view operation, bool 
   const auto function = functions.find(operation);
   if (!left || !right || function == functions.end() || left->size_ + right->size_ >= max_size)
     return nullptr;
+  // Many factors and extents are constants of the variant, and a launch need not work their part out again.
+  const auto is_constant = [](const Pointer& operand) {
+    return operand->function_ == nullptr && operand->slot_ < 0;
+  };
+  if (operation == "arith.muli" && is_constant(left) && left->constant_ == 1) return right;
   auto expression = std::make_shared<HostExpression>();
   expression->size_ = left->size_ + right->size_ + 1;
   expression->is_32_bit_product_ = is_32_bit && operation == "arith.muli";
   expression->function_ = function->second;
   expression->left_ = std::move(left);
   expression->right_ = std::move(right);
+  if (is_constant(expression->left_) && is_constant(expression->right_)) {
+    expression->constant_ = expression->evaluate({});
+    expression->function_ = nullptr;
+  }
   return expression;
 }
 
 std::int64_t HostExpression::evaluate(std::span<const std::uint64_t> slots) const {
-  if (function_ == nullptr) return slot_ >= 0 ? static_cast<std::int64_t>(slots[slot_]) : constant_;
-  const Int a = left_->evaluate(slots), b = right_->evaluate(slots);
+  const auto value_of = [&](const HostExpression& node) {
+    if (node.function_ != nullptr) return node.evaluate(slots);
+    return node.slot_ >= 0 ? static_cast<Int>(slots[node.slot_]) : node.constant_;
+  };
+  if (function_ == nullptr) return value_of(*this);
+  const Int a = value_of(*left_), b = value_of(*right_);
   const auto has_wrapped = [](const HostExpression& operand, Int value) {
-    return value == overflow || (operand.is_32_bit_product_ && value > INT32_MAX);
+    return value > INT32_MAX && (value == overflow || operand.is_32_bit_product_);
   };
   return has_wrapped(*left_, a) || has_wrapped(*right_, b) ? overflow : function_(a, b);
 }

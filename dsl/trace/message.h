@@ -20,9 +20,11 @@ inline std::string_view file_of(Where where) {
   return path.substr(path.find_last_of('/') + 1);
 }
 
-/// Throws an `InputError` that begins with the user's line.
+/// Throws an `InputError` that begins with the user's line. Out of line, so that a check that passes is
+/// cheap.
 template <typename... Arguments>
-[[noreturn]] void fail(Where where, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+[[noreturn, gnu::noinline]] void fail(Where where, fmt::format_string<Arguments...> format,
+                                      Arguments&&... arguments) {
   throw InputError(fmt::format("{}:{}: {}", file_of(where), where.line(),
                                fmt::format(format, std::forward<Arguments>(arguments)...)));
 }
