@@ -42,6 +42,15 @@ std::vector<Config> to_configs(const std::vector<Knobs>& all) {
 
 }  // namespace
 
+std::set<std::string> host_options_of(const Operation& operation) {
+  std::set<std::string> all;
+  for (const auto& [option, form] : operation.description().forms) all.insert(option);
+  for (const Setting& setting : OperationPlan::of(operation).settings) {
+    if (setting.is_host_option()) all.insert(detail::as_flag(setting.name));
+  }
+  return all;
+}
+
 Workload::Workload(const Operation& operation, Flags all_flags)
     : operation_(operation),
       plan_(OperationPlan::of(operation)),
@@ -189,23 +198,19 @@ Calls Workload::bind_placeholders(Device device, std::int64_t m, const Config& c
 }
 
 void Workload::rehearse(Device device, std::int64_t m, const std::set<std::string>& host_options) const {
-  std::set<std::string> known;
   for (const auto& [option, form] : plan_.description.forms) {
-    known.insert(option);
     if (std::set<std::string> others = host_options; others.erase(option) > 0)
       return Workload(*form, flags_).rehearse(device, m, others);
   }
-  Sizes given = sizes(m);
-  for (const Setting& setting : plan_.settings) {
-    const std::string option = detail::as_flag(setting.name);
-    if (!setting.is_host_option()) continue;
-    known.insert(option);
-    if (host_options.contains(option)) given.set(setting.name, 1);
-  }
+  const std::set<std::string> known = host_options_of(operation_);
   for (const std::string& option : host_options) {
     if (known.contains(option)) continue;
     throw InputError(fmt::format("{} has no host option \"{}\". It has {}.", plan_.description.name, option,
                                  known.empty() ? "none" : fmt::format("{}", fmt::join(known, ", "))));
+  }
+  Sizes given = sizes(m);
+  for (const Setting& setting : plan_.settings) {
+    if (host_options.contains(detail::as_flag(setting.name))) given.set(setting.name, 1);
   }
   rehearse_from(0, given, device);
 }
@@ -220,19 +225,16 @@ void Workload::rehearse_from(std::size_t setting, Sizes sizes, Device device) co
     }
     return;
   }
-  const std::vector<TensorView> packed = placeholders(sizes.batch());
-  std::vector<TensorView> aligned = packed;
-  bool has_columns_to_align = false;
+  std::vector<std::vector<TensorView>> layouts = {placeholders(sizes.batch())};
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     if (!slots_[i].planned->merges_rows || !outline(slots_[i], sizes).layout.column_major) continue;
-    aligned[i] = with_aligned_columns(packed[i]);
-    has_columns_to_align = true;
+    if (layouts.size() == 1) layouts.push_back(layouts.front());
+    layouts.back()[i] = with_aligned_columns(layouts.front()[i]);
   }
-  for (const std::vector<TensorView>* matrices : {&packed, &std::as_const(aligned)}) {
-    const Operands checked = check(*matrices, sizes, device);
+  for (const std::vector<TensorView>& matrices : layouts) {
+    const Operands checked = check(matrices, sizes, device);
     plan_.description.bind(checked, plan_.choose(checked, device, std::nullopt).knobs);
-    rehearse_without(0, arrays(*matrices, sizes), sizes, device);
-    if (!has_columns_to_align) break;
+    rehearse_without(0, arrays(matrices, sizes), sizes, device);
   }
 }
 
@@ -257,14 +259,10 @@ void Workload::rehearse_without(std::size_t first, std::vector<std::optional<Ten
 
 Reference Workload::reference(std::int64_t m, std::span<const HostMatrix* const> inputs, int output,
                               const Sample& sample, DeviceKind device) const {
-  std::vector<TensorView> matrices;
-  for (const HostMatrix* input : inputs) {
-    const Operand& operand = input->operand();
-    matrices.emplace_back(Device::cpu(), const_cast<std::byte*>(input->bytes().data()), operand.dtype,
-                          Shape{operand.rows, operand.columns},
-                          Shape{operand.row_stride(), operand.column_stride()});
-  }
   if (!plan_.description.reference) return on_cpu_.compute(*this, m, output, sample);
+  std::vector<TensorView> matrices;
+  for (const HostMatrix* input : inputs)
+    matrices.push_back(input->operand().view(Device::cpu(), const_cast<std::byte*>(input->bytes().data())));
 
   const auto is_input = [](const Slot& slot) { return slot.planned->described->role == Role::input; };
   const Slot& slot = slots_.at(std::ranges::count_if(slots_, is_input) + output);

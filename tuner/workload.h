@@ -26,6 +26,9 @@ struct ChosenConfig {
   std::string source;  ///< The path of a file, or "cost model".
 };
 
+/// What `--host-options` may name for it.
+std::set<std::string> host_options_of(const Operation& operation);
+
 /// A kernel with everything but the batch size, `m`, fixed. Configs that it returns have every knob.
 /// An engine's kernel for the same job has the same operands, and overrides what concerns configs.
 class Workload {

@@ -9,11 +9,7 @@ GuardedTensor::GuardedTensor(Device device, const Operand& operand, std::size_t 
       storage_(device, i8, {static_cast<std::int64_t>(data_offset_ + operand.bytes() + guard_bytes)}) {}
 
 TensorView GuardedTensor::view() const {
-  return {storage_.device(),
-          static_cast<std::byte*>(storage_.data()) + data_offset_,
-          operand_.dtype,
-          {operand_.rows, operand_.columns},
-          {operand_.row_stride(), operand_.column_stride()}};
+  return operand_.view(storage_.device(), static_cast<std::byte*>(storage_.data()) + data_offset_);
 }
 
 void GuardedTensor::poison(const Stream& stream) const { storage_.fill_bytes(stream, operand_.poison()); }
@@ -25,7 +21,7 @@ void GuardedTensor::upload(const Stream& stream, const HostMatrix& matrix) const
 
 GuardedTensor GuardedTensor::clone(const Stream& stream) const {
   GuardedTensor copy(storage_.device(), operand_, guard_bytes_);
-  copy.storage_.copy_from(stream, storage_);
+  copy.copy_from(stream, *this);
   return copy;
 }
 

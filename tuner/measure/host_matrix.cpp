@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -41,14 +42,6 @@ void fill_lines(const Operand& operand, const RandomValues& values, std::byte* d
 
 }  // namespace
 
-std::size_t Operand::line_bytes() const {
-  return static_cast<std::size_t>(layout.column_major ? rows : columns) * size_in_bytes(dtype);
-}
-
-std::size_t Operand::padded_line_bytes() const {
-  return line_bytes() + layout.padding * size_in_bytes(dtype);
-}
-
 TensorView Operand::placeholder() const {
   return layout.column_major ? TensorView::placeholder(dtype, {columns, rows}).t()
                              : TensorView::placeholder(dtype, {rows, columns});
@@ -73,19 +66,10 @@ HostMatrix::HostMatrix(const Operand& operand)
     return;
   }
   if (!operand.values) throw InternalError(fmt::format("the output {} has no values to draw", operand.name));
-  switch (size_in_bytes(operand.dtype)) {
-    case 1:
-      fill_lines<std::uint8_t>(operand, *operand.values, bytes_.data());
-      break;
-    case 2:
-      fill_lines<std::uint16_t>(operand, *operand.values, bytes_.data());
-      break;
-    case 4:
-      fill_lines<std::uint32_t>(operand, *operand.values, bytes_.data());
-      break;
-    default:
-      fill_lines<std::uint64_t>(operand, *operand.values, bytes_.data());
-  }
+  constexpr std::array for_each_width = {fill_lines<std::uint8_t>, fill_lines<std::uint16_t>,
+                                         fill_lines<std::uint32_t>, fill_lines<std::uint64_t>};
+  const auto fill = for_each_width.at(std::countr_zero<unsigned>(size_in_bytes(operand.dtype)));
+  fill(operand, *operand.values, bytes_.data());
 }
 
 }  // namespace tilewright::tuner

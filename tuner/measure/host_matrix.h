@@ -44,12 +44,15 @@ struct Operand {
   }
   /// A line is a row, or a column if column-major: elements that are neighbours in memory.
   std::int64_t lines() const { return layout.column_major ? columns : rows; }
-  std::size_t line_bytes() const;
-  std::size_t padded_line_bytes() const;
+  std::size_t line_bytes() const { return (layout.column_major ? rows : columns) * size_in_bytes(dtype); }
+  std::size_t padded_line_bytes() const { return line_bytes() + layout.padding * size_in_bytes(dtype); }
   std::size_t bytes() const { return lines() * padded_line_bytes(); }
   /// What fills memory that a kernel must overwrite, or must not use: NaN, or an unlikely integer.
   std::byte poison() const {
     return is_floating(dtype) && dtype != e4m3fnuz && dtype != e5m2fnuz ? std::byte{0xff} : std::byte{0x80};
+  }
+  TensorView view(Device device, std::byte* data) const {
+    return {device, data, dtype, {rows, columns}, {row_stride(), column_stride()}};
   }
   /// Enough to compile for. It has no padding or offset.
   TensorView placeholder() const;

@@ -23,6 +23,7 @@ namespace tilewright::tuner {
 namespace {
 
 namespace fs = std::filesystem;
+using detail::absent_device;
 using detail::RecordedVariant;
 
 /// One kernel with all its flags, on one device.
@@ -60,14 +61,13 @@ DeviceProperties device_described(const PrebuildRequest& request) {
 }
 
 /// Empty if no flag names one. Only --device starts a driver.
-std::vector<DeviceProperties> devices_named(const PrebuildRequest& request) {
-  std::vector<DeviceProperties> devices;
-  devices.reserve(request.device_ids.size());
-  for (const std::string& id : request.device_ids) {
-    devices.push_back(from_flags([&] { return Device::parse(id).properties(); }));
-  }
+std::vector<Device> devices_named(const PrebuildRequest& request) {
+  std::vector<Device> devices;
+  const auto add = [&](const DeviceProperties& device) { devices.push_back(absent_device(device)); };
+  for (const std::string& id : request.device_ids)
+    add(from_flags([&] { return Device::parse(id).properties(); }));
   if (request.processors) {
-    devices.push_back(device_described(request));
+    add(device_described(request));
     return devices;
   }
   for (const std::string& name : request.device_names) {
@@ -85,17 +85,9 @@ std::vector<DeviceProperties> devices_named(const PrebuildRequest& request) {
     }
     // "H100" is the whole name of one card, and the start of three more.
     note(fmt::format("device: {} ({}, {} processors)", device->name, device->target, device->processors));
-    devices.push_back(*device);
+    add(*device);
   }
-  for (const std::string& target : request.targets) {
-    std::ranges::copy(devices_of_target(target), std::back_inserter(devices));
-  }
-  return devices;
-}
-
-std::vector<Device> as_absent(const std::vector<DeviceProperties>& all) {
-  std::vector<Device> devices;
-  std::ranges::transform(all, std::back_inserter(devices), detail::absent_device);
+  for (const std::string& target : request.targets) std::ranges::for_each(devices_of_target(target), add);
   return devices;
 }
 
@@ -113,15 +105,15 @@ void add_case(std::vector<Case>& cases, Case added) {
   cases.push_back(std::move(added));
 }
 
-void add_shapes(std::vector<Case>& cases, const PrebuildRequest& request,
-                std::vector<DeviceProperties> named) {
+void add_shapes(std::vector<Case>& cases, const PrebuildRequest& request, std::vector<Device> devices) {
   const std::vector<ChosenShape> shapes = chosen_shapes(request.shapes);
   for (const ChosenShape& shape : shapes) workload_of(shape.subject);  // Refuses wrong flags.
-  if (named.empty()) {
-    named.push_back(Device::parse("auto").properties());
-    note(fmt::format("device: {}, since there is no --target or --device-name", named.front().name));
+  if (devices.empty()) {
+    const DeviceProperties& here = Device::parse("auto").properties();
+    note(fmt::format("device: {}, since there is no --target or --device-name", here.name));
+    devices.push_back(absent_device(here));
   }
-  for (const Device device : as_absent(named)) {
+  for (const Device device : devices) {
     for (const ChosenShape& shape : shapes) {
       add_case(cases, {&kernel_of(shape.subject), shape.subject.parameters, device});
     }
@@ -168,15 +160,13 @@ bool add_config_file(std::vector<Case>& cases, const Subject& typed, const std::
   return false;
 }
 
-void add_config_files(std::vector<Case>& cases, const PrebuildRequest& request,
-                      std::vector<DeviceProperties> named) {
+void add_config_files(std::vector<Case>& cases, const PrebuildRequest& request, std::vector<Device> devices) {
   const Subject& typed = request.shapes.subject;
-  const bool takes_any_device = named.empty();
+  const bool takes_any_device = devices.empty();
   if (takes_any_device) {
-    named = detail::known_devices();
-    named.push_back(Device::cpu().properties());
+    std::ranges::transform(detail::known_devices(), std::back_inserter(devices), absent_device);
+    devices.push_back(absent_device(Device::cpu().properties()));
   }
-  const std::vector<Device> devices = as_absent(named);
   for (const std::string& folder : request.config_folders) {
     const std::set<std::string> names = config_file_names(folder);
     std::size_t used = 0;
@@ -215,24 +205,16 @@ void summarise_missing_configs(const std::vector<Case>& cases) {
                   missing.size(), sought.size(), *missing.begin()));
 }
 
-bool has_host_option(const LibraryKernel& kernel, const std::string& option) {
-  const OperationDescription& description = kernel.operation.description();
-  return description.forms.contains(option) ||
-         std::ranges::any_of(description.options, [&](const OptionDescription& each) {
-           return detail::as_flag(each.name) == option && each.use == OptionUse::argument_only;
-         });
-}
-
 /// Of a server's kernels, each takes those of the user's options that it has. With none named, the matmuls
 /// run in a chain of dependent launches too.
 std::vector<std::set<std::string>> option_sets(const LibraryKernel& kernel, const PrebuildRequest& request) {
   std::vector all = {std::set(request.host_options.begin(), request.host_options.end())};
   if (!request.shapes.is_of_server()) return all;
   std::erase_if(all.front(), [&](const std::string& option) {
-    const auto has_it = [&](const LibraryKernel& each) { return has_host_option(each, option); };
+    auto has_it = [&](const LibraryKernel& each) { return host_options_of(each.operation).contains(option); };
     return !has_it(kernel) && std::ranges::any_of(library_kernels(), has_it);
   });
-  if (request.host_options.empty() && has_host_option(kernel, "constant-weights")) {
+  if (request.host_options.empty() && host_options_of(kernel.operation).contains("constant-weights")) {
     all.push_back({"dependent-launch", "constant-weights"});
     for (const auto& [form, operation] : kernel.operation.description().forms)
       all.push_back({form, "dependent-launch", "constant-weights"});
@@ -241,31 +223,28 @@ std::vector<std::set<std::string>> option_sets(const LibraryKernel& kernel, cons
 }
 
 std::vector<RecordedVariant> variants_of(const std::vector<Case>& cases, const PrebuildRequest& request) {
-  std::vector<std::vector<detail::Trace>> traces(cases.size());
+  std::vector<std::vector<RecordedVariant>> by_case(cases.size());
   parallel_for(cases.size(), [&](std::size_t i) {
     const auto& [kernel, flags, device] = cases[i];
     const auto workload = kernel->workload(flags);
     for (const std::set<std::string>& options : option_sets(*kernel, request)) {
       from_flags([&] { workload->rehearse(device, 1, options); });  // Refuses a wrong option.
-      std::ranges::move(reachable_variants(*workload, device, request.max_m, options),
-                        std::back_inserter(traces[i]));
+      for (detail::Trace& trace : reachable_variants(*workload, device, request.max_m, options))
+        by_case[i].push_back({std::move(trace), device.properties().target});
     }
   });
   std::vector<RecordedVariant> variants;
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    for (detail::Trace& trace : traces[i])
-      variants.push_back({std::move(trace), cases[i].device.properties().target});
-  }
+  for (std::vector<RecordedVariant>& each : by_case) std::ranges::move(each, std::back_inserter(variants));
   return variants;
 }
 
 void add_manifest(std::vector<RecordedVariant>& variants, const std::string& path,
-                  const std::vector<DeviceProperties>& named) {
+                  const std::vector<Device>& named) {
   const detail::Manifest manifest = detail::read_manifest(path);
   if (manifest.torn_bytes > 0) note(fmt::format("{}: passing over its last line, which is cut short", path));
   if (manifest.variants.empty()) throw InputError(fmt::format("{} records no variant", path));
   std::set<std::string> targets;
-  for (const DeviceProperties& device : named) targets.insert(device.target);
+  for (const Device device : named) targets.insert(device.properties().target);
   std::set<std::string> passed_over;
   for (const RecordedVariant& recorded : manifest.variants) {
     if (targets.empty()) variants.push_back(recorded);
@@ -288,7 +267,7 @@ void add_manifest(std::vector<RecordedVariant>& variants, const std::string& pat
 }  // namespace
 
 std::vector<PlannedVariant> plan_prebuild(const PrebuildRequest& request) {
-  const std::vector<DeviceProperties> named = devices_named(request);
+  const std::vector<Device> named = devices_named(request);
   const ShapeRequest& shapes = request.shapes;
   const bool has_model = shapes.has_model();
   const bool has_shape =
