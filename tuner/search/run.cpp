@@ -6,16 +6,13 @@
 #include <chrono>
 #include <deque>
 #include <future>
-#include <map>
 #include <mutex>
-#include <set>
 
 #include "compiler/interface.h"
 #include "runtime/config/file.h"
 #include "runtime/support/hash.h"
 #include "tuner/search/save.h"
 #include "tuner/search/search.h"
-#include "tuner/search/stored.h"
 #include "tuner/workers/parallel.h"
 #include "tuner/workers/supervisor.h"
 
@@ -23,6 +20,9 @@ namespace tilewright::tuner {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// For each file.
+constexpr double default_cpu_budget_seconds = 50;
 
 std::size_t count_alike(const std::vector<Device>& devices, Device device) {
   return std::ranges::count_if(devices, [&](Device other) { return are_alike(device, other); });
@@ -53,38 +53,15 @@ std::string describe_search(const Job& job, const fs::path& file, const RunOptio
   return fmt::format("{}; compiler {}", text, compiler::identity());
 }
 
-Space with_incumbents(Space space, const Job& job, Device device) {
-  const std::vector<ConfigFile> files = stored_files(*job.workload, device.properties(), job.subject.engine);
-  std::map<std::int64_t, Incumbents> incumbents;
-  for (const std::int64_t m : job.batch_sizes)
-    incumbents[m] = stored_configs(*job.workload, device, m, files);
-  if (!job.subject.engine.empty()) {
-    std::set<std::string> in_use;
-    for (auto& [m, held] : incumbents) {
-      const std::vector<Config>& its_own = job.engine_configs.at(m);
-      held.best.insert(held.best.end(), its_own.begin(), its_own.end());
-      for (const Config& config : held.best) in_use.insert(key_of(config));
-    }
-    // There is no companion to keep it in, so what the engine runs today is fit for its file.
-    space.is_portable = [in_use, is_portable = space.is_portable](const Config& config) {
-      return in_use.contains(key_of(config)) || is_portable(config);
-    };
-  }
-  space.incumbents = [incumbents](std::int64_t m) { return incumbents.at(m); };
-  return space;
-}
-
 void add_to(SearchResult& whole, const SearchResult& part) {
   whole.winners.insert(whole.winners.end(), part.winners.begin(), part.winners.end());
   std::ranges::sort(whole.winners, {}, &Winners::m);
   whole.screenings.insert(whole.screenings.end(), part.screenings.begin(), part.screenings.end());
-  const std::size_t earlier = whole.rejections.size();
   for (const Rejection& rejection : part.rejections) {
-    const bool is_known = std::any_of(
-        whole.rejections.begin(), whole.rejections.begin() + earlier, [&](const Rejection& known) {
-          return known.reason == rejection.reason && known.config == rejection.config;
-        });
-    if (!is_known) whole.rejections.push_back(rejection);
+    const auto is_same = [&](const Rejection& known) {
+      return known.reason == rejection.reason && known.config == rejection.config;
+    };
+    if (std::ranges::none_of(whole.rejections, is_same)) whole.rejections.push_back(rejection);
   }
   whole.screened += part.screened;
   whole.resumed += part.resumed;

@@ -16,9 +16,6 @@
 
 namespace tilewright::tuner {
 
-/// For each file.
-constexpr double default_cpu_budget_seconds = 50;
-
 struct Job {
   Subject subject;
   std::shared_ptr<const Workload> workload;
@@ -63,6 +60,8 @@ std::vector<Job> split(const Job& job, std::size_t job_count, std::size_t takers
 std::vector<Job> shard(const std::vector<Job>& jobs, int index, int count);
 
 Space space_of(const Job& job, const DeviceProperties& device, const RunOptions& options);
+/// With what is stored for the job, and what its engine would use.
+Space with_incumbents(Space space, const Job& job, Device device);
 
 inline bool are_alike(Device one, Device other) { return one.properties().name == other.properties().name; }
 

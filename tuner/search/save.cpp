@@ -37,23 +37,15 @@ Measurement measurement_of(const Winners& winners, const Workload& workload, con
   return measurement;
 }
 
-ConfigTable portable_table(const Workload& workload, const std::vector<Winners>& winners) {
-  ConfigTable table;
-  for (const Winners& row : winners)
-    table.push_back({workload.portable_key(row.m), workload.portable_entry(row.portable.config).value()});
-  return table;
-}
-
 }  // namespace
 
 std::string describe_operands(const std::vector<Operand>& operands) {
-  std::vector<std::string> parts;
-  parts.reserve(operands.size());
+  std::string text;
   for (const Operand& operand : operands) {
-    parts.push_back(fmt::format("{} {}{}", operand.name, name_of(operand.dtype),
-                                operand.layout.column_major ? " column-major" : ""));
+    text += fmt::format("{}{} {}{}", text.empty() ? "" : ", ", operand.name, name_of(operand.dtype),
+                        operand.layout.column_major ? " column-major" : "");
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return text;
 }
 
 void save_without_companion(const ConfigTable& rows, const std::filesystem::path& file) {
@@ -65,12 +57,14 @@ void save_without_companion(const ConfigTable& rows, const std::filesystem::path
 std::filesystem::path save_winners(const Workload& workload, const DeviceProperties& device,
                                    const std::vector<Winners>& winners,
                                    const std::filesystem::path& directory) {
+  ConfigTable portable;
   ConfigTable best;
   for (const Winners& row : winners) {
+    portable.push_back({workload.portable_key(row.m), workload.portable_entry(row.portable.config).value()});
     best.push_back({row.m, row.best.config, measurement_of(row, workload, device)});
   }
   const std::string name = workload.file_name(device);
-  merge_into_config_file(directory, name, portable_table(workload, winners), best, [&](const Config& entry) {
+  merge_into_config_file(directory, name, portable, best, [&](const Config& entry) {
     try {
       workload.config_from_entry(entry);
       return true;

@@ -1,10 +1,12 @@
-#include "tuner/search/stored.h"
-
+// What config files already hold, which a tune must beat before it replaces or hides it.
 #include <fmt/format.h>
 
+#include "runtime/config/file.h"
 #include "runtime/config/search.h"
 #include "runtime/support/log.h"
 #include "tilewright/error.h"
+#include "tuner/search/journal.h"
+#include "tuner/search/run.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -27,8 +29,8 @@ Config as_timed(const Workload& workload, const DeviceProperties& device, std::i
   return config;
 }
 
-}  // namespace
-
+/// Every file of the workload on the search path, in its order. With an `engine`, those in each folder's
+/// subfolder of that name. One that cannot be read is passed over with a warning.
 std::vector<ConfigFile> stored_files(const Workload& workload, const DeviceProperties& device,
                                      const std::string& engine) {
   std::vector names = {workload.file_name(device)};
@@ -51,6 +53,7 @@ std::vector<ConfigFile> stored_files(const Workload& workload, const DevicePrope
   return files;
 }
 
+/// The config that a launch takes now, and each file's entries for this batch size.
 Incumbents stored_configs(const Workload& workload, Device device, std::int64_t m,
                           const std::vector<ConfigFile>& files) {
   Incumbents stored;
@@ -77,6 +80,29 @@ Incumbents stored_configs(const Workload& workload, Device device, std::int64_t 
     pass_over(error.what());
   }
   return stored;
+}
+
+}  // namespace
+
+Space with_incumbents(Space space, const Job& job, Device device) {
+  const std::vector<ConfigFile> files = stored_files(*job.workload, device.properties(), job.subject.engine);
+  std::map<std::int64_t, Incumbents> incumbents;
+  for (const std::int64_t m : job.batch_sizes)
+    incumbents[m] = stored_configs(*job.workload, device, m, files);
+  if (!job.subject.engine.empty()) {
+    std::set<std::string> in_use;
+    for (auto& [m, held] : incumbents) {
+      const std::vector<Config>& its_own = job.engine_configs.at(m);
+      held.best.insert(held.best.end(), its_own.begin(), its_own.end());
+      for (const Config& config : held.best) in_use.insert(key_of(config));
+    }
+    // There is no companion to keep it in, so what the engine runs today is fit for its file.
+    space.is_portable = [in_use, is_portable = space.is_portable](const Config& config) {
+      return in_use.contains(key_of(config)) || is_portable(config);
+    };
+  }
+  space.incumbents = [incumbents](std::int64_t m) { return incumbents.at(m); };
+  return space;
 }
 
 }  // namespace tilewright::tuner
