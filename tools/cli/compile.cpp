@@ -19,19 +19,13 @@ struct CompileOptions {
   std::string output;
 };
 
-Stage stage_named(const std::string& name) {
-  const std::map<std::string, Stage> stages = {{"tile", Stage::tile},
-                                               {"gpu", Stage::gpu},
-                                               {"llvm", Stage::llvm},
-                                               {"asm", Stage::assembly},
-                                               {"binary", Stage::binary}};
-  return stages.at(name);
-}
+/// In the order of `Stage`.
+const std::vector<std::string> stage_names = {"tile", "gpu", "llvm", "asm", "binary"};
 
 int compile(const CompileOptions& options, bool json) {
   const DeviceProperties device = detail::typical_device(options.target);
   const auto workload = tuner::workload_of(tuner::for_device(options.subject, device));
-  const Stage stage = stage_named(options.emit);
+  const auto stage = static_cast<Stage>(std::ranges::find(stage_names, options.emit) - stage_names.begin());
   const bool to_file = !options.output.empty();
   if (stage == Stage::binary && !to_file && (json || isatty(STDOUT_FILENO) != 0)) {
     throw UsageError("--emit binary does not give text. Name a file with -o.");
@@ -80,7 +74,7 @@ void add_compile(CommandLine& line) {
   for (const detail::GpuTarget& target : compiler::gpu_targets) targets += std::string(target.name) + ", ";
   app.add_option("--target", options.target, targets + "or cpu")->capture_default_str();
   app.add_option("--emit", options.emit, "The stage to stop at")
-      ->check(CLI::IsMember({"tile", "gpu", "llvm", "asm", "binary"}))
+      ->check(CLI::IsMember(stage_names))
       ->capture_default_str();
   app.add_option("--launch", options.launch, "Which to compile, if the kernel takes several launches")
       ->capture_default_str();

@@ -89,14 +89,12 @@ void print_results(const std::vector<tuner::TunedFile>& files) {
     fmt::print("\n{:.1f} s; {} variants compiled; {} candidates screened{}\n", result.seconds,
                file.variants_compiled, result.screened,
                result.resumed == 0 ? "" : fmt::format(", and {} taken from the journal", result.resumed));
-    std::vector<std::string> counts;
-    counts.reserve(tuner::reason_names.size());
-    for (const tuner::ReasonName& name : tuner::reason_names) {
-      counts.push_back(
-          fmt::format("{} {}", std::ranges::count(result.rejections, name.reason, &tuner::Rejection::reason),
-                      name.phrase));
+    std::string counts;
+    for (const auto& [reason, key, phrase] : tuner::reason_names) {
+      counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ",
+                            std::ranges::count(result.rejections, reason, &tuner::Rejection::reason), phrase);
     }
-    fmt::print("configs rejected: {}\nL2 cache {}\n", fmt::join(counts, ", "),
+    fmt::print("configs rejected: {}\nL2 cache {}\n", counts,
                tuner::l2_policy(file.device.properties().kind));
     fmt::print("wrote {}\n", file.path.string());
     if (file.job.subject.engine.empty()) fmt::print("wrote {}\n", companion_path(file.path).string());

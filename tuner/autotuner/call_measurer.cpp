@@ -167,14 +167,14 @@ Outcome CallMeasurer::screen(const Candidate& candidate, double /*hopeless_micro
 
 Outcome CallMeasurer::time(const Candidate& candidate) {
   const Call call = bind(candidate.config);
-  const double both = time_once({stream_, 1, [&](int /*set*/) {
-                                   memory_.restore_what_is_read();
+  const auto restore = [&](int /*set*/) { memory_.restore(WrittenMemory::Part::what_is_read); };
+  const double both = time_once({stream_, 1, [&](int set) {
+                                   restore(set);
                                    call.launch(stream_);
                                  }});
   if (std::ranges::none_of(memory_.outputs(), &Output::is_read)) return {both};
   // Measured once, so that its noise cannot change the order of the configs.
-  if (!restoring_microseconds_)
-    restoring_microseconds_ = time_once({stream_, 1, [&](int /*set*/) { memory_.restore_what_is_read(); }});
+  if (!restoring_microseconds_) restoring_microseconds_ = time_once({stream_, 1, restore});
   return {std::max(both - *restoring_microseconds_, both / 10)};
 }
 

@@ -193,14 +193,9 @@ Elements WrittenMemory::read(const Output& output) const {
   return elements;
 }
 
-void WrittenMemory::restore() const {
-  for (const Region& region : regions_)
-    RuntimeAccess::backend(stream_).copy(region.begin, region.original.get(), region.bytes);
-}
-
-void WrittenMemory::restore_what_is_read() const {
+void WrittenMemory::restore(Part part) const {
   for (const Region& region : regions_) {
-    if (region.is_read)
+    if (part == Part::all || region.is_read)
       RuntimeAccess::backend(stream_).copy(region.begin, region.original.get(), region.bytes);
   }
 }

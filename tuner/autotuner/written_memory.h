@@ -35,9 +35,9 @@ class WrittenMemory {
   const std::vector<Output>& outputs() const { return outputs_; }
   Elements read(const Output& output) const;
 
-  /// These two only queue copies, so a graph may hold them.
-  void restore() const;
-  void restore_what_is_read() const;
+  enum class Part : std::uint8_t { all, what_is_read };
+  /// It only queues copies, so a graph may hold it.
+  void restore(Part part = Part::all) const;
   /// Makes each element of the poisoned outputs unlike its earlier content, and restores all else.
   void poison() const;
 

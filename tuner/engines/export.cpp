@@ -170,7 +170,7 @@ std::vector<std::string> engine_file_names(const std::string& engine, std::strin
     name.replace(name.find("device_name=") + std::string_view("device_name=").size(), device->size(),
                  device_name_in_files(model));
   }
-  if (name.starts_with("E=")) {
+  if (is_moe(name)) {
     // The H200 family shares its files.
     name = std::regex_replace(name, std::regex(R"(device_name=([^,]*_)?H200((?!_down\.)_[^_,.]*)*(?=[_,.]))"),
                               "device_name=NVIDIA_H200");

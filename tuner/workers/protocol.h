@@ -1,5 +1,5 @@
 // What the tuner and a worker process say to each other: JSON objects, a line each, over a socket that is the
-// worker's descriptor 3. docs/tuning.md describes the messages.
+// worker's descriptor 3. README.md describes the messages.
 #pragma once
 
 #include <chrono>

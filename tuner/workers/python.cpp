@@ -19,22 +19,19 @@ std::vector<std::string> python_command() {
   return {chosen.empty() ? "python3" : chosen, root / "share/tilewright/python/worker.py"};
 }
 
-Python::Python() {
-  try {
-    process_.emplace(python_command());
-  } catch (const SystemError& error) {
-    throw SystemError(fmt::format("{}. {}", error.what(), remedy));
-  }
+Python::Python() try : process_(python_command()) {
+} catch (const SystemError& error) {
+  throw SystemError(fmt::format("{}. {}", error.what(), remedy));
 }
 
 Json Python::ask(const Json& request) {
-  process_->channel().send(to_one_line(request));
+  process_.channel().send(to_one_line(request));
   return receive();
 }
 
 Json Python::receive() {
-  const std::optional<std::string> line = process_->channel().receive();
-  if (!line) throw SystemError(fmt::format("{} {}. {}", python_command().front(), process_->stop(), remedy));
+  const std::optional<std::string> line = process_.channel().receive();
+  if (!line) throw SystemError(fmt::format("{} {}. {}", python_command().front(), process_.stop(), remedy));
   Json reply = parse_config_json(*line);
   if (reply.contains("error")) throw SystemError(reply["error"].get<std::string>());
   return reply;

@@ -22,7 +22,7 @@ class Python {
   Json ask(const Json& request);
 
  private:
-  std::optional<WorkerProcess> process_;
+  WorkerProcess process_;
 };
 
 }  // namespace tilewright::tuner

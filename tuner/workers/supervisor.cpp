@@ -199,27 +199,25 @@ Outcome Supervisor::await_compile(const Candidate& candidate) {
   return outcome;
 }
 
-bool Supervisor::is_compiling(const std::string& config_key) const {
-  return std::ranges::any_of(pending_, [&](const auto& entry) {
-    return entry.second.request.action == Action::compile && entry.second.key.first == config_key;
-  });
-}
-
 void Supervisor::compile_ahead() {
-  auto busy = std::ranges::count_if(
-      pending_, [](const auto& entry) { return entry.second.request.action == Action::compile; });
+  std::multiset<std::string> compiling;
+  for (const auto& [id, pending] : pending_) {
+    if (pending.request.action == Action::compile) compiling.insert(pending.key.first);
+  }
   for (auto next = expected_.begin();
-       next != expected_.end() && busy < setup_.threads && compiles_allowed_ > 0;) {
+       next != expected_.end() && std::ssize(compiling) < setup_.threads && compiles_allowed_ > 0;) {
     const std::string& config = next->first.first;
     // Any further ahead, and the worker would unload configs before their turn.
-    if (std::ssize(compiled_) + busy >= setup_.configs_kept / 2 && !compiled_.contains(config)) break;
-    if (is_compiling(config)) {
+    if (std::ssize(compiled_) + std::ssize(compiling) >= setup_.configs_kept / 2 &&
+        !compiled_.contains(config))
+      break;
+    if (compiling.contains(config)) {
       ++next;  // Batch sizes mostly share a variant, and a second thread would only wait for the first.
       continue;
     }
     if (!condemned_.contains(config)) {
       send({Action::compile, next->second});
-      ++busy;
+      compiling.insert(config);
       --compiles_allowed_;
     }
     next = expected_.erase(next);

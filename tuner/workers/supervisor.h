@@ -62,7 +62,6 @@ class Supervisor final : public Measurer {
   void load(std::int64_t m);
   Outcome await_compile(const Candidate& candidate);
   void compile_ahead();
-  bool is_compiling(const std::string& config_key) const;
   Outcome ask(const Request& request);
   std::int64_t send(Request request);
   /// Waits for the next reply. One to a compile is put by in `compiled_`.

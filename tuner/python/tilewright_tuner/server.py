@@ -1,4 +1,4 @@
-"""Answers the `tilewright` command on descriptor 3. docs/tuning.md describes the messages."""
+"""Answers the `tilewright` command on descriptor 3. tuner/workers/README.md describes the messages."""
 
 import importlib
 import json
