@@ -28,6 +28,11 @@ void launch(Function function, const Arrays& arrays, const Arguments&... argumen
   arrays.finish(stream);
 }
 
+Object function_of(const Operation& operation, Caller caller);
+/// It gives the size of one of the scratch operands, for a call with all that is not scratch.
+Object scratch_function_of(const Operation& operation, std::size_t place);
+
+void add_errors(PyObject* module);
 void add_written_functions(PyObject* module, Caller caller);
 void add_packing(PyObject* module);
 void add_operations(PyObject* module, PyObject* for_torch);

@@ -1,5 +1,4 @@
-#include "described.h"
-
+// An operation as a Python function.
 #include <algorithm>
 
 #include "binding.h"

@@ -1,7 +1,7 @@
-#include "errors.h"
-
+// C++ exceptions as Python's.
 #include <cxxabi.h>
 
+#include "binding.h"
 #include "tilewright/cache.h"
 #include "tilewright/error.h"
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "errors.h"
-
 namespace tilewright::python {
 namespace {
 

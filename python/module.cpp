@@ -2,8 +2,6 @@
 #include <cstdlib>
 
 #include "binding.h"
-#include "errors.h"
-#include "pytorch.h"
 #include "tilewright/cache.h"
 
 namespace tilewright::python {

@@ -18,6 +18,8 @@ struct PythonError {};
 
 /// Clears the indicator and gives its message if it is of this type, and else throws `PythonError`.
 std::string take_error(PyObject* type);
+/// Sets the indicator to the exception that is being handled.
+void raise_current_exception();
 
 /// A counted reference. A plain `PyObject*` is a borrowed one.
 class Object {

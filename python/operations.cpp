@@ -1,7 +1,5 @@
 // The library's operations and users', as functions and as descriptions.
 #include "binding.h"
-#include "described.h"
-#include "signature.h"
 #include "tilewright/library.h"
 
 namespace tilewright::python {

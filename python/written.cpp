@@ -74,9 +74,8 @@ void add_lora(PyObject* module, Caller caller) {
                   bool batch_invariant, StreamHandle stream) {
            Arrays arrays(caller, stream);
            const TensorView first = arrays.input("x", x);
-           const auto expand = [](const auto&... arguments) {
-             lora_expand(arguments...);
-           };  // It is overloaded.
+           // It is overloaded.
+           const auto expand = [](const auto&... arguments) { lora_expand(arguments...); };
            launch(expand, arrays, first, arrays.input("weights", weights), batch_of(arrays, batch),
                   slice_offsets, arrays.output("out", out), LoraOptions{config_of(config), batch_invariant});
          });

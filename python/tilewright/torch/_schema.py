@@ -18,7 +18,6 @@ HostIntegers: TypeAlias = Tensor | Sequence[int]
 _TYPES: dict[object, str] = {
     Tensor: "Tensor",
     Tensor | None: "Tensor?",
-    Sequence[Tensor]: "Tensor[]",
     int: "int",
     BatchInt: "SymInt",
     Sequence[int]: "int[]",
