@@ -1,18 +1,19 @@
-add_executable(bias-gelu bias_gelu.cpp)
-target_link_libraries(bias-gelu PRIVATE Tilewright::tilewright)
-add_test(NAME "the bias and GELU example is right" COMMAND bias-gelu 100 300 384)
-set_tests_properties("the bias and GELU example is right" PROPERTIES
-  ENVIRONMENT TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+# Further arguments are those of its test.
+function(add_example program source test)
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE Tilewright::tilewright Threads::Threads)
+  # The kernels are compiled at run time, so more would only slow the build.
+  target_compile_options(${program} PRIVATE -O1)
+  add_test(NAME "${test}" COMMAND ${program} ${ARGN})
+  set_tests_properties("${test}" PROPERTIES ENVIRONMENT TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+endfunction()
+
+add_example(bias-gelu bias_gelu.cpp "the bias and GELU example is right" 100 300 384)
+add_example(lora-server lora_server.cpp "the LoRA server example is right")
 
 # It is built as a project of its own. Here it only gets a compile command, for the linter.
 add_executable(project-adder EXCLUDE_FROM_ALL project/adder.cpp)
 target_link_libraries(project-adder PRIVATE Tilewright::tilewright)
-
-add_executable(lora-server lora_server.cpp)
-target_link_libraries(lora-server PRIVATE Tilewright::tilewright)
-add_test(NAME "the LoRA server example is right" COMMAND lora-server)
-set_tests_properties("the LoRA server example is right" PROPERTIES
-  ENVIRONMENT TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 add_executable(moe-block moe_block.cpp)
 target_link_libraries(moe-block PRIVATE Tilewright::tilewright)
@@ -33,13 +34,7 @@ endif()
 
 foreach(lesson IN ITEMS 01_vector_add 02_softmax 03_rms_norm 04_matmul 05_attention 06_tuning)
   string(REPLACE _ - program lesson-${lesson})
-  add_executable(${program} ${lesson}.cpp)
-  target_link_libraries(${program} PRIVATE Tilewright::tilewright Threads::Threads)
-  # The kernels are compiled at run time, so more would only slow the build.
-  target_compile_options(${program} PRIVATE -O1)
-  add_test(NAME "${program} is right" COMMAND ${program})
-  set_tests_properties("${program} is right" PROPERTIES
-    ENVIRONMENT TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+  add_example(${program} ${lesson}.cpp "${program} is right")
 endforeach()
 
 # The command builds it from its source too. As a library it needs no compiler.
