@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import json
 import re
 import statistics
 from pathlib import Path
@@ -13,14 +12,11 @@ from harness.timing import Method, Recording, time_interleaved
 from tilewright_tuner.block_matmul import BlockMatmul
 from tilewright_tuner.engine import Engine
 from tilewright_tuner.problem import Problem, Weights
+from tilewright_tuner.space import read_entries
 from tilewright_tuner.timing import use_capturable_stream
 
 METHOD = Method(min_launches=12, warm_up_replays=2, timed_replays=15)
 NAME = re.compile(r"N=(?P<N>\d+),K=(?P<K>\d+),.*dtype=(?P<kind>\w+)_w8a8,block_shape=\[(\d+), ?(\d+)\]\.json")
-
-
-def read_entries(file: Path) -> dict[int, dict[str, int]]:
-    return {int(m): entry for m, entry in json.loads(file.read_text()).items()}
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ Prints Markdown. Exits with 1 if a result is wrong, a kernel crashed, or a case 
 import argparse
 import contextlib
 import importlib.metadata
+import itertools
 import json
 import math
 import os
@@ -32,10 +33,20 @@ from tilewright_tuner.engine_files import find_package
 
 KERNELS = sorted(file.stem for file in Path(__file__).with_name("cases").glob("[a-z]*.py"))
 SIZED_KERNELS = ["block_fp8_matmul", "dequant_matmul", "fp8_scaled_matmul", "fused_moe", "matmul"]
-PEERS = "copy cublas deepgemm fa3 flashinfer flashmla humming pytorch sglang torch.compile triton"
-PACKAGES = (
-    "tilewright triton deep-gemm sgl-deep-gemm humming-kernels sgl-flash-mla flashinfer-python flash-attn-3"
-)
+# With the packages whose releases are reported.
+PEERS = {
+    "copy": (),
+    "cublas": (),
+    "deepgemm": ("deep-gemm", "sgl-deep-gemm"),
+    "fa3": ("flash-attn-3",),
+    "flashinfer": ("flashinfer-python",),
+    "flashmla": ("sgl-flash-mla",),
+    "humming": ("humming-kernels",),
+    "pytorch": (),
+    "sglang": (),
+    "torch.compile": (),
+    "triton": ("triton",),
+}
 
 
 def positive(text: str) -> int:
@@ -62,8 +73,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--draw", type=positive, default=0, metavar="COUNT", help="matmuls of real models, drawn at random")
     add("--seed", type=int, default=0, help="of --draw")
     add("--sizes", nargs="+", type=size, default=[], metavar="MxNxK", help="matmuls of these sizes")
-    peers = PEERS.split()
-    add("--peers", nargs="*", choices=peers, default=peers, help="default: all; an empty list times only us")
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all; an empty list times only us")
     add("--extras", action="store_true", help="also our other configs and forms, and unranked peers")
     add("--sglang", nargs="+", type=Path, default=[], metavar="PATH", help="unpacked wheels")
     add("--rehearse", action="store_true", help="check tiny cases on the CPU; the times mean nothing")
@@ -121,11 +131,8 @@ def make_plan(arguments: argparse.Namespace) -> Plan:
 
 def describe_environment(setup: Setup) -> dict[str, str]:
     device = "the CPU, as a rehearsal" if setup.rehearsal else torch.cuda.get_device_name()
-    versions = {
-        name: each.version
-        for name in PACKAGES.split()
-        for each in importlib.metadata.distributions(name=name)
-    }
+    names = itertools.chain(["tilewright"], *PEERS.values())
+    versions = {name: each.version for name in names for each in importlib.metadata.distributions(name=name)}
     return {"On": device, "CUDA": str(torch.version.cuda), "torch": str(torch.__version__), **versions}
 
 

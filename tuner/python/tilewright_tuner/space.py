@@ -16,7 +16,7 @@ _SHIPPED_ENTRIES_TRIED = 3
 
 def describe(subject: "Subject", batch_sizes: Sequence[int], shipped: Path | None) -> list[dict[str, Any]]:
     """The default is what the engine would use now, so that only a gain on that displaces it."""
-    entries = _read_entries(shipped) if shipped else {}
+    entries = read_entries(shipped) if shipped else {}
     rows = []
     for m in batch_sizes:
         values = subject.knob_values(m)
@@ -35,7 +35,7 @@ def describe(subject: "Subject", batch_sizes: Sequence[int], shipped: Path | Non
     return rows
 
 
-def _read_entries(file: Path) -> dict[int, Config]:
+def read_entries(file: Path) -> dict[int, Config]:
     try:
         return {int(m): dict(entry) for m, entry in json.loads(file.read_bytes()).items() if m.isdecimal()}
     except (ValueError, TypeError, AttributeError) as error:
