@@ -1,7 +1,4 @@
 // A product for each head, as MLA has before and after its attention.
-#include <algorithm>
-#include <bit>
-
 #include "kernels/common/dot_product.h"
 #include "kernels/common/fitting.h"
 #include "kernels/common/integers.h"
@@ -41,8 +38,7 @@ bool fit(const Sizes& /*sizes*/, Knobs& knobs, const DeviceProperties& device) {
 
 /// The widest tile that still gives each multiprocessor one.
 Config default_config(const Sizes& sizes, const DeviceProperties& device) {
-  const auto block_m =
-      static_cast<int>(std::bit_ceil<unsigned>(std::clamp<std::int64_t>(sizes.batch(), 16, 128)));
+  const int block_m = power_of_two_above(sizes.batch(), 16, 128);
   const std::int64_t wide_tiles =
       sizes.size("heads") * ceil_div(sizes.batch(), block_m) * ceil_div(sizes.size("N"), 128);
   return {{"BLOCK_SIZE_M", block_m}, {"BLOCK_SIZE_N", wide_tiles >= device.processors ? 128 : 64}};

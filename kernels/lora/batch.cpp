@@ -14,8 +14,7 @@ namespace tilewright {
 namespace kernels {
 
 int lora_chunk_size(std::int64_t tokens) {
-  const auto share = std::clamp<std::int64_t>(ceil_div(tokens, 8), 16, max_lora_chunk_size);
-  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(share)));
+  return power_of_two_above(ceil_div(tokens, 8), 16, max_lora_chunk_size);
 }
 
 std::int64_t most_lora_segments(std::int64_t tokens, int slots, int chunk_size) {
