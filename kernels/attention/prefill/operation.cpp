@@ -5,7 +5,6 @@
 
 #include "kernels/attention/description.h"
 #include "kernels/attention/prefill/kernel.h"
-#include "kernels/attention/prefill/shape.h"
 #include "kernels/attention/reference.h"
 #include "kernels/common/integers.h"
 
@@ -67,7 +66,7 @@ Reference reference(const Operands& in, std::string_view output, const Sample& s
 }  // namespace
 
 const Operation& prefill_attention_operation() {
-  static const Operation operation({
+  static const Operation operation(with_prefill_tiles({
       .name = "prefill_attention",
       .summary = "M new tokens of packed requests attend to those requests' keys and values",
       .operands = {query_operand(), key_operand(), value_operand(),
@@ -83,7 +82,6 @@ const Operation& prefill_attention_operation() {
            {.name = "paged", .usual = true, .help = "0 if there is no table", .use = OptionUse::inferred},
            for_tuning("length", 1024, "mean queries of a request"),
            for_tuning("prefix", 0, "tokens of each request that were cached before")}),
-      .knobs = prefill_knobs(),
       .bind = bind_prefill_attention,
       .infer =
           [](Operands& in) {
@@ -94,16 +92,13 @@ const Operation& prefill_attention_operation() {
       .when_tuning = when_tuning,
       .reference = reference,
       .flops = "2 * M * seen * heads * key_size + 2 * M * seen * heads * value_size",
-      .allows = prefill_allows,
-      .default_config = prefill_default,
       .chosen_for =
           [](Sizes& sizes) {
             if (sizes.is_on("batch_invariant")) sizes.set("M", invariant_batch);
           },
-      .fit = fit_prefill,
       .file_names = {{"prefill_attention,H={heads},HKV={kv-heads},DK={key-size},DV={value-size},"
                       "PAGE={page-size},KV={kv-dtype},device_name={device}.json"}},
-  });
+  }));
   return operation;
 }
 

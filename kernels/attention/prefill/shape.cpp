@@ -1,8 +1,7 @@
-#include "kernels/attention/prefill/shape.h"
-
+// Which tiles prefill attention can run, and its default.
+#include "kernels/attention/prefill/kernel.h"
 #include "kernels/common/integers.h"
 #include "kernels/gemm/cost_model.h"
-#include "tilewright/shared_memory.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -33,21 +32,13 @@ bool fits(const Sizes& sizes, const Tiling& tiling, const DeviceProperties& devi
   return loop.stages_that_fit(device) >= (is_amd ? 1 : num_stages);
 }
 
-}  // namespace
-
-std::vector<KnobDescription> prefill_knobs() {
-  return {{"BLOCK_M", {64, 128, 32, 16}, 256},
-          {"BLOCK_N", {64, 128, 32, 16}, 256},
-          {"num_warps", {4, 8}},
-          {"num_stages", {2, 3, 1}}};
-}
-
-bool prefill_allows(const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
+bool allows(const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
   return fits(sizes, {knobs["BLOCK_M"], knobs["BLOCK_N"], knobs["num_warps"], knobs["num_stages"]}, device);
 }
 
-bool fit_prefill(const Sizes& sizes, Knobs& knobs, const DeviceProperties& device) {
-  while (!prefill_allows(sizes, knobs, device)) {
+/// Cuts the stages. False if a smaller tile is needed.
+bool fit(const Sizes& sizes, Knobs& knobs, const DeviceProperties& device) {
+  while (!allows(sizes, knobs, device)) {
     if (knobs["num_stages"] <= 2) return false;
     knobs.set("num_stages", knobs["num_stages"] - 1);
   }
@@ -56,7 +47,7 @@ bool fit_prefill(const Sizes& sizes, Knobs& knobs, const DeviceProperties& devic
 
 /// The largest tile that fits, with 16 rows for each warp. It depends on no length, so one variant serves
 /// all.
-Config prefill_default(const Sizes& sizes, const DeviceProperties& device) {
+Config default_config(const Sizes& sizes, const DeviceProperties& device) {
   const bool is_hopper = multiplies_in_warp_groups(device);
   // A step within a page comes by TMA, which is worth a shorter one.
   const int page_size = sizes.size("page_size");
@@ -76,6 +67,19 @@ Config prefill_default(const Sizes& sizes, const DeviceProperties& device) {
   // A short step gives a fetch less time.
   if (is_hopper && block_n <= 64 && fits(sizes, {block_m, block_n, num_warps, 3}, device)) num_stages = 3;
   return {{"BLOCK_M", block_m}, {"BLOCK_N", block_n}, {"num_warps", num_warps}, {"num_stages", num_stages}};
+}
+
+}  // namespace
+
+OperationDescription with_prefill_tiles(OperationDescription description) {
+  description.knobs = {{"BLOCK_M", {64, 128, 32, 16}, 256},
+                       {"BLOCK_N", {64, 128, 32, 16}, 256},
+                       {"num_warps", {4, 8}},
+                       {"num_stages", {2, 3, 1}}};
+  description.allows = allows;
+  description.default_config = default_config;
+  description.fit = fit;
+  return description;
 }
 
 }  // namespace tilewright::kernels

@@ -3,7 +3,7 @@
 #include "kernels/common/integers.h"
 #include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
-#include "kernels/gemm/dequant_matmul/shape.h"
+#include "kernels/gemm/shape.h"
 
 namespace tilewright::kernels {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "kernels/common/dot_product.h"
 #include "kernels/gemm/dequant_matmul/kernel.h"
-#include "kernels/gemm/dequant_matmul/shape.h"
 
 namespace tilewright {
 namespace kernels {
@@ -12,8 +11,6 @@ namespace {
 
 constexpr PackedOperands weights{"codes", "group_scales", "zeros",
                                  [](const Sizes& sizes) { return Shape{sizes.size("N"), sizes.size("K")}; }};
-
-DequantShape shape_of(const Sizes& sizes) { return {sizes.size("N"), sizes.size("K"), coding_of(sizes)}; }
 
 void infer(Operands& in) {
   in.set("has_zeros", in.find("zeros") ? 1 : 0);
@@ -88,7 +85,7 @@ OperationDescription described() {
 }  // namespace
 
 const Operation& dequant_matmul_operation() {
-  static const Operation operation(planned(shape_of, with_matmul_flags(described())));
+  static const Operation operation(with_dequant_space(described()));
   return operation;
 }
 

@@ -6,8 +6,6 @@
 
 #include "kernels/common/thread_columns.h"
 #include "kernels/common/view_arguments.h"
-#include "kernels/gemm/grouped_gemm/shape.h"
-#include "tilewright/tilewright.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -117,16 +115,17 @@ Calls bind_grouped_gemm(const Operands& in, const Knobs& knobs) {
   };
   const bool scatters = in.find("rows").has_value();
   const TensorView nothing(in["sizes"].device(), in["sizes"].data(), i32, {0});
+  const GroupedGemmTiling tiling{knobs["BLOCK_SIZE_M"], knobs["BLOCK_SIZE_N"], knobs["BLOCK_SIZE_K"],
+                                 knobs["SPLIT_K"]};
   Calls calls;
   for (std::int64_t first = 0; first < in.size("problems"); first += max_problems_a_launch) {
     const std::int64_t count = std::min(in.size("problems") - first, max_problems_a_launch);
     const auto part = [&](Name table) { return any_layout(in[table].slice(0, first, first + count)); };
     const Form form{in.dtype("a"), static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(count, 32))),
                     in.is_on("b_is_k_by_n"), scatters};
-    calls.push_back(multiply.bind(knobs.launch_options(), as_struct<GroupedGemmKnobs>(knobs).tiling, form,
-                                  part("sizes"), part("addresses"), part("leading_dimensions"),
-                                  origin(in.find("a")), origin(in.find("b")), origin(in.find("c")),
-                                  scatters ? part("first_rows") : any_layout(nothing),
+    calls.push_back(multiply.bind(knobs.launch_options(), tiling, form, part("sizes"), part("addresses"),
+                                  part("leading_dimensions"), origin(in.find("a")), origin(in.find("b")),
+                                  origin(in.find("c")), scatters ? part("first_rows") : any_layout(nothing),
                                   any_layout(in.find("rows").value_or(nothing))));
   }
   return calls;

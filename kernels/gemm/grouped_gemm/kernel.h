@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "tilewright/grouped_gemm.h"
-#include "tilewright/operands.h"
+#include "tilewright/operation.h"
 
 namespace tilewright::kernels {
 
@@ -27,6 +27,8 @@ struct RowScatter {
   TensorView rows;        ///< i32
 };
 
+/// In shape.cpp. Adds the knobs, default choice and search space.
+OperationDescription with_grouped_gemm_space(OperationDescription description);
 Calls bind_grouped_gemm(const Operands& in, const Knobs& knobs);
 /// What `grouped_gemm` launches on the device.
 Calls bind_grouped_gemms(Device device, const GemmProblems& problems, const GroupedGemmOptions& options,

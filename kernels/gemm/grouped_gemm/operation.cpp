@@ -5,14 +5,12 @@
 #include <bit>
 
 #include "kernels/common/dot_product.h"
-#include "kernels/gemm/grouped_gemm/shape.h"
+#include "kernels/gemm/grouped_gemm/kernel.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
 namespace kernels {
 namespace {
-
-GroupedGemmShape shape_of(const Sizes& sizes) { return {sizes.size("N"), sizes.size("K"), sizes.size("G")}; }
 
 void when_tuning(Sizes& sizes) {
   const int count = sizes.size("G");
@@ -60,37 +58,35 @@ Reference reference(const Operands& in, std::string_view /*output*/, const Sampl
 
 const Operation& grouped_gemm_operation() {
   constexpr auto never = [](const Sizes& /*sizes*/) { return false; };
-  static const Operation operation(planned(
-      shape_of,
-      {
-          .name = "grouped_gemm",
-          .summary = "G products of [M, K] and [N, K] transposed, described by tables on the device",
-          .operands = {input("a", {"G", "M", "K"}, {bf16, f16}).optional(),
-                       input("b", {"G", "N", "K"}, like("a")).optional(),
-                       table("sizes", i32,
-                             [](double, double m, double n, double k) { return std::array{m, n, k}; }),
-                       table("addresses", i64,
-                             [](double g, double m, double n, double k) {
-                               return std::array{2 * g * m * k, 2 * g * n * k, 2 * g * m * n};
-                             }),
-                       table("leading_dimensions", i64,
-                             [](double, double, double n, double k) { return std::array{k, k, n}; }),
-                       input("first_rows", {"problems"}, i32).optional(never),
-                       input("rows", {"listed_rows"}, i32).optional(never),
-                       output("c", {"G", "M", "N"}, like("a")).optional()},
-          .symbols = {{"N", 64, "columns of the output"},
-                      {"K", 256, "columns of the activations"},
-                      {"G", 8, "problems, of M rows each"},
-                      flagless("problems"),
-                      flagless("listed_rows")},
-          .options = {host_option("b_is_k_by_n"), host_option("batch_invariant")},
-          .bind = bind_grouped_gemm,
-          .when_tuning = when_tuning,
-          .reference = reference,
-          .flops = "2 * G * M * N * K",
-          .chosen_for = chosen_for,
-          .file_names = {{"grouped_gemm,N={N},K={K},G={G},device_name={device}.json"}},
-      }));
+  static const Operation operation(with_grouped_gemm_space({
+      .name = "grouped_gemm",
+      .summary = "G products of [M, K] and [N, K] transposed, described by tables on the device",
+      .operands = {input("a", {"G", "M", "K"}, {bf16, f16}).optional(),
+                   input("b", {"G", "N", "K"}, like("a")).optional(),
+                   table("sizes", i32,
+                         [](double, double m, double n, double k) { return std::array{m, n, k}; }),
+                   table("addresses", i64,
+                         [](double g, double m, double n, double k) {
+                           return std::array{2 * g * m * k, 2 * g * n * k, 2 * g * m * n};
+                         }),
+                   table("leading_dimensions", i64,
+                         [](double, double, double n, double k) { return std::array{k, k, n}; }),
+                   input("first_rows", {"problems"}, i32).optional(never),
+                   input("rows", {"listed_rows"}, i32).optional(never),
+                   output("c", {"G", "M", "N"}, like("a")).optional()},
+      .symbols = {{"N", 64, "columns of the output"},
+                  {"K", 256, "columns of the activations"},
+                  {"G", 8, "problems, of M rows each"},
+                  flagless("problems"),
+                  flagless("listed_rows")},
+      .options = {host_option("b_is_k_by_n"), host_option("batch_invariant")},
+      .bind = bind_grouped_gemm,
+      .when_tuning = when_tuning,
+      .reference = reference,
+      .flops = "2 * G * M * N * K",
+      .chosen_for = chosen_for,
+      .file_names = {{"grouped_gemm,N={N},K={K},G={G},device_name={device}.json"}},
+  }));
   return operation;
 }
 
