@@ -42,11 +42,12 @@ double nanoseconds_per_k(const MatmulShape& shape, const DeviceProperties& devic
          (multiplying + loading + (step_overhead_nanoseconds / tiling.block_k));
 }
 
-}  // namespace
-
+/// LDS holds one step, however many stages there are.
 bool fits(const MatmulShape& shape, const DeviceProperties& device, const MatmulTiling& tiling) {
   return shape.loop(device, {tiling}).stages_that_fit(device) >= 1;
 }
+
+}  // namespace
 
 std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProperties& device,
                                     std::int64_t m) {
@@ -55,11 +56,8 @@ std::vector<MatmulKnobs> candidates(const MatmulShape& shape, const DeviceProper
     for (const int block_n : tile_extents) {
       if (block_m > std::max<std::int64_t>(2 * m, 64) || block_n > std::max<std::int64_t>(2 * shape.n, 64))
         continue;
-      MatmulKnobs knobs{{.block_m = block_m,
-                         .block_n = block_n,
-                         .block_k = usual_block_k(shape, device),
-                         .group_m = usual_group(m, block_m)}};
-      knobs.num_stages = 2;
+      const MatmulTiling tiling{block_m, block_n, usual_block_k(shape, device), usual_group(m, block_m)};
+      MatmulKnobs knobs{.tiling = tiling, .num_stages = 2};
       if (accumulators(knobs) > usual_accumulators) knobs.num_warps = 8;
       while (!fits(shape, device, knobs.tiling) && knobs.tiling.block_k % 2 == 0) knobs.tiling.block_k /= 2;
       if (fits(shape, device, knobs.tiling)) candidates.push_back(knobs);
