@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <numeric>
 
@@ -17,37 +16,31 @@ bool is_upstream_extent(int extent) {
   return extent >= 16 && extent <= 256 && std::has_single_bit(static_cast<unsigned>(extent));
 }
 
-Config with_own_split(const Config& entry) {
+Config with_own_sharing(const Config& given, std::initializer_list<std::string_view> causes,
+                        std::initializer_list<std::string_view> sharing) {
   Config own;
-  for (const auto& [name, value] : entry) {
+  for (const auto& [name, value] : given) {
     if (name != "SPLIT_K") {
       own.set(name, value);
     } else if (value < 1) {
       throw InputError(fmt::format("\"SPLIT_K\" is {}, but must be at least 1", value));
-    } else if (!entry.find("split_k")) {
+    } else if (!given.find("split_k")) {
       own.set("split_k", std::min<std::int64_t>(value, max_split));
     }
   }
+  if (std::ranges::any_of(causes, [&](std::string_view name) { return own.find(name).has_value(); })) {
+    for (const std::string_view knob : sharing) own.set(knob, own.find(knob).value_or(1));
+  }
   return own;
-}
-
-void reset_if_changed(Config& config, std::initializer_list<std::string_view> causes,
-                      std::initializer_list<std::string_view> knobs) {
-  if (std::ranges::none_of(causes, [&](std::string_view name) { return config.find(name).has_value(); }))
-    return;
-  for (const std::string_view knob : knobs) config.set(knob, config.find(knob).value_or(1));
 }
 
 OperationDescription with_matmul_flags(OperationDescription description) {
   description.symbols = {{"N", 512, "columns of the output"}, {"K", 256, "columns of the activations"}};
   description.flops = "2 * M * N * K";
   description.spelled_out = [](const Config& given) {
-    Config config = with_own_split(given);
-    // How the model shares a program among blocks suits only its own tile.
-    reset_if_changed(config,
-                     {"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n", "last_wave_split"},
-                     {"split_k", "cluster_m", "cluster_n", "last_wave_split", "unroll"});
-    return config;
+    return with_own_sharing(
+        given, {"BLOCK_SIZE_M", "BLOCK_SIZE_N", "split_k", "cluster_m", "cluster_n", "last_wave_split"},
+        {"split_k", "cluster_m", "cluster_n", "last_wave_split", "unroll"});
   };
   return description;
 }
@@ -56,24 +49,22 @@ OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationD
   return planned(shape_of, with_matmul_flags(std::move(description)));
 }
 
-Config MatmulKnobs::upstream_entry() const {
+std::optional<Config> MatmulKnobs::upstream_entry() const {
+  if (!is_upstream_extent(tiling.block_m) || !is_upstream_extent(tiling.block_n) ||
+      !is_upstream_extent(tiling.block_k) || tiling.unroll != 1 || tiling.blocks() != 1 ||
+      tiling.last_wave_split != 1 || num_stages > max_upstream_stages)
+    return std::nullopt;
   return as_config(*this, [](std::string_view name) {
     return name != "unroll" && name != "split_k" && name != "last_wave_split" &&
            !name.starts_with("cluster_");
   });
 }
 
-bool MatmulShape::is_known_upstream() const { return is_upstream_extent(scale_k); }
-
 std::optional<Config> MatmulShape::portable_entry(const Knobs& knobs) const {
   if (!is_known_upstream()) return as_config(knobs);
-  const MatmulTiling& tiling = knobs.tiling;
   // Any other BLOCK_SIZE_K gives wrong numbers, or is changed, in some release of SGLang.
-  const bool is_portable = is_upstream_extent(tiling.block_m) && is_upstream_extent(tiling.block_n) &&
-                           tiling.block_k == scale_k && tiling.unroll == 1 && tiling.blocks() == 1 &&
-                           tiling.last_wave_split == 1 && (knobs.num_warps == 4 || knobs.num_warps == 8) &&
-                           knobs.num_stages <= max_upstream_stages;
-  return is_portable ? std::optional(knobs.upstream_entry()) : std::nullopt;
+  const bool is_portable = knobs.tiling.block_k == scale_k && (knobs.num_warps == 4 || knobs.num_warps == 8);
+  return is_portable ? knobs.upstream_entry() : std::nullopt;
 }
 
 int MatmulShape::scale_runs(const MatmulTiling& tiling) const {

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "kernels/common/planner.h"
@@ -23,6 +22,11 @@ struct AmdKnobs {
 
 constexpr int max_split = 8;
 constexpr int max_tile_extent = 1024;
+/// The most stages that upstream's own tuners try, and so that a file of theirs is known to work with.
+constexpr int max_upstream_stages = 5;
+
+/// Whether upstream's kernels take it as the side of a tile.
+bool is_upstream_extent(int extent);
 
 struct MatmulKnobs {
   MatmulTiling tiling;
@@ -47,15 +51,17 @@ struct MatmulKnobs {
             Knob{"kpack", &amd.kpack},
             Knob{"last_wave_split", &tiling.last_wave_split, max_split}};
   }
-  LaunchOptions launch_options() const {
+  /// As one of a chain of dependent launches.
+  LaunchOptions chained() const {
     return {.num_warps = num_warps,
             .num_stages = num_stages,
+            .dependent_launch = true,
             .waves_per_eu = amd.waves_per_eu,
             .matrix_instr_nonkdim = amd.matrix_instr_nonkdim,
             .kpack = amd.kpack};
   }
-  /// Without the knobs that SGLang and vLLM lack.
-  Config upstream_entry() const;
+  /// As SGLang and vLLM have it, unless it has a tile, a split or a depth that their kernels lack.
+  std::optional<Config> upstream_entry() const;
 
   bool operator==(const MatmulKnobs&) const = default;
 };
@@ -75,7 +81,7 @@ struct MatmulShape {
 
   bool is_scaled() const { return scale_k != 0; }
   /// Whether SGLang and vLLM could run this shape, and so read its file.
-  bool is_known_upstream() const;
+  bool is_known_upstream() const { return is_upstream_extent(scale_k); }
   /// The runs of a tile's columns that each have one scale.
   int scale_runs(const MatmulTiling& tiling) const;
   /// Only on Hopper is staging the output known to be worth a stage, and so counted.
@@ -90,7 +96,6 @@ struct MatmulShape {
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const;
   /// 0 on a device for which it has no estimate that is good enough to choose among tuned winners.
   double estimate(const DeviceProperties& device, std::int64_t m, const Knobs& knobs) const;
-  // In space.cpp.
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const;
   std::vector<Knobs> neighbours(const DeviceProperties& device, std::int64_t m, const Knobs& leader) const;
 };
@@ -100,15 +105,10 @@ OperationDescription with_matmul_flags(OperationDescription description);
 /// The same, and the dense matmuls' knobs, cost model and search space.
 OperationDescription as_matmul(MatmulShape (*shape_of)(const Sizes&), OperationDescription description);
 
-/// Upstream's `SPLIT_K` as our `split_k`, whose parts are the blocks of a cluster and so may be fewer.
-Config with_own_split(const Config& entry);
-/// If `config` has any of `causes`, it gets a 1 for each of `knobs` that it lacks.
-void reset_if_changed(Config& config, std::initializer_list<std::string_view> causes,
-                      std::initializer_list<std::string_view> knobs);
-/// Whether upstream's kernels take it as the side of a tile.
-bool is_upstream_extent(int extent);
-
-/// The most stages that upstream's own tuners try, and so that a file of theirs is known to work with.
-constexpr int max_upstream_stages = 5;
+/// Spells upstream's `SPLIT_K` as our `split_k`, whose parts are the blocks of a cluster and so may be fewer.
+/// How the model shares a program among blocks suits only its own tile. So a config that has any of `causes`
+/// gets a 1 for each of `sharing` that it lacks.
+Config with_own_sharing(const Config& given, std::initializer_list<std::string_view> causes,
+                        std::initializer_list<std::string_view> sharing);
 
 }  // namespace tilewright::kernels

@@ -1,7 +1,7 @@
 // The layer with packed weights.
 #include <cmath>
 
-#include "kernels/moe/launches.h"
+#include "kernels/moe/kernel.h"
 #include "kernels/moe/layer.h"
 #include "tilewright/operand_checker.h"
 

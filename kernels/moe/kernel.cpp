@@ -1,18 +1,21 @@
+// The two products of a layer, over pairs sorted as routing.h says.
 #include "kernels/moe/kernel.h"
 
 #include <algorithm>
 
 #include "kernels/common/integers.h"
 #include "kernels/common/view_arguments.h"
+#include "kernels/moe/routing.h"
 
 namespace tilewright::kernels {
 namespace {
+
+using enum MoeScaling::Kind;
 
 struct Block {
   Block(const View& blocks, int table, const Index& index)
       : expert(blocks.load({table, index + 1, int{block_expert}}, {})),
         begin(maximum(blocks.load({table, index + 1, int{block_begin}}, {}), 0)),  // TMA stores need to know.
-
         end(blocks.load({table, index + 1, int{block_end}}, {})) {}
 
   /// The rows after the block's are another's, so they are left outside the view.
@@ -25,6 +28,8 @@ struct Block {
   Tile expert, begin, end;
 };
 
+/// Each row of `out` is the activation of its token's product with the gate, times that with the other half
+/// of `w`. A tile takes `block_n` / 2 rows of each half. If `out` has scales, that must be the scale block.
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& blocks,
              const Scalar<std::int32_t>& most_blocks, const View& tokens, const View& x, const View& x_scale,
              const View& w, const View& w_scale, const View& w_groups, const View& w_zeros,
@@ -50,10 +55,11 @@ void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation act
   }
 }
 
+/// Quantises `hidden`, where the first product could not.
 void requantise(const MoeScaling& scaling, const View& blocks, const View& hidden, const View& out,
                 const View& out_scale) {
   constexpr int tile_elements = 2048;
-  const bool is_by_blocks = scaling.kind == MoeScaling::Kind::block;
+  const bool is_by_blocks = scaling.kind == block;
   const int width = is_by_blocks ? scaling.block_k
                                  : static_cast<int>(std::min<std::int64_t>(known_extent(hidden, 1), 8192));
   const int rows = std::max(tile_elements / width, 1);
@@ -72,6 +78,7 @@ void requantise(const MoeScaling& scaling, const View& blocks, const View& hidde
   }
 }
 
+/// Each row of `out` is that of `hidden` times its expert's matrix in `w`, transposed.
 void down(const MatmulTiling& c, const MoeScaling& scaling, const View& blocks, const View& row_weights,
           const Scalar<float>& routed_scaling, const View& hidden, const View& hidden_scale, const View& w,
           const View& w_scale, const View& w_groups, const View& w_zeros, const View& w_bias,
@@ -97,12 +104,54 @@ ViewArgument weights_of(const Scaled& weights, const SortedPairs& sorted) {
   return is_read_once ? stack.with_streamed_contents() : stack;
 }
 
-}  // namespace
+/// The arrays in the caller's scratch. Rows that the products read start on multiples of 16 bytes.
+class Scratch {
+ public:
+  Scratch(const TensorView& memory, const MoeShape& shape, std::int64_t tokens, DType dtype)
+      : memory_(memory),
+        pairs_(tokens * shape.top_k),
+        sorted{take(i32, {shape.experts}), take(i32, {pairs_}), take(f32, {pairs_}),
+               take(i32, {tokens, shape.top_k}), take(i32, {2, pairs_ + 1, block_columns})},
+        hidden(take_rows(shape.scaling.kind == none ? dtype : f32, pairs_, shape.n)),
+        products(take_rows(dtype, pairs_, shape.hidden)),
+        quantised_x(take_quantised(shape, tokens, shape.hidden)),
+        quantised_hidden(take_quantised(shape, pairs_, shape.n)) {}
 
-Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
-                  MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const ExpertStack& w1,
-                  const Scaled& out) {
+  std::int64_t bytes() const { return used_; }
+
+ private:
+  TensorView take(DType dtype, const Shape& shape) {
+    auto* base = static_cast<std::byte*>(memory_.data());
+    const std::int64_t offset =
+        std::exchange(used_, round_up(used_ + shape.size() * size_in_bytes(dtype), 256));
+    return {memory_.device(), base != nullptr ? base + offset : nullptr, dtype, shape};
+  }
+
+  TensorView take_rows(DType dtype, std::int64_t rows, std::int64_t columns) {
+    return take(dtype, {rows, round_up(columns, 16)}).slice(1, 0, columns);
+  }
+
+  std::optional<Scaled> take_quantised(const MoeShape& shape, std::int64_t rows, std::int64_t columns) {
+    if (shape.scaling.kind == none) return std::nullopt;
+    const std::int64_t groups = shape.scaling.kind == block ? ceil_div(columns, shape.scaling.block_k) : 1;
+    return Scaled{take_rows(shape.weights, rows, columns), take(f32, {rows, groups})};
+  }
+
+  TensorView memory_;
+  std::int64_t pairs_;
+  std::int64_t used_ = 0;
+
+ public:
+  SortedPairs sorted;
+  TensorView hidden, products;
+  std::optional<Scaled> quantised_x, quantised_hidden;
+};
+
+Call bind_gate_up(const MoeCall& call, const SortedPairs& sorted, const Scaled& x, const Scaled& out) {
   static const auto multiply = kernel("moe_gate_up", gate_up);
+  const MatmulTiling& tiling = call.up.tiling;
+  const ExpertStack& w1 = call.w1;
+  LaunchOptions options = call.up.chained();
   const std::int64_t pairs = sorted.tokens.shape()[0];
   const std::int64_t padding = std::min(pairs, sorted.counts.shape()[0]) * (tiling.block_m - 1);
   const auto blocks = static_cast<std::int32_t>((pairs + padding) / tiling.block_m);
@@ -111,11 +160,11 @@ Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeSc
   if (pairs <= 2 * sorted.counts.shape()[0] * tiling.block_m)
     options.grid = {
         std::min<std::int64_t>(blocks * ceil_div(out.values.shape()[1], (tiling.block_n + 1) / 2), 1 << 24)};
-  return multiply.bind(options, tiling, scaling, activation, sorted.blocks, blocks, any_layout(sorted.tokens),
-                       with_known_width(x.values), x.scales_or(sorted.counts), weights_of(w1, sorted),
-                       w1.scales_or(sorted.counts), part_or(w1.group_scales, sorted.counts),
-                       part_or(w1.zeros, sorted.counts), part_or(w1.bias, sorted.counts),
-                       with_known_width(out.values), out.scales_or(sorted.counts));
+  return multiply.bind(
+      options, tiling, call.scaling, call.activation, sorted.blocks, blocks, any_layout(sorted.tokens),
+      with_known_width(x.values), x.scales_or(sorted.counts), weights_of(w1, sorted),
+      w1.scales_or(sorted.counts), part_or(w1.group_scales, sorted.counts), part_or(w1.zeros, sorted.counts),
+      part_or(w1.bias, sorted.counts), with_known_width(out.values), out.scales_or(sorted.counts));
 }
 
 Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, const TensorView& hidden,
@@ -127,17 +176,62 @@ Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, con
                        with_known_width(out.values), out.scales_or(sorted.counts));
 }
 
-Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
-               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const ExpertStack& w2,
-               const TensorView& out) {
+Call bind_down(const MoeCall& call, const SortedPairs& sorted, const Scaled& hidden, const TensorView& out) {
   static const auto multiply = kernel("moe_down", down);
+  const ExpertStack& w2 = call.w2;
   // The first product lets later launches start only once the sort has ended, so its table is constant.
-  return multiply.bind(options, tiling, scaling, ViewArgument(sorted.blocks).with_constant_contents(),
-                       any_layout(sorted.weights), routed_scaling, with_known_width(hidden.values),
-                       hidden.scales_or(sorted.counts), weights_of(w2, sorted).with_constant_contents(),
-                       w2.scales_or(sorted.counts), part_or(w2.group_scales, sorted.counts),
-                       part_or(w2.zeros, sorted.counts), part_or(w2.bias, sorted.counts),
-                       with_known_width(out));
+  return multiply.bind(call.down.chained(), call.down.tiling, call.scaling,
+                       ViewArgument(sorted.blocks).with_constant_contents(), any_layout(sorted.weights),
+                       call.routed_scaling, with_known_width(hidden.values), hidden.scales_or(sorted.counts),
+                       weights_of(w2, sorted).with_constant_contents(), w2.scales_or(sorted.counts),
+                       part_or(w2.group_scales, sorted.counts), part_or(w2.zeros, sorted.counts),
+                       part_or(w2.bias, sorted.counts), with_known_width(out));
+}
+
+}  // namespace
+
+std::int64_t moe_scratch_bytes(const MoeShape& shape, std::int64_t tokens) {
+  return Scratch(TensorView::placeholder(i8, {0}), shape, tokens, bf16).bytes();
+}
+
+Calls bind_moe(const Operands& in, const Knobs& given, const MoeShape& shape) {
+  if (in.batch() == 0) return {};
+  const auto knobs = as_struct<MoeKnobs>(given);
+  const MoeScaling& scaling = shape.scaling;
+  const auto stack = [&](Name values, Name scales, Name group_scales, Name zeros, Name bias) {
+    if (!scaling.packed) return ExpertStack{{in[values], in.find(scales)}, {}, {}, in.find(bias)};
+    return ExpertStack{
+        {as_words(in[values]), in.find(scales)}, in.find(group_scales), in.find(zeros), in.find(bias)};
+  };
+  const MoeCall call{knobs.up,
+                     knobs.down,
+                     scaling,
+                     static_cast<MoeActivation>(in.size("activation")),
+                     in.number("routed_scaling"),
+                     {in["experts"], in["weights"]},
+                     stack("w1", "w1_scale", "w1_group_scales", "w1_zeros", "w1_bias"),
+                     stack("w2", "w2_scale", "w2_group_scales", "w2_zeros", "w2_bias"),
+                     in["x"],
+                     in["out"]};
+  const Scratch room(in["scratch"], shape, in.batch(), call.x.dtype());
+  if (!knobs.sorts()) return bind_unsorted_moe(call, room.hidden);
+
+  std::optional<QuantisingJob> job;
+  if (room.quantised_x) job = {call.x, room.quantised_x->values, *room.quantised_x->scales, scaling.block_k};
+  // A program of the second product takes a block's row tiles in turn, while their weights are cached, unless
+  // those are so deep that all programs' would not stay there.
+  const int down_rows = (shape.n > 1024 ? 1 : 4) * call.down.tiling.block_m;
+  Calls calls = bind_sort(call.routing, {call.up.tiling.block_m, down_rows}, job, room.sorted);
+
+  const bool tile_quantises = scaling.kind == block && call.up.tiling.block_n == 2 * scaling.block_k;
+  calls.push_back(bind_gate_up(call, room.sorted, room.quantised_x.value_or(Scaled{call.x}),
+                               tile_quantises ? *room.quantised_hidden : Scaled{room.hidden}));
+  if (room.quantised_hidden && !tile_quantises)
+    calls.push_back(bind_requantising(scaling, room.sorted, room.hidden, *room.quantised_hidden));
+  calls.push_back(
+      bind_down(call, room.sorted, room.quantised_hidden.value_or(Scaled{room.hidden}), room.products));
+  calls.push_back(bind_token_sums(room.products, call.routing.experts, room.sorted, call.out));
+  return calls;
 }
 
 }  // namespace tilewright::kernels

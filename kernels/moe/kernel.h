@@ -1,30 +1,25 @@
-// The two products of a layer, over pairs sorted as routing.h says.
+// The launches of a layer, and the scratch that they share.
 #pragma once
 
-#include "kernels/moe/products.h"
-#include "kernels/moe/routing.h"
+#include "kernels/moe/shape.h"
+#include "tilewright/moe.h"
 
 namespace tilewright::kernels {
 
-/// Each row of `out` is the activation of its token's product with the gate, times that with the other half
-/// of `w1`. A tile takes `block_n` / 2 rows of each half. If `out` has scales, that must be the scale block.
-Call bind_gate_up(const MatmulTiling& tiling, LaunchOptions options, const MoeScaling& scaling,
-                  MoeActivation activation, const SortedPairs& sorted, const Scaled& x, const ExpertStack& w1,
-                  const Scaled& out);
+/// What both forms of a layer are given.
+struct MoeCall {
+  const MatmulKnobs &up, &down;
+  const MoeScaling& scaling;
+  MoeActivation activation;
+  float routed_scaling;
+  MoeRouting routing;
+  ExpertStack w1, w2;
+  const TensorView &x, &out;
+};
 
-/// Quantises `hidden`, where the first product could not.
-Call bind_requantising(const MoeScaling& scaling, const SortedPairs& sorted, const TensorView& hidden,
-                       const Scaled& out);
-
-/// The longest block of the second table. A program takes its row tiles in turn, while their weights are
-/// cached, unless those are so deep that all programs' would not stay there.
-inline int down_block_rows(const MatmulTiling& tiling, std::int64_t depth) {
-  return depth > 1024 ? tiling.block_m : 4 * tiling.block_m;
-}
-
-/// Each row of `out` is that of `hidden` times its expert's matrix in `w2`, transposed.
-Call bind_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
-               const SortedPairs& sorted, float routed_scaling, const Scaled& hidden, const ExpertStack& w2,
-               const TensorView& out);
+std::int64_t moe_scratch_bytes(const MoeShape& shape, std::int64_t tokens);
+Calls bind_moe(const Operands& in, const Knobs& knobs, const MoeShape& shape);
+/// In unsorted.cpp. `hidden` lies between its two launches.
+Calls bind_unsorted_moe(const MoeCall& call, const TensorView& hidden);
 
 }  // namespace tilewright::kernels

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "kernels/moe/launches.h"
+#include "kernels/moe/kernel.h"
 #include "kernels/moe/reference.h"
 #include "tilewright/operand_checker.h"
 

@@ -15,6 +15,13 @@ using enum MoeScaling::Kind;
 constexpr OperandChecker checker("fused_moe");
 constexpr int max_block_k = 1024;
 
+MoeShape shape_of(const Sizes& sizes) {
+  MoeScaling scaling{static_cast<MoeScaling::Kind>(sizes.size("scales"))};
+  if (scaling.kind == block) scaling = {scaling.kind, sizes.size("block_n"), sizes.size("block_k")};
+  scaling.has_bias = sizes.is_on("has_bias");
+  return {sizes.size("E"), sizes.size("N"), sizes.size("H"), sizes.size("top_k"), sizes.dtype("w1"), scaling};
+}
+
 MoeScaling::Kind kind_of(const std::optional<TensorView>& scales) {
   return !scales ? none : scales->rank() == 2 ? channel : block;
 }
@@ -26,7 +33,7 @@ void check_blocks(const MoeShape& shape) {
 }
 
 std::string refusal(const Operands& in) {
-  const MoeShape shape = moe_shape_of(in);
+  const MoeShape shape = shape_of(in);
   const bool is_quantised = size_in_bytes(shape.weights) == 1;
   if (in.find("w1_scale").has_value() != is_quantised || in.find("w2_scale").has_value() != is_quantised) {
     return fmt::format("the weights are {}, so give {} w1_scale {} w2_scale", name_of(shape.weights),
@@ -40,7 +47,7 @@ std::string refusal(const Operands& in) {
 }
 
 void when_tuning(Sizes& sizes) {
-  const MoeShape shape = moe_shape_of(sizes);
+  const MoeShape shape = shape_of(sizes);
   check_blocks(shape);
   if (shape.scaling.kind != none) return;
   if (shape.weights != sizes.dtype("x") && shape.weights != e4m3fn && shape.weights != e4m3fnuz)
@@ -65,7 +72,7 @@ OperandDescription scales(std::string name, int parts, Name rows, Name depth) {
   return input(std::move(name), {"E", "rows] or [E, rows / block_n, columns / block_k"}, f32)
       .optional(has_scales)
       .with_shape([=](const Sizes& sizes) {
-        const MoeScaling scaling = moe_shape_of(sizes).scaling;
+        const MoeScaling scaling = shape_of(sizes).scaling;
         const std::int64_t all_rows = std::int64_t{parts} * sizes.size(rows);
         if (scaling.kind != block) return Shape{sizes.size("E"), all_rows};
         return Shape{sizes.size("E"), ceil_div(all_rows, scaling.block_n),
@@ -92,7 +99,7 @@ std::vector<FileName> upstream_names() {
 
 const Operation& fused_moe_operation() {
   static const Operation operation(as_moe(
-      moe_shape_of,
+      shape_of,
       {
           .name = "fused_moe",
           .summary = "a mixture-of-experts layer: activations [M, H] through each token's top-k gated MLPs",

@@ -19,8 +19,7 @@ constexpr LaunchOptions for_long_chunks = {.num_warps = 8, .dependent_launch = t
 
 /// Whole tokens, with about so many pairs.
 Shape chunk_of(const View& experts, std::int64_t pairs) {
-  const auto slots =
-      static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(known_extent(experts, 1))));
+  const std::int64_t slots = std::bit_ceil<std::uint64_t>(known_extent(experts, 1));
   return {std::max<std::int64_t>(pairs / slots, 1), slots};
 }
 

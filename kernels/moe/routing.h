@@ -5,7 +5,6 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "tilewright/moe.h"
 #include "tilewright/operands.h"

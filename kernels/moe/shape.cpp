@@ -23,19 +23,9 @@ void cut_stages(const MoeShape& shape, const DeviceProperties& device, MoeKnobs&
 
 }  // namespace
 
-MoeShape moe_shape_of(const Sizes& sizes) {
-  MoeScaling scaling{static_cast<MoeScaling::Kind>(sizes.size("scales"))};
-  if (scaling.kind == MoeScaling::Kind::block)
-    scaling = {scaling.kind, sizes.size("block_n"), sizes.size("block_k")};
-  scaling.has_bias = sizes.is_on("has_bias");
-  return {sizes.size("E"), sizes.size("N"), sizes.size("H"), sizes.size("top_k"), sizes.dtype("w1"), scaling};
-}
-
 Config spelled_out_for_moe(const Config& given) {
-  Config config = with_own_split(given);
-  // How the model shares a program among blocks suits only its own tile.
-  reset_if_changed(config, {"BLOCK_SIZE_M", "BLOCK_SIZE_N"},
-                   {"split_k", "unroll", "down_split_k", "down_unroll"});
+  Config config = with_own_sharing(given, {"BLOCK_SIZE_M", "BLOCK_SIZE_N"},
+                                   {"split_k", "unroll", "down_split_k", "down_unroll"});
   for (const auto& [first, second] : {std::pair{"BLOCK_SIZE_M", "down_block_m"},
                                       {"BLOCK_SIZE_N", "down_block_n"},
                                       {"BLOCK_SIZE_K", "down_block_k"},
@@ -48,14 +38,10 @@ Config spelled_out_for_moe(const Config& given) {
 
 std::optional<Config> MoeShape::portable_entry(const Knobs& knobs) const {
   if (scaling.packed) return as_config(knobs);  // No engine reads those files.
-  const MatmulTiling& tiling = knobs.up.tiling;
   // SGLang takes one scale for a step, whatever its length. No engine has blocks of another size.
-  const bool suits_scales = !is_upstream_extent(scaling.block_k) || tiling.block_k == scaling.block_k;
-  const bool is_portable = is_upstream_extent(tiling.block_m) && is_upstream_extent(tiling.block_n) &&
-                           is_upstream_extent(tiling.block_k) && suits_scales && tiling.unroll == 1 &&
-                           tiling.split_k == 1 && knobs.up.num_stages <= max_upstream_stages &&
-                           knobs.up == knobs.down;
-  return is_portable ? std::optional(knobs.up.upstream_entry()) : std::nullopt;
+  const bool suits_scales =
+      !is_upstream_extent(scaling.block_k) || knobs.up.tiling.block_k == scaling.block_k;
+  return suits_scales && knobs.up == knobs.down ? knobs.up.upstream_entry() : std::nullopt;
 }
 
 MoeKnobs MoeShape::with_usual_stages(const DeviceProperties& device, Knobs knobs) const {

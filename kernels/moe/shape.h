@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/gemm/shape.h"
-#include "kernels/moe/kernel.h"
+#include "kernels/moe/products.h"
 
 namespace tilewright::kernels {
 
@@ -10,7 +10,7 @@ struct MoeKnobs {
   MatmulKnobs up;
   MatmulKnobs down;  ///< Its grouping and AMD keys are those of `up`.
 
-  /// Tiles of one row need no sorting. See unsorted.h.
+  /// Tiles of one row need no sorting. See unsorted.cpp.
   bool sorts() const { return up.tiling.block_m > 1; }
 
   /// The first product's knobs are named as a matmul's, but that it has no clusters.
@@ -70,7 +70,6 @@ struct MoeShape {
   DotLoop loop(const MatmulTiling& tiling, int num_warps, bool is_up) const;
 };
 
-MoeShape moe_shape_of(const Sizes& sizes);
 /// The second product follows the first in whatever is named only for that, as in upstream's entries.
 Config spelled_out_for_moe(const Config& given);
 

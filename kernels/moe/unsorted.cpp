@@ -1,9 +1,12 @@
-#include "kernels/moe/unsorted.h"
-
+// A whole layer in two launches, for batches so small that an expert seldom has two tokens.
+//
+// Nothing is sorted: the pairs of a token and an expert lie token by token, and each reads its own weights.
+// Both launches quantise their left operand themselves.
 #include <algorithm>
 #include <numeric>
 
 #include "kernels/common/view_arguments.h"
+#include "kernels/moe/kernel.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -18,6 +21,7 @@ Tile among(const Tile& ids, const View& stack) {
   return select(ids >= 0 && ids < stack.extent(0), ids, -1).to(i32);
 }
 
+/// Each row of `out` is a pair's, as in the sorted form, or zeros if its expert is not here.
 void gate_up(const MatmulTiling& c, const MoeScaling& scaling, MoeActivation activation, const View& experts,
              const View& x, const View& w, const View& w_scale, const View& w_groups, const View& w_zeros,
              const View& w_bias, const View& out) {
@@ -83,6 +87,7 @@ Tile token_products(const MatmulTiling& c, const MoeScaling& scaling, const View
                           ids, n);
 }
 
+/// The second product and the weighted sum. A tile has all of a token's pairs, whatever `c.block_m` is.
 void down(const MatmulTiling& c, const MoeScaling& scaling, const View& experts, const View& shares,
           const Scalar<float>& routed_scaling, const View& hidden, const View& w, const View& w_scale,
           const View& w_groups, const View& w_zeros, const View& w_bias, const View& out) {
@@ -104,29 +109,26 @@ ViewArgument streamed(const TensorView& stack) {
 
 }  // namespace
 
-Call bind_unsorted_gate_up(const MatmulTiling& tiling, const LaunchOptions& options,
-                           const MoeScaling& scaling, MoeActivation activation, const TensorView& experts,
-                           const TensorView& x, const ExpertStack& w1, const TensorView& hidden) {
-  static const auto multiply = kernel("moe_unsorted_gate_up", gate_up);
-  return multiply.bind(options, tiling, scaling, activation, with_known_width(experts).with_any_layout(),
-                       with_known_width(x), streamed(w1.values), w1.scales_or(experts),
-                       part_or(w1.group_scales, experts), part_or(w1.zeros, experts),
-                       part_or(w1.bias, experts), with_known_width(hidden));
-}
-
-Call bind_unsorted_down(const MatmulTiling& tiling, const LaunchOptions& options, const MoeScaling& scaling,
-                        const MoeRouting& routing, float routed_scaling, const TensorView& hidden,
-                        const ExpertStack& w2, const TensorView& out) {
-  static const auto multiply = kernel("moe_unsorted_down", down);
-  // The launch before this one starts it only once all earlier ones have ended, so these cannot be changing.
-  return multiply.bind(options, tiling, scaling,
-                       with_known_width(routing.experts).with_any_layout().with_constant_contents(),
-                       with_known_width(routing.weights).with_any_layout().with_constant_contents(),
-                       routed_scaling, with_known_width(hidden), streamed(w2.values).with_constant_contents(),
-                       w2.scales_or(routing.experts).with_constant_contents(),
-                       part_or(w2.group_scales, routing.experts).with_constant_contents(),
-                       part_or(w2.zeros, routing.experts).with_constant_contents(),
-                       part_or(w2.bias, routing.experts).with_constant_contents(), with_known_width(out));
+Calls bind_unsorted_moe(const MoeCall& call, const TensorView& hidden) {
+  static const auto first = kernel("moe_unsorted_gate_up", gate_up);
+  static const auto second = kernel("moe_unsorted_down", down);
+  const ExpertStack &w1 = call.w1, &w2 = call.w2;
+  const TensorView& experts = call.routing.experts;
+  const ViewArgument ids = with_known_width(experts).with_any_layout();
+  Calls calls = first.bind(call.up.chained(), call.up.tiling, call.scaling, call.activation, ids,
+                           with_known_width(call.x), streamed(w1.values), w1.scales_or(experts),
+                           part_or(w1.group_scales, experts), part_or(w1.zeros, experts),
+                           part_or(w1.bias, experts), with_known_width(hidden));
+  // The first launch starts this one only once all earlier ones have ended, so these cannot be changing.
+  calls.push_back(
+      second.bind(call.down.chained(), call.down.tiling, call.scaling, ids.with_constant_contents(),
+                  with_known_width(call.routing.weights).with_any_layout().with_constant_contents(),
+                  call.routed_scaling, with_known_width(hidden), streamed(w2.values).with_constant_contents(),
+                  w2.scales_or(experts).with_constant_contents(),
+                  part_or(w2.group_scales, experts).with_constant_contents(),
+                  part_or(w2.zeros, experts).with_constant_contents(),
+                  part_or(w2.bias, experts).with_constant_contents(), with_known_width(call.out)));
+  return calls;
 }
 
 }  // namespace tilewright::kernels
