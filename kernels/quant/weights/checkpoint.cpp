@@ -36,6 +36,17 @@ std::int64_t part_size(const std::string& name, std::int64_t extent, std::int64_
   return size;
 }
 
+/// The first `columns` fields of `bits` in each row, from each element's lowest bits up.
+CodeMatrix fields_of(const TensorView& matrix, int bits, std::int64_t columns) {
+  const int element = size_in_bits(matrix.dtype());
+  CodeMatrix codes{static_cast<const std::uint8_t*>(matrix.data()), bits};
+  for (std::int64_t row = 0; row < matrix.shape()[0]; ++row)
+    codes.row_bits.push_back(row * matrix.strides()[0] * element);
+  for (std::int64_t bit = 0; bit < columns * bits; bit += bits)
+    codes.column_bits.push_back((bit / element * matrix.strides()[1] * element) + (bit % element));
+  return codes;
+}
+
 class Reader {
  public:
   // Checkpoints say -1 for whole channels.
@@ -77,7 +88,8 @@ class Reader {
         codes.column_bits[i] = stored[(i / 8 * 8) + (i % 2 * 4) + (i % 8 / 2)];
       return codes;
     };
-    layer_.codes = transposed(untangled(words));
+    layer_.codes = untangled(words);
+    std::swap(layer_.codes.row_bits, layer_.codes.column_bits);
     take_scales("scales", scales.t());
     take_zeros(untangled(zeros));
   }

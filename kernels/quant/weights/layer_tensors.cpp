@@ -77,19 +77,4 @@ void LayerTensors::require_all_taken() const {
   }
 }
 
-CodeMatrix fields_of(const TensorView& matrix, int bits, std::int64_t columns) {
-  const int element = size_in_bits(matrix.dtype());
-  CodeMatrix codes{static_cast<const std::uint8_t*>(matrix.data()), bits};
-  for (std::int64_t row = 0; row < matrix.shape()[0]; ++row)
-    codes.row_bits.push_back(row * matrix.strides()[0] * element);
-  for (std::int64_t bit = 0; bit < columns * bits; bit += bits)
-    codes.column_bits.push_back((bit / element * matrix.strides()[1] * element) + (bit % element));
-  return codes;
-}
-
-CodeMatrix transposed(CodeMatrix codes) {
-  std::swap(codes.row_bits, codes.column_bits);
-  return codes;
-}
-
 }  // namespace tilewright::kernels

@@ -36,8 +36,4 @@ class LayerTensors {
   std::set<std::string> taken_;
 };
 
-/// The first `columns` fields of `bits` in each row, from each element's lowest bits up.
-CodeMatrix fields_of(const TensorView& matrix, int bits, std::int64_t columns);
-CodeMatrix transposed(CodeMatrix codes);
-
 }  // namespace tilewright::kernels
