@@ -19,6 +19,11 @@ DotShape dot_shape_of(MmaOp mma) {
           tile::hints(mma->getParentOfType<func::FuncOp>())};
 }
 
+Flight flight_of(MmaOp mma) {
+  const std::optional<MatrixPlan> plan = architecture_of(mma).plan_dot(dot_shape_of(mma));
+  return plan ? plan->flight : Flight::none;
+}
+
 Layout result_layout(Operation* op, const DotShape& shape) {
   const std::optional<MatrixPlan> plan = architecture_of(op).plan_dot(shape);
   return plan ? plan->result : Layout::blocked(shape.result, 1, 1, lanes_of(op), shape.warps);

@@ -82,6 +82,8 @@ const Architecture& architecture_of(Operation* op);
 int lanes_of(Operation* op);
 
 DotShape dot_shape_of(MmaOp mma);
+/// What its plan allows.
+Flight flight_of(MmaOp mma);
 /// The layout of a dot's result: the plan's, or a blocked one for a dot without the tensor cores.
 Layout result_layout(Operation* op, const DotShape& shape);
 

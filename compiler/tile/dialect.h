@@ -83,6 +83,13 @@ inline bool is_elementwise(Operation* op) { return op->hasTrait<OpTrait::Element
 /// Whether the value is a scalar zero, or a tile of them.
 bool is_zero(Value value);
 
+/// Whether an operation, a block or a region has an `Op` anywhere in it that `is_wanted` accepts.
+template <typename Op = Operation*>
+bool has_any(auto&& root, function_ref<bool(std::type_identity_t<Op>)> is_wanted = nullptr) {
+  const auto visit = [&](Op op) { return WalkResult(failure(!is_wanted || is_wanted(op))); };
+  return root.walk(visit).wasInterrupted();
+}
+
 /// Nothing unless `op` is a load, a store or an atomic.
 std::optional<Elements> elements_of(Operation* op);
 /// Whether `op` is an atomic that orders other accesses.

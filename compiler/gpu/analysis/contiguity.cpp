@@ -3,15 +3,6 @@
 #include "compiler/gpu/layout.h"
 
 namespace tilewright::compiler::gpu {
-namespace {
-
-/// The scalar that fills a tile, if one does.
-Value splat_source(Value tile) {
-  auto splat = tile.getDefiningOp<tile::SplatOp>();
-  return splat ? splat.getSource() : Value();
-}
-
-}  // namespace
 
 std::optional<Counting> counting_along(const IntegerFacts& facts, Value offsets, int axis) {
   constexpr int64_t useful_run = 4;
@@ -45,7 +36,8 @@ std::optional<Counting> counting_along(const IntegerFacts& facts, Value offsets,
     if (facts.of(other).axes[axis].equal < useful_run) continue;
     const std::optional<Counting> counting = counting_along(facts, op->getOperand(side), axis);
     if (!counting || !isa<arith::MulIOp>(op)) return counting;
-    const Value stride = splat_source(other);
+    auto splat = other.getDefiningOp<tile::SplatOp>();
+    const Value stride = splat ? splat.getSource() : Value();
     return stride && !getConstantIntValue(stride) && !counting->stride ? std::optional(Counting{stride})
                                                                        : std::nullopt;
   }

@@ -1,7 +1,5 @@
 #include "compiler/gpu/analysis/layout_choice.h"
 
-#include "compiler/tile/passes.h"
-
 namespace tilewright::compiler::gpu {
 namespace {
 

@@ -1,7 +1,6 @@
 #include "compiler/gpu/analysis/memory_use.h"
 
 namespace tilewright::compiler::gpu {
-
 namespace {
 
 Value root_of(tile::ViewOp view) {
@@ -10,13 +9,13 @@ Value root_of(tile::ViewOp view) {
   return root;
 }
 
+}  // namespace
+
 bool is_in_argument_marked(Value view, StringRef attribute) {
   const auto argument = dyn_cast<BlockArgument>(root_of(view.getDefiningOp<tile::ViewOp>()));
   auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
   return kernel && kernel.getArgAttr(argument.getArgNumber(), attribute) != nullptr;
 }
-
-}  // namespace
 
 bool has_constant_contents(Value view) { return is_in_argument_marked(view, tile::constant_attribute); }
 
@@ -35,7 +34,5 @@ MemoryUse::MemoryUse(func::FuncOp kernel) {
     ordered_ = ordered_ || tile::orders_memory(op);
   });
 }
-
-int MemoryUse::region_of(Value view) const { return regions_.at(view); }
 
 }  // namespace tilewright::compiler::gpu

@@ -4,6 +4,8 @@
 
 namespace tilewright::compiler::gpu {
 
+/// Whether the view lies in one of the kernel's arguments that has this attribute.
+bool is_in_argument_marked(Value view, StringRef attribute);
 /// Whether the launch promises that no kernel that may still be running writes this view.
 bool has_constant_contents(Value view);
 bool has_streamed_contents(Value view);
@@ -14,7 +16,7 @@ class MemoryUse {
   explicit MemoryUse(func::FuncOp kernel);
 
   /// Views with different numbers do not overlap.
-  int region_of(Value view) const;
+  int region_of(Value view) const { return regions_.at(view); }
   /// Whether an atomic orders the kernel's other accesses.
   bool is_ordered() const { return ordered_; }
   /// An atomic counts as a load and as a store.

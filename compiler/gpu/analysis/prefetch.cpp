@@ -9,8 +9,6 @@ namespace {
 constexpr int narrowest_copy_bytes = 4;
 constexpr int64_t max_small_tile_bytes = 4096;
 
-bool is_float_tile(Value value) { return tile::is_tile(value) && getElementTypeOrSelf(value).isFloat(); }
-
 /// Whether a producer can work out by itself where and how often the load is made.
 bool is_predictable(tile::LoadOp load, const MemoryUse& memory) {
   llvm::SetVector<Value> needed;
@@ -192,7 +190,7 @@ DenseSet<Operation*> find_steering(func::FuncOp kernel) {
 bool can_prefetch(tile::LoadOp load, const MemoryUse& memory) { return obstacle_to(load, memory) == nullptr; }
 
 bool is_small(tile::LoadOp load) {
-  return is_float_tile(load) &&
+  return tile::is_tile(load) && getElementTypeOrSelf(load.getType()).isFloat() &&
          tile::tile_type(load).getNumElements() * tile::element_bytes(load.getType()) <= max_small_tile_bytes;
 }
 

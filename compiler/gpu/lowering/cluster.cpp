@@ -19,8 +19,7 @@ Value Lowering::is_shared() {
 }
 
 void Lowering::start_sums() {
-  if (kernel_.walk([](ShareOp) { return WalkResult::interrupt(); }).wasInterrupted())
-    code_.store(code_.i32(1), shares_ = variable(), 4);
+  if (tile::has_any<ShareOp>(kernel_)) code_.store(code_.i32(1), shares_ = variable(), 4);
   kernel_.walk([&](SumPartsOp sum) {
     // The copies of an unrolled sum are the same sum, in later rounds.
     Value& round = rounds_[sum.getOffset().value_or(0)];

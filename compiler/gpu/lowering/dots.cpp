@@ -15,10 +15,7 @@ constexpr int first_turn_barrier = 5;
 }  // namespace
 
 void Lowering::meet_for_first_turn(Region& partition, bool takes) {
-  const auto check = [](MmaOp dot) {
-    return dot.getTakesTurn() ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  if (!partition.walk(check).wasInterrupted()) return;
+  if (!tile::has_any<MmaOp>(partition, [](MmaOp dot) { return dot.getTakesTurn(); })) return;
   code_.when(code_.equal(code_.udiv(threads_.partition.warp, group_warps), takes ? 0 : 1),
              [&] { target_->barrier(first_turn_barrier, 2 * group_warps * lanes_, takes); });
 }

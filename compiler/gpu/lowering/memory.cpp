@@ -1,5 +1,4 @@
 #include "compiler/gpu/lowering/lowering.h"
-#include "compiler/scalar/convert.h"
 
 namespace tilewright::compiler::gpu {
 namespace {

@@ -1,5 +1,6 @@
 #include "compiler/gpu/lowering/placement.h"
 
+#include "compiler/gpu/analysis/memory_use.h"
 #include "compiler/scalar/convert.h"
 
 namespace tilewright::compiler::gpu {
@@ -256,11 +257,7 @@ Value GlobalPlacement::pointer(int index) {
 }
 
 bool GlobalPlacement::is_near() const {
-  Value root = tile::ViewOp(view_).getBase();
-  while (auto advance = root.getDefiningOp<tile::AdvanceOp>()) root = advance.getBase();
-  const auto argument = dyn_cast<BlockArgument>(root);
-  auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
-  return placement_ != nullptr && kernel && kernel.getArgAttr(argument.getArgNumber(), tile::near_attribute);
+  return placement_ != nullptr && is_in_argument_marked(elements_.view, tile::near_attribute);
 }
 
 /// The sum of an element that is inside fits in 31 bits, so its terms may wrap.

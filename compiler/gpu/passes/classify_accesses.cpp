@@ -129,12 +129,11 @@ bool may_complete_late(tile::StoreOp store, const MemoryUse& memory) {
 }  // namespace
 
 LogicalResult require_accesses(func::FuncOp kernel) {
-  const WalkResult result = kernel.walk([](Operation* op) {
+  const auto is_unclassified = [](Operation* op) {
     const std::optional<tile::Elements> elements = tile::elements_of(op);
-    return elements && isa<RankedTensorType>(elements->type) && !access_of(op) ? WalkResult::interrupt()
-                                                                               : WalkResult::advance();
-  });
-  if (result.wasInterrupted())
+    return elements && isa<RankedTensorType>(elements->type) && !access_of(op);
+  };
+  if (tile::has_any(kernel, is_unclassified))
     return kernel.emitError("accesses are not classified; run gpu-classify-accesses first");
   return success();
 }

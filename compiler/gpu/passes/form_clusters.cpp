@@ -46,11 +46,6 @@ bool is_only_added_to(Value sum, OpOperand& end) {
   return false;
 }
 
-bool reads_written_memory(Value value, const MemoryUse& memory) {
-  auto load = value.getDefiningOp<tile::LoadOp>();
-  return load && memory.stores_to(load.getView()) > 0;
-}
-
 /// Only one block has each sum, and makes each store. What the others have in its place must steer nothing.
 const char* obstacle_to_split(scf::ForOp loop, func::FuncOp kernel, const MemoryUse& memory) {
   for (const BlockArgument sum : loop.getRegionIterArgs()) {
@@ -72,7 +67,8 @@ const char* obstacle_to_split(scf::ForOp loop, func::FuncOp kernel, const Memory
     }
   });
   const auto differs_between_blocks = [&](Value value) {
-    return value.getDefiningOp() == loop || reads_written_memory(value, memory);
+    auto load = value.getDefiningOp<tile::LoadOp>();
+    return value.getDefiningOp() == loop || (load && memory.stores_to(load.getView()) > 0);
   };
   if (obstacle == nullptr && tile::depends_on(steering, differs_between_blocks)) {
     return "a position, a branch or a step depends on its sums, or on memory that the kernel writes";
@@ -81,12 +77,10 @@ const char* obstacle_to_split(scf::ForOp loop, func::FuncOp kernel, const Memory
 }
 
 bool touches_written_memory_outside(scf::ForOp loop, func::FuncOp kernel, const MemoryUse& memory) {
-  const WalkResult outside = kernel.walk([&](Operation* op) {
+  return tile::has_any(kernel, [&](Operation* op) {
     const std::optional<tile::Elements> elements = tile::elements_of(op);
-    const bool written = elements && memory.stores_to(elements->view) > 0;
-    return written && !loop->isAncestor(op) ? WalkResult::interrupt() : WalkResult::advance();
+    return elements && memory.stores_to(elements->view) > 0 && !loop->isAncestor(op);
   });
-  return outside.wasInterrupted();
 }
 
 /// Nothing orders the blocks, so the steps must be all that touches written memory.
@@ -234,18 +228,14 @@ LogicalResult form_clusters(func::FuncOp kernel) {
 
 LogicalResult choose_owners(func::FuncOp kernel) {
   if (!has_split_loop(kernel)) return success();
-  bool keeps_to_warps = true;
   const MemoryUse memory(kernel);
   const auto is_sum = [](Value value) { return isa_and_present<SumPartsOp>(value.getDefiningOp()); };
-  kernel.walk([&](Operation* op) {
-    auto write = dyn_cast<WriteOp>(op);
+  const bool mixes_warps = tile::has_any(kernel, [&](Operation* op) {
+    if (auto write = dyn_cast<WriteOp>(op)) return tile::depends_on(write.getSource(), is_sum);
     auto store = dyn_cast<tile::StoreOp>(op);
-    if ((write && tile::depends_on(write.getSource(), is_sum)) ||
-        (store && memory.loads_from(store.getView()) + memory.stores_to(store.getView()) > 1)) {
-      keeps_to_warps = false;
-    }
+    return store && memory.loads_from(store.getView()) + memory.stores_to(store.getView()) > 1;
   });
-  const int owners = keeps_to_warps ? std::min(cluster_size(kernel), tile::num_warps(kernel)) : 1;
+  const int owners = mixes_warps ? 1 : std::min(cluster_size(kernel), tile::num_warps(kernel));
   kernel->setAttr(owners_attribute, Builder(kernel).getI32IntegerAttr(owners));
   return success();
 }

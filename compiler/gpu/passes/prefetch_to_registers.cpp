@@ -26,20 +26,14 @@ constexpr int64_t most_steps_ahead = 4;
 /// A loop with no dot counts on many resident warps, so it takes few registers, for only one step.
 constexpr int64_t dotless_registers = 16;
 
-bool has_dot(scf::ForOp loop) {
-  return loop.walk([](MmaOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
-
 /// Not if the steps are loops of their own. One with no dot that is unrolled has several loads in flight
 /// already.
 bool is_worth_prefetching(scf::ForOp loop) {
-  const bool dots = has_dot(loop);
-  const WalkResult inner = loop.getBody()->walk([&](Operation* op) {
-    const bool is_nested = dots ? isa<MmaOp>(op) && op->getParentOfType<LoopLikeOpInterface>() != loop
-                                : isa<LoopLikeOpInterface>(op);
-    return is_nested ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  if (inner.wasInterrupted() || loop->hasAttr(tile::independent_attribute)) return false;
+  const bool dots = tile::has_any<MmaOp>(loop);
+  const auto is_nested = [&](MmaOp dot) { return dot->getParentOfType<LoopLikeOpInterface>() != loop; };
+  const bool has_inner =
+      dots ? tile::has_any<MmaOp>(loop, is_nested) : tile::has_any<LoopLikeOpInterface>(*loop.getBody());
+  if (has_inner || loop->hasAttr(tile::independent_attribute)) return false;
   return dots ? !architecture_of(loop).has_producer_warps() : !loop->hasAttr(tile::unroll_attribute);
 }
 
@@ -101,7 +95,7 @@ void switch_off_unless(ImplicitLocOpBuilder& builder, tile::LoadOp load, Value l
 class Prefetcher {
  public:
   Prefetcher(scf::ForOp loop, const MemoryUse& memory, const DenseSet<Operation*>& steering, bool scalars)
-      : loop_(loop), builder_(loop.getLoc(), loop), has_dot_(!scalars && has_dot(loop)) {
+      : loop_(loop), builder_(loop.getLoc(), loop), has_dot_(!scalars && tile::has_any<MmaOp>(loop)) {
     auto kernel = loop->getParentOfType<func::FuncOp>();
     const int64_t register_bytes = int64_t{4} * lanes_of(kernel) * tile::num_warps(kernel);
     int64_t registers = 0;
@@ -147,24 +141,24 @@ class Prefetcher {
     SmallVector<Value> tiles;
     for (int64_t step = 0; step < depth_; ++step) tiles.append(fetch(loop_.getLowerBound(), step, ahead));
 
-    const std::size_t first_new = loop_.getNumResults();
     const std::size_t state = ahead.size();
     ahead.append(tiles);
-    loop_.getInitArgsMutable().append(ahead);
-    for (const Value value : ahead) loop_.getBody()->addArgument(value.getType(), value.getLoc());
-    const auto added = loop_.getRegionIterArgs().drop_front(first_new);
-    SmallVector<Value> next(added.take_front(state));
-    builder_.setInsertionPointToStart(loop_.getBody());
-    tiles = fetch(loop_.getInductionVar(), depth_, next);
-    llvm::append_range(next, added.drop_front(state + loads_.size()));
-    next.append(tiles);
-    Operation* yield = loop_.getBody()->getTerminator();
-    yield->insertOperands(yield->getNumOperands(), next);
-    for (auto [load, oldest] : llvm::zip(loads_, added.drop_front(state))) {
-      load.replaceAllUsesWith(Value(oldest));
-      load.erase();
-    }
-    replace_loop();
+    const auto step = [&](OpBuilder&, Location, ArrayRef<BlockArgument> added) {
+      SmallVector<Value> next(added.take_front(state));
+      builder_.setInsertionPointToStart(loop_.getBody());
+      tiles = fetch(loop_.getInductionVar(), depth_, next);
+      llvm::append_range(next, added.drop_front(state + loads_.size()));
+      next.append(tiles);
+      return next;
+    };
+    IRRewriter rewriter(loop_.getContext());
+    LoopLikeOpInterface longer =
+        *loop_.replaceWithAdditionalYields(rewriter, ahead, /*replaceInitOperandUsesInLoop=*/false, step);
+    for (auto [load, oldest] : llvm::zip(loads_, longer.getRegionIterArgs().take_back(ahead.size() - state)))
+      rewriter.replaceOp(load, Value(oldest));
+    const auto asked = longer->getAttrOfType<IntegerAttr>(tile::unroll_attribute);
+    const auto factor = static_cast<int>(llvm::alignTo(asked ? asked.getInt() : 1, depth_));
+    if (factor > 1) longer->setAttr(tile::unroll_attribute, builder_.getI32IntegerAttr(factor));
   }
 
  private:
@@ -225,20 +219,6 @@ class Prefetcher {
     while (!isa<MmaOp>(op) && op->getNumRegions() == 0 && op->getNextNode() != nullptr)
       op = op->getNextNode();
     return op;
-  }
-
-  /// An operation cannot gain results, so the body moves to a new loop.
-  void replace_loop() {
-    builder_.setInsertionPoint(loop_);
-    auto longer = scf::ForOp::create(builder_, loop_.getLowerBound(), loop_.getUpperBound(), loop_.getStep(),
-                                     loop_.getInitArgs());
-    longer.getRegion().takeBody(loop_.getRegion());
-    longer->setDiscardableAttrs(loop_->getDiscardableAttrDictionary());
-    const auto asked = loop_->getAttrOfType<IntegerAttr>(tile::unroll_attribute);
-    const auto factor = static_cast<int>(llvm::alignTo(asked ? asked.getInt() : 1, depth_));
-    if (factor > 1) longer->setAttr(tile::unroll_attribute, builder_.getI32IntegerAttr(factor));
-    loop_.replaceAllUsesWith(longer.getResults().take_front(loop_.getNumResults()));
-    loop_.erase();
   }
 
   scf::ForOp loop_;

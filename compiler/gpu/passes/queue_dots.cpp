@@ -13,9 +13,8 @@
 namespace tilewright::compiler::gpu {
 namespace {
 
-Flight flight_of(MmaOp mma) {
-  const std::optional<MatrixPlan> plan = architecture_of(mma).plan_dot(dot_shape_of(mma));
-  return plan && !mma.getAsync() && !tile::is_tile(mma.getLeft()) ? plan->flight : Flight::none;
+bool may_queue(MmaOp mma) {
+  return flight_of(mma) != Flight::none && !mma.getAsync() && !tile::is_tile(mma.getLeft());
 }
 
 bool may_pass(Operation* op) {
@@ -38,7 +37,7 @@ MmaOp successor_of(MmaOp mma, SmallVector<ReleaseOp>& releases) {
   // Only instructions of one shape may queue up on an accumulator.
   const auto element = [](MmaOp dot) { return array_of(dot.getRight()).getElementType(); };
   return next && element(next) == element(mma) && mma->hasOneUse() &&
-                 next.getAccumulator() == mma.getResult() && flight_of(mma) != Flight::none &&
+                 next.getAccumulator() == mma.getResult() && may_queue(mma) && may_queue(next) &&
                  flight_of(next) == flight_of(mma)
              ? next
              : nullptr;

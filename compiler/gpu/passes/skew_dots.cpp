@@ -28,11 +28,6 @@ int64_t registers_of(Value tile) {
   return count_of(layout_of(tile).registers()) * tile::element_bytes(tile.getType()) / 4;
 }
 
-bool adds_in_place(MmaOp dot) {
-  const std::optional<MatrixPlan> plan = architecture_of(dot).plan_dot(dot_shape_of(dot));
-  return plan && plan->flight == Flight::in_place;
-}
-
 /// The dot, and whatever only serves to bring its right operand. Empty if a buffer would outlive its step.
 Ops with_own_operand(MmaOp dot) {
   Block* body = dot->getBlock();
@@ -129,11 +124,10 @@ void skew_producers_of(WaitOp wait) {
     Ops late;
     late.insert(acquire);
     late.insert_range(followers_of(acquire, *loop.getBody()));
-    const auto check = [&](CopyInOp copy) {
-      const bool may_move = copy.getAccess().getTma() && !copy.getTrims() && copy->getParentOp() == loop;
-      return may_move ? WalkResult::advance() : WalkResult::interrupt();
+    const auto must_stay = [&](CopyInOp copy) {
+      return !copy.getAccess().getTma() || copy.getTrims() || copy->getParentOp() != loop;
     };
-    if (loop.walk(check).wasInterrupted()) continue;
+    if (tile::has_any<CopyInOp>(loop, must_stay)) continue;
     tile::skew(loop, late, loop.getBody()->getTerminator()->getPrevNode());
     loop.erase();
   }
@@ -169,8 +163,9 @@ LogicalResult skew_dots(func::FuncOp kernel) {
   for (scf::ForOp loop : loops) {
     SmallVector<MmaOp> dots;
     loop.walk([&](MmaOp dot) { dots.push_back(dot); });
-    if (dots.size() != 2 ||
-        !llvm::all_of(dots, [&](MmaOp dot) { return dot->getParentOp() == loop && adds_in_place(dot); }))
+    if (dots.size() != 2 || !llvm::all_of(dots, [&](MmaOp dot) {
+          return dot->getParentOp() == loop && flight_of(dot) == Flight::in_place;
+        }))
       continue;
     MmaOp first = dots[0], second = dots[1];
     if (tile::is_tile(first.getLeft()) || !tile::is_tile(second.getLeft()) ||

@@ -169,11 +169,7 @@ LogicalResult stage_operands(func::FuncOp kernel) {
   if (failed(require_accesses(kernel))) return failure();
   kernel.walk(widen_operands);
   const bool chained =
-      kernel
-          .walk([](tile::DotOp dot) {
-            return comes_from_dot(dot.getLeft()) ? WalkResult::interrupt() : WalkResult::advance();
-          })
-          .wasInterrupted();
+      tile::has_any<tile::DotOp>(kernel, [](tile::DotOp dot) { return comes_from_dot(dot.getLeft()); });
   if (!chained) kernel.walk(transpose_if_better);
   kernel.walk([&](tile::DotOp dot) {
     DotShape shape = shape_of(dot, /*chained=*/true);

@@ -94,11 +94,10 @@ const char* stage(tile::StoreOp store, func::FuncOp kernel) {
 }  // namespace
 
 LogicalResult stage_stores(func::FuncOp kernel) {
-  const auto has_layout = [](tile::StoreOp store) {
-    const bool missing = tile::is_tile(store.getValue()) && !tile::tile_type(store.getValue()).getEncoding();
-    return missing ? WalkResult::interrupt() : WalkResult::advance();
+  const auto lacks_layout = [](tile::StoreOp store) {
+    return tile::is_tile(store.getValue()) && !tile::tile_type(store.getValue()).getEncoding();
   };
-  if (kernel.walk(has_layout).wasInterrupted())
+  if (tile::has_any<tile::StoreOp>(kernel, lacks_layout))
     return kernel.emitError("tiles have no layouts; run gpu-assign-layouts first");
   if (failed(require_accesses(kernel))) return failure();
   kernel.walk([&](tile::StoreOp store) {

@@ -13,9 +13,8 @@ LogicalResult take_turns(func::FuncOp kernel) {
   constexpr int64_t least_columns = 64;  // A narrower product is too short to hide anything under.
   if (tile::num_warps(kernel) != two_warp_groups) return success();
   kernel.walk([](MmaOp dot) {
-    const std::optional<MatrixPlan> plan = architecture_of(dot).plan_dot(dot_shape_of(dot));
     auto loop = dot->getParentOfType<LoopLikeOpInterface>();
-    if (!plan || plan->flight != Flight::in_place || !tile::is_tile(dot.getLeft()) || dot.getAsync() ||
+    if (flight_of(dot) != Flight::in_place || !tile::is_tile(dot.getLeft()) || dot.getAsync() ||
         dot.getType().getDimSize(1) < least_columns || !loop || loop->hasAttr(tile::independent_attribute))
       return;
     dot.setTakesTurn(true);

@@ -21,10 +21,6 @@ bool is_same_for_whole_launch(Value scalar) {
   });
 }
 
-bool has_inner_loop(scf::ForOp loop) {
-  return loop.getBody()->walk([](LoopLikeOpInterface) { return WalkResult::interrupt(); }).wasInterrupted();
-}
-
 void count_on(tile::LoadOp load, int axis) {
   load->setAttr(minor_attribute, Builder(load).getI32IntegerAttr(axis));
 }
@@ -50,8 +46,9 @@ LogicalResult version_loops(func::FuncOp kernel) {
     const std::optional<Counting> deep = counting_along(*facts, load.getCoordinates()[0], depth);
     const std::optional<Counting> wide = counting_along(*facts, load.getCoordinates()[0], 1 - depth);
     auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
-    if (!loop || loop->hasAttr(tile::independent_attribute) || has_inner_loop(loop) || !deep || !wide ||
-        !deep->stride || !wide->stride || !loop.isDefinedOutsideOfLoop(deep->stride) ||
+    if (!loop || loop->hasAttr(tile::independent_attribute) ||
+        tile::has_any<LoopLikeOpInterface>(*loop.getBody()) || !deep || !wide || !deep->stride ||
+        !wide->stride || !loop.isDefinedOutsideOfLoop(deep->stride) ||
         !is_same_for_whole_launch(deep->stride))
       return;
     loops[loop].loads.emplace_back(load, depth);
