@@ -150,10 +150,6 @@ class AmdInstructions final : public gpu::Instructions, gpu::NearAccesses {
 
 }  // namespace
 
-std::optional<gpu::MatrixPlan> Generation::plan_dot(const gpu::DotShape& shape) const {
-  return plan_mfma(*this, shape);
-}
-
 std::unique_ptr<gpu::Instructions> Generation::instructions(gpu::Threads& threads) const {
   return std::make_unique<AmdInstructions>(*this, threads);
 }

@@ -242,8 +242,8 @@ class Intrinsic {
 
 }  // namespace
 
-gpu::MatrixPlan plan_mfma(const Generation& generation, const gpu::DotShape& shape) {
-  const Mfma mfma(generation, shape);
+std::optional<gpu::MatrixPlan> Generation::plan_dot(const gpu::DotShape& shape) const {
+  const Mfma mfma(*this, shape);
   const Tiling& tiling = mfma.tiling;
   const int64_t bytes = tile::element_bytes(shape.element);
   gpu::MatrixPlan plan{.result = rows_in_lanes(tiling, tiling.part[1], shape.warps),
@@ -252,7 +252,7 @@ gpu::MatrixPlan plan_mfma(const Generation& generation, const gpu::DotShape& sha
                        .chunk = mfma.run * bytes < widest_read_bytes ? 8 : 16,
                        // Two groups then read at once, from rows up to 8 apart, whose swizzles must differ.
                        .transposed_chunk = tiling.side == 16 ? 8 : 16};
-  if (generation.cdna() > 2 && is_widened(generation, shape.element)) {
+  if (cdna_ > 2 && is_widened(*this, shape.element)) {
     plan.remark =
         "this dot's operands are widened to f16: the matrix cores of gfx942 take only the fnuz types of FP8, "
         "and those of gfx950 only the others";

@@ -11,7 +11,6 @@
 
 namespace tilewright::compiler::amd {
 
-gpu::MatrixPlan plan_mfma(const Generation& generation, const gpu::DotShape& shape);
 gpu::Values emit_mfma(const Generation& generation, gpu::Threads& threads, gpu::MmaOp mma);
 
 }  // namespace tilewright::compiler::amd

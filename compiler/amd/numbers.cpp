@@ -44,9 +44,7 @@ Values narrow_four(Code& code, ArrayRef<Value> four, FloatType to) {
 Values narrow_in_pairs(Code& code, ArrayRef<Value> values, Type to) {
   Values narrow;
   for (std::size_t first = 0; first < values.size(); first += 2) {
-    Value pair = LLVM::PoisonOp::create(code, VectorType::get({2}, code.getF32Type()));
-    for (const int i : {0, 1})
-      pair = LLVM::InsertElementOp::create(code, pair, values[first + i], code.i32(i));
+    const Value pair = gpu::join_words(code, values.slice(first, 2));
     const Value halves = arith::TruncFOp::create(code, VectorType::get({2}, to), pair);
     const Value word = LLVM::BitcastOp::create(code, code.getI32Type(), halves);
     narrow.append(gpu::unpack(code, word, to));

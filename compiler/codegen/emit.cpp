@@ -4,6 +4,7 @@
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Intrinsics.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Pass.h>
@@ -15,7 +16,6 @@
 #include <mutex>
 #include <set>
 
-#include "compiler/cpu/signalling_nans.h"
 #include "compiler/nvidia/isa_version.h"
 #include "compiler/nvidia/narrow_stores.h"
 
@@ -46,6 +46,19 @@ void describe_inline_assembly(llvm::Function& function) {
       call->setDoesNotAccessMemory();
       call->addFnAttr(llvm::Attribute::WillReturn);
     }
+  }
+}
+
+/// Where one side of a minimum or maximum is NaN, the language gives the other. Arm's instructions do so only
+/// for a quiet NaN, and memory may hold signalling ones. These intrinsics make their operands quiet first.
+void pass_over_signalling_nans(llvm::Module& module) {
+  namespace intrinsic = llvm::Intrinsic;
+  for (llvm::Function& declared : module) {
+    const intrinsic::ID id = declared.getIntrinsicID();
+    if (id != intrinsic::minnum && id != intrinsic::maxnum) continue;
+    declared.replaceAllUsesWith(intrinsic::getOrInsertDeclaration(
+        &module, id == intrinsic::minnum ? intrinsic::minimumnum : intrinsic::maximumnum,
+        declared.getReturnType()));
   }
 }
 
@@ -151,7 +164,7 @@ llvm::Expected<std::string> emit(llvm::Module& module, const Target& target, Sta
   for (llvm::Function& function : module) {
     if (target.gpu != nullptr && !function.isDeclaration()) describe_inline_assembly(function);
   }
-  if (triple.isAArch64()) cpu::pass_over_signalling_nans(module);
+  if (triple.isAArch64()) pass_over_signalling_nans(module);
   optimise(module, *machine);
   if (triple.isNVPTX()) llvm::for_each(module, nvidia::shield_narrowed_floats);
 

@@ -6,7 +6,6 @@
 //                                       c[i, j] = addf(a[i, j], b[i, j]) : vector<8xf32>
 #include "compiler/cpu/lowering.h"
 
-#include "compiler/cpu/outline.h"
 #include "compiler/report.h"
 #include "compiler/target.h"
 

@@ -12,6 +12,10 @@ namespace tilewright::compiler::cpu {
 /// Replaces the kernel by an `llvm.func` that is a `CpuEntry`.
 LogicalResult lower_to_vectors(func::FuncOp kernel);
 
+/// Moves runs of the operations of a long `entry` into functions of their own. Values pass between them
+/// through `scratch`, from byte `used` on. Returns how many bytes of it are then used.
+int64_t outline_long_blocks(LLVM::LLVMFuncOp entry, Value scratch, int64_t used);
+
 class Lowering {
  public:
   Lowering(func::FuncOp kernel, int lanes) : kernel_(kernel), code_(kernel.getLoc(), kernel), lanes_(lanes) {}
@@ -37,9 +41,8 @@ class Lowering {
   void bind_scalars(ValueRange values, ValueRange lowered);
 
   // tiles.cpp: scratch buffers, and the operations that stay within them.
-  Value allocate_bytes(int64_t bytes);
   int64_t bytes_of(RankedTensorType type) const;
-  Buffer allocate(RankedTensorType type) { return {allocate_bytes(bytes_of(type)), type}; }
+  Buffer allocate(RankedTensorType type);
   int64_t padded(int64_t extent) const { return llvm::alignTo(extent, lanes_); }
   VectorType vector_of(Type element) const { return VectorType::get({lanes_}, element); }
   Value splat(Value scalar);

@@ -1,4 +1,5 @@
-#include "compiler/cpu/outline.h"
+// LLVM's time grows with the square of a function's length, so a long kernel is cut into short functions.
+#include "compiler/cpu/lowering.h"
 
 namespace tilewright::compiler::cpu {
 namespace {

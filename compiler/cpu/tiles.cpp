@@ -2,16 +2,12 @@
 #include "compiler/scalar/convert.h"
 
 namespace tilewright::compiler::cpu {
-namespace {
 
-constexpr int64_t cache_line_bytes = 64;
-
-}  // namespace
-
-Value Lowering::allocate_bytes(int64_t bytes) {
+Lowering::Buffer Lowering::allocate(RankedTensorType type) {
+  constexpr int64_t cache_line_bytes = 64;
   const Value address = code_.offset(scratch_, code_.getI8Type(), code_.i32(scratch_bytes_));
-  scratch_bytes_ += llvm::alignTo(bytes, cache_line_bytes);
-  return address;
+  scratch_bytes_ += llvm::alignTo(bytes_of(type), cache_line_bytes);
+  return {address, type};
 }
 
 int64_t Lowering::bytes_of(RankedTensorType type) const {

@@ -1,7 +1,6 @@
 #include "compiler/scalar/convert.h"
 
 #include <cmath>
-#include <limits>
 
 namespace tilewright::compiler {
 namespace {
