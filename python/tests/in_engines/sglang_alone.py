@@ -74,6 +74,8 @@ def _use_the_reference(backend, device_capability):
 
 
 os.environ["SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND"] = "python"
+if torch.cuda.is_available():  # Or its norms and rotations would compile CUDA of their own.
+    os.environ["SGLANG_FORCE_FUSED_OP_BACKEND"] = "torch"
 sys.meta_path.insert(0, _Finder())
 with mock.patch("torch.version.cuda", None):  # SGLang remembers the answer.
     from sglang.srt.utils import is_cuda

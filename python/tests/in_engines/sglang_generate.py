@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import sglang_alone  # noqa: F401
+import sglang_traffic  # noqa: F401
 import torch
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -123,9 +124,28 @@ def run_sglang(folder, switch, options, **job):
     )
     (folder / f"log-{switch}.txt").write_text(done.stdout)
     assert done.returncode == 0, done.stdout[-6000:]
-    lines = done.stdout.splitlines()
-    taken = [line.partition("Tilewright takes ")[2] for line in lines if "Tilewright takes" in line]
-    return json.loads(file.read_text()) | {"taken": taken, "log": done.stdout}
+    return results_of(file, done.stdout)
+
+
+def results_of(file, log):
+    steps = [json.loads(each) for each in re.findall("^decode step: (.*})", log, re.MULTILINE)]
+    taken = re.findall("Tilewright takes (.*)", log)
+    return json.loads(file.read_text()) | {"taken": taken, "steps": steps, "log": log}
+
+
+def our_share(step):
+    ours, theirs = (sum(step[side].values()) for side in ("ours", "theirs"))
+    return ours / (ours + theirs)
+
+
+def assert_we_read_nearly_all(steps):
+    share = min(map(our_share, steps))
+    print(f"our kernels read {share:.1%} of a decode step's bytes")
+    for step in steps:
+        assert step["is_replay"] == bool(GRAPHS)
+        # In so small a model, the share alone would not miss the cache or the adapters.
+        assert [name for name in step["theirs"] if "norm" not in name and "embed_tokens" not in name] == []
+    assert share >= 0.9
 
 
 def compare(folder, models, options, prompts, new_tokens, repeats=False):
@@ -138,10 +158,10 @@ def compare(folder, models, options, prompts, new_tokens, repeats=False):
     assert not theirs["taken"]
     assert len(set(ours["taken"])) == len(ours["taken"])
     assert "Tilewright leaves prefill attention" in ours["log"]
-    assert (", decode=0.00," in ours["log"]) != bool(GRAPHS)  # The seconds spent capturing.
     assert ours["logprobs"][0] != ours["logprobs"][1]
     errors = (torch.tensor(ours["logprobs"]) - torch.tensor(theirs["scores"])).abs()
     print(f"log-probabilities differ by {errors.mean():.3f} on average, and at most {errors.max():.3f}")
+    assert_we_read_nearly_all(ours["steps"])
     return ours, theirs, errors
 
 
@@ -179,5 +199,6 @@ def test_smollm2(tmp_path):
     ours, theirs, errors = compare(tmp_path, (model, model), options, prompts, 6, True)
     assert set(ours["taken"]) == {"16-bit linear layers, for up to 255 rows", "decode attention", "LoRA"}
     assert ours["tokens"] == theirs["tokens"]
+    assert set(map(our_share, theirs["steps"])) == {0}
     assert tokenizer.decode(ours["tokens"][0]).startswith(" Friday, Saturday")
     assert errors.max() < 0.15
