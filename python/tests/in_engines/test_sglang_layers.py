@@ -14,7 +14,7 @@ from sglang.srt.distributed import init_distributed_environment, initialize_mode
 from sglang.srt.layers.linear import QKVParallelLinear
 from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
 from sglang.srt.layers.moe.topk import StandardTopKOutput
-from sglang.srt.layers.quantization import get_quantization_config, marlin_utils
+from sglang.srt.layers.quantization import get_quantization_config, marlin_utils, unquant
 from sglang.srt.lora.backend.lora_registry import get_backend_from_name
 from sglang.srt.plugins import load_plugins
 from sglang.srt.runtime_context import SpawnRanks, publish
@@ -28,9 +28,9 @@ METHODS = {"gptq": "gptq_marlin", "awq": "awq_marlin"}
 TAKEN = [
     *("fp8-block", "fp8-block-ue8m0", "fp8-block-compressed", "fp8-tensor", "fp8-static", "fp8-channel"),
     *("int8-channel", "int8-w8a8", "int8-block"),
-    *("gptq", "gptq-channel", "gptq-reordered", "awq", "int4", "int4-zeros"),
+    *("gptq", "gptq-channel", "gptq-reordered", "awq", "int4", "int4-zeros", "mxfp4"),
 ]
-SLOWER = ["gptq-8", "fp8-weights", "fp8-weights-tensor", "mxfp4", "nvfp4-weights"]
+SLOWER = ["gptq-8", "fp8-weights", "fp8-weights-tensor", "nvfp4-weights"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -114,15 +114,24 @@ def test_deepgemms_function_is_ours_with_activations_that_a_model_has_quantised(
     assert launches == ["block_fp8_matmul"]
 
 
-@pytest.mark.parametrize(
-    ("name", "reason"), [("mxfp4", "Humming's kernel is faster"), ("gptq-8", "not been timed")]
-)
-def test_slower_formats_are_left_to_marlin(name, reason, log):
+@pytest.mark.parametrize("method", [unquant.UnquantizedEmbeddingMethod, unquant.UnquantizedLinearMethod])
+def test_a_16_bit_output_layer_is_ours(method, launches):
+    from sglang.srt.layers.logits_processor import LogitsProcessor
+
+    processor = SimpleNamespace(
+        use_fp32_lm_head=False, use_fp32_lm_head_output=False, rl_on_policy_target=None
+    )
+    head, x = SimpleNamespace(weight=rows_of(320, 256), quant_method=method()), rows_of(3, 256)
+    assert_near(LogitsProcessor._compute_lm_head(processor, x, head), x.float() @ head.weight.float().T, 0.01)
+    assert launches == ["matmul"]
+
+
+def test_untimed_formats_are_left_to_marlin(log):
     for _ in range(2):
         # Marlin is absent.
         with pytest.raises((NameError, RuntimeError, AssertionError, TypeError, ValueError, ImportError)):
-            qkv(name)
-    assert sum(reason in line for line in log) == 1
+            qkv("gptq-8")
+    assert sum("not been timed" in line for line in log) == 1
 
 
 def test_a_deterministic_engine_keeps_only_our_invariant_kernels(monkeypatch, log, launches):

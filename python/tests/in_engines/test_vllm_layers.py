@@ -27,13 +27,13 @@ TAKEN = {
     "awq": "WNA16",
     "int4": "WNA16",
     "int4-zeros": "WNA16",
+    "mxfp4": "MxFp4",
 }
 SLOWER = {
     "gptq-8": "WNA16",
     "fp8-weights": "W8A16Fp8",
     "fp8-weights-tensor": "W8A16Fp8",
     "fp8-weights-block": "W8A16Fp8",
-    "mxfp4": "MxFp4",
     "nvfp4": "NvFp4",
 }
 
@@ -112,7 +112,6 @@ def test_the_output_layer_is_ours(launches):
 @pytest.mark.parametrize(
     ("name", "options", "reason"),
     [
-        ("mxfp4", {}, "Humming's kernel is faster"),
         ("gptq-8", {}, "has not been timed"),
         ("int8-static", {}, "a static scale"),
         ("gptq", {"linear_backend": "marlin"}, "vLLM chose MarlinLinearKernel"),

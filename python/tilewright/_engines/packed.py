@@ -11,13 +11,7 @@ from tilewright import torch as kernels
 # Made from the library's descriptions when it is imported.
 _described: Any = kernels
 _UNTIMED = "the format has not been timed"
-SLOWER = {
-    "INT4": "",
-    "INT8": _UNTIMED,
-    "FP8": _UNTIMED,
-    "NVFP4": _UNTIMED,
-    "MXFP4": "Humming's kernel is faster",
-}
+SLOWER = {"INT4": "", "MXFP4": "", "INT8": _UNTIMED, "FP8": _UNTIMED, "NVFP4": _UNTIMED}
 
 
 def layers_of(weight_format: str) -> str:

@@ -88,6 +88,7 @@ class _FlashAttention:
             "ver",
         ]
     )
+    _KNOWN = _READ | _UNREAD
 
     def __init__(self, theirs: Callable[..., Any]) -> None:
         self._theirs = theirs
@@ -112,7 +113,7 @@ class _FlashAttention:
         q, k, v, table = call["q"], call["k_cache"], call["v_cache"], call["page_table"]
         left, right = call.get("window_size", (-1, -1))
         is_mla = call.get("qv") is not None
-        others = [value for name, value in call.items() if name not in self._READ | self._UNREAD]
+        others = [value for name, value in call.items() if name not in self._KNOWN]
         objections = {
             UNKNOWN_OPTION: any_given(*others) or (left >= 0 and right > 0),
             _NOT_BY_SLOT: not (_is_paged_by_slot(k) and _is_paged_by_slot(v)),

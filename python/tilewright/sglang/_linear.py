@@ -11,7 +11,11 @@ from typing import Any
 
 import torch
 from sglang.srt.layers.quantization.fp8_utils import get_fp8_gemm_runner_backend
-from sglang.srt.layers.quantization.unquant import UnquantizedEmbeddingMethod, get_bf16_gemm_backend
+from sglang.srt.layers.quantization.unquant import (
+    UnquantizedEmbeddingMethod,
+    UnquantizedLinearMethod,
+    get_bf16_gemm_backend,
+)
 from torch import Tensor
 
 from tilewright import torch as kernels
@@ -51,7 +55,8 @@ def _unquantised(theirs: _Theirs, method: Any, layer: Any, x: Tensor, bias: Tens
 def _logits(
     theirs: _Theirs, processor: Any, hidden_states: Tensor, lm_head: Any, *others: Any, **keywords: Any
 ) -> Tensor:
-    if type(getattr(lm_head, "quant_method", None)) is UnquantizedEmbeddingMethod:
+    # ModelOpt's and AutoRound's checkpoints give the second to an output layer that they exempt.
+    if type(getattr(lm_head, "quant_method", None)) in (UnquantizedEmbeddingMethod, UnquantizedLinearMethod):
         is_own = _is_for_amx(lm_head) or any_given(
             hasattr(lm_head, "apply_lora"),
             processor.use_fp32_lm_head,
