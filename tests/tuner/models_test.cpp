@@ -157,10 +157,11 @@ TEST_CASE_METHOD(Reader, "A hybrid model's projections are derived, and what is 
   CHECK(shapes(linear, "matmul") == Lines{"2304 4096", "4096 1024", "1536 4096", "8 4096", "4096 512"});
 
   const std::string strange =
-      llama_70b() + R"(, "hidden_act": "gelu_new", "adapter_rank": 8, "layer_types": ["conv"])";
+      llama_70b() + R"(, "hidden_act": "gelu_new", "adapter_rank": 8, "layer_types": ["conv"],
+    "hidden_size_per_layer_input": 256)";
   CHECK(shapes(strange, "matmul") == Lines{"1280 8192", "8192 1024", "8192 3584"});
   CHECK_THAT(warnings, Contains("up_proj: with gelu_new") && Contains("sized by adapter_rank") &&
-                           Contains("type conv"));
+                           Contains("type conv") && Contains("each layer's own input"));
   CHECK(shapes(llama_70b() + quantised(R"("quant_method": "bitnet")"), "matmul").empty());
   CHECK_THAT(warnings, Contains("o_proj: no kernel takes its weights, which are bitnet"));
 }
@@ -181,6 +182,45 @@ TEST_CASE_METHOD(Reader, "The steps between a model's matmuls can be named too",
   request.subject.kernel = "gated_activation";
   CHECK(shapes(qwen3_235b() + R"(, "mlp_layer_types": ["dense", "sparse"])", "gated_activation", {"N"}) ==
         Lines{"1536"});
+}
+
+TEST_CASE_METHOD(Reader, "Sampling and MLA's absorbed weights are derived, named or not", "[tuner]") {
+  const std::string fields = deepseek_v3() + R"(, "vocab_size": 129280)" + block_fp8();
+  const bool is_named = GENERATE(false, true);
+  request.subject.kernel = is_named ? "sample_tokens" : "";
+  CHECK(shapes(fields, "sample_tokens", {"V"}) == Lines{"129280"});
+  request.subject.kernel = is_named ? "batched_matmul" : "";
+  CHECK(shapes(fields, "batched_matmul", {"heads", "N", "K"}) == Lines{"16 512 128", "16 128 512"});
+  if (is_named) CHECK_THROWS_WITH(shapes(llama_70b(), ""), Contains("no shape of batched_matmul"));
+}
+
+// The sizes are those of the modules that transformers builds from these fields.
+TEST_CASE_METHOD(Reader, "Other families' spellings are read", "[tuner]") {
+  request.tp_size = 1;
+  const std::string ernie = R"("hidden_size": 2560, "intermediate_size": 12288, "num_attention_heads": 20,
+    "num_key_value_heads": 4, "moe_intermediate_size": 1536, "moe_k": 6, "moe_num_experts": 64,
+    "moe_num_shared_experts": 2, "moe_layer_start_index": 1)";
+  CHECK(shapes(ernie, "fused_moe", {"E", "N", "top-k"}) == Lines{"64 1536 6"});
+  CHECK(shapes(ernie, "matmul") ==
+        Lines{"3584 2560", "2560 2560", "24576 2560", "2560 12288", "6144 2560", "2560 3072"});
+  const std::string granite =
+      R"("hidden_size": 4096, "intermediate_size": [512, 512], "num_attention_heads": 32,
+    "num_local_experts": 8, "num_experts_per_tok": 2, "shared_intermediate_size": 1024, "mamba_n_heads": 128,
+    "mamba_d_head": 64, "mamba_n_groups": 1, "mamba_d_state": 256)";
+  CHECK(shapes(granite, "matmul") ==
+        Lines{"12288 4096", "4096 4096", "17024 4096", "4096 8192", "2048 4096", "4096 1024"});
+  CHECK(shapes(granite, "fused_moe", {"N"}) == Lines{"512"});
+  const std::string falcon = R"("hidden_size": 4544, "ffn_hidden_size": 18176, "num_attention_heads": 71,
+    "num_kv_heads": 71, "multi_query": true, "activation": "gelu")";
+  CHECK(shapes(falcon, "matmul") == Lines{"4672 4544", "4544 4544", "4544 18176"});
+  CHECK_THROWS_WITH(shapes(R"("hidden_size": [64, 128])", ""), Contains("must be a whole number"));
+}
+
+TEST_CASE_METHOD(Reader, "A model with neither heads nor an MLP still gets its output layer", "[tuner]") {
+  CHECK(shapes(R"("hidden_size": 4096, "vocab_size": 32768, "state_size": 128)", "matmul") ==
+        Lines{"4096 4096"});
+  CHECK_THAT(warnings, Contains("no num_attention_heads") && Contains("no intermediate_size") &&
+                           Contains("state_size"));
 }
 
 TEST_CASE("Upstream's list has its 13 shapes", "[tuner]") {

@@ -59,7 +59,7 @@ void add_experts(ModelReader& reader, const char* width_key) {
   }
   const std::int64_t count = model.routed_experts / ep_size, width = reader.share_of(width_key, ep_size);
   const std::int64_t top_k =
-      fields.number({"num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_topk"});
+      fields.number({"num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_topk", "moe_k"});
   const std::string scoring = fields.word({"scoring_func"}), activation = expert_activation(fields);
   if (top_k > 0 && (scoring.empty() || scoring == "softmax" || scoring == "sigmoid")) {
     const auto at_least_one = [&](const char* key) {
@@ -103,18 +103,26 @@ void add_experts(ModelReader& reader, const char* width_key) {
 }  // namespace
 
 std::string activation_of(const Fields& fields) {
-  const std::string name = fields.word({"mlp_hidden_act", "hidden_activation", "hidden_act"});
+  const std::string name =
+      fields.word({"mlp_hidden_act", "hidden_activation", "hidden_act", "activation_function", "activation"});
   return name.empty() || name == "swish" || name == "swiglu" ? "silu" : name;
 }
 
 void add_feed_forward(ModelReader& reader) {
   const Fields& fields = reader.fields;
-  const std::int64_t experts = fields.number({"n_routed_experts", "num_experts", "num_local_experts"});
+  const std::int64_t experts =
+      fields.number({"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"});
+  const char* dense_width = fields.key_among({"intermediate_size", "ffn_hidden_size", "ffn_dim"});
+  const char* width = fields.key_among({"moe_intermediate_size", "intermediate_size"});
+  if (fields.number(experts > 0 ? width : dense_width) == 0)
+    return reader.leave_out(experts > 0 ? "the experts and any MLP" : "any MLP",
+                            "there is no intermediate_size");
   reader.model.routed_experts = experts;
   // Llama 4 gives its dense layers a key of their own, and every other layer a shared expert.
   const bool has_own_key = fields.number("intermediate_size_mlp") > 0;
   const bool has_dense_layers =
-      experts == 0 || fields.number({"first_k_dense_replace", "num_dense_layers"}) > 0 ||
+      experts == 0 ||
+      fields.number({"first_k_dense_replace", "num_dense_layers", "moe_layer_start_index"}) > 0 ||
       fields.find("moe_layer_freq").is_array() || fields.number("moe_layer_freq") > 1 ||
       fields.number({"decoder_sparse_step", "interleave_moe_layer_step", "expert_layer_period"}) > 1 ||
       std::ranges::count(fields.words("mlp_layer_types"), "dense") > 0 ||
@@ -122,19 +130,19 @@ void add_feed_forward(ModelReader& reader) {
   if (fields.is_on("block_auto_adjust_ff_dim")) {
     reader.leave_out("the dense MLP", "block_auto_adjust_ff_dim changes its width");
   } else if (has_dense_layers) {
-    add_mlp(reader, "", "mlp", reader.share_of(has_own_key ? "intermediate_size_mlp" : "intermediate_size"));
+    add_mlp(reader, "", "mlp", reader.share_of(has_own_key ? "intermediate_size_mlp" : dense_width));
   }
   if (fields.is_on("use_double_wide_mlp"))
     add_mlp(reader, "wide ", "mlp", reader.share_of("intermediate_size", 2));
   if (experts == 0) return;
-  fields.find("intermediate_size");  // It is there even if no layer has it.
-  const char* width =
-      fields.number("moe_intermediate_size") > 0 ? "moe_intermediate_size" : "intermediate_size";
+  const char* shared_width =
+      fields.key_among({"moe_shared_expert_intermediate_size", "shared_intermediate_size"});
   if (fields.number("shared_expert_intermediate_size") > 0) {
     add_mlp(reader, "shared ", "mlp.shared_expert", reader.share_of("shared_expert_intermediate_size"));
-  } else if (fields.number("moe_shared_expert_intermediate_size") > 0) {
-    add_mlp(reader, "shared ", "mlp.shared_experts", reader.share_of("moe_shared_expert_intermediate_size"));
-  } else if (const std::int64_t shared = fields.number({"n_shared_experts", "num_shared_experts"});
+  } else if (fields.number(shared_width) > 0) {
+    add_mlp(reader, "shared ", "mlp.shared_experts", reader.share_of(shared_width));
+  } else if (const std::int64_t shared =
+                 fields.number({"n_shared_experts", "num_shared_experts", "moe_num_shared_experts"});
              shared > 0 || has_own_key) {
     add_mlp(reader, "shared ", "mlp.shared_experts",
             reader.share_of(width, std::max<std::int64_t>(shared, 1)));

@@ -55,7 +55,10 @@ const Json& Fields::find(const char* key) const {
 
 std::int64_t Fields::number(const char* key) const {
   const Json& value = find(key);
-  return value.is_null() ? 0 : to_dimension(value, key);
+  if (value.is_null()) return 0;
+  const bool is_repeated = value.is_array() && !value.empty() && value[0].is_number() &&
+                           std::ranges::count(value, value[0]) == std::ssize(value);
+  return to_dimension(is_repeated ? value[0] : value, key);
 }
 
 std::int64_t Fields::number(std::initializer_list<const char*> keys) const {
@@ -64,6 +67,12 @@ std::int64_t Fields::number(std::initializer_list<const char*> keys) const {
     if (const std::int64_t value = number(key); first == 0) first = value;
   }
   return first;
+}
+
+const char* Fields::key_among(std::initializer_list<const char*> keys) const {
+  number(keys);  // The others only repeat it.
+  const auto* const given = std::ranges::find_if(keys, [&](const char* key) { return number(key) > 0; });
+  return given == keys.end() ? *keys.begin() : *given;
 }
 
 std::string Fields::word(std::initializer_list<const char*> keys) const {

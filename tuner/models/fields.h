@@ -23,11 +23,14 @@ class Fields {
   /// Null if it is missing.
   const Json& find(const char* key) const;
   /// These give 0 or nothing if it is missing. Of several spellings, the first that has a value is taken.
+  /// A number may be repeated in a list, once for each layer.
   std::int64_t number(const char* key) const;
   std::int64_t number(std::initializer_list<const char*> keys) const;
   std::string word(std::initializer_list<const char*> keys) const;
   std::vector<std::string> words(const char* key) const;
   bool is_on(const char* key, bool otherwise = false) const;
+  /// The first of these spellings that has a number, or else the first.
+  const char* key_among(std::initializer_list<const char*> keys) const;
   std::int64_t required(const char* key) const;
 
   /// Those that nothing has asked for, and whose names and values say that they size something.

@@ -74,6 +74,14 @@ std::optional<Subject> kernel_for(const Model& model, const Experts& experts) {
   return format.kind == Kind::block ? with(moe, block_flags(format)) : moe;
 }
 
+Subject kernel_for(const Model& model, const HeadWeights& weights) {
+  return {"batched_matmul",
+          {{"heads", to_string(weights.heads)},
+           {"N", to_string(weights.n)},
+           {"K", to_string(weights.k)},
+           {"dtype", model.dtype}}};
+}
+
 std::optional<Subject> quantiser_for(const Model& model, const Weight& weight) {
   const WeightFormat& format = weight.format;
   const bool is_fp8 = format.name == "fp8";

@@ -11,6 +11,7 @@ namespace tilewright::tuner {
 /// These give nothing if no kernel takes the format.
 std::optional<Subject> kernel_for(const Model& model, const Weight& weight);
 std::optional<Subject> kernel_for(const Model& model, const Experts& experts);
+Subject kernel_for(const Model& model, const HeadWeights& weights);
 /// What quantises the layer's input, if anything must.
 std::optional<Subject> quantiser_for(const Model& model, const Weight& weight);
 /// What gives the input, quantising it too if it can.

@@ -1,4 +1,3 @@
-
 #include "tilewright/error.h"
 #include "tuner/models/layers.h"
 
@@ -16,6 +15,7 @@ void add_grouped(ModelReader& reader, Attention attention, const char* kv_heads_
   const std::int64_t heads = reader.share_of("num_attention_heads"), size = attention.key_size;
   attention.heads = heads;
   attention.kv_heads = fields.number(kv_heads_key) > 0 ? share_or_one(reader, kv_heads_key) : heads;
+  if (fields.is_on("multi_query") && !fields.is_on("new_decoder_architecture")) attention.kv_heads = 1;
   attention.value_size = fields.number("v_head_dim") > 0 ? fields.number("v_head_dim") : size;
   attention.rotated = fields.number("rotary_dim") > 0 ? fields.number("rotary_dim") : size;
   const Fields rope(fields.find("rope_parameters"));
@@ -39,17 +39,18 @@ void add_grouped(ModelReader& reader, Attention attention, const char* kv_heads_
 
 void add_attention(ModelReader& reader) {
   const Fields& fields = reader.fields;
-  const std::int64_t given = fields.number({"head_dim", "attention_head_dim"});
+  const std::int64_t given = fields.number({"head_dim", "attention_head_dim", "kv_channels"});
   const std::int64_t size = given > 0 ? given : reader.model.hidden / fields.required("num_attention_heads");
   if (size == 0) throw InputError("\"num_attention_heads\" is more than \"hidden_size\"");
   const std::int64_t window = fields.is_on("use_sliding_window", true) ? fields.number("sliding_window") : 0;
   const std::int64_t global_size = fields.number("global_head_dim");
-  const bool has_global_heads = fields.number("num_global_key_value_heads") > 0;
+  const char* kv_heads = fields.is_on("multi_query_attention")
+                             ? "multi_query_group_num"
+                             : fields.key_among({"num_key_value_heads", "num_kv_heads"});
   add_grouped(reader, {.layer = "attention", .key_size = global_size > 0 ? global_size : size},
-              has_global_heads ? "num_global_key_value_heads" : "num_key_value_heads");
+              fields.key_among({"num_global_key_value_heads", kv_heads}));
   if (window > 0)
-    add_grouped(reader, {.layer = "sliding attention", .key_size = size, .window = window},
-                "num_key_value_heads");
+    add_grouped(reader, {.layer = "sliding attention", .key_size = size, .window = window}, kv_heads);
 }
 
 /// Every GPU has the whole of the projections down to the latent vectors. Some releases fuse the two.
@@ -70,6 +71,9 @@ void add_latent_attention(ModelReader& reader) {
   }
   reader.add_weight("kv_b_proj", "self_attn.kv_b_proj", heads * (plain + value), kv_rank);
   reader.add_weight("o_proj", "self_attn.o_proj", hidden, heads * value);
+  // In decode, kv_b_proj's halves multiply the queries and the results instead of the cache.
+  reader.model.head_weights = {{"absorbed keys", heads, kv_rank, plain},
+                               {"absorbed values", heads, value, kv_rank}};
   reader.model.attention.push_back({.layer = "attention",
                                     .heads = heads,
                                     .kv_heads = 1,
@@ -122,10 +126,12 @@ void add_gated_delta_net(ModelReader& reader) {
   reader.leave_out("linear attention's convolution and recurrence", "the library has no such kernels");
 }
 
-void add_mamba(ModelReader& reader) {
-  const std::int64_t heads = reader.share_of("mamba_num_heads");
-  const std::int64_t width = heads * reader.fields.required("mamba_head_dim");
-  const std::int64_t states = share_or_one(reader, "n_groups") * reader.fields.required("ssm_state_size");
+void add_mamba(ModelReader& reader, const char* heads_key) {
+  const Fields& fields = reader.fields;
+  const std::int64_t heads = reader.share_of(heads_key);
+  const std::int64_t width = heads * fields.required(fields.key_among({"mamba_head_dim", "mamba_d_head"}));
+  const std::int64_t states = share_or_one(reader, fields.key_among({"n_groups", "mamba_n_groups"})) *
+                              fields.required(fields.key_among({"ssm_state_size", "mamba_d_state"}));
   reader.add_weight("in_proj", "mixer.in_proj", (2 * (width + states)) + heads, reader.model.hidden);
   reader.add_weight("out_proj", "mixer.out_proj", reader.model.hidden, width);
   reader.leave_out("Mamba's convolution and scan", "the library has no such kernels");
@@ -139,8 +145,10 @@ void add_mixers(ModelReader& reader) {
     add_latent_attention(reader);
   } else if (fields.number("o_lora_rank") > 0) {
     add_compressed_attention(reader);
-  } else {
+  } else if (fields.number("num_attention_heads") > 0) {
     add_attention(reader);
+  } else {
+    reader.leave_out("attention, or what takes its place", "there is no num_attention_heads");
   }
   if (fields.number("index_n_heads") > 0 && fields.number("q_lora_rank") > 0) add_indexer(reader);
   std::set<std::string> known = {"attention", "full_attention", "sliding_attention", "chunked_attention"};
@@ -148,9 +156,9 @@ void add_mixers(ModelReader& reader) {
     add_gated_delta_net(reader);
     known.insert("linear_attention");
   }
-  if (fields.number("mamba_num_heads") > 0) {
-    add_mamba(reader);
-    known.insert("mamba");
+  if (const char* heads = fields.key_among({"mamba_num_heads", "mamba_n_heads"}); fields.number(heads) > 0) {
+    add_mamba(reader, heads);
+    known.insert({"mamba", "linear_attention"});
   }
   for (const std::string& type : fields.words("layer_types")) {
     if (known.insert(type).second) reader.leave_out("layers of the type " + type, "no rule derives them");

@@ -44,14 +44,17 @@ Model model_of(const Json& whole, const fs::path& file, const Parallelism& paral
   add_feed_forward(reader);
 
   // These size no weight.
-  for (const char* key : {"ep_size", "rotary_dim", "qk_head_dim", "attention_chunk_size", "chunk_size",
-                          "no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "time_step_rank"})
+  for (const char* key :
+       {"ep_size", "rotary_dim", "qk_head_dim", "attention_chunk_size", "chunk_size", "mamba_chunk_size",
+        "no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "time_step_rank"})
     fields.find(key);
   if (const std::vector<std::string> unread = fields.unread_sizes(); !unread.empty())
     reader.leave_out(fmt::format("whatever is sized by {}", fmt::join(unread, ", ")), "no rule reads that");
   for (const char* part : {"vision_config", "audio_config"}) {
     if (!Fields(whole).find(part).is_null()) reader.leave_out(part, "only the language model is read");
   }
+  if (fields.number("hidden_size_per_layer_input") > 0)
+    reader.leave_out("each layer's own input", "no rule reads hidden_size_per_layer_input");
   if (fields.number({"num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules"}) > 0)
     reader.leave_out("multi-token prediction", "only the main layers are read");
   return model;

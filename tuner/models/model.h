@@ -43,6 +43,12 @@ struct Attention {
   enum class Form : std::uint8_t { plain, latent, expanded } form = Form::plain;
 };
 
+/// A matrix for each head, in the activations' type.
+struct HeadWeights {
+  std::string layer;
+  std::int64_t heads = 0, n = 0, k = 0;
+};
+
 struct Model {
   std::int64_t hidden = 0;
   std::int64_t vocabulary = 0;      ///< 0 if the model does not say.
@@ -52,6 +58,7 @@ struct Model {
   std::vector<Weight> weights = {};
   std::vector<Experts> experts = {};
   std::vector<Attention> attention = {};
+  std::vector<HeadWeights> head_weights = {};
   std::vector<std::string> left_out = {};  ///< Each names a layer, and says why.
 };
 

@@ -88,39 +88,40 @@ std::vector<ChosenShape> of_record(const ShapeRequest& request, const std::strin
 
 std::vector<ChosenShape> of_every_kernel(const Model& model, std::int64_t tp_size) {
   std::vector<ChosenShape> shapes;
-  const auto add_if_taken = [&](const Subject& subject, const std::string& layer) {
-    add_or_leave_out(shapes, subject, layer);
-  };
   const auto add_layer = [&](const auto& layer) {
     if (const std::optional<Subject> subject = kernel_for(model, layer))
-      return add_if_taken(*subject, layer.layer);
+      return add_or_leave_out(shapes, *subject, layer.layer);
     warn_left_out(
         fmt::format("{}: no kernel takes its weights, which are {}", layer.layer, layer.format.name));
   };
   for (const Weight& weight : model.weights) {
     add_layer(weight);
     if (const std::optional<Subject> subject = quantiser_for(model, weight))
-      add_if_taken(*subject, "the input of " + weight.layer);
+      add_or_leave_out(shapes, *subject, "the input of " + weight.layer);
     if (const std::optional<Subject> subject = source_of(model, weight))
-      add_if_taken(*subject, "the input of " + weight.layer);
+      add_or_leave_out(shapes, *subject, "the input of " + weight.layer);
   }
   for (const Experts& experts : model.experts) add_layer(experts);
   if (model.routed_experts > 0) {
     Subject router{"router_gemm", sizes(model.routed_experts, model.hidden)};
     router.parameters["dtype"] = model.dtype;
-    add_if_taken(router, "router");
+    add_or_leave_out(shapes, router, "router");
   }
-  if (!model.routing.empty()) add_if_taken({"route_experts", model.routing}, "router");
+  if (!model.routing.empty()) add_or_leave_out(shapes, {"route_experts", model.routing}, "router");
   if (std::ranges::count(model.weights, Weight::Source::norm, &Weight::source) > 0)
-    add_if_taken({"add_rms_norm", {{"N", std::to_string(model.hidden)}, {"dtype", model.dtype}}},
-                 "the last norm");
+    add_or_leave_out(shapes, {"add_rms_norm", {{"N", std::to_string(model.hidden)}, {"dtype", model.dtype}}},
+                     "the last norm");
   for (const Attention& attention : model.attention) {
-    for (const Subject& subject : kernels_for(model, attention)) add_if_taken(subject, attention.layer);
+    for (const Subject& subject : kernels_for(model, attention))
+      add_or_leave_out(shapes, subject, attention.layer);
   }
+  for (const HeadWeights& weights : model.head_weights)
+    add_or_leave_out(shapes, kernel_for(model, weights), weights.layer);
   if (model.vocabulary > 0) {
     // The engines pad the vocabulary to a multiple of 64.
     add_layer(Weight{"lm_head", (model.vocabulary + 63) / 64 * 64 / tp_size, model.hidden});
-    add_if_taken({"token_logprobs", {{"vocab", std::to_string(model.vocabulary)}}}, "logits");
+    add_or_leave_out(shapes, {"token_logprobs", {{"vocab", std::to_string(model.vocabulary)}}}, "logits");
+    add_or_leave_out(shapes, {"sample_tokens", {{"V", std::to_string(model.vocabulary)}}}, "logits");
   }
   return shapes;
 }
@@ -139,7 +140,7 @@ class OneKernel {
       if (model_.routed_experts > 0) take(sizes(model_.routed_experts, model_.hidden), "router");
     } else if (kernel_.has_flag("key-size")) {
       for (const Attention& attention : model_.attention) add_attention(attention);
-    } else if (kernel_.has_flag("K") && (kernel_.has_flag("N") || kernel_.name.ends_with("_quant"))) {
+    } else if (is_for_linear_layers()) {
       for (const Weight& weight : model_.weights) add_weight(weight);
     } else {
       for (const auto& [own, layers] : of_every_kernel(model_, parallelism_of(request_).tp_size)) {
@@ -156,6 +157,11 @@ class OneKernel {
   }
 
  private:
+  bool is_for_linear_layers() const {
+    return kernel_.has_flag("K") && !kernel_.has_flag("heads") &&
+           (kernel_.has_flag("N") || kernel_.name.ends_with("_quant"));
+  }
+
   bool is_given(const std::string& flag) const { return request_.subject.parameters.contains(flag); }
 
   void take(const Flags& flags, const std::string& layer) {
