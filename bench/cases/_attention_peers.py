@@ -11,6 +11,7 @@ from harness.case import Launcher, Operands, Variants
 
 Planned = Callable[[], torch.Tensor]
 WORKSPACE_BYTES = 2**28
+XQA_GROUP = 4  # Query heads for each KV head. XQA takes a build for each such number.
 
 
 def _planning(plan: Callable[..., Planned], *options: Any) -> Launcher:
@@ -76,11 +77,11 @@ def _workspace(_user: str) -> torch.Tensor:
     return torch.zeros(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
 
 
-def _flashinfer(o: Operands, backend: str) -> Planned:
+def _flashinfer(o: Operands) -> Planned:
     import flashinfer
 
     wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(
-        _workspace("decode"), use_tensor_cores=True, backend=backend
+        _workspace("decode"), use_tensor_cores=True, backend="fa2"
     )
     last_lengths = (o.kv_lengths - 1) % o.page_size + 1
     sizes = o.q.shape[1], *o.k.shape[1:], o.page_size
@@ -96,11 +97,11 @@ def _xqa(o: Operands) -> Planned:
     return functools.partial(decode, o.q, pools, _workspace("xqa"), table, o.kv_lengths, most, scale)
 
 
-def _flashinfer_mla(o: Operands, backend: str) -> Planned:
+def _flashinfer_mla(o: Operands) -> Planned:
     from flashinfer import mla
 
     requests, heads, size = o.q.shape
-    wrapper = mla.BatchMLAPagedAttentionWrapper(_workspace("mla"), backend=backend)
+    wrapper = mla.BatchMLAPagedAttentionWrapper(_workspace("mla"), backend="fa3")
     rows = torch.arange(requests + 1).to(o.kv_indptr)
     wrapper.plan(
         metadata=mla.MLAPlanMetadata.csr(rows, o.kv_indptr, o.kv_indices, o.kv_lengths),
@@ -144,8 +145,9 @@ def for_prefill(is_dense: bool, is_paged: bool) -> dict[str, Variants]:
     return {"FA3": variants}
 
 
-def for_decode(is_mla: bool) -> dict[str, Variants | Launcher]:
+def for_decode(is_mla: bool, group: int) -> dict[str, Variants | Launcher]:
     peers: dict[str, Variants | Launcher] = {"FA3": _planning(_fa3, None, 0)}
     if is_mla:
-        return peers | {"FlashMLA": _planning(_flash_mla), "FlashInfer": _planning(_flashinfer_mla, "fa3")}
-    return peers | {"FlashInfer": {"tensor cores": _planning(_flashinfer, "fa2"), "XQA": _planning(_xqa)}}
+        return peers | {"FlashMLA": _planning(_flash_mla), "FlashInfer": _planning(_flashinfer_mla)}
+    xqa = {"XQA": _planning(_xqa)} if group == XQA_GROUP else {}
+    return peers | {"FlashInfer": {"tensor cores": _planning(_flashinfer), **xqa}}

@@ -6,6 +6,7 @@ import torch
 
 import tilewright
 from cases import _attention_peers
+from cases._attention_draws import HEADS_OF_128, LATENT, draw
 from cases.decode_attention import DEEPSEEK, DEEPSEEK_TP8, LLAMA_8B, Model, attended, request_lengths
 from harness.case import Benchmark, Case, Comparison, Operands, Setup, Target, Work
 
@@ -45,28 +46,47 @@ def _slots(o: Operands) -> list[torch.Tensor]:
     return [row[:length] for row, length in zip(slots, o.kv_lengths.tolist(), strict=True)]
 
 
-def _case(setup: Setup, model: Model, batch: int, length: int, ragged: bool) -> Case:
-    lengths = request_lengths(batch, length, ragged)
+def _case(setup: Setup, model: Model, lengths: list[int], mean: int, group: str) -> Case:
+    batch, ragged = len(lengths), len(set(lengths)) > 1
     columns = model.key_size + model.value_size
     token_bytes = 2 * model.kv_heads * (model.key_size if model.is_mla else columns)
     return Case(
-        title=f"{model.name}, {batch} x {length}{', ragged' if ragged else ''}",
+        title=f"{model.name}, {batch} x {mean}{', ragged' if ragged else ''}",
         work=Work(
             sum(lengths) * token_bytes + 2 * batch * model.heads * columns,
             2 * sum(lengths) * model.heads * columns,
         ),
-        groups=[model.name],
+        groups=[group],
         make_operands=lambda: _operands(setup, model, lengths),
         reference=lambda o: attended(o, _slots(o)),
         ours=tilewright.decode_attention,
-        peers={} if setup.rehearsal else _attention_peers.for_decode(model.is_mla),
+        peers={}
+        if setup.rehearsal
+        else _attention_peers.for_decode(model.is_mla, model.heads // model.kv_heads),
         # Smaller FP8 caches would stay in the L2 cache.
         extras={FP8: lambda o: tilewright.decode_attention(**o.in_fp8)} if batch >= 32 else {},
     )
 
 
+def _kind(model: Model) -> str:
+    if model.is_mla:
+        return "MLA, to 16 heads" if model.heads <= 16 else "MLA, wider"
+    return "Groups of 4" if model.heads == 4 * model.kv_heads else "Other groups"
+
+
 def benchmark(setup: Setup) -> Benchmark:
+    if setup.sizes:
+        drawn = draw(setup, HEADS_OF_128 + LATENT, 256, 2**19)
+        return Benchmark(
+            [
+                _case(setup, model, lengths, sum(lengths) // len(lengths), _kind(model))
+                for model, lengths, _ in drawn
+            ]
+        )
     if setup.rehearsal:
-        return Benchmark([_case(setup, Model("MLA", 4, 1, 96, 64), 32, 70, True)])
-    cases = [_case(setup, model, *batch) for model in (LLAMA_8B, DEEPSEEK_TP8, DEEPSEEK) for batch in BATCHES]
+        return Benchmark([_case(setup, Model("MLA", 4, 1, 96, 64), request_lengths(32, 70, True), 70, "MLA")])
+    cases = [
+        _case(setup, model, request_lengths(batch, mean, ragged), mean, model.name)
+        for model, (batch, mean, ragged) in itertools.product((LLAMA_8B, DEEPSEEK_TP8, DEEPSEEK), BATCHES)
+    ]
     return Benchmark(cases, Target(1.15, 0.95), [Comparison("FP8 cache vs bf16", ["Ours"], FP8)])

@@ -9,6 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 import tilewright
 from cases import _attention_peers
+from cases._attention_draws import HEADS_OF_128, OTHER_SIZES, draw
 from cases.decode_attention import request_lengths
 from harness.case import Benchmark, Case, Comparison, Launcher, Operands, Setup, Target, Variants, Work
 from harness.checking import Expected
@@ -45,7 +46,8 @@ def _operands(
     rooms = [count * o.page_size for count in counts]
     o.requests = list(zip(q.split(lengths), k.split(rooms), v.split(rooms), strict=True))
     if len(set(lengths)) == 1:
-        o.unpaged = [each.unflatten(0, (len(lengths), -1)).transpose(1, 2) for each in (q, k, v)]
+        by_request = (each.unflatten(0, (len(lengths), -1)) for each in (q, k, v))
+        o.unpaged = [each[:, : lengths[0]].transpose(1, 2) for each in by_request]
     return o
 
 
@@ -82,7 +84,7 @@ def _case(setup: Setup, model: tuple[int, int, int], lengths: list[int], causal:
     peers: dict[str, Launcher | Variants] = {"PyTorch cuDNN": _cudnn} if is_even else {}
     if not setup.rehearsal:
         peers |= _attention_peers.for_prefill(is_even and not page, page > 0)
-    batch = f"{len(lengths)} x {lengths[0]}" if is_even else f"{len(lengths)} ragged"
+    batch = f"{len(lengths)} x {lengths[0]}" if is_even else f"{len(lengths)} ragged, {sum(lengths)} in all"
     form = f"pages of {page}" if page else "packed"
     products = (2 if causal else 4) * sum(length**2 for length in lengths)
     return Case(
@@ -98,6 +100,13 @@ def _case(setup: Setup, model: tuple[int, int, int], lengths: list[int], causal:
 
 
 def benchmark(setup: Setup) -> Benchmark:
+    comparisons = [Comparison("vs FA3", ["FA3"]), Comparison("vs cuDNN", ["PyTorch cuDNN"])]
+    if setup.sizes:
+        drawn = [
+            _case(setup, (model.heads, model.kv_heads, model.key_size), lengths, *chooser.choice(FORMS))
+            for model, lengths, chooser in draw(setup, HEADS_OF_128 + OTHER_SIZES, 32, 2 * TOKENS)
+        ]
+        return Benchmark(drawn, None, comparisons)
     if setup.rehearsal:
         batches = itertools.product(([128, 128], [70, 150]), (0, 64))
         return Benchmark([_case(setup, (4, 2, 32), lengths, True, page) for lengths, page in batches])
@@ -107,5 +116,5 @@ def benchmark(setup: Setup) -> Benchmark:
             for model, (mean, ragged), form in itertools.product(MODELS, BATCHES, FORMS)
         ],
         Target(1, 0.9),
-        [Comparison("vs FA3", ["FA3"]), Comparison("vs cuDNN", ["PyTorch cuDNN"])],
+        comparisons,
     )
