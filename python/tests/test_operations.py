@@ -32,13 +32,27 @@ for m in (1, 5, 16):
     np.testing.assert_allclose(out, gate / (1 + np.exp(-gate)) * up, rtol=2e-3, atol=5e-3)
 print(tw.cache_counters()["compiles"])
 """
+COMPILED_SERVER = """
+import sys, torch, tilewright as tw, tilewright.torch
+swiglu = tilewright.torch.load(sys.argv[1]).swiglu
+torch.manual_seed(0)
+w = (torch.randn(2, 40, 72) / 5).half()
+compiled = torch.compile(lambda x: swiglu(x, w), fullgraph=True, dynamic=True)
+for m in (5, 16):
+    x = torch.randn(m, 72).half()
+    gate, up = x.double() @ w.double().mT
+    torch.testing.assert_close(compiled(x).double(), gate * gate.sigmoid() * up, rtol=2e-3, atol=5e-3)
+print(tw.cache_counters()["compiles"])
+"""
 
 
 def test_the_lesson_is_short():
     assert len(LESSON.read_text().splitlines()) <= 50
 
 
-def test_the_lesson_is_tuned_prebuilt_and_then_served_with_no_compiler(tmp_path, monkeypatch):
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Tunes and prebuilds the lesson. Gives a function that runs a program on the results."""
     monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
     flags = {"library": LESSON, "N": 40, "K": 72, "dtype": "f16"}
     space = {"rows": 16, "columns": [32, 64]}
@@ -50,20 +64,25 @@ def test_the_lesson_is_tuned_prebuilt_and_then_served_with_no_compiler(tmp_path,
     tw.prebuild("swiglu", **flags, configs=tmp_path / "configs", target="cpu", max_M=16, cache_dir=kernels)
 
     [built] = (tmp_path / "cache/operations").glob("*.so")
-    served = subprocess.run(
-        [sys.executable, "-c", SERVER, built],
-        env=os.environ
-        | {
-            "CXX": "no-such-compiler",
-            "TILEWRIGHT_CACHE_DIR": str(kernels),
-            "TILEWRIGHT_CONFIG_DIR": str(tmp_path / "configs"),
-            "TILEWRIGHT_ON_MISS": "fail",
-        },
+    settings = {"CACHE_DIR": kernels, "CONFIG_DIR": tmp_path / "configs", "ON_MISS": "fail"}
+    variables = os.environ | {f"TILEWRIGHT_{name}": str(value) for name, value in settings.items()}
+    return lambda program, **more: subprocess.run(
+        [sys.executable, "-c", program, built],
+        env=variables | more,
         capture_output=True,
         text=True,
         check=False,
     )
+
+
+def test_the_lesson_is_tuned_prebuilt_and_then_served_with_no_compiler(serve):
+    served = serve(SERVER, CXX="no-such-compiler")
     assert (served.stdout, served.stderr) == ("0\n", "")
+
+
+def test_the_lesson_is_tuned_prebuilt_and_then_called_under_torch_compile(torch, serve):
+    served = serve(COMPILED_SERVER)
+    assert served.stdout == "0\n", served.stderr
 
 
 def test_the_lesson_is_tuned_on_a_cluster(cluster, tmp_path):  # noqa: F811
