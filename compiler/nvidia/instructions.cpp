@@ -205,7 +205,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
   Values multiply(gpu::MmaOp mma) override {
     const std::optional<WgmmaPlan> plan = wgmma_for(mma);
     return plan ? emit_wgmma(threads_, mma, *plan, last_product_)
-                : emit_mma_sync(threads_, mma, generation_.has_fp8_mma_sync());
+                : emit_mma_sync(threads_, mma, generation_);
   }
   Values multiply_in_turn(gpu::MmaOp mma, const gpu::Turn& turn) override {
     return emit_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), last_product_, turn);

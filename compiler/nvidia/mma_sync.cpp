@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "compiler/nvidia/fragments.h"
+#include "compiler/nvidia/numbers.h"
 #include "compiler/nvidia/ptx.h"
 #include "compiler/scalar/convert.h"
 
@@ -46,13 +47,14 @@ int64_t choose_row_warps(const gpu::DotShape& shape) {
 /// Fetches the fragments of one operand, each once.
 class Fragments {
  public:
-  Fragments(gpu::Threads& threads, gpu::MmaOp mma, int side, bool widen)
+  Fragments(gpu::Threads& threads, gpu::MmaOp mma, int side, bool widen, bool converts)
       : threads_(threads),
         operand_(mma.getOperand(side)),
         element_(gpu::array_of(operand_).getElementType()),
         side_(side),
         depth_axis_(mma.getDepthAxes()[side]),
-        widen_(widen) {
+        widen_(widen),
+        converts_(converts) {
     if (tile::is_tile(operand_)) return;
     // Lane l gives the address of row l mod 8, as the buffer has rows, of matrix l / 8.
     const auto type = cast<gpu::BufferType>(operand_.getType());
@@ -97,7 +99,11 @@ class Fragments {
     if (!widen_) return words;
     Values halves;
     for (const Value word : words) {
-      for (const int shift : {0, 8}) halves.push_back(widen_fp8_pair(code, code.shl(word, shift), element_));
+      for (const int pair : {0, 1}) {
+        halves.push_back(converts_
+                             ? fp8_pair_as_halves(code, code.resize(code.shr(word, 16 * pair), 16), element_)
+                             : widen_fp8_pair(code, code.shl(word, 8 * pair), element_));
+      }
     }
     return halves;
   }
@@ -108,6 +114,7 @@ class Fragments {
   int side_;
   int depth_axis_;
   bool widen_;
+  bool converts_;  ///< An instruction widens a pair.
   bool transposed_ = false;
   std::optional<gpu::Placement> lanes_;
   std::optional<gpu::SharedPlacement> shared_;
@@ -129,12 +136,12 @@ gpu::MatrixPlan plan_mma_sync(const gpu::DotShape& shape) {
           left_operand_layout(shape, layout)};
 }
 
-Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8) {
+Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, const Generation& generation) {
   Code& code = threads.code;
   const gpu::DotShape shape = dot_shape_of(mma);
-  const bool widen = shape.element.isFloat(8) && !has_fp8;
-  Fragments left(threads, mma, 0, widen);
-  Fragments right(threads, mma, 1, widen);
+  const bool widen = shape.element.isFloat(8) && !generation.has_fp8_mma_sync();
+  Fragments left(threads, mma, 0, widen, generation.has_fp8());
+  Fragments right(threads, mma, 1, widen, generation.has_fp8());
   const Type sum_type = tile::sum_type_of(shape.element);
   const std::string instruction = llvm::formatv(
       "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {{$0, $1, $2, $3}, {{$4, $5, $6, $7}, {{$8, $9}, "

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "compiler/gpu/lowering/threads.h"
+#include "compiler/nvidia/generation.h"
 
 namespace tilewright::compiler::nvidia {
 
 gpu::MatrixPlan plan_mma_sync(const gpu::DotShape& shape);
-/// Without `has_fp8`, FP8 operands are widened to f16 in registers.
-gpu::Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, bool has_fp8);
+/// Where it has no FP8 form, FP8 operands are widened to f16 in registers.
+gpu::Values emit_mma_sync(gpu::Threads& threads, gpu::MmaOp mma, const Generation& generation);
 
 }  // namespace tilewright::compiler::nvidia

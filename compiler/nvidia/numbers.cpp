@@ -27,8 +27,7 @@ Code::Values narrow_pair(Code& code, Value low, Value high, Type to) {
 }
 
 Code::Values widen_pair(Code& code, Value low, Value high, Type from, Type to) {
-  const Value halves = compute(code, "cvt.rn.f16x2." + pair_type(from) + " $0, $1;",
-                               gpu::pack(code, {low, high}), code.getI32Type());
+  const Value halves = fp8_pair_as_halves(code, gpu::pack(code, {low, high}).front(), from);
   Code::Values pair = gpu::unpack(code, halves, code.getF16Type());
   for (Value& value : pair) value = convert(code, value, code.getF16Type(), to);
   return pair;
@@ -42,6 +41,10 @@ bool is_widened_word(Value number) {
 }
 
 }  // namespace
+
+Value fp8_pair_as_halves(Code& code, Value pair, Type from) {
+  return compute(code, "cvt.rn.f16x2." + pair_type(from) + " $0, $1;", {pair}, code.getI32Type());
+}
 
 std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& values, Type from, Type to) {
   const bool narrows = from.isF32() && to.isFloat() && !to.isF32();

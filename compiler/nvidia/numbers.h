@@ -5,6 +5,8 @@
 
 namespace tilewright::compiler::nvidia {
 
+/// From an i16 to a word of two f16.
+Value fp8_pair_as_halves(Code& code, Value pair, Type from);
 /// Between f32 and the narrow floats, two at a time. Nothing for other pairs of types.
 std::optional<Code::Values> convert_in_pairs(Code& code, const Code::Values& values, Type from, Type to);
 /// As in `gpu::Instructions`.

@@ -70,7 +70,9 @@ struct Planner {
     const bool is_short = block_m < tall_tile_rows;
     MatmulKnobs knobs{{block_m, block_n, usual_block_k(shape, device), is_short ? 1 : 8}};
     if (device.kind == DeviceKind::cpu) return knobs;
-    knobs.num_warps = block_m * block_n <= 64 * 128 ? 4 : 8;
+    // A B200 widens FP8 for `mma.sync`, and more warps hide that.
+    const bool widens = has_clusters(device) && is_floating(shape.input) && size_in_bytes(shape.input) == 1;
+    knobs.num_warps = block_m * block_n <= 64 * (widens ? 64 : 128) ? 4 : 8;
     const auto limit = std::min<std::int64_t>({shape.loop(device, knobs).stages_that_fit(device),
                                                std::max<std::int64_t>(stages_that_fill(knobs.tiling), 2),
                                                is_short ? 12 : 6});
