@@ -13,7 +13,7 @@ class Generation final : public gpu::Architecture {
   int capability() const { return target_.generation; }
   bool has_wgmma() const { return target_.has_wgmma(); }
   bool has_fp8() const { return capability() >= 89; }
-  /// The generations between have only a slow imitation.
+  /// For the generations between, the assembler widens the operands, and takes more registers than we do.
   bool has_fp8_mma_sync() const { return capability() == 89 || capability() >= 120; }
 
   int64_t shared_bytes() const override { return target_.shared_bytes; }
@@ -22,6 +22,8 @@ class Generation final : public gpu::Architecture {
   bool has_clusters() const override { return has_tma(); }
   bool has_multicast() const override { return target_.has_multicast(); }
   bool has_dependent_launch() const override { return has_tma(); }
+  /// An H100's memory gives 1,700, and an H200's 2,500. No other has been measured.
+  int early_bytes_a_cycle() const override { return capability() == 90 ? 2800 : 0; }
   bool has_producer_warps() const override { return true; }
   Type widened_operands(Type element) const override {
     return tile::is_fnuz(element) ? Float16Type::get(element.getContext()) : Type();

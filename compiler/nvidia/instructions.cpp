@@ -204,8 +204,7 @@ class PtxInstructions final : public gpu::ProducerInstructions {
 
   Values multiply(gpu::MmaOp mma) override {
     const std::optional<WgmmaPlan> plan = wgmma_for(mma);
-    return plan ? emit_wgmma(threads_, mma, *plan, last_product_)
-                : emit_mma_sync(threads_, mma, generation_);
+    return plan ? emit_wgmma(threads_, mma, *plan, last_product_) : emit_mma_sync(threads_, mma, generation_);
   }
   Values multiply_in_turn(gpu::MmaOp mma, const gpu::Turn& turn) override {
     return emit_wgmma(threads_, mma, wgmma_for(mma).value_or(WgmmaPlan()), last_product_, turn);
@@ -334,6 +333,12 @@ class PtxInstructions final : public gpu::ProducerInstructions {
 
   void launch_dependents() override { run("griddepcontrol.launch_dependents;"); }
   void wait_for_last_kernel() override { run("griddepcontrol.wait;"); }
+  /// `nanosleep` may take anything up to twice its time.
+  void pause(Value cycles) override {
+    run("{ .reg .u32 start, spent; .reg .pred early; mov.u32 start, %clock; again: mov.u32 spent, %clock; "
+        "sub.u32 spent, spent, start; setp.lt.u32 early, spent, $0; @early bra again; }",
+        {cycles});
+  }
 
  private:
   /// The assembler would divide for `clusterid` too, and by a number that it does not know.

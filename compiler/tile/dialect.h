@@ -46,6 +46,7 @@ constexpr StringLiteral split_attribute = "tile.split";
 constexpr StringLiteral last_wave_attribute = "tile.last_wave";
 constexpr StringLiteral side_by_side_attribute = "tile.side_by_side";
 constexpr StringLiteral dependent_attribute = "tile.dependent";
+constexpr StringLiteral early_attribute = "tile.early";
 constexpr StringLiteral constant_attribute = "tile.constant";
 /// On a pointer: its elements are seldom read twice.
 constexpr StringLiteral streamed_attribute = "tile.streamed";

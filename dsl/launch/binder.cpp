@@ -65,7 +65,7 @@ Binder::Binder(VariantTable& variants, const LaunchOptions& options, Where where
                       (options.arguments_may_overlap ? 1 << 16 : 0) | (options.debug ? 1 << 17 : 0) |
                       (options.line_info ? 1 << 18 : 0) | (options.dependent_launch ? 1 << 19 : 0) |
                       (options.waves_per_eu << 20) | (options.matrix_instr_nonkdim / 16 << 24) |
-                      (options.kpack << 26);
+                      (options.kpack << 26) | (options.early_dependents ? 1 << 28 : 0);
 }
 
 void Binder::add_parameter(const Given& given) {

@@ -24,7 +24,8 @@ std::string attributes_for(const LaunchOptions& options) {
   std::string text = fmt::format("tile.num_warps = {} : i32, tile.num_stages = {} : i32", options.num_warps,
                                  options.num_stages);
   if (options.arguments_may_overlap) text += ", tile.may_overlap";
-  if (options.dependent_launch) text += ", tile.dependent";
+  if (options.dependent_launch)
+    text += options.early_dependents ? ", tile.dependent, tile.early" : ", tile.dependent";
   const auto hint = [&](std::string_view name, int value) {
     if (value != 0) text += fmt::format(", tile.{} = {} : i32", name, value);
   };

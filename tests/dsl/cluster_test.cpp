@@ -1,5 +1,6 @@
 #include <catch2/catch.hpp>
 #include <numeric>
+#include <regex>
 
 #include "tests/support/device.h"
 #include "tests/support/tile_case.h"
@@ -227,13 +228,14 @@ TEST_CASE("a dependent launch sees all that the kernel before it wrote", "[memch
                  }));
 }
 
-TEST_CASE("a pipelined dependent launch triggers the next from its last steps, unless it has constants") {
+TEST_CASE("a pipelined dependent launch triggers the next from its last steps") {
   const auto multiply = kernel("multiply", [](const View& x, const View& weights, const View& out) {
     out.store({0, 0}, split_product(x, weights, 0, 0, 16, 64, 1, zeros({16, 64}, f32)));
   });
   const auto code_with = [&](const ViewArgument& weights) {
-    return hopper_code(multiply.bind({.dependent_launch = true}, TensorView::placeholder(bf16, {16, 4096}),
-                                     weights, TensorView::placeholder(f32, {16, 64})));
+    return hopper_code(multiply.bind({.num_stages = 6, .dependent_launch = true},
+                                     TensorView::placeholder(bf16, {16, 4096}), weights,
+                                     TensorView::placeholder(f32, {16, 64})));
   };
   constexpr std::string_view trigger = "launch_dependents", wait = "griddepcontrol.wait",
                              fetch = "cp.async.bulk.tensor";
@@ -248,8 +250,34 @@ TEST_CASE("a pipelined dependent launch triggers the next from its last steps, u
 
   const std::string early = code_with(weights.with_constant_contents());
   REQUIRE(early.find(trigger) != std::string::npos);
-  CHECK(early.find(trigger) < early.find(wait));
-  CHECK(early.rfind(trigger) < early.find(fetch));
+  CHECK(early.rfind(trigger) > early.find(fetch));
+
+  // Only what comes from memory, and before the wait, is paced.
+  CHECK_THAT(code_with(weights.with_constant_contents().with_streamed_contents()), Contains("%clock"));
+  CHECK_THAT(early + code_with(weights.with_streamed_contents()), !Contains("%clock"));
+}
+
+TEST_CASE("a dependent launch reads only constants before its wait") {
+  const auto look_up = kernel("look_up", [](const View& table, const View& x, const View& out) {
+    for (const auto& [i] : tiles_of(out, {1})) out.store({i}, x.load({table.load({i}, {})}, {}));
+  });
+  const auto order_with = [&](const ViewArgument& table, bool is_early) {
+    const TensorView vector = TensorView::placeholder(i32, {8});
+    const std::string code = hopper_code(
+        look_up.bind({.dependent_launch = true, .early_dependents = is_early}, table, vector, vector));
+    const std::regex event(R"(griddepcontrol\.(\w+)|\b(ld|st)\.global)");
+    std::string order;
+    for (auto each = std::sregex_iterator(code.begin(), code.end(), event); each != std::sregex_iterator();
+         ++each)
+      order += each->str(1) + each->str(2) + " ";
+    return order;
+  };
+  const ViewArgument table(TensorView::placeholder(i32, {8}));
+  CHECK_THAT(order_with(table, false), Catch::StartsWith("wait launch_dependents ld ld st "));
+  CHECK_THAT(order_with(table, true), Catch::StartsWith("launch_dependents wait ld ld st "));
+  const std::string with_constants = order_with(table.with_constant_contents(), false);
+  CHECK_THAT(with_constants, Catch::StartsWith("launch_dependents ld wait ld st "));
+  CHECK_THAT(with_constants, Catch::EndsWith("wait "));  // For a block with no tile.
 }
 
 TEST_CASE("what was written two dependent launches ago counts as constant", "[memcheck]") {

@@ -162,6 +162,7 @@ class ProducerInstructions : public Instructions {
   /// For programmatic dependent launch: lets the next kernel start, and waits until the last one has ended.
   virtual void launch_dependents() = 0;
   virtual void wait_for_last_kernel() = 0;
+  virtual void pause(Value cycles) = 0;
 };
 
 }  // namespace tilewright::compiler::gpu

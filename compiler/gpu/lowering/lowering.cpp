@@ -5,6 +5,8 @@
 //   store(t, y)                   inline_asm "st.global.v4.b32 ..." t0, t1, t2, t3
 #include "compiler/gpu/lowering/lowering.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include "compiler/report.h"
 
 namespace tilewright::compiler::gpu {
@@ -77,6 +79,7 @@ void Lowering::run() {
       .cluster = cluster_size(kernel_),
       .dependent =
           kernel_->hasAttr(tile::dependent_attribute) && architecture_of(kernel_).has_dependent_launch()};
+  trigger_ = choose_trigger();
   launch_dependents_if(Trigger::at_start);
   lower_block(kernel_.front());
   LLVM::ReturnOp::create(code_, ValueRange());
@@ -151,6 +154,9 @@ void Lowering::lower_partition(WarpSpecialiseOp specialisation, int index, Value
   meet_for_first_turn(region, /*takes=*/false);
   lower_block(region.front());
   meet_for_first_turn(region, /*takes=*/true);
+  // Even a block with nothing to do waits, since the next kernel takes its end for that of all before it.
+  if (index == 0) wait_for_last_kernel();
+  owes_wait_ = false;
 
   if (index == 1) launch_dependents_if(Trigger::near_last_fetch);
   give_back_device_maps();
@@ -163,8 +169,10 @@ void Lowering::lower_partition(WarpSpecialiseOp specialisation, int index, Value
 }
 
 void Lowering::lower_block(Block& block) {
+  const llvm::SaveAndRestore may_be_skipped(owes_wait_);
   for (Operation& op : block) {
     code_.setLoc(op.getLoc());
+    wait_if_needed_for(&op);
     if (!op.hasTrait<OpTrait::IsTerminator>()) lower(&op);
   }
 }

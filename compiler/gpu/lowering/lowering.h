@@ -18,6 +18,7 @@ class Lowering {
   struct Cursor {
     Value slot;
     Value parity;
+    Value commits;  ///< Counted only where they are paced.
   };
 
   /// Of a TMA copy's rows, those that one warp issues.
@@ -45,10 +46,13 @@ class Lowering {
   Value shared_address(std::optional<std::uint32_t> offset);
 
   // dependent_launch.cpp
-  Trigger trigger() const;
+  Trigger choose_trigger() const;
   void launch_dependents_if(Trigger now);
   void follow_last_kernel(Region& partition);
+  void wait_if_needed_for(Operation* op);
+  void wait_for_last_kernel();
   void launch_dependents_in_last_steps(scf::ForOp loop);
+  void pace_early_fetches(CommitOp commit, int64_t bytes);
 
   // compute.cpp: what stays in registers.
   void lower_elementwise(Operation* op);
@@ -148,6 +152,7 @@ class Lowering {
   Code& code_;
   std::unique_ptr<Instructions> target_;
   ProducerInstructions* producers_;
+  Trigger trigger_ = Trigger::at_end;
   Value shared_memory_;
   DenseMap<Value, Cursor> cursors_;
   /// A product that has been added, whose registers the next dot of its queue can take.
@@ -162,6 +167,8 @@ class Lowering {
   Value shares_;
   /// For each ring buffer with trimmed copies, a variable with a bit for each slot whose last rows are zero.
   DenseMap<Operation*, Value> zeroed_slots_;
+  /// Whether the code that is being written may be reached before the wait for the last kernel.
+  bool owes_wait_ = false;
   /// Which of a loop's two copies is being written.
   std::optional<bool> is_trimming_;
   /// The block's tensor maps in the pool, and their lock, while a partition holds them.

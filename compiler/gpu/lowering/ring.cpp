@@ -30,7 +30,7 @@ bool is_tma_data_read_by_threads(Value ring, const ProducerInstructions& target)
 }  // namespace
 
 void Lowering::lower(RingOp ring) {
-  cursors_[ring] = {variable(), variable()};
+  cursors_[ring] = {variable(), variable(), variable()};
   threads_.bind(ring, {shared_address(ring.getOffset())});
 }
 
@@ -45,6 +45,7 @@ void Lowering::start_rings(WarpSpecialiseOp specialisation) {
   const Partition& partition = threads_.partition;
   for (RingOp ring : kernel_.getOps<RingOp>()) {
     code_.store(code_.i32(0), cursors_[ring].slot, 4);
+    code_.store(code_.i32(0), cursors_[ring].commits, 4);
     code_.store(code_.i32(partition.index == 0 ? 0 : 1), cursors_[ring].parity, 4);
     if (partition.index != 1) continue;
     code_.when(code_.equal(partition.warp, 0), [&] {
@@ -99,6 +100,7 @@ void Lowering::lower(CommitOp commit) {
   const Value full = mbarrier(commit.getRing(), threads_.scalar(commit.getSlot()), /*full=*/true);
   if (const std::optional<std::uint32_t> bytes = commit.getTmaBytes()) {
     producers_->arrive(full, code_.sub(code_.i32(*bytes), zero_trimmed_rows(commit)));
+    pace_early_fetches(commit, *bytes);
   } else {
     producers_->arrive_after_copies(full);
     if (!commit.getRing().getDefiningOp<RingOp>().getChecked()) return;

@@ -38,6 +38,9 @@ struct LaunchOptions {
   /// Lets the kernel start while the one before it on the stream is ending, where the device can. It still
   /// touches no memory until that one has ended, but see `ViewArgument::with_constant_contents`.
   bool dependent_launch = false;
+  /// With that, lets the next kernel start even before the last has ended. For a small kernel between two
+  /// that fetch constants.
+  bool early_dependents = false;
 
   // For AMD GPUs; other devices ignore them. None changes a result by more than rounding, and 0 leaves the
   // choice to the compiler.

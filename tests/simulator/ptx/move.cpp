@@ -11,6 +11,14 @@ namespace {
 Action decode_mov(Decoder& decoder) {
   const int bits = decoder.take_type().bits;
   const std::vector<Register> to = decoder.list(0);
+  if (decoder.operand(1).name == "%clock") {
+    // Time is not modelled, so any pause has ended by the next reading.
+    return [to = to[0]](Warp& warp, Mask lanes) {
+      thread_local std::uint32_t cycles = 0;
+      cycles += 1U << 20;
+      for_each_lane(lanes, [&](int lane) { warp[to][lane] = cycles; });
+    };
+  }
   const std::vector<Register> from = decoder.list(1);
   if (to.size() == 1 && from.size() == 1) {
     Instruction& instruction = decoder.instruction();
