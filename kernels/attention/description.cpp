@@ -158,7 +158,7 @@ void infer_attention(Operands& in) {
   in.set("kv_dtype", word_for(cache_types, in.dtype("k")));
   in.set("sink_type", in.find("sinks") ? word_for(sink_types, in.dtype("sinks")) : 0);
   in.set("has_lengths", in.find("kv_lengths") ? 1 : 0);
-  in.set("has_lse", in.find("lse") ? 1 : 0);
+  in.set("has_lse", !is_quantised(in.dtype("out")) && in.find("lse") ? 1 : 0);
 }
 
 std::string attention_refusal(const Operands& in) {

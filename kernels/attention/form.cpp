@@ -15,7 +15,7 @@ AttentionForm::AttentionForm(const Operands& in, int step)
       has_lengths(in.find("kv_lengths")),
       has_window(in.is_on("window")),
       has_sinks(in.find("sinks")),
-      has_lse(in.find("lse")) {
+      has_lse(in.is_on("has_lse")) {
   if (!in.find("kv_indices")) fetch = KvFetch::packed;
   // A block of a page could hold tokens from before the window, which the caller need not have kept.
   if (has_window && fetch == KvFetch::page) fetch = KvFetch::gather;
@@ -52,11 +52,11 @@ ViewArgument if_given(const Operands& in, Name operand) {
   return any_layout(given ? *given : in["kv_indptr"]);
 }
 
-ViewArgument lse_argument(const Operands& in) {
-  const std::optional<TensorView>& lse = in.find("lse");
-  if (!lse) return any_layout(in["kv_indptr"]);
-  const TensorView columns(lse->device(), lse->data(), f32, {lse->shape()[0], lse->shape()[1], 1},
-                           {lse->strides()[0], lse->strides()[1], 1});
+ViewArgument per_head_argument(const Operands& in, Name operand) {
+  const std::optional<TensorView>& given = in.find(operand);
+  if (!given) return any_layout(in["kv_indptr"]);
+  const TensorView columns(given->device(), given->data(), f32, {given->shape()[0], given->shape()[1], 1},
+                           {given->strides()[0], given->strides()[1], 1});
   return by_group(columns, in.size("kv_heads")).with_any_layout();
 }
 

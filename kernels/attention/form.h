@@ -32,8 +32,10 @@ ViewArgument by_group(const TensorView& x, std::int64_t kv_heads);
 ViewArgument by_head(const TensorView& pool, const AttentionForm& form);
 /// In place of an operand that was left out, one that the kernel then does not touch.
 ViewArgument if_given(const Operands& in, Name operand);
-/// Likewise `lse`, by groups and with one column.
-ViewArgument lse_argument(const Operands& in);
+/// Such a result has scales, and no log-sum-exp.
+inline bool is_quantised(DType result) { return size_in_bytes(result) == 1; }
+/// Likewise an f32 for each head, such as `lse`, by groups and with one column.
+ViewArgument per_head_argument(const Operands& in, Name operand);
 
 /// With the scale of an FP8 cache's keys.
 float score_scale(const Sizes& sizes);

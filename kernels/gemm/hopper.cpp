@@ -139,7 +139,7 @@ void add_sharings(const MatmulShape& shape, const DeviceProperties& device, std:
   for (const Sharing& sharing : sharings) {
     std::tie(tiling.split_k, tiling.cluster_m, tiling.cluster_n, tiling.last_wave_split) =
         std::tie(sharing.split_k, sharing.cluster_m, sharing.cluster_n, sharing.last_wave_split);
-    if (!has_work_for_all(shape, device, m, tiling)) continue;
+    if (!has_work_for_all(shape, device, m, tiling) || !suits_chain(shape, device, m, tiling)) continue;
     // Warp groups that share rows cannot stage a split tile's result, which is then slow to store.
     if (tiling.split_k > 1 && knobs.num_warps == 8 && tiling.block_m < 128 && tiling.block_n > 128) continue;
     const bool crowded = program_count(shape, m, tiling) > programs_at_once(device, tiling, 1);
@@ -189,6 +189,14 @@ bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
 }
 
 }  // namespace
+
+bool suits_chain(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                 const MatmulTiling& tiling) {
+  constexpr std::int64_t least_side = 1024;  // Smaller weights may have too few tiles and steps.
+  return !shape.fetches_early || !shape.may_split || m > tall_rows ||
+         std::min(shape.n, shape.k) < least_side ||
+         3 * program_count(shape, m, tiling) * tiling.blocks() >= std::int64_t{2} * device.processors;
+}
 
 double estimate(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                 const MatmulKnobs& knobs) {

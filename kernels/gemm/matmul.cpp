@@ -28,9 +28,9 @@ MatmulShape shape_of(const Sizes& sizes) {
 
 Call bind(const Operands& in, const Knobs& knobs) {
   static const auto matmul = kernel("matmul", dense_matmul);
-  return matmul.bind(launch_options(in, knobs), as_struct<MatmulKnobs>(knobs).tiling,
-                     with_known_width(in["a"]), as_weights(in, with_known_shape(in["b"])),
-                     with_known_width(in["out"]));
+  const MatmulTiling tiling = as_struct<MatmulKnobs>(knobs).tiling;
+  return matmul.bind(launch_options(in, knobs), tiling, with_known_width(in["a"]),
+                     as_weights(in, tiling.block_m, with_known_shape(in["b"])), with_known_width(in["out"]));
 }
 
 Reference reference(const Operands& in, std::string_view /*output*/, const Sample& sample) {

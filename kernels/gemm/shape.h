@@ -78,6 +78,7 @@ struct MatmulShape {
   bool may_split = true;             ///< Whether the cost model may split K.
   bool has_weights_by_rows = false;  ///< They are contiguous along N.
   bool has_channel_scales = false;
+  bool fetches_early = false;  ///< Its weights are constants of a dependent launch.
 
   bool is_scaled() const { return scale_k != 0; }
   /// Whether SGLang and vLLM could run this shape, and so read its file.

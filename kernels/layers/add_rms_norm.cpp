@@ -14,12 +14,12 @@ void normalise(bool has_residual, int group_size, const View& x, const View& res
                const View& sums) {
   const int width = known_extent(x, 1);
   for (const auto& [m] : tiles_of({x.extent(0)}, {1})) {
-    const Tile factors = weight.load({0}, {width}).to(f32) + offset;
+    const Tile factors = weight.load({0}, {width});
     Tile row = x.load({m, 0}, {width}).to(f32);
     if (has_residual) row += residual.load({m, 0}, {width}).to(f32);
     sums.store({m, 0}, row.to(sums.dtype()));
-    store_row(row * rsqrt(sum(row * row, 0) * (1.0 / width) + eps) * factors, group_size, m, zeros({}, i32),
-              out, scales);
+    row *= rsqrt(sum(row * row, 0) * (1.0 / width) + eps);
+    store_row(row * (factors.to(f32) + offset), group_size, m, zeros({}, i32), out, scales);
   }
 }
 
@@ -51,7 +51,8 @@ OperationDescription described(bool quantises) {
                     output("sum", {"M", "N"}, like("x"))},
        .symbols = {{"N", 1024, "columns of the activations", 1, 1 << 15}},
        .options = {{.name = "eps", .usual = 1e-6, .use = OptionUse::argument_only},
-                   {.name = "weight_offset", .usual = 0.0, .use = OptionUse::argument_only}},
+                   {.name = "weight_offset", .usual = 0.0, .use = OptionUse::argument_only},
+                   host_option("constant_tables")},
        .knobs = {{"num_warps", {8, 4, 16}}},
        .bind =
            [=](const Operands& in, const Knobs& knobs) {
@@ -60,8 +61,8 @@ OperationDescription described(bool quantises) {
              const RowOutput result(in, quantises, "x");
              return norm.bind(chained(knobs), residual.has_value(), result.group_size,
                               with_known_width(in["x"]), with_known_width(residual.value_or(in["x"])),
-                              ViewArgument(in["weight"]).with_constant_extents({0}), in.number("eps"),
-                              in.number("weight_offset"), result.out, result.scales,
+                              as_table(in, ViewArgument(in["weight"]).with_constant_extents({0})),
+                              in.number("eps"), in.number("weight_offset"), result.out, result.scales,
                               with_known_width(in["sum"]));
            },
        .reference = reference},
@@ -80,7 +81,9 @@ const Operation& add_rms_norm_operation(bool quantises) {
 void add_rms_norm(const Stream& stream, const TensorView& x, const TensorView& weight, const TensorView& out,
                   const TensorView& sum, const RmsNormOptions& options) {
   kernels::add_rms_norm_operation(false)(stream, {x, weight, options.residual, out, sum},
-                                         {{"eps", options.eps}, {"weight_offset", options.weight_offset}},
+                                         {{"eps", options.eps},
+                                          {"weight_offset", options.weight_offset},
+                                          {"constant_tables", options.constant_tables}},
                                          options.config);
 }
 
@@ -89,6 +92,7 @@ void add_rms_norm_quant(const Stream& stream, const TensorView& x, const TensorV
   kernels::add_rms_norm_operation(true)(stream, {x, weight, options.residual, out.q, out.scales, sum},
                                         {{"eps", options.eps},
                                          {"weight_offset", options.weight_offset},
+                                         {"constant_tables", options.constant_tables},
                                          {"group_size", kernels::group_size_of(out)}},
                                         options.config);
 }

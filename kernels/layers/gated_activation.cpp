@@ -37,25 +37,26 @@ Reference reference(const Operands& in, std::string_view output, const Sample& s
 }
 
 OperationDescription described(bool quantises) {
-  return with_row_output({.name = "gated_activation",
-                          .summary = "the activation of a gate [M, N], times the other half of its MLP",
-                          .operands = {input("gate", {"M", "N"}, {bf16, f16}).with_values(0.001, 8),
-                                       input("up", {"M", "N"}, like("gate"))},
-                          .symbols = {{"N", 1024, "columns of the activations"}},
-                          .options = {activation_option()},
-                          .knobs = {{"BLOCK_SIZE_N", {1024, 2048, 512}}, {"num_warps", {4, 8, 2}}},
-                          .bind =
-                              [=](const Operands& in, const Knobs& knobs) {
-                                static const auto activating = kernel("gated_activation", activate);
-                                const RowOutput result(in, quantises, "gate");
-                                const auto columns = static_cast<int>(
-                                    round_up(knobs["BLOCK_SIZE_N"], std::max(result.group_size, 1)));
-                                return activating.bind(chained(knobs), activation_of(in), columns,
-                                                       result.group_size, with_known_width(in["gate"]),
-                                                       with_known_width(in["up"]), result.out, result.scales);
-                              },
-                          .reference = reference},
-                         quantises);
+  return with_row_output(
+      {.name = "gated_activation",
+       .summary = "the activation of a gate [M, N], times the other half of its MLP",
+       .operands = {input("gate", {"M", "N"}, {bf16, f16}).with_values(0.001, 8),
+                    input("up", {"M", "N"}, like("gate"))},
+       .symbols = {{"N", 1024, "columns of the activations"}},
+       .options = {activation_option()},
+       .knobs = {{"BLOCK_SIZE_N", {1024, 2048, 512}}, {"num_warps", {4, 8, 2}}},
+       .bind =
+           [=](const Operands& in, const Knobs& knobs) {
+             static const auto activating = kernel("gated_activation", activate);
+             const RowOutput result(in, quantises, "gate");
+             const auto columns =
+                 static_cast<int>(round_up(knobs["BLOCK_SIZE_N"], std::max(result.group_size, 1)));
+             return activating.bind(chained(knobs, /*early_dependents=*/true), activation_of(in), columns,
+                                    result.group_size, with_known_width(in["gate"]),
+                                    with_known_width(in["up"]), result.out, result.scales);
+           },
+       .reference = reference},
+      quantises);
 }
 
 }  // namespace

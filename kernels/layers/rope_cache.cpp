@@ -29,32 +29,47 @@ void rotate_and_store(const Rotation& c, const View& q, const View& k, const Vie
     const Tile position = positions.load({m}, {}), slot = slots.load({m}, {});
     const Tile cosines = cos_sin.load({position, 0}, {half}, NAN).to(f32);
     const Tile sines = cos_sin.load({position, half}, {half}, NAN).to(f32);
+    // A head is taken in parts, so that the two elements of a pair lie in one thread.
+    const auto in_parts = [&](const std::function<Tile(int column, int width)>& load) {
+      std::vector parts = {load(0, half), load(half, half)};
+      if (rest > 0) parts.push_back(load(2 * half, rest));
+      return parts;
+    };
+    const auto factors = [&](bool norms, const View& weight) {
+      const auto load = [&](int column, int width) { return weight.load({column}, {width}); };
+      return norms ? in_parts(load) : std::vector<Tile>();
+    };
+    const auto heads = [&](const View& from) {
+      return in_parts(
+          [&](int column, int width) { return from.load({m, head, column}, {c.block_h, width}); });
+    };
+    // All the loads come first, so that their latencies overlap.
+    const std::vector<Tile> q_factors = factors(c.norms_q, q_weight),
+                            k_factors = factors(c.norms_k, k_weight);
+    const std::vector<Tile> queries = heads(q), keys = heads(k);
+    const Tile values = v.load({m, head, 0}, {c.block_h, size});
+
     const auto store = [&](const View& to, const Tile& row, int column, const Tile& tile, const Tile& scale) {
       to.store({row, head, column}, (size_in_bytes(to.dtype()) == 1 ? tile / scale : tile).to(to.dtype()));
     };
-    // A head is taken in parts, so that the two elements of a pair lie in one thread.
-    const auto rotate = [&](const View& from, bool norms, const View& weight, const View& to,
+    const auto rotate = [&](const std::vector<Tile>& loaded, const std::vector<Tile>& weights, const View& to,
                             const Tile& row) {
       std::vector<Tile> parts;
-      for (const int column : {0, half, 2 * half}) {
-        if (column < size)
-          parts.push_back(from.load({m, head, column}, {c.block_h, column < 2 * half ? half : rest}).to(f32));
-      }
-      if (norms) {
+      for (const Tile& part : loaded) parts.push_back(part.to(f32));
+      if (!weights.empty()) {
         Tile squares = zeros({c.block_h, 1}, f32);
         for (const Tile& part : parts) squares += sum(part * part, 1, keep_axis);
         const Tile factor = rsqrt(squares * (1.0 / size) + eps);
-        for (int i = 0; Tile& part : parts)
-          part *= factor * weight.load({half * i++}, {part.shape()[1]}).to(f32);
+        for (int i = 0; Tile& part : parts) part *= factor * weights[i++].to(f32);
       }
       store(to, row, 0, parts[0] * cosines - parts[1] * sines, k_scale);
       store(to, row, half, parts[1] * cosines + parts[0] * sines, k_scale);
       if (rest > 0) store(to, row, 2 * half, parts[2], k_scale);
     };
-    rotate(q, c.norms_q, q_weight, out, m);
+    rotate(queries, q_factors, out, m);
     when(head < k.extent(1), [&] {
-      rotate(k, c.norms_k, k_weight, k_cache, slot);
-      store(v_cache, slot, 0, v.load({m, head, 0}, {c.block_h, size}).to(f32), v_scale);
+      rotate(keys, k_factors, k_cache, slot);
+      store(v_cache, slot, 0, values.to(f32), v_scale);
     });
   }
 }
@@ -64,11 +79,12 @@ Call bind(const Operands& in, const Knobs& knobs) {
   const auto heads = [&](Name name) { return ViewArgument(in[name]).with_constant_extents({1, 2}); };
   const std::optional<TensorView>&q_weight = in.find("q_weight"), &k_weight = in.find("k_weight");
   return rotating.bind(chained(knobs), Rotation{knobs["BLOCK_H"], q_weight.has_value(), k_weight.has_value()},
-                       heads("q"), heads("k"), heads("v"), any_layout(in["positions"]),
-                       any_layout(in["slots"]), with_known_width(in["cos_sin"]),
-                       any_layout(q_weight.value_or(in["slots"])), any_layout(k_weight.value_or(in["slots"])),
-                       in.number("eps"), in.number("k_scale"), value_scale(in), heads("k_cache"),
-                       heads("v_cache"), heads("out"));
+                       heads("q"), heads("k"), heads("v"), as_table(in, any_layout(in["positions"])),
+                       as_table(in, any_layout(in["slots"])), as_table(in, with_known_width(in["cos_sin"])),
+                       as_table(in, any_layout(q_weight.value_or(in["slots"]))),
+                       as_table(in, any_layout(k_weight.value_or(in["slots"]))), in.number("eps"),
+                       in.number("k_scale"), value_scale(in), heads("k_cache"), heads("v_cache"),
+                       heads("out"));
 }
 
 std::string refusal(const Operands& in) {
@@ -143,8 +159,9 @@ const Operation& rope_cache_operation() {
                   flagless("pool")},
       .options = {{.name = "eps", .usual = 1e-6, .use = OptionUse::argument_only},
                   {.name = "k_scale", .usual = 1.0, .use = OptionUse::argument_only},
-                  {.name = "v_scale", .usual = std::nullopt, .use = OptionUse::argument_only}},
-      .knobs = {{"BLOCK_H", {8, 16, 4}, 64}, {"num_warps", {2, 4, 1}}},
+                  {.name = "v_scale", .usual = std::nullopt, .use = OptionUse::argument_only},
+                  host_option("constant_tables")},
+      .knobs = {{"BLOCK_H", {8, 16, 4}, 64}, {"num_warps", {4, 2, 1}}},
       .bind = bind,
       .refusal = refusal,
       .when_tuning =
@@ -164,11 +181,14 @@ const Operation& rope_cache_operation() {
 void rope_cache(const Stream& stream, const NewTokens& tokens, const TensorView& cos_sin,
                 const TensorView& k_cache, const TensorView& v_cache, const TensorView& out,
                 const RopeCacheOptions& options) {
-  kernels::rope_cache_operation()(
-      stream,
-      {tokens.q, tokens.k, tokens.v, tokens.positions, tokens.slots, cos_sin, options.q_weight,
-       options.k_weight, k_cache, v_cache, out},
-      {{"eps", options.eps}, {"k_scale", options.k_scale}, {"v_scale", options.v_scale}}, options.config);
+  kernels::rope_cache_operation()(stream,
+                                  {tokens.q, tokens.k, tokens.v, tokens.positions, tokens.slots, cos_sin,
+                                   options.q_weight, options.k_weight, k_cache, v_cache, out},
+                                  {{"eps", options.eps},
+                                   {"k_scale", options.k_scale},
+                                   {"v_scale", options.v_scale},
+                                   {"constant_tables", options.constant_tables}},
+                                  options.config);
 }
 
 }  // namespace tilewright

@@ -5,10 +5,12 @@
 #include <catch2/catch.hpp>
 #include <set>
 
+#include "runtime/known_devices.h"
 #include "tests/support/config_directory.h"
 #include "tests/support/kernel_case.h"
 #include "tilewright/cache.h"
 #include "tilewright/kernels.h"
+#include "tilewright/library.h"
 
 namespace tilewright {
 namespace {
@@ -44,6 +46,30 @@ TEST_CASE("Files have SGLang's name, unless SGLang could not run the scale block
         "N=512,K=256,device_name=NVIDIA_H100_80GB_HBM3,dtype=int8_w8a8,block_shape=[128, 128].json");
   for (const tuner::LibraryKernel& kernel : tuner::library_kernels()) {
     CHECK(tuner::kernel_of_config_file(kernel.workload()->file_name(h100())).name == kernel.name);
+  }
+}
+
+TEST_CASE("In a chain, a small batch passes over an entry that leaves half of the GPU idle", "[choice]") {
+  const ConfigDirectory directory;
+  const auto [n, k] = GENERATE(table<int, int>({{4096, 4096}, {1024, 1024}}));
+  directory.write(block_fp8(n, k)->file_name(h100()), fmt::format(R"({{"1": {0}, "32": {0}}})", entry(32)));
+  const Device gpu = detail::absent_device(h100());
+  const Operation& matmul = library_operation("block_fp8_matmul");
+  const auto blocks = [&, n = n, k = k](int m, bool is_chained) {
+    const auto array = [&](DType dtype, const Shape& shape) {
+      return TensorView(gpu, nullptr, dtype, shape);
+    };
+    const Knobs c =
+        matmul.choose(matmul.check(gpu,
+                                   {array(e4m3fn, {m, k}), array(e4m3fn, {n, k}), array(f32, {m, k / 128}),
+                                    array(f32, {n / 128, k / 128}), array(bf16, {m, n})},
+                                   {{"dependent_launch", is_chained}, {"constant_weights", is_chained}}));
+    return ((m - 1) / c["BLOCK_SIZE_M"] + 1) * ((n - 1) / c["BLOCK_SIZE_N"] + 1) * c["split_k"];
+  };
+  for (const int m : {1, 32}) {
+    CAPTURE(n, m);
+    CHECK(blocks(m, false) == n / 64);
+    CHECK(blocks(m, true) >= 88);
   }
 }
 

@@ -79,6 +79,48 @@ TEST_CASE("Decode attention is right wherever the parts cut the requests", "[att
              Equals(""));
 }
 
+TEST_CASE("Quantised decode attention gives each head of the plain result a scale", "[attention][memcheck]") {
+  const auto [size, queries, merge_parts] = GENERATE(table<int, int, int>({{128, 1, 64}, {40, 2, 4}}));
+  constexpr int heads = 4, slots = 300;
+  const Stream stream(testing::device());
+  const auto varied = [&](const Shape& shape, double step) {
+    std::vector<double> values(shape.size());
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(step * static_cast<double>(i * i));
+    return Tensor::from_values(stream, f16, shape, values);
+  };
+  std::vector<double> pages(slots);
+  std::iota(pages.rbegin(), pages.rend(), 0);
+  // One request is finished in its part, one is merged, and one is empty.
+  const Tensor starts = Tensor::from_values(stream, i32, {4}, std::vector<double>{0, 9, slots, slots});
+  const Tensor table = Tensor::from_values(stream, i32, {slots}, pages);
+  const Tensor q = varied({3 * queries, heads, size}, 1), k = varied({slots, 2, size}, 2),
+               v = varied(k.shape(), 3);
+  const Tensor plain = filled(stream, f16, q.shape(), NAN), out = filled(stream, e4m3fn, q.shape(), NAN);
+  const Tensor scales = filled(stream, f32, {3 * queries, heads}, NAN);
+  const Tensor scratch(stream.device(), i8, {decode_attention_scratch_bytes(heads, size)});
+  DecodeAttentionOptions options{.queries = queries,
+                                 .config = Config{{"PARTS", 4}, {"MERGE_PARTS", merge_parts}}};
+  decode_attention(stream, q, {k, v, starts, table}, plain, scratch, options);
+  stream.synchronize();
+  options.constant_tables = true;
+  decode_attention_quant(stream, q, {k, v, starts, table}, out, scales, scratch, options);
+
+  const std::vector<double> wanted = plain.to_values(stream), codes = out.to_values(stream);
+  for (std::size_t head = 0; const double scale : scales.to_values(stream)) {
+    CAPTURE(size, head);
+    double largest = 1e-10;
+    for (std::size_t i = head * size; i < (head + 1) * size; ++i) {
+      largest = std::max(largest, std::abs(wanted[i]));
+      REQUIRE(std::abs((codes[i] * scale) - wanted[i]) <= (0.064 * std::abs(wanted[i])) + (scale / 512));
+    }
+    REQUIRE(scale == Approx(largest / 448).epsilon(1e-3));
+    ++head;
+  }
+  options.lse = scales;
+  CHECK_THROWS_WITH(decode_attention_quant(stream, q, {k, v, starts, table}, out, scales, scratch, options),
+                    Contains("no lse"));
+}
+
 TEST_CASE("Decode attention finds its requests among hundreds", "[attention]") {
   std::vector<double> lengths(260);
   lengths[255] = 60;

@@ -2,8 +2,12 @@
 
 #include <catch2/catch.hpp>
 #include <cmath>
+#include <numeric>
 
+#include "tests/support/device.h"
 #include "tests/support/kernel_case.h"
+#include "tilewright/attention.h"
+#include "tilewright/kernels.h"
 
 namespace tilewright {
 namespace {
@@ -71,6 +75,55 @@ TEST_CASE_METHOD(Small, "A cache is scaled, and a padded token leaves it alone",
   CHECK(v.to_values(stream) == Numbers{7, 7, 0.5, 1});
   CHECK(out.to_values(stream)[0] == -4);
   CHECK(std::isnan(out.to_values(stream)[2]));
+}
+
+TEST_CASE_METHOD(Small, "Layers that start early give the bits of those that wait", "[layers][memcheck]") {
+  constexpr int m = 2, head = 64, n = 3 * head, slots = 140;
+  const auto varied = [&](DType dtype, const Shape& shape, double size) {
+    Numbers values(shape.size());
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = size * std::sin(static_cast<double>(i * i));
+    return of(dtype, shape, values);
+  };
+  const auto as_rows = [](const Tensor& x) {
+    return TensorView(x.device(), x.data(), bf16, {m, x.shape().size() / m});
+  };
+  Numbers pages(slots);
+  std::iota(pages.begin(), pages.end(), 0);
+  const Tensor starts = of(i32, {m + 1}, {0, 5, slots}), table = of(i32, {slots}, pages);
+  const Tensor positions = of(i32, {m}, {1, 0}), newest = of(i32, {m}, {4, slots - 1});
+  const Tensor gains = varied(bf16, {n}, 2), cos_sin = varied(f32, {m, head}, 1);
+  const Tensor up = varied(bf16, {n, n}, 0.2), down = varied(bf16, {n, head}, 1);
+  const Tensor scratch(stream.device(), i8, {decode_attention_scratch_bytes(1, head)});
+  const Config tile = {{"BLOCK_SIZE_M", 16}, {"BLOCK_SIZE_N", 64}, {"BLOCK_SIZE_K", 16}, {"num_stages", 6}};
+  const int layers = testing::is_real_gpu(stream.device()) ? 40 : 2;
+
+  const auto result = [&](bool early) {
+    const Tensor x = varied(bf16, {m, n}, 1), normed = varied(bf16, {m, n}, 0), sum = varied(bf16, {m, n}, 0);
+    const Tensor qkv = varied(bf16, {m, 3, head}, 0), q = varied(bf16, {m, 1, head}, 0),
+                 mixed = varied(bf16, q.shape(), 0);
+    const Tensor k = varied(bf16, {slots, 1, head}, 1), v = varied(bf16, k.shape(), 1),
+                 hidden = varied(bf16, {m, head}, 0);
+    const MatmulOptions product{.config = tile, .dependent_launch = early, .constant_weights = early};
+    const auto layer = [&] {
+      add_rms_norm(stream, x, gains, normed, sum, {.constant_tables = early});
+      matmul(stream, normed, up.t(), as_rows(qkv), product);
+      rope_cache(stream, {qkv.slice(1, 0, 1), qkv.slice(1, 1, 2), qkv.slice(1, 2, 3), positions, newest},
+                 cos_sin, k, v, q, {.constant_tables = early});
+      decode_attention(stream, q, {k, v, starts, table}, mixed, scratch,
+                       {.config = Config{{"PARTS", 3}}, .constant_tables = early});
+      gated_activation(stream, as_rows(mixed), as_rows(q), hidden);
+      matmul(stream, hidden, down.t(), x, product);
+    };
+    stream.synchronize();
+    layer();
+    Graph::capture(stream, [&] {
+      for (int i = 1; i < layers; ++i) layer();
+    }).replay(stream);
+    return x.to_values(stream);
+  };
+  const Numbers plain = result(false);
+  CHECK(plain.front() != plain.back());
+  CHECK(result(true) == plain);
 }
 
 TEST_CASE_METHOD(Small, "A router's bias chooses the experts, and does not weigh them", "[layers]") {

@@ -205,7 +205,7 @@ void summarise_missing_configs(const std::vector<Case>& cases) {
                   missing.size(), sought.size(), *missing.begin()));
 }
 
-/// Of a server's kernels, each takes those of the user's options that it has. With none named, the matmuls
+/// Of a server's kernels, each takes those of the user's options that it has. With none named, they
 /// run in a chain of dependent launches too.
 std::vector<std::set<std::string>> option_sets(const LibraryKernel& kernel, const PrebuildRequest& request) {
   std::vector all = {std::set(request.host_options.begin(), request.host_options.end())};
@@ -214,11 +214,13 @@ std::vector<std::set<std::string>> option_sets(const LibraryKernel& kernel, cons
     auto has_it = [&](const LibraryKernel& each) { return host_options_of(each.operation).contains(option); };
     return !has_it(kernel) && std::ranges::any_of(library_kernels(), has_it);
   });
-  if (request.host_options.empty() && host_options_of(kernel.operation).contains("constant-weights")) {
-    all.push_back({"dependent-launch", "constant-weights"});
-    for (const auto& [form, operation] : kernel.operation.description().forms)
-      all.push_back({form, "dependent-launch", "constant-weights"});
-  }
+  std::set<std::string> chained = {"dependent-launch", "constant-weights", "constant-tables"};
+  std::erase_if(chained,
+                [&](const auto& option) { return !host_options_of(kernel.operation).contains(option); });
+  if (!request.host_options.empty() || chained.empty()) return all;
+  all.push_back(chained);
+  for (const auto& [form, operation] : kernel.operation.description().forms)
+    all.emplace_back(chained).insert(form);
   return all;
 }
 

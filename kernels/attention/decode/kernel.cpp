@@ -9,7 +9,9 @@
 #include "kernels/attention/query_rows.h"
 #include "kernels/attention/softmax.h"
 #include "kernels/common/integers.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
+#include "kernels/quant/group_quant/kernel.h"
 
 namespace tilewright::kernels {
 namespace {
@@ -83,12 +85,24 @@ struct Part {
 /// Only two requests can reach beyond a part: one that began before it, and one that begins in it.
 Tile scratch_row(const Tile& part, const Tile& begins_in_it) { return 2 * part + begins_in_it; }
 
+/// Stores rows of heads. `per_head` gets the scales of a quantised result, or else any `log_sum`.
+void store_result(const std::function<void(const View&, const Tile&)>& store, const View& out,
+                  const View& per_head, const Tile& mean, const std::optional<Tile>& log_sum) {
+  if (is_quantised(out.dtype())) {
+    const Quantised heads = quantise_rows(mean, out.dtype());
+    store(out, heads.values);
+    return store(per_head, heads.scales);
+  }
+  store(out, mean);
+  if (log_sum) store(per_head, *log_sum);
+}
+
 /// Heads are [KV head, head in its group]. With several queries, a group has the heads of them all.
 /// Logarithms are to base 2.
 void attend(const Decoding& c, const AttentionForm& form, const View& q, const View& k, const View& v,
             const View& kv_indptr, const View& kv_indices, const Int& least_steps, const Float& scale,
             const Float& cap, const View& out, const View& partial, const View& log_totals, const View& cuts,
-            const View& kv_lengths, const View& sinks, const View& lse, const Int& window,
+            const View& kv_lengths, const View& sinks, const View& per_head, const Int& window,
             const Float& v_scale) {
   const int block_h = c.block_h, block_n = form.step;
   const Index head = program_id(0) * block_h;
@@ -177,8 +191,8 @@ void attend(const Decoding& c, const AttentionForm& form, const View& q, const V
     when(
         end - begin == request.length,
         [&] {
-          store(out, mean);
-          if (form.has_lse) store(lse, log_sum_exp(largest, total));
+          store_result(store, out, per_head, mean,
+                       form.has_lse ? std::optional(log_sum_exp(largest, total)) : std::nullopt);
         },
         [&] {
           partial.store({row, kv_head, head, 0}, mean);
@@ -187,9 +201,9 @@ void attend(const Decoding& c, const AttentionForm& form, const View& q, const V
   }
 }
 
-/// `tile` is parts by heads by columns. With several queries `out` is by groups, as `lse` always is.
+/// `tile` is parts by heads by columns. With several queries `out` is by groups, as `per_head` always is.
 void merge(const Shape& tile, int queries, bool has_lse, const View& partial, const View& log_totals,
-           const View& cuts, const View& out, const View& lse) {
+           const View& cuts, const View& out, const View& per_head) {
   for (const auto& [row, head, column] :
        tiles_of({cuts.extent(0), partial.extent(1), partial.extent(2)}, {1, tile[1], tile[2]})) {
     const Tile b = cuts.load({row, int{cut_request}}, {});
@@ -211,25 +225,25 @@ void merge(const Shape& tile, int queries, bool has_lse, const View& partial, co
       total = total * correction + sum(weights, 0, keep_axis);
       acc = acc * correction + sum(weights * means, 0, keep_axis);
     }
-    const auto store_by_groups = [&](const View& view, const Tile& result) {
+    const auto store = [&](const View& view, const Tile& result) {
+      if (view.rank() == 3) return view.store({b, head, column}, result.to(view.dtype()));
       const Tile heads = head + arange(tile[1]).unsqueeze(1), group = view.extent(2) * queries;
       QueryRows(view, b * queries, full({}, queries, i32), heads / group, heads % group)
           .store(view, column, result.reshape({tile[1], -1}));
     };
-    const Tile mean = acc * reciprocal(total);
-    if (queries > 1) {
-      store_by_groups(out, mean);
-    } else {
-      out.store({b, head, column}, mean.to(out.dtype()));
-    }
-    if (has_lse) store_by_groups(lse, log_sum_exp(largest, total));
+    store_result(store, out, per_head, (acc * reciprocal(total)).reshape({tile[1], -1}),
+                 has_lse ? std::optional(log_sum_exp(largest, total)) : std::nullopt);
   }
 }
 
-Shape merge_tile(int parts, std::int64_t heads, std::int64_t value_size) {
+/// A head that is quantised must lie in one tile.
+Shape merge_tile(int parts, std::int64_t heads, std::int64_t value_size, bool quantises) {
   constexpr std::int64_t columns_a_warp = 128;
   const auto each_part = static_cast<std::int64_t>(std::bit_floor(merged_elements / parts));
-  const std::int64_t columns = std::min({each_part, round_up(value_size, 16), columns_a_warp});
+  const std::int64_t whole = round_up(value_size, 16);
+  if (quantises && whole > each_part)
+    return {static_cast<std::int64_t>(std::bit_floor(merged_elements / whole)), 1, whole};
+  const std::int64_t columns = quantises ? whole : std::min({each_part, whole, columns_a_warp});
   return {parts, std::min(each_part / columns, heads), columns};
 }
 
@@ -258,7 +272,9 @@ Calls bind_decode_attention(const Operands& operands, const Knobs& given) {
                                         scratch.slice(0, cuts_start, scratch.shape()[0]).data(),
                                         i32,
                                         {std::min(parts, requests), cut_columns}});
-  const ViewArgument lse = lse_argument(operands);
+  const bool quantises = is_quantised(out.dtype());
+  const ViewArgument per_head = per_head_argument(operands, quantises ? "scales" : "lse");
+  const auto table = [&](Name name) { return as_table(operands, if_given(operands, name)); };
 
   Calls launches =
       attending.bind({.num_warps = knobs.num_warps,
@@ -266,17 +282,18 @@ Calls bind_decode_attention(const Operands& operands, const Knobs& given) {
                       .grid = {ceil_div(heads / kv_heads, knobs.block_h), kv_heads, requests > 0 ? parts : 0},
                       .dependent_launch = true},
                      decoding, form, by_group(q, kv_heads), by_head(k, form),
-                     by_head(v ? *v : k.slice(2, 0, value_size), form), any_layout(operands["kv_indptr"]),
-                     any_layout(operands["kv_indices"]), knobs.least_steps, score_scale(operands),
+                     by_head(v ? *v : k.slice(2, 0, value_size), form), table("kv_indptr"),
+                     table("kv_indices"), knobs.least_steps, score_scale(operands),
                      operands.number("logit_cap"), by_group(out, kv_heads), by_group(partial, kv_heads),
-                     by_group(log_totals, kv_heads).with_any_layout(), cuts, if_given(operands, "kv_lengths"),
-                     if_given(operands, "sinks"), lse, operands.size("window"), value_scale(operands));
+                     by_group(log_totals, kv_heads).with_any_layout(), cuts, table("kv_lengths"),
+                     if_given(operands, "sinks"), per_head, operands.size("window"), value_scale(operands));
   if (parts == 1 || !decoding.cuts_requests) return launches;
   launches.push_back(merging.bind(
-      {.dependent_launch = true}, merge_tile(knobs.merge_parts, heads, value_size), queries, form.has_lse,
+      {.dependent_launch = true, .early_dependents = operands.is_on("constant_tables")},
+      merge_tile(knobs.merge_parts, heads, value_size, quantises), queries, form.has_lse,
       ViewArgument(partial).with_constant_extents({1, 2}),
       ViewArgument(log_totals).with_constant_extents({1, 2}).with_any_layout(), cuts,
-      queries > 1 ? by_group(out, kv_heads) : ViewArgument(out).with_constant_extents({1, 2}), lse));
+      queries > 1 ? by_group(out, kv_heads) : ViewArgument(out).with_constant_extents({1, 2}), per_head));
   return launches;
 }
 

@@ -5,6 +5,8 @@
 #include "kernels/attention/description.h"
 #include "kernels/attention/reference.h"
 #include "kernels/common/integers.h"
+#include "kernels/quant/fp8.h"
+#include "tilewright/error.h"
 #include "tilewright/operand_checker.h"
 
 namespace tilewright {
@@ -70,12 +72,10 @@ double bytes_moved(const Sizes& sizes) {
          (2 * static_cast<double>(sizes.batch()) * sizes.size("heads") * (keys + values));
 }
 
-}  // namespace
-
-const Operation& decode_attention_operation() {
+OperationDescription described() {
   const std::string name =
       "decode_attention,H={heads},HKV={kv-heads},DK={key-size},DV={value-size},MLA={mla},";
-  static const Operation operation(planned(
+  return planned(
       shape_of,
       {
           .name = "decode_attention",
@@ -97,7 +97,8 @@ const Operation& decode_attention_operation() {
                 .help = "1 if the values are the first columns of the keys",
                 .use = OptionUse::inferred},
                {.name = "queries", .usual = 1, .help = "of each request", .greatest = max_decode_queries},
-               for_tuning("length", 256, "mean tokens of a request")}),
+               for_tuning("length", 256, "mean tokens of a request"),
+               host_option("constant_tables")}),
           .bind = bind_decode_attention,
           .infer =
               [](Operands& in) {
@@ -115,7 +116,53 @@ const Operation& decode_attention_operation() {
               },
           .file_names = {{name + "device_name={device}.json", {{"queries", "1"}, {"kv-dtype", "same"}}},
                          {name + "Q={queries},KV={kv-dtype},device_name={device}.json"}},
-      }));
+      });
+}
+
+OperationDescription quantising() {
+  OperationDescription description = described();
+  description.name += "_quant";
+  description.summary = "decode_attention, with each head of its result quantised as by group_quant";
+  const auto out = std::ranges::find(description.operands, "out", &OperandDescription::name);
+  out->types = fp8_types;
+  out->type_flag = "";
+  *std::ranges::find(description.operands, "lse", &OperandDescription::name) =
+      output("scales", {"M", "heads"}, f32);
+  description.reference = {};
+  return description;
+}
+
+const Operation& decode_attention_quant_operation() {
+  static const Operation operation(quantising());
+  return operation;
+}
+
+void launch(const Operation& operation, const Stream& stream, const TensorView& q, const PagedKv& cache,
+            const TensorView& out, const std::optional<TensorView>& per_head, const TensorView& scratch,
+            const DecodeAttentionOptions& options) {
+  operation(stream,
+            {q, cache.k, cache.v, cache.kv_indptr, cache.kv_indices, cache.kv_lengths, options.sinks, out,
+             per_head, scratch},
+            {{"scale", options.scale},
+             {"logit_cap", options.logit_cap},
+             {"page_size", cache.page_size},
+             {"k_scale", cache.k_scale},
+             {"v_scale", cache.v_scale},
+             {"window", options.window},
+             {"queries", options.queries},
+             {"batch_invariant", options.batch_invariant},
+             {"constant_tables", options.constant_tables}},
+            options.config);
+}
+
+}  // namespace
+
+const Operation& decode_attention_operation() {
+  static const Operation operation([] {
+    OperationDescription description = described();
+    description.forms = {{"quant", &decode_attention_quant_operation()}};
+    return description;
+  }());
   return operation;
 }
 
@@ -131,18 +178,17 @@ std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t val
 
 void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& cache, const TensorView& out,
                       const TensorView& scratch, const DecodeAttentionOptions& options) {
-  kernels::decode_attention_operation()(stream,
-                                        {q, cache.k, cache.v, cache.kv_indptr, cache.kv_indices,
-                                         cache.kv_lengths, options.sinks, out, options.lse, scratch},
-                                        {{"scale", options.scale},
-                                         {"logit_cap", options.logit_cap},
-                                         {"page_size", cache.page_size},
-                                         {"k_scale", cache.k_scale},
-                                         {"v_scale", cache.v_scale},
-                                         {"window", options.window},
-                                         {"queries", options.queries},
-                                         {"batch_invariant", options.batch_invariant}},
-                                        options.config);
+  kernels::launch(kernels::decode_attention_operation(), stream, q, cache, out, options.lse, scratch,
+                  options);
+}
+
+void decode_attention_quant(const Stream& stream, const TensorView& q, const PagedKv& cache,
+                            const TensorView& out, const TensorView& scales, const TensorView& scratch,
+                            const DecodeAttentionOptions& options) {
+  if (options.lse)
+    throw InputError("decode_attention_quant writes no lse. Leave it out, or call decode_attention.");
+  kernels::launch(kernels::decode_attention_quant_operation(), stream, q, cache, out, scales, scratch,
+                  options);
 }
 
 }  // namespace tilewright

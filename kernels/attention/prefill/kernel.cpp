@@ -152,7 +152,7 @@ Call bind_prefill_attention(const Operands& in, const Knobs& knobs) {
                         any_layout(in["kv_indptr"]), if_given(in, "kv_indices"), if_given(in, "kv_lengths"),
                         if_given(in, "sinks"), tiles, in.size("window"), score_scale(in),
                         in.number("logit_cap"), value_scale(in), by_group(in["out"], kv_heads),
-                        lse_argument(in));
+                        per_head_argument(in, "lse"));
 }
 
 }  // namespace tilewright::kernels

@@ -49,7 +49,9 @@ void block_linear(const MatmulTiling& c, int scale_n, int scale_k, DType dtype, 
   });
 }
 
-ViewArgument weights_of(const Operands& in) { return as_weights(in, with_known_shape(in["b"])); }
+ViewArgument weights_of(const Operands& in, const MatmulTiling& tiling) {
+  return as_weights(in, tiling.block_m, with_known_shape(in["b"]));
+}
 
 Call bind_product(const Operands& in, const Knobs& knobs, const TensorView& a, const TensorView& a_scale) {
   static const auto for_fp8 = kernel("block_fp8_matmul", block_matmul);
@@ -60,7 +62,7 @@ Call bind_product(const Operands& in, const Knobs& knobs, const TensorView& a, c
       tiling.block_m < 64 ? with_known_width(a_scale).with_any_layout() : with_known_width(a_scale);
   return (a.dtype() == i8 ? for_int8 : for_fp8)
       .bind(launch_options(in, knobs), tiling, in.size("block_n"), in.size("block_k"), with_known_width(a),
-            scales, weights_of(in), with_known_shape(in["b_scale"]).with_any_layout(),
+            scales, weights_of(in, tiling), with_known_shape(in["b_scale"]).with_any_layout(),
             with_known_width(in["out"]));
 }
 
@@ -86,8 +88,8 @@ Calls bind_block_linear(const Operands& in, const Knobs& knobs) {
   if (out.shape().size() == 0) return {};
   if (const MatmulTiling tiling = as_struct<MatmulKnobs>(knobs).tiling; is_worth_fusing(in, tiling)) {
     return linear.bind(launch_options(in, knobs), tiling, in.size("block_n"), group, q.dtype(),
-                       with_known_width(x), weights_of(in), with_known_shape(in["b_scale"]).with_any_layout(),
-                       with_known_width(out));
+                       with_known_width(x), weights_of(in, tiling),
+                       with_known_shape(in["b_scale"]).with_any_layout(), with_known_width(out));
   }
   const Operation& quant = group_quant_operation();
   const Knobs rows = quant.choose(quant.check(in.device(), {x, q, scales}, {{"group_size", group}}));

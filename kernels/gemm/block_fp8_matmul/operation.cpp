@@ -1,7 +1,9 @@
 // The matmuls with a scale for each block, and the form that quantises its activations first.
 #include "kernels/common/dot_product.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/gemm/block_fp8_matmul/kernel.h"
-#include "kernels/gemm/shape.h"
+#include "kernels/gemm/cost_model.h"
+#include "kernels/gemm/hopper.h"
 #include "kernels/quant/fp8.h"
 #include "kernels/quant/group_quant/kernel.h"
 #include "tilewright/error.h"
@@ -12,13 +14,14 @@ namespace kernels {
 namespace {
 
 MatmulShape shape_with(const Sizes& sizes, DType input) {
-  return {sizes.size("N"),
-          sizes.size("K"),
-          input,
-          sizes.dtype("out"),
-          sizes.size("block_n"),
-          sizes.size("block_k"),
-          !sizes.is_on("batch_invariant")};
+  return {.n = sizes.size("N"),
+          .k = sizes.size("K"),
+          .input = input,
+          .output = sizes.dtype("out"),
+          .scale_n = sizes.size("block_n"),
+          .scale_k = sizes.size("block_k"),
+          .may_split = !sizes.is_on("batch_invariant"),
+          .fetches_early = fetches_early(sizes)};
 }
 MatmulShape shape_of_matmul(const Sizes& sizes) { return shape_with(sizes, sizes.dtype("a")); }
 MatmulShape shape_of_linear(const Sizes& sizes) { return shape_with(sizes, sizes.dtype("q")); }
@@ -61,15 +64,20 @@ OperationDescription by_blocks(MatmulShape (*shape_of)(const Sizes&), const std:
                          host_option("dependent_launch"),
                          host_option("constant_weights"),
                          e8m0_flag()};
-  const auto allows = [=](const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
+  const auto keeps_order = [=](const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
     return !sizes.is_on("batch_invariant") ||
            shape_of(sizes).keeps_order_of_sums(device, as_struct<MatmulKnobs>(knobs));
   };
-  description.allows = allows;
+  description.allows = [=](const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
+    return keeps_order(sizes, knobs, device) &&
+           (!fetches_early(sizes) || !multiplies_in_warp_groups(device) ||
+            hopper::suits_chain(shape_of(sizes), device, sizes.batch(),
+                                as_struct<MatmulKnobs>(knobs).tiling));
+  };
   description.infer = [](Operands& in) { in.set("e8m0", in.dtype("b_scale") == e8m0 ? 1 : 0); };
   description.settle = [=, name = description.name](const Sizes& sizes, const Knobs& knobs,
                                                     const DeviceProperties& device) {
-    if (allows(sizes, knobs, device)) return;
+    if (keeps_order(sizes, knobs, device)) return;
     throw InputError(name +
                      ": batch_invariant fixes the order of the sums, which this config changes. Leave out "
                      "split_k, BLOCK_SIZE_K and any num_warps under 4.");

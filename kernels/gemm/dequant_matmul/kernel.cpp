@@ -38,6 +38,7 @@ std::int64_t reordered_bytes(std::int64_t rows, std::int64_t columns) {
 Calls bind_dequant_matmul(const Operands& in, const Knobs& knobs) {
   static const auto matmul = kernel("dequant_matmul", weight_only_matmul);
   static const auto reorder = kernel("reorder_columns", reorder_columns);
+  const MatmulTiling tiling = as_struct<MatmulKnobs>(knobs).tiling;
   Calls calls;
   TensorView x = in["x"];
   if (in.is_on("has_order")) {
@@ -48,14 +49,14 @@ Calls bind_dequant_matmul(const Operands& in, const Knobs& knobs) {
   }
   // What is absent is never read, so another operand stands in for it.
   const auto matrix = [&](Name name) {
-    return as_weights(in, with_known_shape(in.find(name).value_or(in["codes"])));
+    return as_weights(in, tiling.block_m, with_known_shape(in.find(name).value_or(in["codes"])));
   };
   const auto vector = [&](Name name) {
     return ViewArgument(in.find(name).value_or(in["channel_scales"])).with_constant_extents({0});
   };
   calls.push_back(matmul.bind(
-      launch_options(in, knobs), as_struct<MatmulKnobs>(knobs).tiling, coding_of(in), in.is_on("has_bias"),
-      with_known_width(x), as_weights(in, with_known_shape(as_words(in["codes"]))), matrix("group_scales"),
+      launch_options(in, knobs), tiling, coding_of(in), in.is_on("has_bias"), with_known_width(x),
+      as_weights(in, tiling.block_m, with_known_shape(as_words(in["codes"]))), matrix("group_scales"),
       matrix("zeros"), vector("channel_scales"), vector("bias"), with_known_width(in["out"])));
   return calls;
 }

@@ -2,6 +2,7 @@
 
 #include "kernels/common/dot_product.h"
 #include "kernels/common/integers.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/common/view_arguments.h"
 #include "kernels/gemm/router_gemm/shape.h"
 #include "tilewright/error.h"
@@ -49,8 +50,8 @@ Call bind(const Operands& in, const Knobs& knobs) {
                     tiling.split_k, most_ordered_parts));
   }
   return (in.is_on("atomic") ? atomic : ordered)
-      .bind(knobs.launch_options(), tiling, with_known_width(in["x"]), with_known_shape(in["weight"]),
-            with_known_width(in["out"]));
+      .bind(launch_options(in, knobs), tiling, with_known_width(in["x"]),
+            as_weights(in, tiling.block_m, with_known_shape(in["weight"])), with_known_width(in["out"]));
 }
 
 std::string refusal(const Operands& in) {
@@ -84,7 +85,9 @@ const Operation& router_gemm_operation() {
                          return sizes.is_on("atomic");
                        })},
           .symbols = {{"N", 256, "columns of the output"}, {"K", 7168, "columns of the activations"}},
-          .options = {{"atomic", false, "1 to add the parts of K to the output atomically"}},
+          .options = {{"atomic", false, "1 to add the parts of K to the output atomically"},
+                      host_option("dependent_launch"),
+                      host_option("constant_weights")},
           .bind = bind,
           .refusal = refusal,
           .reference = reference,
@@ -98,7 +101,11 @@ const Operation& router_gemm_operation() {
 
 void router_gemm(const Stream& stream, const TensorView& x, const TensorView& weight, const TensorView& out,
                  const RouterGemmOptions& options) {
-  kernels::router_gemm_operation()(stream, {x, weight, out}, {{"atomic", options.atomic}}, options.config);
+  kernels::router_gemm_operation()(stream, {x, weight, out},
+                                   {{"atomic", options.atomic},
+                                    {"dependent_launch", options.dependent_launch},
+                                    {"constant_weights", options.constant_weights}},
+                                   options.config);
 }
 
 }  // namespace tilewright

@@ -38,6 +38,8 @@ struct DecodeAttentionOptions {
   int queries = 1;                       ///< Of each request: its last tokens. At most 16.
   bool batch_invariant = false;          ///< A request's bits then do not depend on the others.
   std::optional<Config> config = {};
+  /// Promises that no work that may still be running writes `kv_indptr`, `kv_indices` or `kv_lengths`.
+  bool constant_tables = false;
 };
 
 /// As for decode.
@@ -60,8 +62,14 @@ std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t val
 void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& cache, const TensorView& out,
                       const TensorView& scratch, const DecodeAttentionOptions& options = {});
 
-/// The same, where request b has the rows of q from `qo_indptr[b]` up to `qo_indptr[b + 1]` (i32). They are
-/// its last tokens, so their keys and values must be in the cache already.
+/// The same, with each head of the result in FP8, and its scale in f32 scales[queries, heads]. It has no
+/// `lse`.
+void decode_attention_quant(const Stream& stream, const TensorView& q, const PagedKv& cache,
+                            const TensorView& out, const TensorView& scales, const TensorView& scratch,
+                            const DecodeAttentionOptions& options = {});
+
+/// As `decode_attention`, where request b has the rows of q from `qo_indptr[b]` up to `qo_indptr[b + 1]`
+/// (i32). They are its last tokens, so their keys and values must be in the cache already.
 void prefill_attention(const Stream& stream, const TensorView& q, const TensorView& qo_indptr,
                        const PagedKv& cache, const TensorView& out,
                        const PrefillAttentionOptions& options = {});

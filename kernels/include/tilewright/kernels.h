@@ -90,6 +90,8 @@ struct RouterGemmOptions {
   /// Adds the parts of K to `out`, which must be f32 and zeroed, in an order that differs between runs.
   bool atomic = false;
   std::optional<Config> config = {};
+  bool dependent_launch = false;  ///< As for `block_fp8_matmul`.
+  bool constant_weights = false;
 };
 
 /// out[M, N] = x[M, K] times weight[N, K] transposed, summed in f32: a matmul for a small output and a long

@@ -18,7 +18,8 @@ struct QuantisedRows {
 struct RmsNormOptions {
   std::optional<TensorView> residual = {};
   float eps = 1e-6F;
-  float weight_offset = 0;  ///< Is added to the weight. Gemma's is 1.
+  float weight_offset = 0;       ///< Is added to the weight. Gemma's is 1.
+  bool constant_tables = false;  ///< Promises that no work that may still be running writes the weight.
   std::optional<Config> config = {};
 };
 
@@ -51,6 +52,7 @@ struct RopeCacheOptions {
   float eps = 1e-6F;
   float k_scale = 1;                  ///< By which an FP8 cache's keys are divided.
   std::optional<float> v_scale = {};  ///< By default the same.
+  bool constant_tables = false;       ///< Likewise of the weights, `cos_sin`, the positions and the slots.
   std::optional<Config> config = {};
 };
 

@@ -57,6 +57,7 @@ def _decode(
     k_scale: float = 1.0,
     v_scale: float | None = None,
     batch_invariant: bool = False,
+    constant_tables: bool = False,
     config: Config = None,
 ) -> Tensor:
     """q[B * queries, H, Dk] attends to each request's pages of k[S, Hkv, Dk] and v[S, Hkv, Dv]."""
@@ -81,6 +82,7 @@ def _decode(
         k_scale=k_scale,
         v_scale=v_scale,
         batch_invariant=batch_invariant,
+        constant_tables=constant_tables,
         config=config,
     )
     return out

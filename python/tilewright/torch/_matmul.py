@@ -175,6 +175,8 @@ def router_gemm(
     out_dtype: torch.dtype = torch.float32,
     atomic: bool = False,
     *,
+    dependent_launch: bool = False,
+    constant_weights: bool = False,
     config: Config = None,
 ) -> Tensor:
     """x[..., K] times weight[N, K] transposed.
@@ -183,5 +185,13 @@ def router_gemm(
     """
     atomic = atomic and not torch.are_deterministic_algorithms_enabled()
     out = product_like(x, extent("weight", weight, 2, 0), out_dtype)
-    native.router_gemm(as_rows(x), weight, out.zero_() if atomic else out, atomic=atomic, config=config)
+    native.router_gemm(
+        as_rows(x),
+        weight,
+        out.zero_() if atomic else out,
+        atomic=atomic,
+        config=config,
+        dependent_launch=dependent_launch,
+        constant_weights=constant_weights,
+    )
     return out
