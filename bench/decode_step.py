@@ -7,19 +7,15 @@ if a result is not finite, or is far from the peer's.
 import argparse
 import sys
 import traceback
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import torch
 from torch import Tensor
 
-import tilewright
+import harness  # noqa: F401 - It puts tilewright_tuner on the path.
 import tilewright.torch
 from tilewright.transformers import _decoder, switch
-
-sys.path.append(str(Path(tilewright.__file__).parent / "share" / "tilewright" / "python"))
-
 from tilewright_tuner.timing import capture, use_capturable_stream
 from whole_model import models, peer, timing
 

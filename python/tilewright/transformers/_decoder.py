@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import __version__
 from transformers.cache_utils import DynamicCache, DynamicLayer
 from transformers.modeling_outputs import BaseModelOutputWithPast, MoeModelOutputWithPast
 
@@ -42,6 +43,8 @@ class Decoder:
     def __init__(self, base: Any) -> None:
         self._base = base
         self._positional = list(inspect.signature(type(base).forward).parameters)[1:]
+        if "cache" not in self._positional:
+            raise InputError(f"transformers {__version__} is too old. Install 5.27 or later.")
         self._build()
 
     def _build(self) -> None:

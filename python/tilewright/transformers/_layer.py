@@ -27,12 +27,12 @@ class Step(NamedTuple):
 
 def normalised(norm: Any, x: Tensor, residual: Tensor | None, group_size: int = 0) -> tuple[Rows, Tensor]:
     """The norm of the sum, and the sum."""
+    # A step's first norm has no residual. It waits for what wrote the tables, which all later ones rely on.
+    options = {"residual": residual, "eps": norm.variance_epsilon, "constant_tables": residual is not None}
     if group_size == 0:
-        out, total = _described.add_rms_norm(x, norm.weight, residual=residual, eps=norm.variance_epsilon)
+        out, total = _described.add_rms_norm(x, norm.weight, **options)
         return out, total
-    q, scales, total = _described.add_rms_norm_quant(
-        x, norm.weight, residual=residual, eps=norm.variance_epsilon, group_size=group_size
-    )
+    q, scales, total = _described.add_rms_norm_quant(x, norm.weight, group_size=group_size, **options)
     return (q, scales), total
 
 
@@ -54,13 +54,18 @@ class Layer:
         attention = self._layer.self_attn
         heads, kv_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
         q, k, v = self._qkv(x).unflatten(1, (-1, attention.head_dim)).split([heads, kv_heads, kv_heads], 1)
-        q = _described.rope_cache(q, k, v, step.rows, step.slots, step.cos_sin, *pools, **self._norms)
-        table = (step.kv_indptr, step.kv_indices)
-        if len(q) == step.batch:
-            out = kernels.decode_attention(q, *pools, *table, attention.scaling)
-        else:
-            out = kernels.prefill_attention(q, *pools, step.qo_indptr, *table, attention.scaling)
-        return self._o(out.flatten(1))
+        q = _described.rope_cache(
+            q, k, v, step.rows, step.slots, step.cos_sin, *pools, constant_tables=True, **self._norms
+        )
+        table, scale = (step.kv_indptr, step.kv_indices), attention.scaling
+        if len(q) != step.batch:
+            return self._o(kernels.prefill_attention(q, *pools, step.qo_indptr, *table, scale).flatten(1))
+        if self._o.group_size != attention.head_dim:
+            return self._o(
+                kernels.decode_attention(q, *pools, *table, scale, constant_tables=True).flatten(1)
+            )
+        out, scales = _described.decode_attention_quant(q, *pools, *table, scale=scale, constant_tables=True)
+        return self._o((out.flatten(1), scales))
 
     def __call__(
         self, x: Tensor, residual: Tensor | None, step: Step, pools: list[Tensor]

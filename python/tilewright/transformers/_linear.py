@@ -14,8 +14,8 @@ Rows: TypeAlias = Tensor | tuple[Tensor, Tensor]
 
 # Made from the library's descriptions when it is imported.
 _described: Any = kernels
-# Plain launches come before every step's first layer, so whatever wrote the weights has ended.
-_CHAINED: dict[str, Any] = {"dependent_launch": True, "constant_weights": True}
+# A step's first norm lets nothing start until all before it has ended, such as what wrote the weights.
+CHAINED: dict[str, Any] = {"dependent_launch": True, "constant_weights": True}
 
 
 def _joined(modules: Sequence[Any], name: str) -> Tensor:
@@ -84,7 +84,7 @@ class _Plain(Linear):
         self._bias = None if modules[0].bias is None else _joined(modules, "bias")
 
     def _product(self, x: Rows) -> Tensor:
-        return kernels.matmul(x, self._weight.T, **_CHAINED)
+        return kernels.matmul(x, self._weight.T, **CHAINED)
 
     def __call__(self, x: Rows) -> Tensor:
         return self._product(x) if self._bias is None else self._product(x).add_(self._bias)
@@ -100,8 +100,8 @@ class _BlockFp8(_Plain):
     def _product(self, x: Rows) -> Tensor:
         block, weight = (self._block_n, self.group_size), self._weight
         if isinstance(x, Tensor):
-            return kernels.block_fp8_linear(x, weight, self._scales, *block, **_CHAINED)
-        return kernels.block_fp8_matmul(x[0], weight, x[1], self._scales, *block, self._dtype, **_CHAINED)
+            return kernels.block_fp8_linear(x, weight, self._scales, *block, **CHAINED)
+        return kernels.block_fp8_matmul(x[0], weight, x[1], self._scales, *block, self._dtype, **CHAINED)
 
 
 class _Packed(Linear):
@@ -113,7 +113,7 @@ class _Packed(Linear):
         self._products = [_packed.pack(group, dtype) for group in groups]
 
     def __call__(self, x: Rows) -> Tensor:
-        results = [_described.dequant_matmul(x, **operands, **_CHAINED) for operands in self._products]
+        results = [_described.dequant_matmul(x, **operands, **CHAINED) for operands in self._products]
         return results[0] if len(results) == 1 else torch.cat(results, -1)
 
 

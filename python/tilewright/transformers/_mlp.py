@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tilewright import torch as kernels
-from tilewright.transformers._linear import Rows, are_block_scales, linear_of, widen
+from tilewright.transformers._linear import CHAINED, Rows, are_block_scales, linear_of, widen
 
 # Made from the library's descriptions when it is imported.
 _described: Any = kernels
@@ -64,6 +64,6 @@ class Sparse:
         router, experts = self._mlp.gate, self._mlp.experts
         if not self.is_taken:
             return self._mlp(x[None])[0]
-        logits = kernels.router_gemm(x, router.weight)
+        logits = kernels.router_gemm(x, router.weight, **CHAINED)
         routing = _described.route_experts(logits, top_k=router.top_k, renormalize=router.norm_topk_prob)
         return kernels.fused_moe(x, experts.gate_up_proj, experts.down_proj, *routing, **self._scales)
