@@ -223,6 +223,14 @@ TEST_CASE_METHOD(Reader, "A model with neither heads nor an MLP still gets its o
                            Contains("state_size"));
 }
 
+TEST_CASE_METHOD(Reader, "Attention through experts is named, and not taken for the usual kind", "[tuner]") {
+  request.tp_size = 1;
+  CHECK(shapes(R"("model_type": "jetmoe", "hidden_size": 2048, "vocab_size": 32000, "kv_channels": 128,
+    "num_attention_heads": 32, "num_key_value_heads": 16)",
+               "matmul") == Lines{"32000 2048"});
+  CHECK_THAT(warnings, Contains("pass through experts"));
+}
+
 TEST_CASE("Upstream's list has its 13 shapes", "[tuner]") {
   Lines lines;
   for (const auto& [subject, layers] : chosen_shapes({.tp_size = 8}))

@@ -145,6 +145,8 @@ void add_mixers(ModelReader& reader) {
     add_latent_attention(reader);
   } else if (fields.number("o_lora_rank") > 0) {
     add_compressed_attention(reader);
+  } else if (fields.word({"model_type"}) == "jetmoe") {  // No field tells of it.
+    reader.leave_out("attention", "its queries and results pass through experts");
   } else if (fields.number("num_attention_heads") > 0) {
     add_attention(reader);
   } else {
