@@ -41,7 +41,7 @@ void rotate_and_store(const Rotation& c, const View& q, const View& k, const Vie
     };
     const auto heads = [&](const View& from) {
       return in_parts(
-          [&](int column, int width) { return from.load({m, head, column}, {c.block_h, width}); });
+          [&](int column, int width) { return from.load({m, head, column}, {c.block_h, width}).to(f32); });
     };
     // All the loads come first, so that their latencies overlap.
     const std::vector<Tile> q_factors = factors(c.norms_q, q_weight),
@@ -52,10 +52,8 @@ void rotate_and_store(const Rotation& c, const View& q, const View& k, const Vie
     const auto store = [&](const View& to, const Tile& row, int column, const Tile& tile, const Tile& scale) {
       to.store({row, head, column}, (size_in_bytes(to.dtype()) == 1 ? tile / scale : tile).to(to.dtype()));
     };
-    const auto rotate = [&](const std::vector<Tile>& loaded, const std::vector<Tile>& weights, const View& to,
+    const auto rotate = [&](std::vector<Tile> parts, const std::vector<Tile>& weights, const View& to,
                             const Tile& row) {
-      std::vector<Tile> parts;
-      for (const Tile& part : loaded) parts.push_back(part.to(f32));
       if (!weights.empty()) {
         Tile squares = zeros({c.block_h, 1}, f32);
         for (const Tile& part : parts) squares += sum(part * part, 1, keep_axis);
