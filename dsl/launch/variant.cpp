@@ -140,7 +140,10 @@ std::string describe_variant(const std::string& name, const std::vector<TracingR
                                       : std::string(name_of(static_cast<DType>(key))));
   }
   return fmt::format("{}({}) with {} warps and {} stages{}", name, fmt::join(parts, ", "), options.num_warps,
-                     options.num_stages, options.dependent_launch ? ", dependent" : "");
+                     options.num_stages,
+                     !options.dependent_launch  ? ""
+                     : options.early_dependents ? ", dependent, early"
+                                                : ", dependent");
 }
 
 }  // namespace

@@ -192,9 +192,9 @@ bool is_one_move_from(const MatmulKnobs& a, const MatmulKnobs& b) {
 
 bool suits_chain(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                  const MatmulTiling& tiling) {
-  constexpr std::int64_t least_side = 1024;  // Smaller weights may have too few tiles and steps.
-  return !shape.fetches_early || !shape.may_split || m > tall_rows ||
-         std::min(shape.n, shape.k) < least_side ||
+  const bool has_tiles_and_steps =
+      shape.n >= 1024 && shape.k >= std::int64_t{8} * usual_block_k(shape, device);
+  return !shape.fetches_early || !shape.may_split || m > tall_rows || !has_tiles_and_steps ||
          3 * program_count(shape, m, tiling) * tiling.blocks() >= std::int64_t{2} * device.processors;
 }
 

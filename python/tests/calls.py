@@ -66,7 +66,7 @@ def operands(name, device, m=5):
             return floats(m, 2, 32), floats(9, 1, 32), floats(9, 1, 16), integers((0, m)), integers((0, 9))
         case "merge_attention":
             return floats(m, 2, 32), scales(m, 2), floats(m, 2, 32), scales(m, 2)
-        case "decode_attention" | "decode_attention_with_lse":
+        case "decode_attention" | "decode_attention_with_lse" | "decode_attention_quant":
             pool = floats(64, 2, 32), floats(64, 2, 32)
             return floats(m, 4, 32), *pool, integers(range(0, 2 * m + 1, 2)), integers(range(2 * m))
         case "fused_moe":

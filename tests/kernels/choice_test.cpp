@@ -73,6 +73,20 @@ TEST_CASE("In a chain, a small batch passes over an entry that leaves half of th
   }
 }
 
+TEST_CASE("In a chain, weights with too few steps to fill the GPU keep their usual config", "[choice]") {
+  const Device gpu = detail::absent_device(h100());
+  const Operation& matmul = library_operation("block_fp8_matmul");
+  const auto array = [&](DType dtype, const Shape& shape) { return TensorView(gpu, nullptr, dtype, shape); };
+  const auto choice = [&](bool is_chained) {
+    return matmul.choose(
+        matmul.check(gpu,
+                     {array(e4m3fn, {1, 1024}), array(e4m3fn, {1024, 1024}), array(f32, {1, 4}),
+                      array(f32, {8, 4}), array(bf16, {1, 1024})},
+                     {{"block_k", 256}, {"dependent_launch", is_chained}, {"constant_weights", is_chained}}));
+  };
+  CHECK(choice(true) == choice(false));
+}
+
 TEST_CASE("The host function runs the nearest entry of its file, which it reads once", "[choice]") {
   const ConfigDirectory directory;
   const Stream stream(testing::device());

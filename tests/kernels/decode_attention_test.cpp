@@ -121,6 +121,17 @@ TEST_CASE("Quantised decode attention gives each head of the plain result a scal
                     Contains("no lse"));
 }
 
+TEST_CASE_METHOD(SmallCase, "Keys beside the values do not set a quantised head's scale", "[attention]") {
+  std::vector<double> latent(16, 1000);
+  std::fill_n(latent.begin(), 8, 7);
+  const Tensor keys = Tensor::from_values(stream, f16, {1, 1, 16}, latent);
+  const Tensor codes = filled(stream, e4m3fn, {2, 2, 8}, 0), scales = filled(stream, f32, {2, 2}, 0);
+  const Tensor starts = integers({0, 1, 2}), pages = integers({0, 0});
+  decode_attention_quant(stream, q, {keys, keys.slice(2, 0, 8), starts, pages}, codes, scales, scratch);
+  CHECK_THAT(scales.to_values(stream), Catch::Approx(std::vector(4, 7.0 / 448)));
+  CHECK(codes.to_values(stream) == std::vector(32, 448.0));
+}
+
 TEST_CASE("Decode attention finds its requests among hundreds", "[attention]") {
   std::vector<double> lengths(260);
   lengths[255] = 60;

@@ -120,6 +120,7 @@ void Lowering::launch_dependents_in_last_steps(scf::ForOp loop) {
 /// and of the small kernels' every access. So their first lap goes only a little faster than the memory.
 void Lowering::pace_early_fetches(CommitOp commit, int64_t bytes) {
   constexpr int unpaced = 2;
+  constexpr int most_at_once = 264;  // Blocks. A larger grid runs in waves.
   const int speed = architecture_of(kernel_).early_bytes_a_cycle(),
             paced = slots_of(commit.getRing()) - 1 - unpaced;
   const auto is_from_memory = [&](CopyInOp copy) {
@@ -131,8 +132,9 @@ void Lowering::pace_early_fetches(CommitOp commit, int64_t bytes) {
   const Value done = code_.load(code_.getI32Type(), counter, 4);
   code_.store(code_.add(done, 1), counter, 4);
   code_.when(code_.below(code_.sub(done, code_.i32(unpaced)), paced), [&] {
-    producers_->pause(
-        code_.mul(target_->num_programs(0), llvm::divideCeilSigned(bytes * threads_.launch.cluster, speed)));
+    const Value blocks =
+        code_.clamp(code_.mul(target_->num_programs(0), threads_.launch.cluster), 1, most_at_once);
+    producers_->pause(code_.mul(blocks, llvm::divideCeilSigned(bytes, speed)));
   });
 }
 

@@ -186,6 +186,9 @@ void attend(const Decoding& c, const AttentionForm& form, const View& q, const V
     }
     Tile total = sum(totals, 1, keep_axis);
     if (form.has_sinks) add_sink(select(skipped <= 0, rows.of_heads(sinks), no_score), largest, total, acc);
+    // Keys that only pad the values must not set their scale.
+    if (is_quantised(out.dtype()) && width > known_extent(out, 3))
+      acc = select(arange(width) < out.extent(3), acc, 0);
     const Tile mean = acc * (v.dtype() == q.dtype() ? reciprocal(total) : reciprocal(total) * v_scale);
     const Tile row = scratch_row(part, skipped <= 0);
     when(

@@ -25,10 +25,15 @@ class Step(NamedTuple):
     kv_indices: Tensor
 
 
+def _are_tables_constant() -> bool:
+    """A step's first norm waits for what wrote them. But a compiler may move that work to after it."""
+    return not torch.compiler.is_compiling()
+
+
 def normalised(norm: Any, x: Tensor, residual: Tensor | None, group_size: int = 0) -> tuple[Rows, Tensor]:
     """The norm of the sum, and the sum."""
-    # A step's first norm has no residual. It waits for what wrote the tables, which all later ones rely on.
-    options = {"residual": residual, "eps": norm.variance_epsilon, "constant_tables": residual is not None}
+    is_early = residual is not None and _are_tables_constant()
+    options = {"residual": residual, "eps": norm.variance_epsilon, "constant_tables": is_early}
     if group_size == 0:
         out, total = _described.add_rms_norm(x, norm.weight, **options)
         return out, total
@@ -54,17 +59,16 @@ class Layer:
         attention = self._layer.self_attn
         heads, kv_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
         q, k, v = self._qkv(x).unflatten(1, (-1, attention.head_dim)).split([heads, kv_heads, kv_heads], 1)
+        early: dict[str, Any] = {"constant_tables": _are_tables_constant()}
         q = _described.rope_cache(
-            q, k, v, step.rows, step.slots, step.cos_sin, *pools, constant_tables=True, **self._norms
+            q, k, v, step.rows, step.slots, step.cos_sin, *pools, **early, **self._norms
         )
         table, scale = (step.kv_indptr, step.kv_indices), attention.scaling
         if len(q) != step.batch:
             return self._o(kernels.prefill_attention(q, *pools, step.qo_indptr, *table, scale).flatten(1))
         if self._o.group_size != attention.head_dim:
-            return self._o(
-                kernels.decode_attention(q, *pools, *table, scale, constant_tables=True).flatten(1)
-            )
-        out, scales = _described.decode_attention_quant(q, *pools, *table, scale=scale, constant_tables=True)
+            return self._o(kernels.decode_attention(q, *pools, *table, scale, **early).flatten(1))
+        out, scales = _described.decode_attention_quant(q, *pools, *table, scale=scale, **early)
         return self._o((out.flatten(1), scales))
 
     def __call__(
