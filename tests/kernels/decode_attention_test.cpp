@@ -98,12 +98,11 @@ TEST_CASE("Quantised decode attention gives each head of the plain result a scal
   const Tensor plain = filled(stream, f16, q.shape(), NAN), out = filled(stream, e4m3fn, q.shape(), NAN);
   const Tensor scales = filled(stream, f32, {3 * queries, heads}, NAN);
   const Tensor scratch(stream.device(), i8, {decode_attention_scratch_bytes(heads, size)});
-  DecodeAttentionOptions options{.queries = queries,
-                                 .config = Config{{"PARTS", 4}, {"MERGE_PARTS", merge_parts}}};
-  decode_attention(stream, q, {k, v, starts, table}, plain, scratch, options);
+  const Config config = {{"PARTS", 4}, {"MERGE_PARTS", merge_parts}};
+  decode_attention(stream, q, {k, v, starts, table}, plain, scratch, {.queries = queries, .config = config});
   stream.synchronize();
-  options.constant_tables = true;
-  decode_attention_quant(stream, q, {k, v, starts, table}, out, scales, scratch, options);
+  decode_attention_quant(stream, q, {k, v, starts, table}, out, scales, scratch,
+                         {.queries = queries, .config = config, .constant_tables = true});
 
   const std::vector<double> wanted = plain.to_values(stream), codes = out.to_values(stream);
   for (std::size_t head = 0; const double scale : scales.to_values(stream)) {
@@ -116,9 +115,6 @@ TEST_CASE("Quantised decode attention gives each head of the plain result a scal
     REQUIRE(scale == Approx(largest / 448).epsilon(1e-3));
     ++head;
   }
-  options.lse = scales;
-  CHECK_THROWS_WITH(decode_attention_quant(stream, q, {k, v, starts, table}, out, scales, scratch, options),
-                    Contains("no lse"));
 }
 
 TEST_CASE_METHOD(SmallCase, "Keys beside the values do not set a quantised head's scale", "[attention]") {

@@ -6,7 +6,6 @@
 #include "kernels/attention/reference.h"
 #include "kernels/common/integers.h"
 #include "kernels/quant/fp8.h"
-#include "tilewright/error.h"
 #include "tilewright/operand_checker.h"
 
 namespace tilewright {
@@ -139,7 +138,7 @@ const Operation& decode_attention_quant_operation() {
 
 void launch(const Operation& operation, const Stream& stream, const TensorView& q, const PagedKv& cache,
             const TensorView& out, const std::optional<TensorView>& per_head, const TensorView& scratch,
-            const DecodeAttentionOptions& options) {
+            const auto& options) {
   operation(stream,
             {q, cache.k, cache.v, cache.kv_indptr, cache.kv_indices, cache.kv_lengths, options.sinks, out,
              per_head, scratch},
@@ -184,9 +183,7 @@ void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& 
 
 void decode_attention_quant(const Stream& stream, const TensorView& q, const PagedKv& cache,
                             const TensorView& out, const TensorView& scales, const TensorView& scratch,
-                            const DecodeAttentionOptions& options) {
-  if (options.lse)
-    throw InputError("decode_attention_quant writes no lse. Leave it out, or call decode_attention.");
+                            const DecodeAttentionQuantOptions& options) {
   kernels::launch(kernels::decode_attention_quant_operation(), stream, q, cache, out, scales, scratch,
                   options);
 }

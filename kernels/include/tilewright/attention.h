@@ -42,6 +42,18 @@ struct DecodeAttentionOptions {
   bool constant_tables = false;
 };
 
+/// The same, but for `lse`.
+struct DecodeAttentionQuantOptions {
+  std::optional<float> scale = {};
+  float logit_cap = 0;
+  int window = 0;
+  std::optional<TensorView> sinks = {};
+  int queries = 1;
+  bool batch_invariant = false;
+  std::optional<Config> config = {};
+  bool constant_tables = false;
+};
+
 /// As for decode.
 struct PrefillAttentionOptions {
   std::optional<float> scale = {};
@@ -62,11 +74,10 @@ std::int64_t decode_attention_scratch_bytes(std::int64_t heads, std::int64_t val
 void decode_attention(const Stream& stream, const TensorView& q, const PagedKv& cache, const TensorView& out,
                       const TensorView& scratch, const DecodeAttentionOptions& options = {});
 
-/// The same, with each head of the result in FP8, and its scale in f32 scales[queries, heads]. It has no
-/// `lse`.
+/// The same, with each head of the result in FP8, and its scale in f32 scales[queries, heads].
 void decode_attention_quant(const Stream& stream, const TensorView& q, const PagedKv& cache,
                             const TensorView& out, const TensorView& scales, const TensorView& scratch,
-                            const DecodeAttentionOptions& options = {});
+                            const DecodeAttentionQuantOptions& options = {});
 
 /// As `decode_attention`, where request b has the rows of q from `qo_indptr[b]` up to `qo_indptr[b + 1]`
 /// (i32). They are its last tokens, so their keys and values must be in the cache already.
