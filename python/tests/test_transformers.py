@@ -92,6 +92,15 @@ def test_generating_from_padded_prompts_gives_the_same_logits(device, layers_run
 
 
 @torch.no_grad()
+def test_one_switched_model_after_another_is_compiled(device, layers_run):
+    torch.compiler.reset()
+    for kind in MODELS:
+        model, given = switch(tiny(kind, device)), prompts(device)
+        assert_near(torch.compile(model, backend="aot_eager")(**given).logits, model(**given).logits)
+    assert len(layers_run) == 4 * len(MODELS)
+
+
+@torch.no_grad()
 def test_a_cache_passes_between_the_two_and_outgrows_its_pool(device, layers_run):
     theirs = tiny("qwen3", device)
     ours = switch(copy.deepcopy(theirs))

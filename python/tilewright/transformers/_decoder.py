@@ -144,6 +144,12 @@ class Decoder:
         given = {name: value for name, value in named.items() if value is not None}
         if not self._takes(given):
             return type(base).forward(base, *arguments, **keywords)
+        return self._forward(given)
+
+    # It compares addresses, which cannot be traced, and has a graph of its own.
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _forward(self, given: dict[str, Any]) -> Any:
+        base = self._base
         cache = given["cache"] if "cache" in given else DynamicCache()
         cache.layers += [DynamicLayer() for _ in base.layers[len(cache.layers) :]]
         x = given["inputs_embeds"] if "inputs_embeds" in given else base.embed_tokens(given["input_ids"])
