@@ -1,6 +1,7 @@
 """vLLM's Python without its compiled libraries, on its CUDA platform. The CPU passes for an H100."""
 
 import contextlib
+import os
 import sys
 import tempfile
 from importlib.machinery import ModuleSpec
@@ -9,6 +10,10 @@ from unittest import mock
 
 import torch
 from checkpoints import DEVICE
+
+# The wheel's own DeepGEMM may load even with no GPU, and then cannot take a layer that we hand back.
+if DEVICE == "cpu":
+    os.environ["VLLM_USE_DEEP_GEMM"] = "0"
 
 for name in (
     "vllm._C_stable_libtorch",
