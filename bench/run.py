@@ -32,8 +32,15 @@ from harness.runner import Plan, compile_jobs, run
 from tilewright_tuner.engine_files import find_package
 
 KERNELS = sorted(file.stem for file in Path(__file__).with_name("cases").glob("[a-z]*.py"))
-SIZED_KERNELS = ["block_fp8_matmul", "dequant_matmul", "fp8_scaled_matmul", "fused_moe", "matmul"]
-SIZED_KERNELS += ["paged_decode", "prefill_attention"]
+SIZED_KERNELS = [
+    "block_fp8_matmul",
+    "dequant_matmul",
+    "fp8_scaled_matmul",
+    "fused_moe",
+    "matmul",
+    "paged_decode",
+    "prefill_attention",
+]
 # With the packages whose releases are reported.
 PEERS = {
     "copy": (),
