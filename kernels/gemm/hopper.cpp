@@ -74,11 +74,16 @@ bool seldom_wins(const MatmulShape& shape, std::int64_t m, const MatmulTiling& t
 /// Each row of tiles reads all the weights again, and the model knows no limit to the cache's speed.
 bool is_too_short(std::int64_t m, int block_m) { return block_m < std::min<std::int64_t>(m / 4, 48); }
 
+bool has_few_programs(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
+                      const MatmulTiling& tiling) {
+  return program_count(shape, m, tiling) <= programs_at_once(device, tiling, 2);
+}
+
 bool has_work_for_all(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                       const MatmulTiling& tiling) {
   if (tiling.split_k > 1) {
     return shape.may_split && ceil_div(shape.k, tiling.block_k) >= std::int64_t{2} * tiling.split_k &&
-           program_count(shape, m, tiling) <= programs_at_once(device, tiling, 2);
+           has_few_programs(shape, device, m, tiling);
   }
   if (tiling.blocks() * tiling.last_wave_split == 1) return true;
   // Only a large tile repays a cluster.
@@ -202,7 +207,9 @@ double estimate(const MatmulShape& shape, const DeviceProperties& device, std::i
                 const MatmulKnobs& knobs) {
   const MatmulTiling& tiling = knobs.tiling;
   // Tiles of the same weights are slower unless they are neighbours.
-  const bool is_flattered = tiling.block_m < std::min<std::int64_t>(m, tiling.group_m == 1 ? tall_rows : 48);
+  const bool is_short = tiling.block_m < std::min<std::int64_t>(m, tiling.group_m == 1 ? tall_rows : 48);
+  // The model was fitted only to splits of up to two waves.
+  const bool is_flattered = is_short || (tiling.split_k > 1 && !has_few_programs(shape, device, m, tiling));
   return hopper::estimated_nanoseconds(shape, device, m, knobs) * (is_flattered ? doubt : 1);
 }
 

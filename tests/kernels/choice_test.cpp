@@ -87,6 +87,17 @@ TEST_CASE("In a chain, weights with too few steps to fill the GPU keep their usu
   CHECK(choice(true) == choice(false));
 }
 
+TEST_CASE("A split that suits a smaller batch is not taken for many waves", "[choice]") {
+  const Device gpu = detail::absent_device(h100());
+  const Operation& matmul = library_operation("matmul");
+  const auto array = [&](const Shape& shape) { return TensorView(gpu, nullptr, bf16, shape); };
+  for (int m = 904; m <= 1024; m += 8) {
+    CAPTURE(m);
+    CHECK(matmul.choose(matmul.check(
+              gpu, {array({m, 25600}), array({5120, 25600}).t(), array({m, 5120})}))["split_k"] == 1);
+  }
+}
+
 TEST_CASE("The host function runs the nearest entry of its file, which it reads once", "[choice]") {
   const ConfigDirectory directory;
   const Stream stream(testing::device());
