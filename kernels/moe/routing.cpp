@@ -94,14 +94,14 @@ void place_pairs(const Sorting& c, const Index& expert, const View& experts, con
   const Tile &begin = sums[2], &end = sums[3];
 
   Tile next = (begin + cumsum(hits, 0) - hits).reshape(chunk);
-  Tile coming = experts.load({0, 0}, chunk, -1);
+  Tile coming = experts.load({0, 0}, chunk, -1), coming_weights = weights.load({0, 0}, chunk);
   const int step = static_cast<int>(chunk[0]);
   for (const Index& t : range(0, select(end > begin, experts.extent(0), 0), step)) {
     const Tile is_hit = coming == expert;
+    const Tile weight = select(is_hit, coming_weights, 0);  // It so takes the layout of the ids.
     coming = experts.load({t + step, 0}, chunk, -1);
+    coming_weights = weights.load({t + step, 0}, chunk);
     const Tile token = (t + arange(step).unsqueeze(1)).to(i32);
-    const Tile weight =
-        (weights.pointer() + token * weights.stride(0) + arange(chunk[1]) * weights.stride(1)).load(is_hit);
     (tokens.pointer() + next).store(token, is_hit);
     (rows.pointer() + token * rows.stride(0) + arange(chunk[1])).store(next, is_hit);
     (row_weights.pointer() + next).store(weight, is_hit);

@@ -187,7 +187,14 @@ Layout LayoutChoice::wanted_by(OpOperand& use) const {
     const int minor = write.getBuffer().getType().getMinor();
     return coalesced(type, minor, std::gcd(type.getDimSize(minor), 16 / tile::element_bytes(type)));
   }
-  return store ? coalesced(type, access_of(op).getMinor(), access_of(op).getVector()) : any(type);
+  if (!store) return any(type);
+  // No layout is known to coalesce such a scatter, so the values go to the threads that hold their places.
+  for (const Value place : store.getCoordinates()) {
+    if (access_of(op).getVector() == 1 && tile::is_tile(place) && !is_remade(place) &&
+        tile::shape_of(place) == type.getShape())
+      return of(place);
+  }
+  return coalesced(type, access_of(op).getMinor(), access_of(op).getVector());
 }
 
 std::optional<Layout> LayoutChoice::for_wide_stores(tile::StoreOp store, const Layout& layout) {

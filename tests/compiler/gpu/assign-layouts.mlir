@@ -16,6 +16,21 @@ func.func @copy_needs_no_exchange(
   return
 }
 
+// CHECK-LABEL: @scattered_values_go_to_their_places
+// CHECK-NOT: tile_gpu.{{read|write}}
+// CHECK: tile.store
+func.func @scattered_values_go_to_their_places(
+    %x_base: !tile.ptr {tile.multiple_of = 16}, %y_base: !tile.ptr, %n: i32 {tile.multiple_of = 16, tile.positive}) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %x = tile.view %x_base[%n] [%one] : [i32] [i32] -> !tile.view<1, i32>
+  %y = tile.view %y_base[%n] [%one] : [i32] [i32] -> !tile.view<1, i32>
+  %places = tile.load %x[%zero] : !tile.view<1, i32> [i32] -> tensor<1024xi32>
+  %values = tile.splat %n : i32 -> tensor<1024xi32>
+  tile.store %values, %y[%places] : tensor<1024xi32>, !tile.view<1, i32> [tensor<1024xi32>]
+  return
+}
+
 // CHECK-LABEL: @accumulator_keeps_its_layout
 // CHECK: scf.for {{.*}} -> (tensor<64x64xf32, #tile_gpu.layout<{{.*}} lanes [(4, 1, 2), (8, 0, 1)] warps [(4, 0, 16)]>>)
 // CHECK-NOT: tile_gpu.{{read|write}}
