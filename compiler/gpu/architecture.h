@@ -68,8 +68,12 @@ class Architecture {
   virtual bool has_multicast() const { return false; }
   /// Whether a kernel can start early, and wait by itself for the one before it.
   virtual bool has_dependent_launch() const { return false; }
-  /// How fast a whole dependent launch may fetch before its wait. 0 for no limit.
-  virtual int early_bytes_a_cycle() const { return 0; }
+  struct Pace {
+    int bytes_a_cycle = 0;  ///< 0 for no limit.
+    int most_blocks = 0;    ///< That share it. A larger grid runs in waves.
+  };
+  /// How fast a whole dependent launch may fetch before its wait.
+  virtual Pace early_pace() const { return {}; }
   /// Whether warps can wait for one another's copies. If not, the computing warps prefetch into registers.
   virtual bool has_producer_warps() const = 0;
   /// The type to which a dot's operands must be widened before they are staged; null if there is no need.

@@ -22,8 +22,8 @@ class Generation final : public gpu::Architecture {
   bool has_clusters() const override { return has_tma(); }
   bool has_multicast() const override { return target_.has_multicast(); }
   bool has_dependent_launch() const override { return has_tma(); }
-  /// An H100's memory gives 1,700, and an H200's 2,500. No other has been measured.
-  int early_bytes_a_cycle() const override { return capability() == 90 ? 2800 : 0; }
+  /// Found on an H100, whose memory gives 1,700 bytes a cycle. It is also above the 2,500 of an H200's.
+  Pace early_pace() const override { return {capability() == 90 ? 2800 : 0, 2 * target_.processors}; }
   bool has_producer_warps() const override { return true; }
   Type widened_operands(Type element) const override {
     return tile::is_fnuz(element) ? Float16Type::get(element.getContext()) : Type();

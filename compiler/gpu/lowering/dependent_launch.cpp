@@ -120,9 +120,8 @@ void Lowering::launch_dependents_in_last_steps(scf::ForOp loop) {
 /// and of the small kernels' every access. So their first lap goes only a little faster than the memory.
 void Lowering::pace_early_fetches(CommitOp commit, int64_t bytes) {
   constexpr int unpaced = 2;
-  constexpr int most_at_once = 264;  // Blocks. A larger grid runs in waves.
-  const int speed = architecture_of(kernel_).early_bytes_a_cycle(),
-            paced = slots_of(commit.getRing()) - 1 - unpaced;
+  const Architecture::Pace pace = architecture_of(kernel_).early_pace();
+  const int speed = pace.bytes_a_cycle, paced = slots_of(commit.getRing()) - 1 - unpaced;
   const auto is_from_memory = [&](CopyInOp copy) {
     return reads_constant(copy) && has_streamed_contents(copy.getView());
   };
@@ -133,7 +132,7 @@ void Lowering::pace_early_fetches(CommitOp commit, int64_t bytes) {
   code_.store(code_.add(done, 1), counter, 4);
   code_.when(code_.below(code_.sub(done, code_.i32(unpaced)), paced), [&] {
     const Value blocks =
-        code_.clamp(code_.mul(target_->num_programs(0), threads_.launch.cluster), 1, most_at_once);
+        code_.clamp(code_.mul(target_->num_programs(0), threads_.launch.cluster), 1, pace.most_blocks);
     producers_->pause(code_.mul(blocks, llvm::divideCeilSigned(bytes, speed)));
   });
 }
