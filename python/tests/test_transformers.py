@@ -1,6 +1,7 @@
 """Switched models against themselves as transformers runs them."""
 
 import copy
+import functools
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ pytest.importorskip("transformers", "5.27")
 pytestmark = pytest.mark.usefixtures("torch")
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache, FineGrainedFP8Config
 from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
 
@@ -41,9 +43,9 @@ MODELS = {
 }
 
 
-def tiny(kind, device):
+def tiny(kind, device, **options):
     model = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(kind, **SIZES, **MODELS[kind]), dtype=torch.float16
+        AutoConfig.for_model(kind, **SIZES, **MODELS[kind], **options), dtype=torch.float16
     )
     for parameter in model.parameters():
         if parameter.dim() == 1:
@@ -115,10 +117,41 @@ def test_a_cache_passes_between_the_two_and_outgrows_its_pool(device, layers_run
     assert_near(ours(tokens[:, 299:], cache=cache).logits, theirs(tokens).logits[:, 299:])
 
 
+class Recording(TorchDispatchMode):
+    """Like a CUDA graph, it repeats operators on the same memory, and none of the Python round them."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+        result = operator(*arguments, **(keywords or {}))
+        assert not isinstance(result, bool | int | float), "a graph cannot give the host a value"
+        self.calls.append((operator, arguments, keywords or {}, result))
+        return result
+
+    @torch.inference_mode()  # It may have been recorded so.
+    def replay(self):
+        for operator, arguments, keywords, result in self.calls:
+            if not operator.is_view:
+                result.copy_(operator(*arguments, **keywords))
+
+
 @pytest.fixture
 def captures(monkeypatch):
+    """Those of the layers. Those of the tables are recorded on the CPU, so that a stale one shows."""
     calls, capture = [], _graph._capture
-    monkeypatch.setattr(_graph, "_capture", lambda *arguments: calls.append(1) or capture(*arguments))
+
+    def counted(work, device):
+        if work.func is _decoder._run:
+            calls.append(1)
+        elif device.type == "cpu":
+            with Recording() as recording:
+                work()
+            return recording.replay
+        return capture(work, device)
+
+    monkeypatch.setattr(_graph, "_capture", counted)
     return calls
 
 
@@ -146,6 +179,110 @@ def test_decoding_is_captured_once_for_each_pool(device, captures, kind):
     assert len(_decoder._GRAPHS) == held - 1
 
 
+def decoding(ours, theirs, device):
+    """Gives a function that compares one more step of the two, after five tokens of two requests."""
+    tokens = torch.randint(300, (2, 5), device=device)
+    models = [(each, each(tokens).cache) for each in (ours, theirs)]
+
+    def step(**given):
+        token = torch.randint(300, (2, 1), device=device)
+        assert_near(*(each(token, cache=cache, **given).logits for each, cache in models))
+
+    return step
+
+
+@torch.no_grad()
+def test_each_replay_has_its_own_mask_and_positions(device, captures):
+    theirs = tiny("qwen3", device)
+    step = decoding(switch(copy.deepcopy(theirs)), theirs, device)
+    positions = [None, None, [[40], [3]], [[1000]], None, [[2.5], [7.5]], None, [[9], [30]]]
+    masks = [None, torch.int64, torch.bool, None, torch.float16, torch.int64, None, torch.int32]
+    for length, (places, dtype) in enumerate(zip(positions, masks, strict=True), 6):
+        mask = (torch.rand(length, 2, device=device) < 0.5).T
+        mask[:, -1] = True
+        step(
+            attention_mask=dtype and mask.to(dtype),
+            position_ids=places and torch.tensor(places, device=device),
+        )
+    assert len(captures) == 1
+    with pytest.raises(tw.InputError, match="attention_mask"):
+        step(attention_mask=mask)
+
+
+ROPES = {
+    "linear": {},
+    "yarn": {"original_max_position_embeddings": 2},
+    "llama3": {"original_max_position_embeddings": 4, "low_freq_factor": 1.0, "high_freq_factor": 4.0},
+    "dynamic": {},
+    "longrope": {
+        "original_max_position_embeddings": 8,
+        "short_factor": [1.0] * 32,
+        "long_factor": [4.0] * 32,
+    },
+}
+
+
+@pytest.mark.parametrize("rope", ROPES)
+@torch.no_grad()
+def test_only_a_rope_that_never_changes_is_captured(device, captures, rope):
+    parameters = {"rope_type": rope, "rope_theta": 100.0, "factor": 4.0, **ROPES[rope]}
+    theirs = tiny("llama", device, rope_parameters=parameters, max_position_embeddings=8)
+    ours = switch(copy.deepcopy(theirs))
+    step = decoding(ours, theirs, device)
+    for _ in range(8):
+        step()
+    assert len(captures) == 1
+    assert (_decoder.fixed_rope(ours.model) is None) == (rope in ("dynamic", "longrope"))
+
+
+def patch_forward(rotary):
+    forward = rotary.forward
+    rotary.forward = functools.wraps(forward)(lambda x, at: forward(x, at * int(at.max())))
+
+
+ROTARY_CHANGES = {
+    "in place": lambda rotary: rotary.inv_freq.mul_(3),
+    "buffer": lambda rotary: setattr(rotary, "inv_freq", rotary.inv_freq * 3),
+    "scaling": lambda rotary: setattr(rotary, "attention_scaling", 2.0),
+    "hook": lambda rotary: rotary.register_forward_hook(lambda _, given, turns: turns[::-1]),
+    "forward": patch_forward,
+}
+
+
+@pytest.mark.parametrize("change", ROTARY_CHANGES)
+@pytest.mark.parametrize("steps_before", [1, 3])
+@pytest.mark.usefixtures("captures")
+@torch.no_grad()
+def test_a_rotary_module_that_changes_between_steps_is_used(device, change, steps_before):
+    theirs = tiny("qwen3", device)
+    ours = switch(copy.deepcopy(theirs))
+    step = decoding(ours, theirs, device)
+    for _ in range(steps_before):
+        step()
+    for each in (ours, theirs):
+        ROTARY_CHANGES[change](each.model.rotary_emb)
+    for _ in range(3):
+        step()
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@torch.no_grad()
+def test_few_operators_come_before_a_replay(device, kind):
+    ours, given = switch(tiny(kind, device)).model, prompts(device)
+    token, cache = given["input_ids"][:, :1], ours(given["input_ids"][:, :6]).cache
+    for _ in range(2):
+        ours(token, cache=cache)
+    graph, recording, counts = _decoder._GRAPHS[cache], Recording(), []
+    hidden = graph.replay()
+    assert graph._write_tables
+    graph._write_tables = lambda: None
+    graph.replay = lambda: counts.append(len(recording.calls)) or hidden
+    with recording:
+        ours(token, given["attention_mask"], token, cache)
+    assert counts[0] <= 6
+
+
+@pytest.mark.usefixtures("captures")
 @torch.no_grad()
 def test_a_graph_does_not_outlast_what_it_was_made_for(device):
     theirs, other = tiny("qwen3", device), tiny("qwen3", device)

@@ -26,14 +26,13 @@ class _Pool:
         return self._by_request.narrow(2, 0, tokens)
 
 
-def has_room(layer: Any) -> bool:
-    """Whether the token after those that `extend` left in the layer would go into the same pools."""
-    held, keys, values = layer.keys.shape[2], layer.tilewright_keys, layer.tilewright_values
-    return bool(held == keys.written == values.written and held < min(keys.capacity, values.capacity))
+def ends_at(layer: Any, held: int) -> bool:
+    """Whether the layer's pools have just so many tokens. A copy of the cache may have added one."""
+    return bool(layer.tilewright_keys.written == held == layer.tilewright_values.written)
 
 
 def advance(layer: Any) -> None:
-    """`extend` by one token where `has_room`, without its checks, which would outlast a step on a GPU."""
+    """`extend` by one token that has room, without its checks, which would outlast a step on a GPU."""
     keys, values = layer.tilewright_keys, layer.tilewright_values
     keys.written = values.written = keys.written + 1
     layer.keys, layer.values = keys.prefix(keys.written), values.prefix(values.written)

@@ -15,8 +15,9 @@ from transformers.modeling_outputs import BaseModelOutputWithPast, MoeModelOutpu
 from tilewright._native import InputError
 from tilewright.transformers._cache import advance, extend
 from tilewright.transformers._graph import DecodeGraph
-from tilewright.transformers._layer import Layer, Step, normalised
-from tilewright.transformers._snapshot import Snapshot
+from tilewright.transformers._layer import Layer, normalised
+from tilewright.transformers._snapshot import Snapshot, fixed_rope
+from tilewright.transformers._step import Step
 
 _EXTRA_OUTPUTS = ("output_attentions", "output_hidden_states", "output_router_logits")
 _DTYPES = (torch.bfloat16, torch.float16)
@@ -30,11 +31,6 @@ def _run(layers: list[Layer], norm: Any, pools: Iterable[list[Tensor]], x: Tenso
     for layer, pool in zip(layers, pools, strict=True):
         rows, residual = layer(rows, residual, step, pool)
     return normalised(norm, rows, residual)[0]
-
-
-def _is_recorded(x: Tensor) -> bool:
-    """By the caller, who would miss the launches of a graph of ours."""
-    return bool(torch.compiler.is_compiling() or (x.is_cuda and torch.cuda.is_current_stream_capturing()))
 
 
 class Decoder:
@@ -63,7 +59,7 @@ class Decoder:
                     parameter.data = parameter.data.clone()
             self._layers = [Layer(layer, dtype) for layer in base.layers]
         self._built_for = Snapshot(base)
-        self._weights = [each.data for each in base.parameters()]
+        self._weights = [each.data for each in (*base.parameters(), *base.buffers())]
 
     def _takes(self, given: dict[str, Any]) -> bool:
         mask, cache, config = given.get("attention_mask"), given.get("cache"), self._base.config
@@ -84,39 +80,23 @@ class Decoder:
             and (cache is None or all(type(layer) is DynamicLayer for layer in cache.layers))
         )
 
-    def _step(self, x: Tensor, held: int, mask: Tensor | None, positions: Tensor | None) -> Step:
-        batch, count, _ = x.shape
+    def _hidden_states(self, x: Tensor, cache: Any, mask: Tensor | None, positions: Tensor | None) -> Tensor:
+        base, (batch, count, _), held = self._base, x.shape, cache.get_seq_length()
         if mask is not None and mask.shape != (batch, held + count):
             raise InputError(f"attention_mask is {tuple(mask.shape)}, but must be {(batch, held + count)}")
-        tokens = torch.arange(held + count, device=x.device)
-        edges = torch.arange(batch + 1, device=x.device, dtype=torch.int32)
-        slots = tokens * batch + edges[:-1, None]
-        # The first argument gives only the type of the result.
-        cos, sin = self._base.rotary_emb(
-            x.new_empty(0, dtype=torch.float32), tokens[None, held:] if positions is None else positions
-        )
-        half = cos.shape[-1] // 2
-        cos_sin = torch.cat([cos[..., :half], sin[..., :half]], -1).expand(batch, -1, -1).flatten(0, 1)
-        seen = slots if mask is None else slots.masked_fill(mask == 0, -1)
-        rows = torch.arange(batch * count, device=x.device)
-        return Step(
-            batch,
-            cos_sin,
-            rows,
-            slots[:, held:].flatten(),
-            edges * count,
-            edges * len(tokens),
-            seen.flatten(),
-        )
-
-    def _hidden_states(self, x: Tensor, step: Step, cache: Any) -> Tensor:
-        base, (batch, count, _) = self._base, x.shape
-        may_replay = not _is_recorded(x)
+        # A caller who is capturing would miss the launches of a graph of ours.
+        may_replay = not (x.is_cuda and torch.cuda.is_current_stream_capturing())
         graph = _GRAPHS.pop(cache, None) if may_replay else None
         hidden = None
-        # The graph goes first, so the GPU works while the host checks the model and extends the cache.
-        if graph is not None and graph.weights is self._weights and graph.continues(cache, x):
-            hidden = graph(x, step)
+        # A replay goes first, so the GPU works while the host checks the model and extends the cache.
+        if (
+            graph is not None
+            and graph.weights is self._weights
+            and graph.continues(cache, x, held)
+            # A capture would call modules that may have changed.
+            and (graph.replay is not None or self._built_for.is_current())
+        ):
+            hidden = graph(x, held, mask, positions)
         if not self._built_for.is_current():
             self._build()
             hidden = None
@@ -129,11 +109,14 @@ class Decoder:
             # Each is made as its layer is reached, while the GPU runs those before.
             lazily = (extend(layer, like) for layer in cache.layers)
             if not (may_replay and count == 1 and all(layer.is_taken for layer in self._layers)):
+                step = Step(base.rotary_emb, x, batch * (held + count))
+                step.prepare(held, mask, positions)
                 return _run(self._layers, base.norm, lazily, x, step)
             pools = list(lazily)
             stack = functools.partial(_run, self._layers, base.norm, pools)
-            graph = DecodeGraph(stack, x, step, max(len(keys) for keys, _ in pools), self._weights)
-            hidden = graph(x, step)
+            step = Step(base.rotary_emb, x, min(len(each) for pool in pools for each in pool))
+            graph = DecodeGraph(stack, x, step, self._weights, fixed_rope(base) is not None)
+            hidden = graph(x, held, mask, positions)
         graph.note(cache)
         _GRAPHS[cache] = graph
         return hidden
@@ -151,10 +134,9 @@ class Decoder:
     def _forward(self, given: dict[str, Any]) -> Any:
         base = self._base
         cache = given["cache"] if "cache" in given else DynamicCache()
-        cache.layers += [DynamicLayer() for _ in base.layers[len(cache.layers) :]]
+        cache.layers += [DynamicLayer() for _ in range(len(cache.layers), len(base.layers))]
         x = given["inputs_embeds"] if "inputs_embeds" in given else base.embed_tokens(given["input_ids"])
-        step = self._step(x, cache.get_seq_length(), given.get("attention_mask"), given.get("position_ids"))
-        hidden: Any = self._hidden_states(x, step, cache)
+        hidden: Any = self._hidden_states(x, cache, given.get("attention_mask"), given.get("position_ids"))
         is_kept = "cache" in given or given.get("use_cache", base.config.use_cache)
         result = MoeModelOutputWithPast if base.config.model_type == "qwen3_moe" else BaseModelOutputWithPast
         return result(last_hidden_state=hidden.view_as(x), cache=cache if is_kept else None)

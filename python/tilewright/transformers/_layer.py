@@ -1,6 +1,6 @@
 """One decoder layer."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,31 +8,16 @@ from torch import Tensor
 from tilewright import torch as kernels
 from tilewright.transformers._linear import Rows, linear_of
 from tilewright.transformers._mlp import Dense, Sparse
+from tilewright.transformers._step import Step
 
 # Made from the library's descriptions when it is imported.
 _described: Any = kernels
 
 
-class Step(NamedTuple):
-    """What all layers share in one forward pass."""
-
-    batch: int
-    cos_sin: Tensor
-    rows: Tensor
-    slots: Tensor
-    qo_indptr: Tensor
-    kv_indptr: Tensor
-    kv_indices: Tensor
-
-
-def _are_tables_constant() -> bool:
-    """A step's first norm waits for what wrote them. But a compiler may move that work to after it."""
-    return not torch.compiler.is_compiling()
-
-
 def normalised(norm: Any, x: Tensor, residual: Tensor | None, group_size: int = 0) -> tuple[Rows, Tensor]:
     """The norm of the sum, and the sum."""
-    is_early = residual is not None and _are_tables_constant()
+    # A step's first norm waits for what wrote the tables, so later kernels may read them early.
+    is_early = residual is not None
     options = {"residual": residual, "eps": norm.variance_epsilon, "constant_tables": is_early}
     if group_size == 0:
         out, total = _described.add_rms_norm(x, norm.weight, **options)
@@ -59,7 +44,7 @@ class Layer:
         attention = self._layer.self_attn
         heads, kv_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
         q, k, v = self._qkv(x).unflatten(1, (-1, attention.head_dim)).split([heads, kv_heads, kv_heads], 1)
-        early: dict[str, Any] = {"constant_tables": _are_tables_constant()}
+        early: dict[str, Any] = {"constant_tables": True}
         q = _described.rope_cache(
             q, k, v, step.rows, step.slots, step.cos_sin, *pools, **early, **self._norms
         )
