@@ -5,10 +5,19 @@ if a result is not finite, or is far from the peer's.
 """
 
 import argparse
+import gc
+import os
 import sys
 import traceback
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 from unittest import mock
+
+# Otherwise Inductor moves Triton's cache when it first runs, and what was compiled before is not found.
+os.environ.setdefault("TRITON_CACHE_DIR", str(Path.home() / ".triton" / "cache"))
+if "--rehearse" in sys.argv:
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it is imported.
 
 import torch
 from torch import Tensor
@@ -17,10 +26,15 @@ import harness  # noqa: F401 - It puts tilewright_tuner on the path.
 import tilewright.torch
 from tilewright.transformers import _decoder, switch
 from tilewright_tuner.timing import capture, use_capturable_stream
-from whole_model import models, peer, timing
+from whole_model import attention, experts, linears, models, timing
+from whole_model.peer import Peer
 
-# FP8's rounding adds up through the layers. Unrelated results differ by 1.4.
-MOST_DIFFERENCE = {"bf16": 0.1, "fp8": 0.35}
+# Rounding adds up through the layers. Unrelated results differ by 1.4.
+MOST_DIFFERENCE = {"bf16": 0.1, "int4": 0.1, "fp8": 0.35}
+# Rounding changes some choices of experts, and those change others, so that right results differ by 0.7 after
+# 48 layers. That bound catches only nonsense. The close one is for a run that is held to our choices.
+MOST_WITH_OWN_ROUTING = 1.2
+MOST_WITH_OUR_ROUTING_BY_ROOT_OF_LAYERS = 0.05
 
 
 def parse() -> argparse.Namespace:
@@ -32,7 +46,9 @@ def parse() -> argparse.Namespace:
     add("--context", type=int, default=1024, help="tokens that a decode step's request sees")
     add("--prefill", type=int, nargs="?", const=4096, metavar="TOKENS", help="also time one request's")
     add("--layers", type=int, help="in place of the model's number")
-    add("--peers", nargs="*", choices=peer.ATTENTIONS, default=["flashinfer"], help="by their attention")
+    add("--peers", nargs="*", choices=attention.NAMES, default=["flashinfer"], help="by their attention")
+    add("--experts", nargs="*", choices=experts.NAMES, default=[*experts.NAMES], help="the peers', in fp8")
+    add("--sglang", type=Path, metavar="PATH", help="an unpacked wheel, which both of those need")
     add("--profile", action="store_true", help="list the kernels of each step")
     add("--rehearse", action="store_true", help="tiny sizes on the CPU. The times mean nothing")
     options = parser.parse_args()
@@ -40,18 +56,43 @@ def parse() -> argparse.Namespace:
     if options.rehearse:
         options.context, options.prefill = 16, options.prefill and 24
         options.peers = options.peers and ["sdpa"]
+        options.experts = [each for each in options.experts if each != "humming"]
     if options.context < 3 or min([*options.batch, options.layers or 1]) < 1 or options.prefill == 1:
         parser.error("the least are a context of 3, a batch and layers of 1, and a prefill of 2")
     return options
 
 
-def first_call(model: Any, x: Tensor, cache: Any) -> tuple[Any, float]:
-    """The result, and the share of the experts that it read."""
+class Ours(NamedTuple):
+    x: Tensor
+    hidden: Tensor
+    cache: Any
+    routes: list[Tensor]  # The experts that each layer's tokens chose.
+
+
+class Run(NamedTuple):
+    time: float
+    name: str
+    difference: str = ""
+
+
+def run_ours(model: Any, x: Tensor, cache: Any) -> Ours:
+    """With a cache it takes two steps, since the second is the one that is captured."""
     kernels: Any = tilewright.torch
-    with mock.patch.object(kernels, "fused_moe", wraps=kernels.fused_moe) as moe:
-        result = model(inputs_embeds=x, cache=cache, use_cache=True)
-    shares = [len(call.args[3].unique()) / len(call.args[1]) for call in moe.call_args_list]
-    return result, sum(shares) / max(len(shares), 1)
+    fused_moe, routes = kernels.fused_moe, []
+
+    def noted(*arguments: Any, **keywords: Any) -> Any:
+        routes.append(arguments[3])
+        return fused_moe(*arguments, **keywords)
+
+    with mock.patch.object(kernels, "fused_moe", noted):
+        for _ in range(1 if cache is None else 2):
+            result = model(inputs_embeds=x, cache=cache, use_cache=True)
+    latest = [each.clone() for each in routes[-len(model.layers) :]]
+    return Ours(x, result.last_hidden_state, result.cache, latest)
+
+
+def difference(ours: Tensor, theirs: Tensor) -> float:
+    return float((ours - theirs.float()).norm() / theirs.float().norm())
 
 
 class Table:
@@ -68,16 +109,52 @@ class Table:
             self.profiles += ["", f"{title}: {name}", "", *timing.profiled(step, self._options.device)]
         return time
 
-    def _peer(self, title: str, x: Tensor, result: Any, attention: str) -> tuple[float, float]:
-        """Its best time, and the relative difference of its result from ours."""
-        times, differences = [], []
-        for is_dependent in (False, True) if self._options.format == "fp8" else (False,):
-            step = peer.peer_step(self._model, x, result.cache, attention, is_dependent)
-            theirs = step().float()
-            differences.append(float((result.last_hidden_state - theirs).norm() / theirs.norm()))
-            name = f"the peer on {attention}" + ", with DeepGEMM's dependent launch" * is_dependent
-            times.append(self._time(title, name, capture([step]).replay if x.is_cuda else step))
-        return min(times), max(differences)
+    def _peers(self, is_decode: bool) -> Iterator[tuple[str, str, str | None]]:
+        """The name of each, its attention, and its experts."""
+        options, library = self._options, linears.LIBRARIES[self._options.format]
+        # FlashInfer's part here is its decode kernel.
+        kinds = ["sdpa" if each == "flashinfer" and not is_decode else each for each in options.peers]
+        for kind in dict.fromkeys(kinds):
+            if not models.has_experts(self._model.config):
+                yield f"{library} and {attention.NAMES[kind]}", kind, None
+            elif options.format == "fp8":
+                for each in options.experts:
+                    yield f"{library}, {attention.NAMES[kind]} and {experts.NAMES[each]}", kind, each
+
+    def _run(self, title: str, name: str, peer: Peer, is_dependent: bool, ours: Ours) -> Run:
+        results = [peer(is_dependent)]
+
+        def step() -> None:
+            results[0] = peer(is_dependent)
+
+        time = self._time(title, name, capture([step]).replay if ours.x.is_cuda else step)
+        timed = difference(ours.hidden, results[0])
+        if ours.routes:
+            held = difference(ours.hidden, peer(is_dependent, ours.routes))
+            most = MOST_WITH_OUR_ROUTING_BY_ROOT_OF_LAYERS * len(ours.routes) ** 0.5
+            is_near, text = (
+                held < most and timed < MOST_WITH_OWN_ROUTING,
+                f"{held:.3f} ({timed:.3f} as timed)",
+            )
+        else:
+            is_near, text = timed < MOST_DIFFERENCE[self._options.format], f"{timed:.3f}"
+        self.is_right &= is_near
+        if not is_near:
+            print(f"| {title} | {name} is too far from ours | | | | | {text} |", flush=True)
+        return Run(time, name, text)
+
+    def _runs(self, title: str, name: str, ours: Ours, kind: str, moe: str | None) -> list[Run]:
+        """Of one peer. A failure is a row of its own."""
+        options, runs, variant = self._options, [], name
+        try:
+            peer = Peer(self._model, ours.x, ours.cache, options.sglang, kind, moe)
+            for is_dependent in (False,) if options.rehearse or options.format == "bf16" else (False, True):
+                variant = name + ", with dependent launch" * is_dependent
+                runs.append(self._run(title, variant, peer, is_dependent, ours))
+        except Exception as error:  # Each peer has errors of its own.
+            traceback.print_exc()
+            print(f"| {title} | {variant} did not run: {type(error).__name__} | | | | | |", flush=True)
+        return runs
 
     def add(self, batch: int, new_tokens: int) -> None:
         options, model, config = self._options, self._model, self._model.config
@@ -85,39 +162,31 @@ class Table:
         title = f"decode, batch {batch}" if is_decode else f"prefill of {new_tokens}"
         context = options.context if is_decode else new_tokens
         x = torch.randn(batch, new_tokens, config.hidden_size, dtype=torch.bfloat16, device=options.device)
-        # A cache's second step is the one that is captured.
         cache = models.random_cache(config, batch, context - 2, options.device) if is_decode else None
-        result, experts_read = first_call(model, x, cache)
+        ours = run_ours(model, x, cache)
 
         def call() -> Any:
             return model(inputs_embeds=x, cache=cache, use_cache=True)
 
-        result = call() if is_decode else result
-        self.is_right &= bool(result.last_hidden_state.isfinite().all())
-        floor = models.floor(model, batch, new_tokens, context, experts_read)
-        ours = self._time(title, "ours", (is_decode and _decoder._GRAPHS[cache].replay) or call)
+        self.is_right &= bool(ours.hidden.isfinite().all())
+        shares = [len(each.unique()) / config.num_experts for each in ours.routes]
+        floor = models.floor(model, batch, new_tokens, context, sum(shares) / max(len(shares), 1))
+        our_time = self._time(title, "ours", (is_decode and _decoder._GRAPHS[cache].replay) or call)
 
-        def show(name: str, time: float, difference: str = "") -> None:
-            figures = f"{time:.0f} | {floor:.0f} | {floor / time:.2f} | {time / ours:.2f} | {difference}"
-            print(f"| {title} | {name} | {figures} |", flush=True)
+        def show(run: Run) -> None:
+            figures = f"{run.time:.0f} | {floor:.0f} | {floor / run.time:.2f} | {run.time / our_time:.2f}"
+            print(f"| {title} | {run.name} | {figures} | {run.difference} |", flush=True)
 
-        show("Our graph" if is_decode else "Our `forward`", ours)
+        show(Run(our_time, "Our graph" if is_decode else "Our `forward`"))
         torch.compiler.reset()  # It compiles a function for only so many shapes.
-        has_peer = config.model_type == "qwen3" and options.format in MOST_DIFFERENCE
-        # FlashInfer's part here is its decode kernel.
-        attentions = ["sdpa" if each == "flashinfer" and not is_decode else each for each in options.peers]
-        for attention in dict.fromkeys(attentions) if has_peer else ():
-            name = f"{'DeepGEMM' if options.format == 'fp8' else 'cuBLAS'} and {peer.ATTENTIONS[attention]}"
-            try:
-                time, difference = self._peer(title, x, result, attention)
-            except Exception as error:  # Each peer has errors of its own.
-                traceback.print_exc()
-                print(f"| {title} | {name} did not run: {type(error).__name__} | | | | | |", flush=True)
-                continue
-            self.is_right &= difference < MOST_DIFFERENCE[options.format]
-            show(name, time, f"{difference:.3f}")
+        for name, kind, moe in self._peers(is_decode):
+            if runs := self._runs(title, name, ours, kind, moe):
+                show(min(runs))
+            # There is no room for two peers' copies of the weights.
+            gc.collect()
+            torch.cuda.empty_cache()
         if is_decode:
-            show("Our `forward`, waited for", timing.on_host(call, options.device))
+            show(Run(timing.on_host(call, options.device), "Our `forward`, waited for"))
 
 
 def main() -> int:

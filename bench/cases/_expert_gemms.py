@@ -68,19 +68,7 @@ def _deepgemm(o: Operands, alignment: int | None) -> Prepared:
     return Prepared(lambda: [each() for each in (first, second)], products.view(-1, hidden), rows)
 
 
-@functools.lru_cache(maxsize=2)
-def _humming_layer(values: torch.Tensor, scales: torch.Tensor) -> Any:
-    from humming.layer import HummingLayer
-    from humming.schema.fp8 import Fp8WeightSchema
-
-    experts, n, k = values.shape
-    weights = Fp8WeightSchema(weight_block_size=(GROUP, GROUP)).to_humming_schema(torch.bfloat16)
-    inputs = {"dtype": "float8e4m3", "group_size": GROUP}
-    with values.device:
-        layer = HummingLayer(n, k, weights, inputs, num_experts=experts, torch_dtype=torch.bfloat16)
-    layer.load_from_tensors({"weight": values.view(torch.int32), "weight_scale": scales})
-    layer.transform()
-    return layer
+_humming_layer = functools.lru_cache(maxsize=2)(_humming.block_fp8_experts)
 
 
 def _humming_gemms(o: Operands) -> Prepared:

@@ -10,12 +10,42 @@ import torch
 from cases._sorting import places
 
 
+def _loaded(weight: torch.Tensor, scales: torch.Tensor, *arguments: Any, **options: Any) -> Any:
+    from humming.layer import HummingLayer
+
+    with weight.device:
+        layer = HummingLayer(*arguments, **options, torch_dtype=torch.bfloat16)
+    layer.load_from_tensors({"weight": weight, "weight_scale": scales})
+    layer.transform()
+    return layer
+
+
+def four_bit_layer(words: torch.Tensor, scales: torch.Tensor) -> Any:
+    """INT4 if the scales are bf16, and MXFP4 if they are bytes."""
+    n, k, is_int = len(words), 8 * words.shape[1], scales.dtype == torch.bfloat16
+    schema = {
+        "dtype": "uint4" if is_int else "float4e2m1",
+        "scale_dtype": "bfloat16" if is_int else "float8e8m0",
+        "group_size": k // scales.shape[1],
+    }
+    return _loaded(words, scales if is_int else scales.view(torch.float8_e8m0fnu), n, k, schema)
+
+
+def block_fp8_experts(values: torch.Tensor, scales: torch.Tensor) -> Any:
+    from humming.schema.fp8 import Fp8WeightSchema
+
+    experts, n, k = values.shape
+    block = k // scales.shape[2]
+    weights = Fp8WeightSchema(weight_block_size=(block, block)).to_humming_schema(torch.bfloat16)
+    inputs = {"dtype": "float8e4m3", "group_size": block}
+    return _loaded(values.view(torch.int32), scales, n, k, weights, inputs, num_experts=experts)
+
+
 def config_for(layer: Any, rows: int, gemm_type: str = "dense") -> dict[str, Any]:
     """Left to choose at launch, it would first compile the kernels of every other size, for minutes."""
     from humming.tune import get_heuristics_config
 
-    configs = get_heuristics_config(layer.humming_config, gemm_type=gemm_type)
-    return dict(next(config for low, high, config in configs if low < rows <= high))
+    return dict(get_heuristics_config(layer.humming_config, shape_m=rows, gemm_type=gemm_type))
 
 
 def indexed_product(

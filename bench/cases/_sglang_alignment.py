@@ -13,12 +13,20 @@ from tilewright_tuner.fused_moe import sorted_into_blocks
 Alignment = Sequence[torch.Tensor]
 
 
-def _template_arguments(dtype: torch.dtype, *switches: bool) -> list[str]:
+def _template_arguments(*values: object) -> list[str]:
     class Arguments(list[str]):
         def __str__(self) -> str:
             return ", ".join(self)
 
-    return Arguments([f"int{8 * dtype.itemsize}_t", *(str(switch).lower() for switch in switches)])
+    names = {
+        torch.int32: "int32_t",
+        torch.int64: "int64_t",
+        torch.bfloat16: "bf16_t",
+        torch.float32: "fp32_t",
+    }
+    return Arguments(
+        str(each).lower() if isinstance(each, bool) else names.get(each, str(each)) for each in values
+    )
 
 
 def _load_cuda(
@@ -42,15 +50,20 @@ def _load_cuda(
     )
 
 
-@functools.cache
-def _aligner(package: Path) -> Callable[..., Alignment]:
-    provided: dict[str, object] = {
+def jit_names(package: Path) -> dict[str, object]:
+    """What SGLang's files import to build their CUDA kernels."""
+    return {
         "cache_once": functools.cache,
         "load_jit": functools.partial(_load_cuda, package),
         "make_cpp_args": _template_arguments,
-        "is_arch_support_pdl": lambda: True,
+        "is_arch_support_pdl": torch.cuda.is_available,
         "envs": Stub(),
     }
+
+
+@functools.cache
+def _aligner(package: Path) -> Callable[..., Alignment]:
+    provided = jit_names(package)
     cuda = load_module(package, "moe_align_single_cta", ["kernels/ops/moe/moe_align.py"], provided)
     few = load_module(
         package, "moe_align_small_numel", ["kernels/ops/moe/moe_align_small_numel.py"], provided

@@ -41,6 +41,23 @@ class Tile:
         return sizes | {"GROUP_SIZE_M": 1, "num_warps": self.warps, "num_stages": self.stages}
 
 
+def tiles(tokens: int, top_k: int, experts: int, weight_bytes: int) -> list[tuple[int, Tile, Tile]]:
+    """Every pair of a few tiles for each product. They include the entries of SGLang's H200 files."""
+    step = GROUP // weight_bytes
+    downs = [Tile(128, 2, uses_tma=True), Tile(128, 3, step=step), Tile(64, 2)]
+    if tokens * top_k <= 16 * experts:
+        ups = [Tile(64, 5), Tile(128, 4), Tile(32, 5) if tokens == 1 else Tile(64, 3)]
+        heights = [32] if tokens * top_k == 16 * experts else []
+        return [(16, up, down) for up in ups for down in downs] + [
+            (rows, ups[1], down) for rows in heights for down in downs
+        ]
+    short = [Tile(128, 4, step=step), Tile(128, 3, uses_tma=True, step=step)]
+    tall = [Tile(128, 4, 8, step=step), Tile(256, 4, 8, step=step)]
+    return [(64, up, down) for up in short for down in [*downs, Tile(128, 3, uses_tma=True, step=step)]] + [
+        (128, up, down) for up in tall for down in (Tile(128, 3, 8, step=step), Tile(128, 2, 8, True, step))
+    ]
+
+
 def _quantised(x: torch.Tensor, dtype: torch.dtype, group: int | None) -> tuple[torch.Tensor, torch.Tensor]:
     q = torch.empty_like(x, dtype=dtype)
     scales = x.new_empty((len(x), x.shape[1] // group if group else 1), dtype=torch.float32)

@@ -2,13 +2,12 @@
 
 import functools
 import json
-from typing import Any
 
 import torch
 
 import tilewright
 import tilewright.torch
-from cases._humming import config_for
+from cases._humming import config_for, four_bit_layer
 from harness.case import Benchmark, Case, Comparison, Launcher, Operands, Setup, Size, Target, Work
 from harness.checking import within
 
@@ -60,26 +59,9 @@ def _operands(setup: Setup, name: str, size: Size) -> Operands:
     return o
 
 
-def _humming_layer(layer: Layer) -> Any:
-    from humming.layer import HummingLayer
-
-    is_int = layer.name == "int4"
-    schema = {
-        "dtype": "uint4" if is_int else "float4e2m1",
-        "scale_dtype": "bfloat16" if is_int else "float8e8m0",
-        "group_size": GROUPS[layer.name],
-    }
-    with layer.words.device:
-        theirs = HummingLayer(*layer.shape, schema, torch_dtype=torch.bfloat16)
-    scales = layer.scales if is_int else layer.scales.view(torch.float8_e8m0fnu)
-    theirs.load_from_tensors({"weight": layer.words, "weight_scale": scales})
-    theirs.transform()
-    return theirs
-
-
 def _humming(o: Operands) -> None:
     if not hasattr(o, "humming"):
-        o.humming = _humming_layer(o.layer)
+        o.humming = four_bit_layer(o.layer.words, o.layer.scales)
         o.tuning = json.dumps(config_for(o.humming, len(o.x)))
     o.humming(o.x, o.out, tuning_config=o.tuning, use_pdl=False)
 

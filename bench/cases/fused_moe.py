@@ -10,7 +10,7 @@ import torch
 import tilewright
 from cases import _expert_gemms
 from cases._models import LARGEST_M
-from cases._sglang_moe import GROUP, Tile, is_by_blocks, run_layer
+from cases._sglang_moe import GROUP, is_by_blocks, run_layer, tiles
 from harness.case import AGAINST_SGLANG, Benchmark, Case, Comparison, Launcher, Operands, Setup, Work
 from harness.checking import Expected, within
 from tilewright_tuner.subject import dequantised
@@ -98,23 +98,6 @@ def _reference(o: Operands) -> Expected:
     return [within(torch.stack(rows), 0.03 if o.w1_scale is None else 0.15)]
 
 
-def _peer_tiles(layer: Layer, tokens: int) -> list[tuple[int, Tile, Tile]]:
-    """Every pair of a few tiles for each product. They include the entries of SGLang's H200 files."""
-    step = 64 if layer.kind == "bf16" else GROUP
-    downs = [Tile(128, 2, uses_tma=True), Tile(128, 3, step=step), Tile(64, 2)]
-    if tokens * layer.top_k <= 16 * layer.experts:
-        ups = [Tile(64, 5), Tile(128, 4), Tile(32, 5) if tokens == 1 else Tile(64, 3)]
-        heights = [32] if tokens * layer.top_k == 16 * layer.experts else []
-        return [(16, up, down) for up in ups for down in downs] + [
-            (rows, ups[1], down) for rows in heights for down in downs
-        ]
-    short = [Tile(128, 4, step=step), Tile(128, 3, uses_tma=True, step=step)]
-    tall = [Tile(128, 4, 8, step=step), Tile(256, 4, 8, step=step)]
-    return [(64, up, down) for up in short for down in [*downs, Tile(128, 3, uses_tma=True, step=step)]] + [
-        (128, up, down) for up in tall for down in (Tile(128, 3, 8, step=step), Tile(128, 2, 8, True, step))
-    ]
-
-
 def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
     size = KINDS[layer.kind].itemsize
     expert_elements = 3 * layer.n * layer.hidden
@@ -123,7 +106,7 @@ def _case(setup: Setup, layer: Layer, tokens: int) -> Case:
     peers: dict[str, dict[str, Launcher]] = {
         name: {
             f"{rows} rows, {up} then {down}": functools.partial(run_layer, package, rows, up, down)
-            for rows, up, down in _peer_tiles(layer, tokens)
+            for rows, up, down in tiles(tokens, layer.top_k, layer.experts, size)
         }
         for name, package in setup.sglang.items()
     }

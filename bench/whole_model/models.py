@@ -12,24 +12,40 @@ from harness.case import Work
 
 FORMATS = ("fp8", "bf16", "int4")
 BLOCK = 128
-_QWEN3 = {"head_dim": 128, "num_attention_heads": 32}
-SHAPES: dict[str, dict[str, Any]] = {
-    "Qwen3-8B": _QWEN3
-    | {"hidden_size": 4096, "intermediate_size": 12288, "num_key_value_heads": 8, "num_hidden_layers": 36},
-    "Qwen3-30B-A3B": _QWEN3
-    | {"hidden_size": 2048, "moe_intermediate_size": 768, "num_key_value_heads": 4, "num_hidden_layers": 48}
-    | {"num_experts": 128, "num_experts_per_tok": 8, "norm_topk_prob": True},
+
+
+def _shape(family: str, layers: int, hidden: int, heads: int, kv_heads: int, **mlp: int) -> dict[str, Any]:
+    sizes = {"num_hidden_layers": layers, "hidden_size": hidden, "head_dim": 128}
+    return {"model_type": family, "num_attention_heads": heads, "num_key_value_heads": kv_heads} | sizes | mlp
+
+
+_EXPERTS = {
+    "moe_intermediate_size": 768,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "norm_topk_prob": True,
+}
+SHAPES = {
+    "Qwen3-4B": _shape("qwen3", 36, 2560, 32, 8, intermediate_size=9728),
+    "Qwen3-8B": _shape("qwen3", 36, 4096, 32, 8, intermediate_size=12288),
+    "Qwen3-32B": _shape("qwen3", 64, 5120, 64, 8, intermediate_size=25600),
+    "Qwen3-30B-A3B": _shape("qwen3_moe", 48, 2048, 32, 4, **_EXPERTS),
+    "Llama-3.1-8B": _shape("llama", 32, 4096, 32, 8, intermediate_size=14336),
 }
 _TINY = {"hidden_size": 256, "intermediate_size": 384, "moe_intermediate_size": 128, "num_experts": 16}
 _TINY |= {"num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2}
-# Of integers from -8 to 7.
-_INT4_DEVIATION = 4.6
+# Of integers from -7 to 7, with 0 twice as often.
+_INT4_DEVIATION = 4.2
 
 
 def config_of(name: str, layers: int | None, is_tiny: bool) -> Any:
     shape = {key: _TINY.get(key, value) if is_tiny else value for key, value in SHAPES[name].items()}
     shape["num_hidden_layers"] = layers or shape["num_hidden_layers"]
-    return AutoConfig.for_model("qwen3_moe" if "num_experts" in shape else "qwen3", vocab_size=16, **shape)
+    return AutoConfig.for_model(vocab_size=16, **shape)
+
+
+def has_experts(config: Any) -> bool:
+    return bool(config.model_type == "qwen3_moe")
 
 
 def _as_int4(module: Any) -> None:
@@ -44,11 +60,19 @@ def _as_int4(module: Any) -> None:
     )
 
 
+def _centred(words: Tensor) -> Tensor:
+    """Each -8 becomes 0. Weights with a mean would drive all tokens to one result, and hide any error."""
+    either = words | words >> 2
+    # The first words keep theirs: checkpoints have some, and with none Humming would take another format.
+    words[:, 1:] |= (~(either | either >> 1) & 0x11111111)[:, 1:] << 3
+    return words
+
+
 def _random(name: str, like: Tensor, device: str) -> Tensor:
     """Each product keeps the size of its input, so that values stay finite through all the layers."""
     values = torch.empty(like.shape, dtype=torch.bfloat16, device=device)
     if like.dtype == torch.int32:
-        return torch.empty_like(like, device=device).random_(-(2**31), 2**31)
+        return _centred(torch.empty_like(like, device=device).random_(-(2**31), 2**31))
     if like.dtype == torch.float8_e4m3fn:
         return values.normal_().to(like.dtype)
     if name.endswith("scale_inv"):

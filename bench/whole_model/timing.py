@@ -29,12 +29,13 @@ def on_device(step: Step, device: str) -> float:
 def on_host(step: Step, device: str) -> float:
     """The same for a caller who waits for each step, as one who samples a token does."""
     times = []
-    for _ in range(WARM_UP + TIMED):
+    warm_up, timed = (0, 1) if device == "cpu" else (WARM_UP, TIMED)  # Triton's interpreter is slow.
+    for _ in range(warm_up + timed):
         start = time.perf_counter()
         step()
         getattr(torch, device).synchronize()
         times.append(1e6 * (time.perf_counter() - start))
-    return statistics.median(times[WARM_UP:])
+    return statistics.median(times[warm_up:])
 
 
 def breakdown(launches: list[tuple[str, float, float]]) -> list[str]:
