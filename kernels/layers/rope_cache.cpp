@@ -93,6 +93,13 @@ std::string refusal(const Operands& in) {
   return scale_refusal(in, in.dtype("k_cache"));
 }
 
+/// A few tokens wait for one load, and are spread wide. Many need more bytes in flight for each thread.
+Config default_config(const Sizes& sizes, const DeviceProperties& /*device*/) {
+  const int size = sizes.size("head_size");
+  if (sizes.batch() <= 128 || size > 256) return {};
+  return {{"BLOCK_H", size <= 128 && sizes.size("heads") > 8 ? 16 : 8}, {"num_warps", 1}};
+}
+
 /// The tuner's tokens fill the cache backwards.
 std::vector<double> backwards(const Sizes& sizes) {
   std::vector<double> places(sizes.batch());
@@ -168,6 +175,7 @@ const Operation& rope_cache_operation() {
             sizes.set("pool", sizes.batch());
           },
       .reference = reference,
+      .default_config = default_config,
       .file_names =
           {{"rope_cache,H={heads},HKV={kv-heads},D={head-size},R={rope-dim},device_name={device}.json"}},
   });
