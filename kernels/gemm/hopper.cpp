@@ -63,11 +63,16 @@ bool suits_warps(const MatmulKnobs& knobs) {
          (block_n == 64 && block_m > 64 && block_m % 16 == 0);
 }
 
+bool has_needless_cluster(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling) {
+  return tiling.cluster_n > 1 ||
+         (tiling.cluster_m > 1 && !(shape.is_scaled() && reaches_power_limit(shape, m)));
+}
+
 /// The model flatters these. So they are no default, and the tuner meets most of them only next to a leader.
 bool seldom_wins(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling) {
   const bool spills_over =
       shape.is_scaled() && (tiling.block_m > 128 || (tiling.block_m > tall_rows && tiling.block_n > 192));
-  return tiling.cluster_m * tiling.cluster_n > 1 || spills_over ||
+  return has_needless_cluster(shape, m, tiling) || spills_over ||
          tiling.block_m < std::min<std::int64_t>(m, 48);
 }
 
@@ -210,7 +215,8 @@ double estimate(const MatmulShape& shape, const DeviceProperties& device, std::i
   const bool is_short = tiling.block_m < std::min<std::int64_t>(m, tiling.group_m == 1 ? tall_rows : 48);
   // The model was fitted only to splits of up to two waves.
   const bool is_flattered = is_short || (tiling.split_k > 1 && !has_few_programs(shape, device, m, tiling));
-  return hopper::estimated_nanoseconds(shape, device, m, knobs) * (is_flattered ? doubt : 1);
+  const double tie_break = has_needless_cluster(shape, m, tiling) ? 1.005 : 1;
+  return hopper::estimated_nanoseconds(shape, device, m, knobs) * (is_flattered ? doubt : tie_break);
 }
 
 MatmulKnobs model_choice(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m) {

@@ -25,10 +25,9 @@ constexpr double storing_time = 0.0222;   // For each element of a tile.
 constexpr double swapping_time = 0.0247;  // More, for each element of a swapped one.
 constexpr double piece_time = 0.283;  // For each piece of a row, of up to 64 columns, that it is stored in.
 
-/// For each line of a step, where 16-bit weights stream through the L2 cache. The GPU is then at its power
-/// limit, and larger tiles move less.
+/// For each line that a step takes from the L2 cache, at the power limit. Larger tiles and clusters take
+/// fewer.
 constexpr double streaming_time = 0.4;
-constexpr double streamed_weights = 16e6, streamed_outputs = 8e6;
 
 /// Blocks that could split a last wave are slower in all the others.
 constexpr double cluster_toll = 1.077;
@@ -97,6 +96,11 @@ bool has_short_last_wave(const DeviceProperties& device, std::int64_t tiles, int
   return left > 0 && left * parts <= device.processors;
 }
 
+bool reaches_power_limit(const MatmulShape& shape, std::int64_t m) {
+  constexpr std::int64_t weights = 16'000'000, outputs = 8'000'000;
+  return shape.n * shape.k > weights && m * shape.n > outputs;
+}
+
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                              const MatmulKnobs& knobs) {
   const auto real = [](auto number) { return static_cast<double>(number); };
@@ -127,10 +131,10 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
   const double step = std::max({(cycle_time * tile.cycles) + (scale_time * scales) + idle, loading,
                                 fetch_time / (knobs.num_stages * together)});
   const double steps = real(step_count(shape, tiling)) * tiling.block_k * size_in_bytes(shape.input) / 128;
-  const bool streams = size_in_bytes(shape.input) == 2 && real(m) * real(shape.n) > streamed_outputs &&
-                       real(shape.n) * real(shape.k) > streamed_weights;
+  // Only sharing 8-bit weights has been seen to gain.
+  const int cached_lines = tiling.block_m + (tiling.block_n / (shape.is_scaled() ? tiling.cluster_m : 1));
   const double working =
-      turns * steps * (step + (streams ? streaming_time * (tiling.block_m + tiling.block_n) : 0));
+      turns * steps * (step + (reaches_power_limit(shape, m) ? streaming_time * cached_lines : 0));
 
   const double moved = (real(m + shape.n) * real(shape.k) * size_in_bytes(shape.input)) +
                        (real(m) * real(shape.n) * size_in_bytes(shape.output));

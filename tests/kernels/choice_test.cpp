@@ -11,6 +11,7 @@
 #include "tilewright/cache.h"
 #include "tilewright/kernels.h"
 #include "tilewright/library.h"
+#include "tilewright/quantized.h"
 
 namespace tilewright {
 namespace {
@@ -85,6 +86,42 @@ TEST_CASE("In a chain, weights with too few steps to fill the GPU keep their usu
                      {{"block_k", 256}, {"dependent_launch", is_chained}, {"constant_weights", is_chained}}));
   };
   CHECK(choice(true) == choice(false));
+}
+
+TEST_CASE("In a chain, a small batch of 4-bit weights has the least split that fills the GPU", "[choice]") {
+  const auto [n, k, split] =
+      GENERATE(table<int, int, int>({{24576, 4096, 2}, {4096, 4096, 3}, {2048, 6144, 6}}));
+  const Device gpu = detail::absent_device(h100());
+  const Operation& matmul = library_operation("dequant_matmul");
+  const auto array = [&](DType dtype, const Shape& shape) { return TensorView(gpu, nullptr, dtype, shape); };
+  for (const int m : {1, 9, 20, 32}) {
+    CAPTURE(n, m);
+    const Knobs c = matmul.choose(
+        matmul.check(gpu,
+                     {array(bf16, {m, k}), array(i8, {n, k / 2}), array(f32, {n}), array(bf16, {k / 128, n}),
+                      std::nullopt, std::nullopt, std::nullopt, array(bf16, {m, n}), std::nullopt},
+                     {{"format", WeightFormat::int4},
+                      {"group_size", 128},
+                      {"dependent_launch", true},
+                      {"constant_weights", true}}));
+    CHECK(c["split_k"] == split);
+    CHECK(c["BLOCK_SIZE_M"] >= m);
+  }
+}
+
+TEST_CASE("A block matmul at the power limit shares its fetches in a cluster", "[choice]") {
+  const Device gpu = detail::absent_device(h100());
+  const Operation& matmul = library_operation("block_fp8_matmul");
+  const auto array = [&](DType dtype, const Shape& shape) { return TensorView(gpu, nullptr, dtype, shape); };
+  const auto cluster = [&](int m, int n) {
+    const Knobs c = matmul.choose(
+        matmul.check(gpu, {array(e4m3fn, {m, 4096}), array(e4m3fn, {n, 4096}), array(f32, {m, 32}),
+                           array(f32, {n / 128, 32}), array(bf16, {m, n})}));
+    return c["cluster_m"];
+  };
+  CHECK(cluster(4096, 24576) == 2);
+  CHECK(cluster(256, 24576) == 1);
+  CHECK(cluster(4096, 1024) == 1);
 }
 
 TEST_CASE("A split that suits a smaller batch is not taken for many waves", "[choice]") {

@@ -4,6 +4,7 @@
 
 #include "kernels/common/fitting.h"
 #include "kernels/common/integers.h"
+#include "kernels/common/launch_options.h"
 #include "kernels/gemm/cost_model.h"
 #include "kernels/gemm/dequant_matmul/kernel.h"
 #include "kernels/gemm/hopper_model.h"
@@ -46,6 +47,21 @@ struct DequantShape {
   std::int64_t n = 0;
   std::int64_t k = 0;
   WeightCoding coding;
+  bool fetches_early = false;  ///< Its weights are constants of a dependent launch.
+
+  /// A small batch's config in a chain, where the next kernel hides a split's end. The least split that gives
+  /// every multiprocessor a block then does best, and the estimate, which is of a lone launch, is no guide.
+  std::optional<Knobs> for_chain(const DeviceProperties& device, std::int64_t m) const {
+    const std::int64_t tiles = ceil_div(n, 64), steps = ceil_div(k, 256);
+    if (!fetches_early || !multiplies_in_warp_groups(device) || m > 32 || steps < 8 ||
+        traits_of(coding.format).bits() != 4 || tiles > std::int64_t{5} * device.processors)
+      return std::nullopt;
+    int split = 2;
+    for (const int more : {3, 4, 6}) {
+      if (tiles * split <= device.processors && steps >= std::int64_t{2} * more) split = more;
+    }
+    return fitted(device, {{power_of_two_above(m, 8, 32), 64, 256, 1, 1, split}, 4, most_stages});
+  }
 
   int stages_that_fit(const DeviceProperties& device, const Knobs& knobs, int resident = 1) const {
     const MatmulTiling& tiling = knobs.tiling;
@@ -105,7 +121,8 @@ struct DequantShape {
   }
 
   Knobs model_choice(const DeviceProperties& device, std::int64_t m) const {
-    return candidates(device, m).front();
+    const std::optional<Knobs> chained = for_chain(device, m);
+    return chained ? *chained : candidates(device, m).front();
   }
 
   std::vector<Knobs> candidates(const DeviceProperties& device, std::int64_t m) const {
@@ -191,11 +208,17 @@ struct DequantShape {
   }
 };
 
-DequantShape shape_of(const Sizes& sizes) { return {sizes.size("N"), sizes.size("K"), coding_of(sizes)}; }
+DequantShape shape_of(const Sizes& sizes) {
+  return {sizes.size("N"), sizes.size("K"), coding_of(sizes), fetches_early(sizes)};
+}
 
 }  // namespace
 
 OperationDescription with_dequant_space(OperationDescription description) {
+  description.allows = [](const Sizes& sizes, const Knobs& knobs, const DeviceProperties& device) {
+    const std::optional<MatmulKnobs> chained = shape_of(sizes).for_chain(device, sizes.batch());
+    return !chained || *chained == as_struct<MatmulKnobs>(knobs);
+  };
   return planned(shape_of, with_matmul_flags(std::move(description)));
 }
 
