@@ -265,6 +265,34 @@ def test_a_rotary_module_that_changes_between_steps_is_used(device, change, step
         step()
 
 
+@pytest.mark.usefixtures("captures")
+@torch.no_grad()
+def test_a_hook_on_all_modules_reaches_the_rotary_one(device):
+    theirs = tiny("qwen3", device)
+    step = decoding(switch(copy.deepcopy(theirs)), theirs, device)
+    for _ in range(3):
+        step()
+
+    def hook(module, given, result):
+        return result[::-1] if hasattr(module, "inv_freq") else None
+
+    with torch.nn.modules.module.register_module_forward_hook(hook):
+        for _ in range(3):
+            step()
+
+
+@pytest.mark.parametrize("steps_before", [0, 1, 3])
+@torch.no_grad()
+def test_a_step_that_fails_leaves_the_cache_as_it_was(device, steps_before):
+    ours, tokens = switch(tiny("qwen3", device)), prompts(device)["input_ids"]
+    cache = ours(tokens[:, :5]).cache
+    for _ in range(steps_before):
+        ours(tokens[:, :1], cache=cache)
+    with pytest.raises(RuntimeError):
+        ours(tokens[:, :1], cache=cache, position_ids=tokens.new_zeros(len(tokens) + 1, 1))
+    assert {layer.get_seq_length() for layer in cache.layers} == {5 + steps_before}
+
+
 @pytest.mark.parametrize("kind", MODELS)
 @torch.no_grad()
 def test_few_operators_come_before_a_replay(device, kind):

@@ -104,13 +104,14 @@ class Decoder:
             for layer in cache.layers:
                 advance(layer)
         else:
+            # Bad positions or a bad mask must fail before the cache has grown.
+            step = Step(base.rotary_emb, x, batch * (held + count))
+            step.prepare(held, mask, positions)
             heads, size = base.config.num_key_value_heads, base.layers[0].self_attn.head_dim
             like = x.new_empty(()).expand(batch, count, heads, size)
             # Each is made as its layer is reached, while the GPU runs those before.
             lazily = (extend(layer, like) for layer in cache.layers)
             if not (may_replay and count == 1 and all(layer.is_taken for layer in self._layers)):
-                step = Step(base.rotary_emb, x, batch * (held + count))
-                step.prepare(held, mask, positions)
                 return _run(self._layers, base.norm, lazily, x, step)
             pools = list(lazily)
             stack = functools.partial(_run, self._layers, base.norm, pools)

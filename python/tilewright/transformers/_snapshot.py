@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch.nn.modules import module
+
 from tilewright.transformers._packed import is_packed
 
 # The others, such as "dynamic" and "longrope", change the module as the positions grow.
@@ -17,6 +19,7 @@ def fixed_rope(model: Any) -> tuple[int, float] | None:
     is_fixed = (
         sources == ["transformers.modeling_rope_utils", f"transformers.models.{kind}.modeling_{kind}"]
         and not (rotary._forward_hooks or rotary._forward_pre_hooks)
+        and not (module._global_forward_hooks or module._global_forward_pre_hooks)
         and rotary.rope_type in _FIXED_ROPES
         and rotary.inv_freq.device == model.norm.weight.device
         and isinstance(rotary.attention_scaling, int | float)
@@ -31,7 +34,7 @@ class Snapshot:
         self._children = [each._modules for each in modules]
         self._parameters = [each._parameters for each in modules]
         # We hold copies of these, so a write in place counts too.
-        copied = (each for module in filter(is_packed, modules) for each in module.parameters())
+        copied = (each for layer in filter(is_packed, modules) for each in layer.parameters())
         self._copied = [each for each in copied if not each.is_inference()]
         self._state = self._read()
 
