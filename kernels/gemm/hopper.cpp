@@ -64,8 +64,7 @@ bool suits_warps(const MatmulKnobs& knobs) {
 }
 
 bool has_needless_cluster(const MatmulShape& shape, std::int64_t m, const MatmulTiling& tiling) {
-  return tiling.cluster_n > 1 ||
-         (tiling.cluster_m > 1 && !(shape.is_scaled() && reaches_power_limit(shape, m)));
+  return tiling.cluster_n > 1 || (tiling.cluster_m > 1 && !gains_by_multicast(shape, m));
 }
 
 /// The model flatters these. So they are no default, and the tuner meets most of them only next to a leader.
@@ -215,6 +214,7 @@ double estimate(const MatmulShape& shape, const DeviceProperties& device, std::i
   const bool is_short = tiling.block_m < std::min<std::int64_t>(m, tiling.group_m == 1 ? tall_rows : 48);
   // The model was fitted only to splits of up to two waves.
   const bool is_flattered = is_short || (tiling.split_k > 1 && !has_few_programs(shape, device, m, tiling));
+  // A shortlist may hold one tile with and without a cluster, for which the estimates are equal.
   const double tie_break = has_needless_cluster(shape, m, tiling) ? 1.005 : 1;
   return hopper::estimated_nanoseconds(shape, device, m, knobs) * (is_flattered ? doubt : tie_break);
 }

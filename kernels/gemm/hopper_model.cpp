@@ -62,6 +62,12 @@ Padded padded(const MatmulKnobs& knobs) {
                                                                                                    : plain;
 }
 
+/// Whether the weights stream through the L2 cache for so long that the GPU slows its clock.
+bool reaches_power_limit(const MatmulShape& shape, std::int64_t m) {
+  constexpr std::int64_t weights = 16'000'000, outputs = 8'000'000;
+  return shape.n * shape.k > weights && m * shape.n > outputs;
+}
+
 }  // namespace
 
 std::int64_t programs_at_once(const DeviceProperties& device, const MatmulTiling& tiling, int resident) {
@@ -96,9 +102,9 @@ bool has_short_last_wave(const DeviceProperties& device, std::int64_t tiles, int
   return left > 0 && left * parts <= device.processors;
 }
 
-bool reaches_power_limit(const MatmulShape& shape, std::int64_t m) {
-  constexpr std::int64_t weights = 16'000'000, outputs = 8'000'000;
-  return shape.n * shape.k > weights && m * shape.n > outputs;
+bool gains_by_multicast(const MatmulShape& shape, std::int64_t m) {
+  // Weights of 16 bits were seen not to, and TMA needs aligned rows.
+  return shape.is_scaled() && shape.k % 16 == 0 && reaches_power_limit(shape, m);
 }
 
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
@@ -131,8 +137,8 @@ double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& d
   const double step = std::max({(cycle_time * tile.cycles) + (scale_time * scales) + idle, loading,
                                 fetch_time / (knobs.num_stages * together)});
   const double steps = real(step_count(shape, tiling)) * tiling.block_k * size_in_bytes(shape.input) / 128;
-  // Only sharing 8-bit weights has been seen to gain.
-  const int cached_lines = tiling.block_m + (tiling.block_n / (shape.is_scaled() ? tiling.cluster_m : 1));
+  const int cached_lines =
+      tiling.block_m + (tiling.block_n / (gains_by_multicast(shape, m) ? tiling.cluster_m : 1));
   const double working =
       turns * steps * (step + (reaches_power_limit(shape, m) ? streaming_time * cached_lines : 0));
 

@@ -14,8 +14,8 @@ std::int64_t step_count(const MatmulShape& shape, const MatmulTiling& tiling);
 bool can_share_processor(const MatmulShape& shape, const MatmulKnobs& knobs);
 /// Whether each tile of it can have so many multiprocessors.
 bool has_short_last_wave(const DeviceProperties& device, std::int64_t tiles, int parts);
-/// Whether the weights stream through the L2 cache for so long that the GPU slows its clock.
-bool reaches_power_limit(const MatmulShape& shape, std::int64_t m);
+/// Whether two blocks that fetch their weights once, for both, save enough power to run faster.
+bool gains_by_multicast(const MatmulShape& shape, std::int64_t m);
 
 double estimated_nanoseconds(const MatmulShape& shape, const DeviceProperties& device, std::int64_t m,
                              const MatmulKnobs& knobs);

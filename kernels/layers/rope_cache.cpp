@@ -94,10 +94,12 @@ std::string refusal(const Operands& in) {
 }
 
 /// A few tokens wait for one load, and are spread wide. Many need more bytes in flight for each thread.
-Config default_config(const Sizes& sizes, const DeviceProperties& /*device*/) {
+/// Other heads than these come in more or unequal parts, and would spill.
+Config default_config(const Sizes& sizes, const DeviceProperties& device) {
   const int size = sizes.size("head_size");
-  if (sizes.batch() <= 128 || size > 256) return {};
-  return {{"BLOCK_H", size <= 128 && sizes.size("heads") > 8 ? 16 : 8}, {"num_warps", 1}};
+  const bool has_two_even_parts = (size == 64 || size == 128) && sizes.size("rope_dim") == size;
+  if (device.kind != DeviceKind::cuda || sizes.batch() <= 128 || !has_two_even_parts) return {};
+  return {{"BLOCK_H", sizes.size("heads") > 8 ? 16 : 8}, {"num_warps", 1}};
 }
 
 /// The tuner's tokens fill the cache backwards.

@@ -88,7 +88,7 @@ TEST_CASE("In a chain, weights with too few steps to fill the GPU keep their usu
   CHECK(choice(true) == choice(false));
 }
 
-TEST_CASE("In a chain, a small batch of 4-bit weights has the least split that fills the GPU", "[choice]") {
+TEST_CASE("In a chain, a small batch of 4-bit weights is split until it fills the GPU", "[choice]") {
   const auto [n, k, split] =
       GENERATE(table<int, int, int>({{24576, 4096, 2}, {4096, 4096, 3}, {2048, 6144, 6}}));
   const Device gpu = detail::absent_device(h100());
@@ -122,6 +122,20 @@ TEST_CASE("A block matmul at the power limit shares its fetches in a cluster", "
   CHECK(cluster(4096, 24576) == 2);
   CHECK(cluster(256, 24576) == 1);
   CHECK(cluster(4096, 1024) == 1);
+}
+
+TEST_CASE("Many tokens' heads are rotated by one warp, unless they would spill", "[choice]") {
+  const Operation& rope = library_operation("rope_cache");
+  const Device gpu = detail::absent_device(h100());
+  const auto array = [&](DType dtype, const Shape& shape) { return TensorView(gpu, nullptr, dtype, shape); };
+  const auto warps = [&](int m, int rotated) {
+    const TensorView q = array(bf16, {m, 32, 128}), kv = array(bf16, {m, 8, 128}), rows = array(i64, {m});
+    return rope.choose(rope.check(gpu, {q, kv, kv, rows, rows, array(f32, {m, rotated}), std::nullopt,
+                                        std::nullopt, kv, kv, q}))["num_warps"];
+  };
+  CHECK(warps(4096, 128) == 1);
+  CHECK(warps(4096, 64) == 4);
+  CHECK(warps(32, 128) == 4);
 }
 
 TEST_CASE("A split that suits a smaller batch is not taken for many waves", "[choice]") {

@@ -49,8 +49,9 @@ struct DequantShape {
   WeightCoding coding;
   bool fetches_early = false;  ///< Its weights are constants of a dependent launch.
 
-  /// A small batch's config in a chain, where the next kernel hides a split's end. The least split that gives
-  /// every multiprocessor a block then does best, and the estimate, which is of a lone launch, is no guide.
+  /// A small batch's config in a chain. The next kernel hides a split's end, so K is always split, by as
+  /// little as gives every multiprocessor a block. Estimates and tuned times are of lone launches, and no
+  /// guide.
   std::optional<Knobs> for_chain(const DeviceProperties& device, std::int64_t m) const {
     const std::int64_t tiles = ceil_div(n, 64), steps = ceil_div(k, 256);
     if (!fetches_early || !multiplies_in_warp_groups(device) || m > 32 || steps < 8 ||
