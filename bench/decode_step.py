@@ -1,7 +1,7 @@
 """Times a whole step of a model that `tilewright.transformers` has switched, beside the floor and a peer.
 
 The weights and the cache are random. The embedding and the output layer are left out. The exit status is 1
-if a result is not finite, or is far from the peer's.
+if a result is not finite or is far from the peer's, or if a peer did not run.
 """
 
 import argparse
@@ -153,6 +153,7 @@ class Table:
                 runs.append(self._run(title, variant, peer, is_dependent, ours))
         except Exception as error:  # Each peer has errors of its own.
             traceback.print_exc()
+            self.is_right = False
             print(f"| {title} | {variant} did not run: {type(error).__name__} | | | | | |", flush=True)
         return runs
 
@@ -179,6 +180,8 @@ class Table:
 
         show(Run(our_time, "Our graph" if is_decode else "Our `forward`"))
         torch.compiler.reset()  # It compiles a function for only so many shapes.
+        if models.has_experts(config) and options.format != "fp8":
+            print(f"| {title} | No peer: its experts are block FP8 | | | | | |")
         for name, kind, moe in self._peers(is_decode):
             if runs := self._runs(title, name, ours, kind, moe):
                 show(min(runs))
