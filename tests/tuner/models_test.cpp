@@ -73,7 +73,7 @@ TEST_CASE_METHOD(Reader, "A model's weights are split by columns, rows and heads
   request.tp_size = 3;
   CHECK_THROWS_WITH(shapes(llama_70b(), ""),
                     Contains("config.json: \"num_attention_heads\" is 64, which 3 GPUs"));
-  CHECK_THROWS_WITH(shapes(R"("n_embd": 768)", ""), Contains("\"hidden_size\" is missing"));
+  CHECK_THROWS_WITH(shapes(R"("width": 768)", ""), Contains("\"hidden_size\" is missing"));
   CHECK_THROWS_WITH(shapes(R"("hidden_size": "8k")", ""), Contains("\"hidden_size\" is \"8k\""));
 }
 
@@ -229,6 +229,18 @@ TEST_CASE_METHOD(Reader, "Attention through experts is named, and not taken for 
     "num_attention_heads": 32, "num_key_value_heads": 16)",
                "matmul") == Lines{"32000 2048"});
   CHECK_THAT(warnings, Contains("pass through experts"));
+}
+
+TEST_CASE_METHOD(Reader, "The spellings of GPT-2's and MPT's kin are read", "[tuner]") {
+  request.tp_size = 1;
+  CHECK(shapes(R"("n_embd": 6144, "n_head": 48, "multi_query": true, "n_inner": 24576,
+    "activation_function": "gelu_fast")",
+               "matmul") == Lines{"6400 6144", "6144 6144", "6144 24576"});
+  CHECK_THAT(warnings, Contains("the MLP's gelu_fast"));
+  // Its cache's heads are a level down, where no rule reads.
+  CHECK(shapes(R"("d_model": 6144, "n_heads": 48, "attn_config": {"kv_n_heads": 8}, "vocab_size": 32000)",
+               "matmul") == Lines{"32000 6144"});
+  CHECK_THAT(warnings, Contains("sized by n_heads"));
 }
 
 TEST_CASE("Upstream's list has its 13 shapes", "[tuner]") {

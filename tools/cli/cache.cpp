@@ -73,7 +73,7 @@ Json to_json(const InspectedEntry& entry) {
 int prebuild(const PrebuildOptions& options, bool json) {
   const fs::path directory = chosen_directory(options.cache_dir);
   std::vector<tuner::PlannedVariant> variants = tuner::plan_prebuild(options);
-  note(fmt::format("{} variants, into {}", variants.size(), directory.string()));
+  note(fmt::format("{} variants{}", variants.size(), options.dry_run ? "" : ", into " + directory.string()));
   if (!options.dry_run) tuner::prebuild(variants, directory, options.shared);
 
   Json listed = Json::array();

@@ -72,7 +72,8 @@ void require_operands_fit(const std::vector<Operand>& operands, const DeviceProp
   const double limit = std::min(max_operand_bytes, static_cast<double>(device.memory_bytes));
   if (double bytes = total_bytes(operands); bytes > limit) {
     throw InputError(
-        fmt::format("the operands need {:.1f} GiB, and the limit on {} is {:.1f} GiB. Use smaller sizes.",
+        fmt::format("the operands need {:.1f} GiB, and the limit on {} is {:.1f} GiB. Use smaller sizes, "
+                    "or for a model a larger --tp-size.",
                     bytes / (1 << 30), device.name, limit / (1 << 30)));
   }
 }

@@ -27,6 +27,8 @@ void add_mlp(ModelReader& reader, const std::string& prefix, const std::string& 
     reader.leave_out(prefix + "up_proj",
                      fmt::format("with {} it may or may not have a gate", activation_of(reader.fields)));
   }
+  if (const std::string activation = activation_of(reader.fields); activation != "silu")
+    reader.leave_out("the MLP's " + activation, "only SiLU is derived");
   reader.add_weight(prefix + "down_proj", module + ".down_proj", hidden, width, has_bias);
 }
 
@@ -112,7 +114,7 @@ void add_feed_forward(ModelReader& reader) {
   const Fields& fields = reader.fields;
   const std::int64_t experts =
       fields.number({"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"});
-  const char* dense_width = fields.key_among({"intermediate_size", "ffn_hidden_size", "ffn_dim"});
+  const char* dense_width = fields.key_among({"intermediate_size", "ffn_hidden_size", "ffn_dim", "n_inner"});
   const char* width = fields.key_among({"moe_intermediate_size", "intermediate_size"});
   if (fields.number(experts > 0 ? width : dense_width) == 0)
     return reader.leave_out(experts > 0 ? "the experts and any MLP" : "any MLP",

@@ -4,6 +4,8 @@
 namespace tilewright::tuner {
 namespace {
 
+const char* heads_key_of(const Fields& fields) { return fields.key_among({"num_attention_heads", "n_head"}); }
+
 /// With fewer of them than GPUs, each is repeated on several.
 std::int64_t share_or_one(const ModelReader& reader, const char* key) {
   return reader.parallelism.tp_size % reader.fields.required(key) == 0 ? 1 : reader.share_of(key);
@@ -12,7 +14,7 @@ std::int64_t share_or_one(const ModelReader& reader, const char* key) {
 void add_grouped(ModelReader& reader, Attention attention, const char* kv_heads_key) {
   const Fields& fields = reader.fields;
   const std::string type = fields.word({"model_type"});
-  const std::int64_t heads = reader.share_of("num_attention_heads"), size = attention.key_size;
+  const std::int64_t heads = reader.share_of(heads_key_of(fields)), size = attention.key_size;
   attention.heads = heads;
   attention.kv_heads = fields.number(kv_heads_key) > 0 ? share_or_one(reader, kv_heads_key) : heads;
   if (fields.is_on("multi_query") && !fields.is_on("new_decoder_architecture")) attention.kv_heads = 1;
@@ -40,13 +42,13 @@ void add_grouped(ModelReader& reader, Attention attention, const char* kv_heads_
 void add_attention(ModelReader& reader) {
   const Fields& fields = reader.fields;
   const std::int64_t given = fields.number({"head_dim", "attention_head_dim", "kv_channels"});
-  const std::int64_t size = given > 0 ? given : reader.model.hidden / fields.required("num_attention_heads");
+  const std::int64_t size = given > 0 ? given : reader.model.hidden / fields.required(heads_key_of(fields));
   if (size == 0) throw InputError("\"num_attention_heads\" is more than \"hidden_size\"");
   const std::int64_t window = fields.is_on("use_sliding_window", true) ? fields.number("sliding_window") : 0;
   const std::int64_t global_size = fields.number("global_head_dim");
   const char* kv_heads = fields.is_on("multi_query_attention")
                              ? "multi_query_group_num"
-                             : fields.key_among({"num_key_value_heads", "num_kv_heads"});
+                             : fields.key_among({"num_key_value_heads", "num_kv_heads", "n_head_kv"});
   add_grouped(reader, {.layer = "attention", .key_size = global_size > 0 ? global_size : size},
               fields.key_among({"num_global_key_value_heads", kv_heads}));
   if (window > 0)
@@ -147,7 +149,7 @@ void add_mixers(ModelReader& reader) {
     add_compressed_attention(reader);
   } else if (fields.word({"model_type"}) == "jetmoe") {  // No field tells of it.
     reader.leave_out("attention", "its queries and results pass through experts");
-  } else if (fields.number("num_attention_heads") > 0) {
+  } else if (fields.number(heads_key_of(fields)) > 0) {
     add_attention(reader);
   } else {
     reader.leave_out("attention, or what takes its place", "there is no num_attention_heads");

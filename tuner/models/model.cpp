@@ -33,8 +33,9 @@ Model model_of(const Json& whole, const fs::path& file, const Parallelism& paral
       Fields(language), Quantisation(quantisation_of(whole, language, file)), parallelism, 1, {}};
   const Fields& fields = reader.fields;
   Model& model = reader.model;
-  reader.layers = std::clamp<std::int64_t>(fields.number("num_hidden_layers"), 1, most_layers);
-  model.hidden = fields.required("hidden_size");
+  reader.layers =
+      std::clamp<std::int64_t>(fields.number({"num_hidden_layers", "n_layer", "n_layers"}), 1, most_layers);
+  model.hidden = fields.required(fields.key_among({"hidden_size", "n_embd", "d_model"}));
   model.vocabulary = fields.number("vocab_size");
   // The engines run a checkpoint of f32 in f16.
   const std::string dtype = fields.word({"dtype", "torch_dtype"});
