@@ -168,7 +168,8 @@ const Operation& rope_cache_operation() {
                   {.name = "k_scale", .usual = 1.0, .use = OptionUse::argument_only},
                   {.name = "v_scale", .usual = std::nullopt, .use = OptionUse::argument_only},
                   host_option("constant_tables")},
-      .knobs = {{"BLOCK_H", {8, 16, 4}, 64}, {"num_warps", {4, 2, 1}}},
+      .knobs = {{.name = "BLOCK_H", .values = {8, 16, 4}, .greatest = 64, .is_optional = true},
+                {"num_warps", {4, 2, 1}}},
       .bind = bind,
       .refusal = refusal,
       .when_tuning =
