@@ -31,7 +31,7 @@ from whole_model.peer import Peer
 
 # Rounding adds up through the layers. Unrelated results differ by 1.4.
 MOST_DIFFERENCE = {"bf16": 0.1, "int4": 0.1, "fp8": 0.35}
-# Rounding changes some choices of experts, and those change others, so that right results differ by 0.7 after
+# Rounding changes some choices of experts, and those change others, so that right results differ by 0.9 after
 # 48 layers. That bound catches only nonsense. The close one is for a run that is held to our choices.
 MOST_WITH_OWN_ROUTING = 1.2
 MOST_WITH_OUR_ROUTING_BY_ROOT_OF_LAYERS = 0.05

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from cases import _humming
 from cases.dequant_matmul import nibbles
+from tilewright_tuner.subject import dequantised
 from whole_model.glue import Rows
 from whole_model.models import BLOCK
 
@@ -57,11 +58,10 @@ def _humming_int4(words: Tensor, scales: Tensor, tokens: int) -> Product:
 
 
 def _rehearsed(values: Tensor, scales: Tensor) -> Product:
-    blocks = scales.repeat_interleave(len(values) // len(scales), 0).repeat_interleave(BLOCK, 1)
-    weight = values.float() * blocks
+    weight = dequantised(values, scales, len(values) // len(scales), BLOCK)
 
     def product(rows: Rows, is_dependent: bool) -> Tensor:
-        x = rows[0].float() * (1 if rows[1] is None else rows[1].repeat_interleave(BLOCK, 1))
+        x = rows[0].float() if rows[1] is None else dequantised(rows[0], rows[1], 1, BLOCK)
         return functional.linear(x, weight).bfloat16()
 
     return product
